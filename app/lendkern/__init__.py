@@ -1,0 +1,1 @@
+"""Credit scoring with a composite-kernel SVM."""

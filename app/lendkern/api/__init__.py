@@ -1,0 +1,1 @@
+"""The HTTP interface: routes, request and reply shapes, keys and the console."""

@@ -1,0 +1,1 @@
+"""The lender's arithmetic as pure functions: points, policy, reasons, drift, performance."""

@@ -1,0 +1,107 @@
+"""The errors that users see. Each has a stable `code` and a `detail` that names the cause."""
+
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass
+from typing import Any, ClassVar
+
+from pydantic import ValidationError
+
+MAX_FAULTS = 50
+
+
+@dataclass(frozen=True)
+class Fault:
+    """One field at fault. `row` counts from 1: a file's line, or a place in a JSON list."""
+
+    field: str | None
+    message: str
+    row: int | None = None
+
+    def __str__(self) -> str:
+        place = [f"row {self.row}"] if self.row is not None else []
+        place += [self.field] if self.field else []
+        return f"{', '.join(place)}: {self.message}" if place else self.message
+
+
+class LendkernError(Exception):
+    status: ClassVar[int] = 500
+
+    def __init__(self, code: str, detail: str, faults: Iterable[Fault] = ()) -> None:
+        self.code = code
+        self.detail = detail
+        self.faults = list(faults)[:MAX_FAULTS]
+        super().__init__(code, detail, self.faults)
+
+    def __str__(self) -> str:
+        return self.detail
+
+    def as_dict(self) -> dict[str, Any]:
+        errors = [asdict(fault) for fault in self.faults]
+        return {"status": self.status, "code": self.code, "detail": self.detail, "errors": errors}
+
+    @staticmethod
+    def from_dict(data: dict[str, Any]) -> "LendkernError":
+        kinds = {kind.status: kind for kind in LendkernError.__subclasses__()}
+        faults = [Fault(**fault) for fault in data["errors"]]
+        return kinds.get(data["status"], LendkernError)(data["code"], data["detail"], faults)
+
+
+class Malformed(LendkernError):
+    status = 400
+
+
+class Unauthorized(LendkernError):
+    status = 401
+
+
+class Forbidden(LendkernError):
+    status = 403
+
+
+class NotFound(LendkernError):
+    status = 404
+
+
+class Conflict(LendkernError):
+    status = 409
+
+
+class TooLarge(LendkernError):
+    status = 413
+
+
+class InvalidInput(LendkernError, ValueError):
+    status = 422
+
+    @classmethod
+    def of(cls, code: str, faults: list[Fault]) -> "InvalidInput":
+        """An error whose detail spells out the first few faults."""
+        more = f"; and {len(faults) - 3} more" if len(faults) > 3 else ""
+        return cls(code, "; ".join(map(str, faults[:3])) + more, faults)
+
+    @classmethod
+    def from_validation(cls, code: str, error: ValidationError) -> "InvalidInput":
+        return cls.of(code, [validation_fault(e["loc"], e["msg"]) for e in error.errors()])
+
+
+class RateLimited(LendkernError):
+    status = 429
+
+
+class Unavailable(LendkernError):
+    status = 503
+
+
+def validation_fault(location: Iterable[int | str], message: str) -> Fault:
+    """One of pydantic's errors as a fault, without the input that pydantic would echo."""
+    parts = list(location)
+    row = next((part + 1 for part in parts if isinstance(part, int)), None)
+    field = ".".join(excerpt(part) for part in parts if isinstance(part, str))
+    return Fault(field or None, excerpt(message.removeprefix("Value error, "), 300), row)
+
+
+def excerpt(value: object, length: int = 80) -> str:
+    """Users' text made fit for a message: short, and encodable whatever it held."""
+    text = str(value)
+    text = text if len(text) <= length else text[: length - 1] + "…"
+    return text.encode(errors="replace").decode()

@@ -1,0 +1,1 @@
+"""Reading and writing tables, loan books and model files."""

@@ -1,0 +1,1 @@
+"""What a fitted model is and how it scores, in plain NumPy and without I/O."""

@@ -1,0 +1,49 @@
+"""The columns of a model, and how their values stand in a feature matrix.
+
+A feature matrix `X` is float64, one row a customer and one column for each of `Schema.scored`:
+
+    numeric       the number, special codes included as they are
+    categorical   the index into `Feature.levels`, or UNSEEN
+    flag          0 or 1
+
+NaN means "not supplied" in every kind.
+"""
+
+from functools import cached_property
+
+from pydantic import Field
+
+from lendkern.model.spec import FeatureSpec, Kind, Shape
+
+UNSEEN = -1.0
+SCORED_KINDS = ("numeric", "categorical", "flag")
+
+
+class Notice(Shape):
+    """A warning that goes with a version or a decision."""
+
+    code: str
+    feature: str | None = None
+    message: str
+
+
+class Feature(FeatureSpec):
+    """A column as training found it."""
+
+    name: str
+    kind: Kind
+    inferred: bool = Field(False, description="The kind was inferred, not declared.")
+    levels: tuple[str, ...] = Field((), description="The categories seen in training.")
+    low: float | None = Field(None, description="The least number seen in training.")
+    high: float | None = Field(None, description="The greatest number seen in training.")
+
+
+class Schema(Shape):
+    features: tuple[Feature, ...]
+    role_columns: tuple[str, ...] = Field(
+        (), description="The outcome, id, weight and date columns, as the file spells them."
+    )
+
+    @cached_property
+    def scored(self) -> tuple[Feature, ...]:
+        return tuple(feature for feature in self.features if feature.kind in SCORED_KINDS)

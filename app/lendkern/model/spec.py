@@ -1,0 +1,81 @@
+"""What a user asks of a training run."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+Kind = Literal["numeric", "categorical", "flag", "audit", "ignore"]
+Direction = Literal["increasing", "decreasing"]
+ColumnName = Annotated[str, Field(min_length=1, max_length=1000)]
+
+
+class Shape(BaseModel):
+    """An immutable record that refuses unknown fields and numbers that are not finite."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+class FeatureSpec(Shape):
+    kind: Kind | None = Field(None, description="Inferred where left out.")
+    special: tuple[float, ...] = Field((), description="Codes that are states, not quantities.")
+    monotonic: Direction | None = Field(
+        None, description="The direction of default risk as the value grows."
+    )
+    min: float | None = None
+    max: float | None = None
+    required: bool = Field(False, description="Refuse an empty value.")
+    protected: bool = Field(False, description="A legally protected attribute.")
+
+    @model_validator(mode="after")
+    def _range_is_ordered(self) -> Self:
+        if self.min is not None and self.max is not None and self.min > self.max:
+            raise ValueError("min is greater than max")
+        return self
+
+
+class KernelSpec(Shape):
+    """Kernel settings. What is left out is chosen by validation."""
+
+    s: float | None = Field(None, gt=0, description="exact: the Gaussian is exp(−s·‖x − x'‖²).")
+    gamma: float | None = Field(None, ge=0, description="exact: the weight of coincidence.")
+    standardize: bool = Field(True, description="exact: scale numbers to unit variance.")
+    link_gamma: float | None = Field(None, ge=0, description="The weight of customer links.")
+    landmarks: int | None = Field(
+        None, ge=1, le=10_000, description="How many reference rows or random features to use."
+    )
+    lift: Literal["nystrom", "random"] = Field(
+        "nystrom", description="`random` keeps no customer rows in the model."
+    )
+
+
+class Scaling(Shape):
+    """`score` points stand for `odds` good loans to one bad; `pdo` more points double the odds."""
+
+    score: float = Field(600, ge=-1e6, le=1e6)
+    odds: float = Field(50, ge=1e-6, le=1e6)
+    pdo: float = Field(20, ge=1e-6, le=1e6)
+
+
+class ReadOptions(Shape):
+    """Settles what a file leaves ambiguous."""
+
+    decimal: Literal[".", ","] | None = None
+    date_order: Literal["dmy", "mdy"] | None = None
+    separator: str | None = Field(None, min_length=1, max_length=1)
+    sheet: str | None = None
+
+
+class Spec(Shape):
+    target: ColumnName = Field(description="The outcome column.")
+    bad: bool | int | float | str = Field(description="The outcome that means default.")
+    method: Literal["tuned", "exact"] = "exact"
+    id: ColumnName | None = Field(None, description="The column of customer ids.")
+    weight: ColumnName | None = Field(None, description="The column of row weights.")
+    date: ColumnName | None = Field(None, description="The column of application dates.")
+    features: dict[str, FeatureSpec] = {}
+    kernel: KernelSpec = KernelSpec()
+    C: float | None = Field(None, gt=0, description="The SVM's cost.")
+    seed: int = Field(0, ge=0, lt=2**32)
+    scaling: Scaling = Scaling()
+    forbid_protected: bool = Field(False, description="Refuse to score a `protected` column.")
+    read: ReadOptions = ReadOptions()
