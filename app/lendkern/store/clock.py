@@ -1,0 +1,32 @@
+"""Times and ids as the tables hold them."""
+
+import secrets
+from datetime import UTC, datetime, timedelta
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_MICROSECOND = timedelta(microseconds=1)
+_LATEST = 16**14 - 1
+
+
+def now() -> datetime:
+    return datetime.now(UTC)
+
+
+def stamp(moment: datetime | None = None) -> str:
+    """UTC text of fixed width, so that text order is time order."""
+    return (moment or now()).astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+
+
+def id_floor(moment: datetime) -> str:
+    """Sorts after every id made before `moment`, and before all others."""
+    return f"{min(max((moment - _EPOCH) // _MICROSECOND, 0), _LATEST):014x}"
+
+
+def new_ids(moment: datetime, count: int) -> list[str]:
+    """Ascending ids that start with their time: a date range is then a range of ids."""
+    prefix = id_floor(moment) + secrets.token_hex(7)
+    return [f"{prefix}{place:04x}" for place in range(count)]
+
+
+def new_id() -> str:
+    return new_ids(now(), 1)[0]

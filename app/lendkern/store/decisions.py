@@ -1,0 +1,83 @@
+"""The record of decisions and of people's overrides."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+import sqlalchemy as sa
+
+from lendkern.store.clock import id_floor, stamp
+from lendkern.store.database import Connection, Row, rows
+from lendkern.store.tables import decision_bodies, decisions, overrides
+
+_WITH_BODIES = decisions.join(decision_bodies, decision_bodies.c.decision_id == decisions.c.id)
+
+
+@dataclass(frozen=True)
+class Filter:
+    """Which decisions are meant; None leaves a question open. `until` is exclusive."""
+
+    id: str | None = None
+    model: str | None = None
+    version: int | None = None
+    application_id: str | None = None
+    customer_id: str | None = None
+    decision: str | None = None
+    trial: bool | None = None
+    overridden: bool | None = None
+    since: datetime | None = None
+    until: datetime | None = None
+
+    def conditions(self) -> list[sa.ColumnElement[bool]]:
+        names = ("id", "version", "application_id", "customer_id", "decision", "trial")
+        found = [decisions.c[n] == getattr(self, n) for n in names if getattr(self, n) is not None]
+        if self.model is not None:
+            # Joining "" to the name keeps SQLite off the model's index where a better one serves.
+            selective = self.application_id is not None or self.customer_id is not None
+            found.append((decisions.c.model + "" if selective else decisions.c.model) == self.model)
+        if self.since is not None:
+            found.append(decisions.c.id >= id_floor(self.since))
+        if self.until is not None:
+            found.append(decisions.c.id < id_floor(self.until))
+        if self.overridden is not None:
+            overridden = sa.exists().where(overrides.c.decision_id == decisions.c.id)
+            found.append(overridden if self.overridden else ~overridden)
+        return found
+
+
+def add(tx: Connection, heads: list[Row], bodies: list[Row]) -> None:
+    tx.execute(decisions.insert(), heads)
+    tx.execute(decision_bodies.insert(), bodies)
+
+
+def answered(tx: Connection, retry_keys: Collection[str], low: int, high: int) -> list[Row]:
+    """Earlier replies under these idempotency keys, for rows `low` to `high` of their requests."""
+    columns = decisions.c["retry_key", "retry_row", "fingerprint"]
+    query = sa.select(*columns, decision_bodies.c.reply).select_from(_WITH_BODIES)
+    wanted = (decisions.c.retry_key.in_(retry_keys), decisions.c.retry_row.between(low, high))
+    return rows(tx, query.where(*wanted))
+
+
+def key_is_taken(tx: Connection, retry_key: str, fingerprint: str) -> bool:
+    """Whether an idempotency key was used for another request."""
+    query = sa.select(decisions.c.fingerprint).where(decisions.c.retry_key == retry_key).limit(1)
+    return any(earlier != fingerprint for earlier in tx.scalars(query))
+
+
+def page(tx: Connection, which: Filter, before: str | None, limit: int) -> list[Row]:
+    """Newest first, each with its request, its reply and its overrides."""
+    query: sa.Select[Any] = sa.select(decisions, *decision_bodies.c["request", "reply"])
+    query = query.select_from(_WITH_BODIES).where(*which.conditions())
+    if before is not None:
+        query = query.where(decisions.c.id < before)
+    found = rows(tx, query.order_by(decisions.c.id.desc()).limit(limit))
+    by_id = {row["id"]: {**row, "overrides": []} for row in found}
+    changes = sa.select(overrides).where(overrides.c.decision_id.in_(by_id))
+    for override in rows(tx, changes.order_by(overrides.c.id)):
+        by_id[override["decision_id"]]["overrides"].append(override)
+    return list(by_id.values())
+
+
+def add_override(tx: Connection, override: Row) -> None:
+    tx.execute(overrides.insert(), {"at": stamp(), **override})

@@ -1,0 +1,73 @@
+"""The job queue. A worker holds a job by a lease, which it renews while it lives.
+
+A claim raises `attempts`, and every later write names that attempt, so a worker that lost its
+lease, or whose job was cancelled, can change nothing.
+"""
+
+from datetime import timedelta
+from typing import Any
+
+import sqlalchemy as sa
+
+from lendkern.store.clock import now, stamp
+from lendkern.store.database import Connection, Row, first, rows
+from lendkern.store.tables import jobs
+
+OPEN = ("queued", "running")
+
+
+def add(tx: Connection, job: Row) -> None:
+    fresh = {"status": "queued", "progress": 0, "stage": "Waiting", "attempts": 0}
+    tx.execute(jobs.insert(), {**job, **fresh, "created_at": stamp()})
+
+
+def get(tx: Connection, job_id: str) -> Row | None:
+    return first(tx, sa.select(jobs).where(jobs.c.id == job_id))
+
+
+def latest(tx: Connection, limit: int) -> list[Row]:
+    return rows(tx, sa.select(jobs).order_by(jobs.c.id.desc()).limit(limit))
+
+
+def count_open(tx: Connection) -> int:
+    return tx.scalar(sa.select(sa.func.count()).where(jobs.c.status.in_(OPEN))) or 0
+
+
+def any_claimable(tx: Connection) -> bool:
+    return first(tx, _claimable()) is not None
+
+
+def claim(tx: Connection, lease_seconds: float) -> Row | None:
+    """Take the oldest job that waits, or whose worker stopped renewing its lease."""
+    found = first(tx, _claimable().with_for_update(skip_locked=True))
+    if found is None:
+        return None
+    taken = {"status": "running", "attempts": jobs.c.attempts + 1, **lease(lease_seconds)}
+    tx.execute(jobs.update().where(jobs.c.id == found["id"]).values(taken))
+    return get(tx, found["id"])
+
+
+def lease(seconds: float) -> Row:
+    return {"lease_until": stamp(now() + timedelta(seconds=seconds))}
+
+
+def ended(status: str) -> Row:
+    """The values that close a job. Its payload goes, since it may name a customer."""
+    return {"status": status, "stage": status.capitalize(), "finished_at": stamp(), "payload": {}}
+
+
+def update_held(tx: Connection, job: Row, **values: Any) -> bool:
+    """Change a job if this attempt still holds it."""
+    held = (jobs.c.id == job["id"], jobs.c.attempts == job["attempts"], jobs.c.status == "running")
+    return tx.execute(jobs.update().where(*held).values(values)).rowcount == 1
+
+
+def cancel(tx: Connection, job_id: str) -> bool:
+    still_open = (jobs.c.id == job_id, jobs.c.status.in_(OPEN))
+    return tx.execute(jobs.update().where(*still_open).values(ended("cancelled"))).rowcount == 1
+
+
+def _claimable() -> sa.Select[Any]:
+    abandoned = sa.and_(jobs.c.status == "running", jobs.c.lease_until < stamp())
+    waiting = sa.or_(jobs.c.status == "queued", abandoned)
+    return sa.select(jobs.c.id).where(waiting).order_by(jobs.c.id).limit(1)

@@ -1,0 +1,63 @@
+"""Versions, aliases and policies. Writers hold the model's lock."""
+
+import sqlalchemy as sa
+
+from lendkern.store.clock import stamp
+from lendkern.store.database import Connection, Row, first, rows
+from lendkern.store.tables import aliases, policies, versions
+
+_SUMMARY = [column for column in versions.c if column.name != "description"]
+
+
+def model_names(tx: Connection) -> list[str]:
+    return sorted(tx.scalars(sa.select(versions.c.model).distinct()))
+
+
+def versions_of(tx: Connection, model: str) -> list[Row]:
+    """Oldest first, without the bulky descriptions."""
+    query = sa.select(*_SUMMARY).where(versions.c.model == model)
+    return rows(tx, query.order_by(versions.c.version))
+
+
+def version(tx: Connection, model: str, number: int) -> Row | None:
+    query = sa.select(versions).where(versions.c.model == model, versions.c.version == number)
+    return first(tx, query)
+
+
+def add_version(tx: Connection, model: str, values: Row) -> int:
+    return _append(tx, versions, model, values)
+
+
+def aliases_of(tx: Connection, model: str) -> dict[str, Row]:
+    found = rows(tx, sa.select(aliases).where(aliases.c.model == model))
+    return {row["alias"]: row for row in found}
+
+
+def set_alias(
+    tx: Connection, model: str, alias: str, number: int, share: float | None = None
+) -> None:
+    drop_alias(tx, model, alias)
+    tx.execute(aliases.insert().values(model=model, alias=alias, version=number, share=share))
+
+
+def drop_alias(tx: Connection, model: str, alias: str) -> None:
+    tx.execute(aliases.delete().where(aliases.c.model == model, aliases.c.alias == alias))
+
+
+def policy(tx: Connection, model: str, number: int | None = None) -> Row | None:
+    """The given version of a model's policy, or the one in force."""
+    query = sa.select(policies).where(policies.c.model == model)
+    if number is not None:
+        query = query.where(policies.c.version == number)
+    return first(tx, query.order_by(policies.c.version.desc()).limit(1))
+
+
+def add_policy(tx: Connection, model: str, rules: Row) -> int:
+    return _append(tx, policies, model, {"rules": rules})
+
+
+def _append(tx: Connection, table: sa.Table, model: str, values: Row) -> int:
+    last = tx.scalar(sa.select(sa.func.max(table.c.version)).where(table.c.model == model))
+    number: int = (last or 0) + 1
+    tx.execute(table.insert(), {**values, "model": model, "version": number, "created_at": stamp()})
+    return number

@@ -1,0 +1,157 @@
+"""The tables as they stand. A change here needs a migration in migrations/versions."""
+
+from sqlalchemy import (
+    JSON,
+    Boolean,
+    Column,
+    Double,
+    ForeignKeyConstraint,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    Table,
+    Text,
+    text,
+)
+
+metadata = MetaData()
+
+# Times are UTC text of one width (see clock.py), which sorts and groups alike on every database.
+
+keys = Table(
+    "keys",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("name", Text, nullable=False),
+    Column("digest", Text, nullable=False),
+    Column("scopes", JSON, nullable=False),
+    Column("created_at", Text, nullable=False),
+    Column("revoked_at", Text),
+)
+
+events = Table(
+    "events",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("at", Text, nullable=False),
+    Column("model", Text),
+    Column("action", Text, nullable=False),
+    Column("key_id", Text, nullable=False),
+    Column("key_name", Text, nullable=False),
+    Column("detail", JSON, nullable=False),
+)
+
+versions = Table(
+    "versions",
+    metadata,
+    Column("model", Text, primary_key=True),
+    Column("version", Integer, primary_key=True),
+    Column("created_at", Text, nullable=False),
+    Column("retired_at", Text),
+    Column("origin", Text, nullable=False),
+    Column("method", Text, nullable=False),
+    Column("rows", Integer, nullable=False),
+    Column("auc", Double),
+    Column("digest", Text, nullable=False),
+    Column("model_file", Text, nullable=False),
+    Column("book_file", Text),
+    Column("description", JSON, nullable=False),
+)
+
+aliases = Table(
+    "aliases",
+    metadata,
+    Column("model", Text, primary_key=True),
+    Column("alias", Text, primary_key=True),
+    Column("version", Integer, nullable=False),
+    Column("share", Double),
+    ForeignKeyConstraint(["model", "version"], ["versions.model", "versions.version"]),
+)
+
+policies = Table(
+    "policies",
+    metadata,
+    Column("model", Text, primary_key=True),
+    Column("version", Integer, primary_key=True),
+    Column("created_at", Text, nullable=False),
+    Column("rules", JSON, nullable=False),
+)
+
+jobs = Table(
+    "jobs",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("kind", Text, nullable=False),
+    Column("model", Text),
+    Column("status", Text, nullable=False),
+    Column("progress", Double, nullable=False),
+    Column("stage", Text, nullable=False),
+    Column("key_id", Text, nullable=False),
+    Column("key_name", Text, nullable=False),
+    Column("payload", JSON, nullable=False),
+    Column("result", JSON),
+    Column("error", JSON),
+    Column("attempts", Integer, nullable=False),
+    Column("lease_until", Text),
+    Column("created_at", Text, nullable=False),
+    Column("finished_at", Text),
+    Index("jobs_by_status", "status", "id"),
+)
+
+
+def _sparse_index(name: str, *columns: str, unique: bool = False) -> Index:
+    """An index that costs nothing for rows whose first column is null."""
+    present = text(f"{columns[0]} IS NOT NULL")
+    return Index(name, *columns, unique=unique, sqlite_where=present, postgresql_where=present)
+
+
+# Narrow, so that monitoring can scan millions of rows. An id starts with its time.
+decisions = Table(
+    "decisions",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("decided_at", Text, nullable=False),
+    Column("model", Text, nullable=False),
+    Column("version", Integer, nullable=False),
+    Column("policy_version", Integer, nullable=False),
+    Column("alias", Text),
+    Column("trial", Boolean, nullable=False),
+    Column("application_id", Text),
+    Column("customer_id", Text),
+    Column("decision", Text, nullable=False),
+    Column("pd", Double, nullable=False),
+    Column("score", Double, nullable=False),
+    Column("bins", LargeBinary),
+    Column("key_id", Text, nullable=False),
+    Column("retry_key", Text),
+    Column("retry_row", Integer),
+    Column("fingerprint", Text),
+    Index("decisions_by_model", "model", "id"),
+    _sparse_index("decisions_by_application", "application_id", "id"),
+    _sparse_index("decisions_by_customer", "customer_id", "id"),
+    _sparse_index("decisions_by_retry_key", "retry_key", "retry_row", unique=True),
+    sqlite_with_rowid=False,
+)
+
+# The request and the reply, as JSON. Only an erasure takes the request away.
+decision_bodies = Table(
+    "decision_bodies",
+    metadata,
+    Column("decision_id", Text, primary_key=True),
+    Column("request", Text),
+    Column("reply", Text, nullable=False),
+)
+
+overrides = Table(
+    "overrides",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("decision_id", Text, nullable=False),
+    Column("at", Text, nullable=False),
+    Column("decision", Text, nullable=False),
+    Column("by", Text, nullable=False),
+    Column("reason", Text, nullable=False),
+    Column("key_id", Text, nullable=False),
+    Index("overrides_by_decision", "decision_id", "id"),
+)
