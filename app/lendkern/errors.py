@@ -92,6 +92,11 @@ class Unavailable(LendkernError):
     status = 503
 
 
+def missing_extra(setting: str, extra: str) -> Unavailable:
+    detail = f'{setting} needs the `{extra}` extra. In a checkout: pip install ".[{extra}]"'
+    return Unavailable("missing_extra", detail)
+
+
 def validation_fault(location: Iterable[int | str], message: str) -> Fault:
     """One of pydantic's errors as a fault, without the input that pydantic would echo."""
     parts = list(location)

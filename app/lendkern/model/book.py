@@ -1,13 +1,13 @@
 """A loan book: past loans, read, checked and ready to fit."""
 
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import sparse
 
-from lendkern.model.arrays import Bools, Floats, Ints
-from lendkern.model.schema import Notice, Schema
+from lendkern.model.arrays import Bools, Floats, Ints, Matrix
+from lendkern.model.schema import Notice, Reading, Schema
 
 Texts = NDArray[np.object_]
 
@@ -29,15 +29,29 @@ class Book:
     X: Floats
     bad: Bools
     weight: Floats
-    ids: Texts | None = None
+    ids: Texts | None = None  # retraining can repeat an id, or add a row with None
     dates: NDArray[np.datetime64] | None = None
     links: Links | None = None
     audit: dict[str, Texts] = field(default_factory=dict)  # None where a cell is empty
-    reading: dict[str, Any] = field(default_factory=dict)  # how the file was read, as JSON
+    reading: Reading = field(default_factory=Reading)
     warnings: tuple[Notice, ...] = ()
 
     def __len__(self) -> int:
         return len(self.bad)
+
+    def adjacency(self) -> Matrix:
+        """The symmetric matrix A of links."""
+        shape = (len(self), len(self))
+        if self.links is None:
+            return sparse.csr_array(shape)
+        one_way = sparse.csr_array((self.links.weight, (self.links.a, self.links.b)), shape)
+        return one_way + one_way.T
+
+    def values(self, column: int) -> tuple[Floats, Floats]:
+        """A numeric column's quantities, without empty cells and special codes, and their weights."""
+        x = self.X[:, column]
+        real = ~np.isnan(x) & ~np.isin(x, self.schema.scored[column].special)
+        return x[real], self.weight[real]
 
     def take(self, rows: Ints) -> "Book":
         """The given distinct rows, with the links among them."""

@@ -16,6 +16,7 @@ from pydantic import Field
 from lendkern.model.spec import FeatureSpec, Kind, Shape
 
 UNSEEN = -1.0
+LINKS = "links"  # the name of the links' contribution
 SCORED_KINDS = ("numeric", "categorical", "flag")
 
 
@@ -25,6 +26,18 @@ class Notice(Shape):
     code: str
     feature: str | None = None
     message: str
+
+
+class Reading(Shape):
+    """How a table was read, and what was left out."""
+
+    format: str = "rows"
+    encoding: str | None = None
+    separator: str | None = None
+    sheet: str | None = None
+    header_row: int | None = None
+    decimal: str | None = Field(None, description="The decimal mark, where the table shows one.")
+    skipped: dict[str, int] = Field({}, description="Rows left out, counted by cause.")
 
 
 class Feature(FeatureSpec):
@@ -47,3 +60,8 @@ class Schema(Shape):
     @cached_property
     def scored(self) -> tuple[Feature, ...]:
         return tuple(feature for feature in self.features if feature.kind in SCORED_KINDS)
+
+    @cached_property
+    def place(self) -> dict[str, int]:
+        """Each scored column's place in `X`."""
+        return {feature.name: column for column, feature in enumerate(self.scored)}

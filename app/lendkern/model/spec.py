@@ -17,7 +17,9 @@ class Shape(BaseModel):
 
 class FeatureSpec(Shape):
     kind: Kind | None = Field(None, description="Inferred where left out.")
-    special: tuple[float, ...] = Field((), description="Codes that are states, not quantities.")
+    special: tuple[float, ...] = Field(
+        (), max_length=100, description="Codes that are states, not quantities."
+    )
     monotonic: Direction | None = Field(
         None, description="The direction of default risk as the value grows."
     )

@@ -1,0 +1,99 @@
+"""A block is a kernel, its lift, and the SVM's weights on that lift."""
+
+from typing import Annotated, Literal, Self
+
+import numpy as np
+from pydantic import Field
+
+from lendkern.model.arrays import Floats, Matrix, Part, Sparse, Table, Vector, dense, require
+from lendkern.model.cells import Partition, Rows
+from lendkern.model.columnwise import Coincidence, Curve
+from lendkern.model.folded import Folded
+from lendkern.model.joint import Fourier, Gaussian, Product
+from lendkern.model.links import LinkKernel
+from lendkern.model.segments import Segments
+
+Simple = Curve | Coincidence | Gaussian | Fourier | Segments | LinkKernel
+
+
+class Composite(Part):
+    """Several kernels as one: its rows are Σ part.rows·mix."""
+
+    kind: Literal["composite"] = "composite"
+    parts: tuple[Annotated[Simple, Field(discriminator="kind")], ...] = Field(min_length=1)
+    mixes: tuple[Sparse, ...]
+
+    @property
+    def width(self) -> int:
+        return int(self.mixes[0].shape[1])
+
+    def check(self, partition: Partition) -> None:
+        for part, mix in zip(self.parts, self.mixes, strict=True):
+            part.check(partition)
+            require(mix.shape == (part.width, self.width), "a kernel's parts do not fit")
+
+    def rows(self, rows: Rows) -> Floats:
+        total = np.zeros((len(rows), self.width))
+        for part, mix in zip(self.parts, self.mixes, strict=True):
+            values = part.rows(rows)
+            if isinstance(part, Product):  # its mix only puts it first
+                total[:, : part.width] += values * mix.diagonal()
+            elif mix.nnz > 0.03 * np.prod(mix.shape):
+                total += dense(values) @ dense(mix)
+            else:
+                total += dense(values @ mix)
+        return total
+
+    def with_means(self, rows: Rows, weight: Floats) -> Self:
+        parts = [p.with_means(rows, weight) if isinstance(p, Product) else p for p in self.parts]
+        return self.model_copy(update={"parts": tuple(parts)})
+
+    def fold(self, beta: Floats, into: Folded) -> None:
+        for part, mix in zip(self.parts, self.mixes, strict=True):
+            part.fold(mix @ beta, into)
+
+
+Kernel = Simple | Composite
+
+
+class Block(Part):
+    """The lift is φ(x) = √weight·(Λ^−½·Vᵀ·k(x) − centre), and the margin's share is w·φ(x).
+
+    Without eigenvectors the kernel's rows are explicit features, and need no projection.
+    """
+
+    name: str
+    weight: float = Field(ge=0)
+    kernel: Kernel = Field(discriminator="kind")
+    eigenvalues: Vector  # largest first
+    eigenvectors: Table | None = None
+    centre: Vector | None = None
+    w: Vector
+
+    def check(self, partition: Partition) -> None:
+        self.kernel.check(partition)
+        if self.eigenvectors is None:
+            require(len(self.w) == self.kernel.width, "weights do not fit their kernel")
+        else:
+            shape = (self.kernel.width, len(self.w))
+            require(self.eigenvectors.shape == shape, "eigenvectors do not fit their kernel")
+            require(len(self.eigenvalues) == len(self.w), "eigenvalues do not fit")
+            require(np.all(self.eigenvalues > 1e-100), "an eigenvalue is not positive")
+        require(self.centre is None or len(self.centre) == len(self.w), "a centre does not fit")
+
+    def lift(self, rows: Rows) -> Matrix:
+        lifted = self.kernel.rows(rows)
+        if self.eigenvectors is not None:
+            lifted = lifted @ self.eigenvectors / np.sqrt(self.eigenvalues)
+        if self.centre is not None:
+            lifted = dense(lifted) - self.centre
+        return lifted * np.sqrt(self.weight)
+
+    def fold(self, into: Folded) -> float:
+        """Add β = V·Λ^−½·w to the folded form. Returns what centring adds to the intercept."""
+        scaled = np.sqrt(self.weight) * self.w
+        if self.eigenvectors is None:
+            self.kernel.fold(scaled, into)
+        else:
+            self.kernel.fold(self.eigenvectors @ (scaled / np.sqrt(self.eigenvalues)), into)
+        return 0.0 if self.centre is None else -float(self.centre @ scaled)

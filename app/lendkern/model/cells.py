@@ -1,0 +1,118 @@
+"""Each column's values fall into cells, so that most of a model is one look-up a column."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import model_validator
+
+from lendkern.model.arrays import Floats, Ints, Matrix, Part, Vector, require
+from lendkern.model.schema import UNSEEN, Feature
+
+_EMPTY = np.finfo(np.float64).min
+
+
+class Cuts(Part):
+    """One column's cells, in order: empty, each special code, then the ranges between `edges`."""
+
+    special: Vector
+    edges: Vector
+
+    @classmethod
+    def of(cls, feature: Feature, edges: Floats | None = None) -> Self:
+        """A category is a range of one level, and an unseen one is a special code."""
+        if feature.kind == "numeric":
+            ranges = np.empty(0) if edges is None else edges
+            return cls(special=np.unique(np.array(feature.special, float)), edges=ranges)
+        levels = 2 if feature.kind == "flag" else len(feature.levels)
+        return cls(special=np.array([UNSEEN]), edges=np.arange(1.0, levels))
+
+    @model_validator(mode="after")
+    def _ascending(self) -> Self:
+        for values in (self.special, self.edges):
+            require(np.all(np.diff(values) > 0), "a column's cuts must ascend")
+        return self
+
+    @property
+    def first_range(self) -> int:
+        return 1 + len(self.special)
+
+    @property
+    def size(self) -> int:
+        return self.first_range + len(self.edges) + 1
+
+    def intervals(self) -> tuple[Floats, Ints]:
+        """The start of each interval of the number line, and its cell."""
+        points = np.concatenate([[_EMPTY], self.special])
+        starts = np.unique(np.concatenate([points, np.nextafter(points, np.inf), self.edges]))
+        cells = self.first_range + np.searchsorted(self.edges, starts, side="right")
+        cells[np.searchsorted(starts, points)] = np.arange(len(points))
+        return starts, cells
+
+
+class Partition(Part):
+    """All columns' cells, numbered through: column j has `offsets[j]` up to `offsets[j + 1]`."""
+
+    columns: tuple[Cuts, ...]
+
+    @cached_property
+    def offsets(self) -> Ints:
+        return np.cumsum([0, *(cuts.size for cuts in self.columns)])
+
+    @property
+    def size(self) -> int:
+        return int(self.offsets[-1])
+
+    def span(self, column: int) -> slice:
+        return slice(self.offsets[column], self.offsets[column + 1])
+
+    def cells(self, X: Floats) -> NDArray[np.int32]:
+        """(n, d). Complex numbers sort by real part first, so one search serves all columns."""
+        starts, cells = self._intervals
+        keys = np.empty(X.shape, np.complex128)
+        keys.real, keys.imag = np.arange(X.shape[1]), np.fmax(X, _EMPTY)
+        return cells[starts.searchsorted(keys, side="right") - 1]
+
+    def rows(self, X: Floats, links: Matrix | None = None) -> "Rows":
+        if len(X) <= 65536:
+            return Rows(X, self.cells(X), links)
+        return Rows(X, np.concatenate([self.cells(X[part]) for part in chunks(len(X))]), links)
+
+    @cached_property
+    def _intervals(self) -> tuple[NDArray[np.complex128], NDArray[np.int32]]:
+        starts, cells = zip(*(cuts.intervals() for cuts in self.columns), strict=True)
+        column = np.repeat(np.arange(len(starts)), [len(part) for part in starts])
+        keys = column.astype(np.complex128)
+        keys.imag = np.concatenate(starts)
+        return keys, (np.concatenate(cells) + self.offsets[column]).astype(np.int32)
+
+
+@dataclass(frozen=True, slots=True)
+class Rows:
+    """Customers as kernels take them. `links` has a column for each of the model's customers."""
+
+    X: Floats
+    cells: NDArray[np.int32]
+    links: Matrix | None = None
+
+    def __len__(self) -> int:
+        return len(self.X)
+
+    def __getitem__(self, which: Any) -> "Rows":
+        links = None if self.links is None else self.links[which]
+        return Rows(self.X[which], self.cells[which], links)
+
+    def totals(self, values: Floats, size: int) -> Floats:
+        """The sum of `values` over the rows of each cell."""
+        total = np.zeros(size)
+        for part in chunks(len(self)):
+            spread = np.repeat(values[part], self.cells.shape[1])
+            total += np.bincount(self.cells[part].ravel(), spread, size)
+        return total
+
+
+def chunks(count: int, size: int = 4096) -> Iterator[slice]:
+    return (slice(start, min(start + size, count)) for start in range(0, count, size))

@@ -1,0 +1,210 @@
+"""Kernels over several columns at once: sums of products with one factor a column.
+
+With μ a factor's mean over the training rows, column j's Shapley value in β·Πⱼkⱼ is
+
+    β·(kⱼ − μⱼ)·∫₀¹ Π_{i≠j} (μᵢ + t·(kᵢ − μᵢ)) dt
+
+(QuadraSHAP, arXiv 2605.05870). The integrand is a polynomial, so quadrature is exact.
+"""
+
+from abc import abstractmethod
+from functools import cached_property
+from typing import Any, Literal, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import Field
+from scipy.spatial.distance import cdist
+
+from lendkern.model.arrays import (
+    ComplexTable,
+    Cube,
+    Floats,
+    Indices,
+    Part,
+    Table,
+    Vector,
+    require,
+    within,
+)
+from lendkern.model.cells import Partition, Rows, chunks
+from lendkern.model.folded import Folded, exact_nodes, quadrature
+
+_FAR = 1e12  # further than any kernel reaches, and near enough to be squared
+_CACHE_ELEMENTS = 1 << 16
+
+
+class Coordinates(Part):
+    """Places each column on one or two axes: `shift[axis, cell] + slope[cell]·x`."""
+
+    columns: Indices
+    shift: Table
+    slope: Vector | None = None
+
+    def of(self, rows: Rows) -> Floats:
+        """(n, axes, columns)"""
+        cells = rows.cells[:, self.columns]
+        places: Floats = self.shift[:, cells].transpose(1, 0, 2)
+        if self.slope is None:
+            return places
+        values = np.nan_to_num(rows.X[:, self.columns])
+        return (places + (self.slope[cells] * values)[:, None]).clip(-_FAR, _FAR)
+
+
+class Product(Part):
+    """What the Gaussian and its random features share."""
+
+    coordinates: Coordinates
+    points: Cube  # (axes, columns, width)
+    means: Any = None  # (columns, width)
+    nodes: int | None = Field(None, ge=1, le=64)  # fewer than exact; then in single precision
+
+    @property
+    def width(self) -> int:
+        return int(self.points.shape[2])
+
+    @abstractmethod
+    def values(self, places: NDArray[Any]) -> NDArray[Any]:
+        """(n, width), in the precision of `places`."""
+
+    @abstractmethod
+    def factors(self, places: NDArray[Any], points: NDArray[Any]) -> NDArray[Any]:
+        """(n, columns, width)"""
+
+    def coefficients(self, beta: Floats) -> NDArray[Any]:
+        """The numbers c for which the margin is the real part of Σ c·Π factors."""
+        return beta
+
+    def check(self, partition: Partition) -> None:
+        where, (axes, columns, width) = self.coordinates, self.points.shape
+        require(within(where.columns, 0, len(partition.columns)), "a kernel names no column")
+        require(len(set(where.columns)) == len(where.columns) == columns, "columns do not fit")
+        require(where.shift.shape == (axes, partition.size) and axes, "coordinates do not fit")
+        require(where.slope is None or len(where.slope) == partition.size, "slopes do not fit")
+        require(self.means is not None and self.means.shape == (columns, width), "means do not fit")
+
+    def rows(self, rows: Rows) -> Floats:
+        return self.values(self.coordinates.of(rows))
+
+    def with_means(self, rows: Rows, weight: Floats) -> Self:
+        """A copy that knows each factor's mean over the training rows."""
+        means = []
+        for j, column in enumerate(self.coordinates.columns):
+            alike = rows.cells if self.coordinates.slope is None else rows.X
+            _, first, group = np.unique(alike[:, column], return_index=True, return_inverse=True)
+            shares = np.bincount(group, weight) / weight.sum()
+            places, points = self.coordinates.of(rows[first])[:, :, [j]], self.points[:, [j]]
+            parts = chunks(len(first), 256)
+            means.append(sum(shares[p] @ self.factors(places[p], points)[:, 0] for p in parts))
+        return self.model_copy(update={"means": np.array(means).reshape(-1, self.width)})
+
+    def fold(self, beta: Floats, into: Folded) -> None:
+        into.terms.append(ProductTerm(self, beta))
+
+    @cached_property
+    def flat_points(self) -> Floats:
+        return self.points.reshape(-1, self.width)
+
+
+class Gaussian(Product):
+    """exp(−Σ|Δ|^power) to each reference point. Power 1 is the rough, Laplacian form."""
+
+    kind: Literal["gaussian"] = "gaussian"
+    means: Table | None = None
+    power: Literal[1, 2] = 2
+
+    def values(self, places: NDArray[Any]) -> NDArray[Any]:
+        flat = places.reshape(len(places), len(self.flat_points))
+        if self.power == 1:
+            exponent = np.negative(cdist(flat, self._listed, "cityblock"), dtype=flat.dtype)
+        else:
+            exponent = (2 * flat) @ self.flat_points.astype(flat.dtype, copy=False)
+            exponent -= self._norms.astype(flat.dtype, copy=False)
+            exponent -= (flat * flat).sum(axis=1, keepdims=True)
+        # The floor keeps subnormal numbers, which are slow, out of later products.
+        exponent.clip(-40, 0, out=exponent)
+        values: NDArray[Any] = np.exp(exponent, out=exponent)
+        return values
+
+    def factors(self, places: NDArray[Any], points: NDArray[Any]) -> NDArray[Any]:
+        gaps = places[..., None] - points
+        (np.abs if self.power == 1 else np.square)(gaps, out=gaps)
+        exponent = gaps[:, 0] if gaps.shape[1] == 1 else gaps.sum(axis=1)
+        factors: NDArray[Any] = np.exp(np.negative(exponent, out=exponent), out=exponent)
+        return factors
+
+    @cached_property
+    def _norms(self) -> Floats:
+        return np.asarray(np.square(self.flat_points).sum(axis=0))
+
+    @cached_property
+    def _listed(self) -> Floats:
+        return np.ascontiguousarray(self.flat_points.T)
+
+
+class Fourier(Product):
+    """Random features √(2/m)·cos(ω·z + phase); `points` holds the frequencies ω, not customers."""
+
+    kind: Literal["fourier"] = "fourier"
+    means: ComplexTable | None = None
+    phases: Vector
+
+    def check(self, partition: Partition) -> None:
+        super().check(partition)
+        require(len(self.phases) == self.width, "phases do not fit")
+
+    def values(self, places: NDArray[Any]) -> NDArray[Any]:
+        flat = places.reshape(len(places), len(self.flat_points))
+        angles = flat @ self.flat_points.astype(flat.dtype) + self.phases.astype(flat.dtype)
+        values: NDArray[Any] = np.cos(angles, out=angles) * (2 / self.width) ** 0.5
+        return values
+
+    def factors(self, places: NDArray[Any], points: NDArray[Any]) -> NDArray[Any]:
+        return np.asarray(np.exp(1j * (places[..., None] * points).sum(axis=1)))
+
+    def coefficients(self, beta: Floats) -> NDArray[Any]:
+        return np.asarray(beta * np.exp(1j * self.phases) * (2 / self.width) ** 0.5)
+
+
+class ProductTerm:
+    def __init__(self, kernel: Product, beta: Floats) -> None:
+        self.columns = kernel.coordinates.columns
+        self._kernel, self._beta = kernel, beta
+        coefficients = kernel.coefficients(beta)
+        self.base = float((coefficients @ kernel.means.prod(axis=0)).real)
+        real = np.float64 if kernel.nodes is None else np.float32
+        number = np.result_type(real, np.complex64) if np.iscomplexobj(coefficients) else real
+        used = np.abs(beta) > 1e-13 * np.abs(beta).max(initial=0)  # the support vectors
+        nodes, weights = quadrature(kernel.nodes or exact_nodes(len(self.columns)))
+        self._points = np.ascontiguousarray(kernel.points[..., used], real)
+        # The nudge keeps a factor that is zero from dividing by zero.
+        self._means = np.ascontiguousarray(kernel.means[:, used] + 1e-18, number)
+        self._nodes = nodes.astype(real)
+        self._weighted = np.outer(weights, coefficients[used]).astype(number)
+        self._step = max(1, _CACHE_ELEMENTS // max(self._means.size, 1))
+
+    def margin(self, rows: Rows) -> Floats:
+        return self._kernel.rows(rows) @ self._beta
+
+    def explain(self, rows: Rows) -> tuple[Floats, Floats]:
+        places = self._kernel.coordinates.of(rows)
+        margins = self._kernel.values(places) @ self._beta
+        places = places.astype(self._points.dtype)
+        values = np.empty((len(rows), len(self.columns)))
+        for part in chunks(len(rows), self._step):
+            values[part] = self._shapley(places[part])
+        # What rounding and quadrature left over is shared out, so that the values add up.
+        sizes = np.abs(values) + 1e-200
+        missing = margins - self.base - values.sum(axis=1)
+        return margins, values + sizes * (missing / (sizes.sum(axis=1) + 1e-300))[:, None]
+
+    def _shapley(self, places: NDArray[Any]) -> NDArray[Any]:
+        gaps = self._kernel.factors(places, self._points)
+        gaps -= self._means
+        mixed, integral = np.empty_like(gaps), np.zeros_like(gaps)
+        for node, weighted in zip(self._nodes, self._weighted, strict=True):
+            np.multiply(gaps, node, out=mixed)
+            mixed += self._means
+            whole = mixed.prod(axis=1) * weighted
+            integral += np.divide(whole[:, None], mixed, out=mixed)
+        return np.asarray(np.einsum("ndm,ndm->nd", gaps, integral).real)

@@ -1,0 +1,48 @@
+"""A fitted model: everything that a model file holds."""
+
+from typing import Self
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from lendkern.model.arrays import Floats, Part, require
+from lendkern.model.bins import Bins
+from lendkern.model.cells import Cuts
+from lendkern.model.predictor import Predictor
+from lendkern.model.report import Report
+from lendkern.model.schema import Schema
+from lendkern.model.spec import Spec
+
+_LARGEST_LOG_ODDS = 36.0  # beyond it, a probability would round to 1
+
+
+class Calibration(Part):
+    """The log-odds of a good loan are slope·margin + intercept."""
+
+    slope: float = Field(gt=0, le=1e100)
+    intercept: float = Field(ge=-1e100, le=1e100)
+
+    def log_odds(self, margins: Floats) -> Floats:
+        return self.slope * margins + self.intercept
+
+    def pd(self, margins: Floats) -> Floats:
+        return 1 / (1 + np.exp(self.log_odds(margins).clip(-_LARGEST_LOG_ODDS, 700)))
+
+
+class Model(Part):
+    spec: Spec
+    columns: Schema
+    predictor: Predictor
+    calibration: Calibration
+    default_rate: float = Field(gt=0, lt=1)
+    bins: Bins
+    report: Report
+
+    @model_validator(mode="after")
+    def _parts_fit(self) -> Self:
+        scored, cuts = self.columns.scored, self.predictor.partition.columns
+        require(len(scored) == len(cuts) == len(self.bins.baselines) - 1, "columns do not fit")
+        for feature, found in zip(scored, cuts, strict=True):
+            expected = Cuts.of(feature, found.edges)
+            require(expected.size == found.size, "a column's levels or codes do not fit")
+        return self

@@ -1,0 +1,98 @@
+"""The SVM: stored as blocks, and served in its folded form."""
+
+from collections.abc import Iterable
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from pydantic import model_validator
+
+from lendkern.model.arrays import Floats, Ints, Matrix, Part, Table, Vector, dense, require
+from lendkern.model.blocks import Block, Composite
+from lendkern.model.cells import Partition, chunks
+from lendkern.model.folded import Folded
+from lendkern.model.links import LinkKernel
+
+
+class Predictor(Part):
+    """Margins are positive for good. `X` is the feature matrix that schema.py describes."""
+
+    partition: Partition
+    shares: Vector  # each cell's share of the training book
+    grid: Table  # (columns, points): quantiles of each numeric column
+    blocks: tuple[Block, ...]
+    intercept: float
+
+    @model_validator(mode="after")
+    def _parts_fit(self) -> Self:
+        require(len(self.shares) == self.partition.size, "shares do not fit the cells")
+        require(len(self.grid) == len(self.partition.columns) > 0, "the grid does not fit")
+        require(0 < self.grid.shape[1] <= 64, "the grid does not fit")
+        for block in self.blocks:
+            block.check(self.partition)
+        return self
+
+    @cached_property
+    def base(self) -> float:
+        """The mean margin, with each column drawn independently from the training book."""
+        folded, constant = self._folded
+        return constant + sum(term.base for term in folded.terms)
+
+    @cached_property
+    def link_kernel(self) -> LinkKernel | None:
+        kernels = [block.kernel for block in self.blocks]
+        parts = [p for k in kernels for p in (k.parts if isinstance(k, Composite) else [k])]
+        return next((part for part in parts if isinstance(part, LinkKernel)), None)
+
+    def margin(self, X: Floats) -> Floats:
+        """Without links."""
+        folded, constant = self._folded
+        margins = np.empty(len(X))
+        for part in chunks(len(X), 1024):
+            rows = self.partition.rows(X[part])
+            margins[part] = constant + folded.effects[rows.cells].sum(axis=1)
+            for term in folded.terms:
+                margins[part] += term.margin(rows)
+        return margins
+
+    def explain(self, X: Floats) -> tuple[Floats, Floats]:
+        """Margins without links, and each column's Shapley value; with `base` they add up."""
+        folded, constant = self._folded
+        rows = self.partition.rows(X)
+        values = folded.effects[rows.cells]
+        margins = constant + values.sum(axis=1)
+        for term in folded.terms:
+            share, shapley = term.explain(rows)
+            margins += share
+            values[:, term.columns] += shapley
+        return margins, values
+
+    def link_margin(self, links: Iterable[tuple[str, float]]) -> tuple[float, list[int]]:
+        """What one customer's links add to the margin, and the places of unknown ids."""
+        effects = self._folded[0].link_effects or {}
+        given = list(links)
+        unknown = [place for place, (to, _) in enumerate(given) if to not in effects]
+        # As in training, a customer who is named twice counts once, with the greater weight.
+        return sum(
+            (effects.get(to, 0.0) * w for to, w in dict(sorted(given)).items()), 0.0
+        ), unknown
+
+    def sweep(self, X: Floats, rows: Ints, columns: Ints) -> Floats:
+        """For each (row, column), the margins with that value set to each point of `grid`."""
+        varied = np.repeat(X[rows][:, None], self.grid.shape[1], axis=1)
+        varied[np.arange(len(rows)), :, columns] = self.grid[columns]
+        return self.margin(varied.reshape(-1, X.shape[1])).reshape(varied.shape[:2])
+
+    def lift(self, X: Floats, links: Matrix | None = None) -> Floats:
+        """Φ. `links` holds the customers' link vectors."""
+        rows = self.partition.rows(X, links)
+        return np.hstack([np.empty((len(X), 0)), *(dense(b.lift(rows)) for b in self.blocks)])
+
+    @cached_property
+    def _folded(self) -> tuple[Folded, float]:
+        """With each column's effects centred, so that an effect is its own Shapley value."""
+        folded = Folded(self.partition, self.shares, np.zeros(self.partition.size))
+        constant = self.intercept + sum(block.fold(folded) for block in self.blocks)
+        means = np.add.reduceat(folded.effects * self.shares, self.partition.offsets[:-1])
+        folded.effects -= np.repeat(means, np.diff(self.partition.offsets))
+        return folded, constant + float(means.sum())

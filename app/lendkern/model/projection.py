@@ -1,0 +1,31 @@
+"""A book's customers in the lift."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy.sparse.linalg import svds
+
+from lendkern.model.arrays import Bools, Floats, Ints
+from lendkern.model.book import Book
+from lendkern.model.cells import chunks
+from lendkern.model.model import Model
+
+
+def lifted(model: Model, book: Book, rows: Ints | None = None) -> Iterator[Floats]:
+    """Φ of the book that the model was fitted on, a few rows at a time."""
+    chosen = np.arange(len(book)) if rows is None else rows
+    links = book.adjacency() if model.predictor.link_kernel else None
+    for part in chunks(len(chosen), 512):
+        which = chosen[part]
+        yield model.predictor.lift(book.X[which], None if links is None else links[which])
+
+
+def first_directions(model: Model, book: Book, limit: int) -> tuple[Floats, Bools]:
+    """Up to `limit` customers along the two directions in which their lifts vary most."""
+    rows = np.sort(np.random.default_rng(0).permutation(len(book))[:limit])
+    lift = np.vstack(list(lifted(model, book, rows)))
+    lift = np.pad(lift - lift.mean(axis=0), ((0, 3), (0, 3)))  # the solver needs three of each
+    if not lift.any():
+        return np.zeros((len(rows), 2)), book.bad[rows]
+    directions, sizes, _ = svds(lift, k=2, v0=np.ones(min(lift.shape)) + np.arange(min(lift.shape)))
+    return (directions * sizes)[: len(rows), ::-1], book.bad[rows]

@@ -1,0 +1,119 @@
+"""Coincidence on segments: groups of customers that meet a few plain conditions."""
+
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from lendkern.model.arrays import Floats, IndexTable, Indices, Matrix, Part, require, within
+from lendkern.model.cells import Partition, Rows, chunks
+from lendkern.model.folded import Folded, exact_nodes, quadrature
+
+RANKS = 256
+MAX_CONDITIONS = 6
+
+
+class Segments(Part):
+    """Row s of the four tables holds segment s's conditions, each on another column.
+
+    A condition holds where the cell's rank is from `low` to `high`. Rank 0 is an empty cell, for
+    which `empty` decides. A column of -1 is no condition.
+    """
+
+    kind: Literal["segments"] = "segments"
+    ranks: Indices  # one a cell
+    column: IndexTable
+    low: IndexTable
+    high: IndexTable
+    empty: IndexTable
+
+    @property
+    def width(self) -> int:
+        return len(self.column)
+
+    def check(self, partition: Partition) -> None:
+        shapes = {table.shape for table in (self.column, self.low, self.high, self.empty)}
+        require(len(shapes) == 1 and self.column.shape[1] <= MAX_CONDITIONS, "ragged segments")
+        require(within(self.column, -1, len(partition.columns)), "a segment names no column")
+        require(len(self.ranks) == partition.size, "ranks do not fit")
+        require(within(self.ranks, 0, RANKS), "a rank is out of range")
+        require(0 < self.width * len(self.used_columns) <= 2**20, "too many segments, or none")
+
+    @cached_property
+    def used_columns(self) -> NDArray[np.int64]:
+        return np.unique(self.column[self.column >= 0])
+
+    def holds(self, slot: int) -> NDArray[np.bool_]:
+        """(ranks, segments): whether each segment's condition number `slot` holds."""
+        rank = np.arange(RANKS)[:, None]
+        holds: NDArray[np.bool_] = (rank >= self.low[:, slot]) & (rank <= self.high[:, slot])
+        holds[0] = self.empty[:, slot] > 0
+        return holds
+
+    def misses(self, rows: Rows) -> NDArray[np.uint8]:
+        """(n, segments): one bit for each condition that a row fails."""
+        ranks = self.ranks[rows.cells[:, self.used_columns]]
+        bits = self._miss_bits[np.arange(len(self.used_columns)), ranks]
+        return np.asarray(np.bitwise_or.reduce(bits, axis=1))
+
+    def rows(self, rows: Rows) -> Matrix:
+        inside = [np.flatnonzero(self.misses(rows[p]) == 0) + p.start * self.width
+                  for p in chunks(len(rows), 32)]  # fmt: skip
+        row, segment = np.divmod(np.concatenate(inside), self.width)
+        starts = np.searchsorted(row, np.arange(len(rows) + 1))
+        entries = (np.ones(len(row), np.float32), segment.astype(np.int32), starts.astype(np.int32))
+        return sparse.csr_array(entries, shape=(len(rows), self.width))
+
+    def fold(self, beta: Floats, into: Folded) -> None:
+        into.terms.append(SegmentTerm(self, beta, into))
+
+    @cached_property
+    def _miss_bits(self) -> NDArray[np.uint8]:
+        bits = np.zeros((len(self.used_columns), RANKS, self.width), np.uint8)
+        for slot, column in enumerate(self.column.T):
+            (real,) = np.nonzero(column >= 0)
+            place = np.searchsorted(self.used_columns, column[real])
+            bits[place, :, real] |= (~self.holds(slot)[:, real].T).astype(np.uint8) << slot
+        return bits
+
+
+class SegmentTerm:
+    """A segment's Shapley values depend only on which conditions fail, so they are tabled."""
+
+    def __init__(self, kernel: Segments, beta: Floats, folded: Folded) -> None:
+        self.columns = kernel.used_columns
+        self._kernel, self._beta = kernel, beta
+        count, slots = kernel.column.shape
+        spans = map(folded.partition.span, range(len(folded.partition.columns)))
+        shares = np.array([np.bincount(kernel.ranks[s], folded.shares[s], RANKS) for s in spans])
+        met = [(shares[kernel.column[:, s]] * kernel.holds(s).T).sum(axis=1) for s in range(slots)]
+        means = np.where(kernel.column >= 0, np.array(met).T, 1.0)
+        self.base = float(beta @ means.prod(axis=1))
+
+        factors = 1 - (np.arange(2**slots)[:, None] >> np.arange(slots) & 1)
+        gaps = factors - means[:, None]
+        integral = np.zeros_like(gaps)
+        for node, weight in zip(*quadrature(exact_nodes(slots)), strict=True):
+            mixed = means[:, None] + node * gaps + 1e-40  # a factor may be zero
+            integral += weight * mixed.prod(axis=2, keepdims=True) / mixed
+        self._table = (beta[:, None, None] * gaps * integral).reshape(-1, slots)
+        self._starts = np.arange(count) * 2**slots
+        (real,) = np.nonzero(kernel.column.ravel() >= 0)
+        place = np.searchsorted(self.columns, kernel.column.ravel()[real])
+        shape = (len(self.columns), count * slots)
+        self._by_column = sparse.csr_array((np.ones(len(real)), (place, real)), shape=shape)
+
+    def margin(self, rows: Rows) -> Floats:
+        parts = chunks(len(rows), 32)
+        return np.concatenate([(self._kernel.misses(rows[p]) == 0) @ self._beta for p in parts])
+
+    def explain(self, rows: Rows) -> tuple[Floats, Floats]:
+        values = np.array(
+            [
+                self._by_column @ self._table.take(self._starts + misses, axis=0).ravel()
+                for misses in self._kernel.misses(rows)
+            ]
+        )
+        return self.base + values.sum(axis=1), values

@@ -1,0 +1,114 @@
+"""What a value means, whether it came in a file, in JSON or in a data frame."""
+
+import math
+import re
+import unicodedata
+from functools import lru_cache
+
+# In a column of categories "none" is an answer, so it is empty only where a number is due.
+EMPTY_WORDS = frozenset(
+    ["", "na", "n/a", "n.a.", "n.a", "#n/a", "#na", "<na>", "nan", "nat", "null", "(null)", "\\n"]
+) | {"-", "--", "–", "—", "?", ".", "(blank)", "k.a."}
+EMPTY_NUMBER_WORDS = EMPTY_WORDS | {"none", "missing"}
+FLAG_WORDS = dict.fromkeys(["1", "true", "t", "yes", "y", "ja", "wahr", "oui", "vrai"], 1.0) | (
+    dict.fromkeys(["0", "false", "f", "no", "n", "nein", "falsch", "non", "faux"], 0.0)
+)
+
+_CURRENCY = (
+    r"(?:(?:US|[ACR]|NZ|HK)?\$|[€£¥₹₩₽₺]|kr\.?|zł|Kč"
+    r"|USD|EUR|GBP|CHF|JPY|CAD|AUD|INR|SEK|NOK|DKK|PLN)"
+)
+_DECORATED = re.compile(
+    rf"(?P<open>\()?(?P<lead>[+-])? ?(?P<unit>{_CURRENCY})? ?(?P<inner>[-+(])?"
+    r"(?P<digits>[\d.,][\d.,' ]*?)(?P<power>[eE][+-]?\d{1,3})?"
+    rf"(?P<trail>-)? ?(?:%|{_CURRENCY})?(?P<close>\))?",
+    re.ASCII,
+)
+_PLAIN = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)
+_WHOLE = re.compile(r"([+-]?\d+)\.0+")
+_LOOKALIKES = str.maketrans({"−": "-", "–": "-", "’": "'"})
+
+
+def _grouped(mark: str, groups: str) -> re.Pattern[str]:
+    """Digits with a decimal `mark`; thousands go in threes, or in India in twos and a three."""
+    whole = (
+        rf"\d*|[1-9]\d{{0,2}}(?:[{groups}]\d{{3}})+|[1-9]\d?(?:[{groups}]\d\d)+[{groups}]\d{{3}}"
+    )
+    return re.compile(rf"({whole})(?:[{mark}](\d*))?", re.ASCII)
+
+
+_CONVENTIONS = (_grouped(".", ",' "), _grouped(",", ".' "))
+
+
+def tidy(text: str) -> str:
+    return " ".join(
+        unicodedata.normalize("NFC", text).replace("\u200b", "").replace("\ufeff", "").split()
+    )
+
+
+@lru_cache(maxsize=4096)
+def name_key(name: str) -> str:
+    """Column names match whatever their letter case and spacing."""
+    return tidy(name.replace("_", " ")).casefold() or name
+
+
+def number_text(number: float) -> str:
+    return str(int(number)) if number == math.floor(number) and abs(number) < 1e16 else repr(number)
+
+
+def cell_text(value: str | float | bool) -> str:
+    """A JSON value as it would stand in a file."""
+    if isinstance(value, str):
+        return tidy(value)
+    if isinstance(value, float):
+        return (
+            number_text(value) if math.isfinite(value) else "" if math.isnan(value) else str(value)
+        )
+    return str(value).lower()
+
+
+def customer_key(value: str | float) -> str:
+    """12, 12.0 and "12" are one id; "012" is another."""
+    text = cell_text(value)
+    return whole[1] if (whole := _WHOLE.fullmatch(text)) else text
+
+
+def category_key(value: str | float | bool) -> str:
+    return customer_key(value).casefold()
+
+
+def outcome_key(value: str | float | bool) -> str:
+    """1, 1.0, "1" and true are one outcome."""
+    key = category_key(value)
+    readings = (FLAG_WORDS[key],) if key in FLAG_WORDS else number_readings(key)
+    return next((number_text(number) for number in readings if not math.isnan(number)), key)
+
+
+def plain_number(text: str) -> float | None:
+    return number if _PLAIN.fullmatch(text) and math.isfinite(number := float(text)) else None
+
+
+def number_readings(text: str) -> tuple[float, float]:
+    """The text's value with a decimal point, and with a decimal comma; NaN where it has none.
+
+    Signs of currency and percent are dropped: "10.5%" is 10.5. Brackets make a number negative.
+    """
+    found = _DECORATED.fullmatch(tidy(text).translate(_LOOKALIKES))
+    if found is None:
+        return math.nan, math.nan
+    signs = "".join(found[part] or "" for part in ("open", "lead", "inner", "trail"))
+    if len(signs) > 1 or (signs == "(") != bool(found["close"]):
+        return math.nan, math.nan
+    readings = []
+    for convention in _CONVENTIONS:
+        parts = convention.fullmatch(found["digits"].rstrip())
+        value = math.nan
+        if parts and (parts[1] or parts[2]):
+            whole = "".join(filter(str.isdigit, parts[1]))
+            value = float(f"{whole or 0}.{parts[2] or 0}{found['power'] or ''}")
+        value = value if math.isfinite(value) else math.nan
+        readings.append(-value if signs in ("(", "-") else value)
+    point, comma = readings
+    if found["unit"] in ("$", "US$", "£") and not math.isnan(point):
+        return point, point if point == comma else math.nan
+    return point, comma
