@@ -1,0 +1,56 @@
+"""What a decision says: probability, points, verdict and reasons."""
+
+from typing import Any
+
+import numpy as np
+
+from lendkern.credit.points import points_per_log_odds, score_of
+from lendkern.credit.policy import Policy
+from lendkern.credit.reasons import find_reasons
+from lendkern.model.arrays import Floats
+from lendkern.model.model import Model
+from lendkern.model.schema import LINKS, Notice
+
+
+def assess(
+    model: Model, policy: Policy, X: Floats, link_margins: Floats, doubts: list[list[Notice]]
+) -> list[dict[str, Any]]:
+    """`doubts` holds each row's warnings about values that the model has no experience of."""
+    predictor, calibration, scaling = model.predictor, model.calibration, model.spec.scaling
+    unlinked, shapley = predictor.explain(X)
+    names = list(model.columns.place)
+    if predictor.link_kernel is not None:
+        names.append(LINKS)
+        shapley = np.column_stack([shapley, link_margins])
+    margins = unlinked + link_margins
+    points = shapley * (calibration.slope * points_per_log_odds(scaling))
+    base, *scores = score_of(
+        scaling, calibration.log_odds(np.append(predictor.base, margins))
+    ).tolist()
+    approve_below, decline_from = policy.cutoffs(model.default_rate)
+
+    results: list[dict[str, Any]] = []
+    refused: dict[int, list[Notice]] = {}
+    columns = (calibration.pd(margins).tolist(), scores, margins.tolist(), points.tolist())
+    for row, (pd, score, margin, contributions) in enumerate(zip(*columns, strict=True)):
+        decision = "approve" if pd < approve_below else "refer" if pd < decline_from else "decline"
+        if decision != "approve":
+            refused[row] = []
+        elif doubts[row] and policy.refer_on_warning:
+            decision, refused[row] = "refer", doubts[row]
+        results.append(
+            {
+                "decision": decision,
+                "pd": pd,
+                "score": score,
+                "margin": margin,
+                "base_score": base,
+                "contributions": dict(zip(names, contributions, strict=True)),
+                "reasons": [],
+            }
+        )
+    if rows := list(refused):
+        evidence = X[rows], unlinked[rows], points[rows], list(refused.values())
+        for row, reasons in zip(rows, find_reasons(model, policy.wording, *evidence), strict=True):
+            results[row]["reasons"] = reasons
+    return results

@@ -1,0 +1,63 @@
+"""Population stability: how far applicants have moved from the training book."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+import numpy as np
+from pydantic import BaseModel, Field
+from scipy.special import chdtri
+
+from lendkern.model.arrays import Ints
+from lendkern.model.bins import Baseline
+
+WARN, ALERT = 0.10, 0.25
+MIN_DECISIONS = 100
+
+
+class DriftBin(BaseModel):
+    label: str
+    expected: float = Field(description="The share of the training book.")
+    actual: float | None = Field(description="The share of the decisions.")
+
+
+class Stability(BaseModel):
+    psi: float | None = Field(description="Null without any decision.")
+    status: Literal["ok", "warn", "alert", "not_enough_data"]
+    bins: list[DriftBin]
+
+
+class Drift(BaseModel):
+    features: dict[str, Stability]
+    score: Stability
+
+
+def drift(baselines: Sequence[Baseline], counts: Ints) -> Drift:
+    """`counts[j, b]` decisions fell in bin b of baseline j. The last baseline is the score's."""
+    found = [stability(baseline, row) for baseline, row in zip(baselines, counts, strict=True)]
+    names = [baseline.name for baseline in baselines[:-1]]
+    return Drift(features=dict(zip(names, found[:-1], strict=True)), score=found[-1])
+
+
+def stability(baseline: Baseline, counts: Ints) -> Stability:
+    expected, counts = np.array(baseline.shares), counts[: len(baseline.shares)]
+    total = int(counts.sum())
+    actual = counts / max(total, 1)
+    bins = [
+        DriftBin(label=label, expected=before, actual=after if total else None)
+        for label, before, after in zip(baseline.labels, expected, actual, strict=True)
+        if before or after
+    ]
+    if not total:
+        return Stability(psi=None, status="not_enough_data", bins=bins)
+    # An empty bin counts as half a row of the smaller sample, which keeps the logarithm finite.
+    floor = 0.5 / max(min(total, baseline.rows), MIN_DECISIONS)
+    before, after = np.maximum(expected, floor), np.maximum(actual, floor)
+    psi = float((after - before) @ np.log(after / before))
+    # With no drift at all, PSI is about (1/n + 1/m)·χ². A figure within its 99.9% tells nothing.
+    noise = (1 / total + 1 / baseline.rows) * chdtri(max(len(bins) - 1, 1), 0.001)
+    if total < MIN_DECISIONS or WARN <= psi <= noise:
+        return Stability(psi=psi, status="not_enough_data", bins=bins)
+    status: Literal["ok", "warn", "alert"] = (
+        "alert" if psi >= ALERT else "warn" if psi >= WARN else "ok"
+    )
+    return Stability(psi=psi, status=status, bins=bins)
