@@ -1,0 +1,31 @@
+"""Platt's sigmoid from margins to probabilities."""
+
+import numpy as np
+from scipy.optimize import minimize
+from scipy.special import expit
+
+from lendkern.model.arrays import Bools, Floats
+from lendkern.model.model import Calibration
+
+MIN_SLOPE = 1e-3  # a model that ranks no better than chance gets a flat sigmoid, not a reversed one
+
+
+def calibrate(margins: Floats, bad: Bools, weight: Floats) -> Calibration:
+    """With Platt's smoothed targets, so that a separable book does not yield 0 and 1."""
+    weight = weight / weight.sum()
+    goods, bads = (~bad).sum(), bad.sum()
+    target = np.where(bad, 1 / (bads + 2), (goods + 1) / (goods + 2))
+    centre = float(weight @ margins)
+    spread = float(np.sqrt(weight @ (margins - centre) ** 2))
+    spread = spread if spread > 1e-6 else 1.0
+    z = (margins - centre) / spread
+
+    def cost(line: Floats) -> tuple[float, Floats]:
+        log_odds = line[0] * z + line[1]
+        error = weight * (expit(log_odds) - target)
+        loss = weight @ (np.logaddexp(0, log_odds) - target * log_odds)
+        return float(loss), np.array([error @ z, error.sum()])
+
+    bounds, options = [(MIN_SLOPE, None), (None, None)], {"ftol": 1e-15, "gtol": 1e-10}
+    slope, intercept = minimize(cost, [1.0, 0.0], jac=True, bounds=bounds, options=options).x
+    return Calibration(slope=slope / spread, intercept=intercept - slope * centre / spread)

@@ -1,0 +1,105 @@
+"""K = K_s + γ·S + γ_link·A⁺ for one book."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from lendkern.model.arrays import Floats, Ints
+from lendkern.model.blocks import Composite, Simple
+from lendkern.model.book import Book
+from lendkern.model.cells import Cuts, Partition
+from lendkern.model.columnwise import Coincidence
+from lendkern.model.joint import Coordinates, Fourier, Gaussian
+from lendkern.model.spec import Spec
+from lendkern.training.spectra import link_kernel
+
+ALL_ROWS = 5_000  # up to here every row is a reference point
+LANDMARKS = 1_000
+
+
+@dataclass(frozen=True)
+class Settings:
+    s: float
+    gamma: float
+    link_gamma: float
+    C: float
+
+
+class Prepared:
+    """What no setting changes: scaling, coincidence, the links' projection and the landmarks."""
+
+    def __init__(self, book: Book, spec: Spec) -> None:
+        self.book, self.spec = book, spec
+        self.partition = Partition(columns=tuple(map(Cuts.of, book.schema.scored)))
+        self.links = (link_kernel(book) or [None])[0]
+        self.rows = self.partition.rows(book.X, book.adjacency() if self.links else None)
+        self.numeric = np.flatnonzero([f.kind == "numeric" for f in book.schema.scored])
+        self.coincidence = self._coincidence()
+        self._shift, self._slope = self._scaling()
+        wanted = spec.kernel.landmarks or (len(book) if len(book) <= ALL_ROWS else LANDMARKS)
+        self.references: Ints = np.sort(self._random().permutation(len(book))[:wanted])
+        self.is_full = spec.kernel.lift == "nystrom" and wanted >= len(book)
+
+    def mean_squared_distance(self) -> float:
+        places = self._coordinates(1.0).of(self.rows)
+        return 2 * float(places.var(axis=0).sum()) or 1.0
+
+    def kernel(self, settings: Settings) -> Composite:
+        weighted: list[tuple[Simple, float]] = [(self.coincidence, settings.gamma)]
+        weighted += [(self.links, settings.link_gamma)] if self.links else []
+        parts = [part for part, _ in weighted]
+        coordinates = self._coordinates(settings.s)
+        if self.spec.kernel.lift == "random":
+            first = random_features(
+                coordinates, self.spec.kernel.landmarks or LANDMARKS, self._random()
+            )
+            scales = [np.full(p.width, g**0.5) for p, g in [(first, 1.0), *weighted]]
+            whole = sparse.diags_array(np.concatenate(scales), format="csr")
+            ends = np.cumsum([len(scale) for scale in scales])
+            mixes = [whole[end - len(s) : end] for s, end in zip(scales, ends, strict=True)]
+            return Composite(parts=(first, *parts), mixes=tuple(mixes))
+        references = self.rows[self.references]
+        points = coordinates.of(references).transpose(1, 2, 0)
+        mixes = [gamma * part.rows(references).T for part, gamma in weighted]
+        return Composite(
+            parts=(Gaussian(coordinates=coordinates, points=points), *parts),
+            mixes=(sparse.eye_array(len(references)), *mixes),
+        )
+
+    def _random(self) -> np.random.Generator:
+        return np.random.default_rng(self.spec.seed)
+
+    def _coordinates(self, s: float) -> Coordinates:
+        shift, slope = s**0.5 * self._shift, s**0.5 * self._slope
+        return Coordinates(columns=self.numeric, shift=shift[None], slope=slope)
+
+    def _scaling(self) -> tuple[Floats, Floats]:
+        """Empty cells and special codes keep zeros, and so stand at the mean."""
+        shift, slope = np.zeros((2, self.partition.size))
+        for column in self.numeric:
+            values, weight = self.book.values(column)
+            if len(values) and np.ptp(values) > 0:
+                mean = np.average(values, weights=weight)
+                spread = np.sqrt(np.average((values - mean) ** 2, weights=weight))
+                scale = 1 / max(spread, 1e-30) if self.spec.kernel.standardize else 1.0
+                cell = self.partition.offsets[column + 1] - 1
+                shift[cell], slope[cell] = -mean * scale, scale
+        return shift, slope
+
+    def _coincidence(self) -> Coincidence:
+        counted = self.rows.totals(self.book.weight, self.partition.size) > 0
+        for feature, end in zip(self.book.schema.scored, self.partition.offsets[1:], strict=True):
+            if feature.kind == "numeric":
+                counted[end - 1] = False  # quantities are the Gaussian's business
+            elif feature.kind == "flag":
+                counted[end - 2] = False  # two zeros do not coincide
+        groups = np.where(counted, np.cumsum(counted) - 1, -1)
+        return Coincidence(columns=np.arange(self.book.X.shape[1]), first_cell=0, groups=groups)
+
+
+def random_features(coordinates: Coordinates, count: int, rng: np.random.Generator) -> Fourier:
+    """Features whose products tend to exp(−‖Δ‖²), the transform of N(0, 2)."""
+    shape = (len(coordinates.shift), len(coordinates.columns), count)
+    frequencies, phases = rng.normal(0, 2**0.5, shape), rng.uniform(0, 2 * np.pi, count)
+    return Fourier(coordinates=coordinates, points=frequencies, phases=phases)

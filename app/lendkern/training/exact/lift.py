@@ -1,0 +1,64 @@
+"""The eigen-lift of one kernel on one book, and the SVM on it."""
+
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from lendkern.model.arrays import Floats
+from lendkern.model.blocks import Block
+from lendkern.model.cells import Rows, chunks
+from lendkern.model.predictor import Predictor
+from lendkern.training.exact.kernel import Prepared, Settings
+from lendkern.training.exact.svm import Solution, solve_dual, solve_primal
+from lendkern.training.recipe import assemble, signs
+from lendkern.training.spectra import positive_spectrum
+
+ROUGH, FINE = 1e-3, 1e-6  # solver tolerances: for validation, and for the final model
+
+
+class Lifted:
+    def __init__(self, prepared: Prepared, settings: Settings) -> None:
+        self._prepared = prepared
+        self._kernel = prepared.kernel(settings)
+        self._is_random = prepared.spec.kernel.lift == "random"
+        # With every row a reference point the dual solver takes K itself, and needs no lift.
+        self._design = self.design(prepared.rows)
+
+    def design(self, rows: Rows) -> Floats:
+        """What `solve`'s coefficients multiply: kernel rows if all rows are references, else Φ."""
+        parts = (self._kernel.rows(rows[part]) for part in chunks(len(rows), 1024))
+        if self._prepared.is_full or self._is_random:
+            return np.vstack(list(parts))
+        values, vectors = self._spectrum
+        return np.vstack([part @ vectors / np.sqrt(values) for part in parts])
+
+    def solve(self, C: float, tolerance: float = ROUGH) -> Solution:
+        book = self._prepared.book
+        solver = solve_dual if self._prepared.is_full else solve_primal
+        return solver(self._design, signs(book), C * book.weight, tolerance)
+
+    def predictor(self, solution: Solution) -> Predictor:
+        prepared = self._prepared
+        values, vectors = self._spectrum
+        if prepared.is_full:  # w = Φᵀ(α∘y), with Φ = V·Λ^½
+            w = solution.coefficients @ vectors * np.sqrt(values)
+            solution = replace(solution, coefficients=w)
+        block = Block(
+            name="composite",
+            weight=1.0,
+            kernel=self._kernel.with_means(prepared.rows, prepared.book.weight),
+            eigenvalues=values,
+            eigenvectors=None if self._is_random else vectors,
+            w=solution.coefficients,
+        )
+        book, partition = prepared.book, prepared.partition
+        return assemble(book, partition, prepared.rows, [block], solution.intercept)
+
+    @cached_property
+    def _spectrum(self) -> tuple[Floats, Floats]:
+        if self._is_random:  # ΦᵀΦ has the eigenvalues of ΦΦᵀ
+            return positive_spectrum(self._design.T @ self._design)
+        if self._prepared.is_full:
+            return positive_spectrum(self._design)
+        return positive_spectrum(self._kernel.rows(self._prepared.rows[self._prepared.references]))

@@ -1,0 +1,81 @@
+"""What both recipes take and give."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from lendkern.model.arrays import Floats, Ints, Matrix
+from lendkern.model.blocks import Block
+from lendkern.model.book import Book
+from lendkern.model.cells import Partition, Rows
+from lendkern.model.predictor import Predictor
+from lendkern.model.schema import Notice
+
+Progress = Callable[[float, str], None]
+Split = tuple[Ints, Ints]
+
+GRID_QUANTILES = (0.005, 0.05, 0.2, 0.35, 0.5, 0.65, 0.8, 0.95, 0.995)
+
+
+@dataclass(frozen=True)
+class Splits:
+    scheme: str
+    pairs: list[Split]
+
+    @property
+    def rows(self) -> Ints:
+        return np.concatenate([test for _, test in self.pairs])
+
+
+@dataclass(frozen=True)
+class Fitted:
+    """The margins are out of sample, for `Splits.rows`; None where the book was not split."""
+
+    predictor: Predictor
+    margins: Floats | None
+    margins_without_links: Floats | None
+    settings: dict[str, Any]
+    warnings: list[Notice] = field(default_factory=list)
+
+
+def signs(book: Book) -> Floats:
+    return np.where(book.bad, -1.0, 1.0)
+
+
+def quantiles(values: Floats, weight: Floats, levels: Any) -> Floats:
+    """Weighted quantiles that are values of the column; zeros for an empty one."""
+    if not len(values):
+        return np.zeros(len(levels))
+    step = len(values) // 200_000 + 1
+    return np.asarray(
+        np.quantile(values[::step], levels, weights=weight[::step], method="inverted_cdf")
+    )
+
+
+def held_out_links(book: Book, split: Split) -> Matrix | None:
+    """Test customers' links to the training customers, as new customers would bring them."""
+    train, test = split
+    return None if book.links is None else book.adjacency()[test][:, train]
+
+
+def assemble(
+    book: Book, partition: Partition, rows: Rows, blocks: list[Block], intercept: float
+) -> Predictor:
+    grid = np.zeros((book.X.shape[1], len(GRID_QUANTILES)))
+    for column, feature in enumerate(book.schema.scored):
+        if feature.kind == "numeric":
+            grid[column] = quantiles(*book.values(column), GRID_QUANTILES)
+    return Predictor(
+        partition=partition,
+        shares=rows.totals(book.weight / book.weight.sum(), partition.size),
+        grid=grid,
+        blocks=tuple(blocks),
+        intercept=intercept,
+    )
+
+
+def not_converged() -> Notice:
+    message = "The SVM's solver stopped before it converged. A smaller C usually helps."
+    return Notice(code="not_converged", message=message)

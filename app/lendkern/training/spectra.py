@@ -1,0 +1,75 @@
+"""Eigendecompositions: of a kernel matrix, and of the matrix of links."""
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+from scipy.sparse.linalg import eigsh
+
+from lendkern.model.arrays import Floats, Matrix
+from lendkern.model.book import Book
+from lendkern.model.links import LinkKernel
+
+DENSE_COMPONENT = 1_000  # a larger component keeps only its top eigenvalues
+TOP_EIGENVALUES = 300
+MAX_BASIS_ENTRIES = 30_000_000
+
+
+def positive_spectrum(matrix: Floats, floor: float | None = None) -> tuple[Floats, Floats]:
+    """Eigenvalues above `floor` times the largest, descending, and their eigenvectors.
+
+    The default floor drops what is zero to rounding.
+    """
+    values, vectors = np.linalg.eigh(matrix)
+    floor = 4 * len(matrix) * np.finfo(float).eps if floor is None else floor
+    kept = np.flatnonzero(values > max(floor * np.abs(values).max(initial=0), 1e-90))[::-1]
+    vectors = vectors[:, kept]
+    # An eigenvector's sign is arbitrary; fixing it makes lifts comparable between runs.
+    leading = np.abs(vectors).argmax(axis=0)
+    return values[kept], vectors * np.sign(vectors[leading, np.arange(len(kept))])
+
+
+def link_spectrum(adjacency: Matrix) -> tuple[Floats, Matrix]:
+    """Λ₊ and the sparse U₊ of A⁺ = U₊Λ₊U₊ᵀ, one connected component at a time."""
+    _, labels = connected_components(adjacency, directed=False)
+    sizes = np.bincount(labels)
+    order = np.lexsort((labels, sizes[labels]))
+    ordered = adjacency[order][:, order]
+    values, blocks, start = [np.empty(0)], [], 0
+    for size, count in zip(*np.unique(sizes, return_counts=True), strict=True):
+        span = slice(start, start + size * count)
+        found, vectors = _components(ordered[span, span], int(size), int(count))
+        values.append(found)
+        blocks.append(vectors)
+        start = span.stop
+    return np.concatenate(values), sparse.block_diag(blocks, format="csr")[np.argsort(order)]
+
+
+def link_kernel(book: Book) -> tuple[LinkKernel, Floats] | None:
+    """The book's link kernel and its eigenvalues, or None if it has no links."""
+    if book.links is None or book.ids is None or not book.links.weight.any():
+        return None
+    values, vectors = link_spectrum(book.adjacency())
+    ids = book.ids.tolist()
+    first = {customer: row for row, customer in reversed(list(enumerate(ids)))}
+    # Links belong to a customer's first row; further rows get no name.
+    names = tuple(c if c is not None and first[c] == row else "" for row, c in enumerate(ids))
+    return LinkKernel(ids=names, basis=vectors @ sparse.diags_array(values**-0.5)), values
+
+
+def _components(matrix: Matrix, size: int, count: int) -> tuple[Floats, Matrix]:
+    """The spectra of `count` components of one size, which lie along the diagonal."""
+    if size <= DENSE_COMPONENT:
+        entries = matrix.tocoo()
+        stack = np.zeros((count, size, size))
+        stack[entries.row // size, entries.row % size, entries.col % size] = entries.data
+        values, vectors = np.linalg.eigh(stack)
+    else:
+        top = int(np.clip(MAX_BASIS_ENTRIES // size, 10, TOP_EIGENVALUES))
+        guess = np.random.default_rng(0).random(size)
+        spans = (slice(start, start + size) for start in range(0, size * count, size))
+        found = [eigsh(matrix[s, s], top, which="LA", v0=guess, tol=1e-9) for s in spans]
+        values, vectors = map(np.array, zip(*found, strict=True))
+    component, index = np.nonzero(values > 1e-9 * values.max(axis=1, keepdims=True))
+    rows = (component[:, None] * size + np.arange(size)).ravel()
+    columns = (vectors[component, :, index].ravel(), rows, np.arange(len(index) + 1) * size)
+    return values[component, index], sparse.csc_array(columns, (size * count, len(index)))
