@@ -6,7 +6,8 @@ from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import BinaryIO, Protocol
 
-from lendkern.errors import Unavailable
+from lendkern.errors import InvalidInput, Unavailable, missing_extra
+from lendkern.settings import Settings
 
 
 class Storage(Protocol):
@@ -60,6 +61,19 @@ class Folder:
     def delete(self, prefix: str) -> None:
         for key in self.keys(prefix):
             (self.root / key).unlink(missing_ok=True)
+
+
+def open_storage(settings: Settings) -> Storage:
+    if settings.storage_url is None:
+        return Folder(settings.home)
+    if not settings.storage_url.startswith("s3://"):
+        detail = "LENDKERN_STORAGE_URL must look like s3://bucket or s3://bucket/prefix."
+        raise InvalidInput("invalid_settings", detail)
+    try:
+        from lendkern.files.bucket import Bucket
+    except ImportError as error:
+        raise missing_extra("LENDKERN_STORAGE_URL", "s3") from error
+    return Bucket(settings.storage_url)
 
 
 def unavailable(key: str, cause: object) -> Unavailable:

@@ -1,0 +1,121 @@
+"""A stored loan book with loans added for retraining, or with a customer taken out."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lendkern.files.features import LARGEST_VALUE, with_range
+from lendkern.files.loans import distinct_links
+from lendkern.model.applicant import FieldReader
+from lendkern.model.arrays import Bools, Floats
+from lendkern.model.book import Book, Links, Texts
+from lendkern.model.schema import UNSEEN, Feature, Schema
+from lendkern.model.values import category_key, cell_text, name_key
+
+
+def extend_book(
+    book: Book,
+    applications: Sequence[Mapping[str, Any]],
+    bad: Bools,
+    dates: NDArray[np.datetime64],
+) -> Book:
+    """Add logged score requests as rows of average weight, with their categories and links.
+
+    Their customer ids are kept even if the book had none, so that erasure can find them.
+    """
+    applicants = [{name_key(k): v for k, v in a["applicant"].items()} for a in applications]
+
+    def cells(name: str) -> list[Any]:
+        return [applicant.get(name_key(name)) for applicant in applicants]
+
+    features = {feature.name: feature for feature in book.schema.features}
+    added = np.empty((len(applications), book.X.shape[1]))
+    for column, feature in enumerate(book.schema.scored):
+        features[feature.name], added[:, column] = _encoded(feature, cells(feature.name))
+    old_ids = np.full(len(book), None, object) if book.ids is None else book.ids
+    ids = np.append(old_ids, np.array([a.get("customer_id") for a in applications], object))
+    longer = replace(
+        book,
+        schema=_schema(book, features),
+        X=np.vstack([book.X, added]),
+        bad=np.append(book.bad, np.asarray(bad, bool)),
+        weight=np.append(book.weight, np.full(len(applications), book.weight.mean())),
+        ids=ids,
+        dates=None if book.dates is None else np.append(book.dates, dates.astype("datetime64[D]")),
+        links=_more_links(book, ids, applications),
+        audit={name: _more_texts(old, cells(name)) for name, old in book.audit.items()},
+    )
+    return _tightened(longer)
+
+
+def book_without(book: Book, customer_id: str) -> Book:
+    """Without the customer's rows and links, and without levels or ranges that were theirs alone."""
+    if book.ids is None:
+        return book
+    return _tightened(book.take(np.flatnonzero(book.ids != customer_id)))
+
+
+def _encoded(feature: Feature, cells: list[Any]) -> tuple[Feature, Floats]:
+    """A value that this version could not have read counts as not supplied."""
+    reader, levels = FieldReader(feature), list(feature.levels)
+    new_levels: dict[str, int] = {}
+    values = np.full(len(cells), np.nan)
+    for row, cell in enumerate(cells):
+        with suppress(ValueError):
+            values[row] = np.clip(reader.read(cell), -LARGEST_VALUE, LARGEST_VALUE)
+        if values[row] == UNSEEN and feature.kind == "categorical":
+            values[row] = new_levels.setdefault(category_key(cell), len(levels))
+            levels += [cell_text(cell)] * int(values[row] == len(levels))
+        elif values[row] == UNSEEN and feature.kind == "flag":
+            values[row] = np.nan
+    return feature.model_copy(update={"levels": tuple(levels)}), values
+
+
+def _more_texts(old: Texts, cells: list[Any]) -> Texts:
+    spelling: dict[str, str | None] = {category_key(t): t for t in set(old.tolist()) - {None}}
+    spelling[""] = None
+    texts = ["" if cell is None else cell_text(cell) for cell in cells]
+    return np.append(
+        old, np.array([spelling.setdefault(category_key(t), t) for t in texts], object)
+    )
+
+
+def _more_links(book: Book, ids: Texts, applications: Sequence[Mapping[str, Any]]) -> Links | None:
+    """A link goes to the first row of the customer that it names; one to a stranger is dropped."""
+    if book.links is None:
+        return None
+    first = {customer: row for row, customer in reversed(list(enumerate(ids.tolist())))}
+    new = [
+        (row, first.get(link["to"], -1), link.get("weight", 1.0))
+        for row, application in enumerate(applications, len(book))
+        for link in application.get("links") or ()
+    ]
+    a, b, weight = np.array(new).reshape(-1, 3).T
+    old = book.links
+    return distinct_links(
+        np.append(old.a, a.astype(int)),
+        np.append(old.b, b.astype(int)),
+        np.append(old.weight, weight),
+    )
+
+
+def _tightened(book: Book) -> Book:
+    """With just the levels and ranges that its rows have."""
+    X = book.X.copy()
+    features = {feature.name: feature for feature in book.schema.features}
+    for column, feature in enumerate(book.schema.scored):
+        if feature.kind == "categorical":
+            filled = ~np.isnan(X[:, column])
+            used, X[filled, column] = np.unique(X[filled, column], return_inverse=True)
+            levels = tuple(feature.levels[int(level)] for level in used)
+            feature = feature.model_copy(update={"levels": levels})
+        features[feature.name] = with_range(feature, X[:, column])
+    return replace(book, schema=_schema(book, features), X=X)
+
+
+def _schema(book: Book, features: dict[str, Feature]) -> Schema:
+    return Schema(features=tuple(features.values()), role_columns=book.schema.role_columns)

@@ -1,0 +1,87 @@
+"""A zip of `manifest.json` and `.npy` arrays, checked before anything is built from it."""
+
+import math
+import zipfile
+import zlib
+from collections.abc import Mapping
+from typing import Any, BinaryIO
+
+import numpy as np
+from numpy.lib import format as npy
+from numpy.typing import NDArray
+from pydantic_core import from_json, to_json
+
+from lendkern.errors import InvalidInput, TooLarge, excerpt
+
+MANIFEST = "manifest.json"
+ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, OverflowError, OSError)
+
+
+def write_archive(
+    file: BinaryIO, kind: str, version: int, content: Any, arrays: Mapping[str, NDArray[Any]]
+) -> None:
+    """Members carry no time, so equal content gives equal bytes."""
+    manifest = {"format": f"lendkern {kind}", "format_version": version, kind: content}
+    with zipfile.ZipFile(file, "w") as archive:
+        archive.writestr(zipfile.ZipInfo(MANIFEST), to_json(manifest))
+        for name, array in arrays.items():
+            with archive.open(zipfile.ZipInfo(name), "w", force_zip64=True) as member:
+                npy.write_array(member, np.ascontiguousarray(array), (1, 0), allow_pickle=False)
+
+
+def read_archive(
+    file: BinaryIO, kind: str, version: int, max_bytes: float = math.inf
+) -> tuple[Any, dict[str, NDArray[Any]]]:
+    try:
+        with zipfile.ZipFile(file) as archive:
+            check_unpacked_size(sum(member.file_size for member in archive.infolist()), max_bytes)
+            if MANIFEST not in archive.namelist():
+                raise ValueError(f"it has no {MANIFEST}")
+            manifest = from_json(archive.read(MANIFEST), allow_inf_nan=False)
+            _check_format(manifest, kind, version)
+            members = (member for member in archive.infolist() if member.filename != MANIFEST)
+            return manifest.get(kind), {m.filename: _read_array(archive, m) for m in members}
+    except InvalidInput:
+        raise
+    except (*ZIP_ERRORS, ValueError) as error:
+        raise damaged(kind, error) from error
+
+
+def check_unpacked_size(size: int, limit: float) -> None:
+    if size > limit:
+        detail = f"The file unpacks to over {limit:,} bytes (LENDKERN_MAX_UNPACKED_BYTES)."
+        raise TooLarge("unpacks_too_large", detail)
+
+
+def damaged(kind: str, cause: object) -> InvalidInput:
+    detail = f"This is not a lendkern {kind} file, or it is damaged: {excerpt(cause, 200)}."
+    return InvalidInput(f"damaged_{kind}_file", detail)
+
+
+def _check_format(manifest: Any, kind: str, version: int) -> None:
+    if not isinstance(manifest, dict) or manifest.get("format") != f"lendkern {kind}":
+        raise ValueError("its manifest names another format")
+    found = manifest.get("format_version")
+    if type(found) is not int or found < 1:
+        raise ValueError("it has no format version")
+    if found > version:
+        raise InvalidInput(
+            f"newer_{kind}_file",
+            f"This {kind} file has format version {excerpt(found)}, and this release reads up to "
+            f"{version}. Upgrade lendkern.",
+        )
+
+
+def _read_array(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> NDArray[Any]:
+    with archive.open(member) as stream:
+        npy.read_magic(stream)
+        try:
+            shape, _, dtype = npy.read_array_header_1_0(stream)
+        except Exception as error:  # NumPy's parser lets several kinds through
+            raise ValueError(f"{member.filename} has no readable header") from error
+        if dtype.kind not in "biufcM":
+            raise ValueError(f"{member.filename} does not hold numbers")
+        if math.prod(shape) * dtype.itemsize != member.file_size - stream.tell():
+            raise ValueError(f"{member.filename} is not the size that it declares")
+        stream.seek(0)
+        return npy.read_array(stream, allow_pickle=False)

@@ -1,0 +1,49 @@
+"""A version's loan book, kept for retraining, exports and erasure. It holds no ignored column."""
+
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from lendkern.files.archive import read_archive, write_archive
+from lendkern.model.book import Book, Links
+from lendkern.model.schema import Notice, Reading, Schema
+
+FORMAT_VERSION = 1
+
+
+def write_book(book: Book, file: BinaryIO) -> None:
+    content = {
+        "columns": book.schema,
+        "ids": None if book.ids is None else book.ids.tolist(),
+        "audit": {name: cells.tolist() for name, cells in book.audit.items()},
+        "reading": book.reading,
+        "warnings": book.warnings,
+    }
+    arrays: dict[str, Any] = {
+        "X": book.X,
+        "bad": book.bad,
+        "weight": book.weight,
+        "dates": book.dates,
+    }
+    if book.links is not None:
+        arrays |= {f"links/{name}": array for name, array in vars(book.links).items()}
+    members = {f"{name}.npy": array for name, array in arrays.items() if array is not None}
+    write_archive(file, "book", FORMAT_VERSION, content, members)
+
+
+def read_book(file: BinaryIO) -> Book:
+    content, members = read_archive(file, "book", FORMAT_VERSION)
+    arrays = {name.removesuffix(".npy"): array for name, array in members.items()}
+    links = [arrays[f"links/{name}"] for name in ("a", "b", "weight") if "links/a" in arrays]
+    return Book(
+        schema=Schema(**content["columns"]),
+        X=arrays["X"],
+        bad=arrays["bad"],
+        weight=arrays["weight"],
+        ids=None if content["ids"] is None else np.array(content["ids"], object),
+        dates=arrays.get("dates"),
+        links=Links(*links) if links else None,
+        audit={name: np.array(cells, object) for name, cells in content["audit"].items()},
+        reading=Reading(**content["reading"]),
+        warnings=tuple(Notice(**warning) for warning in content["warnings"]),
+    )

@@ -1,0 +1,139 @@
+"""Whole columns of cells as numbers or categories, by the rules of model/values.py."""
+
+from collections import Counter
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from lendkern.errors import InvalidInput
+from lendkern.files.table import Table
+from lendkern.model import values
+from lendkern.model.arrays import Bools, Floats, Ints
+from lendkern.model.book import Texts
+
+
+@dataclass(frozen=True)
+class Distinct:
+    """A column as its distinct texts, so that each is interpreted once."""
+
+    texts: list[str]  # "" is a blank cell
+    place: Ints
+
+    @classmethod
+    def of(cls, cells: pl.Series) -> "Distinct":
+        found = cells.drop_nulls().unique().sort()
+        place = cells.rank("dense").fill_null(0).to_numpy().astype(np.int64)
+        return cls(["", *map(values.cell_text, found.to_list())], place)
+
+    def map(self, meaning: Callable[[str], object]) -> Texts:
+        return np.array(list(map(meaning, self.texts)), object)[self.place]
+
+    def ids(self) -> Texts:
+        return self.map(lambda text: values.customer_key(text) or None)
+
+    def flags(self) -> tuple[Floats, Bools]:
+        """0, 1 or NaN, and which cells are neither a flag nor empty."""
+        keys = [values.category_key(text) for text in self.texts]
+        flags = np.array([values.FLAG_WORDS.get(key, np.nan) for key in keys])
+        empty = np.array([key in values.EMPTY_NUMBER_WORDS for key in keys])
+        return flags[self.place], (np.isnan(flags) & ~empty)[self.place]
+
+    def categories(self, empty: Collection[str]) -> tuple[Floats, tuple[str, ...]]:
+        """Each row's level, and the levels in order, each in its commonest spelling."""
+        keys = [values.category_key(text) for text in self.texts]
+        counts = np.bincount(self.place, minlength=len(keys))
+        spelling = {keys[n]: self.texts[n] for n in np.argsort(counts, kind="stable").tolist()}
+        order = sorted(key for key in spelling if key not in empty)
+        level = {key: float(number) for number, key in enumerate(order)}
+        codes = np.array([level.get(key, np.nan) for key in keys])
+        return codes[self.place], tuple(spelling[key] for key in order)
+
+
+@dataclass(frozen=True)
+class Readings:
+    """A column's values with a decimal point and with a decimal comma; NaN where there is none."""
+
+    point: Floats
+    comma: Floats
+    empty: Bools
+
+    @classmethod
+    def of(cls, cells: pl.Series) -> "Readings":
+        plain = cells.cast(pl.Float64, strict=False).to_numpy()
+        point = np.where(np.isfinite(plain), plain, np.nan)
+        empty = cells.is_null().to_numpy().copy()
+        if cells.dtype != pl.String:
+            return cls(point, point, empty)
+        # Plain numbers are the bulk of most files, and skip the rules for all other spellings.
+        dotted, thousands = (
+            cells.str.contains(pattern).fill_null(False).to_numpy()
+            for pattern in (r"\.", r"^[+-]?[1-9]\d{0,2}\.\d{3}$")
+        )
+        comma = np.where(dotted, np.nan, point)
+        comma[thousands] = (point[thousands] * 1000).round()
+        if (others := np.isnan(point) & ~empty).any():
+            rest = Distinct.of(cells.filter(pl.Series(others)))
+            found = np.array([values.number_readings(text) for text in rest.texts])
+            point[others], comma[others] = found[rest.place].T
+            empty[others] = rest.map(lambda text: text.casefold() in values.EMPTY_NUMBER_WORDS)
+        return cls(point, comma, empty)
+
+    @property
+    def words(self) -> Bools:
+        return np.asarray(np.isnan(self.point) & np.isnan(self.comma) & ~self.empty)
+
+    @property
+    def is_mostly_numbers(self) -> bool:
+        return bool(2 * self.words.sum() < (~self.empty).sum())
+
+    def mark(self) -> str | None:
+        """The decimal mark, if some cells can be read in one way only."""
+        with_point, with_comma = (np.isfinite(side).sum() for side in (self.point, self.comma))
+        if np.array_equal(np.isnan(self.point), np.isnan(self.comma)):
+            return None
+        return "." if with_point >= with_comma else ","
+
+
+class NumberReader:
+    """The decimal mark is the option's, else the column's own, else that of the other columns."""
+
+    def __init__(self, table: Table, decimal: str | None) -> None:
+        self._table, self._option = table, decimal
+        self._used: Counter[str] = Counter()
+
+    @property
+    def decimal(self) -> str | None:
+        return next((mark for mark, _ in self._used.most_common()), None)
+
+    def read(self, name: str, readings: Readings | None = None) -> tuple[Floats, Bools]:
+        """The numbers, and which cells are neither a number nor empty."""
+        readings = readings or Readings.of(self._table.columns[name])
+        ambiguous = np.abs(readings.point - readings.comma) > 0
+        mark = self._option or readings.mark()
+        if mark is None and ambiguous.any():
+            mark = self._table_mark or self._default_mark(name, ambiguous)
+        if mark is not None:
+            self._used[mark] += 1
+        numbers = readings.comma if mark == "," else readings.point
+        return numbers, np.isnan(numbers) & ~readings.empty
+
+    @cached_property
+    def _table_mark(self) -> str | None:
+        columns = map(Readings.of, self._table.columns.values())
+        marks = {readings.mark() for readings in columns if readings.is_mostly_numbers} - {None}
+        return marks.pop() if len(marks) == 1 else None
+
+    def _default_mark(self, name: str, ambiguous: Bools) -> str:
+        """Commas between cells mean a decimal point. So does JSON, unless a comma is in play."""
+        reading, cells = self._table.reading, self._table.columns[name]
+        has_commas = cells.str.contains(",").any()
+        if reading.separator == "," or (reading.format not in ("csv", "excel") and not has_commas):
+            return "."
+        message = (
+            "{} may have a decimal mark or a thousands mark, and nothing in the file tells which. "
+            'Set the option read.decimal (--decimal) to "." or ","'
+        )
+        raise InvalidInput.of("ambiguous_number", self._table.faults(name, ambiguous, message)[:1])

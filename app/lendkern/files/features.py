@@ -1,0 +1,150 @@
+"""One column of a loan table: its kind, inferred unless declared, and its values."""
+
+import re
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from lendkern.errors import Fault, InvalidInput
+from lendkern.files.cells import Distinct, NumberReader, Readings
+from lendkern.files.dates import looks_like_dates
+from lendkern.files.table import Table
+from lendkern.model.applicant import empty_words
+from lendkern.model.arrays import Floats
+from lendkern.model.book import Texts
+from lendkern.model.schema import Feature, Notice
+from lendkern.model.spec import FeatureSpec, Kind
+
+MIN_ROWS_FOR_IDS = 20
+LARGEST_VALUE = 1e50
+
+_ID_WORDS = {"id", "uuid", "key", "ref", "reference", "no", "nr", "number", "index", "unnamed"}
+_CODE_WORDS = {"zip", "zipcode", "postcode", "postal", "plz"}
+_PROTECTED_WORDS = {
+    *("sex", "gender", "male", "female", "marital", "married", "marriage", "age", "birth", "dob"),
+    *("birthdate", "race", "ethnicity", "ethnic", "nationality", "citizenship", "citizen"),
+    *("foreign", "religion", "religious", "disability", "disabled", "pregnant"),
+}
+_PROTECTED_LEVELS = {"male", "female", "married", "divorced", "widowed"}
+_NOT_A_PERSON = {"account", "credit", "loan", "car", "vehicle", "property", "company", "firm"}
+
+
+@dataclass(frozen=True)
+class Column:
+    feature: Feature
+    values: Floats | None = None  # where it is scored
+    texts: Texts | None = None  # where it is audited
+    notice: Notice | None = None
+
+
+def read_column(
+    table: Table, own: str, name: str, spec: FeatureSpec, numbers: NumberReader, spare: bool
+) -> Column:
+    """`own` is the table's spelling of `name`. `spare` says that other columns can be scored."""
+    cells = table.columns[own]
+    asks_for_numbers = spec.special or spec.monotonic or (spec.min, spec.max) != (None, None)
+    kind, why, readings = spec.kind or ("numeric" if asks_for_numbers else None), None, None
+    if kind is None:
+        readings = Readings.of(cells)
+        kind, why = _infer(name, cells, readings, spare)
+    feature = Feature(**(spec.model_dump() | {"kind": kind}), name=name, inferred=spec.kind is None)
+    _check_options(feature)
+    if kind == "ignore":
+        message = f"{name} {why}, and is left out. Declare its kind to score it."
+        return Column(
+            feature, notice=(why and Notice(code="left_out", feature=name, message=message)) or None
+        )
+    if kind == "numeric":
+        values, unread = numbers.read(own, readings)
+        remedy = "; correct it, or declare the column categorical" * feature.inferred
+        table.refuse("not_a_number", own, unread, "{} is not a number like the others" + remedy)
+        _check_range(table, own, feature, values)
+    elif kind == "flag":
+        values, unread = Distinct.of(cells).flags()
+        table.refuse("not_a_flag", own, unread, "{} is neither true nor false")
+    else:
+        declared = spec.kind == "categorical"
+        values, levels = Distinct.of(cells).categories(empty_words(kind, declared))
+        if kind == "audit":
+            places = np.nan_to_num(values, nan=-1).astype(int)
+            return Column(feature, texts=np.array([*levels, None], object)[places])
+        feature = feature.model_copy(update={"levels": levels})
+    if feature.required:
+        table.refuse("value_required", own, np.isnan(values), "is required, and is empty")
+    return Column(with_range(feature, values), values, notice=_protected_notice(feature))
+
+
+def with_range(feature: Feature, values: Floats) -> Feature:
+    if feature.kind != "numeric":
+        return feature
+    real = values[~np.isnan(values) & ~np.isin(values, feature.special)]
+    low, high = (float(real.min()), float(real.max())) if len(real) else (None, None)
+    return feature.model_copy(update={"low": low, "high": high})
+
+
+def _infer(name: str, cells: pl.Series, readings: Readings, spare: bool) -> tuple[Kind, str | None]:
+    """The kind, and for a column that is left out, why."""
+    filled, words = cells.filter(pl.Series(~readings.empty)), _words(name)
+    distinct = filled.n_unique()
+    if not len(filled):
+        return "ignore", "is empty in every row"
+    if distinct <= 24:
+        flags, unread = Distinct.of(cells).flags()
+        if not unread.any() and {0, 1} <= set(np.unique(flags)):
+            return "flag", None
+    if looks_like_dates(filled):
+        return "ignore", "holds dates"
+    many = len(filled) >= MIN_ROWS_FOR_IDS and distinct >= 0.95 * len(filled)
+    if not readings.is_mostly_numbers:
+        return ("ignore", "looks like an id") if many else ("categorical", None)
+    numbers = readings.point[~readings.empty]
+    is_padded = cells.dtype == pl.String and filled.str.contains(r"^0\d+$").any()
+    if many and (numbers % 1 == 0).all():
+        counts_up = np.ptp(numbers) == len(numbers) - 1 and not 1 < numbers.min() < 1000
+        if words & _ID_WORDS or (counts_up and spare):
+            return "ignore", "looks like an id"
+    is_short_code = is_padded and not many and 5 * distinct <= max(len(filled), 50)
+    return "categorical" if is_short_code or words & _CODE_WORDS else "numeric", None
+
+
+def _check_options(feature: Feature) -> None:
+    options = ["special", "min", "max"] if feature.kind in ("categorical", "flag") else []
+    options += ["monotonic"] * (feature.kind == "categorical")
+    faults = [
+        Fault(f"features.{feature.name}.{option}", f"does not apply to a {feature.kind} column")
+        for option in options
+        if getattr(feature, option) not in (None, ())
+    ]
+    if faults:
+        raise InvalidInput.of("invalid_spec", faults)
+
+
+def _check_range(table: Table, own: str, feature: Feature, values: Floats) -> None:
+    low = -LARGEST_VALUE if feature.min is None else feature.min
+    high = LARGEST_VALUE if feature.max is None else feature.max
+    quantity = ~np.isin(values, feature.special)
+    table.refuse(
+        "out_of_range", own, quantity & (values < low), f"{{}} is below its minimum, {low:g}"
+    )
+    table.refuse(
+        "out_of_range", own, quantity & (values > high), f"{{}} is above its maximum, {high:g}"
+    )
+
+
+def _protected_notice(feature: Feature) -> Notice | None:
+    words = _words(feature.name)
+    by_name = words & _PROTECTED_WORDS - ({"age"} if words & _NOT_A_PERSON else set())
+    by_level = {level.casefold() for level in feature.levels} & _PROTECTED_LEVELS
+    if not (feature.protected or by_name or by_level):
+        return None
+    return Notice(
+        code="protected_column",
+        feature=feature.name,
+        message=f"{feature.name} {'is marked as' if feature.protected else 'looks like'} a protected "
+        "attribute, and is scored. Check your rules; kind audit reports on it without scoring it.",
+    )
+
+
+def _words(name: str) -> set[str]:
+    return {word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)}

@@ -1,0 +1,100 @@
+"""What training would make of a table."""
+
+import numpy as np
+from pydantic import BaseModel, Field
+
+from lendkern.errors import Fault, InvalidInput, excerpt
+from lendkern.files.cells import Distinct, NumberReader
+from lendkern.files.features import read_column
+from lendkern.files.loans import make_book
+from lendkern.files.table import Table
+from lendkern.model.schema import Notice, Reading
+from lendkern.model.spec import FeatureSpec, Kind, Spec
+from lendkern.model.values import EMPTY_WORDS
+
+LISTED_VALUES = 12
+
+
+class InspectedColumn(BaseModel):
+    name: str
+    kind: Kind | None = Field(description="Null for a column with a role or with a problem.")
+    empty: int
+    distinct: int
+    examples: list[str]
+    values: dict[str, int] | None = Field(
+        description="Where there are few, each value and its rows: a candidate for the outcome."
+    )
+
+
+class InspectionProblem(BaseModel):
+    code: str
+    detail: str
+    errors: list[Fault]
+
+
+class Inspection(BaseModel):
+    rows: int
+    reading: Reading
+    columns: list[InspectedColumn]
+    warnings: list[Notice]
+    problems: list[InspectionProblem] = Field(description="What would stop training.")
+
+
+def inspect_table(table: Table, spec: Spec | None, decimal: str | None = None) -> Inspection:
+    """With a spec that trains, the result is training's own. Else each column is read alone."""
+    errors: list[InvalidInput] = []
+    try:
+        if spec is None:
+            table.require_whole()
+        else:
+            book = make_book(table, spec)
+            kinds = {table.find(feature.name): feature.kind for feature in book.schema.features}
+            return Inspection(
+                rows=len(book),
+                reading=book.reading,
+                columns=[_described(table, name, kinds.get(name)) for name in table.columns],
+                warnings=list(book.warnings),
+                problems=[],
+            )
+    except InvalidInput as error:
+        errors.append(error)
+    declared = {
+        table.find(name): options for name, options in (spec.features if spec else {}).items()
+    }
+    numbers = NumberReader(table, decimal)
+    columns, warnings = [], []
+    for name in table.columns:
+        kind = None
+        try:
+            options = declared.get(name, FeatureSpec())
+            column = read_column(table, name, name, options, numbers, len(table.columns) > 2)
+            kind = column.feature.kind
+            warnings += [column.notice] if column.notice else []
+        except InvalidInput as error:
+            errors.append(error)
+        columns.append(_described(table, name, kind))
+    problems = {error.detail: InspectionProblem(**error.as_dict()) for error in errors}
+    return Inspection(
+        rows=len(table),
+        reading=table.reading.model_copy(update={"decimal": numbers.decimal}),
+        columns=columns,
+        warnings=warnings,
+        problems=list(problems.values()),
+    )
+
+
+def _described(table: Table, name: str, kind: Kind | None) -> InspectedColumn:
+    cells = table.columns[name]
+    distinct, empty, counted = cells.drop_nulls().n_unique(), cells.null_count(), None
+    if distinct <= 1000:
+        codes, levels = Distinct.of(cells).categories(EMPTY_WORDS)
+        distinct, empty = len(levels), int(np.isnan(codes).sum())
+        if 0 < distinct <= LISTED_VALUES:
+            counted = dict(
+                zip(levels, np.bincount(codes[codes >= 0].astype(int)).tolist(), strict=True)
+            )
+    first = cells.drop_nulls().head(100).unique(maintain_order=True).head(3)
+    examples = [excerpt(text, 40) for text in Distinct.of(first).texts[1:]]
+    return InspectedColumn(
+        name=name, kind=kind, empty=empty, distinct=distinct, examples=examples, values=counted
+    )

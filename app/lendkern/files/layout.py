@@ -1,0 +1,170 @@
+"""Finding the table in a sheet of cells: under its titles, and above its totals."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from itertools import chain, islice
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from lendkern.errors import InvalidInput
+from lendkern.files.table import Table, build_table, check_size, column_of
+from lendkern.model.schema import Reading
+from lendkern.model.values import EMPTY_NUMBER_WORDS, category_key, name_key, number_readings
+from lendkern.settings import Limits
+
+Line = tuple[int, Sequence[Any]]  # its number and its cells; a blank cell is ""
+
+HEAD_ROWS = 100
+FOOT_ROWS = 20
+CHUNK_ROWS = 20_000
+
+_TOTAL = re.compile(
+    r"(?:grand |sub-?)?(?:totals?|totale|totaal|sum|summe|gesamt(?:summe)?|insgesamt"
+    r"|zwischensumme|somme|average|mean|count)\b(?P<rest>.*)",
+    re.IGNORECASE | re.DOTALL,
+)
+
+
+def matches(cells: Sequence[Any], expect: Collection[str]) -> int:
+    return len({name_key(str(cell)[:1000]) for cell in cells} & set(map(name_key, expect)))
+
+
+def find_header(head: Sequence[Line], expect: Collection[str]) -> int:
+    """The row that names most of the expected columns; else the first full row of words."""
+    filled = [_filled(cells) for _, cells in head]
+    scores = [(matches(cells, expect), len(cells)) for cells in filled]
+    if max(scores)[0]:
+        return scores.index(max(scores))
+    widest = max(map(len, filled))
+    needed = widest - 1 if widest > 3 else widest  # an index column has no name
+    full = [row for row, cells in enumerate(filled) if len(cells) >= needed]
+    return next((row for row in full[:2] if not any(map(_is_number, filled[row]))), full[0])
+
+
+def table_from_lines(
+    lines: Iterator[Line], expect: Collection[str], limits: Limits, reading: Reading
+) -> Table:
+    head = list(islice(lines, HEAD_ROWS))
+    if not any(_filled(cells) for _, cells in head):
+        raise InvalidInput("no_rows", "The file has no rows.")
+    place = find_header(head, expect)
+    header_line, header = head[place]
+    check_size(0, len(_filled(header)), limits)
+    body = _Body(header, limits)
+    body.skipped["title"] = sum(bool(_filled(cells)) for _, cells in head[:place])
+    columns = body.read(chain(head[place + 1 :], lines))
+    found = {"header_row": header_line, "skipped": dict(+body.skipped)}
+    names = [category_key(cell) if isinstance(cell, float) else str(cell) for cell in header]
+    numbers = np.array(body.numbers, np.int64)
+    return build_table(
+        names, columns, limits, numbers, reading.model_copy(update=found), body.broken
+    )
+
+
+class _Body:
+    def __init__(self, header: Sequence[Any], limits: Limits) -> None:
+        self._header, self._limits = list(header), limits
+        self._named = max(place for place, cell in enumerate(header, 1) if str(cell).strip())
+        self._parts: list[list[pl.Series]] = [[] for _ in header]
+        self.numbers: list[int] = []
+        self.broken: dict[int, str] = {}
+        self.skipped: Counter[str] = Counter()
+
+    def read(self, lines: Iterable[Line]) -> list[pl.Series]:
+        held: list[Line] = []
+        for line in lines:
+            if cause := self._reason_to_skip(line[1]):
+                self.skipped[cause] += 1
+                continue
+            held.append(line)
+            if len(held) == CHUNK_ROWS + FOOT_ROWS:
+                self._keep(held[:CHUNK_ROWS])
+                del held[:CHUNK_ROWS]
+        for _ in range(FOOT_ROWS):
+            if len(held) < 2 or not self._is_footer(held):
+                break
+            held.pop()
+            self.skipped["footer"] += 1
+        self._keep(held)
+        return [self._joined(parts) for parts in self._parts]
+
+    def _reason_to_skip(self, cells: Sequence[Any]) -> str | None:
+        first = next((cell for cell in cells if str(cell).strip()), None)
+        if first is None:
+            return "empty"
+        if cells[0] == self._header[0] and list(cells) == self._header:
+            return "repeated_header"
+        label = _TOTAL.fullmatch(first.strip()) if isinstance(first, str) else None
+        if label and not label["rest"].strip(": ") and self._only_sums_follow(cells):
+            return "totals"
+        return None
+
+    def _only_sums_follow(self, cells: Sequence[Any]) -> bool:
+        """A customer may work for "Total", but then the rest of the row is filled in."""
+        filled = _filled(cells)
+        return len(filled) < self._named and all(map(_is_number, filled[1:]))
+
+    def _is_footer(self, held: list[Line]) -> bool:
+        (before, _), (number, cells) = held[-2:]
+        first, *rest = _filled(cells)
+        if isinstance(first, str) and not _is_number(first):
+            if _TOTAL.match(first.strip()) and self._only_sums_follow(cells):
+                return True
+            apart = number > before + 1 or len(cells) < self._named or " " in first.strip()
+            is_note = not rest and self._named > 2 - (len(cells) == 1) and cells[0] == first
+            if is_note and apart and category_key(first) not in EMPTY_NUMBER_WORDS:
+                return True
+            if not _TOTAL.match(first.strip()):
+                return False
+        return not self.numbers and self._adds_up(held)
+
+    def _adds_up(self, held: list[Line]) -> bool:
+        """Whether the last row has only numbers, of which most are sums of the rows above."""
+        *above, (_, last) = held
+        figures = [(n, cell) for n, cell in enumerate(last) if _is_number(cell)]
+        if len(above) < 5 or len(figures) < len(_filled(last)) - 1:
+            return False
+        sums = 0
+        for n, cell in figures:
+            column = np.array(
+                [_readings(cells[n]) for _, cells in above if n < len(cells)] or [(0, 0)]
+            )
+            agrees = np.isclose(np.nansum(column, axis=0), _readings(cell), rtol=1e-6)
+            sums += bool((agrees & ((np.nan_to_num(column) != 0).sum(axis=0) > 2)).any())
+        return 2 * sums > len(figures)
+
+    def _keep(self, lines: list[Line]) -> None:
+        width = len(self._header)
+        rows = []
+        for number, cells in lines:
+            if len(cells) != width:
+                if len(cells) < self._named or _filled(cells[width:]):
+                    self.broken[number] = f"has {len(cells)} cells, and the header {self._named}"
+                cells = [*cells[:width], *[""] * (width - len(cells))]
+            rows.append(cells)
+            self.numbers.append(number)
+        check_size(len(self.numbers), self._named, self._limits)
+        columns = zip(*rows, strict=True) if rows else [()] * width
+        for name, parts, column in zip(self._header, self._parts, columns, strict=True):
+            parts.append(column_of(str(name), [None if cell == "" else cell for cell in column]))
+
+    def _joined(self, parts: list[pl.Series]) -> pl.Series:
+        if len({part.dtype for part in parts}) == 1:
+            return pl.concat(parts)
+        return column_of("", [cell for part in parts for cell in part])
+
+
+def _filled(cells: Sequence[Any]) -> list[Any]:
+    return [cell for cell in cells if str(cell).strip()]
+
+
+def _readings(cell: Any) -> tuple[float, float]:
+    return (cell, cell) if type(cell) in (int, float) else number_readings(str(cell))
+
+
+def _is_number(cell: Any) -> bool:
+    return not all(map(math.isnan, _readings(cell)))

@@ -1,0 +1,34 @@
+"""The model file. docs/formats.md describes it."""
+
+from typing import Any, BinaryIO
+
+import numpy as np
+from pydantic import ValidationError
+
+from lendkern.errors import InvalidInput
+from lendkern.files.archive import damaged, read_archive, write_archive
+from lendkern.model.model import Model
+from lendkern.settings import Limits
+
+FORMAT_VERSION = 1
+
+
+def write_model(model: Model, file: BinaryIO) -> None:
+    arrays: dict[str, Any] = {}
+    content = model.model_dump(mode="json", context=arrays)
+    write_archive(file, "model", FORMAT_VERSION, content, arrays)
+
+
+def read_model(file: BinaryIO, limits: Limits) -> Model:
+    content, arrays = read_archive(file, "model", FORMAT_VERSION, limits.max_unpacked_bytes)
+    try:
+        model = Model.model_validate(content, context=arrays)
+    except ValidationError as error:
+        raise damaged("model", InvalidInput.from_validation("", error).faults[0]) from error
+    if len(model.columns.features) > limits.max_columns:
+        raise damaged("model", "it has more columns than LENDKERN_MAX_COLUMNS allows")
+    with np.errstate(all="ignore"):  # this also folds the model, so its first decision is quick
+        margins, shapley = model.predictor.explain(model.predictor.grid.T)
+    if not (np.abs(np.column_stack([margins, shapley])) < 1e100).all():
+        raise damaged("model", "its margins are not finite")
+    return model

@@ -1,0 +1,119 @@
+"""Excel and OpenDocument workbooks."""
+
+import io
+import re
+import zipfile
+from collections.abc import Collection, Iterator
+from itertools import islice
+from xml.etree import ElementTree
+
+from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetVisibleEnum
+
+from lendkern.errors import InvalidInput, LendkernError, excerpt
+from lendkern.files.archive import ZIP_ERRORS, check_unpacked_size
+from lendkern.files.layout import HEAD_ROWS, Line, matches, table_from_lines
+from lendkern.files.table import Table, check_size
+from lendkern.model.schema import Reading
+from lendkern.model.spec import ReadOptions
+from lendkern.settings import Limits
+
+_BUILT_IN_PERCENT = {"9", "10"}
+_CELL = re.compile(rb'<(?:\w+:)?c r="([A-Z]{1,3})(\d+)"([^>]*[^/>])?>')
+
+
+def read_workbook(
+    data: bytes, expect: Collection[str], options: ReadOptions, limits: Limits
+) -> Table:
+    try:
+        package = zipfile.ZipFile(io.BytesIO(data)) if data.startswith(b"PK") else None
+        percentages = {} if package is None else _survey(package, limits)
+        workbook = CalamineWorkbook.from_filelike(io.BytesIO(data))
+        sheet = _choose_sheet(workbook, expect, options.sheet)
+        lines = _lines(sheet, percentages.get(sheet.name, set()))
+        return table_from_lines(lines, expect, limits, Reading(format="excel", sheet=sheet.name))
+    except LendkernError:
+        raise
+    except (*ZIP_ERRORS, CalamineError, ElementTree.ParseError, LookupError, ValueError) as error:
+        detail = f"The file is no workbook, or is damaged or locked: {excerpt(error, 200)}."
+        raise InvalidInput("unreadable_file", detail) from error
+
+
+def _choose_sheet(
+    workbook: CalamineWorkbook, expect: Collection[str], wanted: str | None
+) -> CalamineSheet:
+    if wanted is not None:
+        names = [name for name in workbook.sheet_names if name.casefold() == wanted.casefold()]
+    else:
+        names = [s.name for s in workbook.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
+    sheets = [sheet for sheet in map(workbook.get_sheet_by_name, names) if sheet.height]
+    if not sheets:
+        listed = excerpt(", ".join(workbook.sheet_names), 300)
+        raise InvalidInput("no_rows", f"That sheet is missing or has no rows. Sheets: {listed}.")
+    if not expect:
+        return max(sheets, key=lambda sheet: sheet.height)
+    found = [max(matches(r, expect) for r in islice(s.iter_rows(), HEAD_ROWS)) for s in sheets]
+    best = [sheet for sheet, count in zip(sheets, found, strict=True) if count == max(found)]
+    if len(best) > 1 and max(found):
+        raise InvalidInput(
+            "ambiguous_sheet",
+            f"The sheets {excerpt(', '.join(s.name for s in best), 300)} all have the expected "
+            "columns. Choose one with the option read.sheet (--sheet).",
+        )
+    return best[0]
+
+
+def _lines(sheet: CalamineSheet, percentages: set[tuple[int, int]]) -> Iterator[Line]:
+    """A cell shown as 10.5% holds 0.105; it is read as shown, as it would be from CSV."""
+    for number, cells in enumerate(sheet.to_python(skip_empty_area=False), 1):
+        if percentages:
+            cells = [
+                float(f"{cell * 100:.15g}")
+                if isinstance(cell, int | float) and (number, column) in percentages
+                else cell
+                for column, cell in enumerate(cells)
+            ]
+        yield number, cells
+
+
+def _survey(package: zipfile.ZipFile, limits: Limits) -> dict[str, set[tuple[int, int]]]:
+    """Check an .xlsx file's extent before it is loaded, and find each sheet's percent cells."""
+    check_unpacked_size(sum(m.file_size for m in package.infolist()), limits.max_unpacked_bytes)
+    if "xl/workbook.xml" not in package.namelist():
+        return {}
+    styles = _percent_styles(package)
+    relations = ElementTree.fromstring(package.read("xl/_rels/workbook.xml.rels"))
+    targets = {relation.get("Id"): relation.get("Target", "") for relation in relations}
+    found: dict[str, set[tuple[int, int]]] = {}
+    for sheet in ElementTree.fromstring(package.read("xl/workbook.xml")).iterfind(".//{*}sheet"):
+        target = targets[{key.rpartition("}")[2]: v for key, v in sheet.items()}["id"]]
+        content = package.read(target[1:] if target.startswith("/") else f"xl/{target}")
+        percent = found[sheet.get("name", "")] = set()
+        rows, letters = 0, set()
+        for cell in _CELL.finditer(content):
+            rows = max(rows, int(cell[2]))
+            letters.add(cell[1])
+            if (
+                styles
+                and (style := re.search(rb' s="(\d+)"', cell[3] or b""))
+                and int(style[1]) in styles
+            ):
+                percent.add((int(cell[2]), _column_number(cell[1])))
+        check_size(rows - HEAD_ROWS, max(map(_column_number, letters), default=0), limits)
+    return found
+
+
+def _percent_styles(package: zipfile.ZipFile) -> set[int]:
+    if "xl/styles.xml" not in package.namelist():
+        return set()
+    styles = ElementTree.fromstring(package.read("xl/styles.xml"))
+    formats = _BUILT_IN_PERCENT | {
+        entry.get("numFmtId")
+        for entry in styles.iterfind("{*}numFmts/{*}numFmt")
+        if "%" in re.sub(r'"[^"]*"|\\.', "", entry.get("formatCode", ""))  # a quoted % is only text
+    }
+    entries = enumerate(styles.iterfind("{*}cellXfs/{*}xf"))
+    return {index for index, entry in entries if entry.get("numFmtId") in formats}
+
+
+def _column_number(letters: bytes) -> int:
+    return sum((letter - 64) * 26**power for power, letter in enumerate(letters[::-1])) - 1
