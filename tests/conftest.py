@@ -5,6 +5,8 @@ from hypothesis import settings
 
 from tests.harness import Server
 
+pytest_plugins = ["tests.engines"]
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 

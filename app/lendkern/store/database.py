@@ -1,17 +1,18 @@
 """Connections and transactions, on SQLite or PostgreSQL."""
 
+import sqlite3
 import threading
+import time
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import Path
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import sqlalchemy as sa
-from sqlalchemy.exc import DBAPIError, IntegrityError
+from sqlalchemy.exc import ArgumentError, DataError, DBAPIError, IntegrityError
 from sqlalchemy.exc import TimeoutError as PoolTimeout
 
-from lendkern.errors import Unavailable
+from lendkern.errors import InvalidInput, Unavailable, missing_extra
 from lendkern.settings import Settings
 
 Connection = sa.Connection
@@ -20,6 +21,18 @@ Row = dict[str, Any]
 SQLITE_FILE = "lendkern.db"
 PATIENCE_SECONDS = 5
 
+_ENGINE_OPTIONS = {"hide_parameters": True, "pool_size": 8, "max_overflow": 16}
+# A server that vanishes without closing its connections is given up within seconds, not the
+# quarter of an hour that TCP would take. The URL may override each of these.
+_POSTGRES_OPTIONS = {
+    "application_name": "lendkern",
+    "connect_timeout": str(PATIENCE_SECONDS),
+    "keepalives_idle": "5",
+    "keepalives_interval": "2",
+    "keepalives_count": "3",
+    "tcp_user_timeout": "10000",
+}
+
 
 class Duplicate(Exception):
     """A unique key was taken already."""
@@ -27,9 +40,9 @@ class Duplicate(Exception):
 
 class Database:
     def __init__(self, settings: Settings) -> None:
-        url = settings.database_url
-        self.engine = _engine(url.get_secret_value() if url else None, settings.home)
-        self.is_sqlite = self.engine.dialect.name == "sqlite"
+        address = _address(settings)
+        self.is_sqlite = address.get_backend_name() == "sqlite"
+        self.engine = _sqlite_engine(address) if self.is_sqlite else _postgres_engine(address)
         # SQLite makes a waiting writer sleep and poll, so this process's writers queue here.
         self._writer = threading.Lock()
 
@@ -51,6 +64,11 @@ class Database:
                 number = sa.literal(zlib.crc32(lock.encode()), sa.BigInteger)
                 connection.execute(sa.select(sa.func.pg_advisory_xact_lock(number)))
             yield connection
+
+    def probe(self, tx: Connection) -> None:
+        """A write that changes nothing, but fails on a standby or on SQLite's full disk."""
+        nothing = "PRAGMA user_version = 0" if self.is_sqlite else "DELETE FROM keys WHERE false"
+        tx.exec_driver_sql(nothing)
 
     def close(self) -> None:
         self.engine.dispose()
@@ -76,26 +94,53 @@ def first(connection: Connection, query: sa.Executable) -> Row | None:
     return next(iter(rows(connection, query)), None)
 
 
-def _engine(url: str | None, home: Path) -> sa.Engine:
-    address = sa.make_url(url) if url else sa.URL.create("sqlite", database=str(home / SQLITE_FILE))
-    common: dict[str, Any] = {"hide_parameters": True, "pool_size": 8, "max_overflow": 16}
-    if address.get_backend_name() != "sqlite":
-        return sa.create_engine(
-            address.set(drivername="postgresql+psycopg"),
-            pool_pre_ping=True,
-            connect_args={"connect_timeout": PATIENCE_SECONDS},
-            **common,
-        )
-    engine = sa.create_engine(
-        address, connect_args={"timeout": PATIENCE_SECONDS, "isolation_level": None}, **common
+def _address(settings: Settings) -> sa.URL:
+    if settings.database_url is None:
+        return sa.URL.create("sqlite", database=str(settings.home / SQLITE_FILE))
+    with suppress(ArgumentError, ValueError):  # their messages may quote the password
+        address = sa.make_url(settings.database_url.get_secret_value())
+        if address.get_backend_name() in ("postgresql", "postgres"):
+            return address
+        if address.drivername == "sqlite" and address.database not in (None, "", ":memory:"):
+            return address
+    detail = "LENDKERN_DATABASE_URL must look like postgresql://user:password@host:5432/database."
+    raise InvalidInput("invalid_settings", detail)
+
+
+def _postgres_engine(address: sa.URL) -> sa.Engine:
+    address = address.set(
+        drivername="postgresql+psycopg", query=_POSTGRES_OPTIONS | {**address.query}
     )
+    try:
+        return sa.create_engine(address, pool_pre_ping=True, **_ENGINE_OPTIONS)
+    except ImportError as error:
+        raise missing_extra("LENDKERN_DATABASE_URL", "postgres") from error
+
+
+def _sqlite_engine(address: sa.URL) -> sa.Engine:
+    options = {"timeout": PATIENCE_SECONDS, "isolation_level": None}
+    engine = sa.create_engine(address, connect_args=options, **_ENGINE_OPTIONS)
 
     @sa.event.listens_for(engine, "connect")
-    def configure(connection: Any, _: object) -> None:
-        for pragma in ("journal_mode=WAL", "synchronous=FULL", "secure_delete=ON"):
+    def configure(connection: sqlite3.Connection, _: object) -> None:
+        _use_wal(connection)
+        for pragma in ("synchronous=FULL", "secure_delete=ON"):
             connection.execute(f"PRAGMA {pragma}")
 
     return engine
+
+
+def _use_wal(connection: sqlite3.Connection) -> None:
+    """Of two processes that switch a new file at once, SQLite fails one without waiting."""
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    while True:
+        try:
+            connection.execute("PRAGMA journal_mode=WAL")
+            return
+        except sqlite3.OperationalError as error:
+            if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                raise
+            time.sleep(0.01)
 
 
 @contextmanager
@@ -104,6 +149,9 @@ def _translated() -> Iterator[None]:
         yield
     except IntegrityError as error:
         raise Duplicate from error
+    except DataError as error:
+        detail = "A value is out of the database's range, or holds a NUL character."
+        raise InvalidInput("invalid_value", detail) from error
     except PoolTimeout as error:
         raise _unavailable("every connection is in use") from error
     except DBAPIError as error:

@@ -1,5 +1,6 @@
 """The record of decisions and of people's overrides."""
 
+import hashlib
 from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import datetime
@@ -12,6 +13,11 @@ from lendkern.store.database import Connection, Row, rows
 from lendkern.store.tables import decision_bodies, decisions, overrides
 
 _WITH_BODIES = decisions.join(decision_bodies, decision_bodies.c.decision_id == decisions.c.id)
+
+
+def id_hash(given: str | None) -> str | None:
+    """What an index holds in place of a caller's id, which stands only in `decision_bodies`."""
+    return None if given is None else hashlib.sha256(given.encode()).hexdigest()[:32]
 
 
 @dataclass(frozen=True)
@@ -30,8 +36,12 @@ class Filter:
     until: datetime | None = None
 
     def conditions(self) -> list[sa.ColumnElement[bool]]:
-        names = ("id", "version", "application_id", "customer_id", "decision", "trial")
+        names = ("id", "version", "decision", "trial")
         found = [decisions.c[n] == getattr(self, n) for n in names if getattr(self, n) is not None]
+        if self.application_id is not None:
+            found.append(decisions.c.application_hash == id_hash(self.application_id))
+        if self.customer_id is not None:
+            found.append(decisions.c.customer_hash == id_hash(self.customer_id))
         if self.model is not None:
             # Joining "" to the name keeps SQLite off the model's index where a better one serves.
             selective = self.application_id is not None or self.customer_id is not None
@@ -67,7 +77,8 @@ def key_is_taken(tx: Connection, retry_key: str, fingerprint: str) -> bool:
 
 def page(tx: Connection, which: Filter, before: str | None, limit: int) -> list[Row]:
     """Newest first, each with its request, its reply and its overrides."""
-    query: sa.Select[Any] = sa.select(decisions, *decision_bodies.c["request", "reply"])
+    bodies = decision_bodies.c["customer_id", "request", "reply"]
+    query: sa.Select[Any] = sa.select(decisions, *bodies)
     query = query.select_from(_WITH_BODIES).where(*which.conditions())
     if before is not None:
         query = query.where(decisions.c.id < before)

@@ -14,10 +14,11 @@ from lendkern.store.database import Connection, Row, first, rows
 from lendkern.store.tables import jobs
 
 OPEN = ("queued", "running")
+_WAITING = {"status": "queued", "progress": 0, "stage": "Waiting"}
 
 
 def add(tx: Connection, job: Row) -> None:
-    fresh = {"status": "queued", "progress": 0, "stage": "Waiting", "attempts": 0}
+    fresh = {**_WAITING, "attempts": 0, "crashes": 0}
     tx.execute(jobs.insert(), {**job, **fresh, "created_at": stamp()})
 
 
@@ -43,8 +44,14 @@ def claim(tx: Connection, lease_seconds: float) -> Row | None:
     if found is None:
         return None
     taken = {"status": "running", "attempts": jobs.c.attempts + 1, **lease(lease_seconds)}
+    taken["crashes"] = jobs.c.crashes + int(found["status"] == "running")
     tx.execute(jobs.update().where(jobs.c.id == found["id"]).values(taken))
     return get(tx, found["id"])
+
+
+def release(tx: Connection, job: Row, crashed: bool) -> None:
+    """Put a held job back. An orderly stop is no crash, so deployments cannot wear a job out."""
+    update_held(tx, job, **_WAITING, crashes=jobs.c.crashes + int(crashed))
 
 
 def lease(seconds: float) -> Row:
@@ -67,7 +74,7 @@ def cancel(tx: Connection, job_id: str) -> bool:
     return tx.execute(jobs.update().where(*still_open).values(ended("cancelled"))).rowcount == 1
 
 
-def _claimable() -> sa.Select[Any]:
+def _claimable() -> sa.Select[Any, Any]:
     abandoned = sa.and_(jobs.c.status == "running", jobs.c.lease_until < stamp())
     waiting = sa.or_(jobs.c.status == "queued", abandoned)
-    return sa.select(jobs.c.id).where(waiting).order_by(jobs.c.id).limit(1)
+    return sa.select(jobs.c.id, jobs.c.status).where(waiting).order_by(jobs.c.id).limit(1)

@@ -2,7 +2,7 @@
 
 import sqlalchemy as sa
 
-from lendkern.store.clock import stamp
+from lendkern.store.clock import id_floor, now, stamp
 from lendkern.store.database import Connection, Row, first, rows
 from lendkern.store.tables import aliases, policies, versions
 
@@ -28,6 +28,29 @@ def add_version(tx: Connection, model: str, values: Row) -> int:
     return _append(tx, versions, model, values)
 
 
+def change_version(tx: Connection, model: str, number: int, **values: object) -> None:
+    which = (versions.c.model == model, versions.c.version == number)
+    tx.execute(versions.update().where(*which).values(values))
+
+
+def lineage(tx: Connection, model: str, number: int) -> list[int]:
+    """A version, and those that it stands in for because erasures refitted them. Newest first."""
+    refits = (versions.c.model == model, versions.c.origin == "refitted")
+    query = sa.select(versions.c.version, versions.c.parent).where(*refits)
+    parents = {row.version: row.parent for row in tx.execute(query)}
+    line = [number]
+    while line[-1] in parents:
+        line.append(parents[line[-1]])
+    return line
+
+
+def files_of(row: Row) -> set[str]:
+    """The stored files that a version owns."""
+    if row["retired_at"] is not None:
+        return set()
+    return {row[column] for column in ("model_file", "book_file", "base_file")} - {None}
+
+
 def aliases_of(tx: Connection, model: str) -> dict[str, Row]:
     found = rows(tx, sa.select(aliases).where(aliases.c.model == model))
     return {row["alias"]: row for row in found}
@@ -36,8 +59,17 @@ def aliases_of(tx: Connection, model: str) -> dict[str, Row]:
 def set_alias(
     tx: Connection, model: str, alias: str, number: int, share: float | None = None
 ) -> None:
+    """A version that has the alias already keeps its place among the decisions."""
+    old = aliases_of(tx, model).get(alias)
+    cursor = old["cursor"] if old and old["version"] == number else id_floor(now())
     drop_alias(tx, model, alias)
-    tx.execute(aliases.insert().values(model=model, alias=alias, version=number, share=share))
+    row = {"model": model, "alias": alias, "version": number, "share": share, "cursor": cursor}
+    tx.execute(aliases.insert(), row)
+
+
+def move_aliases(tx: Connection, model: str, old: int, new: int) -> None:
+    held = (aliases.c.model == model, aliases.c.version == old)
+    tx.execute(aliases.update().where(*held).values(version=new))
 
 
 def drop_alias(tx: Connection, model: str, alias: str) -> None:

@@ -56,6 +56,8 @@ versions = Table(
     Column("digest", Text, nullable=False),
     Column("model_file", Text, nullable=False),
     Column("book_file", Text),
+    Column("base_file", Text),  # of a retrained version: the book without any decision
+    Column("parent", Integer),
     Column("description", JSON, nullable=False),
 )
 
@@ -66,6 +68,7 @@ aliases = Table(
     Column("alias", Text, primary_key=True),
     Column("version", Integer, nullable=False),
     Column("share", Double),
+    Column("cursor", Text, nullable=False),  # decisions before this id need no second opinion
     ForeignKeyConstraint(["model", "version"], ["versions.model", "versions.version"]),
 )
 
@@ -93,6 +96,7 @@ jobs = Table(
     Column("result", JSON),
     Column("error", JSON),
     Column("attempts", Integer, nullable=False),
+    Column("crashes", Integer, nullable=False),
     Column("lease_until", Text),
     Column("created_at", Text, nullable=False),
     Column("finished_at", Text),
@@ -107,6 +111,7 @@ def _sparse_index(name: str, *columns: str, unique: bool = False) -> Index:
 
 
 # Narrow, so that monitoring can scan millions of rows. An id starts with its time.
+# Callers' ids are indexed by hash, since SQLite's index pages keep stale copies of deleted keys.
 decisions = Table(
     "decisions",
     metadata,
@@ -117,8 +122,8 @@ decisions = Table(
     Column("policy_version", Integer, nullable=False),
     Column("alias", Text),
     Column("trial", Boolean, nullable=False),
-    Column("application_id", Text),
-    Column("customer_id", Text),
+    Column("application_hash", Text),
+    Column("customer_hash", Text),
     Column("decision", Text, nullable=False),
     Column("pd", Double, nullable=False),
     Column("score", Double, nullable=False),
@@ -128,8 +133,8 @@ decisions = Table(
     Column("retry_row", Integer),
     Column("fingerprint", Text),
     Index("decisions_by_model", "model", "id"),
-    _sparse_index("decisions_by_application", "application_id", "id"),
-    _sparse_index("decisions_by_customer", "customer_id", "id"),
+    _sparse_index("decisions_by_application", "application_hash", "id"),
+    _sparse_index("decisions_by_customer", "customer_hash", "id"),
     _sparse_index("decisions_by_retry_key", "retry_key", "retry_row", unique=True),
     sqlite_with_rowid=False,
 )
@@ -139,6 +144,7 @@ decision_bodies = Table(
     "decision_bodies",
     metadata,
     Column("decision_id", Text, primary_key=True),
+    Column("customer_id", Text),
     Column("request", Text),
     Column("reply", Text, nullable=False),
 )
@@ -155,3 +161,42 @@ overrides = Table(
     Column("key_id", Text, nullable=False),
     Index("overrides_by_decision", "decision_id", "id"),
 )
+
+# A correction closes the row that it replaces, so a decision has at most one open row.
+outcomes = Table(
+    "outcomes",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("decision_id", Text, nullable=False),
+    Column("bad", Boolean, nullable=False),
+    Column("recorded_at", Text, nullable=False),
+    Column("replaced_at", Text),
+    Column("key_id", Text, nullable=False),
+    Index("outcomes_by_decision", "decision_id", "replaced_at", "bad"),
+)
+
+# What another version would have decided; null where it could not read the applicant.
+second_opinions = Table(
+    "second_opinions",
+    metadata,
+    Column("decision_id", Text, primary_key=True),
+    Column("version", Integer, primary_key=True),
+    Column("decision", Text),
+    Column("pd", Double),
+    sqlite_with_rowid=False,
+)
+
+holds = Table(
+    "holds",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("customer_id", Text, nullable=False),
+    Column("customer_hash", Text, nullable=False),
+    Column("reason", Text, nullable=False),
+    Column("created_at", Text, nullable=False),
+    Column("key_id", Text, nullable=False),
+    Index("holds_by_customer", "customer_hash"),
+)
+
+# Customers erased from the models alone, whose decisions no retraining may use.
+exclusions = Table("exclusions", metadata, Column("customer_hash", Text, primary_key=True))

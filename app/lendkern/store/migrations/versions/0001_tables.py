@@ -11,6 +11,7 @@ def upgrade() -> None:
     op.create_table(
         "decision_bodies",
         sa.Column("decision_id", sa.Text(), nullable=False),
+        sa.Column("customer_id", sa.Text()),
         sa.Column("request", sa.Text()),
         sa.Column("reply", sa.Text(), nullable=False),
         sa.PrimaryKeyConstraint("decision_id"),
@@ -24,8 +25,8 @@ def upgrade() -> None:
         sa.Column("policy_version", sa.Integer(), nullable=False),
         sa.Column("alias", sa.Text()),
         sa.Column("trial", sa.Boolean(), nullable=False),
-        sa.Column("application_id", sa.Text()),
-        sa.Column("customer_id", sa.Text()),
+        sa.Column("application_hash", sa.Text()),
+        sa.Column("customer_hash", sa.Text()),
         sa.Column("decision", sa.Text(), nullable=False),
         sa.Column("pd", sa.Double(), nullable=False),
         sa.Column("score", sa.Double(), nullable=False),
@@ -40,16 +41,16 @@ def upgrade() -> None:
     op.create_index(
         "decisions_by_application",
         "decisions",
-        ["application_id", "id"],
-        sqlite_where=sa.text("application_id IS NOT NULL"),
-        postgresql_where=sa.text("application_id IS NOT NULL"),
+        ["application_hash", "id"],
+        sqlite_where=sa.text("application_hash IS NOT NULL"),
+        postgresql_where=sa.text("application_hash IS NOT NULL"),
     )
     op.create_index(
         "decisions_by_customer",
         "decisions",
-        ["customer_id", "id"],
-        sqlite_where=sa.text("customer_id IS NOT NULL"),
-        postgresql_where=sa.text("customer_id IS NOT NULL"),
+        ["customer_hash", "id"],
+        sqlite_where=sa.text("customer_hash IS NOT NULL"),
+        postgresql_where=sa.text("customer_hash IS NOT NULL"),
     )
     op.create_index("decisions_by_model", "decisions", ["model", "id"])
     op.create_index(
@@ -72,6 +73,22 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id"),
     )
     op.create_table(
+        "exclusions",
+        sa.Column("customer_hash", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("customer_hash"),
+    )
+    op.create_table(
+        "holds",
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("customer_id", sa.Text(), nullable=False),
+        sa.Column("customer_hash", sa.Text(), nullable=False),
+        sa.Column("reason", sa.Text(), nullable=False),
+        sa.Column("created_at", sa.Text(), nullable=False),
+        sa.Column("key_id", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_index("holds_by_customer", "holds", ["customer_hash"])
+    op.create_table(
         "jobs",
         sa.Column("id", sa.Text(), nullable=False),
         sa.Column("kind", sa.Text(), nullable=False),
@@ -85,6 +102,7 @@ def upgrade() -> None:
         sa.Column("result", sa.JSON()),
         sa.Column("error", sa.JSON()),
         sa.Column("attempts", sa.Integer(), nullable=False),
+        sa.Column("crashes", sa.Integer(), nullable=False),
         sa.Column("lease_until", sa.Text()),
         sa.Column("created_at", sa.Text(), nullable=False),
         sa.Column("finished_at", sa.Text()),
@@ -101,6 +119,17 @@ def upgrade() -> None:
         sa.Column("revoked_at", sa.Text()),
         sa.PrimaryKeyConstraint("id"),
     )
+    op.create_table(
+        "outcomes",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("decision_id", sa.Text(), nullable=False),
+        sa.Column("bad", sa.Boolean(), nullable=False),
+        sa.Column("recorded_at", sa.Text(), nullable=False),
+        sa.Column("replaced_at", sa.Text()),
+        sa.Column("key_id", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_index("outcomes_by_decision", "outcomes", ["decision_id", "replaced_at", "bad"])
     op.create_table(
         "overrides",
         sa.Column("id", sa.Integer(), nullable=False),
@@ -122,6 +151,15 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("model", "version"),
     )
     op.create_table(
+        "second_opinions",
+        sa.Column("decision_id", sa.Text(), nullable=False),
+        sa.Column("version", sa.Integer(), nullable=False),
+        sa.Column("decision", sa.Text()),
+        sa.Column("pd", sa.Double()),
+        sa.PrimaryKeyConstraint("decision_id", "version"),
+        sqlite_with_rowid=False,
+    )
+    op.create_table(
         "versions",
         sa.Column("model", sa.Text(), nullable=False),
         sa.Column("version", sa.Integer(), nullable=False),
@@ -134,6 +172,8 @@ def upgrade() -> None:
         sa.Column("digest", sa.Text(), nullable=False),
         sa.Column("model_file", sa.Text(), nullable=False),
         sa.Column("book_file", sa.Text()),
+        sa.Column("base_file", sa.Text()),
+        sa.Column("parent", sa.Integer()),
         sa.Column("description", sa.JSON(), nullable=False),
         sa.PrimaryKeyConstraint("model", "version"),
     )
@@ -143,6 +183,7 @@ def upgrade() -> None:
         sa.Column("alias", sa.Text(), nullable=False),
         sa.Column("version", sa.Integer(), nullable=False),
         sa.Column("share", sa.Double()),
+        sa.Column("cursor", sa.Text(), nullable=False),
         sa.ForeignKeyConstraint(["model", "version"], ["versions.model", "versions.version"]),
         sa.PrimaryKeyConstraint("model", "alias"),
     )

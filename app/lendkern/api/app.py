@@ -1,0 +1,50 @@
+"""The application: its routes, its error handlers and its lifetime."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from importlib.metadata import version
+
+from fastapi import FastAPI
+from fastapi_offline import FastAPIOffline
+
+from lendkern.api import problems
+from lendkern.api.gatherer import Gatherer
+from lendkern.api.guard import Guard
+from lendkern.api.openapi import DESCRIPTION, complete_document
+from lendkern.api.routes import decisions, health, keys, models, policy, scoring, training
+from lendkern.services.logs import configure_logs
+from lendkern.services.service import Service
+from lendkern.settings import Settings
+
+# Routes are tried in order, so scoring comes first.
+ROUTERS = (scoring, training, models, policy, decisions, keys, health)
+
+
+def create_app(settings: Settings | None = None) -> FastAPI:
+    chosen = settings or Settings()
+
+    @asynccontextmanager
+    async def lifespan(app: FastAPI) -> AsyncIterator[dict[str, object]]:
+        configure_logs(chosen)
+        service = Service(chosen)
+        async with Gatherer(service) as gatherer:
+            yield {"service": service, "guard": Guard(service), "gatherer": gatherer}
+        service.close()
+
+    app = FastAPIOffline(
+        title="lendkern",
+        version=version("lendkern"),
+        description=DESCRIPTION,
+        redoc_url=None,
+        lifespan=lifespan,
+        separate_input_output_schemas=False,
+        redirect_slashes=False,
+        swagger_ui_parameters={"validatorUrl": None},
+        # FastAPI's own telemetry would export error messages, which may quote applicants.
+        telemetry={"tracing": False, "metrics": False, "logs": False},
+    )
+    problems.install(app)
+    for module in ROUTERS:
+        app.router.routes.extend(module.router.routes)
+    complete_document(app)
+    return app

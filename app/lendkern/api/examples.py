@@ -1,0 +1,26 @@
+"""Made-up requests for the OpenAPI document. Each works as it stands."""
+
+from typing import Any
+
+_LOANS = [
+    (52000, "own", "repaid"),
+    (61000, "own", "repaid"),
+    (45000, "rent", "repaid"),
+    (38000, "own", "repaid"),
+    (70000, "rent", "repaid"),
+    (None, "own", "repaid"),
+    (24000, "rent", "default"),
+    (19000, "rent", "default"),
+    (31000, "rent", "default"),
+    (22000, "own", "default"),
+]
+
+TRAINING: dict[str, Any] = {
+    "target": "status",
+    "bad": "default",
+    "rows": [dict(zip(("income", "housing", "status"), loan, strict=True)) for loan in _LOANS],
+}
+APPLICATION = {"application_id": "A-17", "applicant": {"income": 23000, "housing": "rent"}}
+BATCH = {"applications": [APPLICATION, {"applicant": {"income": 58000, "housing": "own"}}]}
+POLICY = {"approve_below": 0.3, "decline_from": 0.6}
+WORDING = {"wording": {"income.too_low": "Your income is too low for this loan"}}

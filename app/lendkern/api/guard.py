@@ -1,0 +1,42 @@
+"""Who may come in: keys, their scopes and their request rate."""
+
+import time
+from collections.abc import Collection
+
+from starlette.concurrency import run_in_threadpool
+
+from lendkern.errors import Forbidden, RateLimited, Unauthorized
+from lendkern.services.events import Actor
+from lendkern.services.service import Service
+
+
+class Guard:
+    def __init__(self, service: Service) -> None:
+        self._keys = service.keys
+        self._rate = service.settings.max_requests_per_second
+        self._buckets: dict[str, tuple[float, float]] = {}
+
+    async def admit(self, authorization: str | None, scopes: Collection[str]) -> Actor:
+        """The holder of the key, which must have one of `scopes`."""
+        scheme, _, secret = (authorization or "").partition(" ")
+        secret = secret.strip()
+        if scheme.lower() != "bearer" or not secret:
+            raise Unauthorized("missing_key", "Send a key in the header Authorization: Bearer KEY.")
+        caller = self._keys.recall(secret) or await run_in_threadpool(self._keys.identify, secret)
+        if caller.scopes.isdisjoint(scopes):
+            raise Forbidden("missing_scope", f"This needs a key with scope {' or '.join(scopes)}.")
+        self._spend(caller.actor.key_id)
+        return caller.actor
+
+    def _spend(self, key_id: str) -> None:
+        """A token bucket that holds one second's requests."""
+        now, capacity = time.monotonic(), max(self._rate, 1.0)
+        tokens, then = self._buckets.get(key_id, (capacity, now))
+        tokens = min(capacity, tokens + (now - then) * self._rate)
+        if tokens < 1:
+            raise RateLimited(
+                "rate_limited",
+                f"This key may make {self._rate:g} requests a second "
+                "(LENDKERN_MAX_REQUESTS_PER_SECOND).",
+            )
+        self._buckets[key_id] = (tokens - 1, now)

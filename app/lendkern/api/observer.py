@@ -1,0 +1,64 @@
+"""Gives each request an id, a line in the log and a place in the metrics."""
+
+import random
+import re
+import time
+from http import HTTPMethod
+
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from lendkern.services.logs import log, request_id
+
+_HEADER = b"x-request-id"
+_FIT_FOR_A_LOG = re.compile(rb"[\w.:/+=@-]{1,128}")
+_METHODS = frozenset(method.value for method in HTTPMethod)
+_POLLED = ("/health/", "/v2/health/", "/metrics")
+
+
+class Observer:
+    """Paths and query strings can name customers, so only a route's template is ever noted."""
+
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return await self._app(scope, receive, send)
+        started, status, identity = time.perf_counter(), 500, _identity(scope)
+        request_id.set(identity.decode())
+
+        async def send_with_id(message: Message) -> None:
+            nonlocal status
+            if message["type"] == "http.response.start":
+                status = message["status"]
+                message["headers"] = [*message.get("headers", ()), (_HEADER, identity)]
+            await send(message)
+
+        try:
+            await self._app(scope, receive, send_with_id)
+        finally:
+            _note(scope, status, time.perf_counter() - started)
+
+
+def _identity(scope: Scope) -> bytes:
+    for name, value in scope["headers"]:
+        if name == _HEADER and _FIT_FOR_A_LOG.fullmatch(value):
+            return bytes(value)
+    return b"%032x" % random.getrandbits(128)
+
+
+def _note(scope: Scope, status: int, seconds: float) -> None:
+    state = scope["state"]
+    method = scope["method"] if scope["method"] in _METHODS else "other"
+    route = scope["route"].path if "route" in scope else "other"
+    state["service"].metrics.count_request(method, route, status, seconds)
+    routine = status == 200 and route.startswith(_POLLED)
+    (log.warning if status >= 500 else log.debug if routine else log.info)(
+        "request",
+        method=method,
+        route=route,
+        status=status,
+        code=state.get("error_code"),
+        key_id=state["actor"].key_id if "actor" in state else None,
+        duration_ms=round(seconds * 1000, 2),
+    )

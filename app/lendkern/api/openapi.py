@@ -1,0 +1,60 @@
+"""The parts of the OpenAPI document that FastAPI cannot derive: bodies that routes read themselves."""
+
+from typing import Any
+
+from fastapi import FastAPI
+from pydantic import BaseModel
+from pydantic.json_schema import models_json_schema
+
+from lendkern.api.problems import ProblemDocument
+
+DESCRIPTION = """\
+Train a credit model on past loans, and get explained, recorded decisions.
+
+Press **Authorize** and enter a key. The examples work as they stand: train `retail` first, then
+score with it. Their loans are made up.
+"""
+FILE = {"type": "string", "format": "binary"}
+
+_REFERENCE = "#/components/schemas/{model}"
+_SHAPES: set[type[BaseModel]] = {ProblemDocument}
+
+
+def json_body(shape: type[BaseModel], example: Any) -> dict[str, Any]:
+    _SHAPES.add(shape)
+    schema = {"$ref": _REFERENCE.format(model=shape.__name__)}
+    return {"application/json": {"schema": schema, "example": example}}
+
+
+def form_body(required: list[str], **parts: dict[str, Any]) -> dict[str, Any]:
+    schema = {"type": "object", "required": required, "properties": parts}
+    return {"multipart/form-data": {"schema": schema}}
+
+
+def json_text(description: str, example: str) -> dict[str, Any]:
+    return {"type": "string", "description": f"JSON text: {description}", "examples": [example]}
+
+
+def request_body(content: dict[str, Any]) -> dict[str, Any]:
+    return {"required": True, "content": content}
+
+
+def download(*media_types: str) -> dict[int | str, dict[str, Any]]:
+    return {200: {"content": {media_type: {"schema": FILE} for media_type in media_types}}}
+
+
+def complete_document(app: FastAPI) -> None:
+    derive = app.openapi
+
+    def document() -> dict[str, Any]:
+        if app.openapi_schema is None:
+            components = derive()["components"]
+            shapes = sorted(_SHAPES, key=lambda shape: shape.__name__)
+            _, found = models_json_schema(
+                [(shape, "validation") for shape in shapes], ref_template=_REFERENCE
+            )
+            components["schemas"] = found["$defs"] | components["schemas"]
+            components["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
+        return derive()
+
+    app.openapi = document  # type: ignore[method-assign]

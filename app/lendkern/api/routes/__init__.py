@@ -1,0 +1,1 @@
+"""One module of thin endpoints for each area of the API."""

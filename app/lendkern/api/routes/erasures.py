@@ -1,0 +1,73 @@
+"""Erasing a customer, and the legal holds that prevent it."""
+
+from typing import Annotated
+
+from fastapi import Query, Response
+from pydantic import BaseModel
+from starlette.concurrency import run_in_threadpool
+
+from lendkern.api.routing import PathId, TheActor, TheService, make_router, needs
+from lendkern.api.waiting import Wait, located, outcome
+from lendkern.services import erasures, holds
+from lendkern.services.erasures import ErasureRequest, Receipt
+from lendkern.services.holds import Hold, HoldRequest
+from lendkern.services.names import ExternalId
+
+router = make_router("Erasure")
+
+
+class ReceiptList(BaseModel):
+    erasures: list[Receipt]
+
+
+class HoldList(BaseModel):
+    holds: list[Hold]
+
+
+@router.post(
+    "/erasures",
+    status_code=202,
+    response_model=Receipt,
+    responses={201: {"model": Receipt, "description": "With `wait`: the finished erasure."}},
+    openapi_extra=needs("admin"),
+)
+async def erase_customer(
+    service: TheService, actor: TheActor, body: ErasureRequest, wait: Wait = False
+) -> Response:
+    """Remove a customer from the decisions, the loan books and the models. It cannot be undone."""
+    job = await run_in_threadpool(erasures.submit_erasure, service, body, actor)
+    if wait:
+        await outcome(service, job)
+    receipt = await run_in_threadpool(erasures.get_receipt, service, job.id)
+    return located(receipt, 201 if wait else 202, f"/v1/erasures/{job.id}")
+
+
+@router.get("/erasures", openapi_extra=needs("read"))
+def list_erasures(
+    service: TheService, limit: Annotated[int, Query(ge=1, le=1000)] = 100
+) -> ReceiptList:
+    """The latest receipts, newest first."""
+    return ReceiptList(erasures=erasures.list_receipts(service, limit))
+
+
+@router.get("/erasures/{id}", openapi_extra=needs("read"))
+def get_erasure(service: TheService, id: PathId) -> Receipt:
+    return erasures.get_receipt(service, id)
+
+
+@router.post("/holds", status_code=201, openapi_extra=needs("admin"))
+def place_hold(service: TheService, actor: TheActor, body: HoldRequest) -> Hold:
+    """Keep a customer's data from erasure and from retention's purge."""
+    return holds.place_hold(service, body, actor)
+
+
+@router.get("/holds", openapi_extra=needs("admin"))
+def list_holds(
+    service: TheService, customer_id: Annotated[ExternalId | None, Query()] = None
+) -> HoldList:
+    return HoldList(holds=holds.list_holds(service, customer_id))
+
+
+@router.delete("/holds/{id}", openapi_extra=needs("admin"))
+def release_hold(service: TheService, actor: TheActor, id: PathId) -> Hold:
+    return holds.release_hold(service, id, actor)

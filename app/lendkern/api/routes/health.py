@@ -1,0 +1,29 @@
+"""Probes for load balancers and orchestrators."""
+
+from pydantic import BaseModel
+
+from lendkern.api.routing import OPEN, TheService, make_router
+from lendkern.services.health import check_ready
+
+router = make_router("Health", prefix="/health")
+
+
+class Live(BaseModel):
+    live: bool
+
+
+class Ready(BaseModel):
+    ready: bool
+
+
+@router.get("/live", openapi_extra=OPEN)
+async def live() -> Live:
+    """The process answers."""
+    return Live(live=True)
+
+
+@router.get("/ready", openapi_extra=OPEN)
+def ready(service: TheService) -> Ready:
+    """A decision could be committed now; 503 if not."""
+    check_ready(service)
+    return Ready(ready=True)

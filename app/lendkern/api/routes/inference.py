@@ -1,0 +1,236 @@
+"""The Open Inference Protocol (V2), on the same scoring path and log as /v1."""
+
+from collections.abc import Callable
+from typing import Annotated, Any, TypeVar
+
+from fastapi import Header, Request, Response
+from pydantic import BaseModel
+from pydantic_core import from_json
+from starlette.concurrency import run_in_threadpool
+
+from lendkern.api import examples, tensors
+from lendkern.api.openapi import FILE, json_body, request_body
+from lendkern.api.routes.scoring import IdempotencyKey, current_lineup
+from lendkern.api.routing import OPEN, ModelName, PathVersion, TheService, make_v2_router, needs
+from lendkern.api.tensors import Columns, Datatype, InferenceRequest, InferenceResponse
+from lendkern.errors import Fault, InvalidInput, excerpt
+from lendkern.services.batches import Batch, score_all_or_none
+from lendkern.services.catalog import Lineup
+from lendkern.services.health import check_ready
+from lendkern.services.parsing import parse_json
+from lendkern.services.service import Service
+
+router = make_v2_router("Open Inference Protocol")
+
+OUTPUTS: dict[str, Datatype] = {
+    "pd": "FP64",
+    "score": "FP64",
+    "decision": "BYTES",
+    "decision_id": "BYTES",
+    "reasons": "BYTES",
+    "warnings": "BYTES",
+}
+_INPUTS: dict[str, Datatype] = {"numeric": "FP64", "categorical": "BYTES", "flag": "BOOL"}
+_ABOUT_THE_APPLICATION = ("application_id", "customer_id", "links")
+_SMALL_BYTES = 16_384  # quicker to read than to hand to a thread
+
+Result = TypeVar("Result")
+
+_READS = needs("score", "read")
+_BINARY = {"application/octet-stream": {"schema": FILE}}
+_INFERS: dict[str, Any] = {
+    "response_model": InferenceResponse,
+    "responses": {200: {"content": _BINARY}},
+    "openapi_extra": needs(
+        "score",
+        limit="max_batch_bytes",
+        requestBody=request_body(json_body(InferenceRequest, examples.INFERENCE) | _BINARY),
+    ),
+}
+
+JsonLength = Annotated[
+    str | None,
+    Header(alias=tensors.JSON_LENGTH, description="With binary tensors: the JSON's length."),
+]
+
+
+class ServerMetadata(BaseModel):
+    name: str
+    version: str
+    extensions: list[str]
+
+
+class ServerLive(BaseModel):
+    live: bool
+
+
+class ServerReady(ServerLive):
+    ready: bool
+
+
+class TensorMetadata(BaseModel):
+    name: str
+    datatype: Datatype
+    shape: list[int]
+
+
+class ModelMetadata(BaseModel):
+    name: str
+    versions: list[str]
+    platform: str
+    inputs: list[TensorMetadata]
+    outputs: list[TensorMetadata]
+
+
+class ModelReady(BaseModel):
+    name: str
+    ready: bool
+
+
+@router.post("/models/{name}/infer", **_INFERS)
+async def infer(
+    request: Request,
+    name: ModelName,
+    idempotency_key: IdempotencyKey = None,
+    json_length: JsonLength = None,
+) -> Response:
+    """Decide on a table of applicants. One bad row refuses them all, and nothing is recorded."""
+    return await _infer(request, name, None, idempotency_key, json_length)
+
+
+@router.post("/models/{name}/versions/{version}/infer", **_INFERS)
+async def infer_with_version(
+    request: Request,
+    name: ModelName,
+    version: PathVersion,
+    idempotency_key: IdempotencyKey = None,
+    json_length: JsonLength = None,
+) -> Response:
+    return await _infer(request, name, version, idempotency_key, json_length)
+
+
+@router.get("", openapi_extra=_READS)
+async def server_metadata(request: Request) -> ServerMetadata:
+    app = request.app
+    return ServerMetadata(name=app.title, version=app.version, extensions=["binary_tensor_data"])
+
+
+@router.get("/health/live", openapi_extra=OPEN)
+async def server_live() -> ServerLive:
+    return ServerLive(live=True)
+
+
+@router.get("/health/ready", openapi_extra=OPEN)
+def server_ready(service: TheService) -> ServerReady:
+    check_ready(service)
+    return ServerReady(live=True, ready=True)
+
+
+@router.get("/models/{name}", openapi_extra=_READS)
+def model_metadata(service: TheService, name: ModelName) -> ModelMetadata:
+    """The champion's inputs. Optional beside them: `application_id`, `customer_id` and `links`."""
+    return _metadata(service, name, None)
+
+
+@router.get("/models/{name}/versions/{version}", openapi_extra=_READS)
+def version_metadata(service: TheService, name: ModelName, version: PathVersion) -> ModelMetadata:
+    return _metadata(service, name, version)
+
+
+@router.get("/models/{name}/ready", openapi_extra=_READS)
+def model_ready(service: TheService, name: ModelName) -> ModelReady:
+    return ModelReady(name=service.catalog.lineup(name).name, ready=True)
+
+
+@router.get("/models/{name}/versions/{version}/ready", openapi_extra=_READS)
+def version_ready(service: TheService, name: ModelName, version: PathVersion) -> ModelReady:
+    return ModelReady(name=service.catalog.lineup(name, version).name, ready=True)
+
+
+def _metadata(service: Service, name: str, version: int | None) -> ModelMetadata:
+    def described(datatypes: dict[str, Datatype]) -> list[TensorMetadata]:
+        return [TensorMetadata(name=n, datatype=d, shape=[-1]) for n, d in datatypes.items()]
+
+    scored = service.catalog.lineup(name, version).main.model.columns.scored
+    numbers = service.catalog.active_versions(name) if version is None else [version]
+    return ModelMetadata(
+        name=name,
+        versions=[str(number) for number in numbers],
+        platform="lendkern",
+        inputs=described({feature.name: _INPUTS[feature.kind] for feature in scored}),
+        outputs=described(OUTPUTS),
+    )
+
+
+async def _infer(
+    request: Request, name: str, version: int | None, key: str | None, json_length: str | None
+) -> Response:
+    state = request.state
+    service, gatherer = state.service, state.gatherer
+    lineup = await current_lineup(service, name, version)
+    with gatherer.room_for(request):
+        body = await request.body()
+        run = _run_here if len(body) <= _SMALL_BYTES else run_in_threadpool
+        asked, columns = await run(tensors.decode, body, json_length, service.settings)
+        wanted = _wanted(asked)
+        trial = asked.parameters is not None and asked.parameters.trial
+        batch = Batch(name, state.actor, version, trial, key)
+        rows = await run(_applications, service, lineup, columns)
+        if len(rows) == 1:  # shares a commit with other callers
+            ask = batch.ask(lineup, rows[0], batch.retry(rows), row=0)
+            answers = [await gatherer.decide(ask)]
+        else:
+            scoring = await run_in_threadpool(score_all_or_none, service, batch, lineup, rows)
+            answers = await gatherer.drain(scoring)
+        return await run(_reply, name, asked.id, wanted, answers)
+
+
+async def _run_here(function: Callable[..., Result], *arguments: Any) -> Result:
+    return function(*arguments)
+
+
+def _wanted(request: InferenceRequest) -> dict[str, bool]:
+    """The outputs to give, and whether each is binary."""
+    binary = request.parameters is not None and request.parameters.binary_data_output
+    wanted = {}
+    for output in request.outputs or ():
+        if output.name not in OUTPUTS:
+            fault = Fault(excerpt(output.name), f"no such output; there are {', '.join(OUTPUTS)}")
+            raise InvalidInput.of("invalid_request", [fault])
+        own = output.parameters.binary_data if output.parameters else None
+        wanted[output.name] = binary if own is None else own
+    return wanted or dict.fromkeys(OUTPUTS, binary)
+
+
+def _applications(service: Service, lineup: Lineup, columns: Columns) -> list[dict[str, Any]]:
+    """The rows as /v1 would take them. A column that the model scores keeps its name."""
+    scored = lineup.main.model.columns.place
+    apart = [name for name in _ABOUT_THE_APPLICATION if name in columns and name not in scored]
+    applications = []
+    for row, values in enumerate(zip(*columns.values(), strict=True), start=1):
+        applicant = dict(zip(columns, values, strict=True))
+        given = {name: value for name in apart if (value := applicant.pop(name)) not in ("", None)}
+        if isinstance(links := given.get("links"), str):
+            given["links"] = parse_json(links.encode(), service.settings, f"`links` of row {row}")
+        applications.append({**given, "applicant": applicant})
+    return applications
+
+
+def _reply(name: str, id: str | None, wanted: dict[str, bool], answers: list[bytes]) -> Response:
+    decisions = [from_json(answer) for answer in answers]
+    outputs = [
+        tensors.encode(output, OUTPUTS[output], [d[output] for d in decisions], binary)
+        for output, binary in wanted.items()
+    ]
+    versions = {str(decision["version"]) for decision in decisions}
+    reply = InferenceResponse(
+        model_name=name,
+        model_version=versions.pop() if len(versions) == 1 else None,
+        id=id,
+        outputs=[tensor for tensor, _ in outputs],
+    )
+    head = reply.model_dump_json(exclude_none=True).encode()
+    if not any(wanted.values()):
+        return Response(head, media_type="application/json")
+    body = b"".join([head, *(data for _, data in outputs)])
+    return Response(body, 200, {tensors.JSON_LENGTH: str(len(head))}, "application/octet-stream")

@@ -1,0 +1,48 @@
+"""Keys, and the log of who changed what."""
+
+from typing import Annotated
+
+from fastapi import Query
+from pydantic import BaseModel
+
+from lendkern.api.routing import PathId, TheActor, TheService, make_router, needs
+from lendkern.services import events
+from lendkern.services.keys import Key, KeyRequest, NewKey
+from lendkern.services.names import Label, VersionNumber
+
+router = make_router("Administration")
+
+
+class KeyList(BaseModel):
+    keys: list[Key]
+
+
+class EventList(BaseModel):
+    events: list[events.Event]
+
+
+@router.post("/keys", status_code=201, openapi_extra=needs("admin"))
+def create_key(service: TheService, actor: TheActor, body: KeyRequest) -> NewKey:
+    """Make a key. Only its hash is kept, so the reply is the one place to read it."""
+    return service.keys.create(body, actor)
+
+
+@router.get("/keys", openapi_extra=needs("admin"))
+def list_keys(service: TheService) -> KeyList:
+    return KeyList(keys=service.keys.every())
+
+
+@router.delete("/keys/{id}", status_code=204, openapi_extra=needs("admin"))
+def revoke_key(service: TheService, actor: TheActor, id: PathId) -> None:
+    service.keys.revoke(id, actor)
+
+
+@router.get("/events", openapi_extra=needs("read"))
+def list_events(
+    service: TheService,
+    model: Annotated[Label | None, Query()] = None,
+    before: Annotated[VersionNumber | None, Query(description="Events with a lower id.")] = None,
+    limit: Annotated[int, Query(ge=1, le=1000)] = 100,
+) -> EventList:
+    """New versions, promotions, policies and keys, newest first, each with the key that did it."""
+    return EventList(events=events.list_events(service.database, model, before, limit))

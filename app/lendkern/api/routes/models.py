@@ -1,0 +1,124 @@
+"""The registry: models, versions, aliases, and what a version gives out."""
+
+from typing import Annotated, Any
+
+from fastapi import Query, Request, Response
+from fastapi.responses import HTMLResponse, StreamingResponse
+from pydantic import BaseModel
+from starlette.concurrency import run_in_threadpool
+
+from lendkern.api.bodies import Parts, is_multipart, spooled
+from lendkern.api.openapi import FILE, download, form_body, request_body
+from lendkern.api.routing import ModelName, PathVersion, TheActor, TheService, make_router, needs
+from lendkern.model.report import Report
+from lendkern.services import exports, registry
+from lendkern.services.names import VersionNumber
+from lendkern.services.registry import Alias, AliasRequest, RegisteredModel, Version
+from lendkern.services.versions import import_version
+
+router = make_router("Models")
+
+_VERSION = "/models/{name}/versions/{version}"
+_INERT_PAGE = {"Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'"}
+
+
+class ModelList(BaseModel):
+    models: list[RegisteredModel]
+
+
+@router.get("/models", openapi_extra=needs("read"))
+def list_models(service: TheService) -> ModelList:
+    return ModelList(models=registry.list_models(service))
+
+
+@router.get("/models/{name}", openapi_extra=needs("read"))
+def get_model(service: TheService, name: ModelName) -> RegisteredModel:
+    return registry.get_model(service, name)
+
+
+@router.get("/models/{name}/schema", openapi_extra=needs("score", "read"))
+def get_applicant_schema(
+    service: TheService, name: ModelName, version: Annotated[VersionNumber | None, Query()] = None
+) -> dict[str, Any]:
+    """The JSON Schema of `applicant`, for the champion unless a version is given."""
+    return exports.applicant_schema(service, name, version)
+
+
+@router.post(
+    "/models/{name}/import",
+    status_code=201,
+    openapi_extra=needs(
+        "train", limit="max_upload_bytes", requestBody=request_body(form_body(["file"], file=FILE))
+    ),
+)
+async def import_model(
+    request: Request, service: TheService, actor: TheActor, name: ModelName
+) -> Version:
+    """Add a model file as a new version. The file may also be the whole body."""
+    if is_multipart(request):
+        file = (await Parts.of(request, "file")).file("file")
+        return await run_in_threadpool(import_version, service, name, file, actor)
+    async with spooled(request) as file:
+        return await run_in_threadpool(import_version, service, name, file, actor)
+
+
+@router.put("/models/{name}/aliases/{alias}", openapi_extra=needs("admin"))
+def set_alias(
+    service: TheService, actor: TheActor, name: ModelName, alias: Alias, body: AliasRequest
+) -> RegisteredModel:
+    """Promote or roll back the champion, or start a challenger or a shadow."""
+    return registry.set_alias(service, name, alias, body, actor)
+
+
+@router.delete("/models/{name}/aliases/{alias}", openapi_extra=needs("admin"))
+def remove_alias(
+    service: TheService, actor: TheActor, name: ModelName, alias: Alias
+) -> RegisteredModel:
+    """Stop a challenger or a shadow."""
+    return registry.remove_alias(service, name, alias, actor)
+
+
+@router.get(_VERSION, openapi_extra=needs("read"))
+def get_version(service: TheService, name: ModelName, version: PathVersion) -> Version:
+    return registry.get_version(service, name, version)
+
+
+@router.get(f"{_VERSION}/report", openapi_extra=needs("read"))
+def get_report(service: TheService, name: ModelName, version: PathVersion) -> Report:
+    """The validation report."""
+    return registry.get_version(service, name, version).report
+
+
+@router.get(f"{_VERSION}/report.html", response_class=HTMLResponse, openapi_extra=needs("read"))
+def get_report_page(service: TheService, name: ModelName, version: PathVersion) -> Response:
+    """The validation report as one self-contained, printable page."""
+    return HTMLResponse(exports.report_html(service, name, version), headers=_INERT_PAGE)
+
+
+@router.get(f"{_VERSION}/spectrum", openapi_extra=needs("read"))
+def get_spectrum(service: TheService, name: ModelName, version: PathVersion) -> exports.Spectrum:
+    """Each kernel block's weight and eigenvalues."""
+    return exports.spectrum(service, name, version)
+
+
+@router.get(f"{_VERSION}/projection", openapi_extra=needs("read"))
+def get_projection(
+    service: TheService, name: ModelName, version: PathVersion
+) -> exports.Projection:
+    """A sample of the training customers in the lift's first two directions."""
+    return exports.projection(service, name, version)
+
+
+@router.get(
+    f"{_VERSION}/export",
+    response_class=StreamingResponse,
+    responses=download("application/zip", "text/plain", "text/csv"),
+    openapi_extra=needs("read"),
+)
+def export_version(
+    service: TheService, name: ModelName, version: PathVersion, format: exports.Format = "lendkern"
+) -> Response:
+    """The model file, the kernel in LIBSVM's precomputed format, or the lift as CSV."""
+    export = exports.export(service, name, version, format)
+    headers = {"Content-Disposition": f'attachment; filename="{export.file_name}"'}
+    return StreamingResponse(export.chunks, headers=headers, media_type=export.media_type)

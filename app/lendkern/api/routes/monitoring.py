@@ -1,0 +1,88 @@
+"""After go-live: outcomes, monitoring, the comparison with rivals, and retraining."""
+
+from typing import Annotated
+
+from fastapi import Query, Request, Response
+from starlette.concurrency import run_in_threadpool
+
+from lendkern.api.bodies import Parts, is_multipart
+from lendkern.api.openapi import FILE, form_body, json_body, json_text, request_body
+from lendkern.api.routing import ModelName, TheActor, TheService, make_router, needs
+from lendkern.api.waiting import CREATED_VERSION, Wait, job_or_version
+from lendkern.model.spec import ReadOptions
+from lendkern.services import outcomes
+from lendkern.services.comparison import Comparison, ComparisonQuery, compare
+from lendkern.services.jobs import Job
+from lendkern.services.monitoring import Monitoring, MonitoringQuery, monitor
+from lendkern.services.names import NAME_PATTERN
+from lendkern.services.parsing import parse_json, validated
+from lendkern.services.uploads import submit_retraining
+
+router = make_router("Monitoring")
+
+OnlyModel = Annotated[
+    str | None, Query(pattern=NAME_PATTERN, description="Match only this model's decisions.")
+]
+
+_EXAMPLE = {"outcomes": [{"application_id": "A-17", "bad": False}]}
+
+
+@router.post(
+    "/outcomes",
+    openapi_extra=needs(
+        "score",
+        limit="max_batch_bytes",
+        requestBody=request_body(
+            json_body(outcomes.OutcomesRequest, _EXAMPLE)
+            | form_body(["file"], file=FILE, read=json_text("how to read the file.", "{}"))
+        ),
+    ),
+)
+async def record_outcomes(
+    request: Request, service: TheService, actor: TheActor, model: OnlyModel = None
+) -> outcomes.OutcomesReceipt:
+    """Say which loans defaulted, as JSON or a file. Sending an outcome again is harmless."""
+    if is_multipart(request):
+        parts = await Parts.of(request, "file", "read")
+        file, options = parts.file("file"), validated(ReadOptions, await parts.json("read"))
+        return await run_in_threadpool(
+            lambda: outcomes.record_file(service, file.read(), options, model, actor)
+        )
+    body = await request.body()
+    return await run_in_threadpool(
+        lambda: outcomes.record_json(service, parse_json(body, service.settings), model, actor)
+    )
+
+
+@router.get("/models/{name}/monitoring", openapi_extra=needs("read"))
+def get_monitoring(
+    service: TheService, name: ModelName, query: Annotated[MonitoringQuery, Query()]
+) -> Monitoring:
+    """Drift of each column and of the score, rates over time, and live performance."""
+    return monitor(service, name, query)
+
+
+@router.get("/models/{name}/comparison", openapi_extra=needs("read"))
+def get_comparison(
+    service: TheService, name: ModelName, query: Annotated[ComparisonQuery, Query()]
+) -> Comparison:
+    """The champion against its challenger and its shadow, on the same applicants."""
+    return compare(service, name, query)
+
+
+@router.post(
+    "/models/{name}/retrain",
+    status_code=202,
+    response_model=Job,
+    responses=CREATED_VERSION,
+    openapi_extra=needs("train"),
+)
+async def retrain(
+    service: TheService, actor: TheActor, name: ModelName, wait: Wait = False
+) -> Response:
+    """Fit a new version on the champion's loans and the decisions that have outcomes.
+
+    Its `retraining` compares it with the champion. It serves only once it is promoted.
+    """
+    job = await run_in_threadpool(submit_retraining, service, name, actor)
+    return await job_or_version(service, job, wait)

@@ -1,0 +1,50 @@
+"""Cut-offs and the wording of reasons."""
+
+from typing import Annotated
+
+from fastapi import Body, Query
+
+from lendkern.api import examples
+from lendkern.api.routing import ModelName, TheActor, TheService, make_router, needs
+from lendkern.services import policies
+from lendkern.services.names import VersionNumber
+from lendkern.services.policies import PolicyRequest, PolicyVersion, ReasonTexts, WordingRequest
+
+router = make_router("Policy")
+
+
+@router.get("/models/{name}/policy", openapi_extra=needs("read"))
+def get_policy(
+    service: TheService,
+    name: ModelName,
+    version: Annotated[VersionNumber | None, Query(description="An earlier policy.")] = None,
+) -> PolicyVersion:
+    return policies.get_policy(service, name, version)
+
+
+@router.put("/models/{name}/policy", openapi_extra=needs("admin"))
+def set_policy(
+    service: TheService,
+    actor: TheActor,
+    name: ModelName,
+    body: Annotated[PolicyRequest, Body(examples=[examples.POLICY])],
+) -> PolicyVersion:
+    """Make a new policy version, which applies at once."""
+    return policies.set_policy(service, name, body, actor)
+
+
+@router.get("/models/{name}/reasons", openapi_extra=needs("score", "read"))
+def get_reasons(service: TheService, name: ModelName) -> ReasonTexts:
+    """Every reason code of the champion, with its text."""
+    return policies.get_reasons(service, name)
+
+
+@router.put("/models/{name}/reasons", openapi_extra=needs("admin"))
+def set_reasons(
+    service: TheService,
+    actor: TheActor,
+    name: ModelName,
+    body: Annotated[WordingRequest, Body(examples=[examples.WORDING])],
+) -> ReasonTexts:
+    """Reword reasons. This makes a new policy version."""
+    return policies.set_reasons(service, name, body, actor)

@@ -1,0 +1,86 @@
+"""Training, its jobs, and a look at a file before training."""
+
+from typing import Annotated
+
+from fastapi import Query, Request, Response
+from pydantic import BaseModel
+from starlette.concurrency import run_in_threadpool
+
+from lendkern.api import examples
+from lendkern.api.bodies import Parts, is_multipart, spooled
+from lendkern.api.openapi import FILE, form_body, json_body, json_text, request_body
+from lendkern.api.routing import ModelName, PathId, TheActor, TheService, make_router, needs
+from lendkern.api.waiting import CREATED_VERSION, Wait, job_or_version
+from lendkern.files.inspection import Inspection
+from lendkern.model.spec import Spec
+from lendkern.services import jobs, uploads
+from lendkern.services.inspection import inspect_file
+from lendkern.services.parsing import validated
+
+router = make_router("Training")
+
+_SPEC = json_text("the spec, as in the JSON body.", '{"target": "status", "bad": "default"}')
+
+
+class JobList(BaseModel):
+    jobs: list[jobs.Job]
+
+
+@router.post(
+    "/models/{name}/train",
+    status_code=202,
+    response_model=jobs.Job,
+    responses=CREATED_VERSION,
+    openapi_extra=needs(
+        "train",
+        limit="max_upload_bytes",
+        requestBody=request_body(
+            json_body(uploads.TrainingRequest, examples.TRAINING)
+            | form_body(["file", "spec"], file=FILE, spec=_SPEC, links=FILE)
+        ),
+    ),
+)
+async def train(
+    request: Request, service: TheService, actor: TheActor, name: ModelName, wait: Wait = False
+) -> Response:
+    """Train a new version from JSON rows or a file. A name's first version is its champion."""
+    if is_multipart(request):
+        parts = await Parts.of(request, "file", "spec", "links")
+        spec = validated(Spec, await parts.json("spec"), "invalid_spec")
+        files = parts.file("file"), parts.optional_file("links")
+        job = await run_in_threadpool(uploads.submit_files, service, name, spec, *files, actor)
+    else:
+        async with spooled(request) as body:
+            job = await run_in_threadpool(uploads.submit_json, service, name, body, actor)
+    return await job_or_version(service, job, wait)
+
+
+@router.post(
+    "/inspect",
+    openapi_extra=needs(
+        "train",
+        limit="max_upload_bytes",
+        requestBody=request_body(form_body(["file"], file=FILE, spec=_SPEC)),
+    ),
+)
+async def inspect(request: Request, service: TheService) -> Inspection:
+    """Show how a file would be read. Nothing is stored. The spec may hold only `read`."""
+    parts = await Parts.of(request, "file", "spec")
+    file, given = parts.file("file"), await parts.json("spec")
+    return await run_in_threadpool(lambda: inspect_file(file.read(), given, service.settings))
+
+
+@router.get("/jobs", openapi_extra=needs("train", "read"))
+def list_jobs(service: TheService, limit: Annotated[int, Query(ge=1, le=1000)] = 100) -> JobList:
+    """The latest jobs, newest first."""
+    return JobList(jobs=jobs.list_jobs(service, limit))
+
+
+@router.get("/jobs/{id}", openapi_extra=needs("train", "read"))
+def get_job(service: TheService, id: PathId) -> jobs.Job:
+    return jobs.get_job(service, id)
+
+
+@router.delete("/jobs/{id}", openapi_extra=needs("train"))
+def cancel_job(service: TheService, actor: TheActor, id: PathId) -> jobs.Job:
+    return jobs.cancel(service, id, actor)

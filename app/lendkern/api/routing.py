@@ -1,0 +1,107 @@
+"""Routes that check the key and bound the body before anything else happens."""
+
+from collections.abc import Callable, Coroutine
+from typing import Annotated, Any, Literal
+
+from fastapi import APIRouter, Depends, Path, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.routing import APIRoute
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
+
+from lendkern.api.bodies import BoundedRequest
+from lendkern.api.problems import MEDIA_TYPE, invalid_request, problem_response
+from lendkern.errors import LendkernError, Malformed
+from lendkern.services.events import Actor
+from lendkern.services.keys import Scope
+from lendkern.services.logs import unexpected
+from lendkern.services.names import ID_PATTERN, NAME_PATTERN, VersionNumber
+from lendkern.services.service import Service
+
+BodyLimit = Literal["max_body_bytes", "max_batch_bytes", "max_upload_bytes"]
+Handler = Callable[[Request], Coroutine[Any, Any, Response]]
+
+OPEN: dict[str, Any] = {"security": []}
+_PROBLEM = {"content": {MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/ProblemDocument"}}}}
+
+
+def needs(*scopes: Scope, limit: BodyLimit = "max_body_bytes", **extra: Any) -> dict[str, Any]:
+    """A route's `openapi_extra`: the document and the guard read the same declaration."""
+    return {"security": [{"key": [scope]} for scope in scopes], "x-body-limit": limit, **extra}
+
+
+class GuardedRoute(APIRoute):
+    """A route must declare `needs(...)` or `OPEN`, or it cannot be built."""
+
+    def get_route_handler(self) -> Handler:
+        declared = self.openapi_extra or {}
+        scopes = [requirement["key"][0] for requirement in declared["security"]]
+        limit = declared.get("x-body-limit", "max_body_bytes")
+        handler = super().get_route_handler()
+
+        async def guarded(plain: Request) -> Response:
+            state = plain.scope["state"]
+            request = None
+            try:
+                if scopes:
+                    authorization = plain.headers.get("authorization")
+                    state["actor"] = await state["guard"].admit(authorization, scopes)
+                request = BoundedRequest(plain, state["service"].settings, limit)
+                if self.body_field is not None:
+                    await request.prepare_json()
+                return await handler(request)
+            except Exception as error:
+                return self.refuse(_explained(error, self.path))
+            finally:
+                if request is not None:
+                    await request.close()
+
+        return guarded
+
+    def refuse(self, error: LendkernError) -> Response:
+        return problem_response(error)
+
+
+def make_router(tag: str, prefix: str = "/v1") -> APIRouter:
+    return APIRouter(
+        prefix=prefix,
+        tags=[tag],
+        route_class=GuardedRoute,
+        generate_unique_id_function=lambda route: route.name,
+        responses={
+            "4XX": {"description": "The request is at fault.", **_PROBLEM},
+            "5XX": {"description": "The service is at fault. Retry a 503.", **_PROBLEM},
+        },
+    )
+
+
+def _explained(error: Exception, route: str) -> LendkernError:
+    match error:
+        case LendkernError():
+            return error
+        case RequestValidationError():
+            return invalid_request(error)
+        case HTTPException():  # from the multipart parser
+            return Malformed("invalid_body", f"The body cannot be read: {error.detail}")
+        case ClientDisconnect():
+            return Malformed("invalid_body", "The caller hung up before the body's end.")
+    return unexpected(error, route=route)
+
+
+async def _service(request: Request) -> Service:
+    service: Service = request.state.service
+    return service
+
+
+async def _actor(request: Request) -> Actor:
+    actor: Actor = request.state.actor
+    return actor
+
+
+TheService = Annotated[Service, Depends(_service)]
+TheActor = Annotated[Actor, Depends(_actor)]
+ModelName = Annotated[
+    str, Path(pattern=NAME_PATTERN, openapi_examples={"retail": {"value": "retail"}})
+]
+PathVersion = Annotated[VersionNumber, Path(openapi_examples={"first": {"value": 1}})]
+PathId = Annotated[str, Path(pattern=ID_PATTERN, max_length=64)]

@@ -1,0 +1,43 @@
+"""Replies for work that runs as a job: the job at once, or with `wait` its result."""
+
+import asyncio
+from typing import Annotated, Any
+
+from fastapi import Query, Response
+from pydantic import BaseModel
+from starlette.concurrency import run_in_threadpool
+
+from lendkern.services.jobs import Job, get_job
+from lendkern.services.registry import Version, get_version
+from lendkern.services.service import Service
+
+Wait = Annotated[bool, Query(description="Reply when the job has ended, with its result.")]
+
+CREATED_VERSION: dict[int | str, dict[str, Any]] = {
+    201: {"model": Version, "description": "With `wait`: the new version."}
+}
+
+
+async def job_or_version(service: Service, job: Job, wait: bool) -> Response:
+    if not wait:
+        return accepted(job)
+    result = await outcome(service, job)
+    version = await run_in_threadpool(get_version, service, result["model"], result["version"])
+    return located(version, 201, f"/v1/models/{version.model}/versions/{version.version}")
+
+
+async def outcome(service: Service, job: Job) -> dict[str, Any]:
+    pause = 0.02
+    while job.is_open:
+        await asyncio.sleep(pause)
+        pause = min(pause * 1.2, 0.25)
+        job = await run_in_threadpool(get_job, service, job.id)
+    return job.outcome()
+
+
+def accepted(job: Job) -> Response:
+    return located(job, 202, f"/v1/jobs/{job.id}")
+
+
+def located(body: BaseModel, status: int, location: str) -> Response:
+    return Response(body.model_dump_json(), status, {"Location": location}, "application/json")

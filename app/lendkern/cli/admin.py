@@ -1,0 +1,83 @@
+"""`keys`, `jobs` and `events`."""
+
+import json
+from typing import Annotated
+
+import typer
+
+from lendkern.cli import options
+from lendkern.cli.output import notes, print_json, print_table
+from lendkern.services import jobs
+from lendkern.services.events import COMMAND_LINE, list_events
+from lendkern.services.keys import KeyRequest
+from lendkern.services.parsing import validated
+
+commands = typer.Typer()
+key_commands = typer.Typer(help="Make, list and revoke API keys.", no_args_is_help=True)
+job_commands = typer.Typer(help="List and cancel the service's jobs.", no_args_is_help=True)
+
+Id = Annotated[str, typer.Argument(metavar="ID")]
+
+
+@key_commands.command("create")
+def create_key(
+    name: str,
+    scope: Annotated[list[str], typer.Option(help="score, train, read or admin; may be repeated.")],
+    as_json: options.AsJson = False,
+) -> None:
+    """Make a key and print it, this once."""
+    request = validated(KeyRequest, {"name": name, "scopes": scope})
+    key = options.open_service().keys.create(request, COMMAND_LINE)
+    if as_json:
+        print_json(key)
+    else:
+        notes.print(f"Key {key.id}, shown this once:")
+        print(key.key)
+
+
+@key_commands.command("list")
+def list_keys(as_json: options.AsJson = False) -> None:
+    """List keys, without their secrets."""
+    keys = options.open_service().keys.every()
+    rows = ((k.id, k.name, " ".join(k.scopes), k.created_at, k.revoked_at) for k in keys)
+    headers = ["Id", "Name", "Scopes", "Created", "Revoked"]
+    print_json({"keys": keys}) if as_json else print_table(headers, rows, "No keys.")
+
+
+@key_commands.command("revoke")
+def revoke_key(key_id: Id) -> None:
+    """Revoke a key. Running servers refuse it within a second."""
+    options.open_service().keys.revoke(key_id, COMMAND_LINE)
+    notes.print(f"Key {key_id} is revoked.")
+
+
+@job_commands.command("list")
+def list_jobs(as_json: options.AsJson = False) -> None:
+    """List the latest jobs."""
+    found = jobs.list_jobs(options.open_service())
+    rows = (
+        (j.id, j.kind, j.model, j.status, f"{j.progress:.0%}", j.error and j.error.detail)
+        for j in found
+    )
+    headers = ["Id", "Kind", "Model", "Status", "Done", "Error"]
+    print_json({"jobs": found}) if as_json else print_table(headers, rows, "No jobs.")
+
+
+@job_commands.command("cancel")
+def cancel_job(job_id: Id) -> None:
+    """Cancel a job that waits or runs."""
+    jobs.cancel(options.open_service(), job_id, COMMAND_LINE)
+    notes.print(f"Job {job_id} is cancelled.")
+
+
+@commands.command()
+def events(
+    model: Annotated[str | None, typer.Argument(help="Only this model's events.")] = None,
+    limit: Annotated[int, typer.Option(min=1, max=1000)] = 50,
+    as_json: options.AsJson = False,
+) -> None:
+    """Show who changed what: versions, promotions, policies and keys."""
+    found = list_events(options.open_service().database, model, limit=limit)
+    rows = ((e.at, e.model, e.action, e.key_name, json.dumps(e.detail)) for e in found)
+    headers = ["At", "Model", "Action", "By", "Detail"]
+    print_json({"events": found}) if as_json else print_table(headers, rows, "No events.")

@@ -1,0 +1,88 @@
+"""`decisions`: the record."""
+
+from typing import Annotated, Literal
+
+import typer
+
+from lendkern.cli import options
+from lendkern.cli.output import notes, print_json, print_table, results, write_chunks
+from lendkern.cli.summaries import print_decision
+from lendkern.services import records
+from lendkern.services.applications import Verdict
+from lendkern.services.events import COMMAND_LINE
+from lendkern.services.parsing import validated
+from lendkern.services.search import Search
+
+commands = typer.Typer(help="Look up, replay and override decisions.", no_args_is_help=True)
+
+Text = Annotated[str | None, typer.Option()]
+DecisionId = Annotated[str, typer.Argument(metavar="ID")]
+
+
+@commands.command("list")
+def list_decisions(
+    context: typer.Context,
+    model: Text = None,
+    version: Annotated[int | None, typer.Option()] = None,
+    application_id: Text = None,
+    customer_id: Text = None,
+    decision: Annotated[Verdict | None, typer.Option()] = None,
+    overridden: Annotated[bool | None, typer.Option()] = None,
+    trial: Annotated[bool | None, typer.Option()] = None,
+    since: options.Since = None,
+    until: options.Until = None,
+    limit: Annotated[int, typer.Option(min=1, max=1000)] = 20,
+    cursor: Annotated[str | None, typer.Option(help="Go on from the last page.")] = None,
+    as_json: options.AsJson = False,
+    as_csv: Annotated[bool, typer.Option("--csv", help="Export every match as CSV.")] = False,
+    output: options.OutputFile = None,
+) -> None:
+    """Find decisions, newest first."""
+    service = options.open_service()
+    which = validated(Search, {name: context.params[name] for name in Search.model_fields}).filter()
+    if as_csv or (output and not as_json):
+        write_chunks(records.export_decisions(service, which), output)
+        return
+    page = records.find_decisions(service, which, cursor, limit)
+    if as_json:
+        write_chunks([page.model_dump_json(indent=2).encode(), b"\n"], output)
+        return
+    rows = (
+        (d.decision_id, d.decided_at, d.model, d.application_id, d.final_decision, d.pd)
+        for d in page.decisions
+    )
+    print_table(["Id", "At", "Model", "Application", "Decision", "pd"], rows, "No decisions match.")
+    if page.next_cursor:
+        notes.print(f"For older ones, add --cursor {page.next_cursor}")
+
+
+@commands.command()
+def show(decision_id: DecisionId, as_json: options.AsJson = False) -> None:
+    """Show a decision as it was given, with its inputs."""
+    record = records.get_decision(options.open_service(), decision_id)
+    (print_json if as_json else print_decision)(record)
+
+
+@commands.command()
+def replay(decision_id: DecisionId, as_json: options.AsJson = False) -> None:
+    """Compute a decision again with its own version and policy. Exits with 1 if it differs."""
+    result = records.replay(options.open_service(), decision_id)
+    if as_json:
+        print_json(result)
+    elif result.matches:
+        results.print("The replay matches the record.")
+    else:
+        results.print(f"The replay differs in: {', '.join(result.differences)}")
+    raise typer.Exit(0 if result.matches else 1)
+
+
+@commands.command()
+def override(
+    decision_id: DecisionId,
+    decision: Literal["approve", "decline"],
+    by: Annotated[str, typer.Option(help="Who decided.")],
+    reason: Annotated[str, typer.Option(help="Why.")],
+) -> None:
+    """Record a person's decision beside the model's."""
+    request = validated(records.OverrideRequest, {"decision": decision, "by": by, "reason": reason})
+    print_decision(records.override(options.open_service(), decision_id, request, COMMAND_LINE))

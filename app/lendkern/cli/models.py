@@ -1,0 +1,106 @@
+"""The registry's commands: look, export, import, promote."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from lendkern.cli import options
+from lendkern.cli.output import print_json, write_chunks
+from lendkern.cli.summaries import print_models, print_version
+from lendkern.services import exports, registry
+from lendkern.services.events import COMMAND_LINE
+from lendkern.services.parsing import validated
+from lendkern.services.versions import import_version
+
+commands = typer.Typer()
+
+NamedModel = Annotated[str, typer.Argument(metavar="MODEL")]
+
+
+@commands.command()
+def models(
+    model: Annotated[str | None, typer.Argument(help="Describe a version of this model.")] = None,
+    version: options.VersionOption = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """List models and their versions, or describe one."""
+    service = options.open_service()
+    if model is None:
+        found = registry.list_models(service)
+        print_json({"models": found}) if as_json else print_models(found)
+    elif as_json:
+        print_json(registry.get_version(service, model, version))
+    else:
+        described = registry.get_version(service, model, version)
+        print_version(described, registry.get_model(service, model))
+
+
+@commands.command()
+def report(
+    model: options.ModelName = None,
+    version: options.VersionOption = None,
+    output: options.OutputFile = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """Write a version's validation report as one HTML page."""
+    service, name = options.open_model(model)
+    found = registry.get_version(service, name, version)
+    if as_json:
+        write_chunks([found.report.model_dump_json(indent=2).encode(), b"\n"], output)
+    else:
+        page = exports.report_html(service, name, found.version)
+        write_chunks([page.encode()], output or Path(f"{name}-{found.version}-report.html"))
+
+
+@commands.command()
+def schema(model: options.ModelName = None, version: options.VersionOption = None) -> None:
+    """Print the JSON Schema of a model's applicant."""
+    print_json(exports.applicant_schema(*options.open_model(model), version))
+
+
+@commands.command()
+def export(
+    model: options.ModelName = None,
+    version: options.VersionOption = None,
+    format: Annotated[
+        exports.Format, typer.Option(help="The model file, LIBSVM's kernel, or the lift as CSV.")
+    ] = "lendkern",
+    output: options.OutputFile = None,
+) -> None:
+    """Write a version to a file."""
+    exported = exports.export(*options.open_model(model), version, format)
+    write_chunks(exported.chunks, output or Path(exported.file_name))
+
+
+@commands.command("import")
+def import_model(
+    file: options.InputFile,
+    model: Annotated[str, typer.Option(help="The model to add it to.")],
+    as_json: options.AsJson = False,
+) -> None:
+    """Add a model file as a new version."""
+    service = options.open_service()
+    with file.open("rb") as content:
+        version = import_version(service, model, content, COMMAND_LINE)
+    print_json(version) if as_json else print_version(version, registry.get_model(service, model))
+
+
+@commands.command()
+def promote(
+    model: NamedModel,
+    version: int,
+    alias: Annotated[registry.Alias, typer.Option(help="The role to give it.")] = "champion",
+    share: Annotated[
+        float | None, typer.Option(help="A challenger's share of customers; 0.1 by default.")
+    ] = None,
+) -> None:
+    """Make a version the champion, or a challenger or shadow. An older one is a rollback."""
+    request = validated(registry.AliasRequest, {"version": version, "share": share})
+    print_models([registry.set_alias(options.open_service(), model, alias, request, COMMAND_LINE)])
+
+
+@commands.command()
+def withdraw(model: NamedModel, alias: registry.Alias) -> None:
+    """Stop a challenger or a shadow."""
+    print_models([registry.remove_alias(options.open_service(), model, alias, COMMAND_LINE)])

@@ -1,0 +1,69 @@
+"""Arguments that several commands share, and the service that they open."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import typer
+from pydantic import ValidationError
+
+from lendkern.errors import Fault, InvalidInput
+from lendkern.services.registry import list_models
+from lendkern.services.service import Service
+from lendkern.settings import Settings
+
+InputFile = Annotated[Path, typer.Argument(exists=True, dir_okay=False, metavar="FILE")]
+ModelName = Annotated[
+    str | None, typer.Argument(metavar="[MODEL]", help="May be left out where there is only one.")
+]
+VersionOption = Annotated[
+    int | None, typer.Option(min=1, max=2**31 - 1, help="A version, in place of the champion.")
+]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, as the API gives it.")]
+OutputFile = Annotated[
+    Path | None, typer.Option("--output", "-o", dir_okay=False, help="Where to write.")
+]
+Since = Annotated[str | None, typer.Option(help="From this date or time; UTC unless it says.")]
+Until = Annotated[str | None, typer.Option(help="Through this date, or before this time.")]
+
+_READING = "Reading the file"
+Decimal = Annotated[
+    Literal[".", ","] | None, typer.Option(help="The decimal mark.", rich_help_panel=_READING)
+]
+DateOrder = Annotated[
+    Literal["dmy", "mdy"] | None,
+    typer.Option(help="Whether the day or the month comes first.", rich_help_panel=_READING),
+]
+Separator = Annotated[
+    str | None, typer.Option(help="The character between cells.", rich_help_panel=_READING)
+]
+Sheet = Annotated[str | None, typer.Option(help="A workbook's sheet.", rich_help_panel=_READING)]
+
+
+def given(**options: Any) -> dict[str, Any]:
+    """The options that the user set."""
+    return {name: value for name, value in options.items() if value is not None}
+
+
+def load_settings() -> Settings:
+    try:
+        return Settings()
+    except ValidationError as error:
+        faults = [Fault(f"LENDKERN_{str(e['loc'][0]).upper()}", e["msg"]) for e in error.errors()]
+        raise InvalidInput.of("invalid_settings", faults) from error
+
+
+def open_service() -> Service:
+    return Service(load_settings())
+
+
+def open_model(name: str | None) -> tuple[Service, str]:
+    """The service, and the model that was named or else the only one."""
+    service = open_service()
+    if name is not None:
+        return service, name
+    names = [model.name for model in list_models(service)]
+    if not names:
+        raise InvalidInput("no_model", f"{service.settings.home} holds no model. Train one first.")
+    if len(names) > 1:
+        raise InvalidInput("no_model", f"Name a model: {', '.join(names)}.")
+    return service, names[0]

@@ -1,0 +1,72 @@
+"""Terminal output: results on standard output, notes and progress on standard error."""
+
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from datetime import datetime
+from pathlib import Path
+
+from pydantic_core import to_json
+from rich import box
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+from rich.table import Column, Table
+
+from lendkern.services import jobs
+
+# Without markup, a category named "[bold]" stays text.
+results = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
+notes = Console(markup=False, highlight=False, emoji=False, soft_wrap=True, stderr=True)
+
+
+def printable(value: object) -> str:
+    """A value for people, without the control characters that a terminal would obey."""
+    match value:
+        case None:
+            return "-"
+        case bool():
+            return "yes" if value else "no"
+        case float():
+            return f"{value:.4g}"
+        case datetime():
+            return f"{value:%Y-%m-%d %H:%M:%S}"
+    return "".join(char if char.isprintable() else " " for char in str(value))
+
+
+def print_json(value: object) -> None:
+    write_chunks([to_json(value, indent=2), b"\n"], None)
+
+
+def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]], empty: str = "") -> None:
+    columns = (Column(header, overflow="fold") for header in headers)
+    table = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for row in rows:
+        table.add_row(*map(printable, row))
+    if not results.is_terminal:
+        results.width = 250  # a pipe has no edge to wrap at
+    results.print(table if table.row_count else empty, soft_wrap=False)
+
+
+def print_facts(facts: dict[str, object]) -> None:
+    width = max(map(len, facts))
+    for label, value in facts.items():
+        results.print(f"{label:<{width}}  {printable(value)}")
+
+
+def write_chunks(chunks: Iterable[bytes], path: Path | None) -> None:
+    if path is None:
+        sys.stdout.buffer.writelines(chunks)
+        sys.stdout.buffer.flush()
+        return
+    with path.open("wb") as file:
+        file.writelines(chunks)
+    notes.print(f"Wrote {path}")
+
+
+@contextmanager
+def progress_bar(stage: str) -> Iterator[jobs.Progress]:
+    text = TextColumn("{task.description}", markup=False)
+    columns = (BarColumn(), TaskProgressColumn(), TimeElapsedColumn(), text)
+    with Progress(*columns, console=notes, transient=True, disable=not notes.is_terminal) as bar:
+        task = bar.add_task(stage, total=1)
+        yield lambda fraction, stage: bar.update(task, completed=fraction, description=stage)

@@ -1,0 +1,76 @@
+"""`score`."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice
+from typing import Annotated, Any
+
+import typer
+from pydantic_core import from_json
+
+from lendkern.cli import options
+from lendkern.cli.output import notes, write_chunks
+from lendkern.files.csv_out import csv_lines
+from lendkern.model.spec import ReadOptions
+from lendkern.services.batches import Batch, score_file
+from lendkern.services.events import COMMAND_LINE
+from lendkern.services.parsing import validated
+
+commands = typer.Typer()
+
+_FIELDS = ("application_id", "decision_id", "decision", "pd", "score")
+
+
+@commands.command()
+def score(
+    file: options.InputFile,
+    model: Annotated[
+        str | None, typer.Option(help="May be left out where there is only one.")
+    ] = None,
+    version: options.VersionOption = None,
+    output: options.OutputFile = None,
+    trial: Annotated[
+        bool, typer.Option("--trial", help="Keep the decisions out of monitoring and retraining.")
+    ] = False,
+    idempotency_key: Annotated[
+        str | None, typer.Option(help="Run again with the same key, and no row is decided twice.")
+    ] = None,
+    decimal: options.Decimal = None,
+    date_order: options.DateOrder = None,
+    separator: options.Separator = None,
+    sheet: options.Sheet = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Write JSON Lines, not CSV.")] = False,
+) -> None:
+    """Decide on every applicant in a file. Exits with 1 if any row got no decision."""
+    service, name = options.open_model(model)
+    read = options.given(decimal=decimal, date_order=date_order, separator=separator, sheet=sheet)
+    batch = Batch(name, COMMAND_LINE, version, trial, idempotency_key)
+    tally: Counter[str] = Counter()
+
+    def counted(entries: Iterable[bytes]) -> Iterator[tuple[bytes, dict[str, Any]]]:
+        for entry in entries:
+            result = from_json(entry)
+            tally[result.get("decision", "error")] += 1
+            yield entry, result
+
+    if output is not None:
+        output.touch()  # an unwritable path must fail before any decision is recorded
+    entries = counted(score_file(service, batch, file.read_bytes(), validated(ReadOptions, read)))
+    entries = chain(list(islice(entries, 1)), entries)  # and a refused file before any output
+    if as_json:
+        write_chunks((entry + b"\n" for entry, _ in entries), output)
+    else:
+        rows = (_csv_row(row, result) for row, (_, result) in enumerate(entries, 1))
+        write_chunks(csv_lines(["row", *_FIELDS, "reasons", "warnings", "error"], rows), output)
+    notes.print(", ".join(f"{kind}: {count}" for kind, count in sorted(tally.items())))
+    raise typer.Exit(1 if tally["error"] else 0)
+
+
+def _csv_row(row: int, result: dict[str, Any]) -> list[Any]:
+    return [
+        row,
+        *(result.get(field) for field in _FIELDS),
+        "; ".join(reason["text"] for reason in result.get("reasons", ())),
+        "; ".join(warning["message"] for warning in result.get("warnings", ())),
+        result.get("error", {}).get("detail"),
+    ]

@@ -1,0 +1,111 @@
+"""`serve` and `worker`."""
+
+import json
+import shlex
+import signal
+import socket
+from contextlib import ExitStack
+from typing import Annotated
+
+import typer
+
+from lendkern.cli.options import open_service
+from lendkern.cli.output import progress_bar
+from lendkern.errors import Unavailable
+from lendkern.services.logs import configure_logs, log
+from lendkern.services.processes import when_orphaned
+from lendkern.services.service import Service
+from lendkern.services.worker import Worker
+
+commands = typer.Typer()
+
+GRACE_SECONDS = 25  # for requests in flight; under the 30 that orchestrators allow
+
+
+@commands.command()
+def serve(
+    host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=1, max=65535, help="The port to listen on.")] = 8000,
+    workers: Annotated[int, typer.Option(min=1, help="Processes that answer requests.")] = 1,
+    jobs: Annotated[
+        bool, typer.Option(help="Run training jobs here, or leave them to `lendkern worker`.")
+    ] = True,
+    demo: Annotated[bool, typer.Option("--demo", help="Add a model of made-up loans.")] = False,
+) -> None:
+    """Run the service: the API, the console and training."""
+    import uvicorn
+
+    service = open_service()
+    configure_logs(service.settings)
+    url = _free_address(host, port)
+    demo_call = _demo_call(service, url) if demo else None
+    lines = [f"Serving on {url} (API documentation: {url}/docs)"]
+    if admin := service.keys.create_first_admin():
+        lines += ["", "Your admin key, shown this once:", f"  {admin.key}"]
+    if demo_call:
+        lines += ["", "The model `demo` is trained on made-up loans. Try it:", demo_call]
+    print("\n".join(lines), end="\n\n", flush=True)
+    # uvicorn raises the signal again once it has drained; this lets the worker wind down too.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with ExitStack() as stack:
+        stack.callback(service.close)
+        if jobs:
+            stack.enter_context(Worker(service).in_background())
+        uvicorn.run(
+            f"{__name__}:_supervised_app",
+            factory=True,
+            host=host,
+            port=port,
+            workers=workers,
+            lifespan="on",
+            log_level="warning",
+            access_log=False,
+            server_header=False,
+            timeout_graceful_shutdown=GRACE_SECONDS,
+            timeout_worker_healthcheck=30,  # on a busy machine a start takes over the default 5
+        )
+
+
+@commands.command()
+def worker() -> None:
+    """Run training and other jobs apart from serving."""
+    service = open_service()
+    configure_logs(service.settings)
+    runner = Worker(service)
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: runner.stop())
+    log.info("worker_started")
+    runner.run()
+    service.close()
+
+
+def _supervised_app() -> object:
+    """With --workers, uvicorn's children would go on serving after their parent was killed."""
+    from lendkern.api.app import create_app
+
+    when_orphaned(lambda: signal.raise_signal(signal.SIGTERM))
+    return create_app()
+
+
+def _free_address(host: str, port: int) -> str:
+    """The URL to print. A taken port must stop us before the admin key is made and shown."""
+    is_ipv6 = ":" in host
+    try:
+        family = socket.AF_INET6 if is_ipv6 else socket.AF_INET
+        socket.create_server((host, port), family=family).close()
+    except OSError as error:
+        detail = f"Cannot listen on {host}, port {port}: {error.strerror}. See --host and --port."
+        raise Unavailable("address_unavailable", detail) from error
+    shown = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+    return f"http://[{shown}]:{port}" if is_ipv6 else f"http://{shown}:{port}"
+
+
+def _demo_call(service: Service, url: str) -> str:
+    from lendkern.services.demo import NAME, set_up_demo
+    from lendkern.services.demo_book import DEMO_APPLICATION
+
+    with progress_bar("Training the demo") as progress:
+        key = set_up_demo(service, progress)
+    headers = ["-H", f"Authorization: Bearer {key}", "-H", "Content-Type: application/json"]
+    body = ["-d", json.dumps(DEMO_APPLICATION)]
+    return shlex.join(["curl", "-s", f"{url}/v1/models/{NAME}/score", *headers, *body])

@@ -1,0 +1,50 @@
+"""What a loan system sends, and what it gets back."""
+
+from datetime import datetime
+from typing import Any, Literal
+
+from pydantic import BaseModel, Field
+
+from lendkern.model.schema import Notice
+from lendkern.model.spec import Shape
+from lendkern.services.names import ExternalId
+
+Verdict = Literal["approve", "refer", "decline"]
+
+
+class Link(Shape):
+    to: ExternalId = Field(description="The id of a customer in the training book.")
+    weight: float = Field(1.0, ge=0, le=1e9)
+
+
+class Application(Shape):
+    application_id: ExternalId | None = Field(None, description="The caller's label.")
+    customer_id: ExternalId | None = None
+    applicant: dict[str, Any] = Field(description="Every scored field; `null` means not supplied.")
+    links: list[Link] | None = Field(None, max_length=10_000)
+
+
+class Reason(BaseModel):
+    code: str
+    feature: str | None
+    text: str
+    points: float
+
+
+class Decision(BaseModel):
+    decision_id: str
+    application_id: str | None
+    model: str
+    version: int
+    policy_version: int
+    decided_at: datetime
+    decision: Verdict
+    pd: float = Field(description="The calibrated probability of default.")
+    score: float
+    margin: float = Field(description="The SVM's value, positive for good.")
+    base_score: float
+    contributions: dict[str, float] = Field(
+        description="Points a column; with `base_score` they add up to `score`."
+    )
+    reasons: list[Reason]
+    warnings: list[Notice]

@@ -1,0 +1,117 @@
+"""A made-up loan book, and made-up later applicants. No real person is in it."""
+
+from datetime import date, timedelta
+from typing import Any
+
+import numpy as np
+
+LOANS = 2_000
+NO_BUREAU_FILE = -999
+
+DEMO_SPEC: dict[str, Any] = {
+    "target": "status",
+    "bad": "default",
+    "id": "customer_id",
+    "date": "applied_on",
+    "features": {
+        "income": {"min": 0, "monotonic": "decreasing"},
+        "bureau_score": {"special": [NO_BUREAU_FILE]},
+        "sex": {"kind": "audit"},
+    },
+}
+DEMO_APPLICATION: dict[str, Any] = {
+    "application_id": "A-1001",
+    "applicant": {
+        "income": 21000,
+        "amount": 14000,
+        "bureau_score": 590,
+        "years_employed": None,
+        "housing": "rent",
+        "purpose": "car",
+        "past_arrears": False,
+    },
+}
+
+_PURPOSES = {"car": 0.0, "home": -0.3, "education": 0.1, "business": 0.6, "debts": 0.5}
+_HOUSING = {"own": -0.4, "mortgage": -0.1, "rent": 0.4}
+_CIRCLES = 250  # households and guarantors, who share a hidden risk
+_CIRCLE_RISK = np.random.default_rng(1).normal(0, 1.2, _CIRCLES)
+
+
+def demo_loans() -> tuple[list[dict[str, Any]], list[dict[str, Any]]]:
+    """The rows, and the links between customers of one circle."""
+    rng = np.random.default_rng(0)
+    rows, links = [], []
+    for number in range(LOANS):
+        applicant, bad = _applicant(rng, number % _CIRCLES)
+        applied_on = date(2023, 1, 1) + timedelta(days=number * 730 // LOANS)
+        labels = {"customer_id": _customer(number), "applied_on": applied_on.isoformat()}
+        rows.append(labels | applicant | {"status": "default" if bad else "repaid"})
+        earlier = range(number % _CIRCLES, number, _CIRCLES)
+        links += [
+            {"a": _customer(number), "b": _customer(n)} for n in earlier if rng.random() < 0.6
+        ]
+    return rows, links
+
+
+def later_applications(
+    count: int, seed: int, income_factor: float = 1.0, risk_shift: float = 0.0
+) -> list[tuple[dict[str, Any], bool]]:
+    """Score requests with their true outcomes.
+
+    `income_factor` inflates the stated income. With `risk_shift` near 1, car loans and
+    mortgages turn risky, which the first book cannot know.
+    """
+    rng = np.random.default_rng([2, seed])
+    found = []
+    for number in range(count):
+        circle = int(rng.integers(_CIRCLES))
+        applicant, bad = _applicant(rng, circle, risk_shift)
+        if applicant["income"] is not None:
+            applicant["income"] = round(applicant["income"] * income_factor)
+        known = range(circle, LOANS, _CIRCLES)
+        request = {
+            "application_id": f"A-{seed}-{number:05}",
+            "customer_id": f"N-{seed}-{number:05}",
+            "applicant": applicant,
+            "links": [{"to": _customer(n)} for n in known if rng.random() < 0.3],
+        }
+        found.append((request, bad))
+    return found
+
+
+def _customer(number: int) -> str:
+    return f"C-{number:05}"
+
+
+def _applicant(
+    rng: np.random.Generator, circle: int, risk_shift: float = 0.0
+) -> tuple[dict[str, Any], bool]:
+    income = round(float(rng.lognormal(10.6, 0.45)), -2)
+    amount = round(float(rng.lognormal(9.0, 0.6)), -2)
+    bureau, has_file = int(rng.normal(680, 60)), rng.random() > 0.07
+    years, says_years = int(rng.exponential(6)), rng.random() > 0.1
+    housing, purpose = str(rng.choice(list(_HOUSING))), str(rng.choice(list(_PURPOSES)))
+    arrears = bool(rng.random() < 0.12)
+    risk = (
+        -2.5
+        + 1.1 * np.log(amount / income / 0.2)
+        + ((680 - bureau) / 70 if has_file else 0.6)
+        + (0.5 - 0.35 * np.log1p(years) if says_years else 0.8)
+        + _HOUSING[housing]
+        + _PURPOSES[purpose]
+        + 1.0 * arrears
+        + _CIRCLE_RISK[circle]
+        + risk_shift * (2.5 * (purpose == "car") + 2.0 * (housing == "mortgage") - 1.0)
+    )
+    applicant = {
+        "income": int(income) if rng.random() > 0.02 else None,
+        "amount": int(amount),
+        "bureau_score": bureau if has_file else NO_BUREAU_FILE,
+        "years_employed": years if says_years else None,
+        "housing": housing,
+        "purpose": purpose,
+        "past_arrears": arrears,
+        "sex": str(rng.choice(["female", "male"])),
+    }
+    return applicant, bool(rng.random() < 1 / (1 + np.exp(-risk)))

@@ -1,0 +1,40 @@
+"""Who changed what: training, promotions, policies and keys all leave an event."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from pydantic import BaseModel
+
+from lendkern.store import events
+from lendkern.store.database import Connection, Database
+
+
+@dataclass(frozen=True)
+class Actor:
+    key_id: str
+    key_name: str
+
+
+COMMAND_LINE = Actor("cli", "command line")
+
+
+class Event(BaseModel):
+    id: int
+    at: datetime
+    model: str | None
+    action: str
+    key_id: str
+    key_name: str
+    detail: dict[str, Any]
+
+
+def record(tx: Connection, actor: Actor, action: str, model: str | None, **detail: Any) -> None:
+    events.add(tx, {**vars(actor), "action": action, "model": model, "detail": detail})
+
+
+def list_events(
+    database: Database, model: str | None = None, before: int | None = None, limit: int = 100
+) -> list[Event]:
+    with database.read() as tx:
+        return [Event(**row) for row in events.latest(tx, model, before, limit)]

@@ -1,0 +1,27 @@
+"""Whether this process can give decisions."""
+
+from lendkern.errors import Unavailable
+from lendkern.services.service import Service
+from lendkern.store import registry
+
+
+def check_ready(service: Service) -> None:
+    """Raises `Unavailable` unless the database takes writes and the models are within reach."""
+    with service.database.write() as tx:
+        service.database.probe(tx)
+        names = registry.model_names(tx)
+    if names and not any(_within_reach(service, name) for name in names):
+        detail = (
+            "No champion's file is in this replica's storage. "
+            "Replicas must share LENDKERN_HOME or LENDKERN_STORAGE_URL."
+        )
+        raise Unavailable("storage_unavailable", detail)
+
+
+def _within_reach(service: Service, name: str) -> bool:
+    """A damaged file counts: every replica has the same one, and a rollback needs one of them."""
+    try:
+        service.catalog.lineup(name)
+    except Unavailable:
+        return bool(service.storage.keys(service.catalog.row(name)["model_file"]))
+    return True

@@ -1,0 +1,77 @@
+"""Predictions held against outcomes."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
+from typing import Any
+
+import numpy as np
+from pydantic import BaseModel, Field
+
+from lendkern.credit.performance import auc, brier, ks
+from lendkern.model.arrays import Bools, Floats
+from lendkern.model.spec import Scaling
+
+
+class Figures(BaseModel):
+    """Over loans with an outcome. AUC and KS are null unless both outcomes occur."""
+
+    outcomes: int
+    defaults: int
+    predicted: float | None = Field(description="The mean `pd`.")
+    actual: float | None = Field(description="The share that defaulted.")
+    auc: float | None
+    ks: float | None
+    brier: float | None
+
+
+class BandFigures(Figures):
+    low: float = Field(description="The band holds scores from `low` up to, not including, `high`.")
+    high: float
+
+
+class MonthFigures(Figures):
+    month: str = Field(description="Of the decision, in UTC.", examples=["2030-01"])
+
+
+class Performance(Figures):
+    bands: list[BandFigures] = Field(description="Each is `pdo` points wide; the lowest first.")
+    months: list[MonthFigures]
+
+
+def figures(bad: Bools, pd: Floats) -> Figures:
+    return Figures(
+        outcomes=len(bad),
+        defaults=int(bad.sum()),
+        predicted=float(pd.mean()) if len(bad) else None,
+        actual=float(bad.mean()) if len(bad) else None,
+        auc=auc(bad, pd),
+        ks=ks(bad, pd),
+        brier=brier(bad, pd),
+    )
+
+
+def performance(judged: Iterable[Sequence[Any]], scaling: Scaling) -> Performance:
+    """`judged` holds chunks of (pd, score, month as YYYYMM, bad)."""
+    pd, score, month, outcome = columns(judged, 4)
+    bad = outcome > 0
+
+    def by(keys: Floats) -> Iterator[tuple[float, dict[str, Any]]]:
+        for key in np.unique(keys).tolist():
+            rows = keys == key
+            yield key, figures(bad[rows], pd[rows]).model_dump()
+
+    lows = scaling.score + np.floor((score - scaling.score) / scaling.pdo) * scaling.pdo
+    return Performance(
+        **figures(bad, pd).model_dump(),
+        bands=[BandFigures(low=low, high=low + scaling.pdo, **found) for low, found in by(lows)],
+        months=[
+            MonthFigures(month=f"{key // 100:04.0f}-{key % 100:02.0f}", **found)
+            for key, found in by(month)
+        ],
+    )
+
+
+def columns(chunks: Iterable[Sequence[Any]], width: int) -> Floats:
+    """Chunks of rows of numbers as `width` arrays, with one chunk's objects alive at a time."""
+    cells = chain.from_iterable(chain.from_iterable(chunks))
+    return np.fromiter(cells, np.float64).reshape(-1, width).T

@@ -1,0 +1,127 @@
+"""Models, their versions, and the aliases that say which version serves."""
+
+from datetime import datetime
+from typing import Any, Literal
+
+from pydantic import BaseModel, Field
+
+from lendkern.errors import Conflict, InvalidInput
+from lendkern.model.report import Report
+from lendkern.model.schema import Feature
+from lendkern.model.spec import Shape, Spec
+from lendkern.services.catalog import find_version, require_active, unknown_model
+from lendkern.services.events import Actor, record
+from lendkern.services.names import VersionNumber
+from lendkern.services.service import Service
+from lendkern.store import registry
+from lendkern.store.database import Connection, Row
+
+Alias = Literal["champion", "challenger", "shadow"]
+Origin = Literal["trained", "imported", "retrained", "refitted"]
+
+DEFAULT_SHARE = 0.1
+
+
+class VersionSummary(BaseModel):
+    model: str
+    version: int
+    created_at: datetime
+    retired_at: datetime | None = Field(description="Set once an erasure removed its files.")
+    origin: Origin
+    method: str
+    rows: int
+    auc: float | None
+    digest: str = Field(description="The SHA-256 of the model file.")
+
+
+class Version(VersionSummary):
+    spec: Spec
+    features: dict[str, Feature]
+    report: Report
+
+
+class RegisteredModel(BaseModel):
+    name: str
+    aliases: dict[Alias, int]
+    challenger_share: float | None
+    versions: list[VersionSummary]
+
+
+class AliasRequest(Shape):
+    version: VersionNumber = Field(examples=[1])
+    share: float | None = Field(
+        None, ge=0, le=1, description="The challenger's share of customers; 0.1 by default."
+    )
+
+
+def list_models(service: Service) -> list[RegisteredModel]:
+    with service.database.read() as tx:
+        return [_described(tx, name) for name in registry.model_names(tx)]
+
+
+def get_model(service: Service, name: str) -> RegisteredModel:
+    with service.database.read() as tx:
+        return _described(tx, name)
+
+
+def get_version(service: Service, name: str, version: int | None = None) -> Version:
+    row = service.catalog.row(name, version)
+    return Version(**row, **row["description"])
+
+
+def set_alias(
+    service: Service, name: str, alias: Alias, request: AliasRequest, actor: Actor
+) -> RegisteredModel:
+    """Promote or roll back. The version must load first, so a damaged file never goes live."""
+    if request.share is not None and alias != "challenger":
+        raise InvalidInput("invalid_request", "Only the challenger takes a share.")
+    loaded = service.catalog.load(service.catalog.row(name, request.version))
+    detail: dict[str, Any] = {"alias": alias, "version": loaded.version}
+    if alias == "challenger":
+        detail["share"] = DEFAULT_SHARE if request.share is None else request.share
+    with service.database.write(lock=name) as tx:
+        require_active(find_version(tx, name, loaded.version))
+        aliases = registry.aliases_of(tx, name)
+        if alias != "champion" and loaded.version == aliases["champion"]["version"]:
+            raise Conflict("already_champion", f"Version {loaded.version} is the champion.")
+        registry.set_alias(tx, name, alias, loaded.version, detail.get("share"))
+        record(tx, actor, "alias_set", name, **detail, previous=_number(aliases.get(alias)))
+        for rival in ("challenger", "shadow") if alias == "champion" else ():
+            if _number(aliases.get(rival)) == loaded.version:  # its trial is over
+                _drop(tx, name, rival, loaded.version, actor)
+    service.catalog.forget(name)
+    return get_model(service, name)
+
+
+def remove_alias(service: Service, name: str, alias: Alias, actor: Actor) -> RegisteredModel:
+    with service.database.write(lock=name) as tx:
+        version = _described(tx, name).aliases.get(alias)
+        if alias == "champion":
+            raise Conflict("champion_needed", "A model keeps a champion. Promote another version.")
+        if version is not None:
+            _drop(tx, name, alias, version, actor)
+    service.catalog.forget(name)
+    return get_model(service, name)
+
+
+def _drop(tx: Connection, name: str, alias: str, version: int, actor: Actor) -> None:
+    registry.drop_alias(tx, name, alias)
+    record(tx, actor, "alias_removed", name, alias=alias, previous=version)
+
+
+def _number(alias: Row | None) -> int | None:
+    return None if alias is None else int(alias["version"])
+
+
+def _described(tx: Connection, name: str) -> RegisteredModel:
+    aliases = registry.aliases_of(tx, name)
+    if not aliases:
+        raise unknown_model(name)
+    return RegisteredModel.model_validate(
+        {
+            "name": name,
+            "aliases": {alias: row["version"] for alias, row in aliases.items()},
+            "challenger_share": aliases.get("challenger", {}).get("share"),
+            "versions": registry.versions_of(tx, name),
+        }
+    )

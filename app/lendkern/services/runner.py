@@ -1,0 +1,50 @@
+"""The process in which jobs run. Its worker kills it to cancel one."""
+
+import signal
+import threading
+from collections.abc import Callable
+from multiprocessing.connection import Connection
+
+from lendkern.errors import LendkernError, Unavailable
+from lendkern.services import jobs
+from lendkern.services.logs import configure_logs, log, unexpected
+from lendkern.services.service import Service
+from lendkern.services.training import run_training_job
+from lendkern.settings import Settings
+from lendkern.store.database import Row
+
+HANDLERS: dict[str, Callable[[Service, Row, jobs.Progress], None]] = {"train": run_training_job}
+
+
+def serve_jobs(settings: Settings, pipe: Connection) -> None:
+    """Run each job sent down the pipe. Answer with (fraction, stage) pairs, then None."""
+    for number in (signal.SIGINT, signal.SIGTERM):  # sent to the whole group, they are the worker's
+        signal.signal(number, signal.SIG_IGN)
+    configure_logs(settings)
+    service = Service(settings)
+    sending = threading.Lock()
+
+    def progress(fraction: float, stage: str) -> None:
+        with sending:
+            pipe.send((fraction, stage))
+
+    while True:
+        job = pipe.recv()
+        try:
+            _run(service, job, progress)
+        except Unavailable as error:  # the job's lease runs out, and it is taken up again
+            log.warning("job_interrupted", job=job["id"], cause=error.detail)
+        pipe.send(None)
+
+
+def _run(service: Service, job: Row, progress: jobs.Progress) -> None:
+    try:
+        HANDLERS[job["kind"]](service, job, progress)
+    except LendkernError as error:
+        if error.code == "database_unavailable":
+            raise
+        jobs.fail(service, job, error)
+    except MemoryError:
+        jobs.fail(service, job, LendkernError("out_of_memory", "The job ran out of memory."))
+    except Exception as error:
+        jobs.fail(service, job, unexpected(error, job=job["id"]))

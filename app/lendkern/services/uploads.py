@@ -1,0 +1,51 @@
+"""Handing a loan book to the job queue. The serving process stores it and reads no table."""
+
+from typing import Any, BinaryIO
+
+from pydantic import Field
+
+from lendkern.errors import InvalidInput
+from lendkern.model.spec import Spec
+from lendkern.services import jobs
+from lendkern.services.events import Actor
+from lendkern.services.names import check_model_name
+from lendkern.services.parsing import parse_json, validated
+from lendkern.services.service import Service
+from lendkern.settings import MIB, Limits
+
+CHECK_AT_ONCE_BYTES = 2 * MIB  # parsing more would hold up decisions, so the job does it
+
+
+class TrainingRequest(Spec):
+    rows: list[dict[str, Any]] = Field(description="One object a past loan.")
+    links: list[dict[str, Any]] | None = Field(
+        None, description="Undirected links between customer ids: `a`, `b` and optional `weight`."
+    )
+
+    def spec(self) -> Spec:
+        return Spec(**self.model_dump(exclude={"rows", "links"}, exclude_unset=True))
+
+
+def parse_training_request(body: bytes, limits: Limits) -> TrainingRequest:
+    value = parse_json(body, limits)
+    if not isinstance(value, dict):
+        raise InvalidInput("invalid_spec", "The body must be an object: the spec and its `rows`.")
+    return validated(TrainingRequest, value, "invalid_spec")
+
+
+def submit_json(service: Service, name: str, body: BinaryIO, actor: Actor) -> jobs.Job:
+    check_model_name(name)
+    start = body.read(CHECK_AT_ONCE_BYTES + 1)
+    if len(start) <= CHECK_AT_ONCE_BYTES:
+        parse_training_request(start, service.settings)
+    body.seek(0)
+    return jobs.submit(service, "train", name, {}, actor, {"json": body})
+
+
+def submit_files(
+    service: Service, name: str, spec: Spec, file: BinaryIO, links: BinaryIO | None, actor: Actor
+) -> jobs.Job:
+    check_model_name(name)
+    payload = {"spec": spec.model_dump(mode="json", exclude_unset=True), "links": bool(links)}
+    parts = {"file": file} if links is None else {"file": file, "links": links}
+    return jobs.submit(service, "train", name, payload, actor, parts)

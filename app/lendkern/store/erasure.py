@@ -1,0 +1,80 @@
+"""Taking data out of the record: one customer's, or whatever is past retention."""
+
+from collections.abc import Callable
+from datetime import datetime
+from typing import Any
+
+import sqlalchemy as sa
+
+from lendkern.store import tables
+from lendkern.store.clock import id_floor
+from lendkern.store.database import Connection, Row, rows
+from lendkern.store.decisions import WITH_BODIES, Filter, id_hash
+from lendkern.store.tables import decision_bodies, decisions, exclusions, holds, jobs, overrides
+
+ERASED = "[erased]"
+
+_PERSONAL = ("application_hash", "customer_hash", "bins", "retry_key", "retry_row", "fingerprint")
+
+
+def replies_to(tx: Connection, customer: str, limit: int) -> list[Row]:
+    query = sa.select(decisions.c.id, decision_bodies.c.reply).select_from(WITH_BODIES)
+    query = query.where(*Filter(customer_id=customer).conditions())
+    return rows(tx, query.order_by(decisions.c.id).limit(limit))
+
+
+def blank(tx: Connection, decision_id: str, reply: str) -> None:
+    """Leave of a decision only what says nothing of who asked, or with what."""
+    head = decisions.update().where(decisions.c.id == decision_id)
+    tx.execute(head.values(dict.fromkeys(_PERSONAL)))
+    change_body(tx, decision_id, customer_id=None, request=None, reply=reply)
+    texts = overrides.update().where(overrides.c.decision_id == decision_id)
+    tx.execute(texts.values(reason=ERASED))
+
+
+def change_body(tx: Connection, decision_id: str, **values: str | None) -> None:
+    body = decision_bodies.update().where(decision_bodies.c.decision_id == decision_id)
+    tx.execute(body.values(values))
+
+
+def linking_requests(tx: Connection, text: str) -> list[Row]:
+    """The requests that have links and hold this text. Every request is read."""
+    request = decision_bodies.c.request
+    found = (request.contains(part, autoescape=True) for part in (text, '"links"'))
+    return rows(tx, sa.select(decision_bodies.c.decision_id, request).where(*found))
+
+
+def redact_texts(tx: Connection, text: str, redact: Callable[[Any], Any]) -> None:
+    """Pass the free texts that may quote `text` through `redact`."""
+    for table, column, suspect in (
+        (overrides, "reason", overrides.c.reason.contains(text, autoescape=True)),
+        (overrides, "by", overrides.c.by.contains(text, autoescape=True)),
+        (jobs, "error", jobs.c.status == "failed"),
+    ):
+        for row in rows(tx, sa.select(table.c["id", column]).where(suspect)):
+            if (clean := redact(row[column])) != row[column]:
+                tx.execute(table.update().where(table.c.id == row["id"]).values({column: clean}))
+
+
+def set_excluded(tx: Connection, customer: str, excluded: bool) -> None:
+    tx.execute(exclusions.delete().where(exclusions.c.customer_hash == id_hash(customer)))
+    if excluded:
+        tx.execute(exclusions.insert().values(customer_hash=id_hash(customer)))
+
+
+def count_with_inputs(tx: Connection, model: str, version: int) -> int:
+    which = Filter(model=model, version=version).conditions()
+    return tx.scalar(sa.select(sa.func.count(decisions.c.bins)).where(*which)) or 0
+
+
+def expired(tx: Connection, before: datetime, limit: int) -> list[str]:
+    """The oldest decisions from before this time whose customers are under no hold."""
+    held = sa.exists().where(holds.c.customer_hash == decisions.c.customer_hash)
+    query = sa.select(decisions.c.id).where(decisions.c.id < id_floor(before), ~held)
+    return list(tx.scalars(query.order_by(decisions.c.id).limit(limit)))
+
+
+def purge(tx: Connection, ids: list[str]) -> None:
+    for table in (decision_bodies, overrides, tables.outcomes, tables.second_opinions):
+        tx.execute(table.delete().where(table.c.decision_id.in_(ids)))
+    tx.execute(decisions.delete().where(decisions.c.id.in_(ids)))

@@ -1,0 +1,40 @@
+"""The decisions that a retraining can learn from."""
+
+from collections.abc import Iterator
+from itertools import chain
+from typing import Any
+
+import sqlalchemy as sa
+
+from lendkern.store.database import Connection, first
+from lendkern.store.decisions import WITH_BODIES, Filter
+from lendkern.store.monitoring import chunks
+from lendkern.store.outcomes import STANDING
+from lendkern.store.tables import decision_bodies, decisions, exclusions, outcomes
+
+
+def loans(tx: Connection, model: str) -> Iterator[Any]:
+    """Oldest first: `id`, `decided_at`, `customer_id`, `request` and `bad`."""
+    return chain.from_iterable(chunks(tx, _loans(model).order_by(decisions.c.id)))
+
+
+def any_loan(tx: Connection, model: str) -> bool:
+    return first(tx, _loans(model).limit(1)) is not None
+
+
+def count_without_outcome(tx: Connection, model: str) -> int:
+    query = sa.select(sa.func.count()).select_from(decisions)
+    return tx.scalar(query.where(*_usable(model), ~sa.exists().where(STANDING))) or 0
+
+
+def _loans(model: str) -> sa.Select[Any]:
+    columns = (*decisions.c["id", "decided_at"], *decision_bodies.c["customer_id", "request"])
+    query = sa.select(*columns, outcomes.c.bad).select_from(WITH_BODIES.join(outcomes, STANDING))
+    return query.where(*_usable(model))
+
+
+def _usable(model: str) -> list[sa.ColumnElement[bool]]:
+    """Neither a trial nor erased; an erasure takes the bins away with the request."""
+    excluded = sa.exists().where(exclusions.c.customer_hash == decisions.c.customer_hash)
+    real = Filter(model=model, trial=False).conditions()
+    return [*real, decisions.c.bins.is_not(None), ~excluded]

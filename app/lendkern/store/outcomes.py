@@ -1,0 +1,62 @@
+"""What became of the loans. Writers hold the lock "outcomes"."""
+
+from collections.abc import Collection, Mapping
+
+import sqlalchemy as sa
+
+from lendkern.store.clock import stamp
+from lendkern.store.database import Connection, Row, rows
+from lendkern.store.decisions import id_hash
+from lendkern.store.tables import decisions, outcomes
+
+# Joins a decision to the outcome that no correction has replaced.
+STANDING = sa.and_(outcomes.c.decision_id == decisions.c.id, outcomes.c.replaced_at.is_(None))
+
+
+def known_decisions(tx: Connection, ids: Collection[str], model: str | None) -> set[str]:
+    query = sa.select(decisions.c["id", "model"]).where(decisions.c.id.in_(ids))
+    return {row.id for row in tx.execute(query) if model in (None, row.model)}
+
+
+def decisions_of(
+    tx: Connection, applications: Collection[str], model: str | None
+) -> dict[str, list[str]]:
+    """For each known application, its latest real decision by each model.
+
+    A decision that has an outcome goes before a later one, so no loan is counted twice.
+    """
+    hashes = {id_hash(application): application for application in applications}
+    query = sa.select(decisions.c["id", "model", "application_hash"])
+    query = query.outerjoin_from(decisions, outcomes, STANDING)
+    query = query.where(decisions.c.application_hash.in_(hashes), ~decisions.c.trial)
+    latest: dict[str, dict[str, str]] = {}
+    for row in tx.execute(query.order_by(outcomes.c.bad.is_not(None), decisions.c.id)):
+        if model in (None, row.model):
+            latest.setdefault(hashes[row.application_hash], {})[row.model] = row.id
+    return {application: list(ids.values()) for application, ids in latest.items()}
+
+
+def put(tx: Connection, given: Mapping[str, bool], key_id: str) -> tuple[int, int]:
+    """Record outcomes by decision id. Returns how many were new, and how many corrections."""
+    standing = outcomes.c.replaced_at.is_(None)
+    query = sa.select(outcomes.c["decision_id", "bad"]).where(outcomes.c.decision_id.in_(given))
+    before = {row.decision_id: row.bad for row in tx.execute(query.where(standing))}
+    changed = [decision for decision, bad in given.items() if before.get(decision) != bad]
+    corrected = [decision for decision in changed if decision in before]
+    at = stamp()
+    if corrected:
+        replaced = outcomes.update().where(outcomes.c.decision_id.in_(corrected), standing)
+        tx.execute(replaced.values(replaced_at=at))
+    if changed:
+        shared = {"recorded_at": at, "key_id": key_id}
+        tx.execute(outcomes.insert(), [{"decision_id": d, "bad": given[d], **shared} for d in changed])
+    return len(changed) - len(corrected), len(corrected)
+
+
+def history(tx: Connection, ids: Collection[str]) -> dict[str, list[Row]]:
+    """Every outcome sent for these decisions, oldest first."""
+    found: dict[str, list[Row]] = {decision: [] for decision in ids}
+    query = sa.select(outcomes).where(outcomes.c.decision_id.in_(ids)).order_by(outcomes.c.id)
+    for row in rows(tx, query):
+        found[row["decision_id"]].append(row)
+    return found

@@ -1,0 +1,60 @@
+"""What SQLite keeps of deleted rows.
+
+`secure_delete` zeroes a deleted row and a freed page. That leaves the write-ahead log, and the
+copies that a page keeps in its unused middle when its rows move to another page. The layout of
+a page is that of https://www.sqlite.org/fileformat.html#b_tree_pages.
+"""
+
+import struct
+import time
+from collections.abc import Collection
+from pathlib import Path
+
+from lendkern.store.database import Database
+
+_TABLE_LEAF = 0x0D
+_LEAF_HEADER_BYTES = 8
+_LARGEST_PAGE = 65_536
+
+
+def remove_traces(database: Database, texts: Collection[bytes]) -> None:
+    """No other thread of this process may be using the database."""
+    if not database.is_sqlite:
+        return
+    _empty_log(database)
+    if lingers(Path(str(database.engine.url.database)), texts):
+        with database.read() as tx:
+            tx.exec_driver_sql("VACUUM")
+        _empty_log(database)
+
+
+def lingers(path: Path, texts: Collection[bytes]) -> bool:
+    """Whether the unused middle of a table's page holds one of `texts`.
+
+    Closing a file drops every lock that the process has on it, so no connection may be open.
+    """
+    with path.open("rb") as file:
+        (size,) = struct.unpack_from(">H", file.read(18), 16)
+        size = _LARGEST_PAGE if size == 1 else size
+        file.seek(size)  # the first page holds the schema
+        while page := file.read(size):
+            if page[0] == _TABLE_LEAF:
+                cells, content = struct.unpack_from(">HH", page, 3)
+                unused = page[_LEAF_HEADER_BYTES + 2 * cells : content or _LARGEST_PAGE]
+                if any(text in unused for text in texts):
+                    return True
+    return False
+
+
+def _empty_log(database: Database) -> None:
+    """Truncating holds writers up while it waits for readers, so it tries briefly and often."""
+    try:
+        with database.read() as tx:
+            tx.exec_driver_sql("PRAGMA busy_timeout = 100")
+            while True:
+                tx.exec_driver_sql("PRAGMA wal_checkpoint(PASSIVE)").all()
+                if not tx.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").one().busy:
+                    return
+                time.sleep(0.2)
+    finally:
+        database.close()

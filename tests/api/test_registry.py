@@ -1,0 +1,116 @@
+import csv
+import hashlib
+import io
+from concurrent.futures import ThreadPoolExecutor
+
+import jsonschema
+import pytest
+
+from tests.harness import RISKY, SAFE, loans, ok, problem
+
+
+def promote(server, model, version, **request):
+    path = f"/v1/models/{model}/aliases/champion"
+    return server.put(path, json={"version": version}, **request)
+
+
+def test_a_later_version_serves_only_when_promoted(server, model):
+    server.train(model, loans(seed=2))
+    assert server.score(model, SAFE)["version"] == 1
+    assert server.score(model, SAFE, version=2)["version"] == 2
+    key = ok(server.post("/v1/keys", json={"name": "committee", "scopes": ["admin"]}), 201)
+    ok(promote(server, model, 2, headers={"Authorization": f"Bearer {key['key']}"}))
+    assert server.score(model, SAFE)["version"] == 2
+    event = ok(server.get("/v1/events", params={"model": model}))["events"][0]
+    assert (event["key_id"], event["key_name"]) == (key["id"], "committee")
+    assert event["detail"] == {"alias": "champion", "version": 2, "previous": 1}
+    problem(promote(server, model, 3), 404, "unknown_version")
+
+
+def test_promotions_and_rollbacks_drop_no_request(server, model, model_file):
+    ok(server.post(f"/v1/models/{model}/import", content=model_file), 201)
+    with ThreadPoolExecutor(4) as pool:
+        replies = pool.map(lambda _: server.score(model, SAFE), range(200))
+        for turn in range(10):
+            ok(promote(server, model, 2 - turn % 2))
+            assert server.score(model, SAFE)["version"] == 2 - turn % 2
+        assert {reply["decision"] for reply in replies} == {"approve"}
+
+
+def test_a_damaged_model_file_is_not_imported(server, model, model_file):
+    for content in (model_file[: len(model_file) // 2], b"", b"not a model"):
+        refusal = problem(server.post(f"/v1/models/{model}/import", content=content), 422)
+        assert "model file" in refusal["detail"]
+    assert len(list(server.home.glob(f"versions/{model}/*"))) == 1
+
+
+def test_a_file_damaged_on_disk_never_goes_live(server, model, model_file):
+    stored = set(server.home.glob(f"versions/{model}/*"))
+    ok(server.post(f"/v1/models/{model}/import", content=model_file), 201)
+    (new,) = set(server.home.glob(f"versions/{model}/*")) - stored
+    new.write_bytes(model_file[:-9])
+    assert "damaged" in problem(promote(server, model, 2), 503)["detail"]
+    assert server.score(model, SAFE)["version"] == 1
+
+
+def test_the_three_exports(server, name):
+    version = server.train(name, loans(50), method="exact")
+    path = f"/v1/models/{name}/versions/1/export"
+    file, kernel, lift = (
+        server.get(path, params={"format": f}) for f in ("lendkern", "libsvm", "lift")
+    )
+    assert hashlib.sha256(file.content).hexdigest() == version["digest"]
+    label, serial, diagonal, *others = kernel.text.splitlines()[0].split()
+    assert (serial, len(others)) == ("0:1", 49)
+    first = list(csv.reader(io.StringIO(lift.text)))[-50]
+    assert float(first[0]) == float(label)
+    assert sum(float(x) ** 2 for x in first[1:]) == pytest.approx(float(diagonal[2:]))
+
+
+def test_the_report_page_projection_and_schema(server, name):
+    server.train(name)
+    page = server.get(f"/v1/models/{name}/versions/1/report.html")
+    assert "<svg" in page.text
+    assert "default-src 'none'" in page.headers["content-security-policy"]
+    points = ok(server.get(f"/v1/models/{name}/versions/1/projection"))
+    assert len(points["x"]) == len(points["y"]) == len(points["bad"]) == 300
+    validator = jsonschema.Draft202012Validator(ok(server.get(f"/v1/models/{name}/schema")))
+    assert validator.is_valid(RISKY)
+    assert not validator.is_valid({"income": 1})
+
+
+def test_cutoffs_set_directly_by_rate_and_by_cost(server, model):
+    path = f"/v1/models/{model}/policy"
+    assert ok(server.get(path))["default_cutoffs"]
+    ok(server.put(path, json={"approve_below": 0, "decline_from": 1}))
+    decision = server.score(model, SAFE)
+    assert (decision["decision"], decision["policy_version"]) == ("refer", 2)
+    by_cost = ok(server.put(path, json={"loss": 900, "gain": 100}))
+    assert by_cost["approve_below"] == by_cost["decline_from"] == pytest.approx(0.1)
+    ok(server.put(path, json={"approval_rate": 0.7}))
+    results = server.batch(model, [{"applicant": row} for row in loans(1000, seed=9)])
+    assert sum(r["decision"] == "approve" for r in results) == pytest.approx(700, abs=70)
+    assert ok(server.get(path, params={"version": 2}))["decline_from"] == 1
+    assert ok(server.put(path, json={"default_cutoffs": True}))["default_cutoffs"]
+
+
+@pytest.mark.parametrize(
+    "body",
+    [{}, {"approve_below": 0.5, "decline_from": 0.2}, {"loss": 5}, {"approve_below": 1.5}],
+)
+def test_a_senseless_policy_is_refused(server, model, body):
+    problem(server.put(f"/v1/models/{model}/policy", json=body), 422)
+    assert ok(server.get(f"/v1/models/{model}/policy"))["version"] == 1
+
+
+def test_a_lender_rewords_a_reason(server, model):
+    def text():
+        reasons = server.score(model, RISKY)["reasons"]
+        return next(reason["text"] for reason in reasons if reason["code"] == "income.too_low")
+
+    path, built_in = f"/v1/models/{model}/reasons", text()
+    ok(server.put(path, json={"wording": {"income.too_low": "Einkommen zu gering"}}))
+    assert text() == "Einkommen zu gering"
+    problem(server.put(path, json={"wording": {"incme.too_low": "x"}}), 422, "unknown_reason_code")
+    ok(server.put(path, json={"wording": {"income.too_low": None}}))
+    assert text() == built_in
