@@ -72,5 +72,5 @@ def test_an_idempotency_key_is_taken_once_and_its_group_rolls_back_whole(databas
     assert found(database) == [first]
     with database.read() as tx:
         assert [row["reply"] for row in decisions.answered(tx, ["r"], 0, 0)] == [f'"{first}"']
-        assert decisions.key_is_taken(tx, "r", "another request")
-        assert not decisions.key_is_taken(tx, "r", "f")
+        assert decisions.fingerprint_under(tx, "r") == "f"
+        assert decisions.fingerprint_under(tx, "another key") is None

@@ -8,16 +8,42 @@ from fastapi import FastAPI
 from fastapi_offline import FastAPIOffline
 
 from lendkern.api import problems
+from lendkern.api.console import mount_console
 from lendkern.api.gatherer import Gatherer
 from lendkern.api.guard import Guard
+from lendkern.api.observer import Observer
 from lendkern.api.openapi import DESCRIPTION, complete_document
-from lendkern.api.routes import decisions, health, keys, models, policy, scoring, training
+from lendkern.api.routes import (
+    decisions,
+    erasures,
+    health,
+    inference,
+    keys,
+    metrics,
+    models,
+    monitoring,
+    policy,
+    scoring,
+    training,
+)
 from lendkern.services.logs import configure_logs
 from lendkern.services.service import Service
 from lendkern.settings import Settings
 
 # Routes are tried in order, so scoring comes first.
-ROUTERS = (scoring, training, models, policy, decisions, keys, health)
+ROUTERS = (
+    scoring,
+    inference,
+    training,
+    models,
+    policy,
+    decisions,
+    monitoring,
+    erasures,
+    keys,
+    health,
+    metrics,
+)
 
 
 def create_app(settings: Settings | None = None) -> FastAPI:
@@ -44,7 +70,9 @@ def create_app(settings: Settings | None = None) -> FastAPI:
         telemetry={"tracing": False, "metrics": False, "logs": False},
     )
     problems.install(app)
+    app.add_middleware(Observer)
     for module in ROUTERS:
         app.router.routes.extend(module.router.routes)
+    mount_console(app)
     complete_document(app)
     return app

@@ -22,5 +22,11 @@ TRAINING: dict[str, Any] = {
 }
 APPLICATION = {"application_id": "A-17", "applicant": {"income": 23000, "housing": "rent"}}
 BATCH = {"applications": [APPLICATION, {"applicant": {"income": 58000, "housing": "own"}}]}
+INFERENCE = {
+    "inputs": [
+        {"name": "income", "datatype": "FP64", "shape": [2], "data": [23000, 58000]},
+        {"name": "housing", "datatype": "BYTES", "shape": [2], "data": ["rent", "own"]},
+    ]
+}
 POLICY = {"approve_below": 0.3, "decline_from": 0.6}
 WORDING = {"wording": {"income.too_low": "Your income is too low for this loan"}}

@@ -1,24 +1,35 @@
 """Group commit: the applications that arrive during one commit are decided together in the next."""
 
 import asyncio
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from itertools import islice
 from typing import Self
 
+from fastapi import Request
+
 from lendkern.errors import LendkernError, Unavailable
+from lendkern.services.batches import CHUNK_ROWS
 from lendkern.services.logs import unexpected
 from lendkern.services.scoring import Answer, Ask, decide
 from lendkern.services.service import Service
 
 GROUP_ROWS = 128
+LEAST_BATCH_BYTES = 65_536  # what a small batch counts as, so that their number is bounded too
 
 
 class Gatherer:
+    """One thread decides. Batches take turns on it, a chunk at a time, with single decisions."""
+
     def __init__(self, service: Service) -> None:
         self._service = service
         self._waiting: asyncio.Queue[tuple[Ask, asyncio.Future[Answer]]] = asyncio.Queue(
             service.settings.max_waiting_decisions
         )
         self._thread = ThreadPoolExecutor(1, "decisions")
+        self._batch_turn = asyncio.Lock()
+        self._batch_bytes = 0
 
     async def __aenter__(self) -> Self:
         self._task = asyncio.create_task(self._run())
@@ -39,6 +50,31 @@ class Gatherer:
         if isinstance(answer, LendkernError):
             raise answer
         return answer
+
+    @contextmanager
+    def room_for(self, request: Request) -> Iterator[None]:
+        """Admit a batch, before its body is read, if all in hand stay within one batch's limit."""
+        room = self._service.settings.max_batch_bytes
+        size = max(int(request.headers.get("content-length", room // 16)), LEAST_BATCH_BYTES)
+        if self._batch_bytes and self._batch_bytes + size > room:
+            raise Unavailable("overloaded", "Too many batches are in hand. Retry.")
+        self._batch_bytes += size
+        try:
+            yield
+        finally:
+            self._batch_bytes -= size
+
+    async def drain(self, scoring: Iterator[bytes]) -> list[bytes]:
+        """Run a batch to its end."""
+        loop, entries = asyncio.get_running_loop(), []
+        while True:
+            async with self._batch_turn:
+                chunk = await loop.run_in_executor(
+                    self._thread, lambda: list(islice(scoring, CHUNK_ROWS))
+                )
+            entries += chunk
+            if len(chunk) < CHUNK_ROWS:
+                return entries
 
     async def _run(self) -> None:
         loop = asyncio.get_running_loop()

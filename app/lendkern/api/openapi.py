@@ -1,4 +1,4 @@
-"""The parts of the OpenAPI document that FastAPI cannot derive: bodies that routes read themselves."""
+"""What FastAPI cannot derive for the OpenAPI document: bodies that routes read themselves."""
 
 from typing import Any
 
@@ -6,7 +6,7 @@ from fastapi import FastAPI
 from pydantic import BaseModel
 from pydantic.json_schema import models_json_schema
 
-from lendkern.api.problems import ProblemDocument
+from lendkern.api.problems import InferenceError, ProblemDocument
 
 DESCRIPTION = """\
 Train a credit model on past loans, and get explained, recorded decisions.
@@ -17,7 +17,7 @@ score with it. Their loans are made up.
 FILE = {"type": "string", "format": "binary"}
 
 _REFERENCE = "#/components/schemas/{model}"
-_SHAPES: set[type[BaseModel]] = {ProblemDocument}
+_SHAPES: set[type[BaseModel]] = {ProblemDocument, InferenceError}
 
 
 def json_body(shape: type[BaseModel], example: Any) -> dict[str, Any]:

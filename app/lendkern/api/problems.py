@@ -1,10 +1,10 @@
-"""Errors as RFC 9457 problem documents."""
+"""Errors as RFC 9457 problem documents, and under /v2 as the Open Inference Protocol has them."""
 
 from http import HTTPStatus
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
-from pydantic import Field
+from pydantic import BaseModel, Field
 from pydantic_core import to_json
 from starlette.exceptions import HTTPException
 
@@ -24,11 +24,22 @@ class ProblemDocument(Problem):
     title: str
 
 
-def problem_response(error: LendkernError, status: int | None = None) -> Response:
+class InferenceError(BaseModel):
+    """An error under /v2, as the Open Inference Protocol has it."""
+
+    error: str
+
+
+def refusal(request: Request, error: LendkernError, status: int | None = None) -> Response:
     status = status or error.status
-    heading = {"type": "about:blank", "title": HTTPStatus(status).phrase}
-    body = to_json(heading | error.as_dict() | {"status": status})
-    return Response(body, status, _HEADERS.get(status), MEDIA_TYPE)
+    request.state.error_code = error.code
+    body: dict[str, object]
+    if f"{request.scope['path']}/".startswith("/v2/"):
+        body, media_type = {"error": error.detail}, "application/json"
+    else:
+        heading = {"type": "about:blank", "title": HTTPStatus(status).phrase}
+        body, media_type = {**heading, **error.as_dict(), "status": status}, MEDIA_TYPE
+    return Response(to_json(body), status, _HEADERS.get(status), media_type)
 
 
 def invalid_request(error: RequestValidationError) -> InvalidInput:
@@ -42,6 +53,6 @@ def install(app: FastAPI) -> None:
     async def unrouted(request: Request, error: HTTPException) -> Response:
         code = HTTPStatus(error.status_code).name.lower()
         detail = f"{request.method} {excerpt(request.scope['path'])}: {error.detail}."
-        response = problem_response(LendkernError(code, detail), error.status_code)
+        response = refusal(request, LendkernError(code, detail), error.status_code)
         response.headers.update(error.headers or {})
         return response

@@ -10,7 +10,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from lendkern.api.bodies import BoundedRequest
-from lendkern.api.problems import MEDIA_TYPE, invalid_request, problem_response
+from lendkern.api.problems import MEDIA_TYPE, invalid_request, refusal
 from lendkern.errors import LendkernError, Malformed
 from lendkern.services.events import Actor
 from lendkern.services.keys import Scope
@@ -22,7 +22,6 @@ BodyLimit = Literal["max_body_bytes", "max_batch_bytes", "max_upload_bytes"]
 Handler = Callable[[Request], Coroutine[Any, Any, Response]]
 
 OPEN: dict[str, Any] = {"security": []}
-_PROBLEM = {"content": {MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/ProblemDocument"}}}}
 
 
 def needs(*scopes: Scope, limit: BodyLimit = "max_body_bytes", **extra: Any) -> dict[str, Any]:
@@ -51,26 +50,26 @@ class GuardedRoute(APIRoute):
                     await request.prepare_json()
                 return await handler(request)
             except Exception as error:
-                return self.refuse(_explained(error, self.path))
+                return refusal(plain, _explained(error, self.path))
             finally:
                 if request is not None:
                     await request.close()
 
         return guarded
 
-    def refuse(self, error: LendkernError) -> Response:
-        return problem_response(error)
-
 
 def make_router(tag: str, prefix: str = "/v1") -> APIRouter:
+    is_v2 = prefix == "/v2"
+    shape = {"$ref": f"#/components/schemas/{'InferenceError' if is_v2 else 'ProblemDocument'}"}
+    content = {"application/json" if is_v2 else MEDIA_TYPE: {"schema": shape}}
     return APIRouter(
         prefix=prefix,
         tags=[tag],
         route_class=GuardedRoute,
         generate_unique_id_function=lambda route: route.name,
         responses={
-            "4XX": {"description": "The request is at fault.", **_PROBLEM},
-            "5XX": {"description": "The service is at fault. Retry a 503.", **_PROBLEM},
+            "4XX": {"description": "The request is at fault.", "content": content},
+            "5XX": {"description": "The service is at fault. Retry a 503.", "content": content},
         },
     )
 

@@ -15,9 +15,9 @@ from lendkern.settings import Limits
 JSON_LENGTH = "Inference-Header-Content-Length"
 
 Datatype = Literal[
-    *("BYTES", "BOOL", "FP16", "FP32", "FP64"),
-    *("INT8", "INT16", "INT32", "INT64", "UINT8", "UINT16", "UINT32", "UINT64"),
-]
+    "BYTES", "BOOL", "FP16", "FP32", "FP64",
+    "INT8", "INT16", "INT32", "INT64", "UINT8", "UINT16", "UINT32", "UINT64",
+]  # fmt: skip
 Columns = dict[str, list[Any]]
 
 _DTYPES = {
@@ -37,7 +37,8 @@ class Tensor(BaseModel):
     name: str
     datatype: Datatype
     shape: list[NonNegativeInt] = Field(
-        min_length=1, max_length=2, description="`[N]` or `[N, 1]`, for N applications.")
+        min_length=1, max_length=2, description="`[N]` or `[N, 1]`, for N applications."
+    )
     data: list[Any] | None = Field(None, description="Left out where the data is binary.")
     parameters: TensorParameters | None = None
 
@@ -152,7 +153,7 @@ def _from_binary(tensor: Tensor, data: bytes) -> list[Any]:
 
 
 def _as_meant(values: list[Any], datatype: Datatype) -> list[Any]:
-    """FP32's 0.1 arrives as 0.10000000149, which may lie beyond a cut, a limit or a special code."""
+    """FP32's 0.1 arrives as 0.10000000149, which may cross a cut or miss a special code."""
     if datatype in ("FP16", "FP32"):
         narrow = _DTYPES[datatype].type
         with np.errstate(over="ignore"):

@@ -13,6 +13,7 @@ from lendkern.cli.options import open_service
 from lendkern.cli.output import progress_bar
 from lendkern.errors import Unavailable
 from lendkern.services.logs import configure_logs, log
+from lendkern.services.metrics import shared_by_workers
 from lendkern.services.processes import when_orphaned
 from lendkern.services.service import Service
 from lendkern.services.worker import Worker
@@ -49,6 +50,8 @@ def serve(
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with ExitStack() as stack:
         stack.callback(service.close)
+        if workers > 1:
+            stack.enter_context(shared_by_workers())
         if jobs:
             stack.enter_context(Worker(service).in_background())
         uvicorn.run(
@@ -58,7 +61,7 @@ def serve(
             port=port,
             workers=workers,
             lifespan="on",
-            log_level="warning",
+            log_config=None,
             access_log=False,
             server_header=False,
             timeout_graceful_shutdown=GRACE_SECONDS,

@@ -89,6 +89,10 @@ class Catalog:
         with self._database.read() as tx:
             return find_version(tx, name, version)
 
+    def active_versions(self, name: str) -> list[int]:
+        with self._database.read() as tx:
+            return [v["version"] for v in registry.versions_of(tx, name) if not v["retired_at"]]
+
     def load(self, row: Row) -> Loaded:
         require_active(row)
         loaded = self._loaded.get(row["model_file"])
@@ -99,6 +103,10 @@ class Catalog:
             self._loaded[row["model_file"]] = loaded
             self._recent.append(loaded)
             return loaded
+
+    def prepare(self, version: int, model: Model) -> Loaded:
+        longest, decimal = self._limits.max_value_length, model.report.reading.decimal
+        return Loaded(version, model, ApplicantReader(model.columns, longest, decimal))
 
     def book(self, row: Row) -> Book | None:
         """The loans that a version was fitted on; an imported version has none."""
@@ -149,10 +157,7 @@ class Catalog:
                 model = read_model(file, self._limits)
             except LendkernError as error:
                 raise unavailable(key, error.detail.rstrip(".")) from error
-        reader = ApplicantReader(
-            model.columns, self._limits.max_value_length, model.report.reading.decimal
-        )
-        return Loaded(row["version"], model, reader)
+        return self.prepare(row["version"], model)
 
 
 def find_version(tx: Connection, name: str, version: int | None) -> Row:
@@ -189,6 +194,6 @@ def unknown_model(name: str) -> NotFound:
 
 def file_digest(file: BinaryIO) -> str:
     file.seek(0)
-    digest = hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[arg-type]
+    digest: str = hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[call-overload]
     file.seek(0)
     return digest

@@ -1,35 +1,58 @@
 """JSON logs, one event a line, on standard error. They never hold an applicant's values."""
 
+import logging
+import os
 import sys
 import traceback
+from contextvars import ContextVar
+from datetime import UTC, datetime
 from pathlib import Path
 
+import orjson
 import structlog
+from structlog.typing import EventDict
 
-from lendkern.errors import LendkernError
+from lendkern.errors import LendkernError, excerpt
 from lendkern.settings import Settings
 
 log: structlog.typing.FilteringBoundLogger = structlog.get_logger()
+request_id: ContextVar[str | None] = ContextVar("request_id", default=None)
 
 
 def configure_logs(settings: Settings) -> None:
     structlog.configure(
-        processors=[
-            structlog.contextvars.merge_contextvars,
-            structlog.processors.add_log_level,
-            structlog.processors.TimeStamper(fmt="iso"),
-            structlog.processors.JSONRenderer(),
-        ],
+        processors=[_as_json],
         wrapper_class=structlog.make_filtering_bound_logger(settings.log_level),
         logger_factory=structlog.WriteLoggerFactory(sys.stderr),
         cache_logger_on_first_use=True,
     )
+    logging.basicConfig(handlers=[_Libraries()], level=logging.WARNING, force=True)
+    logging.captureWarnings(True)
 
 
 def unexpected(error: BaseException, **context: object) -> LendkernError:
-    """Log a fault of ours by its type and place. Its message could quote data, so it is left out."""
+    """Log a fault of ours by its type and place. Its message could quote data, so is left out."""
     frames = traceback.extract_tb(error.__traceback__)
     stack = [f"{Path(frame.filename).name}:{frame.lineno} {frame.name}" for frame in frames]
     kind = type(error).__name__
     log.error("unexpected_error", type=kind, stack=stack[-12:], **context)
     return LendkernError("internal_error", f"An unexpected {kind} occurred; the log says where.")
+
+
+def _as_json(_: object, level: str, event: EventDict) -> str:
+    line = {"timestamp": datetime.now(UTC), "level": level, "pid": os.getpid(), **event}
+    if (identity := request_id.get()) is not None:
+        line["request_id"] = identity
+    return orjson.dumps(line, default=str, option=orjson.OPT_UTC_Z).decode()
+
+
+class _Libraries(logging.Handler):
+    """Puts the warnings of uvicorn and other libraries into our log."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if record.exc_info and record.exc_info[1]:
+            unexpected(record.exc_info[1], logger=record.name)
+        else:
+            write = log.error if record.levelno >= logging.ERROR else log.warning
+            message = excerpt(record.getMessage().partition("\n")[0], 300)
+            write("library", logger=record.name, message=message)

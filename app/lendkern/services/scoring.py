@@ -4,6 +4,7 @@ import hashlib
 import json
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
@@ -76,6 +77,18 @@ def decide(service: Service, asks: Sequence[Ask], at: datetime | None = None) ->
         return [decide(service, [ask], at)[0] for ask in asks]
 
 
+def read_ask(ask: Ask) -> tuple[str | None, Loaded, str | None, Reading]:
+    """The customer, the version that answers, its alias and its reading. Raises on bad input."""
+    customer = _customer_of(ask)
+    # The champion says what is valid, and decides where the challenger cannot read an applicant.
+    reading = read_application(ask.lineup.main, ask.application)
+    loaded, alias = _route(ask, customer)
+    if loaded is not ask.lineup.main:
+        with suppress(InvalidInput):
+            return customer, loaded, alias, read_as_rival(loaded, ask.application)
+    return customer, ask.lineup.main, ask.lineup.alias, reading
+
+
 def read_application(loaded: Loaded, application: Application) -> Reading:
     values, warnings = loaded.reader.read(application.applicant)
     if not application.links:
@@ -92,6 +105,12 @@ def read_application(loaded: Loaded, application: Application) -> Reading:
         for place in unknown
     ]
     return Reading(values, margin, warnings, warnings + lost)
+
+
+def read_as_rival(loaded: Loaded, application: Application) -> Reading:
+    """Read what was sent to another version, without the columns that this one does not know."""
+    known = {k: v for k, v in application.applicant.items() if loaded.reader.knows(k)}
+    return read_application(loaded, application.model_copy(update={"applicant": known}))
 
 
 def assess_readings(
@@ -118,9 +137,7 @@ def _decide(service: Service, asks: Sequence[Ask], at: datetime) -> list[Answer]
     for place, ask in enumerate(asks):
         if place not in answers:
             try:
-                customers[place] = customer = _customer_of(ask)
-                loaded, alias = _route(ask, customer)
-                reading = read_application(loaded, ask.application)
+                customers[place], loaded, alias, reading = read_ask(ask)
                 groups[ask.lineup, loaded, alias][place] = reading
             except LendkernError as error:
                 answers[place] = error
@@ -150,6 +167,11 @@ def _decide(service: Service, asks: Sequence[Ask], at: datetime) -> list[Answer]
     if heads:
         with service.database.write() as tx:
             decisions.add(tx, heads, bodies)
+        service.metrics.count_decisions(
+            (head["model"], head["version"], head["decision"])
+            for head in heads
+            if not head["trial"]
+        )
     return [answers[place] for place in range(len(asks))]
 
 

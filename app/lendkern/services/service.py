@@ -4,6 +4,7 @@ from lendkern.errors import Unavailable
 from lendkern.files.storage import open_storage
 from lendkern.services.catalog import Catalog
 from lendkern.services.keys import Keyring
+from lendkern.services.metrics import Metrics
 from lendkern.settings import Settings
 from lendkern.store.database import Database
 from lendkern.store.migrations import migrate
@@ -23,6 +24,7 @@ class Service:
         migrate(self.database)
         self.keys = Keyring(self.database, settings.admin_key)
         self.catalog = Catalog(self.database, self.storage, settings)
+        self.metrics = Metrics()
 
     def close(self) -> None:
         self.database.close()

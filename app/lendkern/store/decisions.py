@@ -12,7 +12,7 @@ from lendkern.store.clock import id_floor, stamp
 from lendkern.store.database import Connection, Row, rows
 from lendkern.store.tables import decision_bodies, decisions, overrides
 
-_WITH_BODIES = decisions.join(decision_bodies, decision_bodies.c.decision_id == decisions.c.id)
+WITH_BODIES = decisions.join(decision_bodies, decision_bodies.c.decision_id == decisions.c.id)
 
 
 def id_hash(given: str | None) -> str | None:
@@ -64,22 +64,22 @@ def add(tx: Connection, heads: list[Row], bodies: list[Row]) -> None:
 def answered(tx: Connection, retry_keys: Collection[str], low: int, high: int) -> list[Row]:
     """Earlier replies under these idempotency keys, for rows `low` to `high` of their requests."""
     columns = decisions.c["retry_key", "retry_row", "fingerprint"]
-    query = sa.select(*columns, decision_bodies.c.reply).select_from(_WITH_BODIES)
+    query = sa.select(*columns, decision_bodies.c.reply).select_from(WITH_BODIES)
     wanted = (decisions.c.retry_key.in_(retry_keys), decisions.c.retry_row.between(low, high))
     return rows(tx, query.where(*wanted))
 
 
-def key_is_taken(tx: Connection, retry_key: str, fingerprint: str) -> bool:
-    """Whether an idempotency key was used for another request."""
+def fingerprint_under(tx: Connection, retry_key: str) -> str | None:
+    """That of the request which an idempotency key was first used for."""
     query = sa.select(decisions.c.fingerprint).where(decisions.c.retry_key == retry_key).limit(1)
-    return any(earlier != fingerprint for earlier in tx.scalars(query))
+    return next(iter(tx.scalars(query)), None)
 
 
 def page(tx: Connection, which: Filter, before: str | None, limit: int) -> list[Row]:
     """Newest first, each with its request, its reply and its overrides."""
     bodies = decision_bodies.c["customer_id", "request", "reply"]
     query: sa.Select[Any] = sa.select(decisions, *bodies)
-    query = query.select_from(_WITH_BODIES).where(*which.conditions())
+    query = query.select_from(WITH_BODIES).where(*which.conditions())
     if before is not None:
         query = query.where(decisions.c.id < before)
     found = rows(tx, query.order_by(decisions.c.id.desc()).limit(limit))

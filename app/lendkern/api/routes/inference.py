@@ -11,7 +11,7 @@ from starlette.concurrency import run_in_threadpool
 from lendkern.api import examples, tensors
 from lendkern.api.openapi import FILE, json_body, request_body
 from lendkern.api.routes.scoring import IdempotencyKey, current_lineup
-from lendkern.api.routing import OPEN, ModelName, PathVersion, TheService, make_v2_router, needs
+from lendkern.api.routing import OPEN, ModelName, PathVersion, TheService, make_router, needs
 from lendkern.api.tensors import Columns, Datatype, InferenceRequest, InferenceResponse
 from lendkern.errors import Fault, InvalidInput, excerpt
 from lendkern.services.batches import Batch, score_all_or_none
@@ -20,7 +20,7 @@ from lendkern.services.health import check_ready
 from lendkern.services.parsing import parse_json
 from lendkern.services.service import Service
 
-router = make_v2_router("Open Inference Protocol")
+router = make_router("Open Inference Protocol", prefix="/v2")
 
 OUTPUTS: dict[str, Datatype] = {
     "pd": "FP64",

@@ -1,6 +1,6 @@
 """Decisions, one at a time and in batches."""
 
-from collections.abc import Iterable
+from collections.abc import Iterator
 from typing import Annotated, Any
 
 from fastapi import Header, Query, Request, Response
@@ -14,10 +14,12 @@ from lendkern.api.routing import ModelName, TheActor, TheService, make_router, n
 from lendkern.model.spec import ReadOptions, Shape
 from lendkern.services.applications import Application, Decision
 from lendkern.services.batches import Batch, score_file, score_list
+from lendkern.services.catalog import Lineup
 from lendkern.services.names import VersionNumber
 from lendkern.services.parsing import parse_json, validated
 from lendkern.services.problem import Problem
 from lendkern.services.scoring import Ask, Retry
+from lendkern.services.service import Service
 
 router = make_router("Scoring")
 
@@ -71,8 +73,7 @@ async def score(
 ) -> Response:
     """Decide on one applicant. The decision is on disk before the reply leaves."""
     state = request.scope["state"]
-    catalog = state["service"].catalog
-    lineup = catalog.recall(name, version) or await run_in_threadpool(catalog.lineup, name, version)
+    lineup = await current_lineup(state["service"], name, version)
     body = await request.json()
     application = validated(Application, body)
     retry = Retry.of(idempotency_key, name, version, trial, body) if idempotency_key else None
@@ -103,20 +104,26 @@ async def score_batch(
 ) -> Response:
     """Decide on many applicants, from JSON or a file. A bad row fails alone."""
     batch = Batch(name, actor, version, trial, idempotency_key)
+    gatherer = request.state.gatherer
+    with gatherer.room_for(request):
+        entries = await gatherer.drain(await _start_batch(request, service, batch))
+        return Response(b'{"results":[%b]}' % b",".join(entries), media_type="application/json")
+
+
+async def current_lineup(service: Service, name: str, version: int | None) -> Lineup:
+    catalog = service.catalog
+    return catalog.recall(name, version) or await run_in_threadpool(catalog.lineup, name, version)
+
+
+async def _start_batch(request: Request, service: Service, batch: Batch) -> Iterator[bytes]:
     if is_multipart(request):
         parts = await Parts.of(request, "file", "read")
         file, options = parts.file("file"), validated(ReadOptions, await parts.json("read"))
-        return await run_in_threadpool(
-            lambda: _results(score_file(service, batch, file.read(), options))
-        )
+        return await run_in_threadpool(lambda: score_file(service, batch, file.read(), options))
     body = await request.body()
 
-    def from_json() -> Response:
+    def from_json() -> Iterator[bytes]:
         given = validated(_UncheckedBatch, parse_json(body, service.settings))
-        return _results(score_list(service, batch, given.applications))
+        return score_list(service, batch, given.applications)
 
     return await run_in_threadpool(from_json)
-
-
-def _results(entries: Iterable[bytes]) -> Response:
-    return Response(b'{"results":[%b]}' % b",".join(entries), media_type="application/json")
