@@ -42,6 +42,12 @@ class NewKey(Key):
     key: str = Field(description="The secret. It is shown this once.")
 
 
+class CurrentKey(BaseModel):
+    id: str
+    name: str
+    scopes: list[Scope] = Field(description="What it may do; an admin key has every scope.")
+
+
 @dataclass(frozen=True)
 class Caller:
     actor: Actor
@@ -71,6 +77,12 @@ class Keyring:
         if caller is None:
             raise Unauthorized("invalid_key", "This key is unknown or has been revoked.")
         return caller
+
+    def current(self, actor: Actor) -> CurrentKey:
+        callers = (*self._configured.values(), *self._stored.values())
+        held = {scope for caller in callers if caller.actor == actor for scope in caller.scopes}
+        scopes = [scope for scope in get_args(Scope) if scope in held]
+        return CurrentKey(id=actor.key_id, name=actor.key_name, scopes=scopes)
 
     def every(self) -> list[Key]:
         with self._database.read() as tx:

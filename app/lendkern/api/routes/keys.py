@@ -7,7 +7,7 @@ from pydantic import BaseModel
 
 from lendkern.api.routing import PathId, TheActor, TheService, make_router, needs
 from lendkern.services import events
-from lendkern.services.keys import Key, KeyRequest, NewKey
+from lendkern.services.keys import CurrentKey, Key, KeyRequest, NewKey
 from lendkern.services.names import Label, VersionNumber
 
 router = make_router("Administration")
@@ -30,6 +30,12 @@ def create_key(service: TheService, actor: TheActor, body: KeyRequest) -> NewKey
 @router.get("/keys", openapi_extra=needs("admin"))
 def list_keys(service: TheService) -> KeyList:
     return KeyList(keys=service.keys.every())
+
+
+@router.get("/keys/current", openapi_extra=needs("score", "train", "read"))
+def get_current_key(service: TheService, actor: TheActor) -> CurrentKey:
+    """The key that made this call."""
+    return service.keys.current(actor)
 
 
 @router.delete("/keys/{id}", status_code=204, openapi_extra=needs("admin"))
