@@ -1,0 +1,40 @@
+"""The console: static files that call the public API from the browser."""
+
+import mimetypes
+from pathlib import Path
+
+from fastapi import FastAPI, Request, Response
+from starlette.staticfiles import StaticFiles
+from starlette.types import Scope
+
+_POLICY = (
+    "default-src 'none'",
+    *(f"{kind}-src 'self'" for kind in ("script", "style", "img", "connect")),
+    *(f"{way} 'none'" for way in ("base-uri", "form-action", "frame-ancestors", "trusted-types")),
+    "require-trusted-types-for 'script'",  # the browser refuses to parse any string as HTML
+)
+_HEADERS = {
+    "Content-Security-Policy": "; ".join(_POLICY),
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "no-referrer",
+    "Cache-Control": "no-cache",  # an upgrade must not leave old modules beside new ones
+}
+
+
+class _Files(StaticFiles):
+    async def get_response(self, path: str, scope: Scope) -> Response:
+        response = await super().get_response(path, scope)
+        response.headers.update(_HEADERS)
+        return response
+
+
+def mount_console(app: FastAPI) -> None:
+    # Windows' registry may call scripts plain text, which browsers refuse as modules.
+    mimetypes.add_type("text/javascript", ".js")
+    files = _Files(directory=Path(__file__).with_name("static"))
+
+    async def page(request: Request) -> Response:
+        return await files.get_response("index.html", request.scope)
+
+    app.add_route("/", page, include_in_schema=False)
+    app.mount("/console", files)

@@ -1,0 +1,36 @@
+// Numbers and times as text. A missing figure is a dash.
+
+export const MISSING = "–";
+
+function formatter(options) {
+  const { format } = new Intl.NumberFormat("en-US", { signDisplay: "negative", ...options });
+  return (value) => (value == null ? MISSING : format(value).replace("-", "−"));
+}
+
+const digits = (count) => ({ minimumFractionDigits: count, maximumFractionDigits: count });
+
+export const count = formatter(digits(0));
+export const ratio = formatter(digits(3));
+export const score = formatter({ ...digits(1), useGrouping: false });
+export const percent = formatter({ style: "percent", ...digits(1) });
+export const probability = formatter({ style: "percent", ...digits(2) });
+export const signed = formatter({ ...digits(1), signDisplay: "exceptZero" });
+export const signedCount = formatter({ ...digits(0), signDisplay: "exceptZero" });
+export const rounded = formatter({ maximumSignificantDigits: 3 });
+export const plain = formatter({ maximumSignificantDigits: 10 });
+export const axisNumber = formatter({ notation: "compact", maximumSignificantDigits: 4 });
+export const axisPercent = formatter({ style: "percent", maximumFractionDigits: 2 });
+
+export const counted = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
+
+/** In UTC, as the API's date filters are. */
+export const moment = (text) => `${new Date(text).toISOString().slice(0, 16).replace("T", " ")} UTC`;
+
+/** An identifier of the API, such as `not_enough_data`, as words. */
+export const words = (name) => name.charAt(0).toUpperCase() + name.slice(1).replaceAll("_", " ");
+
+/** Any JSON value. */
+export function value(given) {
+  if (given == null) return MISSING;
+  return typeof given === "object" ? JSON.stringify(given) : String(given);
+}

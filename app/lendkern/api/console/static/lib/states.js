@@ -1,0 +1,51 @@
+// Loading, empty, failed and done.
+
+import { ApiError } from "./api.js";
+import { fill, h } from "./dom.js";
+
+export const loading = (text = "Loading") => h("p.loading", { role: "status" }, `${text}…`);
+
+export const empty = (title, text, action) =>
+  h("div.empty", {}, h("p.title", {}, title), h("p.muted", {}, text), action);
+
+export const lacking = (scope) =>
+  empty("This key has no access here", `Sign in with a key that has the scope “${scope}”.`);
+
+/** An error's cause, and the faults that the cause does not spell out. */
+export function failure(error, retry) {
+  if (!(error instanceof ApiError)) console.error(error);
+  const unsaid = (error.faults ?? []).filter(({ message }) => !error.message.includes(message));
+  const place = ({ row, field }) => [row && `Row ${row}`, field].filter(Boolean).join(", ");
+  const mayPass = !error.status || error.status === 429 || error.status >= 500;
+  return h("div.notice.bad", { role: "alert" },
+    h("p", {}, error.message),
+    unsaid.length > 0 && h("ul", {}, unsaid.map((fault) =>
+      h("li", {}, [place(fault), fault.message].filter(Boolean).join(": ")))),
+    retry && mayPass ? h("button", { type: "button", onclick: retry }, "Try again") : null);
+}
+
+/** An element whose `load(make)` shows what `make` resolves to. The latest call wins. */
+export function slot() {
+  const element = h("div.stack.slot");
+  let latest = 0;
+  element.load = async (make, text) => {
+    const mine = ++latest;
+    fill(element, loading(text));
+    const content = await make().catch((error) => failure(error, () => element.load(make, text)));
+    if (mine === latest) fill(element, content);
+  };
+  return element;
+}
+
+/** A part of a page that loads, and may fail, on its own. */
+export function deferred(make) {
+  const element = slot();
+  element.load(make);
+  return element;
+}
+
+export function toast(text) {
+  const message = h("p", {}, text);
+  fill(document.getElementById("toast"), message);
+  setTimeout(() => message.remove(), 6000);
+}

@@ -1,0 +1,79 @@
+// The frame around the views, and which view an address means.
+
+import { can, resume, session, signOut } from "./lib/api.js";
+import { fill, h } from "./lib/dom.js";
+import { link, pageHead } from "./lib/layout.js";
+import { refresh, to } from "./lib/links.js";
+import { empty, lacking, slot } from "./lib/states.js";
+import { decisionView } from "./views/decision.js";
+import { decisionsView, referralsView } from "./views/decisions.js";
+import { jobView } from "./views/job.js";
+import { modelHead, TABS } from "./views/model.js";
+import { modelsView } from "./views/models.js";
+import { brand, signInView } from "./views/signin.js";
+import { trainView } from "./views/train.js";
+
+const SECTIONS = {
+  models: { title: "Models", scope: "read", view: modelsView },
+  train: { title: "Train", scope: "train", view: trainView },
+  decisions: { title: "Decisions", scope: "read", view: decisionsView },
+  referrals: { title: "Referrals", scope: "read", view: referralsView },
+};
+const UNKNOWN = {
+  title: "Not found",
+  view: async () => empty("No such page", "The address may be mistyped.", link(to.models(), "Models")),
+};
+
+/** A page has a `title`, and a `view` that takes `{id, query}` and resolves to its content. */
+function pageAt(section, id, tab = "versions") {
+  const own = (pages, name) => (Object.hasOwn(pages, name) ? pages[name] : UNKNOWN);
+  const under = (name) => ({ parent: { label: SECTIONS[name].title, href: to[name]() } });
+  if (!id) return own(SECTIONS, section);
+  if (section === "models") {
+    const page = own(TABS, tab);
+    return { ...page, title: `${page.title} · ${id}`, head: modelHead(id, tab) };
+  }
+  if (section === "decisions") {
+    const head = pageHead("Decision", under("decisions"));
+    return { title: "Decision", scope: "read", view: decisionView, head };
+  }
+  return section === "jobs" ? { title: "Job", view: jobView } : UNKNOWN;
+}
+
+function sidebar(current) {
+  const { name, scopes } = session.holder;
+  return h("aside", {},
+    brand(),
+    h("nav", { "aria-label": "Sections" }, Object.entries(SECTIONS).map(([section, { title }]) =>
+      h("a", { href: to[section](), "aria-current": section === current && "page" }, title))),
+    h("footer", {},
+      h("p", {}, h("strong", {}, name), h("span", {}, can("admin") ? "admin" : scopes.join(", "))),
+      h("a", { href: "docs", target: "_blank" }, "API reference"),
+      h("button.link", { type: "button", onclick: () => signOut() }, "Sign out")));
+}
+
+function show() {
+  const app = document.getElementById("app");
+  for (const dialog of document.querySelectorAll("dialog")) dialog.close();
+  if (!session.holder) {
+    document.title = "Sign in · lendkern";
+    fill(app, signInView()).querySelector("input").focus();
+    return;
+  }
+  const address = new URL(location.hash.replace(/^#\/*/, ""), "https://console.invalid");
+  const [first, id, tab] = address.pathname.split("/").filter(Boolean);
+  const section = first ?? (can("train") && !can("read") ? "train" : "models");
+  const { title, scope, view, head = pageHead(title) } = pageAt(section, id, tab);
+  const query = Object.fromEntries(address.searchParams);
+  const content = slot();
+  content.load(async () => (scope && !can(scope) ? lacking(scope) : view({ id, query })));
+  document.title = `${title} · lendkern`;
+  fill(app, h("div.shell", {}, sidebar(section), h("main.stack", {}, head, content)));
+  app.querySelector("h1").focus({ preventScroll: true });
+}
+
+session.addEventListener("change", refresh);
+resume().then(() => {
+  addEventListener("hashchange", show);
+  show();
+});

@@ -1,0 +1,152 @@
+// The cut-offs, with what they would have done to the champion's validation loans.
+
+import { plot } from "../charts/plot.js";
+import { get, path, put } from "../lib/api.js";
+import { fill, h } from "../lib/dom.js";
+import * as format from "../lib/format.js";
+import { button, confirm, field, fields, form, input, numberInput, tick } from "../lib/forms.js";
+import { card, columns, stack } from "../lib/layout.js";
+import { refresh } from "../lib/links.js";
+import { toast } from "../lib/states.js";
+import { number, table, text } from "../lib/table.js";
+import { inSampleNotice } from "./report.js";
+
+export async function policyView({ id: name }) {
+  const route = path`models/${name}`;
+  const [{ aliases }, policy] = await Promise.all([get(route), get(`${route}/policy`)]);
+  const report = await get(`${route}/versions/${aliases.champion}/report`);
+  const { cutoffs } = report;
+  const approve = cutoffControl("Approve below", policy.approve_below, cutoffs, (pd) => {
+    if (pd > decline.pd) decline.set(pd);
+  });
+  const decline = cutoffControl("Decline from", policy.decline_from, cutoffs, (pd) => {
+    if (pd < approve.pd) approve.set(pd);
+  });
+  const cautious = input({ type: "checkbox", checked: policy.refer_on_warning });
+  const loss = numberInput({ value: 10000, min: 0 });
+  const [effect, curve] = [stack(), stack()];
+  const proposed = () => ({ approve_below: approve.pd, decline_from: decline.pd });
+  const comparison = () => effectTable(cutoffs, policy, proposed(), loss.valueAsNumber || 0);
+
+  function preview() {
+    fill(effect, comparison());
+    fill(curve, tradeOff(cutoffs, policy.approve_below, approve.pd));
+  }
+
+  function askToSave(title, request, ...content) {
+    async function action() {
+      toast(`Policy ${(await put(`${route}/policy`, request)).version} is in force.`);
+      refresh();
+    }
+    confirm({ title, submit: "Put in force", action },
+      h("p", {}, "It applies at once, to every version of this model."), content);
+  }
+
+  function save() {
+    // Cut-offs that nobody moved are not sent, so default ones go on following each version.
+    const moved = approve.pd !== policy.approve_below || decline.pd !== policy.decline_from;
+    const request = { ...(moved && proposed()), refer_on_warning: cautious.checked };
+    askToSave("Save this policy?", request, comparison());
+  }
+
+  const restore = () => askToSave("Go back to the default cut-offs?", { default_cutoffs: true });
+  const beside = !policy.default_cutoffs && button("Use default cut-offs", restore, { scope: "admin" });
+  const note = `Policy ${policy.version} has been in force since ${format.moment(policy.created_at)}.`
+    + (policy.default_cutoffs ? " Its cut-offs follow the training book's default rate." : "");
+  const basis = `Estimated from version ${aliases.champion}'s report. Referrals count as not approved.`;
+  preview();
+  return h("div.stack", { oninput: preview },
+    inSampleNotice(report),
+    columns(
+      card({ title: "Cut-offs on the probability of default", note },
+        form({ submit: "Save policy", action: save, scope: "admin", beside },
+          approve.element,
+          decline.element,
+          tick("Refer, not approve, on an unseen category or a far outlying value", cautious))),
+      card({ title: "What would change", note: basis },
+        effect,
+        fields(field("Loss on one default", loss, "In your currency; for this preview only.")))),
+    card({ title: "Approvals against defaults", note: "Each point is one approval cut-off." }, curve));
+}
+
+/** A number and a slider for one cut-off. Each step of the slider moves as many applicants. */
+function cutoffControl(label, start, cutoffs, onMove) {
+  const box = numberInput({ min: 0, max: 100, required: true });
+  const slider = input({ type: "range", max: cutoffs.length - 1, "aria-label": `${label}, slider` });
+  const control = {
+    element: h("div.cutoff", {}, field(`${label} (%)`, box), slider),
+    set(pd, source) {
+      control.pd = pd;
+      if (source !== box) box.value = Number((pd * 100).toPrecision(4));
+      if (source !== slider) slider.value = cutoffs.findIndex((cutoff) => cutoff.pd >= pd);
+      slider.setAttribute("aria-valuetext", format.probability(pd));
+    },
+  };
+  slider.addEventListener("input", () => {
+    control.set(Number(cutoffs[slider.value].pd.toPrecision(4)), slider);
+    onMove(control.pd);
+  });
+  // Half-typed numbers must not drag the other cut-off along, so that waits for "change".
+  box.addEventListener("input", () => {
+    if (box.validity.valid) control.set(Number((box.valueAsNumber / 100).toPrecision(12)), box);
+  });
+  box.addEventListener("change", () => {
+    onMove(control.pd);
+    box.dispatchEvent(new Event("input", { bubbles: true }));
+  });
+  control.set(start);
+  return control;
+}
+
+/** The shares of all applicants who are below `pd`, and who are below it and default. */
+function below(cutoffs, pd) {
+  const place = cutoffs.findIndex((cutoff) => cutoff.pd >= pd);
+  const [low, high] = [cutoffs[place - 1] ?? cutoffs.at(place), cutoffs.at(place)];
+  const along = high.pd > low.pd ? (pd - low.pd) / (high.pd - low.pd) : 0;
+  const between = (key) => low[key] + along * (high[key] - low[key]);
+  const [share, bad] = [between("approval_rate"), between("approved_bad")];
+  return { share, bad, defaultRate: share ? bad / share : null };
+}
+
+function effectTable(cutoffs, current, proposed, loss) {
+  const [before, after] = [current, proposed].map((policy) => {
+    const approved = below(cutoffs, policy.approve_below);
+    const kept = Math.max(below(cutoffs, policy.decline_from).share, approved.share);
+    return [approved.share, kept - approved.share, 1 - kept, approved.defaultRate, approved.bad * loss * 1000];
+  });
+  const rate = [format.percent, (change) => `${format.signed(change * 100)} pp`];
+  const rows = [
+    ["Approval rate", ...rate],
+    ["Referral rate", ...rate],
+    ["Decline rate", ...rate],
+    ["Default rate of the approved", ...rate],
+    ["Expected loss per 1,000 applicants", format.count, format.signedCount],
+  ].map(([label, level, change], row) => [
+    label,
+    level(before[row]),
+    h("strong", {}, level(after[row])),
+    before[row] === null || after[row] === null ? format.MISSING : change(after[row] - before[row]),
+  ]);
+  return table("What would change", [
+    text("Measure", ([label]) => label),
+    ...["In force", "Proposed", "Change"].map((title, place) => number(title, (row) => row[place + 1])),
+  ], rows);
+}
+
+function tradeOff(cutoffs, current, proposed) {
+  function at(pd) {
+    const { share: x, defaultRate: y } = below(cutoffs, pd);
+    const tip = `Below ${format.probability(pd)}: ${format.percent(x)} approved, ${format.percent(y)} default`;
+    return y === null ? [] : [{ x, y, tip }];
+  }
+  return plot({
+    label: "Default rate by approval rate",
+    x: { title: "Approval rate", format: format.axisPercent, include: [0, 1] },
+    y: { title: "Default rate of the approved", format: format.axisPercent, include: [0] },
+    series: [
+      { mark: "line", tone: "blue", points: cutoffs.flatMap(({ pd }) => at(pd)) },
+      { name: "In force", mark: "pin", tone: "grey", points: at(current) },
+      { name: "Proposed", mark: "pin", tone: "orange", points: at(proposed) },
+    ],
+  });
+}

@@ -1,0 +1,41 @@
+// How a file was read, and the options that change it.
+
+import { h } from "../lib/dom.js";
+import * as format from "../lib/format.js";
+import { field, fields, input, select } from "../lib/forms.js";
+
+const SEPARATORS = [[",", "Comma"], [";", "Semicolon"], ["\t", "Tab"], ["|", "Bar"]];
+const DECIMALS = [[".", "Point"], [",", "Comma"]];
+const DATE_ORDERS = [["dmy", "Day first"], ["mdy", "Month first"]];
+
+/** How a file was read, as pairs for `facts`. */
+export function readingFacts(reading) {
+  const named = (names, mark) => new Map(names).get(mark) ?? mark;
+  const skipped = Object.entries(reading.skipped).map(([cause, rows]) =>
+    `${format.count(rows)} (${cause.replaceAll("_", " ")})`);
+  return [
+    ["Format", reading.format],
+    ["Encoding", reading.encoding],
+    ["Separator", named(SEPARATORS, reading.separator)],
+    ["Sheet", reading.sheet],
+    ["Header row", reading.header_row],
+    ["Decimal mark", named(DECIMALS, reading.decimal)],
+    ["Rows left out", skipped.join(", ") || "None"],
+  ];
+}
+
+export function readOptions(onChange) {
+  const choice = (options) => select([["", "Detect"], ...options], "");
+  const controls = [
+    ["separator", "Separator", choice(SEPARATORS)],
+    ["decimal", "Decimal mark", choice(DECIMALS)],
+    ["date_order", "Dates", choice(DATE_ORDERS)],
+    ["sheet", "Excel sheet", input()],
+  ];
+  return {
+    element: h("details", { onchange: () => onChange() },
+      h("summary", {}, "Reading options"),
+      fields(controls.map(([, label, control]) => field(label, control)))),
+    values: () => Object.fromEntries(controls.map(([name, , { value }]) => [name, value || undefined])),
+  };
+}

@@ -1,0 +1,167 @@
+// One version's validation report.
+
+import { diagonal, plot } from "../charts/plot.js";
+import { rocChart } from "../charts/roc.js";
+import { download, get, path } from "../lib/api.js";
+import { h } from "../lib/dom.js";
+import * as format from "../lib/format.js";
+import { button, select } from "../lib/forms.js";
+import { card, columns, facts, figures, notice, warnings } from "../lib/layout.js";
+import { go, to } from "../lib/links.js";
+import { number, table, text } from "../lib/table.js";
+import { aliasButtons, versionOptions } from "./aliases.js";
+import { effects } from "./effects.js";
+import { kernel } from "./kernel.js";
+import { readingFacts } from "./reading.js";
+
+export async function reportView({ id: name, query }) {
+  const model = await get(path`models/${name}`);
+  const route = path`models/${name}/versions/${query.version ?? model.aliases.champion}`;
+  const version = await get(route);
+  const { report } = version;
+  return [
+    toolbar(model, version, route),
+    inSampleNotice(report),
+    headline(report),
+    warnings(report.warnings),
+    version.retraining && retraining(version),
+    columns(
+      card({ title: "ROC curve", note: "How well it ranks loans." },
+        rocChart([{ name: `Version ${version.version}`, tone: "blue", roc: report.roc }])),
+      card({ title: "Calibration", note: "Predicted against actual defaults." },
+        calibration(report.calibration)),
+      card({ title: "Scores by outcome", note: "The less overlap, the better." },
+        distribution(report.score_bands))),
+    effects(report.columns),
+    kernel(version, route),
+    groups(report.groups),
+    training(version),
+  ];
+}
+
+export const inSampleNotice = ({ validation }) => validation === null && notice("warn",
+  "This book is too small to hold loans out. What is shown comes from the training rows, ",
+  "and flatters the model.");
+
+function toolbar(model, version, route) {
+  const stem = `${model.name}-${version.version}`;
+  const onchange = ({ target }) => go(to.report(model.name, target.value));
+  const save = (label, part, file) =>
+    button(label, () => download(`${route}/${part}`, {}, file), { kind: "small" });
+  return h("div.toolbar", {},
+    h("div.actions", {},
+      select(versionOptions(model), version.version, { "aria-label": "Version", onchange }),
+      aliasButtons(model, version)),
+    h("div.actions", {},
+      save("Download report", "report.html", `${stem}-report.html`),
+      !version.retired_at && save("Download model file", "export", `${stem}.lendkern`)));
+}
+
+function headline(report) {
+  const interval = report.auc_interval?.map(format.ratio).join("–");
+  return figures(
+    ["AUC", format.ratio(report.auc), interval ? `95%: ${interval}` : "Too few loans to tell"],
+    ["Gini", format.ratio(report.gini), `KS ${format.ratio(report.ks)}`],
+    ["Brier score", format.ratio(report.brier), "Lower is better"],
+    ["Logistic AUC", format.ratio(report.logistic?.auc), "On the same splits"],
+    ["Loans", format.count(report.rows), `${format.percent(report.default_rate)} defaulted`]);
+}
+
+function retraining({ version, retraining: { comparison, ...counts } }) {
+  const sides = comparison && [
+    [`Version ${comparison.champion_version}`, comparison.champion],
+    [`Version ${version}`, comparison.retrained],
+  ];
+  const note = "On the latest decisions with an outcome. Neither version was fitted on them.";
+  return columns(
+    card({ title: "Retraining", note: "What became of the model's decisions." }, facts([
+      ["Added to the loans", format.count(counts.added)],
+      ["Kept for the comparison", format.count(counts.held_out)],
+      ["Left out: no outcome", format.count(counts.without_outcome)],
+      ["Left out: unreadable", format.count(counts.unreadable)],
+    ])),
+    card({ title: "Against the champion of the time", note }, sides
+      ? table("Against the champion", [
+        text("Version", ([label]) => label),
+        number("AUC", ([, { auc }]) => format.ratio(auc)),
+        number("Brier score", ([, { brier }]) => format.ratio(brier)),
+        number("Predicted", ([, { predicted }]) => format.percent(predicted)),
+        number("Actual", ([, { actual }]) => format.percent(actual)),
+      ], sides)
+      : h("p", {}, "There were too few outcomes to compare them.")));
+}
+
+function calibration(bins) {
+  const points = bins.map(({ predicted: x, actual: y, rows }) => ({
+    x,
+    y,
+    tip: `${format.counted(rows, "loan")}: ${format.percent(x)} predicted, ${format.percent(y)} actual`,
+  }));
+  return plot({
+    label: "Calibration",
+    x: { title: "Predicted default rate", format: format.axisPercent },
+    y: { title: "Actual default rate", format: format.axisPercent },
+    series: [
+      { name: "Groups of loans", mark: "dotted", tone: "blue", points },
+      diagonal(Math.max(...points.flatMap(({ x, y }) => [x, y])), "Perfect"),
+    ],
+  });
+}
+
+function distribution(bands) {
+  const side = (name, tone, key) => ({
+    name,
+    tone,
+    mark: "bars",
+    points: bands.map(({ low, high, [key]: y }) => ({
+      from: low,
+      to: high,
+      x: (low + high) / 2,
+      y,
+      tip: `${format.percent(y)} of ${name.toLowerCase()} score ${format.score(low)} to ${format.score(high)}`,
+    })),
+  });
+  return plot({
+    label: "Scores by outcome",
+    x: { title: "Score" },
+    y: { title: "Share of each outcome", format: format.axisPercent, include: [0] },
+    series: [side("Good loans", "blue", "goods"), side("Bad loans", "orange", "bads")],
+  });
+}
+
+function groups(byColumn) {
+  const tables = Object.entries(byColumn).map(([column, rows]) => table(`Groups by ${column}`, [
+    text(column, ({ label }) => label),
+    number("Loans", (group) => format.count(group.rows)),
+    number("Approved", (group) => format.percent(group.approval_rate)),
+    number("Approval ratio", (group) => format.ratio(group.approval_ratio)),
+    number("Default rate", (group) => format.percent(group.default_rate)),
+    number("AUC", ({ auc }) => format.ratio(auc)),
+  ], rows));
+  const note = tables.length
+    ? "Under the default cut-offs. The ratio is to the most approved group."
+    : "None. Give a column the kind “audit” in training to compare its groups without scoring it.";
+  return card({ title: "Groups", note }, tables);
+}
+
+function training({ report, spec, features, ...version }) {
+  const unscored = Object.values(features).filter(({ kind }) => ["audit", "ignore"].includes(kind));
+  const setting = (value) => (typeof value === "number" ? format.rounded(value) : format.value(value));
+  const { links } = report;
+  return columns(
+    card({ title: "Data" }, facts([
+      ["Outcome", `${spec.target} = ${spec.bad} means default`],
+      ...readingFacts(report.reading),
+      ["Not scored", unscored.map(({ name, kind }) => `${name} (${kind})`).join(", ") || null],
+      ["Links", links && `${format.count(links.links)}; AUC without them ${format.ratio(links.auc_without)}`],
+      ["Data hash", h("code", {}, report.data_hash)],
+    ])),
+    card({ title: "Training" }, facts([
+      [format.words(version.origin), format.moment(version.created_at)],
+      ["Retired", version.retired_at && format.moment(version.retired_at)],
+      ["Method", version.method],
+      ["Validation", report.validation ?? "None"],
+      ...Object.entries(report.settings).map(([name, value]) => [name, setting(value)]),
+      ["Model digest", h("code", {}, version.digest)],
+    ])));
+}

@@ -1,0 +1,21 @@
+// What a decision says, for a trial and for the record alike.
+
+import { waterfall } from "../charts/waterfall.js";
+import { h } from "../lib/dom.js";
+import * as format from "../lib/format.js";
+import { badge, card, figures, stack, warnings } from "../lib/layout.js";
+
+export function verdict(decision) {
+  const { reasons, overrides = [] } = decision;
+  const final = decision.final_decision ?? decision.decision;
+  return stack(
+    figures(
+      ["Decision", badge(final), overrides.length > 0 && `The model said ${decision.decision}`],
+      ["Probability of default", format.probability(decision.pd)],
+      ["Score", format.score(decision.score)]),
+    warnings(decision.warnings),
+    reasons.length > 0 && card({ title: "Reasons" },
+      h("ol.reasons", {}, reasons.map(({ text, code }) => h("li", {}, text, h("p.hint", {}, code))))),
+    card({ title: "Points", note: "What each column adds to the base score, or takes from it." },
+      waterfall(decision)));
+}
