@@ -2,6 +2,7 @@
 
 import numpy as np
 from joblib import parallel_config
+from threadpoolctl import threadpool_limits
 
 from lendkern.model.arrays import Floats
 from lendkern.model.book import Book
@@ -21,7 +22,8 @@ def fit(book: Book, spec: Spec, progress: Progress | None = None, workers: int =
     """`workers` counts as joblib's `n_jobs` does; the model does not depend on it."""
     progress = progress or (lambda fraction, stage: None)
     splits = choose_splits(book, spec.seed)
-    with parallel_config(n_jobs=workers):
+    # Cores go to whole tasks. BLAS threads beside them would spin, and change the rounding.
+    with parallel_config(n_jobs=workers), threadpool_limits(1):
         fitted = RECIPES[spec.method](book, spec, splits, progress)
         progress(0.9, "Writing the report")
         rows = np.arange(len(book)) if splits is None else splits.rows
