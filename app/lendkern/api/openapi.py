@@ -55,6 +55,23 @@ def complete_document(app: FastAPI) -> None:
             )
             components["schemas"] = found["$defs"] | components["schemas"]
             components["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
+            for operations in derive()["paths"].values():
+                for operation in operations.values():
+                    content = operation.get("requestBody", {}).get("content", {})
+                    if (body := content.get("application/json")) and "example" not in body:
+                        body["example"] = _example(body["schema"], components["schemas"])
         return derive()
 
     app.openapi = document  # type: ignore[method-assign]
+
+
+def _example(schema: dict[str, Any], shapes: dict[str, Any]) -> Any:
+    """Left to itself, /docs would fill in every optional field, even those that exclude others."""
+    if given := schema.get("examples", schema.get("enum")):
+        return given[0]
+    shape = shapes[schema["$ref"].rpartition("/")[2]]
+    return {
+        name: _example(field, shapes)
+        for name, field in shape["properties"].items()
+        if "examples" in field or name in shape.get("required", ())
+    }
