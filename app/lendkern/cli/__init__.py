@@ -6,14 +6,26 @@ from typing import Annotated
 
 import typer
 
-from lendkern.cli import admin, backup, decisions, models, policy, scoring, serving, training
+from lendkern.cli import (
+    admin,
+    backup,
+    decisions,
+    erasure,
+    models,
+    monitoring,
+    policy,
+    scoring,
+    serving,
+    training,
+)
 from lendkern.cli.output import notes, printable
 from lendkern.errors import LendkernError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for module in (serving, training, scoring, models, policy, admin, backup):
+for module in (serving, training, scoring, models, policy, monitoring, erasure, admin, backup):
     app.add_typer(module.commands)
 app.add_typer(decisions.commands, name="decisions")
+app.add_typer(erasure.hold_commands, name="holds")
 app.add_typer(admin.key_commands, name="keys")
 app.add_typer(admin.job_commands, name="jobs")
 

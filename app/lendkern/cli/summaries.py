@@ -82,6 +82,7 @@ def print_decision(record: DecisionRecord) -> None:
                 f"Override {n}": f"{override.decision}, by {override.by}: {override.reason}"
                 for n, override in enumerate(record.overrides, 1)
             },
+            "Defaulted": record.bad,
         }
     )
     results.print()

@@ -18,7 +18,7 @@ from lendkern.services.events import Actor, record
 from lendkern.services.jobs import upload_key
 from lendkern.services.service import Service
 from lendkern.settings import Settings
-from lendkern.store import snapshots
+from lendkern.store import jobs, snapshots
 from lendkern.store.clock import stamp
 from lendkern.store.database import SQLITE_FILE, Connection, Database
 from lendkern.store.migrations import migrate
@@ -95,7 +95,7 @@ def _stage(database: Database, storage: Storage, staging: Folder) -> dict[str, A
 
 def _needed(tx: Connection) -> set[str]:
     """The keys of the versions' files, and the key prefixes of the open jobs' uploads."""
-    uploads = {upload_key({"id": job_id}, "") for job_id in snapshots.open_job_ids(tx)}
+    uploads = {upload_key({"id": job_id}, "") for job_id in jobs.open_ids(tx)}
     return snapshots.version_files(tx) | uploads
 
 

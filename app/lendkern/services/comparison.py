@@ -114,7 +114,9 @@ def _rivalry(tx: Connection, contest: Contest, query: ComparisonQuery) -> Rivalr
         )
 
     pairs = [
-        VerdictPair(champion=ours, rival=theirs, **dict(_tally(paired, champion=ours, rival=theirs)))
+        VerdictPair(
+            champion=ours, rival=theirs, **dict(_tally(paired, champion=ours, rival=theirs))
+        )
         for ours in VERDICTS
         for theirs in VERDICTS
     ]

@@ -2,6 +2,7 @@
 
 from lendkern.services import jobs
 from lendkern.services.demo_book import DEMO_SPEC, demo_loans
+from lendkern.services.demo_traffic import add_traffic
 from lendkern.services.events import Actor
 from lendkern.services.keys import KeyRequest
 from lendkern.services.registry import list_models
@@ -20,6 +21,8 @@ def set_up_demo(service: Service, progress: jobs.Progress) -> str:
         request = TrainingRequest(**DEMO_SPEC, rows=rows, links=links)
         book = book_from_request(request, service.settings)
         train(service, NAME, request.spec(), book, ACTOR, progress)
+        progress(1, "Making up four months of decisions")
+        add_traffic(service, NAME, ACTOR)
     wanted = KeyRequest(name="lendkern serve --demo", scopes=["score", "read"])
     for key in service.keys.every():
         if key.name == wanted.name and key.revoked_at is None:

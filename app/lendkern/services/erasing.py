@@ -35,8 +35,14 @@ from lendkern.store.traces import remove_traces
 CHUNK_ROWS = 200
 GRACE_SECONDS = 0.5  # for a process that read an alias just before it moved
 
-_BLANK = {"application_id": None, "contributions": {}, "reasons": [], "warnings": []}
-_PROSE = {"report", "warnings", "errors", "message", "detail"}  # where errors and versions hold text
+_BLANK: Row = {"application_id": None, "contributions": {}, "reasons": [], "warnings": []}
+_PROSE = {
+    "report",
+    "warnings",
+    "errors",
+    "message",
+    "detail",
+}  # where errors and versions hold text
 
 
 def run_erasure_job(service: Service, job: Row, progress: jobs.Progress) -> None:
@@ -70,10 +76,9 @@ class _Erasure:
             require_no_hold(tx, self.customer)
             if self.changes.models_only:
                 erasure.set_excluded(tx, self.customer, True)
-        self.changes.unsearched_versions = []
         for row in self._versions():
             if row["retired_at"] is None:
-                self._clear_version(self.service.catalog.row(row["model"], row["version"]))
+                self._clear_version(row)
         self.progress(0.9, "Erasing records and files")
         if self.changes.retired_versions:
             time.sleep(GRACE_SECONDS)
@@ -82,7 +87,7 @@ class _Erasure:
             self._erase_decisions()
             self._erase_links()
         self._erase_mentions()
-        self._count_unreplayable()
+        self._complete_receipt()
         remove_traces(self.service.database, {self.customer.encode(), self.in_json.encode()})
         if self.obstacles:
             raise Conflict("refit_failed", " ".join(self.obstacles))
@@ -97,17 +102,13 @@ class _Erasure:
 
     def _versions(self) -> list[Row]:
         with self.service.database.read() as tx:
-            return [row for name in registry.model_names(tx) for row in registry.versions_of(tx, name)]
+            return registry.every_version(tx)
 
     def _clear_version(self, row: Row) -> None:
         name, number = row["model"], row["version"]
         self.progress(0.05, f"Searching {name}, version {number}")
         book = self.service.catalog.book(row)
         if not self._is_in(row, book):
-            if book is None or row["description"]["spec"]["id"] is None:
-                cause = "It was imported." if book is None else "Its loan book has no id column."
-                unsearched = UnsearchedVersion(model=name, version=number, cause=cause)
-                self.changes.unsearched_versions.append(unsearched)
             return
         with self._step(name) as tx:
             if not _aliases(tx, row):
@@ -175,7 +176,7 @@ class _Erasure:
         self.changes.retired_versions.append(RetiredVersion(model=name, **detail))
 
     def _delete_files(self) -> None:
-        """The files of retired versions, and what crashes left behind before this job was queued."""
+        """The files of retired versions, and what crashes left before this job was queued."""
         storage = self.service.storage
         stored = storage.keys("versions/") + storage.keys("uploads/")
         with self.service.database.read() as tx:
@@ -231,8 +232,7 @@ class _Erasure:
                 return list(map(redact, value))
             return word.sub(ERASED, value) if isinstance(value, str) else value
 
-        for version in self._versions():
-            row = self.service.catalog.row(version["model"], version["version"])
+        for row in self._versions():
             if (clean := redact(row["description"])) != row["description"]:
                 with self._step() as tx:
                     registry.change_version(tx, row["model"], row["version"], description=clean)
@@ -240,8 +240,15 @@ class _Erasure:
             with self._step() as tx:
                 erasure.redact_texts(tx, self.customer, redact)
 
-    def _count_unreplayable(self) -> None:
+    def _complete_receipt(self) -> None:
         changes = self.changes
+        changes.unsearched_versions = [
+            UnsearchedVersion(
+                **row, cause="imported" if row["book_file"] is None else "no_id_column"
+            )
+            for row in self._versions()
+            if not row["retired_at"] and not (row["book_file"] and row["description"]["spec"]["id"])
+        ]
         with self.service.database.read() as tx:
             for retired in changes.retired_versions:
                 retired.decisions = erasure.count_with_inputs(tx, retired.model, retired.version)

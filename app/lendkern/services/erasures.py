@@ -2,6 +2,7 @@
 
 from datetime import datetime
 from io import BytesIO
+from typing import Literal
 
 from pydantic import BaseModel, Field
 
@@ -37,7 +38,7 @@ class RetiredVersion(BaseModel):
 class UnsearchedVersion(BaseModel):
     model: str
     version: int
-    cause: str
+    cause: Literal["imported", "no_id_column"]
 
 
 class Changes(BaseModel):

@@ -17,6 +17,7 @@ from lendkern.store.clock import new_id
 from lendkern.store.database import Connection, Row
 
 Progress = Callable[[float, str], None]
+Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
 
 MAX_OPEN_JOBS = 100
 
@@ -25,13 +26,15 @@ class Job(BaseModel):
     id: str
     kind: str
     model: str | None
-    status: Literal["queued", "running", "succeeded", "failed", "cancelled"]
+    status: Status
     progress: float = Field(description="From 0 to 1.")
     stage: str
     attempts: int
     created_at: datetime
     finished_at: datetime | None
-    result: dict[str, Any] | None = Field(description="For training: `model` and `version`.")
+    result: dict[str, Any] | None = Field(
+        description="For training: `model` and `version`. For an erasure: its changes so far."
+    )
     error: Problem | None
 
     @property
@@ -42,7 +45,7 @@ class Job(BaseModel):
         """The result of a job that has ended, or the error that ended it."""
         if self.error is not None:
             raise LendkernError.from_dict(self.error.model_dump())
-        if self.result is None:
+        if self.result is None or self.status == "cancelled":
             raise Conflict("job_cancelled", "The job was cancelled.")
         return self.result
 
@@ -54,12 +57,15 @@ def submit(
     payload: Row,
     actor: Actor,
     uploads: Mapping[str, BinaryIO] | None = None,
+    result: Row | None = None,
 ) -> Job:
     """Queue a job. Its uploads are stored first, and kept until it ends."""
     with service.database.read() as tx:
         if jobs.count_open(tx) >= MAX_OPEN_JOBS:
             raise Unavailable("too_many_jobs", f"{MAX_OPEN_JOBS} jobs are waiting already.")
     job = {"id": new_id(), "kind": kind, "model": model, "payload": payload, **vars(actor)}
+    if result is not None:
+        job["result"] = result
     try:
         for part, source in (uploads or {}).items():
             with service.storage.write(upload_key(job, part)) as file:
@@ -88,6 +94,8 @@ def cancel(service: Service, job_id: str, actor: Actor) -> Job:
         job = _find(tx, job_id)
         if jobs.cancel(tx, job_id):
             record(tx, actor, "job_cancelled", job["model"], job=job_id)
+        elif job["status"] in jobs.OPEN and job["kind"] == jobs.ERASURE:
+            raise Conflict("erasure_under_way", "An erasure that has begun cannot be cancelled.")
         elif job["status"] != "cancelled":
             raise Conflict("job_ended", "The job has ended already.")
     clean_up(service, job)
@@ -95,8 +103,13 @@ def cancel(service: Service, job_id: str, actor: Actor) -> Job:
 
 
 def succeed(tx: Connection, job: Row, result: Row) -> None:
-    """Close a job in the transaction that holds its work, so the work is done once or not at all."""
-    if not jobs.update_held(tx, job, **jobs.ended("succeeded"), progress=1, result=result):
+    """Close a job in the transaction that holds its work, so that is done once or not at all."""
+    save(tx, job, **jobs.ended("succeeded"), progress=1, result=result)
+
+
+def save(tx: Connection, job: Row, **values: Any) -> None:
+    """Change a job, or undo the whole transaction if this attempt no longer holds it."""
+    if not jobs.update_held(tx, job, **values):
         raise Conflict("job_cancelled", "The job was cancelled or went to another worker.")
 
 

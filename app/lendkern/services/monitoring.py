@@ -109,7 +109,7 @@ def share(part: int, whole: int) -> float | None:
 
 
 def _drift(tx: Connection, row: Row, traffic: Traffic) -> Drift:
-    """A refit moves the bins by a row at most, so its forerunners' counts nearly always carry over."""
+    """A refit hardly moves the bins, so its forerunners' counts nearly always carry over."""
     baselines = _baselines(row)
     counts = np.zeros((len(baselines), MAX_BINS), np.int64)
     for number in traffic.versions:

@@ -70,7 +70,7 @@ def _catch_up_side(
                 opinions.add(tx, loaded.version, given)
         if len(found) < CHUNK_ROWS:
             return None
-        after = found[-1]["id"]
+        after = str(found[-1]["id"])
         if time.monotonic() > deadline:
             return after
 

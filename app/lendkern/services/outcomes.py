@@ -7,7 +7,7 @@ from typing import Any, Self, TypeVar
 from pydantic import BaseModel, Field, model_validator
 
 from lendkern.files.applications import outcomes_from_table
-from lendkern.files.table import read_table
+from lendkern.files.formats import read_table
 from lendkern.model.spec import ReadOptions, Shape
 from lendkern.services.batches import check_size
 from lendkern.services.events import Actor
@@ -55,7 +55,7 @@ class OutcomesReceipt(BaseModel):
 
 def record_json(service: Service, body: Any, model: str | None, actor: Actor) -> OutcomesReceipt:
     if isinstance(body, dict) and isinstance(body.get("outcomes"), list):
-        check_size(service, len(body["outcomes"]))
+        check_size(service.settings, len(body["outcomes"]))
     return record_outcomes(service, validated(OutcomesRequest, body).outcomes, model, actor)
 
 
@@ -63,14 +63,13 @@ def record_file(
     service: Service, source: Path | bytes, options: ReadOptions, model: str | None, actor: Actor
 ) -> OutcomesReceipt:
     table = read_table(source, ["bad"], options, service.settings)
-    check_size(service, len(table))
-    return record_json(service, {"outcomes": list(outcomes_from_table(table))}, model, actor)
+    return record_json(service, {"outcomes": outcomes_from_table(table)}, model, actor)
 
 
 def record_outcomes(
     service: Service, given: Sequence[Outcome], model: str | None, actor: Actor
 ) -> OutcomesReceipt:
-    """Where a decision is named twice the last word stands, so sending all again changes nothing."""
+    """Of two outcomes for one decision the last stands, so sending all again changes nothing."""
     if model is not None:
         service.catalog.row(model)
     wanted: dict[str, bool] = {}

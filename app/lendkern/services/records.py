@@ -16,9 +16,9 @@ from lendkern.services.applications import Application, Decision, Link, Verdict
 from lendkern.services.catalog import find_policy
 from lendkern.services.events import Actor
 from lendkern.services.names import Label, Sentence
-from lendkern.services.scoring import assess_readings, read_application
+from lendkern.services.scoring import assess_readings, read_application, read_as_rival
 from lendkern.services.service import Service
-from lendkern.store import decisions, registry
+from lendkern.store import decisions, outcomes, registry
 from lendkern.store.database import Row
 from lendkern.store.decisions import Filter as Filter
 
@@ -26,6 +26,7 @@ REPLAY_TOLERANCE = 1e-6  # processors and BLAS builds round differently
 CSV_COLUMNS = (
     *("decision_id", "decided_at", "application_id", "customer_id", "model", "version"),
     *("model_digest", "policy_version", "trial", "decision", "final_decision", "pd", "score"),
+    "bad",
 )
 
 
@@ -43,6 +44,13 @@ class Override(BaseModel):
     key_id: str
 
 
+class RecordedOutcome(BaseModel):
+    bad: bool
+    recorded_at: datetime
+    replaced_at: datetime | None = Field(description="When a correction took its place.")
+    key_id: str
+
+
 class DecisionRecord(Decision):
     customer_id: str | None
     applicant: dict[str, Any] | None = Field(description="Null once erased.")
@@ -53,6 +61,10 @@ class DecisionRecord(Decision):
     key_id: str
     overrides: list[Override]
     final_decision: Verdict = Field(description="The latest override, or else `decision`.")
+    outcomes: list[RecordedOutcome] = Field(
+        description="The outcome and its corrections, in order."
+    )
+    bad: bool | None = Field(description="The latest outcome; null while there is none.")
 
 
 class DecisionPage(BaseModel):
@@ -80,12 +92,15 @@ def find_decisions(
     """Newest first."""
     with service.database.read() as tx:
         rows = decisions.page(tx, which, cursor, limit + 1)
+        told = outcomes.history(tx, [row["id"] for row in rows])
         digests = {
             (name, version["version"]): version["digest"]
             for name in {row["model"] for row in rows}
             for version in registry.versions_of(tx, name)
         }
-    records = [_record(row, digests[row["model"], row["version"]]) for row in rows[:limit]]
+    records = [
+        _record(row, digests[row["model"], row["version"]], told[row["id"]]) for row in rows[:limit]
+    ]
     more = len(rows) > limit
     return DecisionPage(decisions=records, next_cursor=records[-1].decision_id if more else None)
 
@@ -113,7 +128,8 @@ def replay(service: Service, decision_id: str) -> Replay:
     loaded = service.catalog.load(service.catalog.row(record.model, record.version))
     with service.database.read() as tx:
         policy = Policy(**find_policy(tx, record.model, record.policy_version)["rules"])
-    reading = read_application(loaded, Application(applicant=record.applicant, links=record.links))
+    read = read_as_rival if record.alias == "challenger" else read_application
+    reading = read(loaded, Application(applicant=record.applicant, links=record.links))
     _, (result,) = assess_readings(loaded, policy, [reading])
     original = record.model_dump(include=set(Decision.model_fields))
     differences = [field for field in result if not _same(original[field], result[field])]
@@ -136,13 +152,15 @@ def override(
     return get_decision(service, decision_id)
 
 
-def _record(row: Row, digest: str) -> DecisionRecord:
+def _record(row: Row, digest: str, told: list[Row]) -> DecisionRecord:
     request = {} if row["request"] is None else from_json(row["request"])
     return DecisionRecord(
         **(row | from_json(row["reply"])),
         applicant=request.get("applicant"),
         links=request.get("links", []),
         model_digest=digest,
+        outcomes=[RecordedOutcome(**outcome) for outcome in told],
+        bad=told[-1]["bad"] if told else None,
         final_decision=(row["overrides"][-1] if row["overrides"] else row)["decision"],
     )
 

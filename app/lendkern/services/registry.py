@@ -5,13 +5,16 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
-from lendkern.errors import Conflict, InvalidInput
+from lendkern.errors import Conflict, InvalidInput, excerpt
+from lendkern.model.model import Model
 from lendkern.model.report import Report
 from lendkern.model.schema import Feature
 from lendkern.model.spec import Shape, Spec
+from lendkern.model.values import name_key
 from lendkern.services.catalog import find_version, require_active, unknown_model
 from lendkern.services.events import Actor, record
 from lendkern.services.names import VersionNumber
+from lendkern.services.performance import Figures
 from lendkern.services.service import Service
 from lendkern.store import registry
 from lendkern.store.database import Connection, Row
@@ -28,16 +31,37 @@ class VersionSummary(BaseModel):
     created_at: datetime
     retired_at: datetime | None = Field(description="Set once an erasure removed its files.")
     origin: Origin
+    parent: int | None = Field(description="The version that it was retrained or refitted from.")
     method: str
     rows: int
     auc: float | None
     digest: str = Field(description="The SHA-256 of the model file.")
 
 
+class Holdout(BaseModel):
+    """Both versions on the latest decisions with an outcome. Neither was fitted on them."""
+
+    champion_version: int
+    champion: Figures
+    retrained: Figures
+
+
+class Retraining(BaseModel):
+    """What became of the model's decisions, trials and erased customers aside."""
+
+    added: int = Field(description="They have an outcome, and joined the loan book.")
+    held_out: int = Field(description="They have an outcome, and were kept for the comparison.")
+    without_outcome: int = Field(description="Left out, and never counted as good.")
+    unreadable: int = Field(description="Left out, since their inputs do not fit these columns.")
+    last_added: str = Field(description="The id of the latest decision that joined the book.")
+    comparison: Holdout | None
+
+
 class Version(VersionSummary):
     spec: Spec
     features: dict[str, Feature]
     report: Report
+    retraining: Retraining | None = None
 
 
 class RegisteredModel(BaseModel):
@@ -84,11 +108,13 @@ def set_alias(
         aliases = registry.aliases_of(tx, name)
         if alias != "champion" and loaded.version == aliases["champion"]["version"]:
             raise Conflict("already_champion", f"Version {loaded.version} is the champion.")
+        if alias != "champion":
+            _require_columns(find_version(tx, name, None), loaded.model)
         registry.set_alias(tx, name, alias, loaded.version, detail.get("share"))
         record(tx, actor, "alias_set", name, **detail, previous=_number(aliases.get(alias)))
         for rival in ("challenger", "shadow") if alias == "champion" else ():
             if _number(aliases.get(rival)) == loaded.version:  # its trial is over
-                _drop(tx, name, rival, loaded.version, actor)
+                drop_alias(tx, name, rival, loaded.version, actor)
     service.catalog.forget(name)
     return get_model(service, name)
 
@@ -99,14 +125,25 @@ def remove_alias(service: Service, name: str, alias: Alias, actor: Actor) -> Reg
         if alias == "champion":
             raise Conflict("champion_needed", "A model keeps a champion. Promote another version.")
         if version is not None:
-            _drop(tx, name, alias, version, actor)
+            drop_alias(tx, name, alias, version, actor)
     service.catalog.forget(name)
     return get_model(service, name)
 
 
-def _drop(tx: Connection, name: str, alias: str, version: int, actor: Actor) -> None:
+def drop_alias(tx: Connection, name: str, alias: str, version: int, actor: Actor) -> None:
     registry.drop_alias(tx, name, alias)
     record(tx, actor, "alias_removed", name, alias=alias, previous=version)
+
+
+def _require_columns(champion: Row, rival: Model) -> None:
+    """Callers send what the champion takes, so a rival can count on nothing else."""
+    sent = set(map(name_key, champion["description"]["features"]))
+    if extra := [f.name for f in rival.columns.scored if name_key(f.name) not in sent]:
+        raise Conflict(
+            "columns_differ",
+            "This version scores columns that the champion does not take: "
+            f"{excerpt(', '.join(extra), 300)}. It can be called by number, or promoted.",
+        )
 
 
 def _number(alias: Row | None) -> int | None:

@@ -7,17 +7,25 @@ from multiprocessing.connection import Connection
 
 from lendkern.errors import LendkernError, Unavailable
 from lendkern.services import jobs
+from lendkern.services.erasing import run_erasure_job
 from lendkern.services.logs import configure_logs, log, unexpected
+from lendkern.services.retraining import run_retraining_job
 from lendkern.services.service import Service
 from lendkern.services.training import run_training_job
+from lendkern.services.upkeep import keep_up
 from lendkern.settings import Settings
 from lendkern.store.database import Row
+from lendkern.store.jobs import ERASURE
 
-HANDLERS: dict[str, Callable[[Service, Row, jobs.Progress], None]] = {"train": run_training_job}
+HANDLERS: dict[str, Callable[[Service, Row, jobs.Progress], None]] = {
+    "train": run_training_job,
+    "retrain": run_retraining_job,
+    ERASURE: run_erasure_job,
+}
 
 
 def serve_jobs(settings: Settings, pipe: Connection) -> None:
-    """Run each job sent down the pipe. Answer with (fraction, stage) pairs, then None."""
+    """Run each job sent down the pipe, or upkeep for None. Answer with (fraction, stage) pairs, then None."""
     for number in (signal.SIGINT, signal.SIGTERM):  # sent to the whole group, they are the worker's
         signal.signal(number, signal.SIG_IGN)
     configure_logs(settings)
@@ -31,7 +39,10 @@ def serve_jobs(settings: Settings, pipe: Connection) -> None:
     while True:
         job = pipe.recv()
         try:
-            _run(service, job, progress)
+            if job is None:
+                keep_up(service)
+            else:
+                _run(service, job, progress)
         except Unavailable as error:  # the job's lease runs out, and it is taken up again
             log.warning("job_interrupted", job=job["id"], cause=error.detail)
         pipe.send(None)

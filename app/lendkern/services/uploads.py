@@ -4,7 +4,7 @@ from typing import Any, BinaryIO
 
 from pydantic import Field
 
-from lendkern.errors import InvalidInput
+from lendkern.errors import Conflict, InvalidInput
 from lendkern.model.spec import Spec
 from lendkern.services import jobs
 from lendkern.services.events import Actor
@@ -12,6 +12,8 @@ from lendkern.services.names import check_model_name
 from lendkern.services.parsing import parse_json, validated
 from lendkern.services.service import Service
 from lendkern.settings import MIB, Limits
+from lendkern.store import experience
+from lendkern.store.database import Row
 
 CHECK_AT_ONCE_BYTES = 2 * MIB  # parsing more would hold up decisions, so the job does it
 
@@ -31,6 +33,23 @@ def parse_training_request(body: bytes, limits: Limits) -> TrainingRequest:
     if not isinstance(value, dict):
         raise InvalidInput("invalid_spec", "The body must be an object: the spec and its `rows`.")
     return validated(TrainingRequest, value, "invalid_spec")
+
+
+def submit_retraining(service: Service, name: str, actor: Actor) -> jobs.Job:
+    retrainable(service, name)
+    return jobs.submit(service, "retrain", name, {}, actor)
+
+
+def retrainable(service: Service, name: str) -> Row:
+    """The champion's row, if there is a book to start from and an outcome to learn from."""
+    champion = service.catalog.row(name)
+    if champion["book_file"] is None:
+        detail = f"The champion of {name!r} was imported, so its loans are not stored here."
+        raise Conflict("no_book", detail)
+    with service.database.read() as tx:
+        if not experience.any_loan(tx, name):
+            raise Conflict("no_outcomes", f"No decision of {name!r} has an outcome to learn from.")
+    return champion
 
 
 def submit_json(service: Service, name: str, body: BinaryIO, actor: Actor) -> jobs.Job:

@@ -7,7 +7,7 @@ from typing import BinaryIO
 
 from lendkern.credit.policy import Policy
 from lendkern.errors import LendkernError
-from lendkern.files.book_file import write_book
+from lendkern.files.book_file import read_book, write_book
 from lendkern.files.model_file import read_model, write_model
 from lendkern.model.book import Book
 from lendkern.model.model import Model
@@ -29,14 +29,16 @@ def stored_files(
     book: Book | None,
     stem: str | None = None,
     original: BinaryIO | None = None,
+    base: Book | None = None,
 ) -> Iterator[Row]:
     """Write a version's files, and yield the values for `register`.
 
+    `base` is the part of a retrained version's book that came from no decision.
     If the block fails, the files go again, unless the database cannot tell whether it committed.
     """
     check_model_name(name)
     prefix = f"{files_prefix(name, stem or new_id())}."
-    model_file, book_file = f"{prefix}lendkern", None if book is None else f"{prefix}book"
+    model_file = f"{prefix}lendkern"
     try:
         with service.storage.write(model_file) as file:
             if original is None:
@@ -45,16 +47,14 @@ def stored_files(
                 original.seek(0)
                 shutil.copyfileobj(original, file)
             digest = file_digest(file)
-        if book is not None and book_file is not None:
-            with service.storage.write(book_file) as file:
-                write_book(book, file)
         yield {
             "method": model.spec.method,
             "rows": model.report.rows,
             "auc": model.report.auc,
             "digest": digest,
             "model_file": model_file,
-            "book_file": book_file,
+            "book_file": _store_book(service, f"{prefix}book", book),
+            "base_file": _store_book(service, f"{prefix}original", base),
             "description": _description(model),
         }
     except BaseException:
@@ -83,6 +83,14 @@ def import_version(service: Service, name: str, file: BinaryIO, actor: Actor) ->
     return get_version(service, name, number)
 
 
+def base_book(service: Service, row: Row) -> Book | None:
+    """The loans that a retrained version's first forerunner was trained on."""
+    if row["base_file"] is None:
+        return None
+    with service.storage.local(row["base_file"]) as path, path.open("rb") as file:
+        return read_book(file)
+
+
 def files_prefix(name: str, stem: str) -> str:
     return f"versions/{name}/{stem}"
 
@@ -94,9 +102,17 @@ def discard_unregistered(service: Service, name: str, prefix: str) -> None:
             versions = registry.versions_of(tx, name)
     except LendkernError:
         return
-    owned = {row[column] for row in versions for column in ("model_file", "book_file")}
+    owned = {key for row in versions for key in registry.files_of(row)}
     for key in set(service.storage.keys(prefix)) - owned:
         service.storage.delete(key)
+
+
+def _store_book(service: Service, key: str, book: Book | None) -> str | None:
+    if book is None:
+        return None
+    with service.storage.write(key) as file:
+        write_book(book, file)
+    return key
 
 
 def _description(model: Model) -> Row:
@@ -104,4 +120,5 @@ def _description(model: Model) -> Row:
         "spec": model.spec.model_dump(mode="json"),
         "features": {f.name: f.model_dump(mode="json") for f in model.columns.features},
         "report": model.report.model_dump(mode="json"),
+        "baselines": [baseline.model_dump(mode="json") for baseline in model.bins.baselines],
     }

@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 from multiprocessing.connection import Connection
 
 from lendkern.errors import LendkernError, Unavailable
-from lendkern.services import jobs
+from lendkern.services import jobs, upkeep
 from lendkern.services.logs import log, unexpected
 from lendkern.services.processes import when_orphaned
 from lendkern.services.service import Service
@@ -30,6 +30,7 @@ class Worker:
         self._lease_seconds = service.settings.job_lease_seconds
         self._stopping = threading.Event()
         self._child: _Child | None = None
+        self._next_upkeep = 0.0
 
     @contextmanager
     def in_background(self) -> Iterator[None]:
@@ -46,6 +47,8 @@ class Worker:
             try:
                 if job := self._claim():
                     self._supervise(job)
+                elif time.monotonic() >= self._next_upkeep:
+                    self._keep_up()
             except Unavailable as error:
                 log.warning("worker_waiting", cause=error.detail)
                 self._stopping.wait(1)
@@ -79,8 +82,13 @@ class Worker:
             jobs.clean_up(self._service, job)
         log.info("job_released", job=job["id"], status=state.status)
 
-    def _follow(self, job: Row) -> bool:
-        """Run the job in the child. False if the child died, or must be stopped."""
+    def _keep_up(self) -> None:
+        if upkeep.is_due(self._service) and not self._follow(None):
+            self._end_child()
+        self._next_upkeep = time.monotonic() + upkeep.EVERY_SECONDS
+
+    def _follow(self, job: Row | None) -> bool:
+        """Run a job, or upkeep, in the child. False if the child died, or must be stopped."""
         if self._child is None or not self._child.process.is_alive():
             self._end_child()
             self._child = _Child(self._service.settings)
@@ -94,12 +102,12 @@ class Worker:
                     if (message := pipe.recv()) is None:
                         return True
                     state = {"progress": float(message[0]), "stage": message[1]}
-                if time.monotonic() >= next_beat:
+                if job is not None and time.monotonic() >= next_beat:
                     if not self._beat(job, state):
                         return pipe.poll(POLL_SECONDS) and pipe.recv() is None
                     next_beat = time.monotonic() + HEARTBEAT_SECONDS
         except (EOFError, OSError):
-            log.warning("job_process_died", job=job["id"])
+            log.warning("job_process_died", job=job and job["id"])
         return False
 
     def _beat(self, job: Row, state: Row) -> bool:

@@ -51,7 +51,7 @@ def redact_texts(tx: Connection, text: str, redact: Callable[[Any], Any]) -> Non
         (overrides, "by", overrides.c.by.contains(text, autoescape=True)),
         (jobs, "error", jobs.c.status == "failed"),
     ):
-        for row in rows(tx, sa.select(table.c["id", column]).where(suspect)):
+        for row in rows(tx, sa.select(*table.c["id", column]).where(suspect)):
             if (clean := redact(row[column])) != row[column]:
                 tx.execute(table.update().where(table.c.id == row["id"]).values({column: clean}))
 

@@ -14,6 +14,7 @@ from lendkern.store.database import Connection, Row, first, rows
 from lendkern.store.tables import jobs
 
 OPEN = ("queued", "running")
+ERASURE = "erase"
 _WAITING = {"status": "queued", "progress": 0, "stage": "Waiting"}
 
 
@@ -26,8 +27,13 @@ def get(tx: Connection, job_id: str) -> Row | None:
     return first(tx, sa.select(jobs).where(jobs.c.id == job_id))
 
 
-def latest(tx: Connection, limit: int) -> list[Row]:
-    return rows(tx, sa.select(jobs).order_by(jobs.c.id.desc()).limit(limit))
+def latest(tx: Connection, limit: int, kind: str | None = None) -> list[Row]:
+    query = sa.select(jobs).order_by(jobs.c.id.desc()).limit(limit)
+    return rows(tx, query if kind is None else query.where(jobs.c.kind == kind))
+
+
+def open_ids(tx: Connection) -> set[str]:
+    return set(tx.scalars(sa.select(jobs.c.id).where(jobs.c.status.in_(OPEN))))
 
 
 def count_open(tx: Connection) -> int:
@@ -70,11 +76,25 @@ def update_held(tx: Connection, job: Row, **values: Any) -> bool:
 
 
 def cancel(tx: Connection, job_id: str) -> bool:
-    still_open = (jobs.c.id == job_id, jobs.c.status.in_(OPEN))
+    """An erasure that has begun must be finished."""
+    may_stop = sa.or_(jobs.c.kind != ERASURE, jobs.c.attempts == 0)
+    still_open = (jobs.c.id == job_id, jobs.c.status.in_(OPEN), may_stop)
     return tx.execute(jobs.update().where(*still_open).values(ended("cancelled"))).rowcount == 1
 
 
 def _claimable() -> sa.Select[Any, Any]:
     abandoned = sa.and_(jobs.c.status == "running", jobs.c.lease_until < stamp())
     waiting = sa.or_(jobs.c.status == "queued", abandoned)
-    return sa.select(jobs.c.id, jobs.c.status).where(waiting).order_by(jobs.c.id).limit(1)
+    query = sa.select(jobs.c.id, jobs.c.status).where(waiting, ~_must_wait())
+    return query.order_by(jobs.c.id).limit(1)
+
+
+def _must_wait() -> sa.Exists:
+    """An erasure runs alone and in its turn, so no fit can carry the customer past it."""
+    other = jobs.alias("other")
+    at_work = sa.and_(other.c.status == "running", other.c.lease_until >= stamp())
+    return sa.exists().where(
+        other.c.status.in_(OPEN),
+        sa.or_(other.c.kind == ERASURE, jobs.c.kind == ERASURE),
+        sa.or_(other.c.id < jobs.c.id, at_work),
+    )

@@ -50,7 +50,7 @@ def by_day(tx: Connection, traffic: Traffic) -> list[Row]:
 def bins(tx: Connection, traffic: Traffic, width: int) -> Iterator[bytes]:
     """The decisions' bins, `width` bytes each, laid end to end in chunks."""
     on_sqlite, after = tx.dialect.name == "sqlite", ""
-    wanted = sa.select(decisions.c["id", "bins"]).where(decisions.c.bins.is_not(None))
+    wanted = sa.select(*decisions.c["id", "bins"]).where(decisions.c.bins.is_not(None))
     wanted = wanted.order_by(decisions.c.id).limit(CHUNK_BYTES // width)
     while True:
         # Of two lower bounds SQLite seeks to the first, so the one that moves must lead.

@@ -6,6 +6,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from lendkern.store.database import Connection, Row, rows
+from lendkern.store.decisions import WITH_BODIES
 from lendkern.store.monitoring import Traffic, chunks
 from lendkern.store.outcomes import STANDING
 from lendkern.store.tables import aliases, decision_bodies, decisions, outcomes, second_opinions
@@ -13,7 +14,9 @@ from lendkern.store.tables import aliases, decision_bodies, decisions, outcomes,
 
 def behind(tx: Connection) -> list[Row]:
     """The aliases of rivals whose model has decided anything past their cursor."""
-    later = sa.exists().where(decisions.c.model == aliases.c.model, decisions.c.id > aliases.c.cursor)
+    later = sa.exists().where(
+        decisions.c.model == aliases.c.model, decisions.c.id > aliases.c.cursor
+    )
     return rows(tx, sa.select(aliases).where(aliases.c.alias != "champion", later))
 
 
@@ -27,8 +30,7 @@ def wanted(
 ) -> list[Row]:
     """The oldest decisions past `after` on which none of the `others` has given an opinion."""
     query = sa.select(*decisions.c["id", "policy_version"], decision_bodies.c.request)
-    query = query.join_from(decisions, decision_bodies, decision_bodies.c.decision_id == decisions.c.id)
-    query = query.where(*_lacking(traffic, others, after))
+    query = query.select_from(WITH_BODIES).where(*_lacking(traffic, others, after))
     return rows(tx, query.order_by(decisions.c.id).limit(limit))
 
 

@@ -14,7 +14,7 @@ STANDING = sa.and_(outcomes.c.decision_id == decisions.c.id, outcomes.c.replaced
 
 
 def known_decisions(tx: Connection, ids: Collection[str], model: str | None) -> set[str]:
-    query = sa.select(decisions.c["id", "model"]).where(decisions.c.id.in_(ids))
+    query = sa.select(*decisions.c["id", "model"]).where(decisions.c.id.in_(ids))
     return {row.id for row in tx.execute(query) if model in (None, row.model)}
 
 
@@ -26,7 +26,7 @@ def decisions_of(
     A decision that has an outcome goes before a later one, so no loan is counted twice.
     """
     hashes = {id_hash(application): application for application in applications}
-    query = sa.select(decisions.c["id", "model", "application_hash"])
+    query = sa.select(*decisions.c["id", "model", "application_hash"])
     query = query.outerjoin_from(decisions, outcomes, STANDING)
     query = query.where(decisions.c.application_hash.in_(hashes), ~decisions.c.trial)
     latest: dict[str, dict[str, str]] = {}
@@ -39,7 +39,7 @@ def decisions_of(
 def put(tx: Connection, given: Mapping[str, bool], key_id: str) -> tuple[int, int]:
     """Record outcomes by decision id. Returns how many were new, and how many corrections."""
     standing = outcomes.c.replaced_at.is_(None)
-    query = sa.select(outcomes.c["decision_id", "bad"]).where(outcomes.c.decision_id.in_(given))
+    query = sa.select(*outcomes.c["decision_id", "bad"]).where(outcomes.c.decision_id.in_(given))
     before = {row.decision_id: row.bad for row in tx.execute(query.where(standing))}
     changed = [decision for decision, bad in given.items() if before.get(decision) != bad]
     corrected = [decision for decision in changed if decision in before]
@@ -49,7 +49,9 @@ def put(tx: Connection, given: Mapping[str, bool], key_id: str) -> tuple[int, in
         tx.execute(replaced.values(replaced_at=at))
     if changed:
         shared = {"recorded_at": at, "key_id": key_id}
-        tx.execute(outcomes.insert(), [{"decision_id": d, "bad": given[d], **shared} for d in changed])
+        tx.execute(
+            outcomes.insert(), [{"decision_id": d, "bad": given[d], **shared} for d in changed]
+        )
     return len(changed) - len(corrected), len(corrected)
 
 

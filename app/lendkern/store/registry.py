@@ -19,6 +19,10 @@ def versions_of(tx: Connection, model: str) -> list[Row]:
     return rows(tx, query.order_by(versions.c.version))
 
 
+def every_version(tx: Connection) -> list[Row]:
+    return rows(tx, sa.select(versions).order_by(versions.c.model, versions.c.version))
+
+
 def version(tx: Connection, model: str, number: int) -> Row | None:
     query = sa.select(versions).where(versions.c.model == model, versions.c.version == number)
     return first(tx, query)
@@ -45,9 +49,6 @@ def lineage(tx: Connection, model: str, number: int) -> list[int]:
 
 
 def files_of(row: Row) -> set[str]:
-    """The stored files that a version owns."""
-    if row["retired_at"] is not None:
-        return set()
     return {row[column] for column in ("model_file", "book_file", "base_file")} - {None}
 
 

@@ -9,8 +9,7 @@ import sqlalchemy as sa
 
 from lendkern.errors import Unavailable
 from lendkern.store.database import Connection, Database
-from lendkern.store.jobs import OPEN
-from lendkern.store.tables import jobs, metadata, versions
+from lendkern.store.tables import metadata, versions
 
 CHUNK_ROWS = 2_000
 
@@ -27,10 +26,6 @@ def version_files(tx: Connection) -> set[str]:
     files = versions.c["model_file", "book_file", "base_file"]
     query = sa.select(files).where(versions.c.retired_at.is_(None))
     return {key for row in tx.execute(query) for key in row if key is not None}
-
-
-def open_job_ids(tx: Connection) -> set[str]:
-    return set(tx.scalars(sa.select(jobs.c.id).where(jobs.c.status.in_(OPEN))))
 
 
 def save(tx: Connection, path: Path) -> None:

@@ -1,0 +1,117 @@
+"""`erase`, `erasures`, `holds` and `purge`."""
+
+from typing import Annotated
+
+import typer
+
+from lendkern.cli import options
+from lendkern.cli.admin import Id
+from lendkern.cli.output import notes, print_facts, print_json, print_table, printable, results
+from lendkern.cli.waiting import see_through
+from lendkern.errors import InvalidInput
+from lendkern.services import erasures, holds, retention
+from lendkern.services.events import COMMAND_LINE
+from lendkern.services.parsing import validated
+
+commands = typer.Typer()
+hold_commands = typer.Typer(help="Place, list and release legal holds.", no_args_is_help=True)
+
+Customer = Annotated[str, typer.Argument(metavar="CUSTOMER_ID")]
+
+_CAUSES = {"imported": "it was imported", "no_id_column": "its loan book has no id column"}
+
+
+@commands.command()
+def erase(
+    customer_id: Customer,
+    models_only: Annotated[
+        bool, typer.Option("--models-only", help="Keep the customer's decisions.")
+    ] = False,
+    as_json: options.AsJson = False,
+) -> None:
+    """Remove a customer from the decisions, the loan books and the models. It cannot be undone."""
+    asked = {"customer_id": customer_id, "models_only": models_only}
+    request, service = validated(erasures.ErasureRequest, asked), options.open_service()
+    job = erasures.submit_erasure(service, request, COMMAND_LINE)
+    see_through(service, job)
+    (print_json if as_json else _print_receipt)(erasures.get_receipt(service, job.id))
+
+
+@commands.command("erasures")
+def show_erasures(
+    erasure_id: Annotated[str | None, typer.Argument(metavar="[ID]")] = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """List the latest erasures, or show one's receipt."""
+    service = options.open_service()
+    if erasure_id is not None:
+        (print_json if as_json else _print_receipt)(erasures.get_receipt(service, erasure_id))
+        return
+    found = erasures.list_receipts(service)
+    rows = (
+        (r.id, r.created_at, r.status, len(r.erased_decisions), len(r.retired_versions))
+        for r in found
+    )
+    headers = ["Id", "Asked", "Status", "Decisions erased", "Versions retired"]
+    print_json({"erasures": found}) if as_json else print_table(headers, rows, "No erasures.")
+
+
+@commands.command()
+def purge() -> None:
+    """Delete the decisions past LENDKERN_RETENTION_DAYS now. A server does so by itself."""
+    service = options.open_service()
+    if service.settings.retention_days is None:
+        raise InvalidInput("no_retention", "Set LENDKERN_RETENTION_DAYS to the days to keep.")
+    results.print(f"Purged {retention.purge(service, COMMAND_LINE):,} decisions.")
+
+
+@hold_commands.command("place")
+def place_hold(
+    customer_id: Customer,
+    reason: Annotated[str, typer.Option(help="Why.")],
+    as_json: options.AsJson = False,
+) -> None:
+    """Keep a customer's data from erasure and from the purge. Prints the hold's id."""
+    request = validated(holds.HoldRequest, {"customer_id": customer_id, "reason": reason})
+    hold = holds.place_hold(options.open_service(), request, COMMAND_LINE)
+    print_json(hold) if as_json else print(hold.id)
+
+
+@hold_commands.command("list")
+def list_holds(as_json: options.AsJson = False) -> None:
+    """List the holds in force."""
+    found = holds.list_holds(options.open_service())
+    rows = ((hold.id, hold.customer_id, hold.created_at, hold.reason) for hold in found)
+    headers = ["Id", "Customer", "Placed", "Reason"]
+    print_json({"holds": found}) if as_json else print_table(headers, rows, "No holds.")
+
+
+@hold_commands.command("release")
+def release_hold(hold_id: Id) -> None:
+    """Release a hold."""
+    holds.release_hold(options.open_service(), hold_id, COMMAND_LINE)
+    notes.print(f"Hold {hold_id} is released.")
+
+
+def _print_receipt(receipt: erasures.Receipt) -> None:
+    print_facts(
+        {
+            "Erasure": f"{receipt.id} ({receipt.status})",
+            "Models only": receipt.models_only,
+            "Decisions erased": len(receipt.erased_decisions),
+            "Decisions unlinked": len(receipt.unlinked_decisions),
+            "No longer replayable": receipt.unreplayable_decisions,
+        }
+    )
+    results.print()
+    rows = (
+        (v.model, v.version, ", ".join(v.aliases), v.replaced_by, v.decisions)
+        for v in receipt.retired_versions
+    )
+    headers = ["Model", "Retired", "Role", "Replaced by", "Decisions"]
+    print_table(headers, rows, "No version was retired.")
+    for v in receipt.unsearched_versions:
+        warning = f"{v.model}, version {v.version}, cannot be searched: {_CAUSES[v.cause]}."
+        results.print(f"Warning: {warning}", style="yellow")
+    if receipt.error is not None:
+        results.print(f"Problem: {printable(receipt.error.detail)}", style="red")

@@ -1,0 +1,190 @@
+"""`outcomes`, `monitor`, `compare` and `retrain`."""
+
+from collections.abc import Iterable, Sequence
+from typing import Annotated
+
+import typer
+
+from lendkern.cli import options
+from lendkern.cli.options import given
+from lendkern.cli.output import print_facts, print_json, print_table, progress_bar, results
+from lendkern.cli.summaries import print_version
+from lendkern.cli.waiting import see_through
+from lendkern.model.spec import ReadOptions
+from lendkern.services import comparison, monitoring
+from lendkern.services.events import COMMAND_LINE
+from lendkern.services.outcomes import record_file
+from lendkern.services.parsing import validated
+from lendkern.services.performance import Figures
+from lendkern.services.registry import get_model, get_version
+from lendkern.services.uploads import submit_retraining
+
+commands = typer.Typer()
+
+UNKNOWN_SHOWN = 20
+
+
+@commands.command()
+def outcomes(
+    file: options.InputFile,
+    model: Annotated[str | None, typer.Option(help="Match only this model's decisions.")] = None,
+    separator: options.Separator = None,
+    sheet: options.Sheet = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """Record which loans defaulted: a file with `bad`, and `decision_id` or `application_id`."""
+    read = validated(ReadOptions, given(separator=separator, sheet=sheet))
+    with progress_bar("Recording the outcomes"):
+        receipt = record_file(options.open_service(), file, read, model, COMMAND_LINE)
+    if as_json:
+        print_json(receipt)
+        return
+    counts = dict(receipt) | {"unknown": len(receipt.unknown)}
+    print_facts({name.capitalize(): f"{count:,}" for name, count in counts.items()})
+    shown = [(u.row, u.decision_id or u.application_id) for u in receipt.unknown[:UNKNOWN_SHOWN]]
+    _section(["Row", "Unknown id"], shown)
+    if len(receipt.unknown) > UNKNOWN_SHOWN:
+        results.print("--json lists them all.")
+
+
+@commands.command()
+def monitor(
+    model: options.ModelName = None,
+    version: options.VersionOption = None,
+    since: options.Since = None,
+    until: options.Until = None,
+    interval: Annotated[
+        monitoring.Interval | None, typer.Option(help="The length of a period of rates.")
+    ] = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """Show drift, rates over time, and performance against outcomes."""
+    asked = given(version=version, since=since, until=until, interval=interval)
+    query = validated(monitoring.MonitoringQuery, asked)
+    found = monitoring.monitor(*options.open_model(model), query)
+    if as_json:
+        print_json(found)
+        return
+    facts = {"Model": f"{found.model}, version {found.version}"}
+    print_facts({**facts, "Decisions": f"{found.rates.decisions:,}"})
+    drifts = [("(score)", found.score), *found.features.items()]
+    rows = [(name, _decimal(d.psi), d.status.replace("_", " ")) for name, d in drifts]
+    _section(["Column", "PSI", "Status"], rows)
+    _section(
+        [
+            found.interval.capitalize(),
+            "Decisions",
+            "Approved",
+            "Referred",
+            "Declined",
+            "Overridden",
+        ],
+        [
+            (
+                p.start,
+                p.decisions,
+                *map(_percent, (p.approval_rate, p.referral_rate, p.decline_rate, p.override_rate)),
+            )
+            for p in found.periods
+        ],
+    )
+    live = found.performance
+    if live.outcomes:
+        _print_figures("Decided in", [*((m.month, m) for m in live.months), ("All", live)])
+        _print_figures("Score", ((f"{b.low:g} to {b.high:g}", b) for b in live.bands))
+    else:
+        results.print("\nNo outcomes yet. Record them with `lendkern outcomes FILE`.")
+
+
+@commands.command()
+def compare(
+    model: options.ModelName = None,
+    since: options.Since = None,
+    until: options.Until = None,
+    limit: Annotated[int, typer.Option(help="How many opposed decisions to list.")] = 10,
+    as_json: options.AsJson = False,
+) -> None:
+    """Set the champion beside its challenger and its shadow."""
+    query = validated(comparison.ComparisonQuery, given(since=since, until=until, limit=limit))
+    found = comparison.compare(*options.open_model(model), query)
+    if as_json:
+        print_json(found)
+        return
+    if not found.rivals:
+        hint = f"lendkern promote {found.model} VERSION --alias shadow"
+        results.print(f"There is no challenger or shadow. Start one with `{hint}`.")
+    for place, rivalry in enumerate(found.rivals):
+        results.print(end="\n" * bool(place))
+        _print_rivalry(rivalry)
+
+
+@commands.command()
+def retrain(model: options.ModelName = None, as_json: options.AsJson = False) -> None:
+    """Fit a new version on the champion's loans and the decisions that have outcomes."""
+    service, name = options.open_model(model)
+    result = see_through(service, submit_retraining(service, name, COMMAND_LINE))
+    version = get_version(service, name, result["version"])
+    if as_json:
+        print_json(version)
+        return
+    print_version(version, get_model(service, name))
+    if version.retraining and (held_out := version.retraining.comparison):
+        champion = f"Version {held_out.champion_version} (champion)", held_out.champion
+        retrained = f"Version {version.version}", held_out.retrained
+        _print_figures("On the latest loans, held out", [champion, retrained])
+
+
+def _print_rivalry(rivalry: comparison.Rivalry) -> None:
+    rival = rivalry.alias.capitalize()
+    sides = {"Champion": rivalry.champion, rival: rivalry.rival}
+    print_facts(
+        {
+            **{
+                label: f"version {side.version}; gave {side.served.decisions:,} decisions, "
+                f"approves {_percent(side.approval_rate)}"
+                for label, side in sides.items()
+            },
+            "Compared": f"{rivalry.compared:,} ({rivalry.pending:,} pending, "
+            f"{rivalry.unreadable:,} unreadable)",
+            "Agreement": _percent(rivalry.agreement),
+        }
+    )
+    _section(
+        ["Champion", rival, "Applicants", "Outcomes", "Defaulted"],
+        [
+            (p.champion, p.rival, p.decisions, p.outcomes, _percent(p.default_rate))
+            for p in rivalry.pairs
+            if p.decisions
+        ],
+    )
+    if rivalry.champion.performance.outcomes:
+        _print_figures("", ((label, side.performance) for label, side in sides.items()))
+    _section(
+        ["Decision", "Champion", "pd", rival, "pd", "Defaulted"],
+        [
+            (s.decision_id, s.champion_decision, s.champion_pd, s.rival_decision, s.rival_pd, s.bad)
+            for s in rivalry.swaps
+        ],
+    )
+
+
+def _print_figures(heading: str, groups: Iterable[tuple[str, Figures]]) -> None:
+    rows = [
+        (label, f.outcomes, *map(_percent, (f.predicted, f.actual)), *map(_decimal, (f.auc, f.ks)))
+        for label, f in groups
+    ]
+    _section([heading, "Outcomes", "Predicted", "Actual", "AUC", "KS"], rows)
+
+
+def _section(headers: list[str], rows: Sequence[Sequence[object]]) -> None:
+    if rows:
+        results.print()
+        print_table(headers, rows)
+
+
+def _percent(value: float | None) -> str:
+    return "-" if value is None else f"{value:.1%}"
+
+
+def _decimal(value: float | None) -> str:
+    return "-" if value is None else f"{value:.3f}"

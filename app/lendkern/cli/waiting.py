@@ -1,0 +1,26 @@
+"""Seeing a job through from the command line."""
+
+import time
+from typing import Any
+
+from lendkern.cli.output import notes, progress_bar
+from lendkern.services import jobs
+from lendkern.services.logs import configure_logs
+from lendkern.services.service import Service
+from lendkern.services.worker import POLL_SECONDS, Worker
+
+
+def see_through(service: Service, job: jobs.Job) -> dict[str, Any]:
+    """The job's result. This process works on the queue meanwhile, in case no server does."""
+    service.settings = service.settings.model_copy(update={"log_level": "warning"})
+    configure_logs(service.settings)
+    try:
+        with Worker(service).in_background(), progress_bar(job.stage) as progress:
+            while job.is_open:
+                time.sleep(POLL_SECONDS)
+                job = jobs.get_job(service, job.id)
+                progress(job.progress, job.stage)
+    except KeyboardInterrupt:
+        notes.print(f"Job {job.id} stays in the queue, for a server or `lendkern worker`.")
+        raise
+    return job.outcome()

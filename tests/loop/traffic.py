@@ -1,0 +1,93 @@
+"""Made-up traffic, and the calls that these tests share."""
+
+import io
+import zipfile
+from contextlib import closing
+from datetime import timedelta
+from itertools import pairwise
+
+from pydantic_core import from_json
+
+from lendkern.services.applications import Application
+from lendkern.services.events import COMMAND_LINE
+from lendkern.services.scoring import Ask, decide
+from lendkern.services.service import Service
+from lendkern.settings import Settings
+from lendkern.store.clock import now
+from tests.harness import loans, ok
+
+
+def applications(rows, prefix=None):
+    """With a prefix, row n is application PREFIX-An of customer PREFIX-Cn."""
+    requests = [{"applicant": {k: v for k, v in row.items() if k != "status"}} for row in rows]
+    for n, request in enumerate(requests if prefix else ()):
+        request |= {"application_id": f"{prefix}-A{n}", "customer_id": f"{prefix}-C{n}"}
+    return requests
+
+
+def send_outcomes(server, decisions, rows):
+    pairs = zip(decisions, rows, strict=True)
+    told = [{"decision_id": d["decision_id"], "bad": r["status"] == "default"} for d, r in pairs]
+    return ok(server.post("/v1/outcomes", json={"outcomes": told}))
+
+
+def lend(server, model, rows, prefix=None):
+    """Decide on the rows, and report each one's outcome."""
+    decisions = server.batch(model, applications(rows, prefix))
+    send_outcomes(server, decisions, rows)
+    return decisions
+
+
+def decide_earlier(server, model, requests, at):
+    settings = Settings(home=server.home, database_url=server.env.get("LENDKERN_DATABASE_URL"))
+    with closing(Service(settings)) as service:
+        lineup = service.catalog.lineup(model)
+        asks = [Ask(lineup, Application(**request), COMMAND_LINE) for request in requests]
+        return [from_json(answer) for answer in decide(service, asks, at)]
+
+
+def days_ago(days):
+    return now() - timedelta(days=days)
+
+
+def monitoring(server, model, **query):
+    return ok(server.get(f"/v1/models/{model}/monitoring", params=query))
+
+
+def record(server, decision):
+    return ok(server.get(f"/v1/decisions/{decision['decision_id']}"))
+
+
+def retrain(server, model):
+    return ok(server.post(f"/v1/models/{model}/retrain?wait=true"), 201)
+
+
+def set_alias(server, model, alias, version, **more):
+    return server.put(f"/v1/models/{model}/aliases/{alias}", json={"version": version, **more})
+
+
+def erase(server, customer, **more):
+    return server.post("/v1/erasures?wait=true", json={"customer_id": customer, **more})
+
+
+def train_on_customers(server, model, count=120):
+    """A book of the customers MODEL-B0x, MODEL-B1x, ..., each linked to the next."""
+    ids = [f"{model}-B{n}x" for n in range(count)]
+    rows = [{"customer": id, **row} for id, row in zip(ids, loans(count), strict=True)]
+    links = [{"a": a, "b": b} for a, b in pairwise(ids)]
+    server.train(model, rows, id="customer", links=links, method="exact", kernel={"link_gamma": 1})
+    return ids
+
+
+def files_holding(home, text):
+    """Every file under `home` with this text in its bytes, or in a member if it is an archive."""
+
+    def holds(content):
+        if any(text.encode(code) in content for code in ("utf-8", "utf-16-le", "utf-32-le")):
+            return True
+        if not content.startswith(b"PK"):
+            return False
+        with zipfile.ZipFile(io.BytesIO(content)) as archive:
+            return any(holds(archive.read(member)) for member in archive.namelist())
+
+    return [path.name for path in home.rglob("*") if path.is_file() and holds(path.read_bytes())]
