@@ -21,7 +21,8 @@ const SECTIONS = {
 };
 const UNKNOWN = {
   title: "Not found",
-  view: async () => empty("No such page", "The address may be mistyped.", link(to.models(), "Models")),
+  view: async () =>
+    empty("No such page", "The address may be mistyped.", link(to.models(), "Models")),
 };
 
 /** A page has a `title`, and a `view` that takes `{id, query}` and resolves to its content. */
@@ -42,14 +43,25 @@ function pageAt(section, id, tab = "versions") {
 
 function sidebar(current) {
   const { name, scopes } = session.holder;
-  return h("aside", {},
+  return h(
+    "aside",
+    {},
     brand(),
-    h("nav", { "aria-label": "Sections" }, Object.entries(SECTIONS).map(([section, { title }]) =>
-      h("a", { href: to[section](), "aria-current": section === current && "page" }, title))),
-    h("footer", {},
+    h(
+      "nav",
+      { "aria-label": "Sections" },
+      Object.entries(SECTIONS).map(([section, { title }]) =>
+        h("a", { href: to[section](), "aria-current": section === current && "page" }, title),
+      ),
+    ),
+    h(
+      "footer",
+      {},
       h("p", {}, h("strong", {}, name), h("span", {}, can("admin") ? "admin" : scopes.join(", "))),
       h("a", { href: "docs", target: "_blank" }, "API reference"),
-      h("button.link", { type: "button", onclick: () => signOut() }, "Sign out")));
+      h("button.link", { type: "button", onclick: () => signOut() }, "Sign out"),
+    ),
+  );
 }
 
 function show() {

@@ -8,7 +8,9 @@ export function barScale(values, origin = 0) {
   const share = (value) => (100 * (value - low)) / (high - low || 1);
   const rule = `${share(origin)}%`;
   return (from, to, tone = to < from ? "bad" : "good") =>
-    svg("svg", { class: `bar tone-${tone}`, "aria-hidden": "true" },
+    svg(
+      "svg",
+      { class: `bar tone-${tone}`, "aria-hidden": "true" },
       svg("line", { x1: rule, x2: rule, y1: 0, y2: "100%" }),
       svg("rect", {
         x: `${share(Math.min(from, to))}%`,
@@ -16,5 +18,6 @@ export function barScale(values, origin = 0) {
         y: "20%",
         height: "60%",
         rx: 2,
-      }));
+      }),
+    );
 }

@@ -11,7 +11,7 @@ const trace = (points, x, y) => points.map((point) => `${x(point.x)},${y(point.y
 const dots = (radius) => (points, x, y) =>
   points.map((point) => svg("circle", { cx: x(point.x), cy: y(point.y), r: radius }));
 const line = (points, x, y) =>
-  (points.length > 1 ? svg("polyline", { points: trace(points, x, y) }) : dots(3)(points, x, y));
+  points.length > 1 ? svg("polyline", { points: trace(points, x, y) }) : dots(3)(points, x, y);
 
 const MARKS = {
   line,
@@ -19,17 +19,27 @@ const MARKS = {
   cloud: dots(2.4),
   pin: dots(6),
   dotted: (...given) => [line(...given), dots(3)(...given)],
-  bars: (points, x, y) => points.map((point) => svg("rect", {
-    x: x(point.from),
-    width: Math.max(x(point.to) - x(point.from) - 1, 1),
-    y: y(point.y),
-    height: y(0) - y(point.y),
-  })),
+  bars: (points, x, y) =>
+    points.map((point) =>
+      svg("rect", {
+        x: x(point.from),
+        width: Math.max(x(point.to) - x(point.from) - 1, 1),
+        y: y(point.y),
+        height: y(0) - y(point.y),
+      }),
+    ),
 };
 
 /** The line on which both axes agree, up to `end`. */
-export const diagonal = (end, name) =>
-  ({ name, mark: "guide", tone: "grey", points: [{ x: 0, y: 0 }, { x: end, y: end }] });
+export const diagonal = (end, name) => ({
+  name,
+  mark: "guide",
+  tone: "grey",
+  points: [
+    { x: 0, y: 0 },
+    { x: end, y: end },
+  ],
+});
 
 /**
  * An axis is `{title, format, include, labels}`. A series is `{name, mark, tone, points}`, and a
@@ -46,11 +56,18 @@ export function plot({ label, x, y, series, height = 270 }) {
     const [right, bottom] = [width - MARGIN.right, height - MARGIN.bottom];
     const across = points.flatMap((point) => [point.from ?? point.x, point.to ?? point.x]);
     scales.x = scale(x, across, MARGIN.left, right, x.labels ? 84 : 52);
-    scales.y = scale(y, points.map((point) => point.y), bottom, MARGIN.top, 36);
+    scales.y = scale(
+      y,
+      points.map((point) => point.y),
+      bottom,
+      MARGIN.top,
+      36,
+    );
     const caption = (axis, tick) => axis.labels?.[tick] ?? (axis.format ?? axisNumber)(tick);
     const write = (left, top, anchor, words) =>
       svg("text", { x: left, y: top, "text-anchor": anchor }, words);
-    fill(canvas,
+    fill(
+      canvas,
       scales.y.ticks.map((tick) => [
         svg("line", { x1: MARGIN.left, x2: right, y1: scales.y(tick), y2: scales.y(tick) }),
         write(MARGIN.left - 8, scales.y(tick) + 4, "end", caption(y, tick)),
@@ -59,21 +76,35 @@ export function plot({ label, x, y, series, height = 270 }) {
       write(0, 12, "start", y.title),
       write((MARGIN.left + right) / 2, height - 4, "middle", x.title),
       series.map(({ mark, tone, points: own }) =>
-        svg("g", { class: `${mark} tone-${tone}` }, MARKS[mark](own, scales.x, scales.y))));
+        svg("g", { class: `${mark} tone-${tone}` }, MARKS[mark](own, scales.x, scales.y)),
+      ),
+    );
   }
 
   const observer = new ResizeObserver(([{ contentRect }]) => {
     if (contentRect.width) draw(contentRect.width);
   });
   observer.observe(frame);
-  addReadout(frame, points.filter((point) => point.tip), scales);
+  addReadout(
+    frame,
+    points.filter((point) => point.tip),
+    scales,
+  );
   return h("figure.plot", {}, frame, legend(series));
 }
 
 function legend(series) {
   const named = series.filter(({ name }) => name);
-  return named.length > 0 && h("figcaption", {}, named.map(({ name, mark, tone }) =>
-    h("span", {}, h(`span.swatch.${mark}.tone-${tone}`), name)));
+  return (
+    named.length > 0 &&
+    h(
+      "figcaption",
+      {},
+      named.map(({ name, mark, tone }) =>
+        h("span", {}, h(`span.swatch.${mark}.tone-${tone}`), name),
+      ),
+    )
+  );
 }
 
 /** The figures of the point nearest to the pointer. Arrow keys walk the points too. */
@@ -99,7 +130,8 @@ function addReadout(frame, points, scales) {
   frame.addEventListener("pointermove", ({ clientX, clientY }) => {
     const { left, top } = frame.getBoundingClientRect();
     const distances = points.map((point) =>
-      Math.hypot(left + scales.x(point.x) - clientX, top + scales.y(point.y) - clientY));
+      Math.hypot(left + scales.x(point.x) - clientX, top + scales.y(point.y) - clientY),
+    );
     show(distances.indexOf(Math.min(...distances)));
   });
   frame.addEventListener("keydown", ({ key }) => {

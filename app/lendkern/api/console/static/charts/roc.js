@@ -7,8 +7,11 @@ export function rocChart(curves, height) {
     name,
     tone,
     mark: "line",
-    points: roc.map(({ goods_declined: x, bads_declined: y }) =>
-      ({ x, y, tip: `${name}: declines ${percent(y)} of bad loans, ${percent(x)} of good` })),
+    points: roc.map(({ goods_declined: x, bads_declined: y }) => ({
+      x,
+      y,
+      tip: `${name}: declines ${percent(y)} of bad loans, ${percent(x)} of good`,
+    })),
   }));
   return plot({
     label: "ROC curve",

@@ -16,7 +16,10 @@ export class ApiError extends Error {
 
 export async function signIn(key) {
   if (!/^[\x20-\x7e\xa0-\xff]+$/.test(key)) {
-    throw new ApiError({ status: 401, detail: "This is not a key: it holds an unusual character." });
+    throw new ApiError({
+      status: 401,
+      detail: "This is not a key: it holds an unusual character.",
+    });
   }
   const holder = await (await send("GET", "keys/current", { key })).json();
   sessionStorage.setItem(STORED_KEY, key);

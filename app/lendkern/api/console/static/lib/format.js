@@ -24,13 +24,34 @@ export const axisPercent = formatter({ style: "percent", maximumFractionDigits: 
 export const counted = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
 
 /** In UTC, as the API's date filters are. */
-export const moment = (text) => `${new Date(text).toISOString().slice(0, 16).replace("T", " ")} UTC`;
+export const moment = (text) =>
+  `${new Date(text).toISOString().slice(0, 16).replace("T", " ")} UTC`;
 
 /** An identifier of the API, such as `not_enough_data`, as words. */
 export const words = (name) => name.charAt(0).toUpperCase() + name.slice(1).replaceAll("_", " ");
 
-/** Any JSON value. */
+/** A setting or an event's details: numbers are rounded, and a record reads "name value, …". */
+export function brief(given) {
+  if (typeof given === "number") return Number.isInteger(given) ? String(given) : rounded(given);
+  if (Array.isArray(given)) return given.map(brief).join(", ");
+  if (given === null || typeof given !== "object") return value(given);
+  return Object.entries(given)
+    .filter(([, own]) => own != null)
+    .map(([name, own]) => `${name.replaceAll("_", " ")} ${brief(own)}`)
+    .join(", ");
+}
+
+/** Any JSON value, exactly. */
 export function value(given) {
   if (given == null) return MISSING;
   return typeof given === "object" ? JSON.stringify(given) : String(given);
 }
+
+export const outcome = (bad) => (bad === null ? "Not known" : bad ? "Defaulted" : "Good");
+
+/** The service matches column names whatever their letter case and spacing. */
+export const nameKey = (name) =>
+  name
+    .replace(/[\s_]+/g, " ")
+    .trim()
+    .toLowerCase();

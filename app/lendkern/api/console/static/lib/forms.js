@@ -17,17 +17,24 @@ export function select(options, chosen, attributes = {}) {
 
 export function setOptions(control, options, chosen) {
   const pairs = options.map((option) => (Array.isArray(option) ? option : [option, option]));
-  return fill(control, pairs.map(([value, label]) =>
-    h("option", { value, selected: String(value) === String(chosen) }, label)));
+  return fill(
+    control,
+    pairs.map(([value, label]) =>
+      h("option", { value, selected: String(value) === String(chosen) }, label),
+    ),
+  );
 }
 
 export function field(label, control, hint) {
   control.id = newId();
   if (hint) control.setAttribute("aria-describedby", `${control.id}-hint`);
-  return h("div.field", {},
+  return h(
+    "div.field",
+    {},
     h("label", { for: control.id }, label),
     control,
-    hint && h("p.hint", { id: `${control.id}-hint` }, hint));
+    hint && h("p.hint", { id: `${control.id}-hint` }, hint),
+  );
 }
 
 export const tick = (label, control) => h("label.tick", {}, control, label);
@@ -35,15 +42,21 @@ export const tick = (label, control) => h("label.tick", {}, control, label);
 export const fields = (...children) => h("div.fields", {}, children);
 
 const refusal = (scope) =>
-  (scope && !can(scope) ? `This needs a key with the scope “${scope}”.` : null);
+  scope && !can(scope) ? `This needs a key with the scope “${scope}”.` : null;
 
 /** A button that is off for a key without `scope`. If `action` fails, a dialog says why. */
 export function button(label, action, { scope, kind = "plain", ...attributes } = {}) {
   const title = refusal(scope);
-  const element = h(`button.${kind}`, { type: "button", disabled: !!title, title, ...attributes }, label);
+  const element = h(
+    `button.${kind}`,
+    { type: "button", disabled: !!title, title, ...attributes },
+    label,
+  );
   element.addEventListener("click", () =>
-    whileBusy(element, action, (error) => dialog(label, (close) =>
-      [failure(error), h("div.actions", {}, button("Close", close))])));
+    whileBusy(element, action, (error) =>
+      dialog(label, (close) => [failure(error), h("div.actions", {}, button("Close", close))]),
+    ),
+  );
   return element;
 }
 
@@ -72,21 +85,41 @@ export function form({ submit, action, scope, beside }, ...content) {
       fill(problem, failure(error)).scrollIntoView({ block: "nearest" });
     });
   }
-  return h("form.stack", { onsubmit },
-    content, problem, h("div.actions", {}, send, beside, refused && h("span.muted", {}, refused)));
+  return h(
+    "form.stack",
+    { onsubmit },
+    content,
+    problem,
+    h("div.actions", {}, send, beside, refused && h("span.muted", {}, refused)),
+  );
 }
 
 function dialog(title, content) {
   const id = newId();
   const element = h("dialog", { "aria-labelledby": id, onclose: () => element.remove() });
-  fill(element, h("div.stack", {}, h("h2", { id }, title), content(() => element.close())));
+  fill(
+    element,
+    h(
+      "div.stack",
+      {},
+      h("h2", { id }, title),
+      content(() => element.close()),
+    ),
+  );
   document.body.append(element);
   element.showModal();
 }
 
 /** Ask before an action that changes what borrowers are told. */
 export function confirm({ title, submit, action }, ...content) {
-  dialog(title, (close) => form(
-    { submit, action: () => action().then(close), beside: button("Cancel", close) },
-    content));
+  dialog(title, (close) =>
+    form(
+      {
+        submit,
+        action: () => action().then(close),
+        beside: button("Cancel", close, { autofocus: true }),
+      },
+      content,
+    ),
+  );
 }

@@ -4,20 +4,33 @@ import { h } from "./dom.js";
 import { words } from "./format.js";
 
 export function pageHead(title, { parent, note, actions } = {}) {
-  return h("header.page-head", {},
-    h("div", {},
+  return h(
+    "header.page-head",
+    {},
+    h(
+      "div",
+      {},
       parent && h("a.parent", { href: parent.href }, parent.label),
       h("h1", { tabindex: -1 }, title),
-      note && h("p.muted", {}, note)),
-    actions && h("div.actions", {}, actions));
+      note && h("p.muted", {}, note),
+    ),
+    actions && h("div.actions", {}, actions),
+  );
 }
 
 export function card({ title, note, actions }, ...content) {
-  return h("section.card", {},
-    title && h("header", {},
-      h("div", {}, h("h2", {}, title), note && h("p.muted", {}, note)),
-      actions && h("div.actions", {}, actions)),
-    content);
+  return h(
+    "section.card",
+    {},
+    title &&
+      h(
+        "header",
+        {},
+        h("div", {}, h("h2", {}, title), note && h("p.muted", {}, note)),
+        actions && h("div.actions", {}, actions),
+      ),
+    content,
+  );
 }
 
 export const stack = (...children) => h("div.stack", {}, children);
@@ -27,14 +40,23 @@ export const columns = (...children) => h("div.columns", {}, children);
 
 /** Headline figures, each `[label, figure, note]`. */
 export function figures(...items) {
-  return h("dl.figures", {}, items.map(([label, figure, note]) =>
-    h("div", {}, h("dt", {}, label), h("dd", {}, figure), note && h("dd.muted", {}, note))));
+  return h(
+    "dl.figures",
+    {},
+    items.map(([label, figure, note]) =>
+      h("div", {}, h("dt", {}, label), h("dd", {}, figure), note && h("dd.muted", {}, note)),
+    ),
+  );
 }
 
 /** Pairs of `[label, value]`; those without a value are left out. */
 export function facts(pairs) {
   const known = pairs.filter(([, value]) => value != null);
-  return h("dl.facts", {}, known.map(([label, value]) => [h("dt", {}, label), h("dd", {}, value)]));
+  return h(
+    "dl.facts",
+    {},
+    known.map(([label, value]) => [h("dt", {}, label), h("dd", {}, value)]),
+  );
 }
 
 const TONES = {
@@ -55,7 +77,14 @@ export const notice = (tone, ...content) => h(`div.notice.${tone}`, {}, content)
 /** The API's warnings about a file, a version or a decision. */
 export function warnings(list) {
   if (!list.length) return null;
-  return notice("warn", h("ul", {}, list.map(({ message }) => h("li", {}, message))));
+  return notice(
+    "warn",
+    h(
+      "ul",
+      {},
+      list.map(({ message }) => h("li", {}, message)),
+    ),
+  );
 }
 
 export const link = (href, ...label) => h("a", { href }, label);

@@ -17,11 +17,20 @@ export function failure(error, retry) {
   const unsaid = (error.faults ?? []).filter(({ message }) => !error.message.includes(message));
   const place = ({ row, field }) => [row && `Row ${row}`, field].filter(Boolean).join(", ");
   const mayPass = !error.status || error.status === 429 || error.status >= 500;
-  return h("div.notice.bad", { role: "alert" },
+  return h(
+    "div.notice.bad",
+    { role: "alert" },
     h("p", {}, error.message),
-    unsaid.length > 0 && h("ul", {}, unsaid.map((fault) =>
-      h("li", {}, [place(fault), fault.message].filter(Boolean).join(": ")))),
-    retry && mayPass ? h("button", { type: "button", onclick: retry }, "Try again") : null);
+    unsaid.length > 0 &&
+      h(
+        "ul",
+        {},
+        unsaid.map((fault) =>
+          h("li", {}, [place(fault), fault.message].filter(Boolean).join(": ")),
+        ),
+      ),
+    retry && mayPass ? h("button", { type: "button", onclick: retry }, "Try again") : null,
+  );
 }
 
 /** An element whose `load(make)` shows what `make` resolves to. The latest call wins. */

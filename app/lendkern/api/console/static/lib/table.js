@@ -5,17 +5,42 @@ export const text = (title, cell) => ({ title, cell, kind: "text" });
 export const number = (title, cell) => ({ title, cell, kind: "number" });
 export const graphic = (title, cell) => ({ title, cell, kind: "graphic" });
 
-/** The first column names its row. Falsy columns are left out. */
+/** The first column names its row. */
 export function table(label, columns, rows) {
-  const shown = columns.filter(Boolean);
-  const line = (row) => h("tr", {}, shown.map(({ cell, kind }, place) =>
-    h(place ? `td.${kind}` : `th.${kind}`, { scope: place ? null : "row" }, cell(row))));
-  return h("div.scroll", {},
-    h("table", { "aria-label": label },
-      h("thead", {}, h("tr", {}, shown.map(({ title, kind }) =>
-        h(`th.${kind}`, { scope: "col" }, title)))),
-      h("tbody", {}, rows.map(line))));
+  const line = (row) =>
+    h(
+      "tr",
+      {},
+      columns.map(({ title, cell, kind }, place) =>
+        h(
+          place ? `td.${kind}` : `th.${kind}`,
+          place ? { "data-title": typeof title === "string" && title } : { scope: "row" },
+          cell(row),
+        ),
+      ),
+    );
+  return h(
+    "div.scroll",
+    {},
+    h(
+      "table",
+      { "aria-label": label },
+      h(
+        "thead",
+        {},
+        h(
+          "tr",
+          {},
+          columns.map(({ title, kind }) => h(`th.${kind}`, { scope: "col" }, title)),
+        ),
+      ),
+      h("tbody", {}, rows.map(line)),
+    ),
+  );
 }
+
+/** A table too wide for a narrow window, where each row becomes a small record instead. */
+export const records = (...given) => h("div.records", {}, table(...given));
 
 /** A title for screen readers alone. */
 export const unseen = (title) => h("span.unseen", {}, title);

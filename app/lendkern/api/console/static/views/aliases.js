@@ -15,15 +15,18 @@ export function roles(model, { version, retired_at: retired }) {
   const share = ` ${format.axisPercent(model.challenger_share)}`;
   return [
     aliasesOf(model, version).map((alias) =>
-      badge(alias, format.words(alias) + (alias === "challenger" ? share : ""))),
+      badge(alias, format.words(alias) + (alias === "challenger" ? share : "")),
+    ),
     retired && badge("retired"),
   ];
 }
 
 /** Options for choosing among `versions`, newest first. */
 export function versionOptions(model, versions = model.versions) {
-  return versions.map(({ version }) => version).sort((a, b) => b - a).map((version) =>
-    [version, [`Version ${version}`, ...aliasesOf(model, version)].join(", ")]);
+  return versions
+    .map(({ version }) => version)
+    .sort((a, b) => b - a)
+    .map((version) => [version, [`Version ${version}`, ...aliasesOf(model, version)].join(", ")]);
 }
 
 export function aliasButtons(model, { version, retired_at: retired }) {
@@ -32,29 +35,52 @@ export function aliasButtons(model, { version, retired_at: retired }) {
   const route = (alias) => path`models/${model.name}/aliases/${alias}`;
 
   function change(label, request, done, ...content) {
-    const action = () => request().then(() => toast(done)).then(refresh);
-    const ask = () => confirm({ title: `${label}: version ${version}`, submit: label, action }, content);
+    const action = () =>
+      request()
+        .then(() => toast(done))
+        .then(refresh);
+    const ask = () =>
+      confirm({ title: `${label}: version ${version}`, submit: label, action }, content);
     return button(label, ask, { scope: "admin", kind: "small" });
   }
 
   function rival(alias, effect, control, details = () => ({})) {
     const holder = model.aliases[alias];
     if (holder === version) {
-      return change(`Stop ${alias}`, () => remove(route(alias)), `The ${alias} has stopped.`,
-        h("p", {}, `Version ${version} will score no more applications as the ${alias}.`));
+      return change(
+        `Stop ${alias}`,
+        () => remove(route(alias)),
+        `The ${alias} has stopped.`,
+        h("p", {}, `Version ${version} will score no more applications as the ${alias}.`),
+      );
     }
-    return change(`Start ${alias}`, () => put(route(alias), { version, ...details() }),
+    return change(
+      `Start ${alias}`,
+      () => put(route(alias), { version, ...details() }),
       `Version ${version} is the ${alias}.`,
-      h("p", {}, effect, holder && ` It replaces version ${holder} in that role.`), control);
+      h("p", {}, effect, holder && ` It replaces version ${holder} in that role.`),
+      control,
+    );
   }
 
   const share = numberInput({ value: 10, min: 0, max: 100, required: true });
   return [
-    change(version > champion ? "Promote" : "Roll back", () => put(route("champion"), { version }),
+    change(
+      version > champion ? "Promote" : "Roll back",
+      () => put(route("champion"), { version }),
       `Version ${version} is the champion.`,
-      h("p", {}, `Version ${version} will decide applications at once, in place of version ${champion}.`)),
-    rival("challenger", "It will decide for a share of real customers, each always on the same side.",
-      field("Share of customers (%)", share), () => ({ share: share.valueAsNumber / 100 })),
+      h(
+        "p",
+        {},
+        `Version ${version} will decide applications at once, in place of version ${champion}.`,
+      ),
+    ),
+    rival(
+      "challenger",
+      "It will decide for a share of real customers, each always on the same side.",
+      field("Share of customers (%)", share),
+      () => ({ share: share.valueAsNumber / 100 }),
+    ),
     rival("shadow", "It will be scored beside the champion, and change no decision."),
   ];
 }

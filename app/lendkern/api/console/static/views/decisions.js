@@ -7,7 +7,7 @@ import { button, field, fields, form, input, select } from "../lib/forms.js";
 import { badge, card, link, stack } from "../lib/layout.js";
 import { go, OPEN_REFERRALS, to } from "../lib/links.js";
 import { deferred, empty } from "../lib/states.js";
-import { number, table, text } from "../lib/table.js";
+import { number, records, text } from "../lib/table.js";
 
 const PAGE = 25;
 const ANY = ["", "Any"];
@@ -27,17 +27,28 @@ export async function decisionsView({ query }) {
     ["since", "From (UTC)", typed("since", "date")],
     ["until", "Through (UTC)", typed("until", "date")],
   ];
-  const asked = () => Object.fromEntries(controls.map(([name, , { value }]) => [name, value.trim()]));
+  const asked = () =>
+    Object.fromEntries(controls.map(([name, , { value }]) => [name, value.trim()]));
   const action = () => go(id.value.trim() ? to.decision(id.value.trim()) : to.decisions(asked()));
   const filtered = Object.keys(query).length > 0;
   const nothing = filtered
     ? empty("No decision matches", "Ids must match in full. Try fewer filters.")
     : empty("No decisions yet", "Every application that a model scores is recorded here.");
   return [
-    card({}, form({ submit: "Search", action, beside: filtered && link(to.decisions(), "Clear") },
-      fields(field("Decision id", id), controls.map(([, label, control]) => field(label, control))))),
-    card({ title: "Newest first", actions: exportButton(query) },
-      deferred(() => results(query, nothing))),
+    card(
+      {},
+      form(
+        { submit: "Search", action, beside: filtered && link(to.decisions(), "Clear") },
+        fields(
+          field("Decision id", id),
+          controls.map(([, label, control]) => field(label, control)),
+        ),
+      ),
+    ),
+    card(
+      { title: "Newest first", actions: exportButton(query) },
+      deferred(() => results(query, nothing)),
+    ),
   ];
 }
 
@@ -49,8 +60,10 @@ export async function referralsView({ query: { model } }) {
   });
   const nothing = empty("No open referrals", "Applications that a model refers wait here.");
   const note = "Open one to approve or decline it. Trials are left out.";
-  return card({ title: "Waiting for a person", note, actions: [choice, exportButton(query)] },
-    deferred(() => results(query, nothing)));
+  return card(
+    { title: "Waiting for a person", note, actions: [choice, exportButton(query)] },
+    deferred(() => results(query, nothing)),
+  );
 }
 
 async function modelSelect(chosen, attributes) {
@@ -67,9 +80,16 @@ async function results(query, nothing) {
     const page = await get("decisions", { ...query, cursor, limit: PAGE });
     const known = found.length;
     found.push(...page.decisions);
-    fill(element, decisionTable(found), h("div.actions", {},
-      page.next_cursor && button("Show older", () => extend(page.next_cursor)),
-      h("span.muted", {}, `${format.counted(found.length, "decision")} shown`)));
+    fill(
+      element,
+      decisionTable(found),
+      h(
+        "div.actions",
+        {},
+        page.next_cursor && button("Show older", () => extend(page.next_cursor)),
+        h("span.muted", {}, `${format.counted(found.length, "decision")} shown`),
+      ),
+    );
     if (cursor) element.querySelectorAll("tbody a")[known]?.focus();
   }
   await extend();
@@ -82,13 +102,19 @@ function decisionTable(decisions) {
     row.overrides.length > 0 && badge("overridden"),
     row.trial && badge("trial"),
   ];
-  return table("Decisions", [
-    text("Time", (row) => h("a.whole", { href: to.decision(row.decision_id) }, format.moment(row.decided_at))),
-    text("Decision", outcome),
-    text("Application", (row) => format.value(row.application_id)),
-    text("Customer", (row) => format.value(row.customer_id)),
-    text("Model", ({ model, version }) => `${model} v${version}`),
-    number("PD", ({ pd }) => format.probability(pd)),
-    number("Score", ({ score }) => format.score(score)),
-  ], decisions);
+  return records(
+    "Decisions",
+    [
+      text("Time", (row) =>
+        h("a.whole", { href: to.decision(row.decision_id) }, format.moment(row.decided_at)),
+      ),
+      text("Decision", outcome),
+      text("Application", (row) => format.value(row.application_id)),
+      text("Customer", (row) => format.value(row.customer_id)),
+      text("Model", ({ model, version }) => `${model} v${version}`),
+      number("PD", ({ pd }) => format.probability(pd)),
+      number("Score", ({ score }) => format.score(score)),
+    ],
+    decisions,
+  );
 }

@@ -30,9 +30,12 @@ export function jobCard(first, onEnd) {
     if (job.status !== shown?.status) fill(status, badge(job.status));
     shown = job;
     bar.value = job.progress;
-    fill(stage, job.status === "queued"
-      ? "Waiting for a worker"
-      : `${job.stage} (${Math.round(job.progress * 100)}%)`);
+    fill(
+      stage,
+      job.status === "queued"
+        ? "Waiting for a worker"
+        : `${job.stage} (${Math.round(job.progress * 100)}%)`,
+    );
     if (isOpen(job)) return;
     fill(body, ending(job));
     onEnd?.(job);
@@ -40,29 +43,47 @@ export function jobCard(first, onEnd) {
 
   async function follow() {
     do {
-      await new Promise((resolve) => { setTimeout(resolve, POLL_MILLISECONDS); });
+      await new Promise((resolve) => {
+        setTimeout(resolve, POLL_MILLISECONDS);
+      });
       if (!element.isConnected) return;
-      await get(route).then(show).then(() => fill(trouble), (error) => fill(trouble, failure(error)));
+      await get(route)
+        .then(show)
+        .then(
+          () => fill(trouble),
+          (error) => fill(trouble, failure(error)),
+        );
     } while (isOpen(shown));
   }
 
-  fill(body, bar, stage, h("div.actions", {},
-    cancel, h("span.muted", {}, "The job goes on if you leave this page.")));
+  fill(
+    body,
+    bar,
+    stage,
+    h("div.actions", {}, cancel, h("span.muted", {}, "The job goes on if you leave this page.")),
+  );
   show(first);
   if (isOpen(first)) follow();
   return element;
 }
 
-function ending({ error, result }) {
+function ending({ status, error, result }) {
   if (error) return failure(new ApiError(error));
-  if (!result) return notice("info", "The job was cancelled. Nothing was changed.");
+  if (status === "cancelled") return notice("info", "The job was cancelled.");
   const { model, version } = result;
   if (!version) return notice("good", "The job is done.");
   return [
-    notice("good", `Version ${version} of ${model} is ready. `,
-      version === 1 ? "It is the champion." : "It serves only once it is promoted."),
-    can("read") && h("div.actions", {},
-      h("a.button.primary", { href: to.report(model, version) }, "Open the report"),
-      h("a.button", { href: to.model(model) }, "Compare versions")),
+    notice(
+      "good",
+      `Version ${version} of ${model} is ready. `,
+      version === 1 ? "It is the champion." : "It serves only once it is promoted.",
+    ),
+    can("read") &&
+      h(
+        "div.actions",
+        {},
+        h("a.button.primary", { href: to.report(model, version) }, "Open the report"),
+        h("a.button", { href: to.model(model) }, "Compare versions"),
+      ),
   ];
 }

@@ -13,14 +13,20 @@ const DRAWN_EIGENVALUES = 60;
 
 export function kernel({ retired_at: retired, origin }, route) {
   if (retired) {
-    return card({ title: "Kernel" }, empty("This version is retired", "An erasure removed its files."));
+    return card(
+      { title: "Kernel" },
+      empty("This version is retired", "An erasure removed its files."),
+    );
   }
   const note = "A sample of the training book, in the two directions in which it varies most.";
   return [
     deferred(async () => blocks((await get(`${route}/spectrum`)).blocks)),
-    card({ title: "Customers in the lift", note }, origin === "imported"
-      ? empty("No customers to show", "An imported version comes without its training book.")
-      : deferred(async () => customers(await get(`${route}/projection`)))),
+    card(
+      { title: "Customers in the lift", note },
+      origin === "imported"
+        ? empty("No customers to show", "An imported version comes without its training book.")
+        : deferred(async () => customers(await get(`${route}/projection`))),
+    ),
   ];
 }
 
@@ -29,28 +35,40 @@ function blocks(all) {
   const detail = h("div.detail");
   const pick = picker((block) => fill(detail, spectrum(block)));
   const bar = barScale(sorted.map(({ weight }) => weight));
-  const list = table("Kernel blocks", [
-    text("Block", (block) => pick.button(block, block.name)),
-    graphic(unseen("Share"), ({ weight }) => bar(0, weight, "blue")),
-    number("Weight", ({ weight }) => format.rounded(weight)),
-    number("Size", ({ eigenvalues }) => format.count(eigenvalues.length)),
-  ], sorted);
+  const list = table(
+    "Kernel blocks",
+    [
+      text("Block", (block) => pick.button(block, block.name)),
+      graphic(unseen("Share"), ({ weight }) => bar(0, weight, "blue")),
+      number("Weight", ({ weight }) => format.rounded(weight)),
+      number("Size", ({ eigenvalues }) => format.count(eigenvalues.length)),
+    ],
+    sorted,
+  );
   if (sorted.length) pick.show(sorted[0]);
   const note = "The kernel is their weighted sum. Choose one to see its spectrum.";
   return columns(card({ title: "Kernel blocks", note }, h("div.short", {}, list)), detail);
 }
 
 function spectrum({ name, eigenvalues }) {
-  const points = eigenvalues.slice(0, DRAWN_EIGENVALUES).map((y, x) =>
-    ({ x, y, from: x - 0.45, to: x + 0.45, tip: `Eigenvalue ${x + 1}: ${format.rounded(y)}` }));
-  const note = `The largest ${points.length} of ${format.counted(eigenvalues.length, "eigenvalue")}.`;
-  return card({ title: `Spectrum of ${name}`, note }, plot({
-    label: "Spectrum",
-    height: 300,
-    x: { title: "Rank", labels: points.map(({ x }) => x + 1) },
-    y: { title: "Eigenvalue", include: [0] },
-    series: [{ mark: "bars", tone: "blue", points }],
+  const points = eigenvalues.slice(0, DRAWN_EIGENVALUES).map((y, x) => ({
+    x,
+    y,
+    from: x - 0.45,
+    to: x + 0.45,
+    tip: `Eigenvalue ${x + 1}: ${format.rounded(y)}`,
   }));
+  const note = `The largest ${points.length} of ${format.counted(eigenvalues.length, "eigenvalue")}.`;
+  return card(
+    { title: `Spectrum of ${name}`, note },
+    plot({
+      label: "Spectrum",
+      height: 300,
+      x: { title: "Rank", labels: points.map(({ x }) => x + 1) },
+      y: { title: "Eigenvalue", include: [0] },
+      series: [{ mark: "bars", tone: "blue", points }],
+    }),
+  );
 }
 
 function customers({ x, y, bad }) {

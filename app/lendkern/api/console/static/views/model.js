@@ -19,8 +19,16 @@ export const TABS = {
 
 export function modelHead(name, current) {
   const actions = h("a.button", { href: to.decisions({ model: name }) }, "Its decisions");
-  return h("div", {},
+  return h(
+    "div",
+    {},
     pageHead(name, { parent: { label: "Models", href: to.models() }, actions }),
-    h("nav.tabs", { "aria-label": "Model" }, Object.entries(TABS).map(([tab, { title }]) =>
-      h("a", { href: to.model(name, tab), "aria-current": tab === current && "page" }, title))));
+    h(
+      "nav.tabs",
+      { "aria-label": "Model" },
+      Object.entries(TABS).map(([tab, { title }]) =>
+        h("a", { href: to.model(name, tab), "aria-current": tab === current && "page" }, title),
+      ),
+    ),
+  );
 }

@@ -6,41 +6,55 @@ import * as format from "../lib/format.js";
 import { badge, card, link } from "../lib/layout.js";
 import { to } from "../lib/links.js";
 import { empty } from "../lib/states.js";
-import { number, table, text } from "../lib/table.js";
+import { number, records, text } from "../lib/table.js";
 
 export async function modelsView() {
   const [{ models }, { jobs }] = await Promise.all([get("models"), get("jobs", { limit: 8 })]);
   const train = can("train") && h("a.button.primary", { href: to.train() }, "Train a model");
   return [
     models.length
-      ? card({ title: "In service", note: "Each model with its champion.", actions: train },
-        modelTable(models))
+      ? card(
+          { title: "In service", note: "Each model with its champion.", actions: train },
+          modelTable(models),
+        )
       : card({}, empty("No models yet", "A model is trained on a file of past loans.", train)),
     jobs.length > 0 && card({ title: "Latest jobs" }, jobTable(jobs)),
   ];
 }
 
 function modelTable(models) {
-  const rows = models.map((model) =>
-    ({ ...model, ...model.versions.find(({ version }) => version === model.aliases.champion) }));
-  const rivals = ({ aliases }) => ["challenger", "shadow"].filter((alias) => aliases[alias])
-    .map((alias) => badge(alias, `${format.words(alias)} v${aliases[alias]}`));
-  return table("Models", [
-    text("Model", ({ name }) => link(to.model(name), h("strong", {}, name))),
-    text("Serving", (row) => [badge("champion", `Champion v${row.version}`), rivals(row)]),
-    text("Method", ({ method }) => method),
-    number("AUC", ({ auc }) => format.ratio(auc)),
-    number("Loans", (row) => format.count(row.rows)),
-    number("Versions", ({ versions }) => versions.length),
-    number("Created", (row) => format.moment(row.created_at)),
-  ], rows);
+  const rows = models.map((model) => ({
+    ...model,
+    ...model.versions.find(({ version }) => version === model.aliases.champion),
+  }));
+  const rivals = ({ aliases }) =>
+    ["challenger", "shadow"]
+      .filter((alias) => aliases[alias])
+      .map((alias) => badge(alias, `${format.words(alias)} v${aliases[alias]}`));
+  return records(
+    "Models",
+    [
+      text("Model", ({ name }) => link(to.model(name), h("strong", {}, name))),
+      text("Serving", (row) => [badge("champion", `Champion v${row.version}`), rivals(row)]),
+      text("Method", ({ method }) => method),
+      number("AUC", ({ auc }) => format.ratio(auc)),
+      number("Loans", (row) => format.count(row.rows)),
+      number("Versions", ({ versions }) => versions.length),
+      number("Created", (row) => format.moment(row.created_at)),
+    ],
+    rows,
+  );
 }
 
 function jobTable(jobs) {
-  return table("Jobs", [
-    text("Job", ({ id, kind }) => link(to.job(id), format.words(kind))),
-    text("Model", ({ model }) => format.value(model)),
-    text("Status", ({ status }) => badge(status)),
-    number("Started", (job) => format.moment(job.created_at)),
-  ], jobs);
+  return records(
+    "Jobs",
+    [
+      text("Job", ({ id, kind }) => link(to.job(id), format.words(kind))),
+      text("Model", ({ model }) => format.value(model)),
+      text("Status", ({ status }) => badge(status)),
+      number("Started", (job) => format.moment(job.created_at)),
+    ],
+    jobs,
+  );
 }

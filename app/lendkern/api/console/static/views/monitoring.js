@@ -13,7 +13,12 @@ import { graphic, number, picker, table, text, unseen } from "../lib/table.js";
 import { versionOptions } from "./aliases.js";
 import { rivals } from "./rivals.js";
 
-const STATUSES = { alert: "Alert", warn: "Warning", ok: "Stable", not_enough_data: "Too little data" };
+const STATUSES = {
+  alert: "Alert",
+  warn: "Warning",
+  ok: "Stable",
+  not_enough_data: "Too little data",
+};
 const RATES = [
   ["Approved", "approval_rate", "good"],
   ["Referred", "referral_rate", "amber"],
@@ -27,11 +32,25 @@ export async function monitoringView({ id: name, query: { version, since, until 
   const choice = select([["", "The champion"], ...versionOptions(model)], version);
   const [first, last] = [since, until].map((value) => input({ type: "date", value }));
   const action = () =>
-    go(to.model(name, "monitoring", { version: choice.value, since: first.value, until: last.value }));
+    go(
+      to.model(name, "monitoring", {
+        version: choice.value,
+        since: first.value,
+        until: last.value,
+      }),
+    );
   return [
-    h("div.filters", {}, form({ submit: "Show", action },
-      fields(field("Version", choice), field("From (UTC)", first), field("Through (UTC)", last)))),
-    deferred(async () => inService(await get(`${route}/monitoring`, { version, since, until }), model)),
+    h(
+      "div.filters",
+      {},
+      form(
+        { submit: "Show", action },
+        fields(field("Version", choice), field("From (UTC)", first), field("Through (UTC)", last)),
+      ),
+    ),
+    deferred(async () =>
+      inService(await get(`${route}/monitoring`, { version, since, until }), model),
+    ),
     deferred(async () => rivals(await get(`${route}/comparison`, { since, until, limit: 10 }))),
   ];
 }
@@ -47,12 +66,28 @@ function inService(monitoring, model) {
   return [
     figures(
       ["Decisions", format.count(rates.decisions), `By version ${monitoring.versions.join(", ")}`],
-      ["Approved", format.percent(rates.approval_rate), `${format.percent(rates.referral_rate)} referred`],
-      ["Score PSI", format.ratio(monitoring.score.psi), `${format.counted(alerts.length, "column")} on alert`],
+      [
+        "Approved",
+        format.percent(rates.approval_rate),
+        `${format.percent(rates.referral_rate)} referred`,
+      ],
+      [
+        "Score PSI",
+        format.ratio(monitoring.score.psi),
+        `${format.counted(alerts.length, "column")} on alert`,
+      ],
       ["Live AUC", format.ratio(performance.auc), `${format.ratio(trained)} in validation`],
-      ["Default rate", format.percent(performance.actual), `${format.percent(performance.predicted)} predicted`]),
+      [
+        "Default rate",
+        format.percent(performance.actual),
+        `${format.percent(performance.predicted)} predicted`,
+      ],
+    ),
     drift(monitoring),
-    card({ title: "Decisions over time", note: `By ${monitoring.interval}.` }, overTime(monitoring)),
+    card(
+      { title: "Decisions over time", note: `By ${monitoring.interval}.` },
+      overTime(monitoring),
+    ),
     livePerformance(performance),
   ];
 }
@@ -60,32 +95,44 @@ function inService(monitoring, model) {
 function drift({ features, score }) {
   const rows = [
     { name: "The score", ...score },
-    ...Object.entries(features).map(([name, own]) => ({ name, ...own })).sort((a, b) => b.psi - a.psi),
+    ...Object.entries(features)
+      .map(([name, own]) => ({ name, ...own }))
+      .sort((a, b) => b.psi - a.psi),
   ];
   const detail = h("div.detail");
   const pick = picker((row) => fill(detail, shift(row)));
   const bar = barScale([0.25, ...rows.map(({ psi }) => psi)]);
   const tones = { alert: "bad", warn: "amber" };
-  const list = table("Drift", [
-    text("Column", (row) => pick.button(row, row.name)),
-    graphic(unseen("Size"), ({ psi, status }) => bar(0, psi ?? 0, tones[status] ?? "grey")),
-    number("PSI", ({ psi }) => format.ratio(psi)),
-    text("Status", ({ status }) => badge(status, STATUSES[status])),
-  ], rows);
+  const list = table(
+    "Drift",
+    [
+      text("Column", (row) => pick.button(row, row.name)),
+      graphic(unseen("Size"), ({ psi, status }) => bar(0, psi ?? 0, tones[status] ?? "grey")),
+      number("PSI", ({ psi }) => format.ratio(psi)),
+      text("Status", ({ status }) => badge(status, STATUSES[status])),
+    ],
+    rows,
+  );
   pick.show(rows.find(({ status }) => status === "alert") ?? rows[0]);
-  const note = "Population stability against the training book: a warning from 0.10, an alert from 0.25.";
+  const note = "Against the training book. PSI warns from 0.10 and alerts from 0.25.";
   return columns(card({ title: "Drift", note }, list), detail);
 }
 
 function shift({ name, bins }) {
   const bar = barScale(bins.map(({ expected, actual }) => actual - expected));
-  return card({ title: `Shift in: ${name}`, note: "The share of applicants in each range." },
-    table("Shift", [
-      text("Value", ({ label }) => label),
-      graphic("Change", ({ expected, actual }) => bar(0, actual - expected, "blue")),
-      number("Training", ({ expected }) => format.percent(expected)),
-      number("Now", ({ actual }) => format.percent(actual)),
-    ], bins));
+  return card(
+    { title: `Shift: ${name}`, note: "The share of applicants in each range." },
+    table(
+      "Shift",
+      [
+        text("Value", ({ label }) => label),
+        graphic("Change", ({ expected, actual }) => bar(0, actual - expected, "blue")),
+        number("Training", ({ expected }) => format.percent(expected)),
+        number("Now", ({ actual }) => format.percent(actual)),
+      ],
+      bins,
+    ),
+  );
 }
 
 function overTime({ periods, interval }) {
@@ -101,7 +148,10 @@ function overTime({ periods, interval }) {
   }));
   return plot({
     label: "Decisions over time",
-    x: { title: `${format.words(interval)}s with decisions`, labels: periods.map(({ start }) => start) },
+    x: {
+      title: `${format.words(interval)}s with decisions`,
+      labels: periods.map(({ start }) => start),
+    },
     y: { title: "Share of decisions", format: format.axisPercent, include: [0] },
     series,
   });
@@ -109,8 +159,10 @@ function overTime({ periods, interval }) {
 
 function livePerformance({ outcomes, bands, months, ks }) {
   if (!outcomes) {
-    return card({ title: "Live performance" },
-      empty("No outcomes yet", "It appears once your loan system reports which loans defaulted."));
+    return card(
+      { title: "Live performance" },
+      empty("No outcomes yet", "It appears once your loan system reports which loans defaulted."),
+    );
   }
   const side = (name, key, tone) => ({
     name,
@@ -119,23 +171,35 @@ function livePerformance({ outcomes, bands, months, ks }) {
     points: bands.map((band) => ({
       x: (band.low + band.high) / 2,
       y: band[key],
-      tip: `${format.plain(band.low)} to ${format.plain(band.high)}: ${format.percent(band[key])} ${key}, `
-        + format.counted(band.outcomes, "loan"),
+      tip:
+        `${format.plain(band.low)} to ${format.plain(band.high)}: ${format.percent(band[key])} ${key}, ` +
+        format.counted(band.outcomes, "loan"),
     })),
   });
   const note = `Over ${format.counted(outcomes, "loan")} with an outcome. KS is ${format.ratio(ks)}.`;
   return columns(
-    card({ title: "Live performance by score", note }, plot({
-      label: "Defaults by score band",
-      x: { title: "Score" },
-      y: { title: "Default rate", format: format.axisPercent, include: [0] },
-      series: [side("Predicted", "predicted", "blue"), side("Actual", "actual", "orange")],
-    })),
-    card({ title: "Live performance by month", note: "By the month of the decision." }, table("Months", [
-      text("Month", ({ month }) => month),
-      number("Outcomes", (month) => format.count(month.outcomes)),
-      number("Predicted", ({ predicted }) => format.percent(predicted)),
-      number("Actual", ({ actual }) => format.percent(actual)),
-      number("AUC", ({ auc }) => format.ratio(auc)),
-    ], months.toReversed())));
+    card(
+      { title: "Live performance by score", note },
+      plot({
+        label: "Defaults by score band",
+        x: { title: "Score" },
+        y: { title: "Default rate", format: format.axisPercent, include: [0] },
+        series: [side("Predicted", "predicted", "blue"), side("Actual", "actual", "orange")],
+      }),
+    ),
+    card(
+      { title: "Live performance by month", note: "By the month of the decision." },
+      table(
+        "Months",
+        [
+          text("Month", ({ month }) => month),
+          number("Outcomes", (month) => format.count(month.outcomes)),
+          number("Predicted", ({ predicted }) => format.percent(predicted)),
+          number("Actual", ({ actual }) => format.percent(actual)),
+          number("AUC", ({ auc }) => format.ratio(auc)),
+        ],
+        months.toReversed(),
+      ),
+    ),
+  );
 }

@@ -38,8 +38,11 @@ export async function policyView({ id: name }) {
       toast(`Policy ${(await put(`${route}/policy`, request)).version} is in force.`);
       refresh();
     }
-    confirm({ title, submit: "Put in force", action },
-      h("p", {}, "It applies at once, to every version of this model."), content);
+    confirm(
+      { title, submit: "Put in force", action },
+      h("p", {}, "It applies at once, to every version of this model."),
+      content,
+    );
   }
 
   function save() {
@@ -50,29 +53,48 @@ export async function policyView({ id: name }) {
   }
 
   const restore = () => askToSave("Go back to the default cut-offs?", { default_cutoffs: true });
-  const beside = !policy.default_cutoffs && button("Use default cut-offs", restore, { scope: "admin" });
-  const note = `Policy ${policy.version} has been in force since ${format.moment(policy.created_at)}.`
-    + (policy.default_cutoffs ? " Its cut-offs follow the training book's default rate." : "");
+  const beside =
+    !policy.default_cutoffs && button("Use default cut-offs", restore, { scope: "admin" });
+  const note =
+    `Policy ${policy.version} has been in force since ${format.moment(policy.created_at)}.` +
+    (policy.default_cutoffs ? " Its cut-offs follow the training book's default rate." : "");
   const basis = `Estimated from version ${aliases.champion}'s report. Referrals count as not approved.`;
   preview();
-  return h("div.stack", { oninput: preview },
+  return h(
+    "div.stack",
+    { oninput: preview },
     inSampleNotice(report),
     columns(
-      card({ title: "Cut-offs on the probability of default", note },
-        form({ submit: "Save policy", action: save, scope: "admin", beside },
+      card(
+        { title: "Cut-offs on the probability of default", note },
+        form(
+          { submit: "Save policy", action: save, scope: "admin", beside },
           approve.element,
           decline.element,
-          tick("Refer, not approve, on an unseen category or a far outlying value", cautious))),
-      card({ title: "What would change", note: basis },
+          tick("Refer, not approve, on an unseen category or a far outlying value", cautious),
+        ),
+      ),
+      card(
+        { title: "What would change", note: basis },
         effect,
-        fields(field("Loss on one default", loss, "In your currency; for this preview only.")))),
-    card({ title: "Approvals against defaults", note: "Each point is one approval cut-off." }, curve));
+        fields(field("Loss on one default", loss, "In your currency; for this preview only.")),
+      ),
+    ),
+    card(
+      { title: "Approvals against defaults", note: "Each point is one approval cut-off." },
+      curve,
+    ),
+  );
 }
 
 /** A number and a slider for one cut-off. Each step of the slider moves as many applicants. */
 function cutoffControl(label, start, cutoffs, onMove) {
   const box = numberInput({ min: 0, max: 100, required: true });
-  const slider = input({ type: "range", max: cutoffs.length - 1, "aria-label": `${label}, slider` });
+  const slider = input({
+    type: "range",
+    max: cutoffs.length - 1,
+    "aria-label": `${label}, slider`,
+  });
   const control = {
     element: h("div.cutoff", {}, field(`${label} (%)`, box), slider),
     set(pd, source) {
@@ -112,7 +134,13 @@ function effectTable(cutoffs, current, proposed, loss) {
   const [before, after] = [current, proposed].map((policy) => {
     const approved = below(cutoffs, policy.approve_below);
     const kept = Math.max(below(cutoffs, policy.decline_from).share, approved.share);
-    return [approved.share, kept - approved.share, 1 - kept, approved.defaultRate, approved.bad * loss * 1000];
+    return [
+      approved.share,
+      kept - approved.share,
+      1 - kept,
+      approved.defaultRate,
+      approved.bad * loss * 1000,
+    ];
   });
   const rate = [format.percent, (change) => `${format.signed(change * 100)} pp`];
   const rows = [
@@ -127,10 +155,16 @@ function effectTable(cutoffs, current, proposed, loss) {
     h("strong", {}, level(after[row])),
     before[row] === null || after[row] === null ? format.MISSING : change(after[row] - before[row]),
   ]);
-  return table("What would change", [
-    text("Measure", ([label]) => label),
-    ...["In force", "Proposed", "Change"].map((title, place) => number(title, (row) => row[place + 1])),
-  ], rows);
+  return table(
+    "What would change",
+    [
+      text("Measure", ([label]) => label),
+      ...["In force", "Proposed", "Change"].map((title, place) =>
+        number(title, (row) => row[place + 1]),
+      ),
+    ],
+    rows,
+  );
 }
 
 function tradeOff(cutoffs, current, proposed) {

@@ -4,15 +4,27 @@ import { h } from "../lib/dom.js";
 import * as format from "../lib/format.js";
 import { field, fields, input, select } from "../lib/forms.js";
 
-const SEPARATORS = [[",", "Comma"], [";", "Semicolon"], ["\t", "Tab"], ["|", "Bar"]];
-const DECIMALS = [[".", "Point"], [",", "Comma"]];
-const DATE_ORDERS = [["dmy", "Day first"], ["mdy", "Month first"]];
+const SEPARATORS = [
+  [",", "Comma"],
+  [";", "Semicolon"],
+  ["\t", "Tab"],
+  ["|", "Bar"],
+];
+const DECIMALS = [
+  [".", "Point"],
+  [",", "Comma"],
+];
+const DATE_ORDERS = [
+  ["dmy", "Day first"],
+  ["mdy", "Month first"],
+];
 
 /** How a file was read, as pairs for `facts`. */
 export function readingFacts(reading) {
   const named = (names, mark) => new Map(names).get(mark) ?? mark;
-  const skipped = Object.entries(reading.skipped).map(([cause, rows]) =>
-    `${format.count(rows)} (${cause.replaceAll("_", " ")})`);
+  const skipped = Object.entries(reading.skipped).map(
+    ([cause, rows]) => `${format.count(rows)} (${cause.replaceAll("_", " ")})`,
+  );
   return [
     ["Format", reading.format],
     ["Encoding", reading.encoding],
@@ -33,9 +45,13 @@ export function readOptions(onChange) {
     ["sheet", "Excel sheet", input()],
   ];
   return {
-    element: h("details", { onchange: () => onChange() },
+    element: h(
+      "details",
+      { onchange: () => onChange() },
       h("summary", {}, "Reading options"),
-      fields(controls.map(([, label, control]) => field(label, control)))),
-    values: () => Object.fromEntries(controls.map(([name, , { value }]) => [name, value || undefined])),
+      fields(controls.map(([, label, control]) => field(label, control))),
+    ),
+    values: () =>
+      Object.fromEntries(controls.map(([name, , { value }]) => [name, value || undefined])),
   };
 }

@@ -26,12 +26,19 @@ export async function reportView({ id: name, query }) {
     warnings(report.warnings),
     version.retraining && retraining(version),
     columns(
-      card({ title: "ROC curve", note: "How well it ranks loans." },
-        rocChart([{ name: `Version ${version.version}`, tone: "blue", roc: report.roc }])),
-      card({ title: "Calibration", note: "Predicted against actual defaults." },
-        calibration(report.calibration)),
-      card({ title: "Scores by outcome", note: "The less overlap, the better." },
-        distribution(report.score_bands))),
+      card(
+        { title: "ROC curve", note: "How well it ranks loans." },
+        rocChart([{ name: `Version ${version.version}`, tone: "blue", roc: report.roc }]),
+      ),
+      card(
+        { title: "Calibration", note: "Predicted against actual defaults." },
+        calibration(report.calibration),
+      ),
+      card(
+        { title: "Scores by outcome", note: "The less overlap, the better." },
+        distribution(report.score_bands),
+      ),
+    ),
     effects(report.columns),
     kernel(version, route),
     groups(report.groups),
@@ -39,22 +46,35 @@ export async function reportView({ id: name, query }) {
   ];
 }
 
-export const inSampleNotice = ({ validation }) => validation === null && notice("warn",
-  "This book is too small to hold loans out. What is shown comes from the training rows, ",
-  "and flatters the model.");
+export const inSampleNotice = ({ validation }) =>
+  validation === null &&
+  notice(
+    "warn",
+    "This book is too small to hold loans out. What is shown comes from the training rows, ",
+    "and flatters the model.",
+  );
 
 function toolbar(model, version, route) {
   const stem = `${model.name}-${version.version}`;
   const onchange = ({ target }) => go(to.report(model.name, target.value));
   const save = (label, part, file) =>
     button(label, () => download(`${route}/${part}`, {}, file), { kind: "small" });
-  return h("div.toolbar", {},
-    h("div.actions", {},
+  return h(
+    "div.toolbar",
+    {},
+    h(
+      "div.actions",
+      {},
       select(versionOptions(model), version.version, { "aria-label": "Version", onchange }),
-      aliasButtons(model, version)),
-    h("div.actions", {},
+      aliasButtons(model, version),
+    ),
+    h(
+      "div.actions",
+      {},
       save("Download report", "report.html", `${stem}-report.html`),
-      !version.retired_at && save("Download model file", "export", `${stem}.lendkern`)));
+      !version.retired_at && save("Download model file", "export", `${stem}.lendkern`),
+    ),
+  );
 }
 
 function headline(report) {
@@ -64,7 +84,8 @@ function headline(report) {
     ["Gini", format.ratio(report.gini), `KS ${format.ratio(report.ks)}`],
     ["Brier score", format.ratio(report.brier), "Lower is better"],
     ["Logistic AUC", format.ratio(report.logistic?.auc), "On the same splits"],
-    ["Loans", format.count(report.rows), `${format.percent(report.default_rate)} defaulted`]);
+    ["Loans", format.count(report.rows), `${format.percent(report.default_rate)} defaulted`],
+  );
 }
 
 function retraining({ version, retraining: { comparison, ...counts } }) {
@@ -74,21 +95,32 @@ function retraining({ version, retraining: { comparison, ...counts } }) {
   ];
   const note = "On the latest decisions with an outcome. Neither version was fitted on them.";
   return columns(
-    card({ title: "Retraining", note: "What became of the model's decisions." }, facts([
-      ["Added to the loans", format.count(counts.added)],
-      ["Kept for the comparison", format.count(counts.held_out)],
-      ["Left out: no outcome", format.count(counts.without_outcome)],
-      ["Left out: unreadable", format.count(counts.unreadable)],
-    ])),
-    card({ title: "Against the champion of the time", note }, sides
-      ? table("Against the champion", [
-        text("Version", ([label]) => label),
-        number("AUC", ([, { auc }]) => format.ratio(auc)),
-        number("Brier score", ([, { brier }]) => format.ratio(brier)),
-        number("Predicted", ([, { predicted }]) => format.percent(predicted)),
-        number("Actual", ([, { actual }]) => format.percent(actual)),
-      ], sides)
-      : h("p", {}, "There were too few outcomes to compare them.")));
+    card(
+      { title: "Retraining", note: "What became of the model's decisions." },
+      facts([
+        ["Added to the loans", format.count(counts.added)],
+        ["Kept for the comparison", format.count(counts.held_out)],
+        ["Left out: no outcome", format.count(counts.without_outcome)],
+        ["Left out: unreadable", format.count(counts.unreadable)],
+      ]),
+    ),
+    card(
+      { title: "Against the champion of the time", note },
+      sides
+        ? table(
+            "Against the champion",
+            [
+              text("Version", ([label]) => label),
+              number("AUC", ([, { auc }]) => format.ratio(auc)),
+              number("Brier score", ([, { brier }]) => format.ratio(brier)),
+              number("Predicted", ([, { predicted }]) => format.percent(predicted)),
+              number("Actual", ([, { actual }]) => format.percent(actual)),
+            ],
+            sides,
+          )
+        : h("p", {}, "There were too few outcomes to compare them."),
+    ),
+  );
 }
 
 function calibration(bins) {
@@ -130,38 +162,54 @@ function distribution(bands) {
 }
 
 function groups(byColumn) {
-  const tables = Object.entries(byColumn).map(([column, rows]) => table(`Groups by ${column}`, [
-    text(column, ({ label }) => label),
-    number("Loans", (group) => format.count(group.rows)),
-    number("Approved", (group) => format.percent(group.approval_rate)),
-    number("Approval ratio", (group) => format.ratio(group.approval_ratio)),
-    number("Default rate", (group) => format.percent(group.default_rate)),
-    number("AUC", ({ auc }) => format.ratio(auc)),
-  ], rows));
+  const tables = Object.entries(byColumn).map(([column, rows]) =>
+    table(
+      `Groups by ${column}`,
+      [
+        text(column, ({ label }) => label),
+        number("Loans", (group) => format.count(group.rows)),
+        number("Approved", (group) => format.percent(group.approval_rate)),
+        number("Approval ratio", (group) => format.ratio(group.approval_ratio)),
+        number("Default rate", (group) => format.percent(group.default_rate)),
+        number("AUC", ({ auc }) => format.ratio(auc)),
+      ],
+      rows,
+    ),
+  );
   const note = tables.length
-    ? "Under the default cut-offs. The ratio is to the most approved group."
+    ? "Under the default cut-offs. The ratio is to the most approved of the larger groups."
     : "None. Give a column the kind “audit” in training to compare its groups without scoring it.";
   return card({ title: "Groups", note }, tables);
 }
 
 function training({ report, spec, features, ...version }) {
   const unscored = Object.values(features).filter(({ kind }) => ["audit", "ignore"].includes(kind));
-  const setting = (value) => (typeof value === "number" ? format.rounded(value) : format.value(value));
   const { links } = report;
   return columns(
-    card({ title: "Data" }, facts([
-      ["Outcome", `${spec.target} = ${spec.bad} means default`],
-      ...readingFacts(report.reading),
-      ["Not scored", unscored.map(({ name, kind }) => `${name} (${kind})`).join(", ") || null],
-      ["Links", links && `${format.count(links.links)}; AUC without them ${format.ratio(links.auc_without)}`],
-      ["Data hash", h("code", {}, report.data_hash)],
-    ])),
-    card({ title: "Training" }, facts([
-      [format.words(version.origin), format.moment(version.created_at)],
-      ["Retired", version.retired_at && format.moment(version.retired_at)],
-      ["Method", version.method],
-      ["Validation", report.validation ?? "None"],
-      ...Object.entries(report.settings).map(([name, value]) => [name, setting(value)]),
-      ["Model digest", h("code", {}, version.digest)],
-    ])));
+    card(
+      { title: "Data" },
+      facts([
+        ["Outcome", `${spec.target} = ${spec.bad} means default`],
+        ...readingFacts(report.reading),
+        ["Not scored", unscored.map(({ name, kind }) => `${name} (${kind})`).join(", ") || null],
+        [
+          "Links",
+          links &&
+            `${format.count(links.links)}; AUC without them ${format.ratio(links.auc_without)}`,
+        ],
+        ["Data hash", h("code", {}, report.data_hash)],
+      ]),
+    ),
+    card(
+      { title: "Training" },
+      facts([
+        [format.words(version.origin), format.moment(version.created_at)],
+        ["Retired", version.retired_at && format.moment(version.retired_at)],
+        ["Method", version.method],
+        ["Validation", report.validation ?? "None"],
+        ...Object.entries(report.settings).map(([name, value]) => [name, format.brief(value)]),
+        ["Model digest", h("code", {}, version.digest)],
+      ]),
+    ),
+  );
 }

@@ -5,7 +5,7 @@ import * as format from "../lib/format.js";
 import { badge, card, columns, link, stack } from "../lib/layout.js";
 import { to } from "../lib/links.js";
 import { empty } from "../lib/states.js";
-import { number, table, text } from "../lib/table.js";
+import { number, records, table, text } from "../lib/table.js";
 
 const VERDICTS = ["approve", "refer", "decline"];
 
@@ -21,54 +21,96 @@ const MEASURES = [
 
 export function rivals({ model, rivals: found }) {
   if (found.length) return found.map(rivalry);
-  return card({ title: "Champion against challenger" }, empty(
-    "No challenger or shadow",
-    "Start one to compare a version with the champion on real applicants.",
-    link(to.model(model), "Versions")));
+  return card(
+    { title: "Champion against challenger" },
+    empty(
+      "No challenger or shadow",
+      "Start one to compare a version with the champion on real applicants.",
+      link(to.model(model), "Versions"),
+    ),
+  );
 }
 
-function rivalry({ alias, compared, pending, unreadable, agreement, champion, rival, pairs, swaps }) {
+function rivalry({
+  alias,
+  compared,
+  pending,
+  unreadable,
+  agreement,
+  champion,
+  rival,
+  pairs,
+  swaps,
+}) {
   const title = `Champion against ${alias}`;
   const name = format.words(alias);
   const note = [
-    compared ? `They agree on ${format.percent(agreement)} of ${format.counted(compared, "applicant")}.` : "",
+    compared
+      ? `They agree on ${format.percent(agreement)} of ${format.counted(compared, "applicant")}.`
+      : "",
     pending ? `${format.count(pending)} more are still to be compared.` : "",
     unreadable ? `${format.count(unreadable)} could be read by only one of them.` : "",
-  ].join(" ").trim();
+  ]
+    .join(" ")
+    .trim();
   if (!compared) {
-    return card({ title, note }, empty("Nothing compared yet", "It appears once both have scored an applicant."));
+    return card(
+      { title, note },
+      empty("Nothing compared yet", "It appears once both have scored an applicant."),
+    );
   }
-  return card({ title, note },
+  return card(
+    { title, note },
     columns(
-      table(title, [
-        text("Measure", ([label]) => label),
-        number("Champion", ([, of]) => of(champion)),
-        number(name, ([, of]) => of(rival)),
-      ], MEASURES),
-      crossTable(name, pairs)),
-    swaps.length > 0 && stack(h("h3", {}, "Latest approved by one and declined by the other"), swapTable(name, swaps)));
+      table(
+        title,
+        [
+          text("Measure", ([label]) => label),
+          number("Champion", ([, of]) => of(champion)),
+          number(name, ([, of]) => of(rival)),
+        ],
+        MEASURES,
+      ),
+      crossTable(name, pairs),
+    ),
+    swaps.length > 0 &&
+      stack(
+        h("h3", {}, "Latest approved by one and declined by the other"),
+        swapTable(name, swaps),
+      ),
+  );
 }
 
 function crossTable(name, pairs) {
   function cell(ours, theirs) {
     const pair = pairs.find(({ champion, rival }) => champion === ours && rival === theirs);
-    const defaults = pair.outcomes ? `${format.percent(pair.default_rate)} defaulted` : "No outcomes";
+    const defaults = pair.outcomes
+      ? `${format.percent(pair.default_rate)} defaulted`
+      : "No outcomes";
     return [format.count(pair.decisions), h("p.hint", {}, defaults)];
   }
-  return table("Applicants by both verdicts", [
-    text("Champion", (ours) => badge(ours)),
-    ...VERDICTS.map((theirs) => number(`${name} ${theirs}s`, (ours) => cell(ours, theirs))),
-  ], VERDICTS);
+  return table(
+    "Applicants by both verdicts",
+    [
+      text("Champion", (ours) => badge(ours)),
+      ...VERDICTS.map((theirs) => number(`${name} ${theirs}s`, (ours) => cell(ours, theirs))),
+    ],
+    VERDICTS,
+  );
 }
 
 function swapTable(name, swaps) {
   const said = (side) => (swap) =>
     h("span.whole", {}, badge(swap[`${side}_decision`]), format.probability(swap[`${side}_pd`]));
-  return table("Swaps", [
-    text("Decision", ({ decision_id: id }) => link(to.decision(id), h("code.whole", {}, id))),
-    text("Champion", said("champion")),
-    text(name, said("rival")),
-    text("Decided by", (swap) => (swap.served_by === "rival" ? name : "Champion")),
-    text("Outcome", ({ bad }) => (bad === null ? "Not known" : bad ? "Defaulted" : "Good")),
-  ], swaps);
+  return records(
+    "Swaps",
+    [
+      text("Decision", ({ decision_id: id }) => link(to.decision(id), h("code.whole", {}, id))),
+      text("Champion", said("champion")),
+      text(name, said("rival")),
+      text("Decided by", (swap) => (swap.served_by === "rival" ? name : "Champion")),
+      text("Outcome", ({ bad }) => format.outcome(bad)),
+    ],
+    swaps,
+  );
 }

@@ -4,7 +4,8 @@ import { field, form, input } from "../lib/forms.js";
 import { card } from "../lib/layout.js";
 import { failure } from "../lib/states.js";
 
-export const brand = () => h("p.brand", {}, h("img", { src: "console/icon.svg", alt: "" }), "lendkern");
+export const brand = () =>
+  h("p.brand", {}, h("img", { src: "console/icon.svg", alt: "" }), "lendkern");
 
 export function signInView() {
   const key = input({ type: "password", required: true, autocomplete: "current-password" });
@@ -13,12 +14,19 @@ export function signInView() {
     farewell?.remove();
     return signIn(key.value.trim());
   }
-  return h("main.signin.stack", {},
+  return h(
+    "main.signin.stack",
+    {},
     brand(),
-    card({},
+    card(
+      {},
       h("h1", {}, "Sign in"),
-      form({ submit: "Sign in", action },
+      form(
+        { submit: "Sign in", action },
         field("API key", key, "The service shows an admin key on its first start."),
-        farewell)),
-    h("p.muted", {}, "The key stays in this tab until you sign out or close it."));
+        farewell,
+      ),
+    ),
+    h("p.muted", {}, "The key stays in this tab until you sign out or close it."),
+  );
 }

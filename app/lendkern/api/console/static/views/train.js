@@ -10,7 +10,10 @@ import { jobCard } from "./job.js";
 import { readingFacts, readOptions } from "./reading.js";
 import { specEditor } from "./spec.js";
 
-const METHODS = [["tuned", "Tuned"], ["exact", "Exact"]];
+const METHODS = [
+  ["tuned", "Tuned"],
+  ["exact", "Exact"],
+];
 
 function multipart(file, spec, links) {
   const body = new FormData();
@@ -21,27 +24,53 @@ function multipart(file, spec, links) {
 }
 
 export async function trainView({ query }) {
-  const taken = can("read") ? (await get("models")).models.map(({ name }) => name) : null;
+  const models = can("read") ? (await get("models")).models : [];
+  const known = models.find(({ name }) => name === query.model);
+  const champion =
+    known && (await get(path`models/${known.name}/versions/${known.aliases.champion}`));
+  const inherited = champion?.spec ?? {};
   const [inspected, progress] = [slot(), h("div.slot")];
   const read = readOptions(inspect);
-  const setup = stack(card({ title: "1. Past loans" }, dropZone(inspect), read.element), inspected);
-  let file = null;
+  const model = modelControls(models, query.model, inherited);
+  const note =
+    champion &&
+    `For a new version of ${champion.model}, starting from the settings of version ${champion.version}.`;
+  const setup = stack(
+    card({ title: "1. Past loans", note }, dropZone(inspect), read.element),
+    inspected,
+  );
+  let [file, editor] = [null, null];
 
+  // Choices survive a corrected file, and a change to how it is read.
   function inspect(chosen = file) {
+    if (!chosen) return;
     file = chosen;
-    if (!file) return;
     fill(progress);
-    const base = { read: read.values() };
+    model.suggestName(chosen.name);
     inspected.load(async () => {
-      const inspection = await post("inspect", multipart(chosen, base));
-      return trainingForm({ file: chosen, base, inspection, taken, name: query.model, onStart });
+      const inspection = await post("inspect", multipart(chosen, { read: read.values() }));
+      const own = specEditor(inspection.columns, editor?.values() ?? inherited);
+      const spec = () => ({
+        ...inherited,
+        ...own.values(),
+        ...model.values(),
+        read: read.values(),
+      });
+      if (chosen !== file) return null;
+      editor = own;
+      return trainingForm({ file, inspection, editor, model, spec, onStart });
     }, "Reading the file");
   }
 
   // The form is only hidden, so that a failed or cancelled job costs no choices.
   function onStart(job) {
     setup.hidden = true;
-    fill(progress, jobCard(job, ({ status }) => { setup.hidden = status === "succeeded"; }));
+    fill(
+      progress,
+      jobCard(job, ({ status }) => {
+        setup.hidden = status === "succeeded";
+      }),
+    );
     progress.querySelector("button, a")?.focus();
   }
 
@@ -65,8 +94,13 @@ function dropZone(onFile) {
     zone.classList.toggle("over", event.type === "dragover");
     if (event.type === "drop") take(event.dataTransfer.files);
   };
-  const zone = h("label.drop", { ondragover: over, ondragleave: over, ondrop: over },
-    picker, name, h("span.muted", {}, "CSV, Excel, Parquet or JSON: one row a loan, with its outcome."));
+  const zone = h(
+    "label.drop",
+    { ondragover: over, ondragleave: over, ondrop: over },
+    picker,
+    name,
+    h("span.muted", {}, "CSV, Excel, Parquet or JSON: one row a loan, with its outcome."),
+  );
   return zone;
 }
 
@@ -77,25 +111,51 @@ function findings(inspection) {
   ];
 }
 
-function trainingForm({ file, base, inspection, taken, name: suggested, onStart }) {
-  const editor = specEditor(inspection.columns);
-  const stem = file.name.replace(/\.[^.]*$/, "").replace(/[^\w.]+/g, "-").replace(/^[-_.]+/, "");
+function modelControls(models, wanted, inherited) {
   const name = input({
-    value: suggested ?? stem.slice(0, 64),
+    value: wanted,
     required: true,
     pattern: "[A-Za-z0-9][A-Za-z0-9_.\\-]{0,63}",
     title: "Up to 64 letters, digits, “_”, “-” and “.”",
   });
   const fate = h("span");
-  const tellFate = () => fill(fate, taken?.includes(name.value)
-    ? "It exists, so this adds a version."
-    : "Letters, digits, “_”, “-” and “.”");
+  const tellFate = () =>
+    fill(
+      fate,
+      models.some((model) => model.name === name.value)
+        ? "It exists, so this adds a version."
+        : "Letters, digits, “_”, “-” and “.”",
+    );
   name.addEventListener("input", tellFate);
-  tellFate();
-  const method = select(METHODS, "tuned");
+  const method = select(METHODS, inherited.method ?? "tuned");
   const links = input({ type: "file" });
+  return {
+    name,
+    links,
+    element: fields(
+      field("Name", name, fate),
+      field("Method", method, "Exact is the textbook kernel."),
+      h(
+        "div.wide",
+        {},
+        field("Customer links", links, "Optional: columns a, b and weight. Needs a customer id."),
+      ),
+    ),
+    suggestName(fileName) {
+      const stem = fileName.replace(/\.[^.]*$/, "").replace(/[^\w.]+/g, "-");
+      // The default shows for as long as nobody has typed a name.
+      name.defaultValue = wanted ?? stem.replace(/^[-_.]+/, "").slice(0, 64);
+      tellFate();
+    },
+    // One method's kernel settings do not suit the other.
+    values: () =>
+      method.value === inherited.method ? {} : { method: method.value, kernel: {}, C: null },
+  };
+}
+
+function trainingForm({ file, inspection, editor, model, spec, onStart }) {
+  const { name, links } = model;
   const [first, checked] = [h("div.stack.slot", {}, findings(inspection)), slot()];
-  const spec = () => ({ ...base, ...editor.values(), method: method.value });
 
   function check() {
     if (!name.form.reportValidity()) return;
@@ -112,17 +172,25 @@ function trainingForm({ file, base, inspection, taken, name: suggested, onStart 
   }
 
   const summary = [["Rows", format.count(inspection.rows)], ...readingFacts(inspection.reading)];
-  return form({ submit: "Train", action, beside: button("Check first", check) },
-    card({ title: "2. How it was read" },
-      h("dl.inline", {}, summary.filter(([, value]) => value != null).map(([label, value]) =>
-        h("div", {}, h("dt.muted", {}, label), h("dd", {}, value)))),
-      first),
+  return form(
+    { submit: "Train", action, beside: button("Check first", check) },
+    card(
+      { title: "2. How it was read" },
+      h(
+        "dl.inline",
+        {},
+        summary
+          .filter(([, value]) => value != null)
+          .map(([label, value]) => h("div", {}, h("dt.muted", {}, label), h("dd", {}, value))),
+      ),
+      first,
+    ),
     card({ title: "3. Outcome and roles" }, editor.roles),
-    card({ title: "4. Columns", note: "“Audit” columns are never scored, but get a report by group." },
-      editor.columns),
-    card({ title: "5. Model" }, fields(
-      field("Name", name, fate),
-      field("Method", method, "Exact is the textbook kernel."),
-      h("div.wide", {}, field("Customer links", links, "Optional: columns a, b and weight. Needs a customer id.")))),
-    checked);
+    card(
+      { title: "4. Columns", note: "“Audit” columns are never scored, but get a report by group." },
+      editor.columns,
+    ),
+    card({ title: "5. Model" }, model.element),
+    checked,
+  );
 }

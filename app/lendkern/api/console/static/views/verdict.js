@@ -12,10 +12,21 @@ export function verdict(decision) {
     figures(
       ["Decision", badge(final), overrides.length > 0 && `The model said ${decision.decision}`],
       ["Probability of default", format.probability(decision.pd)],
-      ["Score", format.score(decision.score)]),
+      ["Score", format.score(decision.score)],
+    ),
     warnings(decision.warnings),
-    reasons.length > 0 && card({ title: "Reasons" },
-      h("ol.reasons", {}, reasons.map(({ text, code }) => h("li", {}, text, h("p.hint", {}, code))))),
-    card({ title: "Points", note: "What each column adds to the base score, or takes from it." },
-      waterfall(decision)));
+    reasons.length > 0 &&
+      card(
+        { title: "Reasons" },
+        h(
+          "ol.reasons",
+          {},
+          reasons.map(({ text, code }) => h("li", {}, text, " ", h("code.muted", {}, code))),
+        ),
+      ),
+    card(
+      { title: "Points", note: "What each column adds to the base score, or takes from it." },
+      waterfall(decision),
+    ),
+  );
 }

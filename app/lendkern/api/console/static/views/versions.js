@@ -8,7 +8,7 @@ import { button, confirm, input } from "../lib/forms.js";
 import { card, columns, link } from "../lib/layout.js";
 import { go, to } from "../lib/links.js";
 import { deferred, empty, slot } from "../lib/states.js";
-import { number, table, text, unseen } from "../lib/table.js";
+import { number, records, table, text, unseen } from "../lib/table.js";
 import { aliasButtons, roles } from "./aliases.js";
 
 const TONES = ["blue", "orange", "purple", "good", "navy", "bad"];
@@ -28,51 +28,85 @@ const MEASURES = [
 export async function versionsView({ id: name }) {
   const model = await get(path`models/${name}`);
   const versions = model.versions.toSorted((a, b) => b.version - a.version);
-  const compared = new Set([...Object.values(model.aliases), ...versions.slice(0, 2).map((v) => v.version)]);
+  const compared = new Set([
+    ...Object.values(model.aliases),
+    ...versions.slice(0, 2).map((v) => v.version),
+  ]);
   const comparison = slot();
-  const compare = () => comparison.load(() => sideBySide(name, [...compared].sort((a, b) => a - b)));
-  const choice = ({ version }) => input({
-    type: "checkbox",
-    checked: compared.has(version),
-    "aria-label": `Compare version ${version}`,
-    onchange() {
-      if (!compared.delete(version)) compared.add(version);
-      compare();
-    },
-  });
+  const compare = () =>
+    comparison.load(() =>
+      sideBySide(
+        name,
+        [...compared].sort((a, b) => a - b),
+      ),
+    );
+  const choice = ({ version }) =>
+    input({
+      type: "checkbox",
+      checked: compared.has(version),
+      "aria-label": `Compare version ${version}`,
+      onchange() {
+        if (!compared.delete(version)) compared.add(version);
+        compare();
+      },
+    });
   compare();
   const actions = [
     can("train") && h("a.button", { href: to.train(name) }, "Train on a new file"),
     button("Retrain", () => askToRetrain(name), { scope: "train" }),
   ];
   return [
-    card({ title: "Versions", note: "A new version serves only once it is promoted.", actions },
-      table("Versions", [
-        text("Version", (row) => h("span.tick", {},
-          choice(row), link(to.report(name, row.version), `Version ${row.version}`))),
-        text("Role", (row) => roles(model, row)),
-        text("Origin", (row) => [
-          `${format.words(row.origin)}, ${row.method}`,
-          h("p.hint", {}, format.moment(row.created_at)),
-        ]),
-        number("AUC", ({ auc }) => format.ratio(auc)),
-        number(unseen("Actions"), (row) => aliasButtons(model, row)),
-      ], versions)),
+    card(
+      { title: "Versions", note: "A new version serves only once it is promoted.", actions },
+      records(
+        "Versions",
+        [
+          text("Version", (row) =>
+            h(
+              "span.tick",
+              {},
+              choice(row),
+              link(to.report(name, row.version), `Version ${row.version}`),
+            ),
+          ),
+          text("Role", (row) => roles(model, row)),
+          text("Origin", (row) => [
+            `${format.words(row.origin)}, ${row.method}`,
+            h("p.hint", {}, format.moment(row.created_at)),
+          ]),
+          number("AUC", ({ auc }) => format.ratio(auc)),
+          number(unseen("Actions"), (row) => aliasButtons(model, row)),
+        ],
+        versions,
+      ),
+    ),
     comparison,
-    card({ title: "Latest changes" }, deferred(() => history(name))),
+    card(
+      { title: "Latest changes" },
+      deferred(() => history(name)),
+    ),
   ];
 }
 
 function askToRetrain(name) {
   const action = async () => go(to.job((await post(path`models/${name}/retrain`)).id));
-  confirm({ title: `Retrain ${name}`, submit: "Retrain", action },
-    h("p", {}, "A new version is fitted on the stored loans and the decisions that have outcomes. ",
-      "The champion goes on serving."));
+  confirm(
+    { title: `Retrain ${name}`, submit: "Retrain", action },
+    h(
+      "p",
+      {},
+      "A new version is fitted on the stored loans and the decisions that have outcomes. ",
+      "The champion goes on serving.",
+    ),
+  );
 }
 
 async function sideBySide(name, numbers) {
-  if (!numbers.length) return card({}, empty("Nothing to compare", "Tick the versions to compare."));
-  const reports = await Promise.all(numbers.map((n) => get(path`models/${name}/versions/${n}/report`)));
+  if (!numbers.length)
+    return card({}, empty("Nothing to compare", "Tick the versions to compare."));
+  const reports = await Promise.all(
+    numbers.map((n) => get(path`models/${name}/versions/${n}/report`)),
+  );
   const tiny = reports.some(({ validation }) => validation === null);
   const curves = reports.map(({ roc, validation }, place) => ({
     name: `Version ${numbers[place]}${validation === null ? " (training rows)" : ""}`,
@@ -81,24 +115,36 @@ async function sideBySide(name, numbers) {
   }));
   const note = `Each on its own held-out loans.${tiny ? " A dash means too few loans to tell." : ""}`;
   return columns(
-    card({ title: "Side by side", note }, table("Side by side", [
-      text("Measure", ([label]) => label),
-      ...reports.map((report, place) => number(`Version ${numbers[place]}`, ([, of]) => of(report))),
-    ], MEASURES)),
-    card({ title: "ROC curves", note: "Nearer the top left corner is better." }, rocChart(curves, 330)));
+    card(
+      { title: "Side by side", note },
+      table(
+        "Side by side",
+        [
+          text("Measure", ([label]) => label),
+          ...reports.map((report, place) =>
+            number(`Version ${numbers[place]}`, ([, of]) => of(report)),
+          ),
+        ],
+        MEASURES,
+      ),
+    ),
+    card(
+      { title: "ROC curves", note: "Nearer the top left corner is better." },
+      rocChart(curves, 330),
+    ),
+  );
 }
 
 async function history(model) {
   const { events } = await get("events", { model, limit: 10 });
-  const details = ({ detail }) => Object.entries(detail)
-    .filter(([label, value]) => value !== null && label !== "digest")
-    .map(([label, value]) =>
-      `${label.replaceAll("_", " ")} ${typeof value === "number" ? format.plain(value) : format.value(value)}`)
-    .join(", ");
-  return table("Latest changes", [
-    text("Change", ({ action }) => format.words(action)),
-    text("Details", details),
-    text("Key", (event) => event.key_name),
-    number("Time", ({ at }) => format.moment(at)),
-  ], events);
+  return records(
+    "Latest changes",
+    [
+      text("Change", ({ action }) => format.words(action)),
+      text("Details", ({ detail }) => format.brief({ ...detail, digest: null })),
+      text("Key", (event) => event.key_name),
+      number("Time", ({ at }) => format.moment(at)),
+    ],
+    events,
+  );
 }
