@@ -157,7 +157,8 @@ class Dask:
         def start(role, *flags):
             local = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
             arguments = [sys.executable, "-m", "dask", role, *flags, *local]
-            return stack.enter_context(running(arguments, folder / "dask.log", cwd=folder))
+            env = {**os.environ, "OMP_NUM_THREADS": "1"}  # as a nanny would set it
+            return stack.enter_context(running(arguments, folder / "dask.log", cwd=folder, env=env))
 
         self.scheduler = start("scheduler", "--port", str(port))
         flags = [self.address, "--nthreads", "1", "--no-nanny", "--local-directory", str(folder)]
