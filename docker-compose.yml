@@ -1,0 +1,97 @@
+# One service on SQLite, at port 8000:
+#   docker compose up --build
+# PostgreSQL, two replicas at ports 8001 and 8002, a worker and Dask (set POSTGRES_PASSWORD):
+#   docker compose --profile scale up --build replica-1 replica-2 worker
+
+x-lendkern: &lendkern
+  build: .
+  init: true
+  restart: unless-stopped
+  stop_grace_period: 30s
+  cap_drop: [ALL]
+
+x-shared-settings: &shared-settings
+  LENDKERN_ADMIN_KEY: ${LENDKERN_ADMIN_KEY:-}
+  LENDKERN_DATABASE_URL: postgresql://lendkern@postgres/lendkern
+  PGPASSWORD: ${POSTGRES_PASSWORD:-}
+
+x-replica: &replica
+  <<: *lendkern
+  profiles: [scale]
+  command: lendkern serve --host 0.0.0.0 --no-jobs
+  environment: *shared-settings
+  volumes: [shared-models:/models]
+  depends_on:
+    postgres: {condition: service_healthy}
+
+# Dask runs whatever it is sent, so it has a network that only the worker can reach.
+x-dask: &dask
+  <<: *lendkern
+  profiles: [scale]
+  networks: [dask]
+  healthcheck: {disable: true}
+
+services:
+  lendkern:
+    <<: *lendkern
+    environment:
+      LENDKERN_ADMIN_KEY: ${LENDKERN_ADMIN_KEY:-}
+    ports: ["127.0.0.1:8000:8000"]
+    volumes: [models:/models]
+
+  replica-1:
+    <<: *replica
+    ports: ["127.0.0.1:8001:8000"]
+
+  replica-2:
+    <<: *replica
+    ports: ["127.0.0.1:8002:8000"]
+
+  worker:
+    <<: *replica
+    command: lendkern worker
+    environment:
+      <<: *shared-settings
+      LENDKERN_DASK_SCHEDULER: tcp://dask-scheduler:8786
+    networks: [default, dask]
+    healthcheck: {disable: true}
+    depends_on:
+      postgres: {condition: service_healthy}
+      dask-1: {condition: service_started}
+      dask-2: {condition: service_started}
+
+  postgres:
+    image: postgres:15
+    profiles: [scale]
+    restart: unless-stopped
+    command: postgres -c idle_in_transaction_session_timeout=5min
+    environment:
+      POSTGRES_USER: lendkern
+      POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:-}
+    volumes: [postgres:/var/lib/postgresql/data]
+    healthcheck:
+      test: [CMD, pg_isready, --host=127.0.0.1, --username=lendkern]
+      interval: 2s
+      retries: 30
+
+  dask-scheduler:
+    <<: *dask
+    command: dask scheduler --host dask-scheduler --port 8786 --no-dashboard
+
+  dask-1:
+    <<: *dask
+    command: dask worker tcp://dask-scheduler:8786 --host dask-1 --no-dashboard
+    depends_on: [dask-scheduler]
+
+  dask-2:
+    <<: *dask
+    command: dask worker tcp://dask-scheduler:8786 --host dask-2 --no-dashboard
+    depends_on: [dask-scheduler]
+
+networks:
+  dask: {internal: true}
+
+volumes:
+  models:
+  shared-models:
+  postgres:
