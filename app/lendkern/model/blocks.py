@@ -89,11 +89,13 @@ class Block(Part):
             lifted = dense(lifted) - self.centre
         return lifted * np.sqrt(self.weight)
 
-    def fold(self, into: Folded) -> float:
-        """Add β = V·Λ^−½·w to the folded form. Returns what centring adds to the intercept."""
-        scaled = np.sqrt(self.weight) * self.w
+    def beta(self) -> Floats:
+        """β = V·Λ^−½·w, which multiplies the kernel's rows directly."""
+        scaled = self.weight**0.5 * self.w
         if self.eigenvectors is None:
-            self.kernel.fold(scaled, into)
-        else:
-            self.kernel.fold(self.eigenvectors @ (scaled / np.sqrt(self.eigenvalues)), into)
-        return 0.0 if self.centre is None else -float(self.centre @ scaled)
+            return scaled
+        return np.asarray(self.eigenvectors @ (scaled / np.sqrt(self.eigenvalues)))
+
+    def offset(self) -> float:
+        """What centring adds to the intercept."""
+        return 0.0 if self.centre is None else -float(self.weight**0.5 * self.centre @ self.w)

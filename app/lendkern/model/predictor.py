@@ -44,8 +44,8 @@ class Predictor(Part):
         parts = [p for k in kernels for p in (k.parts if isinstance(k, Composite) else [k])]
         return next((part for part in parts if isinstance(part, LinkKernel)), None)
 
-    def margin(self, X: Floats) -> Floats:
-        """Without links."""
+    def margin(self, X: Floats, links: Matrix | None = None) -> Floats:
+        """`links` holds the customers' link vectors."""
         folded, constant = self._folded
         margins = np.empty(len(X))
         for part in chunks(len(X), 1024):
@@ -53,6 +53,8 @@ class Predictor(Part):
             margins[part] = constant + folded.effects[rows.cells].sum(axis=1)
             for term in folded.terms:
                 margins[part] += term.margin(rows)
+        if links is not None and self.link_kernel and (effects := folded.link_effects):
+            margins += links @ np.array([effects[customer] for customer in self.link_kernel.ids])
         return margins
 
     def explain(self, X: Floats) -> tuple[Floats, Floats]:
@@ -92,7 +94,9 @@ class Predictor(Part):
     def _folded(self) -> tuple[Folded, float]:
         """With each column's effects centred, so that an effect is its own Shapley value."""
         folded = Folded(self.partition, self.shares, np.zeros(self.partition.size))
-        constant = self.intercept + sum(block.fold(folded) for block in self.blocks)
+        for block in self.blocks:
+            block.kernel.fold(block.beta(), folded)
+        constant = self.intercept + sum(block.offset() for block in self.blocks)
         means = np.add.reduceat(folded.effects * self.shares, self.partition.offsets[:-1])
         folded.effects -= np.repeat(means, np.diff(self.partition.offsets))
         return folded, constant + float(means.sum())

@@ -70,7 +70,7 @@ class ReadOptions(Shape):
 class Spec(Shape):
     target: ColumnName = Field(description="The outcome column.")
     bad: bool | int | float | str = Field(description="The outcome that means default.")
-    method: Literal["tuned", "exact"] = "exact"
+    method: Literal["tuned", "exact"] = "tuned"
     id: ColumnName | None = Field(None, description="The column of customer ids.")
     weight: ColumnName | None = Field(None, description="The column of row weights.")
     date: ColumnName | None = Field(None, description="The column of application dates.")

@@ -11,8 +11,8 @@ Loss = Callable[[Floats], tuple[Floats, Floats]]
 
 
 def squared_hinge(m: Floats) -> tuple[Floats, Floats]:
-    """½·max(0, 1 − m)²"""
-    return np.minimum(m - 1, 0), (m < 1).astype(float)
+    """max(0, 2.5 − m)²/12: scaled so that its margins and weights compare with the logistic's."""
+    return np.minimum(m - 2.5, 0) / 6, (m < 2.5) / 6
 
 
 def logistic(m: Floats) -> tuple[Floats, Floats]:

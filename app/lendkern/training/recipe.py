@@ -28,6 +28,14 @@ class Splits:
     def rows(self) -> Ints:
         return np.concatenate([test for _, test in self.pairs])
 
+    @property
+    def parts(self) -> Ints:
+        """Each held-out row's fold; a single holdout is dealt into four."""
+        sizes = [len(test) for _, test in self.pairs]
+        return (
+            np.repeat(np.arange(len(sizes)), sizes) if len(sizes) > 1 else np.arange(sizes[0]) % 4
+        )
+
 
 @dataclass(frozen=True)
 class Fitted:
