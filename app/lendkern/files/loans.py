@@ -67,6 +67,17 @@ def require_both_outcomes(bad: Bools, spec: Spec) -> None:
         )
 
 
+def read_links(links: Table, decimal: str | None) -> tuple[Texts, Texts, Floats]:
+    links.require_whole()
+    a, b = (Distinct.of(links.columns[links.require(end, "links")]).ids() for end in "ab")
+    if (own := links.find("weight")) is None:
+        return a, b, np.ones(len(links))
+    weight, unread = NumberReader(links, decimal).read(own)
+    wrong = unread | (weight < 0) | (weight > LARGEST_WEIGHT)
+    links.refuse("invalid_weight", own, wrong, "{} is negative or not a number")
+    return a, b, np.nan_to_num(weight, nan=1.0)
+
+
 def distinct_links(a: Ints, b: Ints, weight: Floats) -> Links | None:
     """A pair given twice, in either order, counts once with its greater weight."""
     pairs = pl.DataFrame({"a": np.minimum(a, b), "b": np.maximum(a, b), "weight": weight})
@@ -159,19 +170,11 @@ def _links(links: Table, ids: Texts | None, kept: Bools, spec: Spec) -> Links | 
         raise InvalidInput.of(
             "invalid_spec", [Fault("id", "links need the column of customer ids")]
         )
-    links.require_whole()
     rows = dict(zip(ids.tolist(), np.where(kept, kept.cumsum() - 1, -1).tolist(), strict=True))
     rows.pop(None, None)
-    ends = []
-    for end in ("a", "b"):
+    *named, weight = read_links(links, spec.read.decimal)
+    a, b = (np.array([rows.get(customer, -2) for customer in end.tolist()]) for end in named)
+    for end, found in (("a", a), ("b", b)):
         own = links.require(end, "links")
-        found = np.array([rows.get(c, -2) for c in Distinct.of(links.columns[own]).ids().tolist()])
         links.refuse("unknown_link_id", own, found == -2, "a link names the unknown id {}")
-        ends.append(found)
-    weight = np.ones(len(links))
-    if (own_weight := links.find("weight")) is not None:
-        given, unread = NumberReader(links, spec.read.decimal).read(own_weight)
-        wrong = unread | (given < 0) | (given > LARGEST_WEIGHT)
-        links.refuse("invalid_weight", own_weight, wrong, "{} is negative or not a number")
-        weight = np.nan_to_num(given, nan=1.0)
-    return distinct_links(ends[0], ends[1], weight)
+    return distinct_links(a, b, weight)

@@ -1,0 +1,57 @@
+"""Data frames and arrays as tables, and tables as feature matrices."""
+
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from lendkern.errors import InvalidInput
+from lendkern.files.cells import Distinct, NumberReader
+from lendkern.files.table import Table, build_table, column_of
+from lendkern.model.applicant import FieldReader
+from lendkern.model.arrays import Floats
+from lendkern.model.schema import Schema
+from lendkern.settings import Limits
+
+# A caller's own data frame is in memory already, and needs no guarding against.
+NO_LIMITS = Limits.model_validate(dict.fromkeys(Limits.model_fields, 2**62))
+
+
+def table_from_frame(frame: Any, names: list[str] | None = None) -> Table:
+    """A pandas or polars frame, or a two-dimensional array; `names` replaces its own."""
+    names = names or [str(name) for name in frame.columns]
+    if isinstance(frame, pl.DataFrame):
+        return build_table(names, frame.get_columns(), NO_LIMITS)
+    by_place = frame.iloc if hasattr(frame, "iloc") else frame
+    columns = (series_of(name, by_place[:, place]) for place, name in enumerate(names))
+    return build_table(names, columns, NO_LIMITS)
+
+
+def series_of(name: str, cells: Any) -> pl.Series:
+    if isinstance(cells.dtype, np.dtype) and cells.dtype.kind in "biuf":
+        return pl.Series(np.ascontiguousarray(cells))
+    if hasattr(cells, "isna"):  # pandas has several kinds of empty
+        cells = np.where(cells.isna(), np.array(None), cells.astype(object))
+    return column_of(name, cells.tolist())
+
+
+def feature_matrix(table: Table, schema: Schema) -> Floats:
+    """The rows that the service would make of the same values, a column at a time."""
+    numbers = NumberReader(table, None)
+    X = np.empty((len(table), len(schema.scored)))
+    for column, feature in enumerate(schema.scored):
+        own, reader = table.require(feature.name, "X"), FieldReader(feature)
+        try:
+            if feature.kind != "numeric":
+                X[:, column] = Distinct.of(table.columns[own]).map(reader.read)
+                continue
+            X[:, column], unread = numbers.read(own)
+            table.refuse("not_a_number", own, unread, "{} is not a finite number")
+            if feature.required or (feature.min, feature.max) != (None, None):
+                for value in np.unique(X[:, column]).tolist():
+                    reader.read(value)
+        except InvalidInput:
+            raise
+        except ValueError as error:
+            raise InvalidInput("invalid_applicant", f"{own}: {error}") from error
+    return X
