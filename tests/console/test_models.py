@@ -1,0 +1,164 @@
+"""Versions, policy, monitoring and the record."""
+
+import pytest
+
+from tests.console.driver import CATEGORY, COLUMN, expect, odd_loans
+from tests.harness import RISKY, SAFE, as_csv, ok
+
+TABS = ("versions", "report", "policy", "try", "monitoring")
+
+
+def add_version(server, model, model_file):
+    ok(server.post(f"/v1/models/{model}/import", content=model_file), 201)
+
+
+def test_promote_roll_back_challenger_and_shadow(console, server, model, model_file):
+    add_version(server, model, model_file)
+    console.sign_in(f"models/{model}")
+    expect(console.table("Side by side")).to_contain_text("Version 1Version 2")
+
+    def change(label, share=None):
+        console.button(label).click()
+        if share:
+            console.field("Share of customers (%)").fill(share)
+        console.confirm(label)
+        found = ok(server.get(f"/v1/models/{model}"))
+        return found["aliases"], found["challenger_share"]
+
+    console.button("Promote").click()
+    console.confirm("Cancel")
+    assert change("Start shadow") == ({"champion": 1, "shadow": 2}, None)
+    assert change("Stop shadow") == ({"champion": 1}, None)
+    assert change("Start challenger", "25") == ({"champion": 1, "challenger": 2}, 0.25)
+    assert change("Promote") == ({"champion": 2}, None)
+    assert change("Roll back") == ({"champion": 1}, None)
+    expect(console.row("Versions", "Version 1")).to_contain_text("Champion")
+
+
+def test_the_preview_follows_the_report_and_keeps_the_cutoffs_in_order(console, server, model):
+    cutoff = ok(server.get(f"/v1/models/{model}/versions/1/report"))["cutoffs"][-20]
+    console.sign_in(f"models/{model}/policy")
+    console.field("Approve below (%)").fill(str(cutoff["pd"] * 100))
+    console.field("Loss on one default").fill("30")
+    for measure, figure in {
+        "Approval rate": f"{cutoff['approval_rate']:.1%}",
+        "Default rate": f"{cutoff['default_rate']:.1%}",
+        "Expected loss": f"{cutoff['approved_bad'] * 30 * 1000:,.0f}",
+        "Referral rate": "0.0%",
+    }.items():
+        expect(console.row("What would change", measure).locator("strong")).to_have_text(figure)
+    console.field("Decline from, slider").press("Home")
+    expect(console.field("Approve below (%)")).to_have_value("0")
+    expect(console.row("What would change", "Decline rate").locator("strong")).to_have_text(
+        "100.0%"
+    )
+
+
+def test_saving_unmoved_cutoffs_leaves_them_default(console, server, model):
+    console.sign_in(f"models/{model}/policy")
+    console.page.get_by_label("Refer, not approve").uncheck()
+    console.button("Save policy").click()
+    console.confirm("Put in force")
+    policy = ok(server.get(f"/v1/models/{model}/policy"))
+    assert (policy["default_cutoffs"], policy["refer_on_warning"]) == (True, False)
+
+
+@pytest.fixture
+def in_service(server, name):
+    """A champion and a shadow, after 400 decisions with outcomes, on higher incomes."""
+    for seed in (0, 1):
+        features = {"region": {"kind": "audit"}}
+        server.train(name, odd_loans(seed=seed), id="customer", method="exact", features=features)
+    ok(server.put(f"/v1/models/{name}/aliases/shadow", json={"version": 2}))
+    later = odd_loans(400, seed=2)
+    decisions = server.batch(
+        name, [{"applicant": r | {"income": r["income"] * 1.8}} for r in later]
+    )
+    outcomes = [
+        {"decision_id": decision["decision_id"], "bad": row["status"] == "default"}
+        for decision, row in zip(decisions, later, strict=True)
+    ]
+    ok(server.post("/v1/outcomes", json={"outcomes": outcomes}))
+    return name
+
+
+def test_monitoring_and_retraining(console, server, in_service):
+    live = ok(server.get(f"/v1/models/{in_service}/monitoring"))["performance"]
+    console.sign_in(f"models/{in_service}/monitoring")
+    expect(console.row("Drift", "income")).to_contain_text("Alert")
+    expect(console.row("Months", "400")).to_contain_text(f"{live['auc']:.3f}")
+    console.button(COLUMN).click()
+    expect(console.table("Shift")).to_contain_text(CATEGORY)
+    expect(console.row("Champion against shadow", "Version")).to_have_text("Version12")
+    console.field("Through (UTC)").fill("2001-01-01")
+    console.button("Show").click()
+    console.sees("No decisions to monitor")
+
+    console.follow("Versions")
+    console.button("Retrain").click()
+    console.confirm("Retrain")
+    console.sees(f"Version 3 of {in_service} is ready. It serves only once it is promoted.")
+    console.follow("Open the report")
+    expect(console.table("Against the champion")).to_contain_text("Version 3")
+    console.settle()
+
+
+def test_a_new_file_starts_from_the_champions_settings(console, server, name):
+    features = {"region": {"kind": "audit"}, "debt": {"special": [-999], "max": 5}}
+    scaling = {"score": 700, "odds": 20, "pdo": 35}
+    first = server.train(name, odd_loans(80), id="customer", features=features, scaling=scaling)
+    console.sign_in(f"models/{name}")
+    console.follow("Train on a new file")
+    console.upload("File of past loans", "later.csv", as_csv(odd_loans(80, seed=1)))
+    console.field("Direction of income").select_option("decreasing")
+    console.page.get_by_text("Reading options").click()
+    console.field("Separator").select_option(",")
+    console.settle()
+    console.button("Train").click()
+    console.sees(f"Version 2 of {name} is ready.")
+    spec = ok(server.get(f"/v1/models/{name}/versions/2"))["spec"]
+    assert spec["features"].pop("income")["monotonic"] == "decreasing"
+    assert spec | {"read": None} == first["spec"] | {"read": None}
+
+
+def test_no_view_is_wider_than_a_phone(console, server, in_service):
+    decision = ok(server.get("/v1/decisions", params={"model": in_service}))["decisions"][0]
+    console.page.set_viewport_size({"width": 360, "height": 740})
+    console.sign_in()
+    tabs = (f"models/{in_service}/{tab}" for tab in TABS)
+    for address in (*tabs, "models", "train", "decisions", f"decisions/{decision['decision_id']}"):
+        console.open(address)
+        assert console.page.evaluate("document.documentElement.scrollWidth") == 360, address
+
+
+def test_a_tiny_book_says_that_its_figures_are_in_sample(console, server, name):
+    rows = [RISKY | {"status": "default"}, SAFE | {"status": "repaid"}] * 2
+    assert server.train(name, rows)["report"]["auc"] is None
+    console.sign_in()
+    for tab in TABS:
+        console.open(f"models/{name}/{tab}")
+        expect(console.page.get_by_role("alert")).to_have_count(0)
+        if tab in ("report", "policy"):
+            console.sees("too small to hold loans out")
+
+
+def test_older_decisions_load_and_one_can_be_tried_again(console, server, model):
+    server.batch(model, [{"application_id": n, "applicant": RISKY} for n in range(30)])
+    console.sign_in(f"decisions?model={model}")
+    console.button("Show older").click()
+    console.sees("30 decisions shown")
+    console.page.keyboard.press("Enter")  # the focus is on the first of the older ones
+    console.follow("Try changes")
+    expect(console.field("income")).to_have_value("16000")
+    expect(console.field("housing")).to_have_value("rent")
+
+
+def test_columns_may_be_named_like_the_browsers_own_properties(console, server, name):
+    names = {"income": "__proto__", "debt": "append", COLUMN: "constructor", "status": "status"}
+    server.train(name, [{new: row[old] for old, new in names.items()} for row in odd_loans(80)])
+    console.sign_in(f"models/{name}/try")
+    console.field("__proto__").fill("20000")
+    console.button("Decide").click()
+    expect(console.table("Points")).to_contain_text("__proto__")
+    (trial,) = ok(server.get("/v1/decisions", params={"model": name}))["decisions"]
+    assert trial["applicant"] == {"__proto__": 20000, "append": None, "constructor": None}
