@@ -25,7 +25,7 @@ HANDLERS: dict[str, Callable[[Service, Row, jobs.Progress], None]] = {
 
 
 def serve_jobs(settings: Settings, pipe: Connection) -> None:
-    """Run each job sent down the pipe, or upkeep for None. Answer with (fraction, stage) pairs, then None."""
+    """Run each job sent down the pipe (None means upkeep). Send (fraction, stage)s, then None."""
     for number in (signal.SIGINT, signal.SIGTERM):  # sent to the whole group, they are the worker's
         signal.signal(number, signal.SIG_IGN)
     configure_logs(settings)
