@@ -1,6 +1,7 @@
 import pytest
 
 from tests.harness import Server
+from tests.loop.traffic import train
 
 
 @pytest.fixture(scope="session", params=["sqlite", "postgresql"])
@@ -20,5 +21,5 @@ def server(new_database, tmp_path_factory):
 
 @pytest.fixture
 def model(server, name):
-    server.train(name)
+    train(server, name)
     return name

@@ -15,11 +15,12 @@ from tests.loop.traffic import (
     monitoring,
     send_outcomes,
     set_alias,
+    train,
 )
 
 
 def test_raised_income_alerts_and_the_unchanged_columns_do_not(server, name):
-    server.train(name, loans(800))
+    train(server, name, loans(800))
     richer = [row | {"income": row["income"] * 1.8} for row in loans(1000, seed=1)]
     server.batch(name, applications(richer))
     found = monitoring(server, name)
@@ -41,7 +42,7 @@ def test_raised_income_alerts_and_the_unchanged_columns_do_not(server, name):
 
 
 def test_empty_special_and_unseen_values_have_bins_of_their_own(server, name):
-    server.train(name, features={"debt": {"special": [-999]}})
+    train(server, name, features={"debt": {"special": [-999]}})
     odd = {"income": None, "debt": -999, "housing": "boat"}
     server.batch(name, applications([odd] * 150))
     for drift in monitoring(server, name)["features"].values():
@@ -106,7 +107,7 @@ def test_rates_and_performance_over_time_and_for_a_range(server, model):
 
 def test_each_version_has_its_own_figures(server, model):
     server.batch(model, applications([SAFE] * 3))
-    server.train(model, loans(seed=5))
+    train(server, model, loans(seed=5))
     ok(set_alias(server, model, "champion", 2))
     server.score(model, SAFE)
     assert monitoring(server, model)["rates"]["decisions"] == 1

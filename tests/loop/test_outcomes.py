@@ -1,7 +1,7 @@
 import pytest
 
 from tests.harness import SAFE, as_csv, ok, problem
-from tests.loop.traffic import monitoring, record
+from tests.loop.traffic import monitoring, record, train
 
 
 def send(server, *outcomes, **query):
@@ -39,7 +39,7 @@ def test_unknown_ids_are_reported_and_the_rest_is_kept(server, model):
 
 def test_an_application_means_its_latest_real_decision_by_each_model(server, model):
     other = f"{model}-other"
-    server.train(other)
+    train(server, other)
     first, latest, elsewhere = (
         server.score(name, SAFE, application_id=model) for name in (model, model, other)
     )

@@ -2,7 +2,7 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 from tests.harness import SAFE, loans, ok, problem
-from tests.loop.traffic import applications, lend, retrain, send_outcomes, set_alias
+from tests.loop.traffic import applications, lend, retrain, send_outcomes, set_alias, train
 
 
 def shifted(count, seed):
@@ -54,7 +54,7 @@ def test_retraining_a_retrained_champion_counts_nothing_twice(server, model):
 
 
 def test_decisions_for_other_columns_are_left_out_and_counted(server, model):
-    server.train(model, [{"income": r["income"], "status": r["status"]} for r in loans()])
+    train(server, model, [{"income": r["income"], "status": r["status"]} for r in loans()])
     narrow = server.batch(model, [{"applicant": {"income": 1e4}}] * 2, version=2)
     send_outcomes(server, narrow, loans(2))
     lend(server, model, loans(3))

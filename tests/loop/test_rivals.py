@@ -9,14 +9,14 @@ from lendkern.settings import Settings
 from lendkern.store.database import Database
 from lendkern.store.tables import second_opinions
 from tests.harness import SAFE, eventually, loans, ok, problem
-from tests.loop.traffic import applications, days_ago, decide_earlier, lend, set_alias
+from tests.loop.traffic import applications, days_ago, decide_earlier, lend, set_alias, train
 
 
 @pytest.fixture
 def model(server, model):
     """Its version 2 knows only income, and refuses a high one."""
     rows = [{"income": row["income"], "status": row["status"]} for row in loans()]
-    server.train(model, rows, features={"income": {"max": 1e6}})
+    train(server, model, rows, features={"income": {"max": 1e6}})
     return model
 
 

@@ -17,6 +17,12 @@ from lendkern.store.clock import now
 from tests.harness import loans, ok
 
 
+def train(server, model, rows=None, kernel=None, **spec):
+    """With the kernel given, which spares the search for it."""
+    kernel = {"s": 0.1, "gamma": 0.5, **(kernel or {})}
+    return server.train(model, rows, method="exact", C=1, kernel=kernel, **spec)
+
+
 def applications(rows, prefix=None):
     """With a prefix, row n is application PREFIX-An of customer PREFIX-Cn."""
     requests = [{"applicant": {k: v for k, v in row.items() if k != "status"}} for row in rows]
@@ -75,7 +81,7 @@ def train_on_customers(server, model, count=120):
     ids = [f"{model}-B{n}x" for n in range(count)]
     rows = [{"customer": id, **row} for id, row in zip(ids, loans(count), strict=True)]
     links = [{"a": a, "b": b} for a, b in pairwise(ids)]
-    server.train(model, rows, id="customer", links=links, method="exact", kernel={"link_gamma": 1})
+    train(server, model, rows, id="customer", links=links, kernel={"link_gamma": 1})
     return ids
 
 

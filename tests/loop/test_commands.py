@@ -1,0 +1,60 @@
+"""The whole loop from the command line, with no server running."""
+
+import json
+import subprocess
+
+from tests.harness import Server, as_csv, command, environment, loans, ok
+from tests.loop.traffic import applications, files_holding, monitoring
+
+
+def test_the_loop_without_a_server(home, tmp_path):
+    def run(*arguments, status=0, **settings):
+        env = environment(home, **settings)
+        done = subprocess.run(command(*arguments), env=env, capture_output=True, text=True)
+        assert done.returncode == status, done.stderr
+        return done.stdout if status == 0 else done.stderr
+
+    def file(name, rows):
+        (tmp_path / name).write_bytes(as_csv(rows))
+        return tmp_path / name
+
+    book = [{"customer": f"Customer-{n}x", **row} for n, row in enumerate(loans(120))]
+    spec = {"target": "status", "bad": "default", "id": "customer"}
+    run("train", file("m.csv", book), "--spec", json.dumps(spec))
+    later = loans(60, seed=1)
+    asked = [r["applicant"] | {"application_id": n} for n, r in enumerate(applications(later))]
+    score = ("score", file("later.csv", asked), "-o", tmp_path / "scored.csv")
+    run(*score)
+    told = [{"application_id": n, "bad": r["status"] == "default"} for n, r in enumerate(later)]
+    assert "stranger" in run(
+        "outcomes", file("o.csv", [*told, {"application_id": "stranger", "bad": 1}])
+    )
+    auc = json.loads(run("monitor", "--json"))["performance"]["auc"]
+    assert f"{auc:.3f}" in run("monitor")
+    assert "Version 1 (champion)" in run("retrain")
+    run("promote", "m", 2, "--alias", "shadow")
+    run(*score)
+    assert "60 (0 pending" in run("compare")
+
+    customer = book[0]["customer"]
+    hold = run("holds", "place", customer, "--reason", "In court").strip()
+    assert hold in run("erase", customer, status=1)
+    run("holds", "release", hold)
+    receipt = json.loads(run("erase", customer, "--json"))
+    assert [version["replaced_by"] for version in receipt["retired_versions"]] == [3, 4]
+    assert files_holding(home, customer) == []
+    assert "shadow" in run("erasures", receipt["id"])
+    assert "Purged 0" in run("purge", retention_days=1)
+
+
+def test_the_demo_has_months_of_traffic_with_a_drift_and_outcomes(home):
+    with Server(home, "--demo") as server:
+        found = monitoring(server, "demo")
+        assert [n for n, drift in found["features"].items() if drift["status"] != "ok"] == [
+            "income"
+        ]
+        assert found["features"]["income"]["status"] == "alert"
+        assert len(found["performance"]["months"]) >= 4
+        assert found["rates"]["override_rate"] > 0
+        server.restart()
+        assert ok(server.get("/v1/models/demo/monitoring"))["rates"] == found["rates"]
