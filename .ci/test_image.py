@@ -81,8 +81,8 @@ def folder():
         yield Path(name)
 
 
-def test_the_image_installs_starts_unprivileged_and_keeps_its_models(folder, home):
-    server = Server(home)
+def test_the_image_installs_starts_unprivileged_and_keeps_its_models(folder, tmp_path):
+    server = Server(tmp_path / "home")
     image = Image(folder, server.port)
     assert image.run("python3", "-c", "import distributed, obstore, psycopg") == 0
     assert image.run(*image.health_check) == 1

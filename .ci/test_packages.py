@@ -50,11 +50,11 @@ def test_the_wheel_holds_every_file_of_the_package(clone, dist):
 
 
 @pytest.mark.parametrize("source", ["wheel", "git"])
-def test_an_installed_package_serves_the_demo_and_trains(source, clone, dist, tmp_path, home):
+def test_an_installed_package_serves_the_demo_and_trains(source, clone, dist, tmp_path):
     requirement = next(dist.glob("*.whl")) if source == "wheel" else f"git+{clone.as_uri()}"
     run(sys.executable, "-m", "venv", tmp_path / "venv")
     run(tmp_path / "venv/bin/pip", "install", "--quiet", requirement)
-    server = Server(home)
+    server = Server(tmp_path / "home")
     serve = [tmp_path / "venv/bin/lendkern", "serve", "--demo", "--port", str(server.port)]
     with running(serve, server.log, cwd=tmp_path, env=server.env) as server.process:
         eventually(server.is_ready)
