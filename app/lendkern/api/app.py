@@ -1,11 +1,14 @@
 """The application: its routes, its error handlers and its lifetime."""
 
+import gc
+import sys
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from importlib.metadata import version
 
 from fastapi import FastAPI
 from fastapi_offline import FastAPIOffline
+from threadpoolctl import threadpool_limits
 
 from lendkern.api import problems
 from lendkern.api.console import mount_console
@@ -53,6 +56,7 @@ def create_app(settings: Settings | None = None) -> FastAPI:
     async def lifespan(app: FastAPI) -> AsyncIterator[dict[str, object]]:
         configure_logs(chosen)
         service = Service(chosen)
+        _tune_process()
         async with Gatherer(service) as gatherer:
             yield {"service": service, "guard": Guard(service), "gatherer": gatherer}
         service.close()
@@ -76,3 +80,12 @@ def create_app(settings: Settings | None = None) -> FastAPI:
     mount_console(app)
     complete_document(app)
     return app
+
+
+def _tune_process() -> None:
+    threadpool_limits(1)  # the matrices are small, and idle BLAS threads spin
+    sys.setswitchinterval(0.001)  # how long a batch may keep a single request from Python's lock
+    # The collector would otherwise walk every loaded module, and each batch again and again.
+    gc.collect()
+    gc.freeze()
+    gc.set_threshold(20_000)

@@ -16,11 +16,12 @@ from lendkern.services.scoring import Answer, Ask, decide
 from lendkern.services.service import Service
 
 GROUP_ROWS = 128
+QUIET_TURNS = 4  # of the event loop: enough for a request to get from its socket to the queue
 LEAST_BATCH_BYTES = 65_536  # what a small batch counts as, so that their number is bounded too
 
 
 class Gatherer:
-    """One thread decides. Batches take turns on it, a chunk at a time, with single decisions."""
+    """One thread decides single applications. On another, batches take turns a chunk at a time."""
 
     def __init__(self, service: Service) -> None:
         self._service = service
@@ -28,7 +29,7 @@ class Gatherer:
             service.settings.max_waiting_decisions
         )
         self._thread = ThreadPoolExecutor(1, "decisions")
-        self._batch_turn = asyncio.Lock()
+        self._batch_thread = ThreadPoolExecutor(1, "batches")
         self._batch_bytes = 0
 
     async def __aenter__(self) -> Self:
@@ -38,6 +39,7 @@ class Gatherer:
     async def __aexit__(self, *_: object) -> None:
         self._task.cancel()
         self._thread.shutdown()
+        self._batch_thread.shutdown()
 
     async def decide(self, ask: Ask) -> bytes:
         """The decision as JSON, once it is committed."""
@@ -68,10 +70,9 @@ class Gatherer:
         """Run a batch to its end."""
         loop, entries = asyncio.get_running_loop(), []
         while True:
-            async with self._batch_turn:
-                chunk = await loop.run_in_executor(
-                    self._thread, lambda: list(islice(scoring, CHUNK_ROWS))
-                )
+            chunk = await loop.run_in_executor(
+                self._batch_thread, lambda: list(islice(scoring, CHUNK_ROWS))
+            )
             entries += chunk
             if len(chunk) < CHUNK_ROWS:
                 return entries
@@ -79,13 +80,23 @@ class Gatherer:
     async def _run(self) -> None:
         loop = asyncio.get_running_loop()
         while True:
-            group = [await self._waiting.get()]
-            while len(group) < GROUP_ROWS and not self._waiting.empty():
-                group.append(self._waiting.get_nowait())
+            group = await self._next_group()
             answers = await loop.run_in_executor(self._thread, self._answer, [a for a, _ in group])
             for (_, future), answer in zip(group, answers, strict=True):
                 if not future.done():
                     future.set_result(answer)
+
+    async def _next_group(self) -> list[tuple[Ask, asyncio.Future[Answer]]]:
+        """All that waits, and the requests that are being read. No timer delays a lone one."""
+        group, quiet_turns = [await self._waiting.get()], 0
+        while len(group) < GROUP_ROWS and quiet_turns < QUIET_TURNS:
+            if self._waiting.empty():
+                quiet_turns += 1
+                await asyncio.sleep(0)
+            else:
+                group.append(self._waiting.get_nowait())
+                quiet_turns = 0
+        return group
 
     def _answer(self, asks: list[Ask]) -> list[Answer]:
         try:

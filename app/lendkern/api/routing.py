@@ -20,13 +20,24 @@ from lendkern.services.service import Service
 
 BodyLimit = Literal["max_body_bytes", "max_batch_bytes", "max_upload_bytes"]
 Handler = Callable[[Request], Coroutine[Any, Any, Response]]
+Endpoint = Callable[..., Coroutine[Any, Any, Response]]
 
 OPEN: dict[str, Any] = {"security": []}
+_DIRECT: set[Endpoint] = set()
 
 
 def needs(*scopes: Scope, limit: BodyLimit = "max_body_bytes", **extra: Any) -> dict[str, Any]:
     """A route's `openapi_extra`: the document and the guard read the same declaration."""
     return {"security": [{"key": [scope]} for scope in scopes], "x-body-limit": limit, **extra}
+
+
+def direct(endpoint: Endpoint) -> Endpoint:
+    """Skip FastAPI's dependency solver, which costs more than assessing an applicant.
+
+    For an endpoint that takes the request, then only its path and optional single values.
+    """
+    _DIRECT.add(endpoint)
+    return endpoint
 
 
 class GuardedRoute(APIRoute):
@@ -36,7 +47,7 @@ class GuardedRoute(APIRoute):
         declared = self.openapi_extra or {}
         scopes = [requirement["key"][0] for requirement in declared["security"]]
         limit = declared.get("x-body-limit", "max_body_bytes")
-        handler = super().get_route_handler()
+        handler = self._call_directly if self.endpoint in _DIRECT else super().get_route_handler()
 
         async def guarded(plain: Request) -> Response:
             state = plain.scope["state"]
@@ -56,6 +67,21 @@ class GuardedRoute(APIRoute):
                     await request.close()
 
         return guarded
+
+    async def _call_directly(self, request: Request) -> Response:
+        arguments = {}
+        for fields, given in (
+            (self.dependant.path_params, request.path_params),
+            (self.dependant.query_params, request.scope["query_string"] and request.query_params),
+            (self.dependant.header_params, request.headers),
+        ):
+            for field in fields if given else ():
+                if (text := given.get(field.alias)) is not None:
+                    arguments[field.name], errors = field.validate(text, loc=("", field.alias))
+                    if errors:
+                        raise RequestValidationError(errors)
+        response: Response = await self.endpoint(request, **arguments)
+        return response
 
 
 def make_router(tag: str, prefix: str = "/v1") -> APIRouter:

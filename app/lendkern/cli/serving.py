@@ -64,6 +64,7 @@ def serve(
             log_config=None,
             access_log=False,
             server_header=False,
+            timeout_keep_alive=75,  # longer than proxies keep an idle connection
             timeout_graceful_shutdown=GRACE_SECONDS,
             timeout_worker_healthcheck=30,  # on a busy machine a start takes over the default 5
         )

@@ -44,6 +44,7 @@ class Lineup:
     share: float
     policy: Policy
     policy_version: int
+    state: object  # of the registry, read before all of the above
     checked_at: float
 
     def choose(self, subject: str) -> tuple[Loaded, str | None]:
@@ -118,12 +119,22 @@ class Catalog:
 
     def _check(self, name: str, version: int | None) -> Lineup:
         started = time.monotonic()
+        self._lineups = {
+            key: kept
+            for key, kept in self._lineups.items()
+            if key[1] is None or started - kept.checked_at < PINNED_SECONDS
+        }
+        old = self._lineups.get((name, version))
         with self._database.read() as tx:
+            state = registry.service_state(tx, name, version)
+            if old is not None and old.state == state:
+                old.checked_at = started
+                return old
             main = find_version(tx, name, version)
             rival = registry.aliases_of(tx, name).get("challenger") if version is None else None
             challenger = rival and find_version(tx, name, rival["version"])
             policy = find_policy(tx, name)
-        old = self._lineups.pop((name, version), None)
+        self._lineups.pop((name, version), None)
         if old is not None and started - old.checked_at < BUSY_SECONDS:
             old.checked_at = math.inf
             self._lineups[name, version] = old
@@ -136,13 +147,10 @@ class Catalog:
                 share=rival["share"] if rival else 0.0,
                 policy=Policy(**policy["rules"]),
                 policy_version=policy["version"],
+                state=state,
                 checked_at=started,
             )
-            self._lineups = {
-                key: kept
-                for key, kept in self._lineups.items()
-                if key[1] is None or started - kept.checked_at < PINNED_SECONDS
-            } | {(name, version): lineup}
+            self._lineups[name, version] = lineup
         finally:
             if old is not None:
                 old.checked_at = -math.inf

@@ -21,7 +21,12 @@ Row = dict[str, Any]
 SQLITE_FILE = "lendkern.db"
 PATIENCE_SECONDS = 5
 
-_ENGINE_OPTIONS = {"hide_parameters": True, "pool_size": 8, "max_overflow": 16}
+_ENGINE_OPTIONS = {
+    "hide_parameters": True,
+    "pool_size": 8,
+    "max_overflow": 16,
+    "pool_use_lifo": True,  # the connection that wrote last still has its pages cached
+}
 # A server that vanishes without closing its connections is given up within seconds, not the
 # quarter of an hour that TCP would take. The URL may override each of these.
 _POSTGRES_OPTIONS = {
@@ -123,6 +128,8 @@ def _sqlite_engine(address: sa.URL) -> sa.Engine:
 
     @sa.event.listens_for(engine, "connect")
     def configure(connection: sqlite3.Connection, _: object) -> None:
+        # A decision fills just over half of the default page. Only a new file takes this size.
+        connection.execute("PRAGMA page_size=8192")
         _use_wal(connection)
         for pragma in ("synchronous=FULL", "secure_delete=ON"):
             connection.execute(f"PRAGMA {pragma}")

@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import datetime
+from itertools import chain
 from typing import Any
 
 import sqlalchemy as sa
@@ -12,6 +13,7 @@ from lendkern.store.clock import id_floor, stamp
 from lendkern.store.database import Connection, Row, rows
 from lendkern.store.tables import decision_bodies, decisions, overrides
 
+_ROWS_A_STATEMENT = 128
 WITH_BODIES = decisions.join(decision_bodies, decision_bodies.c.decision_id == decisions.c.id)
 
 
@@ -57,8 +59,9 @@ class Filter:
 
 
 def add(tx: Connection, heads: list[Row], bodies: list[Row]) -> None:
-    tx.execute(decisions.insert(), heads)
-    tx.execute(decision_bodies.insert(), bodies)
+    """Within each list, all rows have the same keys in the same order."""
+    _insert(tx, decisions, heads)
+    _insert(tx, decision_bodies, bodies)
 
 
 def answered(tx: Connection, retry_keys: Collection[str], low: int, high: int) -> list[Row]:
@@ -92,3 +95,17 @@ def page(tx: Connection, which: Filter, before: str | None, limit: int) -> list[
 
 def add_override(tx: Connection, override: Row) -> None:
     tx.execute(overrides.insert(), {"at": stamp(), **override})
+
+
+def _insert(tx: Connection, table: sa.Table, new: list[Row]) -> None:
+    """Many rows a statement: at each one the driver gives up the GIL, then waits for it."""
+    if tx.dialect.name != "sqlite":
+        tx.execute(table.insert(), new)
+        return
+    # The transaction is rolled back on any error, so OR FAIL only spares SQLite a journal.
+    head = f"INSERT OR FAIL INTO {table.name} ({', '.join(new[0])}) VALUES "
+    marks = f"({','.join('?' * len(new[0]))})"
+    for start in range(0, len(new), _ROWS_A_STATEMENT):
+        part = new[start : start + _ROWS_A_STATEMENT]
+        values = tuple(chain.from_iterable(row.values() for row in part))
+        tx.exec_driver_sql(head + ",".join([marks] * len(part)), values)

@@ -7,6 +7,22 @@ from lendkern.store.database import Connection, Row, first, rows
 from lendkern.store.tables import aliases, policies, versions
 
 _SUMMARY = [column for column in versions.c if column.name != "description"]
+_NAME = sa.bindparam("name", type_=sa.Text)
+_IN_SERVICE = (
+    sa.select(
+        *versions.c["version", "model_file", "retired_at"],
+        *aliases.c["alias", "share"],
+        sa.select(sa.func.max(policies.c.version)).where(policies.c.model == _NAME).label("policy"),
+    )
+    .select_from(versions.outerjoin(aliases))
+    .where(versions.c.model == _NAME)
+    .where(aliases.c.alias.is_not(None) | (versions.c.version == sa.bindparam("pinned")))
+)
+
+
+def service_state(tx: Connection, model: str, pinned: int | None) -> frozenset[object]:
+    """A value that changes with a model's aliases, its policy, or a version that they name."""
+    return frozenset(tx.execute(_IN_SERVICE, {"name": model, "pinned": pinned}))
 
 
 def model_names(tx: Connection) -> list[str]:

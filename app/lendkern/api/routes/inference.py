@@ -11,7 +11,15 @@ from starlette.concurrency import run_in_threadpool
 from lendkern.api import examples, tensors
 from lendkern.api.openapi import FILE, json_body, request_body
 from lendkern.api.routes.scoring import IdempotencyKey, current_lineup
-from lendkern.api.routing import OPEN, ModelName, PathVersion, TheService, make_router, needs
+from lendkern.api.routing import (
+    OPEN,
+    ModelName,
+    PathVersion,
+    TheService,
+    direct,
+    make_router,
+    needs,
+)
 from lendkern.api.tensors import Columns, Datatype, InferenceRequest, InferenceResponse
 from lendkern.errors import Fault, InvalidInput, excerpt
 from lendkern.services.batches import Batch, score_all_or_none
@@ -88,6 +96,7 @@ class ModelReady(BaseModel):
 
 
 @router.post("/models/{name}/infer", **_INFERS)
+@direct
 async def infer(
     request: Request,
     name: ModelName,
@@ -99,6 +108,7 @@ async def infer(
 
 
 @router.post("/models/{name}/versions/{version}/infer", **_INFERS)
+@direct
 async def infer_with_version(
     request: Request,
     name: ModelName,

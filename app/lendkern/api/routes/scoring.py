@@ -10,7 +10,7 @@ from starlette.concurrency import run_in_threadpool
 from lendkern.api import examples
 from lendkern.api.bodies import Parts, is_multipart
 from lendkern.api.openapi import FILE, form_body, json_body, json_text, request_body
-from lendkern.api.routing import ModelName, TheActor, TheService, make_router, needs
+from lendkern.api.routing import ModelName, TheActor, TheService, direct, make_router, needs
 from lendkern.model.spec import ReadOptions, Shape
 from lendkern.services.applications import Application, Decision
 from lendkern.services.batches import Batch, score_file, score_list
@@ -64,6 +64,7 @@ class BatchResults(BaseModel):
         "score", requestBody=request_body(json_body(Application, examples.APPLICATION))
     ),
 )
+@direct
 async def score(
     request: Request,
     name: ModelName,
