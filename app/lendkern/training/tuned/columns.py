@@ -17,7 +17,7 @@ from lendkern.training.spectra import positive_spectrum
 CLIP = 0.001
 KNOTS = 24
 ALL_KNOTS = 720  # shared out when there are many columns
-SPIKES, SPIKE_SHARE = 8, 0.02
+SPIKE_SHARE, SPIKE_ROWS = 0.02, 20
 MIN_LEVEL_ROWS = 2
 EIGENVALUE_FLOOR = 1e-4
 # Cell edges: even in rank for the bulk, and even in normal score for the tails.
@@ -35,12 +35,13 @@ class Columns:
 
 def describe_columns(book: Book) -> Columns:
     features = book.schema.scored
-    edges, spikes = zip(*(_edges(book, column) for column in range(len(features))), strict=True)
+    knots = int(np.clip(ALL_KNOTS // max(sum(f.kind == "numeric" for f in features), 1), 6, KNOTS))
+    found = (_edges(book, column, 3 * knots // 2) for column in range(len(features)))
+    edges, spikes = zip(*found, strict=True)
     partition = Partition(columns=tuple(map(Cuts.of, features, edges)))
     rows = partition.rows(book.X)
     shares = rows.totals(book.weight / book.weight.sum(), partition.size)
     counts = rows.totals(np.ones(len(book)), partition.size)
-    knots = int(np.clip(ALL_KNOTS // max(sum(f.kind == "numeric" for f in features), 1), 6, KNOTS))
     z, blocks = np.zeros(partition.size), []
     for column, (feature, cuts) in enumerate(zip(features, partition.columns, strict=True)):
         span, first = partition.span(column), cuts.first_range
@@ -62,8 +63,8 @@ def describe_columns(book: Book) -> Columns:
     return Columns(partition, rows, shares, z, blocks)
 
 
-def _edges(book: Book, column: int) -> tuple[Floats | None, Floats]:
-    """A numeric column's cell edges, and its spikes: values so common that each gets a cell."""
+def _edges(book: Book, column: int, most_spikes: int) -> tuple[Floats | None, Floats]:
+    """A numeric column's cell edges, and its spikes: values, such as round sums, that recur."""
     if book.schema.scored[column].kind != "numeric":
         return None, np.empty(0)
     values, weight = book.values(column)
@@ -72,8 +73,10 @@ def _edges(book: Book, column: int) -> tuple[Floats | None, Floats]:
     if len(distinct) < 2:
         return None, np.empty(0)
     share = np.bincount(place, weight[::step]) / weight[::step].sum()
-    repeated = (share >= SPIKE_SHARE) & (np.bincount(place) >= 5)
-    spikes = np.flatnonzero(repeated)[np.argsort(-share[repeated], kind="stable")[:SPIKES]]
+    rows = np.bincount(place)
+    stands_out = (rows >= SPIKE_ROWS) & (share >= max(5 * np.median(share), SPIKE_SHARE / 8))
+    repeated = stands_out | ((share >= SPIKE_SHARE) & (rows >= 5))
+    spikes = np.flatnonzero(repeated)[np.argsort(-share[repeated], kind="stable")[:most_spikes]]
     starts = np.union1d(np.searchsorted(share.cumsum(), _EDGE_RANKS), [*spikes, *(spikes + 1)])
     if len(distinct) <= len(_EDGE_RANKS):
         starts = np.arange(len(distinct))

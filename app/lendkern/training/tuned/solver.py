@@ -18,7 +18,7 @@ from lendkern.training.losses import Loss, line_search
 from lendkern.training.tuned.design import Design
 
 TOLERANCE = 0.02  # stop when a step promises less than this much of the objective, in nats
-PRIOR_STRENGTH = 0.5  # how many parameters' worth of pull a block's v feels towards the mean
+PRIOR_STRENGTH = 1.0  # how many parameters' worth of pull a block's v feels towards the mean
 
 
 class Solver:
@@ -124,8 +124,9 @@ class Solver:
             scaled = gradient / np.append(self._diagonal, 1)
             scaled[inner], _ = lapack.dpotrs(self._root, gradient[inner], lower=1)
             promise = float(gradient @ scaled)
-            self.converged = promise <= TOLERANCE * max(1, len(self.y) / 10_000)
-            if self.converged:
+            enough = TOLERANCE * max(1, len(self.y) / 10_000)
+            self.converged = promise <= 50 * enough  # near enough, should the steps run out
+            if promise <= enough:
                 return
             momentum = max(0.0, (promise - float(last_gradient @ scaled)) / last_promise)
             direction = momentum * direction - scaled

@@ -24,8 +24,8 @@ VARIANTS = (SMOOTH, HINGE, FEW_SEGMENTS, MANY_SEGMENTS, LOCAL)
 
 LEARNING_ROWS = 80_000  # weights, landmarks and segments are chosen on at most this many rows
 FIRST_WEIGHT, FIRST_JOINT_WEIGHT = 0.15, 1.0
-SEGMENT_WEIGHTS = {FEW_SEGMENTS: 0.05, MANY_SEGMENTS: 0.12}
-LOCAL_WEIGHT, LOCAL_LANDMARKS = 60.0, 1_000
+SEGMENT_WEIGHTS = {FEW_SEGMENTS: 0.05, MANY_SEGMENTS: 0.1}
+LOCAL_WEIGHT, LOCAL_LANDMARKS = 100.0, 1_300
 
 
 class Stages:
@@ -62,8 +62,13 @@ class Stages:
         where = coordinates(self.book, self.columns, self._effects, 0.5)
         if where is not None:
             count = self.spec.kernel.landmarks or int(np.clip(len(self._rows) // 4, 50, 500))
+            sharpness = float(
+                np.clip(np.sqrt(len(self._rows) / 4000), 1, 3)
+            )  # more rows, more detail
             lift, rng = self.spec.kernel.lift, self._random(1)
-            block = joint_block("joint", where, self._rows, self._misfit, count, 3, 2, lift, rng)
+            block = joint_block(
+                "joint", where, self._rows, self._misfit, count, sharpness, 2, lift, rng
+            )
             solver.add([block], FIRST_JOINT_WEIGHT)
             solver.refresh()
             for _ in range(3):

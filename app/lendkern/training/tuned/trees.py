@@ -9,14 +9,13 @@ from lendkern.model.arrays import Floats, Ints
 from lendkern.model.blocks import Block
 from lendkern.model.book import Book
 from lendkern.model.cells import Rows
-from lendkern.model.segments import Segments
+from lendkern.model.segments import RANKS, Segments
 from lendkern.training.tuned.columns import Columns
 from lendkern.training.tuned.joint import free_columns
 from lendkern.training.tuned.solver import Solver
 
 TREES, DEPTH, RATE = 60, 6, 0.4
-RANKS = 192
-TREE_ROWS, TREE_COLUMNS, COLUMN_SHARE = 30_000, 16, 0.9
+TREE_ROWS, TREE_COLUMNS, COLUMN_SHARE = 30_000, 14, 0.6
 MIN_CURVATURE, RIDGE = 0.5, 1.0
 WEAK_GAIN, STRONG_GAIN = 7.5, 17.0  # a split's gain is about χ² with one degree of freedom
 PATIENCE = 3  # trees in a row without a strong split, before boosting gives up
@@ -61,7 +60,7 @@ def segment_blocks(
         return None
     ranked = np.ascontiguousarray(ranks.astype(np.uint8)[rows.cells].T)
     y, margins = start.y, start.margins.copy()
-    width = int(np.clip(round(COLUMN_SHARE * len(usable)), 2, TREE_COLUMNS))
+    width = int(np.clip(round(COLUMN_SHARE * len(usable)), 4, TREE_COLUMNS))
     trees, weak_run = [], 0
     while len(trees) < TREES and weak_run < PATIENCE + len(trees) // 2:
         slope, curvature = start.loss(y * margins)
