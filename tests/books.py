@@ -1,0 +1,75 @@
+"""Small made-up books and models, for tests that need no server."""
+
+import io
+
+import numpy as np
+
+from lendkern.credit.assess import assess
+from lendkern.credit.policy import Policy
+from lendkern.files.loans import make_book
+from lendkern.files.model_file import write_model
+from lendkern.files.table import table_from_rows
+from lendkern.model.applicant import ApplicantReader
+from lendkern.model.spec import Spec
+from lendkern.settings import Limits
+from lendkern.training.fit import fit
+
+LIMITS = Limits()
+FIXED = {"method": "exact", "C": 1, "kernel": {"s": 0.3, "gamma": 0.4, "link_gamma": 0.5}}
+EVERY_KIND = {"id": "id", "features": {"bureau": {"special": [-999]}}}
+
+
+def book_of(rows, links=None, **spec):
+    spec = Spec(**{"target": "bad", "bad": 1, **spec})
+    link_table = None if links is None else table_from_rows(links, LIMITS)
+    return make_book(table_from_rows(rows, LIMITS), spec, link_table), spec
+
+
+def model_of(rows, links=None, **spec):
+    return fit(*book_of(rows, links, **spec))
+
+
+def rows_of(risk, seed=0, **columns):
+    """Loans with these columns, which default with the log-odds `risk`."""
+    bad = np.random.default_rng([seed, 1]).random(len(risk)) < 1 / (1 + np.exp(-risk))
+    cells = {name: np.asarray(column).tolist() for name, column in (columns | {"bad": bad}).items()}
+    return [dict(zip(cells, row, strict=True)) for row in zip(*cells.values(), strict=True)]
+
+
+def mixed(count=80, seed=0):
+    """Rows with numbers, empty cells, a special code, a category and a flag; and their links."""
+    rng = np.random.default_rng(seed)
+    income, bureau = rng.normal(size=(2, count)).round(2)
+    job, arrears = rng.choice(["clerk", "nurse", "driver"], count), rng.integers(0, 2, count)
+    rows = rows_of(
+        arrears - 1.5 * income + income * bureau + (job == "driver") - 1,
+        seed,
+        id=[f"C{n}" for n in range(count)],
+        income=np.where(rng.random(count) < 0.1, np.nan, income),
+        bureau=np.where(rng.random(count) < 0.1, -999, bureau),
+        job=job,
+        arrears=arrears,
+    )
+    pairs = rng.integers(0, count, (count // 2, 2))
+    return rows, [{"a": f"C{a}", "b": f"C{b}", "weight": 1 + a % 2} for a, b in pairs.tolist()]
+
+
+def sharp(count=2500, seed=0):
+    """A book whose risk jumps where two conditions meet."""
+    rng = np.random.default_rng(seed)
+    a, b = rng.integers(0, 6, (2, count)) * 1.5
+    job = rng.choice(["clerk", "nurse", "driver"], count)
+    risk = 7 * ((a % 3 == 0) ^ (b > 4) ^ (job == "nurse")) * (a > 1) - 3.5
+    return rows_of(risk, seed, a=a, b=np.where(rng.random(count) < 0.05, np.nan, b), job=job)
+
+
+def decide(model, *applicants, policy=None):
+    reader = ApplicantReader(model.columns, 1000)
+    X, doubts = zip(*map(reader.read, applicants), strict=True)
+    return assess(model, policy or Policy(), np.array(X), np.zeros(len(X)), list(doubts))
+
+
+def file_of(model):
+    file = io.BytesIO()
+    write_model(model, file)
+    return file.getvalue()

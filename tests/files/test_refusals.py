@@ -1,0 +1,212 @@
+"""What is inferred, what is refused, and how the message names the cause."""
+
+import contextlib
+import io
+import zipfile
+
+import numpy as np
+import openpyxl
+import pytest
+
+from lendkern.errors import InvalidInput, LendkernError, TooLarge
+from lendkern.files.amending import book_without, extend_book
+from lendkern.files.applications import applications_from_table
+from lendkern.files.formats import read_table
+from lendkern.files.inspection import inspect_table
+from lendkern.files.loans import make_book
+from lendkern.model.applicant import ApplicantReader
+from lendkern.model.spec import ReadOptions, Spec
+from lendkern.settings import Limits
+from tests.books import EVERY_KIND, LIMITS, book_of, mixed
+from tests.files.test_spellings import SPEC, SPELLINGS
+
+
+def table(content, limits=LIMITS):
+    return read_table(
+        content.encode() if isinstance(content, str) else content, ["bad"], ReadOptions(), limits
+    )
+
+
+def book(content, **spec):
+    return make_book(table(content), Spec(target="bad", bad=1, **spec))
+
+
+def column(*cells, name="x", **options):
+    rows = [{name: cell, "other": n * 0.37, "bad": n % 2} for n, cell in enumerate(cells)]
+    found, _ = book_of(rows, features={name: options} if options else {})
+    return found.schema.features[0], found
+
+
+@pytest.mark.parametrize(
+    ("content", "spec", "code", "words"),
+    [
+        ("x;bad\n1.234;0\n2.500;1", {}, "ambiguous_number", ["row 2", "1.234", "read.decimal"]),
+        (
+            "x,d,bad\n1,03/04/2025,0\n2,05/04/2025,1",
+            {"date": "d"},
+            "ambiguous_date",
+            ["date_order"],
+        ),
+        ("x,d,bad\n1,2025-13-45,0\n2,2025-01-01,1", {"date": "d"}, "invalid_date", ["row 2"]),
+        ("x,bad\n1,0\n2,1\nlots,0\n4,1", {}, "not_a_number", ["row 4", "x", "'lots'"]),
+        ("x;bad\n1,5;0\n2,5;1\n3.5;0", {}, "not_a_number", ["row 4"]),
+        ("x,bad\n1,0\n1e999,1\n3,0", {}, "not_a_number", ["row 3"]),
+        ("x,bad\n1,0\n24,000,1\n3,1", {}, "broken_rows", ["row 3", "3 cells"]),
+        ("x,y,bad\n1,2,0\n3,1\n4,5,1", {}, "broken_rows", ["row 3", "2 cells"]),
+        ('x,y,bad\n1,"a,0\n2,b,1\n3,c,0', {}, "unreadable_file", ["row 2", "quotation"]),
+        ("x,X ,bad\n1,2,0", {}, "invalid_header", ["two columns"]),
+        (f"x,bad\n{'y' * 1001},0\nz,1", {}, "broken_rows", ["1,000 characters"]),
+        ("x,w,bad\n1,1,0\n2,-1,1", {"weight": "w"}, "invalid_weight", ["row 3", "negative"]),
+        ("x,bad\n1,0\n9,1", {"features": {"x": {"max": 5}}}, "out_of_range", ["row 3", "5"]),
+        ("x,bad\n1,0\n,1", {"features": {"x": {"required": True}}}, "value_required", ["row 3"]),
+        ("x,bad\n1,0\n2,1", {"features": {"z": {}}}, "unknown_column", ["'z'", "x, bad"]),
+        ("x,bad\n", {}, "no_rows", ["no rows"]),
+        ("", {}, "no_rows", ["no rows"]),
+        (b"\x89PNG\r\n\x1a\n\0\0\0\r", {}, "unreadable_file", ["not text"]),
+        (
+            "x,bad\n1,0\n2,1",
+            {"features": {"x": {"protected": True}}, "forbid_protected": True},
+            "protected_column",
+            ["x", "audit"],
+        ),
+    ],
+)
+def test_a_refusal_names_its_cause(content, spec, code, words):
+    with pytest.raises(InvalidInput) as refusal:
+        book(content, **spec)
+    assert refusal.value.code == code
+    assert all(word in refusal.value.detail for word in words), refusal.value.detail
+
+
+def test_options_settle_what_is_ambiguous():
+    assert book("x;bad\n1.234;0\n2.500;1", read={"decimal": ","}).X.tolist() == [[1234], [2500]]
+    assert book("x,bad\n1.234,0\n2.500,1").X.tolist() == [[1.234], [2.5]]
+    dated = book("x,d,bad\n1,03/04/2025,0\n2,05/04/2025,1", date="d", read={"date_order": "mdy"})
+    assert str(dated.dates[0]) == "2025-03-04"
+
+
+@pytest.mark.parametrize(
+    ("name", "cells", "kind"),
+    [
+        ("x", [f"L-{n}" for n in range(30)], "ignore"),
+        ("loanId", [n * 37 + 5 for n in range(30)], "ignore"),
+        ("x", list(range(30)), "ignore"),
+        ("income", [20000 + n * n * 7 for n in range(30)], "numeric"),
+        ("x", ["2024-01-05", "2024-02-07"], "ignore"),
+        ("x", [None, "n/a"], "ignore"),
+        ("x", ["01", "02", "10", "01"], "categorical"),
+        ("zip_code", [10115, 80331, 10115], "categorical"),
+        ("x", ["yes", "No", None], "flag"),
+        ("x", ["F", "M"], "categorical"),
+        ("x", ["36 months", "60 months"], "categorical"),
+    ],
+)
+def test_kinds_are_inferred_and_a_column_left_out_warns(name, cells, kind):
+    feature, found = column(*cells, name=name)
+    assert feature.kind == kind
+    assert [warning.code for warning in found.warnings] == ["left_out"] * (kind == "ignore")
+
+
+def test_a_declared_category_keeps_its_text():
+    feature, _ = column("007", "7", "NA", "1.10", "1.1", "7.0", kind="categorical")
+    assert len(feature.levels) == 5
+    assert {"007", "NA", "1.10", "1.1"} < set(feature.levels)
+
+
+@pytest.mark.parametrize("bad", [1, 1.0, "1", True])
+def test_one_outcome_has_many_spellings_and_an_empty_one_is_counted(bad):
+    rows = [{"x": n / 3, "bad": cell} for n, cell in enumerate([1, "1.0", True, 0, "0", None, ""])]
+    found, _ = book_of(rows, bad=bad)
+    assert found.bad.tolist() == [True, True, True, False, False]
+    assert found.reading.skipped == {"no_outcome": 2}
+
+
+@pytest.mark.parametrize(
+    ("name", "warns"),
+    [("AGE", True), ("maritalStatus", True), ("mortgage", False), ("car_age", False)],
+)
+def test_columns_that_look_protected_warn(name, warns):
+    assert bool(column(20.5, 30, name=name)[1].warnings) == warns
+
+
+def test_limits_and_required_hold_at_scoring():
+    schema = column(1.5, 3, -9, min=0, max=5, special=[-9], required=True)[1].schema
+    reader = ApplicantReader(schema, 1000)
+    assert reader.read({"X ": "-9", "other": "0,5"}) == ([-9, 0.5], [])
+    for value, cause in [
+        (6, "maximum"),
+        (-1, "minimum"),
+        (None, "required"),
+        ("2,000", "JSON number"),
+    ]:
+        with pytest.raises(InvalidInput, match=cause):
+            reader.read({"x": value, "other": 0})
+
+
+def test_in_a_batch_file_a_bad_row_fails_alone_and_a_wrong_column_refuses_all():
+    schema = column(1.5, 3)[1].schema
+    found = table("application_id,x,other\n007,1,2\nB,lots,2\nC,1,2,3\nD,,2")
+    first, word, long, last = applications_from_table(found, schema, SPEC)
+    assert first == {"application_id": "007", "applicant": {"x": 1, "other": 2}}
+    assert (word.faults[0].row, word.faults[0].field, long.faults[0].row) == (3, "x", 4)
+    assert last["applicant"]["x"] is None
+    with pytest.raises(InvalidInput, match=r"other: the column is missing.*othr"):
+        applications_from_table(table("x,othr\n1,2"), schema, SPEC)
+
+
+def test_inspection_reports_problems_beside_the_columns():
+    found = inspect_table(table("x,job,bad\n1,a,0\n2,b,1\nlots,a,0\n4,,1"), None)
+    assert [(c.name, c.kind, c.empty) for c in found.columns][:2] == [
+        ("x", None, 0),
+        ("job", "categorical", 1),
+    ]
+    assert found.columns[2].values == {"0": 2, "1": 2}
+    assert [problem.code for problem in found.problems] == ["not_a_number"]
+
+
+def test_small_files_that_unpack_to_much_are_refused():
+    with zipfile.ZipFile(packed := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("xl/sharedStrings.xml", bytes(2_000_000))
+    sparse = openpyxl.Workbook()
+    sparse.active["A1"] = sparse.active["XFD1048576"] = 1
+    sparse.save(corner := io.BytesIO())
+    for content in (packed.getvalue(), corner.getvalue(), b"1 999999999:1"):
+        with pytest.raises(TooLarge):
+            table(content, Limits(max_unpacked_bytes=1_000_000))
+
+
+def mutated(content, rng):
+    changed = bytearray(content)
+    for _ in range(rng.integers(1, 5)):
+        place, size = rng.integers(len(changed)), rng.integers(0, 4)
+        changed[place : place + size] = bytes(
+            rng.choice(list(b'\0\xff",;\n-.09e{['), rng.choice([size, 1])).tolist()
+        )
+    return bytes(changed)
+
+
+@pytest.mark.parametrize("spelling", ["european", "retyped", "excel", "parquet", "json lines"])
+def test_a_damaged_table_is_read_or_refused_and_never_crashes(spelling):
+    rng, read = np.random.default_rng(0), 0
+    for _ in range(40):
+        with contextlib.suppress(LendkernError):
+            make_book(
+                read_table(mutated(SPELLINGS[spelling], rng), ["status"], SPEC.read, LIMITS), SPEC
+            )
+            read += 1
+    assert read < 40
+
+
+def test_a_book_grows_by_decisions_and_forgets_a_customer():
+    original, _ = book_of(*mixed(50), **EVERY_KIND)
+    applicant = {"Income": 99, "bureau": None, "job": "Pilot", "arrears": True}
+    links = [{"to": "C3", "weight": 2}, {"to": "stranger"}]
+    request = {"customer_id": "new", "applicant": applicant, "links": links}
+    longer = extend_book(original, [request], np.array([True]), np.array(["2025-01-01"], "M8[D]"))
+    income, _, job, _ = longer.schema.scored
+    assert (income.high, job.levels[int(longer.X[-1, 2])]) == (99, "Pilot")
+    assert longer.adjacency()[50, 3] == 2
+    again = book_without(longer, "new")
+    assert again.schema == original.schema
+    assert np.array_equal(again.X, original.X, equal_nan=True)
+    assert (again.adjacency() != original.adjacency()).nnz == 0

@@ -1,0 +1,91 @@
+from itertools import combinations, product
+from math import comb
+
+import numpy as np
+import pytest
+
+from lendkern.model.joint import Gaussian
+from lendkern.training.fit import fit
+from lendkern.training.recipe import assemble
+from lendkern.training.tuned import stages
+from lendkern.training.tuned.joint import ready_to_explain
+from tests.books import EVERY_KIND, FIXED, book_of, mixed, rows_of, sharp
+
+
+def brute_force(predictor, book, x):
+    """Shapley's definition, with absent columns drawn independently from the book."""
+    d, choices = len(x), []
+    for column in book.X.T:
+        values, place = np.unique(column, return_inverse=True)
+        choices.append(
+            list(zip(values, np.bincount(place, book.weight) / book.weight.sum(), strict=True))
+        )
+
+    def worth(present):
+        drawn = np.array(
+            list(product(*([(x[j], 1)] if j in present else choices[j] for j in range(d))))
+        )
+        return predictor.margin(drawn[:, :, 0]) @ drawn[:, :, 1].prod(axis=1)
+
+    worths = {s: worth(s) for size in range(d + 1) for s in combinations(range(d), size)}
+    return worths[()], [
+        sum(
+            (worths[tuple(sorted((*s, j)))] - value) / (d * comb(d - 1, len(s)))
+            for s, value in worths.items()
+            if j not in s
+        )
+        for j in range(d)
+    ]
+
+
+def check(predictor, book, *more):
+    X = np.array([*book.X[:3], *more])
+    margins, values = predictor.explain(X)
+    assert margins == pytest.approx(predictor.margin(X), abs=1e-10)
+    for x, found in zip(X, values, strict=True):
+        base, expected = brute_force(predictor, book, x)
+        assert predictor.base == pytest.approx(base, abs=1e-9)
+        assert found == pytest.approx(expected, abs=1e-9)
+
+
+@pytest.mark.parametrize("lift", ["nystrom", "random"])
+@pytest.mark.parametrize("recipe", [FIXED, {"kernel": {}}], ids=["exact", "tuned"])
+def test_against_brute_force(recipe, lift):
+    rows = [
+        {**row, "income": np.round(row["income"]), "bureau": round(row["bureau"]), "w": 1 + n % 3}
+        for n, row in enumerate(mixed(120)[0])
+    ]
+    kernel = {**recipe["kernel"], "lift": lift, "landmarks": 40}
+    book, spec = book_of(rows, **EVERY_KIND, weight="w", **{**recipe, "kernel": kernel})
+    # The last applicant is so far out that Gaussian factors vanish, and has an unseen job.
+    check(fit(book, spec).predictor, book, [np.nan, -999, 0, 1], [1e4, 0.5, -1, np.nan])
+
+
+@pytest.mark.parametrize("variant", [stages.MANY_SEGMENTS, stages.LOCAL])
+def test_segments_and_the_local_kernel_against_brute_force(variant):
+    book, spec = book_of(sharp(1000))
+    steps = stages.Stages(book, spec)
+    solver, rows = steps.variant(variant), steps.columns.rows
+    blocks = [ready_to_explain(block, rows, book.weight) for block in solver.blocks()]
+    check(assemble(book, steps.columns.partition, rows, blocks, solver.b), book, [99, np.nan, -1])
+
+
+def test_fewer_nodes_in_single_precision_stay_close_and_still_add_up():
+    X = np.random.default_rng(0).normal(size=(20, 700))
+    book, spec = book_of(
+        rows_of(2 * X[0] * X[1] + X[0] + X[1], **{f"x{n}": x for n, x in enumerate(X)})
+    )
+    quick = fit(book, spec).predictor
+    *others, joint = quick.blocks
+    assert isinstance(joint.kernel, Gaussian)
+    assert joint.kernel.nodes < 10
+    exact_joint = joint.model_copy(
+        update={"kernel": joint.kernel.model_copy(update={"nodes": None})}
+    )
+    exact = assemble(book, quick.partition, quick.partition.rows(book.X), [*others, exact_joint], 0)
+    applicants = np.random.default_rng(1).normal(0, 1.5, (300, 20))
+    margins, values = quick.explain(applicants)
+    assert np.abs(values - exact.explain(applicants)[1]).max() < 2e-3
+    assert quick.base + values.sum(axis=1) == pytest.approx(margins, abs=1e-12)
+    alone = np.vstack([quick.explain(row[None])[1] for row in applicants[:20]])
+    assert alone == pytest.approx(values[:20], abs=1e-12)
