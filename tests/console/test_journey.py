@@ -77,10 +77,12 @@ def try_an_applicant(console, server, name):
     console.follow("Try an applicant")
     console.field(COLUMN).select_option(CATEGORY)
     console.field("income").fill("16000")
+    console.field("Linked customers").fill("C-0-1\n")
     console.button("Decide").click()
     expect(console.table("Points")).to_contain_text(COLUMN)
     (trial,) = ok(server.get("/v1/decisions", params={"model": name}))["decisions"]
     assert trial["trial"]
+    assert trial["links"] == [{"to": "C-0-1", "weight": 1}]
     assert trial["applicant"] == {COLUMN: CATEGORY, "income": 16000, "debt": None}
     expect(console.table("Points").get_by_role("row").last).to_contain_text(f"{trial['score']:.1f}")
     console.settle()

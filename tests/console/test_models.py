@@ -3,7 +3,7 @@
 import pytest
 
 from tests.console.driver import CATEGORY, COLUMN, expect, odd_loans
-from tests.harness import RISKY, SAFE, as_csv, ok
+from tests.harness import RISKY, SAFE, as_csv, loans, ok
 
 TABS = ("versions", "report", "policy", "try", "monitoring")
 
@@ -139,7 +139,7 @@ def test_a_tiny_book_says_that_its_figures_are_in_sample(console, server, name):
         console.open(f"models/{name}/{tab}")
         expect(console.page.get_by_role("alert")).to_have_count(0)
         if tab in ("report", "policy"):
-            console.sees("too small to hold loans out")
+            console.sees("too small to hold rows out")
 
 
 def test_older_decisions_load_and_one_can_be_tried_again(console, server, model):
@@ -151,6 +151,41 @@ def test_older_decisions_load_and_one_can_be_tried_again(console, server, model)
     console.follow("Try changes")
     expect(console.field("income")).to_have_value("16000")
     expect(console.field("housing")).to_have_value("rent")
+
+
+def test_an_erasure_reaches_trials_made_from_a_customers_decision(console, server, name):
+    rows = odd_loans(80)
+    server.train(name, rows, id="customer")
+    customer = rows[0]["customer"] = f"C-{name}"  # only version 2 holds this customer
+    server.train(name, rows, id="customer")
+    decision = server.score(name, rows[0], version=2)["decision_id"]
+    console.sign_in(f"models/{name}/try?from={decision}")
+    console.button("Decide").click()
+    console.sees("Decided by version 1.")
+    ok(server.post("/v1/erasures?wait=true", json={"customer_id": customer}), 201)
+    console.follow("Open the record")
+    console.sees("The inputs were erased")
+    console.open(f"models/{name}/report?version=2")
+    console.sees("This version is retired")
+    console.open(f"models/{name}")
+    expect(console.row("Versions", "Retired").get_by_role("button")).to_have_count(0)
+
+
+def test_a_refused_trial_marks_its_field(console, server, name):
+    server.train(name, loans(80), features={"debt": {"max": 1}})
+    console.tolerate("422")
+    console.sign_in(f"models/{name}/try")
+    console.field("debt").fill("2")
+    console.page.keyboard.press("Enter")
+    console.sees("debt: is above its maximum, 1")
+    expect(console.field("debt")).to_have_attribute("aria-invalid", "true")
+
+
+def test_arrow_keys_read_a_chart(console, server, model):
+    first = ok(server.get(f"/v1/models/{model}/versions/1/report"))["calibration"][0]
+    console.sign_in(f"models/{model}/report")
+    console.page.get_by_role("img", name="Calibration").locator("..").press("ArrowRight")
+    console.sees(f"{first['rows']} loans: {first['predicted']:.1%} predicted")
 
 
 def test_columns_may_be_named_like_the_browsers_own_properties(console, server, name):

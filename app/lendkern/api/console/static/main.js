@@ -84,6 +84,10 @@ function show() {
   app.querySelector("h1").focus({ preventScroll: true });
 }
 
+// A link to the current address starts its view afresh, which a browser would not.
+addEventListener("click", ({ target }) => {
+  if (target.closest("a")?.getAttribute("href") === location.hash) refresh();
+});
 session.addEventListener("change", refresh);
 resume().then(() => {
   addEventListener("hashchange", show);

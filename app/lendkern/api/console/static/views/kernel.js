@@ -58,7 +58,8 @@ function spectrum({ name, eigenvalues }) {
     to: x + 0.45,
     tip: `Eigenvalue ${x + 1}: ${format.rounded(y)}`,
   }));
-  const note = `The largest ${points.length} of ${format.counted(eigenvalues.length, "eigenvalue")}.`;
+  const cut = eigenvalues.length > points.length ? `The largest ${points.length} of ` : "";
+  const note = `${cut}${format.counted(eigenvalues.length, "eigenvalue")}.`;
   return card(
     { title: `Spectrum of ${name}`, note },
     plot({

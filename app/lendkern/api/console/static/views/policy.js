@@ -5,11 +5,12 @@ import { get, path, put } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
 import * as format from "../lib/format.js";
 import { button, confirm, field, fields, form, input, numberInput, tick } from "../lib/forms.js";
-import { card, columns, stack } from "../lib/layout.js";
+import { card, columns, notice, stack } from "../lib/layout.js";
 import { refresh } from "../lib/links.js";
 import { toast } from "../lib/states.js";
 import { number, table, text } from "../lib/table.js";
-import { inSampleNotice } from "./report.js";
+
+const IN_SAMPLE = "The book is too small to hold rows out, so this preview flatters the model.";
 
 export async function policyView({ id: name }) {
   const route = path`models/${name}`;
@@ -63,7 +64,7 @@ export async function policyView({ id: name }) {
   return h(
     "div.stack",
     { oninput: preview },
-    inSampleNotice(report),
+    report.validation === null && notice("warn", IN_SAMPLE),
     columns(
       card(
         { title: "Cut-offs on the probability of default", note },
@@ -77,7 +78,7 @@ export async function policyView({ id: name }) {
       card(
         { title: "What would change", note: basis },
         effect,
-        fields(field("Loss on one default", loss, "In your currency; for this preview only.")),
+        fields(field("Loss on one default", loss, "For this preview only.")),
       ),
     ),
     card(

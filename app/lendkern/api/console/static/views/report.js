@@ -6,13 +6,15 @@ import { download, get, path } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import * as format from "../lib/format.js";
 import { button, select } from "../lib/forms.js";
-import { card, columns, facts, figures, notice, warnings } from "../lib/layout.js";
+import { card, columns, facts, figures, warnings } from "../lib/layout.js";
 import { go, to } from "../lib/links.js";
 import { number, table, text } from "../lib/table.js";
 import { aliasButtons, versionOptions } from "./aliases.js";
 import { effects } from "./effects.js";
 import { kernel } from "./kernel.js";
 import { readingFacts } from "./reading.js";
+
+const IN_SAMPLE = { message: "The charts and tables below come from the training rows." };
 
 export async function reportView({ id: name, query }) {
   const model = await get(path`models/${name}`);
@@ -21,9 +23,8 @@ export async function reportView({ id: name, query }) {
   const { report } = version;
   return [
     toolbar(model, version, route),
-    inSampleNotice(report),
     headline(report),
-    warnings(report.warnings),
+    warnings([...report.warnings, ...(report.validation ? [] : [IN_SAMPLE])]),
     version.retraining && retraining(version),
     columns(
       card(
@@ -45,14 +46,6 @@ export async function reportView({ id: name, query }) {
     training(version),
   ];
 }
-
-export const inSampleNotice = ({ validation }) =>
-  validation === null &&
-  notice(
-    "warn",
-    "This book is too small to hold loans out. What is shown comes from the training rows, ",
-    "and flatters the model.",
-  );
 
 function toolbar(model, version, route) {
   const stem = `${model.name}-${version.version}`;
@@ -189,7 +182,8 @@ function training({ report, spec, features, ...version }) {
     card(
       { title: "Data" },
       facts([
-        ["Outcome", `${spec.target} = ${spec.bad} means default`],
+        ["Outcome", spec.target],
+        ["Means default", format.value(spec.bad)],
         ...readingFacts(report.reading),
         ["Not scored", unscored.map(({ name, kind }) => `${name} (${kind})`).join(", ") || null],
         [
@@ -206,7 +200,12 @@ function training({ report, spec, features, ...version }) {
         [format.words(version.origin), format.moment(version.created_at)],
         ["Retired", version.retired_at && format.moment(version.retired_at)],
         ["Method", version.method],
-        ["Validation", report.validation ?? "None"],
+        [
+          "Validation",
+          report.validation
+            ? `${format.words(report.validation)}, ${format.counted(report.validation_rows, "loan")}`
+            : "None",
+        ],
         ...Object.entries(report.settings).map(([name, value]) => [name, format.brief(value)]),
         ["Model digest", h("code", {}, version.digest)],
       ]),

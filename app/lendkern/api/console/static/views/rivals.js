@@ -56,7 +56,7 @@ function rivalry({
   if (!compared) {
     return card(
       { title, note },
-      empty("Nothing compared yet", "It appears once both have scored an applicant."),
+      empty("Nothing compared yet", "The comparison starts with the next real application."),
     );
   }
   return card(

@@ -29,12 +29,13 @@ export async function trainView({ query }) {
   const champion =
     known && (await get(path`models/${known.name}/versions/${known.aliases.champion}`));
   const inherited = champion?.spec ?? {};
-  const [inspected, progress] = [slot(), h("div.slot")];
+  const [inspected, progress] = [slot(), h("div.slot", { tabindex: -1 })];
   const read = readOptions(inspect);
   const model = modelControls(models, query.model, inherited);
   const note =
     champion &&
-    `For a new version of ${champion.model}, starting from the settings of version ${champion.version}.`;
+    `The settings start from version ${champion.version} of ${champion.model}.` +
+      (champion.report.links ? " It has links, which need their file again." : "");
   const setup = stack(
     card({ title: "1. Past loans", note }, dropZone(inspect), read.element),
     inspected,
@@ -71,7 +72,7 @@ export async function trainView({ query }) {
         setup.hidden = status === "succeeded";
       }),
     );
-    progress.querySelector("button, a")?.focus();
+    progress.focus();
   }
 
   return [progress, setup];

@@ -12,6 +12,8 @@ import { verdict } from "./verdict.js";
 
 const NOT_SUPPLIED = "Not supplied";
 
+const waiting = () => card({}, empty("No decision yet", "Describe an applicant and press Decide."));
+
 /** `from` names a recorded decision whose inputs fill the form. */
 export async function trialView({ id: name, query: { version, from } }) {
   const route = path`models/${name}`;
@@ -20,87 +22,71 @@ export async function trialView({ id: name, query: { version, from } }) {
     can("read") && get(route),
     from && get(path`decisions/${from}`),
   ]);
-  const given = new Map(
-    Object.entries(earlier?.applicant ?? {}).map(([column, value]) => [
-      format.nameKey(column),
-      value,
-    ]),
+  const shown = model && (version ?? model.aliases.champion);
+  const linked = model && (await get(path`models/${name}/versions/${shown}/report`)).links;
+  const application = applicationFields(schema, linked, earlier || {});
+  const [result, announcer] = [stack(waiting()), h("p.unseen", { role: "status" })];
+
+  function show(decision) {
+    from = decision.decision_id; // another version starts from the same applicant
+    const record = can("read") && link(to.decision(from), "Open the record");
+    const origin = h("p.muted", {}, `Decided by version ${decision.version}. `, record);
+    fill(result, verdict(decision), origin).classList.remove("stale");
+    fill(announcer, `${format.words(decision.decision)}, score ${format.score(decision.score)}`);
+    result.querySelector(".figures").scrollIntoView({ block: "nearest" });
+  }
+
+  async function action() {
+    application.mark([]);
+    try {
+      show(await post(`${route}/score`, application.values(), { version, trial: true }));
+    } catch (error) {
+      application.mark(error.faults ?? []);
+      fill(result, waiting());
+      throw error;
+    }
+  }
+
+  const onchange = ({ target }) => go(to.model(name, "try", { version: target.value, from }));
+  const live = model && model.versions.filter((own) => !own.retired_at);
+  const actions =
+    model && select(versionOptions(model, live), shown, { "aria-label": "Version", onchange });
+  const note = "A trial is recorded, but stays out of monitoring and retraining.";
+  const inputs = card(
+    { title: "Applicant", note, actions },
+    form({ submit: "Decide", action }, application.element),
   );
+  inputs.addEventListener("input", () => result.classList.add("stale"));
+  return columns(stack(inputs, announcer), result);
+}
+
+function applicationFields(schema, linked, { applicant, links = [], customer_id: customer }) {
+  const pairs = Object.entries(applicant ?? {});
+  const given = new Map(pairs.map(([column, value]) => [format.nameKey(column), value]));
   const entries = schema.required.map((column) =>
     entry(column, schema.properties[column], given.get(format.nameKey(column))),
   );
-  const links = earlier?.links.length ? earlier.links : undefined;
-  const waiting = () =>
-    card({}, empty("No decision yet", "Describe an applicant and press Decide."));
-  const result = stack(waiting());
-
-  async function action() {
-    const applicant = Object.fromEntries(entries.map(({ column, value }) => [column, value()]));
-    const mark = (faults) =>
-      entries.forEach(({ column, control }) =>
-        control.setAttribute(
-          "aria-invalid",
-          faults.some((fault) => fault.field === column),
-        ),
-      );
-    const decision = await post(
-      `${route}/score`,
-      { applicant, links },
-      { version, trial: true },
-    ).catch((error) => {
-      mark(error.faults);
-      fill(result, waiting());
-      throw error;
-    });
-    mark([]);
-    from = decision.decision_id; // another version starts from the same applicant
-    const record = can("read") && link(to.decision(decision.decision_id), "Open the record");
-    fill(
-      result,
-      verdict(decision),
-      h("p.muted", {}, `Decided by version ${decision.version}. `, record),
-    );
-    result.classList.remove("stale");
-    result.firstChild.firstChild.scrollIntoView({ block: "nearest" });
-    announcer.textContent = `${format.words(decision.decision)}, score ${format.score(decision.score)}`;
-  }
-
-  const announcer = h("p.unseen", { role: "status" });
-  const choice =
-    model &&
-    select(
-      versionOptions(
-        model,
-        model.versions.filter(({ retired_at: retired }) => !retired),
-      ),
-      version ?? model.aliases.champion,
-      {
-        "aria-label": "Version",
-        onchange: () => go(to.model(name, "try", { version: choice.value, from })),
-      },
-    );
-  const note = "A trial is recorded, but stays out of monitoring and retraining.";
-  return columns(
-    h(
-      "div",
-      { oninput: () => result.classList.add("stale") },
-      card(
-        { title: "Applicant", note, actions: choice },
-        form(
-          { submit: "Decide", action },
-          fields(entries.map(({ element }) => element)),
-          links &&
-            h(
-              "p.muted",
-              {},
-              `With the recorded applicant's ${format.counted(links.length, "link")}.`,
-            ),
-        ),
-      ),
-      announcer,
-    ),
-    result,
-  );
+  const partners = h("textarea", { rows: 3 }, links.map((own) => own.to).join("\n"));
+  const linkTo = (id) => links.find((own) => own.to === id) ?? { to: id };
+  return {
+    element: [
+      fields(entries.map(({ element }) => element)),
+      linked && field("Linked customers", partners, "Ids from the training book, one a line."),
+    ],
+    values: () => ({
+      customer_id: customer, // so that erasing the customer also finds this copy of their inputs
+      applicant: Object.fromEntries(entries.map(({ column, value }) => [column, value()])),
+      links: partners.value
+        .split("\n")
+        .map((id) => id.trim())
+        .filter(Boolean)
+        .map(linkTo),
+    }),
+    mark(faults) {
+      const faulty = faults.map((fault) => fault.field);
+      for (const { column, control } of entries) control.ariaInvalid = faulty.includes(column);
+    },
+  };
 }
 
 function entry(column, schema, start) {

@@ -75,7 +75,7 @@ export async function versionsView({ id: name }) {
             h("p.hint", {}, format.moment(row.created_at)),
           ]),
           number("AUC", ({ auc }) => format.ratio(auc)),
-          number(unseen("Actions"), (row) => aliasButtons(model, row)),
+          number(unseen("Actions"), (row) => h("div.actions", {}, aliasButtons(model, row))),
         ],
         versions,
       ),
