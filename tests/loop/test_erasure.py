@@ -169,3 +169,28 @@ def test_versions_that_cannot_be_searched_or_refitted_are_named(server):
     ok(set_alias(server, "copy", "champion", 2))
     ok(erase(server, customer), 201)
     assert files_holding(server.home, customer) == []
+
+
+def test_a_short_number_is_erased_as_an_id_and_nowhere_else(server):
+    rows = [{"id": n, **row} for n, row in enumerate(loans(120))]
+    train(server, "m", rows, id="id")
+    own = server.score("m", SAFE, customer_id=17.0)
+    other = server.score("m", SAFE, customer_id=170, application_id=17, links=[{"to": 117}])
+    body = {"decision": "decline", "by": "b", "reason": "17 missed payments"}
+    before = ok(server.post(f"/v1/decisions/{other['decision_id']}/override", json=body))
+    receipt = ok(erase(server, "17"), 201)
+    assert (receipt["erased_decisions"], receipt["unlinked_decisions"]) == (
+        [own["decision_id"]],
+        [],
+    )
+    assert record(server, other) == before
+    assert ok(server.get("/v1/models/m/versions/2"))["rows"] == 119
+
+
+def test_the_only_default_cannot_be_erased_from_a_champion(server):
+    rows = [
+        row | {"id": n, "status": "repaid" if n else "default"} for n, row in enumerate(loans(9))
+    ]
+    train(server, "m", rows, id="id")
+    assert "only one outcome" in problem(erase(server, 0), 409, "refit_failed")["detail"]
+    assert server.score("m", SAFE)["version"] == 1

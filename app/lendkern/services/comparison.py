@@ -10,7 +10,7 @@ from lendkern.services.applications import Verdict
 from lendkern.services.catalog import find_version
 from lendkern.services.monitoring import share
 from lendkern.services.opinions import Contest, catch_up
-from lendkern.services.performance import Figures, columns, figures
+from lendkern.services.performance import Figures, figures
 from lendkern.services.search import Period
 from lendkern.services.service import Service
 from lendkern.store import opinions, registry
@@ -98,7 +98,7 @@ def _rivalry(tx: Connection, contest: Contest, query: ComparisonQuery) -> Rivalr
             row |= {f"{side}_decision": row["given"], f"{side}_pd": row["given_pd"]}
             row |= {f"{other}_decision": row["other"], f"{other}_pd": row["other_pd"]}
             swaps.append(Swap.model_validate(row | {"served_by": side}))
-        judged.append(columns(opinions.judged(tx, traffic, others), 3))
+        judged.append(opinions.judged(tx, traffic, others))
     *pds, bad = np.hstack([judged[0], judged[1][[1, 0, 2]]])
     paired = [row for row in counts if row["other"] is not None]
     compared = _tally(paired).decisions

@@ -14,6 +14,7 @@ from pydantic_core import from_json, to_json
 
 from lendkern.errors import Conflict, InvalidInput
 from lendkern.files.amending import book_without
+from lendkern.files.loans import require_both_outcomes
 from lendkern.model.book import Book
 from lendkern.model.model import Model
 from lendkern.services import jobs
@@ -65,7 +66,9 @@ class _Erasure:
         self.service = service
         self.job = job
         self.customer = customer
-        self.in_json = to_json(customer).decode()[1:-1]
+        self.quoted = to_json(customer).decode()
+        # Where a short number stands bare, it is far more likely to be an amount or a count.
+        self.is_distinct = not re.fullmatch(r"\d{1,5}", customer)
         self.changes = changes
         self.progress = progress
         self.actor = jobs.actor_of(job)
@@ -86,9 +89,12 @@ class _Erasure:
         if not self.changes.models_only:
             self._erase_decisions()
             self._erase_links()
-        self._erase_mentions()
+        if self.is_distinct:
+            self._erase_mentions()
         self._complete_receipt()
-        remove_traces(self.service.database, {self.customer.encode(), self.in_json.encode()})
+        self.progress(0.95, "Clearing the database's log and unused space")
+        forms = {self.customer, self.quoted[1:-1]} if self.is_distinct else {self.quoted}
+        remove_traces(self.service.database, [form.encode() for form in forms])
         if self.obstacles:
             raise Conflict("refit_failed", " ".join(self.obstacles))
         with self.service.database.write() as tx:
@@ -132,6 +138,7 @@ class _Erasure:
             raise InvalidInput("no_book", "It was imported without its loans.")
         stage = f"Refitting {row['model']}, version {row['version']}"
         book, spec = book_without(book, self.customer), self.service.catalog.load(row).model.spec
+        require_both_outcomes(book.bad, spec)
         model = fit_model(
             self.service.settings, book, spec, lambda part, _: self.progress(0.9 * part, stage)
         )
@@ -204,7 +211,7 @@ class _Erasure:
     def _erase_links(self) -> None:
         """A placeholder keeps the other links' places, by which their warnings name them."""
         with self.service.database.read() as tx:
-            found = erasure.linking_requests(tx, self.in_json)
+            found = erasure.linking_requests(tx, self.quoted)
         cleaned = []
         for row in found:
             links = Application.model_validate_json(row["request"]).links or []
@@ -220,9 +227,6 @@ class _Erasure:
                     self.changes.unlinked_decisions.append(decision_id)
 
     def _erase_mentions(self) -> None:
-        """In free text. A short number there is far more likely to be an amount or a count."""
-        if re.fullmatch(r"\d{1,5}", self.customer):
-            return
         word = re.compile(rf"(?<![^\W_]){re.escape(self.customer)}(?![^\W_])")
 
         def redact(value: Any) -> Any:

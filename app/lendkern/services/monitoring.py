@@ -152,15 +152,14 @@ def _rates(days: Sequence[Row]) -> Rates:
 
 
 def _suitable_interval(days: Sequence[Row]) -> Interval:
-    dates = [date.fromisoformat(day["day"]) for day in days]
-    span = (dates[-1] - dates[0]).days if dates else 0
+    span = (days[-1]["day"] - days[0]["day"]).days if days else 0
     return "day" if span <= 62 else "week" if span <= 366 else "month"
 
 
 def _periods(days: Sequence[Row], interval: Interval) -> list[PeriodRates]:
     groups = defaultdict(list)
     for day in days:
-        on = date.fromisoformat(day["day"])
+        on = day["day"]
         back = {"day": 0, "week": on.weekday(), "month": on.day - 1}[interval]
         groups[on - timedelta(days=back)].append(day)
     return [PeriodRates(start=start, **dict(_rates(group))) for start, group in groups.items()]

@@ -1,7 +1,6 @@
 """Predictions held against outcomes."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -50,9 +49,9 @@ def figures(bad: Bools, pd: Floats) -> Figures:
     )
 
 
-def performance(judged: Iterable[Sequence[Any]], scaling: Scaling) -> Performance:
-    """`judged` holds chunks of (pd, score, month as YYYYMM, bad)."""
-    pd, score, month, outcome = columns(judged, 4)
+def performance(judged: Floats, scaling: Scaling) -> Performance:
+    """`judged` has a row each for pd, score, month as YYYYMM and bad."""
+    pd, score, month, outcome = judged
     bad = outcome > 0
 
     def by(keys: Floats) -> Iterator[tuple[float, dict[str, Any]]]:
@@ -69,9 +68,3 @@ def performance(judged: Iterable[Sequence[Any]], scaling: Scaling) -> Performanc
             for key, found in by(month)
         ],
     )
-
-
-def columns(chunks: Iterable[Sequence[Any]], width: int) -> Floats:
-    """Chunks of rows of numbers as `width` arrays, with one chunk's objects alive at a time."""
-    cells = chain.from_iterable(chain.from_iterable(chunks))
-    return np.fromiter(cells, np.float64).reshape(-1, width).T

@@ -22,6 +22,10 @@ def id_floor(moment: datetime) -> str:
     return f"{min(max((moment - _EPOCH) // _MICROSECOND, 0), _LATEST):014x}"
 
 
+def time_of(dated_id: str) -> datetime:
+    return _EPOCH + int(dated_id[:14], 16) * _MICROSECOND
+
+
 def new_ids(moment: datetime, count: int) -> list[str]:
     """Ascending ids that start with their time: a date range is then a range of ids."""
     prefix = id_floor(moment) + secrets.token_hex(7)

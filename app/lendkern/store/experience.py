@@ -1,21 +1,20 @@
 """The decisions that a retraining can learn from."""
 
 from collections.abc import Iterator
-from itertools import chain
 from typing import Any
 
 import sqlalchemy as sa
 
 from lendkern.store.database import Connection, first
 from lendkern.store.decisions import WITH_BODIES, Filter
-from lendkern.store.monitoring import chunks
 from lendkern.store.outcomes import STANDING
 from lendkern.store.tables import decision_bodies, decisions, exclusions, outcomes
 
 
 def loans(tx: Connection, model: str) -> Iterator[Any]:
     """Oldest first: `id`, `decided_at`, `customer_id`, `request` and `bad`."""
-    return chain.from_iterable(chunks(tx, _loans(model).order_by(decisions.c.id)))
+    query = _loans(model).order_by(decisions.c.id)
+    return iter(tx.execute(query, execution_options={"yield_per": 5_000}))
 
 
 def any_loan(tx: Connection, model: str) -> bool:

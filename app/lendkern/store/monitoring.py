@@ -1,22 +1,26 @@
 """Sums over many decisions. The database does the work, and nothing large comes back at once."""
 
+from array import array
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
-from datetime import datetime
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime, time, timedelta
+from functools import reduce
 from typing import Any
 
+import numpy as np
 import sqlalchemy as sa
 
+from lendkern.model.arrays import Floats
+from lendkern.store.clock import time_of
 from lendkern.store.database import Connection, Row, rows
 from lendkern.store.decisions import Filter
 from lendkern.store.outcomes import STANDING
 from lendkern.store.tables import decisions, outcomes, overrides
 
 CHUNK_BYTES = 500_000
-CHUNK_ROWS = 20_000
-
-# Literal, since PostgreSQL groups only by an expression that it can see to be the selected one.
-_DAY = sa.func.substr(decisions.c.decided_at, sa.literal_column("1"), sa.literal_column("10"))
+CHUNK_ROWS = 50_000
+PD_STEPS = 2**62  # as text, SQLite would round a fraction to 15 digits
+BAD = outcomes.c.bad.cast(sa.Integer)
 
 
 @dataclass(frozen=True)
@@ -28,50 +32,74 @@ class Traffic:
     since: datetime | None = None
     until: datetime | None = None
 
-    def conditions(self) -> list[sa.ColumnElement[bool]]:
-        which = Filter(model=self.model, trial=False, since=self.since, until=self.until)
-        return [*which.conditions(), decisions.c.version.in_(self.versions)]
+    def conditions(self, tx: Connection) -> list[sa.ColumnElement[bool]]:
+        # SQLite reads the table in order faster than through the model's index.
+        model = decisions.c.model + "" if tx.dialect.name == "sqlite" else decisions.c.model
+        period = Filter(trial=False, since=self.since, until=self.until).conditions()
+        return [model == self.model, decisions.c.version.in_(self.versions), *period]
 
 
 def by_day(tx: Connection, traffic: Traffic) -> list[Row]:
-    """Each day's number of `decisions`, of each verdict, and of those `overridden`."""
-    verdicts = (
-        sa.func.count().filter(decisions.c.decision == verdict).label(verdict)
-        for verdict in ("approve", "refer", "decline")
+    """Each day's number of `decisions`, of each verdict, and of those `overridden`.
+
+    A day is a range of ids, which spares SQLite the sort that GROUP BY would take.
+    """
+    counts = {v: decisions.c.decision == v for v in ("approve", "refer", "decline")}
+    counts["overridden"] = sa.exists().where(overrides.c.decision_id == decisions.c.id)
+    sums = sa.select(sa.func.count().label("decisions")).add_columns(
+        *(sa.func.count().filter(condition).label(name) for name, condition in counts.items())
     )
-    query = sa.select(_DAY.label("day"), sa.func.count().label("decisions"), *verdicts)
-    days = rows(tx, query.where(*traffic.conditions()).group_by(_DAY).order_by(_DAY))
-    changed = decisions.c.id.in_(sa.select(overrides.c.decision_id))
-    query = sa.select(_DAY, sa.func.count()).where(*traffic.conditions(), changed).group_by(_DAY)
-    overridden = {row[0]: row[1] for row in tx.execute(query)}
-    return [day | {"overridden": overridden.get(day["day"], 0)} for day in days]
+    earliest = sa.select(decisions.c.id).order_by(decisions.c.id).limit(1)
+    days = []
+    while found := tx.scalar(earliest.where(*traffic.conditions(tx))):
+        day = time_of(found).date()
+        end = datetime.combine(day + timedelta(days=1), time(), UTC)
+        that_day = replace(traffic, until=min(end, traffic.until or end))
+        days += [row | {"day": day} for row in rows(tx, sums.where(*that_day.conditions(tx)))]
+        traffic = replace(traffic, since=end)
+    return days
 
 
 def bins(tx: Connection, traffic: Traffic, width: int) -> Iterator[bytes]:
     """The decisions' bins, `width` bytes each, laid end to end in chunks."""
-    on_sqlite, after = tx.dialect.name == "sqlite", ""
-    wanted = sa.select(*decisions.c["id", "bins"]).where(decisions.c.bins.is_not(None))
-    wanted = wanted.order_by(decisions.c.id).limit(CHUNK_BYTES // width)
+    own = decisions.c.bins
+    in_hex = sa.func.hex(own) if tx.dialect.name == "sqlite" else sa.func.encode(own, "hex")
+    query = sa.select(in_hex.label("text")).where(own.is_not(None))
+    return map(bytes.fromhex, _joined(tx, traffic, query, CHUNK_BYTES // width))
+
+
+def judged(tx: Connection, traffic: Traffic) -> Floats:
+    """Rows for pd, score, month as YYYYMM and bad, over the decisions that have an outcome."""
+    month = sa.func.replace(sa.func.substr(decisions.c.decided_at, 1, 7), "-", "").cast(sa.Integer)
+    wanted = [(decisions.c.pd, PD_STEPS), (decisions.c.score, 2**20), (month, 1), (BAD, 1)]
+    return numbers(tx, traffic, decisions.join(outcomes, STANDING), wanted)
+
+
+def numbers(
+    tx: Connection, traffic: Traffic, source: sa.Join, wanted: Sequence[tuple[Any, int]]
+) -> Floats:
+    """A row for each of the `wanted` columns, which travel as so many whole steps a unit."""
+    cells = [(column * steps).cast(sa.BigInteger).cast(sa.Text) for column, steps in wanted]
+    query = sa.select(reduce(lambda a, b: a + " " + b, cells).label("text")).select_from(source)
+    found = array("d")
+    for text in _joined(tx, traffic, query, CHUNK_ROWS):
+        chunk = np.fromstring(text, np.int64, sep=" ").reshape(-1, len(wanted))
+        found.frombytes((chunk / [steps for _, steps in wanted]).tobytes())
+    return np.frombuffer(found).reshape(-1, len(wanted)).T
+
+
+def _joined(tx: Connection, traffic: Traffic, query: sa.Select[Any], limit: int) -> Iterator[str]:
+    """The `text` of `limit` decisions at a time, as one string.
+
+    Fetched a row at a time, they would keep Python's lock from the threads that decide.
+    """
+    query = query.add_columns(decisions.c.id).order_by(decisions.c.id).limit(limit)
+    after = ""
     while True:
         # Of two lower bounds SQLite seeks to the first, so the one that moves must lead.
-        chunk = wanted.where(decisions.c.id > after, *traffic.conditions()).subquery()
-        if on_sqlite:
-            joined: Any = sa.func.group_concat(sa.func.hex(chunk.c.bins), "")
-        else:
-            joined = sa.func.string_agg(chunk.c.bins, b"")
-        after, found = tx.execute(sa.select(sa.func.max(chunk.c.id), joined)).one()
+        chunk = query.where(decisions.c.id > after, *traffic.conditions(tx)).subquery()
+        joined = sa.select(sa.func.max(chunk.c.id), sa.func.aggregate_strings(chunk.c.text, " "))
+        after, text = tx.execute(joined).one()
         if after is None:
             return
-        yield bytes.fromhex(found) if on_sqlite else found
-
-
-def judged(tx: Connection, traffic: Traffic) -> Iterator[Sequence[Any]]:
-    """Chunks of (pd, score, month as YYYYMM, bad), for the decisions that have an outcome."""
-    month = sa.func.replace(sa.func.substr(decisions.c.decided_at, 1, 7), "-", "")
-    columns = (*decisions.c["pd", "score"], month.cast(sa.Integer), outcomes.c.bad.cast(sa.Integer))
-    query = sa.select(*columns).join_from(decisions, outcomes, STANDING)
-    return chunks(tx, query.where(*traffic.conditions()))
-
-
-def chunks(tx: Connection, query: sa.Executable) -> Iterator[Sequence[Any]]:
-    return tx.execute(query, execution_options={"yield_per": CHUNK_ROWS}).partitions()
+        yield text

@@ -1,13 +1,13 @@
 """Second opinions: what a rival makes of the champion's decisions, and the other way round."""
 
-from collections.abc import Collection, Iterator, Sequence
-from typing import Any
+from collections.abc import Collection
 
 import sqlalchemy as sa
 
+from lendkern.model.arrays import Floats
 from lendkern.store.database import Connection, Row, rows
 from lendkern.store.decisions import WITH_BODIES
-from lendkern.store.monitoring import Traffic, chunks
+from lendkern.store.monitoring import BAD, PD_STEPS, Traffic, numbers
 from lendkern.store.outcomes import STANDING
 from lendkern.store.tables import aliases, decision_bodies, decisions, outcomes, second_opinions
 
@@ -30,13 +30,13 @@ def wanted(
 ) -> list[Row]:
     """The oldest decisions past `after` on which none of the `others` has given an opinion."""
     query = sa.select(*decisions.c["id", "policy_version"], decision_bodies.c.request)
-    query = query.select_from(WITH_BODIES).where(*_lacking(traffic, others, after))
+    query = query.select_from(WITH_BODIES).where(*_lacking(tx, traffic, others, after))
     return rows(tx, query.order_by(decisions.c.id).limit(limit))
 
 
 def count_wanted(tx: Connection, traffic: Traffic, others: Collection[int], after: str) -> int:
     query = sa.select(sa.func.count()).select_from(decisions)
-    return tx.scalar(query.where(*_lacking(traffic, others, after))) or 0
+    return tx.scalar(query.where(*_lacking(tx, traffic, others, after))) or 0
 
 
 def add(tx: Connection, version: int, opinions: dict[str, Row]) -> None:
@@ -58,14 +58,14 @@ def tally(tx: Connection, traffic: Traffic, others: Collection[int]) -> list[Row
         sa.func.count().filter(outcomes.c.bad).label("defaults"),
     )
     query = query.select_from(_paired(others).outerjoin(outcomes, STANDING))
-    return rows(tx, query.where(*traffic.conditions()).group_by(*pair))
+    return rows(tx, query.where(*traffic.conditions(tx)).group_by(*pair))
 
 
-def judged(tx: Connection, traffic: Traffic, others: Collection[int]) -> Iterator[Sequence[Any]]:
-    """Chunks of (the pd given, the other pd, bad), where there is an outcome."""
-    query = sa.select(decisions.c.pd, second_opinions.c.pd, outcomes.c.bad.cast(sa.Integer))
-    query = query.select_from(_paired(others).join(outcomes, STANDING))
-    return chunks(tx, query.where(*traffic.conditions(), second_opinions.c.pd.is_not(None)))
+def judged(tx: Connection, traffic: Traffic, others: Collection[int]) -> Floats:
+    """Rows for the pd given, the other pd and bad, over the decisions that have all three."""
+    source = _paired(others).join(outcomes, STANDING & second_opinions.c.pd.is_not(None))
+    pds = [(table.c.pd, PD_STEPS) for table in (decisions, second_opinions)]
+    return numbers(tx, traffic, source, [*pds, (BAD, 1)])
 
 
 def swaps(tx: Connection, traffic: Traffic, others: Collection[int], limit: int) -> list[Row]:
@@ -79,7 +79,7 @@ def swaps(tx: Connection, traffic: Traffic, others: Collection[int], limit: int)
         outcomes.c.bad,
     )
     query = query.select_from(_paired(others).outerjoin(outcomes, STANDING))
-    query = query.where(*traffic.conditions(), *opposed)
+    query = query.where(*traffic.conditions(tx), *opposed)
     return rows(tx, query.order_by(decisions.c.id.desc()).limit(limit))
 
 
@@ -92,5 +92,7 @@ def _paired(others: Collection[int]) -> sa.Join:
     return decisions.join(second_opinions, _given_by(others))
 
 
-def _lacking(traffic: Traffic, others: Collection[int], after: str) -> list[sa.ColumnElement[bool]]:
-    return [decisions.c.id > after, *traffic.conditions(), ~sa.exists().where(_given_by(others))]
+def _lacking(
+    tx: Connection, traffic: Traffic, others: Collection[int], after: str
+) -> list[sa.ColumnElement[bool]]:
+    return [decisions.c.id > after, *traffic.conditions(tx), ~sa.exists().where(_given_by(others))]
