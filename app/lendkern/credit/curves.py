@@ -44,7 +44,7 @@ class Outcomes:
         ]
 
     def calibration(self) -> list[CalibrationBin]:
-        count = int(np.clip(len(self.pd) // 20, 2, 10))
+        count = int(np.clip(len(self.pd) // 80, 2, 10))
         edges = np.quantile(self.pd, np.linspace(0, 1, count + 1)[1:-1])
         place = np.searchsorted(edges, self.pd)
         return [

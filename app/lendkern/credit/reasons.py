@@ -14,7 +14,7 @@ from lendkern.model.values import number_text
 MAX_REASONS = 4
 NEGLIGIBLE_POINTS = 1e-6
 # A direction is claimed only if nothing against it reaches this share of the gain along it.
-CONTRARY_SHARE = 0.1
+CONTRARY_SHARE = 0.25
 
 Reason = dict[str, Any]
 

@@ -14,7 +14,9 @@ from lendkern.model.schema import Schema
 from lendkern.settings import Limits
 
 # A caller's own data frame is in memory already, and needs no guarding against.
-NO_LIMITS = Limits.model_validate(dict.fromkeys(Limits.model_fields, 2**62))
+NO_LIMITS = Limits.model_validate(
+    dict.fromkeys(Limits.model_fields, 2**62) | {"max_value_length": 2**31 - 1}
+)
 
 
 def table_from_frame(frame: Any, names: list[str] | None = None) -> Table:

@@ -56,7 +56,9 @@ class Group(Shape):
     label: str
     rows: int
     approval_rate: float = Field(description="Under the default policy.")
-    approval_ratio: float | None = Field(description="To the most approved group's rate.")
+    approval_ratio: float | None = Field(
+        description="To the rate of the most approved group of 30 loans or more."
+    )
     default_rate: float
     auc: float | None
 

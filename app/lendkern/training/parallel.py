@@ -3,14 +3,24 @@
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeVar
 
-from joblib import Parallel, delayed
+from joblib import Parallel, delayed, effective_n_jobs
 
 Result = TypeVar("Result")
 
 
 def each(task: Callable[..., Result], arguments: Iterable[tuple[Any, ...]]) -> Iterator[Result]:
     """Results in order, so that a sum over them does not depend on the number of workers."""
+    # joblib drops the configured number of workers when it switches to threads, so it is passed.
     calls = list(arguments)
     if len(calls) == 1:
         return iter([task(*calls[0])])
-    return iter(Parallel(prefer="threads")(delayed(task)(*call) for call in calls))
+    return iter(
+        Parallel(effective_n_jobs(None), prefer="threads")(delayed(task)(*call) for call in calls)
+    )
+
+
+def each_here(task: Callable[[Any], Result], items: Iterable[Any]) -> list[Result]:
+    """The same on this machine's threads, for work whose data would cost more to send."""
+    return list(
+        Parallel(effective_n_jobs(None), require="sharedmem")(delayed(task)(item) for item in items)
+    )

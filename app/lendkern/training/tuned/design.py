@@ -13,11 +13,13 @@ from lendkern.model.blocks import Block
 from lendkern.model.cells import Partition, Rows, chunks
 from lendkern.model.columnwise import Coincidence, Curve
 from lendkern.model.joint import Product
-from lendkern.training.parallel import each
+from lendkern.model.segments import Segments
+from lendkern.training.parallel import each, each_here
 
 DENSE_LEVELS = 48  # a coincidence with more groups stays sparse
 CACHED_ENTRIES = 60_000_000  # a joint lift that is larger is computed again for each product
-CHUNK_ROWS = 8_192
+DENSE_SEGMENTS = 1_500  # segments overlap, so the Hessian holds them whole up to this many
+CHUNK_ROWS = 4_096
 
 
 class Design:
@@ -90,7 +92,8 @@ class Design:
             for c, parts in self._tables.items()
         }
         spans = [span for parts in self._tables.values() for span, _ in parts]
-        spans += [span for span, _ in self._joint]
+        segments = [(span, lifted) for span, lifted in self._sparse if self._is_held_whole(span)]
+        spans += [span for span, _ in (*self._joint, *segments)]
         places = np.concatenate([np.empty(0, int), *(np.arange(s.start, s.stop) for s in spans)])
         matrix = np.zeros((len(places) + 1, len(places) + 1))
         cells, offsets = self.rows.cells, self.partition.offsets[:-1].astype(np.int32)
@@ -103,7 +106,7 @@ class Design:
                 (
                     tables,
                     cells[p] - offsets,
-                    [lift.chunk(p) for _, lift in self._joint],
+                    [lift.chunk(p) for _, lift in self._joint] + [m[p] for _, m in segments],
                     curvature[p],
                 )
                 for p in parts
@@ -113,6 +116,10 @@ class Design:
         for span, lifted in self._sparse:
             diagonal[span] = curvature @ lifted.power(2)
         return places, matrix, diagonal
+
+    def _is_held_whole(self, span: slice) -> bool:
+        kernel = self.blocks[self.spans.index(span)].kernel
+        return isinstance(kernel, Segments) and kernel.width <= DENSE_SEGMENTS
 
     def _add_columnwise(self, block: Block, kernel: Curve | Coincidence, span: slice) -> Matrix:
         column = kernel.column if isinstance(kernel, Curve) else int(kernel.columns[0])
@@ -132,11 +139,11 @@ class Design:
 def _gram(
     tables: dict[int, NDArray[Any]],
     cells: NDArray[Any],
-    joint: list[NDArray[Any]],
+    others: list[Matrix],
     curvature: Floats,
 ) -> NDArray[Any]:
     lifts = [table.take(cells[:, column], axis=0) for column, table in tables.items()]
-    scaled = np.hstack([*lifts, *joint, np.ones((len(cells), 1), np.float32)])
+    scaled = np.hstack([*lifts, *map(dense, others), np.ones((len(cells), 1), np.float32)])
     scaled *= np.sqrt(curvature, dtype=np.float32)[:, None]
     return np.asarray(scaled.T @ scaled)
 
@@ -154,7 +161,7 @@ class _JointLift:
         self._parts = list(chunks(len(rows), 2048))
         self._cached = None
         if len(rows) * len(block.w) <= CACHED_ENTRIES:
-            self._cached = np.vstack([self.chunk(part) for part in self._parts])
+            self._cached = np.vstack(each_here(self.chunk, self._parts))
 
     def chunk(self, part: slice) -> NDArray[Any]:
         if self._cached is not None:
@@ -165,14 +172,14 @@ class _JointLift:
         if self._cached is not None:
             return np.asarray(self._cached @ w.astype(np.float32))
         beta = self._projection @ w.astype(np.float32)
-        return np.concatenate([self._values(part) @ beta for part in self._parts])
+        return np.concatenate(each_here(lambda part: self._values(part) @ beta, self._parts))
 
     def transposed(self, r: Floats) -> NDArray[Any]:
         single = r.astype(np.float32)
         if self._cached is not None:
             return np.asarray(single @ self._cached)
-        sums = np.sum([single[part] @ self._values(part) for part in self._parts], 0, np.float64)
-        return np.asarray(sums @ self._projection)
+        sums = each_here(lambda part: single[part] @ self._values(part), self._parts)
+        return np.asarray(np.sum(sums, 0, np.float64) @ self._projection)
 
     def _values(self, part: slice) -> NDArray[Any]:
         return self._kernel.values(self._kernel.coordinates.of(self._rows[part]).astype(np.float32))

@@ -54,6 +54,13 @@ class Solver:
         """Build the Hessian at the present margins."""
         self._hessian = self.design.hessian(self.weight * self.loss(self.y * self.margins)[1])
 
+    def borrow_hessian(self, sample: "Solver") -> None:
+        """A sample's Hessian, scaled up, guides the steps nearly as well as that of all rows."""
+        sample.refresh()
+        places, matrix, diagonal = sample._hessian
+        scale = self.weight.sum() / sample.weight.sum()
+        self._hessian = places, scale * matrix, scale * diagonal
+
     def descend(self, steps: int) -> None:
         self._factorise()
         self._iterate(steps)

@@ -24,7 +24,7 @@ VARIANTS = (SMOOTH, HINGE, FEW_SEGMENTS, MANY_SEGMENTS, LOCAL)
 
 LEARNING_ROWS = 80_000  # weights, landmarks and segments are chosen on at most this many rows
 FIRST_WEIGHT, FIRST_JOINT_WEIGHT = 0.15, 1.0
-SEGMENT_WEIGHTS = {FEW_SEGMENTS: 0.05, MANY_SEGMENTS: 0.1}
+SEGMENT_WEIGHTS = {FEW_SEGMENTS: 0.03, MANY_SEGMENTS: 0.06}
 LOCAL_WEIGHT, LOCAL_LANDMARKS = 100.0, 1_300
 
 
@@ -104,7 +104,8 @@ class Stages:
         solver = Solver(design, self._y, C * self._weight, learned.loss)
         solver.add(learned.design.blocks, learned.v)
         solver.start_from(learned.w, learned.b)
-        solver.solve()
+        solver.borrow_hessian(learned)
+        solver.solve(refresh=False)
         return solver
 
     def link_blocks(self, base: Solver, weights: list[float]) -> list[Block]:

@@ -14,10 +14,10 @@ from lendkern.training.tuned.columns import Columns
 from lendkern.training.tuned.joint import free_columns
 from lendkern.training.tuned.solver import Solver
 
-TREES, DEPTH, RATE = 60, 6, 0.4
+TREES, DEPTH, RATE = 120, 6, 0.16
 TREE_ROWS, TREE_COLUMNS, COLUMN_SHARE = 30_000, 14, 0.6
-MIN_CURVATURE, RIDGE = 0.5, 1.0
-WEAK_GAIN, STRONG_GAIN = 7.5, 17.0  # a split's gain is about χ² with one degree of freedom
+MIN_CURVATURE, RIDGE = 0.15, 0.4
+WEAK_GAIN, STRONG_GAIN = 9.0, 19.0  # a split's gain is about χ² with one degree of freedom
 PATIENCE = 3  # trees in a row without a strong split, before boosting gives up
 
 # A segment: for each of its columns, the lowest and highest rank, and whether empty is in.
@@ -62,7 +62,7 @@ def segment_blocks(
     y, margins = start.y, start.margins.copy()
     width = int(np.clip(round(COLUMN_SHARE * len(usable)), 4, TREE_COLUMNS))
     trees, weak_run = [], 0
-    while len(trees) < TREES and weak_run < PATIENCE + len(trees) // 2:
+    while len(trees) < TREES and weak_run < PATIENCE + len(trees) // 3:
         slope, curvature = start.loss(y * margins)
         g, h = -start.weight * y * slope, start.weight * curvature
         sample = rng.permutation(len(y))[: min(TREE_ROWS, int(0.8 * len(y)))]
