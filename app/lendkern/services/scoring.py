@@ -17,7 +17,7 @@ from lendkern.credit.policy import Policy
 from lendkern.errors import InvalidInput, LendkernError
 from lendkern.model.arrays import Floats
 from lendkern.model.schema import Notice
-from lendkern.model.values import name_key
+from lendkern.model.values import customer_key, name_key
 from lendkern.services.applications import Application
 from lendkern.services.catalog import Lineup, Loaded
 from lendkern.services.events import Actor
@@ -212,7 +212,8 @@ def _customer_of(ask: Ask) -> str | None:
         return application.customer_id
     wanted = name_key(column)
     cell = next((v for k, v in application.applicant.items() if name_key(k) == wanted), None)
-    return validated(Application, {"applicant": {}, "customer_id": cell or None}).customer_id
+    named = customer_key(cell) if isinstance(cell, str | int | float) else ""
+    return validated(Application, {"applicant": {}, "customer_id": named or None}).customer_id
 
 
 def _route(ask: Ask, customer: str | None) -> tuple[Loaded, str | None]:
