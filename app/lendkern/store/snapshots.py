@@ -24,7 +24,7 @@ def frozen(database: Database) -> Iterator[Connection]:
 
 def version_files(tx: Connection) -> set[str]:
     files = versions.c["model_file", "book_file", "base_file"]
-    query = sa.select(files).where(versions.c.retired_at.is_(None))
+    query = sa.select(*files).where(versions.c.retired_at.is_(None))
     return {key for row in tx.execute(query) for key in row if key is not None}
 
 
