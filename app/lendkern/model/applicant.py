@@ -76,6 +76,8 @@ class FieldReader:
 
     def read(self, value: str | float | bool | None) -> float:
         """Raises ValueError with words that follow the field's name."""
+        if isinstance(value, str) and value in self._spellings:
+            return self._spellings[value]
         if value is None:
             number = math.nan
         elif self._is_numeric:
@@ -118,8 +120,6 @@ class FieldReader:
         return point
 
     def _level(self, value: str | float | bool) -> float:
-        if isinstance(value, str) and value in self._spellings:
-            return self._spellings[value]
         key = values.category_key(value)
         if key in self._keys:
             return self._keys[key]

@@ -15,6 +15,7 @@ from lendkern.store.tables import jobs
 
 OPEN = ("queued", "running")
 ERASURE = "erase"
+_COUNT_OPEN = sa.select(sa.func.count()).where(jobs.c.status.in_(OPEN))
 _WAITING = {"status": "queued", "progress": 0, "stage": "Waiting"}
 
 
@@ -37,11 +38,12 @@ def open_ids(tx: Connection) -> set[str]:
 
 
 def count_open(tx: Connection) -> int:
-    return tx.scalar(sa.select(sa.func.count()).where(jobs.c.status.in_(OPEN))) or 0
+    return tx.scalar(_COUNT_OPEN) or 0
 
 
 def any_claimable(tx: Connection) -> bool:
-    return first(tx, _claimable()) is not None
+    """Asked ten times a second beside scoring, so an empty queue must cost little."""
+    return count_open(tx) > 0 and first(tx, _claimable()) is not None
 
 
 def claim(tx: Connection, lease_seconds: float) -> Row | None:
