@@ -16,7 +16,7 @@ ROWS, LINKS = mixed(60)
 MODELS = {
     "exact": lambda: (model_of(ROWS, LINKS, **EVERY_KIND, **FIXED), ROWS),
     "random": lambda: (model_of(ROWS, LINKS, **EVERY_KIND, kernel={"lift": "random"}), ROWS),
-    "segments": lambda: (model_of(sharp()), sharp(20)),
+    "segments": lambda: (model_of(sharp(), kernel={"landmarks": 10}), sharp(20)),
 }
 
 

@@ -98,7 +98,7 @@ SPELLINGS = {
         respelt(income=lambda n: european(n)[:-3], rate=european), delimiter=";"
     ),
     "retyped": text(
-        respelt("NULL", job=lambda job: f" {job.upper()} ", status=str.lower, opened=day_first),
+        respelt("NULL", job=lambda job: f" {job.upper()}. ", status=str.lower, opened=day_first),
         header=[f" {name.title()}" for name in HEADER],
         encoding="utf-16",
         delimiter="\t",
@@ -115,7 +115,7 @@ SPELLINGS = {
     ),
     "excel's hint and spare columns": b"sep=;\n"
     + text([[*row, "", ""] for row in TABLE], [*HEADER, "", ""], delimiter=";"),
-    "pages": text([*TABLE[:9], [], HEADER, *TABLE[9:]]),
+    "pages": text([["---"] * 7, *TABLE[:9], [], HEADER, *TABLE[9:]]),
     "sums with no label": text(after=[["", sum(row[1] for row in TABLE), *[""] * 5]]),
     "excel": workbook(),
     "parquet": parquet(),
@@ -151,7 +151,7 @@ def test_every_spelling_trains_and_scores_as_the_json_rows_do(spelling):
 def test_the_book_says_how_it_was_read():
     reading = read(SPELLINGS["european"], SPEC).reading
     assert (reading.encoding, reading.separator, reading.decimal) == ("cp1252", ";", ",")
-    assert (reading.header_row, reading.skipped) == (3, {"title": 1, "totals": 1})
+    assert (reading.header_row, reading.skipped) == (3, {"title": 1, "footer": 1})
 
 
 @pytest.mark.parametrize("name", ["bank-export.csv", "european.csv", "retyped.tsv"])
@@ -165,3 +165,8 @@ def test_libsvm_leaves_zeros_out():
     book = read(b"+1 1:0.5 3:2\n-1 2:1.125 # note\n\n+1 1:-3 3:1e2\n", Spec(target="label", bad=-1))
     assert book.X.tolist() == [[0.5, 0, 2], [0, 1.125, 0], [-3, 0, 100]]
     assert book.bad.tolist() == [False, True, False]
+
+
+def test_a_category_that_reads_like_a_total_is_a_loan():
+    content = b"rating,income,debt,bad\nGood,5,1,0\nAverage,4,,1\nPoor,2,3,1\nAverage,3,,0\n"
+    assert len(read(content, Spec(target="bad", bad=1))) == 4

@@ -53,7 +53,7 @@ def extend_book(
 
 
 def book_without(book: Book, customer_id: str) -> Book:
-    """Without the customer's rows and links, and without levels or ranges that were theirs alone."""
+    """Without the customer's rows and links, or levels and ranges that were theirs alone."""
     if book.ids is None:
         return book
     return _tightened(book.take(np.flatnonzero(book.ids != customer_id)))

@@ -138,11 +138,12 @@ def _protected_notice(feature: Feature) -> Notice | None:
     by_level = {level.casefold() for level in feature.levels} & _PROTECTED_LEVELS
     if not (feature.protected or by_name or by_level):
         return None
+    verb = "is marked as" if feature.protected else "looks like"
     return Notice(
         code="protected_column",
         feature=feature.name,
-        message=f"{feature.name} {'is marked as' if feature.protected else 'looks like'} a protected "
-        "attribute, and is scored. Check your rules; kind audit reports on it without scoring it.",
+        message=f"{feature.name} {verb} a protected attribute, and is scored. "
+        "Check your rules; kind audit reports on it without scoring it.",
     )
 
 

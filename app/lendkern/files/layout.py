@@ -22,10 +22,10 @@ HEAD_ROWS = 100
 FOOT_ROWS = 20
 CHUNK_ROWS = 20_000
 
+_SUBTOTAL = re.compile(r"\s*(grand total|sub-?total|zwischensumme)\b", re.IGNORECASE)
 _TOTAL = re.compile(
-    r"(?:grand |sub-?)?(?:totals?|totale|totaal|sum|summe|gesamt(?:summe)?|insgesamt"
-    r"|zwischensumme|somme|average|mean|count)\b(?P<rest>.*)",
-    re.IGNORECASE | re.DOTALL,
+    r"\s*(totals?|totale|totaal|sum|summe|gesamt|gesamtsumme|insgesamt|somme|average|mean|count)\b",
+    re.IGNORECASE,
 )
 
 
@@ -93,14 +93,13 @@ class _Body:
         return [self._joined(parts) for parts in self._parts]
 
     def _reason_to_skip(self, cells: Sequence[Any]) -> str | None:
-        first = next((cell for cell in cells if str(cell).strip()), None)
-        if first is None:
+        first = next((cell for cell in cells if str(cell).strip().strip("-")), None)
+        if first is None:  # or a rule of dashes
             return "empty"
         if cells[0] == self._header[0] and list(cells) == self._header:
             return "repeated_header"
-        label = _TOTAL.fullmatch(first.strip()) if isinstance(first, str) else None
-        if label and not label["rest"].strip(": ") and self._only_sums_follow(cells):
-            return "totals"
+        if isinstance(first, str) and _SUBTOTAL.match(first) and self._only_sums_follow(cells):
+            return "subtotal"
         return None
 
     def _only_sums_follow(self, cells: Sequence[Any]) -> bool:
@@ -112,21 +111,20 @@ class _Body:
         (before, _), (number, cells) = held[-2:]
         first, *rest = _filled(cells)
         if isinstance(first, str) and not _is_number(first):
-            if _TOTAL.match(first.strip()) and self._only_sums_follow(cells):
-                return True
+            if any(first in earlier for _, earlier in held[:-1]):
+                return False  # "Average" may be a category
+            if _TOTAL.match(first):
+                return self._only_sums_follow(cells) or self._adds_up(held)
             apart = number > before + 1 or len(cells) < self._named or " " in first.strip()
             is_note = not rest and self._named > 2 - (len(cells) == 1) and cells[0] == first
-            if is_note and apart and category_key(first) not in EMPTY_NUMBER_WORDS:
-                return True
-            if not _TOTAL.match(first.strip()):
-                return False
-        return not self.numbers and self._adds_up(held)
+            return is_note and apart and category_key(first) not in EMPTY_NUMBER_WORDS
+        return self._adds_up(held)
 
     def _adds_up(self, held: list[Line]) -> bool:
         """Whether the last row has only numbers, of which most are sums of the rows above."""
         *above, (_, last) = held
         figures = [(n, cell) for n, cell in enumerate(last) if _is_number(cell)]
-        if len(above) < 5 or len(figures) < len(_filled(last)) - 1:
+        if self.numbers or len(above) < 5 or len(figures) < len(_filled(last)) - 1:
             return False
         sums = 0
         for n, cell in figures:
@@ -150,7 +148,7 @@ class _Body:
         check_size(len(self.numbers), self._named, self._limits)
         columns = zip(*rows, strict=True) if rows else [()] * width
         for name, parts, column in zip(self._header, self._parts, columns, strict=True):
-            parts.append(column_of(str(name), [None if cell == "" else cell for cell in column]))
+            parts.append(column_of(str(name), column))
 
     def _joined(self, parts: list[pl.Series]) -> pl.Series:
         if len({part.dtype for part in parts}) == 1:

@@ -134,11 +134,14 @@ def table_from_rows(
     return build_table(first_spellings, map(cells, spellings.values()), limits, lines, reading)
 
 
-def column_of(name: str, cells: list[Any]) -> pl.Series:
+def column_of(name: str, cells: Sequence[Any]) -> pl.Series:
     """Python values as one column: numbers if all are, and otherwise text."""
     kinds = set(map(type, cells)) - {type(None)}
     if kinds <= {str}:
         return pl.Series(cells, dtype=pl.String)
+    if str in kinds:  # a blank cell does not make numbers text
+        cells = [None if isinstance(cell, str) and not cell else cell for cell in cells]
+        kinds = set(map(type, cells)) - {type(None)}
     if kinds <= {int, float} and all(c is None or not abs(c) > 2**53 for c in cells):
         return pl.Series(cells, dtype=pl.Float64, strict=False)
     return pl.Series([_text(name, row, cell) for row, cell in enumerate(cells, 1)], dtype=pl.String)

@@ -91,7 +91,7 @@ class Block(Part):
 
     def beta(self) -> Floats:
         """β = V·Λ^−½·w, which multiplies the kernel's rows directly."""
-        scaled = self.weight**0.5 * self.w
+        scaled: Floats = self.weight**0.5 * self.w
         if self.eigenvectors is None:
             return scaled
         return np.asarray(self.eigenvectors @ (scaled / np.sqrt(self.eigenvalues)))

@@ -48,7 +48,7 @@ class Book:
         return one_way + one_way.T
 
     def values(self, column: int) -> tuple[Floats, Floats]:
-        """A numeric column's quantities, without empty cells and special codes, and their weights."""
+        """A column's quantities, without empty cells and special codes, and their weights."""
         x = self.X[:, column]
         real = ~np.isnan(x) & ~np.isin(x, self.schema.scored[column].special)
         return x[real], self.weight[real]

@@ -26,7 +26,7 @@ class Calibration(Part):
         return self.slope * margins + self.intercept
 
     def pd(self, margins: Floats) -> Floats:
-        return 1 / (1 + np.exp(self.log_odds(margins).clip(-_LARGEST_LOG_ODDS, 700)))
+        return np.asarray(1 / (1 + np.exp(self.log_odds(margins).clip(-_LARGEST_LOG_ODDS, 700))))
 
 
 class Model(Part):

@@ -8,7 +8,7 @@ from functools import lru_cache
 # In a column of categories "none" is an answer, so it is empty only where a number is due.
 EMPTY_WORDS = frozenset(
     ["", "na", "n/a", "n.a.", "n.a", "#n/a", "#na", "<na>", "nan", "nat", "null", "(null)", "\\n"]
-) | {"-", "--", "–", "—", "?", ".", "(blank)", "k.a."}
+) | {"-", "--", "–", "—", "?", ".", "(blank)", "k.a.", "k.a"}
 EMPTY_NUMBER_WORDS = EMPTY_WORDS | {"none", "missing"}
 FLAG_WORDS = dict.fromkeys(["1", "true", "t", "yes", "y", "ja", "wahr", "oui", "vrai"], 1.0) | (
     dict.fromkeys(["0", "false", "f", "no", "n", "nein", "falsch", "non", "faux"], 0.0)
@@ -26,7 +26,7 @@ _DECORATED = re.compile(
 )
 _PLAIN = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)
 _WHOLE = re.compile(r"([+-]?\d+)\.0+")
-_LOOKALIKES = str.maketrans({"−": "-", "–": "-", "’": "'"})
+_LOOKALIKES = str.maketrans("−–’０１２３４５６７８９．，％－", "--'0123456789.,%-")
 
 
 def _grouped(mark: str, groups: str) -> re.Pattern[str]:
@@ -74,7 +74,8 @@ def customer_key(value: str | float) -> str:
 
 
 def category_key(value: str | float | bool) -> str:
-    return customer_key(value).casefold()
+    key = unicodedata.normalize("NFKC", customer_key(value)).casefold()
+    return key[:-1] if key[-2:-1].isalpha() and key.endswith(".") else key
 
 
 def outcome_key(value: str | float | bool) -> str:
