@@ -66,7 +66,7 @@ class KernelCreditClassifier(ClassifierMixin, TransformerMixin, BaseEstimator): 
         self.n_jobs = n_jobs
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, links: Any = None) -> Self:
-        """`links` is a frame, or a list of dicts, with the ids `a` and `b` and optional `weight`."""
+        """`links` is a frame or a list of dicts, with the ids `a` and `b` and optional `weight`."""
         table = self._table(X, reset=True)
         outcome = self._outcome(y)
         check_consistent_length(table.lines, outcome)

@@ -14,7 +14,7 @@ class Policy(Shape):
     approve_below: float | None = Field(None, ge=0, le=1)
     decline_from: float | None = Field(None, ge=0, le=1)
     refer_on_warning: bool = True
-    wording: dict[str, str] = {}
+    wording: dict[str, str] = Field(default_factory=dict)
 
     @model_validator(mode="after")
     def _cutoffs_are_ordered(self) -> Self:

@@ -132,9 +132,9 @@ def _directions(
 
 
 def _helps(along: list[float], against: list[float]) -> bool:
-    """Whether moving one way improves the score, without a dip first, and the other way does not."""
+    """Whether one way improves the score, without a dip first, and the other way does not."""
     best = max(along, default=0.0)
     if best <= 1e-9:
         return False
     dip = min(along[: along.index(best)], default=0.0)
-    return max(-dip, *against, 0.0) <= CONTRARY_SHARE * best
+    return max(-dip, sum(against) / max(len(against), 1)) <= CONTRARY_SHARE * best

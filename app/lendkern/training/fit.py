@@ -51,4 +51,4 @@ def _merged(book: Book) -> Book:
         return book
     keys = np.column_stack([np.nan_to_num(book.X, nan=np.inf), book.bad])
     _, first, group = np.unique(keys, axis=0, return_index=True, return_inverse=True)
-    return replace(book.take(first), weight=np.bincount(group, book.weight))
+    return replace(book.take(first), weight=np.bincount(group, book.weight).astype(float))

@@ -1,6 +1,6 @@
 """Parallel work, on this machine's threads or on whatever joblib backend the caller set."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
 from joblib import Parallel, delayed, effective_n_jobs
@@ -8,15 +8,14 @@ from joblib import Parallel, delayed, effective_n_jobs
 Result = TypeVar("Result")
 
 
-def each(task: Callable[..., Result], arguments: Iterable[tuple[Any, ...]]) -> Iterator[Result]:
+def each(task: Callable[..., Result], arguments: Iterable[tuple[Any, ...]]) -> list[Result]:
     """Results in order, so that a sum over them does not depend on the number of workers."""
-    # joblib drops the configured number of workers when it switches to threads, so it is passed.
     calls = list(arguments)
     if len(calls) == 1:
-        return iter([task(*calls[0])])
-    return iter(
-        Parallel(effective_n_jobs(None), prefer="threads")(delayed(task)(*call) for call in calls)
-    )
+        return [task(*calls[0])]
+    # joblib drops the configured number of workers when it switches to threads, so it is passed.
+    parallel = Parallel(effective_n_jobs(None), prefer="threads")
+    return list(parallel(delayed(task)(*call) for call in calls))
 
 
 def each_here(task: Callable[[Any], Result], items: Iterable[Any]) -> list[Result]:

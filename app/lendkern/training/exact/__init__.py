@@ -90,7 +90,7 @@ def _best(book: Book, spec: Spec, candidates: list[Settings]) -> Settings:
 
 
 def _held_out(book: Book, spec: Spec, pairs: list[Split], candidates: list[Settings]) -> Floats:
-    return np.hstack(list(each(_fold_margins, [(book, spec, pair, candidates) for pair in pairs])))
+    return np.hstack(each(_fold_margins, [(book, spec, pair, candidates) for pair in pairs]))
 
 
 def _fold_margins(book: Book, spec: Spec, split: Split, candidates: list[Settings]) -> Floats:

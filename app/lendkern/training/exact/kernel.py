@@ -77,7 +77,7 @@ class Prepared:
     def _scaling(self) -> tuple[Floats, Floats]:
         """Empty cells and special codes keep zeros, and so stand at the mean."""
         shift, slope = np.zeros((2, self.partition.size))
-        for column in self.numeric:
+        for column in self.numeric.tolist():
             values, weight = self.book.values(column)
             if len(values) and np.ptp(values) > 0:
                 mean = np.average(values, weights=weight)

@@ -33,9 +33,7 @@ def fit_tuned(book: Book, spec: Spec, splits: Splits | None, progress: Progress)
     variant, link, held_out, unlinked = 0, 0, None, None
     if splits is not None:
         progress(0.05, "Validating")
-        trials = list(
-            each(_trial, [(book, spec, pair, names, link_weights) for pair in splits.pairs])
-        )
+        trials = each(_trial, [(book, spec, pair, names, link_weights) for pair in splits.pairs])
         plain, linked = (np.hstack(found) for found in zip(*trials, strict=True))
         outcomes = book.bad[splits.rows], book.weight[splits.rows], splits.parts
         variant, unlinked = choose(plain, [NEEDED_GAIN] * len(names), *outcomes)

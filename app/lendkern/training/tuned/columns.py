@@ -35,14 +35,15 @@ class Columns:
 
 def describe_columns(book: Book) -> Columns:
     features = book.schema.scored
-    knots = int(np.clip(ALL_KNOTS // max(sum(f.kind == "numeric" for f in features), 1), 6, KNOTS))
-    found = (_edges(book, column, 3 * knots // 2) for column in range(len(features)))
+    knots = int(np.clip(ALL_KNOTS // max(sum(f.kind == "numeric" for f in features), 1), 4, KNOTS))
+    found = (_edges(book, column, knots**2 // 16) for column in range(len(features)))
     edges, spikes = zip(*found, strict=True)
     partition = Partition(columns=tuple(map(Cuts.of, features, edges)))
     rows = partition.rows(book.X)
     shares = rows.totals(book.weight / book.weight.sum(), partition.size)
     counts = rows.totals(np.ones(len(book)), partition.size)
-    z, blocks = np.zeros(partition.size), []
+    z = np.zeros(partition.size)
+    blocks: list[Block] = []
     for column, (feature, cuts) in enumerate(zip(features, partition.columns, strict=True)):
         span, first = partition.span(column), cuts.first_range
         own = _Column(feature.name, column, span, first, shares[span])
@@ -84,6 +85,14 @@ def _edges(book: Book, column: int, most_spikes: int) -> tuple[Floats | None, Fl
     return np.unique(distinct[starts - 1] / 2 + distinct[starts] / 2), distinct[spikes]
 
 
+def _wide(gaps: Floats) -> Floats:
+    return np.asarray(np.exp(-(gaps**2) / 8))
+
+
+def _rough(gaps: Floats) -> Floats:
+    return np.asarray(np.exp(-np.abs(gaps)))
+
+
 @dataclass(frozen=True)
 class _Column:
     name: str
@@ -100,9 +109,11 @@ class _Column:
 
     def curves(self, count: int) -> Iterator[Block]:
         knots = self._knots(count)
+        if len(knots) < 2:
+            return
         gaps, between = self.scores()[:, None] - knots, knots[:, None] - knots
-        kernels = {"wide": lambda d: np.exp(-(d**2) / 8), "rough": lambda d: np.exp(-np.abs(d))}
-        for label, kernel in kernels.items() if len(knots) > 1 else ():
+        # On very few knots the two kernels would span the same curves.
+        for label, kernel in [("wide", _wide), ("rough", _rough)][: 2 if count > 5 else 1]:
             values, vectors = positive_spectrum(kernel(between), EIGENVALUE_FLOOR)
             yield self._curve(label, kernel(gaps), values, vectors)
 

@@ -54,14 +54,15 @@ class _Splits:
 def segment_blocks(
     book: Book, columns: Columns, effects: Floats, start: Solver, rng: np.random.Generator
 ) -> tuple[Block, Block] | None:
-    """The leaves of one run of trees, pruned hard and pruned lightly. None if no split is strong."""
+    """The leaves of one run of trees, pruned hard and lightly. None if no split is strong."""
     usable, ranks, rows = free_columns(book), _ranks(book, columns, effects), start.design.rows
     if len(usable) < 2:
         return None
     ranked = np.ascontiguousarray(ranks.astype(np.uint8)[rows.cells].T)
     y, margins = start.y, start.margins.copy()
     width = int(np.clip(round(COLUMN_SHARE * len(usable)), 4, TREE_COLUMNS))
-    trees, weak_run = [], 0
+    trees: list[list[_Splits]] = []
+    weak_run = 0
     while len(trees) < TREES and weak_run < PATIENCE + len(trees) // 3:
         slope, curvature = start.loss(y * margins)
         g, h = -start.weight * y * slope, start.weight * curvature
