@@ -1,0 +1,119 @@
+import numpy as np
+import pytest
+
+from lendkern.credit.assess import assess
+from lendkern.credit.policy import Policy
+from lendkern.credit.reasons import reason_catalogue
+from lendkern.files.formats import read_table
+from lendkern.files.loans import make_book
+from lendkern.model.spec import Spec
+from lendkern.training.fit import fit
+from tests import needs
+from tests.books import EVERY_KIND, FIXED, LIMITS, decide, mixed, model_of, rows_of
+
+X, OTHER = np.random.default_rng(0).uniform(-2, 2, (2, 900)).round(2)
+METHODS = pytest.mark.parametrize("recipe", [FIXED, {}], ids=["exact", "tuned"])
+DECLINE_ALL = Policy(approve_below=0, decline_from=0)
+
+
+def first_codes(model, *values):
+    decisions = decide(model, *({"x": value, "other": 0} for value in values), policy=DECLINE_ALL)
+    return [decision["reasons"][0]["code"] for decision in decisions]
+
+
+@METHODS
+def test_a_direction_is_claimed_only_where_it_is_true(recipe):
+    valley = model_of(rows_of(1.5 * X**2 - 3, x=X, other=OTHER), **recipe)
+    assert first_codes(valley, -1.7, 1.7) == ["x.too_low", "x.too_high"]
+    hill = model_of(rows_of(1 - 2 * X**2, x=X, other=OTHER), **recipe)
+    assert first_codes(hill, -0.3, 0, 0.3) == ["x.higher_risk"] * 3
+
+
+@METHODS
+def test_the_direction_is_this_applicant_s_and_not_the_average_s(recipe):
+    rows = rows_of(X * (1 + 4 * np.tanh(OTHER)), x=X, other=OTHER)
+    applicants = {"x": 1.5, "other": 1.5}, {"x": -1.5, "other": -1.5}, *rows[:200]
+    model = model_of(rows, **recipe)
+    claims = 0
+    for applicant, decision in zip(applicants, decide(model, *applicants), strict=True):
+        for reason in decision["reasons"]:
+            if (way := {"x.too_low": 1, "x.too_high": -1}.get(reason["code"])) is not None:
+                moved = [{**applicant, "x": x} for x in np.linspace(applicant["x"], 2 * way, 9)]
+                assert min(d["pd"] for d in decide(model, *moved)) < decision["pd"]
+                claims += 1
+    assert claims > 30
+
+
+@METHODS
+def test_an_empty_income_is_not_supplied_and_not_low(recipe):
+    empty = np.arange(900) % 5 == 0
+    rows = rows_of(np.where(empty, 1.4, -2.2), income=np.where(empty, np.nan, X + 3), other=OTHER)
+    (decision,) = decide(model_of(rows, **recipe), {"income": None, "other": 0})
+    assert decision["pd"] > 0.6
+    assert decision["reasons"][0]["text"] == "Income was not supplied"
+
+
+@METHODS
+def test_a_special_code_is_a_state_of_its_own(recipe):
+    coded = np.arange(900) % 5 == 0
+
+    def trained(code):
+        rows = rows_of(np.where(coded, 2, X - 2), x=np.where(coded, code, X), other=OTHER)
+        return model_of(rows, features={"x": {"special": [code]}}, **recipe)
+
+    model = trained(-999)
+    code, text, empty, zero = decide(
+        model, *({"x": x, "other": 0} for x in (-999, "-999.0", None, 0))
+    )
+    assert code["pd"] == pytest.approx(text["pd"])
+    assert code["pd"] > 2 * max(empty["pd"], zero["pd"])
+    assert code["reasons"][0]["text"] == "X has the special code -999"
+    assert decide(trained(7777), {"x": 7777, "other": 0})[0]["pd"] == pytest.approx(
+        code["pd"], abs=1e-3
+    )
+
+
+@pytest.mark.parametrize(
+    "option",
+    [{"monotonic": "decreasing"}, {"min": -9, "max": 9}, {"special": [0]}, {"protected": True}],
+)
+def test_reasons_are_ranked_and_contributions_add_up_under_any_option(option):
+    rows, _ = mixed(300)
+    model = model_of(rows, id="id", features=EVERY_KIND["features"] | {"income": option})
+    catalogue = reason_catalogue(model)
+    for decision in decide(model, *rows):
+        points = [reason["points"] for reason in decision["reasons"]]
+        assert bool(points) == (decision["decision"] != "approve")
+        assert points == sorted(points)
+        assert all(reason["code"] in catalogue for reason in decision["reasons"])
+        total = decision["base_score"] + sum(decision["contributions"].values())
+        assert total == pytest.approx(decision["score"], abs=1e-9)
+
+
+def test_categories_flags_warnings_and_wording():
+    model = model_of(mixed(900)[0], **EVERY_KIND)
+    safe = {"income": 1.5, "bureau": -0.5, "job": "nurse", "arrears": False}
+    risky = {"income": -0.2, "bureau": 0, "job": "DRIVER", "arrears": "yes"}
+    wording = Policy(wording={"job.category": "{value} jobs {0.__class__}"})
+    texts = {reason["text"] for reason in decide(model, risky, policy=wording)[0]["reasons"]}
+    assert {"driver jobs {0.__class__}", "Arrears: yes"} <= texts
+    (far,) = decide(model, {**safe, "income": 500})
+    assert (far["decision"], far["reasons"][0]["code"]) == ("refer", "income.out_of_range")
+    one_column = model_of(rows_of(2 * X, x=X))
+    assert (
+        decide(one_column, {"x": -2}, policy=DECLINE_ALL)[0]["reasons"][0]["code"] == "overall_risk"
+    )
+
+
+@pytest.mark.parametrize(
+    "name", ["german", "crx", "credit_data", "hmeq", "taiwan", "credit_risk", "sme_firms"]
+)
+def test_contributions_add_up_on_every_row_of_public_data(name):
+    spec = Spec(target="bad", bad=1)
+    book = make_book(read_table(needs.shared(f"data/{name}.csv"), ["bad"], spec.read, LIMITS), spec)
+    model = fit(book.take(np.random.default_rng(0).permutation(len(book))[:4000]), spec)
+    for X in np.array_split(book.X, 30):
+        for d in assess(model, Policy(), X, np.zeros(len(X)), [[]] * len(X)):
+            assert abs(d["base_score"] + sum(d["contributions"].values()) - d["score"]) < 1e-8
+            assert 0 < d["pd"] < 1
+            assert len(d["reasons"]) in ((0,) if d["decision"] == "approve" else (1, 2, 3, 4))

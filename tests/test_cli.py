@@ -1,0 +1,78 @@
+import csv
+import io
+import json
+import subprocess
+
+import pytest
+
+from tests.harness import RISKY, SAFE, as_csv, command, environment, loans
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory):
+    """Runs `lendkern` in a folder with loans.csv, whose home holds a model trained on it."""
+    folder = tmp_path_factory.mktemp("cli")
+    (folder / "loans.csv").write_bytes(as_csv(loans()))
+    wrong = {**SAFE, "income": "lots"}
+    applicants = [{"application_id": f"={n}", **a} for n, a in enumerate([SAFE, wrong, RISKY])]
+    (folder / "new.csv").write_bytes(as_csv(applicants))
+
+    def lendkern(*arguments, status=0):
+        env = environment(folder / "home")
+        done = subprocess.run(
+            command(*arguments), cwd=folder, env=env, capture_output=True, text=True
+        )
+        assert done.returncode == status, done.stderr
+        assert "Traceback" not in done.stderr
+        return done.stdout or done.stderr
+
+    lendkern.folder = folder
+    lendkern.summary = lendkern("train", "loans.csv", "--target", "status", "--bad", "default")
+    return lendkern
+
+
+def test_training_prints_a_summary_and_inspection_the_outcome_s_values(run):
+    assert all(words in run.summary for words in ("loans, version 1 (champion)", "AUC", "housing"))
+    assert "repaid (" in run("inspect", "loans.csv")
+
+
+def test_a_mistake_is_one_line_that_names_its_cause(run):
+    assert "--target" in run("train", "loans.csv", status=1)
+    assert "'state'" in run("train", "loans.csv", "--target", "state", "--bad", "1", status=1)
+    assert "No model is named" in run("export", "other", status=1)
+
+
+def test_a_scored_file_can_be_looked_up_replayed_and_overridden(run):
+    good, wrong, risky = csv.DictReader(io.StringIO(run("score", "new.csv", status=1)))
+    assert (good["application_id"], good["decision"]) == ("'=0", "approve")
+    assert "row 3, income" in wrong["error"]
+    assert "Income is too low" in risky["reasons"]
+    decision = risky["decision_id"]
+    assert decision in run("decisions", "list", "--application-id", "=2")
+    assert "matches" in run("decisions", "replay", decision)
+    shown = run("decisions", "override", decision, "approve", "--by", "u7", "--reason", "[b]Why")
+    assert "approve, by u7: [b]Why" in shown
+    (row,) = csv.DictReader(io.StringIO(run("decisions", "list", "--overridden", "--csv")))
+    assert (row["decision"], row["final_decision"]) == ("decline", "approve")
+
+
+def test_export_import_promotion_and_policy_leave_their_events(run):
+    run("export", "loans")
+    assert "lendkern promote loans 2" in run("import", "loans-1.lendkern", "--model", "loans")
+    run("promote", "loans", "2")
+    assert json.loads(run("models", "--json"))["models"][0]["aliases"] == {"champion": 2}
+    policy = json.loads(run("policy", "--loss", "3", "--gain", "1", "--json"))
+    assert policy["approve_below"] == 0.25
+    assert "Too much debt" in run("reasons", "--set", "debt.too_high=Too much debt")
+    run("report", "-o", "report.html")
+    assert "loans, version 2" in (run.folder / "report.html").read_text()
+    actions = [event["action"] for event in json.loads(run("events", "loans", "--json"))["events"]]
+    assert actions[:4] == ["wording_set", "policy_set", "alias_set", "version_imported"]
+
+
+def test_keys_are_made_listed_and_revoked(run):
+    made = json.loads(run("keys", "create", "loan-system", "--scope", "score", "--json"))
+    run("keys", "revoke", made["id"])
+    (key,) = json.loads(run("keys", "list", "--json"))["keys"]
+    assert key["revoked_at"]
+    assert "key" not in key
