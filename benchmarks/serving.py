@@ -6,6 +6,7 @@ defaults: keys, reasons, the decision log and the request log are all on. Needs 
 
 import argparse
 import json
+import random
 import statistics
 import sys
 import tempfile
@@ -15,7 +16,6 @@ import uuid
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
-from functools import partial
 from itertools import cycle
 from pathlib import Path
 
@@ -136,10 +136,10 @@ def batches(bench: Bench) -> None:
 def memory(bench: Bench) -> None:
     with bench.server() as server:
         target = bench.target(server)
-        load(target, bench.seconds)
+        load(target, bench.seconds, connections=64)
         sizes, count = [resident_mb(target)], 0
         while count < 200_000:
-            count += load(target, 10).answered
+            count += load(target, 10, connections=64).answered
             sizes.append(resident_mb(target))
     print(f"Resident MB over {count:,} decisions: {', '.join(f'{mb:.1f}' for mb in sizes)}")
     bench.judge("Memory at its most, to the start", max(sizes) / sizes[0], high=1.05)
@@ -171,33 +171,30 @@ def long_log(bench: Bench) -> None:
     sample = fill(bench)
     with bench.server() as short, bench.server(bench.work / "long-log") as long:
         decided = json.loads(send_batch(short, bench.batch()))["results"]
-        few = look_up_ms(short, decided[: len(sample)])
-        many = look_up_ms(long, sample)
+        look_ups = look_up_ms({short: random.sample(decided, len(sample)), long: sample})
         targets = {"Short log": bench.target(short), "Long log": bench.target(long)}
         runs = in_turns(targets, bench.seconds)
     show(runs)
     bench.judge("Rate, long log to short", runs["Long log"].rate / runs["Short log"].rate, low=0.8)
-    for way in few:
-        what = f"Look-up by {way}, {many[way]:.2f} ms to {few[way]:.2f} ms"
-        bench.judge(what, many[way] / few[way], high=1.5)
+    for way, (few, many) in look_ups.items():
+        bench.judge(f"Look-up by {way}, {many:.2f} ms to {few:.2f} ms", many / few, high=1.5)
 
 
-def look_up_ms(server: Server, decisions: list[dict]) -> dict[str, float]:
-    """The median time to find a decision. None is asked for twice."""
+def look_up_ms(samples: dict[Server, list[dict]]) -> dict[str, list[float]]:
+    """Each server's median time to find a decision. They take turns, and none is asked twice."""
     paths = {
         "decision_id": "/v1/decisions/{decision_id}",
         "application_id": "/v1/decisions?application_id={application_id}",
         "customer_id": "/v1/decisions?customer_id={application_id}",
     }
-    unasked = iter(decisions)
-
-    def find(path: str) -> None:
-        decision = next(unasked)
-        if decision["decision_id"] not in server.get(path.format(**decision)).text:
-            raise SystemExit(f"{path} did not find a decision.")
-
-    times = len(decisions) // len(paths)
-    return {way: 1000 * median_seconds(partial(find, path), times) for way, path in paths.items()}
+    times = {way: [[] for _ in samples] for way in paths}
+    for way, decisions in zip(cycle(paths), zip(*samples.values(), strict=True)):
+        for server, decision, own in zip(samples, decisions, times[way], strict=True):
+            reply = server.get(paths[way].format(**decision))
+            if decision["decision_id"] not in reply.text:
+                raise SystemExit(f"{paths[way]} did not find a decision.")
+            own.append(reply.elapsed.total_seconds() * 1000)
+    return {way: [statistics.median(own) for own in times[way]] for way in paths}
 
 
 def send_batch(server: Server, body: bytes) -> bytes:
