@@ -1,0 +1,166 @@
+"""Monitoring and erasure over a million made-up decisions: python -m benchmarks.monitoring
+
+The log holds a day of real scoring, copied over a year, and every decision has an outcome. The
+peer reads the same rows into pandas, and counts and ranks them with NumPy and scikit-learn.
+"""
+
+import argparse
+import math
+import multiprocessing
+import os
+import random
+import statistics
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from contextlib import closing
+from datetime import timedelta
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import psutil
+import sqlalchemy as sa
+from sklearn.metrics import roc_auc_score
+
+from lendkern.services.demo_book import (
+    DEMO_APPLICATION,
+    DEMO_SPEC,
+    LOANS,
+    demo_loans,
+    later_applications,
+)
+from lendkern.settings import Settings
+from lendkern.store.clock import id_floor, now, stamp
+from lendkern.store.database import Database
+from lendkern.store.outcomes import STANDING
+from lendkern.store.tables import decision_bodies, decisions, outcomes
+from tests.harness import Server, ok
+
+DAYS = 400
+RUNS = 3
+
+
+def fill(server: Server, settings: Settings, count: int) -> None:
+    rows, links = demo_loans()
+    server.train("retail", rows, links=links, **DEMO_SPEC)
+    began, made_up = id_floor(now()), later_applications(count // DAYS, seed=1)
+    server.batch("retail", [request for request, _ in made_up])
+    told = [{"application_id": request["application_id"], "bad": bad} for request, bad in made_up]
+    ok(server.post("/v1/outcomes", json={"outcomes": told}))
+    with closing(Database(settings)) as database:
+        for age in range(DAYS - 1, 0, -1):
+            at = now() - timedelta(days=age)
+            with database.write() as tx:
+                for key in (decisions.c.id, decision_bodies.c.decision_id, outcomes.c.decision_id):
+                    copied = {c.name: c for c in key.table.c if c is not outcomes.c.id}
+                    copied[key.name] = sa.literal(id_floor(at)) + sa.func.substr(
+                        key, len(began) + 1
+                    )
+                    if key.table is decisions:
+                        copied["decided_at"] = sa.literal(stamp(at))
+                    today = sa.select(*copied.values()).where(key >= began)
+                    tx.execute(key.table.insert().from_select(list(copied), today))
+        if not database.is_sqlite:  # as autovacuum would have, over a year
+            with database.engine.connect().execution_options(isolation_level="AUTOCOMMIT") as tx:
+                tx.exec_driver_sql("VACUUM ANALYZE")
+
+
+def with_pandas(settings: Settings) -> float:
+    query = sa.select(*decisions.c["decided_at", "decision", "pd", "score", "bins"], outcomes.c.bad)
+    with closing(Database(settings)) as database, database.read() as tx:
+        frame = pd.read_sql(query.join_from(decisions, outcomes, STANDING), tx)
+    bins = np.frombuffer(b"".join(frame.bins.dropna()), np.uint8).reshape(frame.bins.count(), -1)
+    for column in bins.T:
+        np.bincount(column)
+    frame.groupby([frame.decided_at.str[:10], "decision"]).size()
+    for groups in (frame.decided_at.str[:7], frame.score // 20):
+        for _, group in frame.groupby(groups):
+            if group.bad.nunique() > 1:
+                roc_auc_score(group.bad, group.pd)
+    return roc_auc_score(frame.bad, frame.pd)
+
+
+def measure(action: Callable[[], Any], pid: int) -> tuple[float, float, Any]:
+    """The median seconds, the most megabytes that process `pid` grew by, and the result."""
+    process, seconds = psutil.Process(pid), []
+    before = peak = process.memory_info().rss
+    with ThreadPoolExecutor(1) as pool:
+        for _ in range(RUNS):
+            started, running = time.perf_counter(), pool.submit(action)
+            while not running.done():
+                peak = max(peak, process.memory_info().rss)
+                time.sleep(0.005)
+            seconds.append(time.perf_counter() - started)
+    return statistics.median(seconds), (peak - before) / 1e6, running.result()
+
+
+def beside_scoring(server: Server, action: Callable[[], Any]) -> str:
+    """One caller scores without a pause meanwhile. Any refusal ends the benchmark."""
+    waits, body = [], {"applicant": DEMO_APPLICATION["applicant"]}
+    with ThreadPoolExecutor(1) as pool:
+        began, running = time.perf_counter(), pool.submit(action)
+        while not running.done():
+            started = time.perf_counter()
+            ok(server.post("/v1/models/retail/score?trial=true", json=body))
+            waits.append(1000 * (time.perf_counter() - started))
+        running.result()
+    return (
+        f"{time.perf_counter() - began:.1f} s, beside {len(waits):,} decisions that took "
+        f"{statistics.median(waits):.0f} ms at the median and {max(waits):.0f} ms at most"
+    )
+
+
+def run(server: Server, settings: Settings) -> bool:
+    def monitor(**query: str) -> dict:
+        return ok(server.get("/v1/models/retail/monitoring", params=query))
+
+    def show(name: str, seconds: float, megabytes: float, count: int) -> None:
+        print(f"| {name} | {count:,} | {seconds:.2f} | {megabytes:.0f} |", flush=True)
+
+    print("| | Decisions | Seconds | Memory added, MB |\n|---|---|---|---|")
+    since = f"{now() - timedelta(days=30):%F}"
+    *month, found = measure(lambda: monitor(since=since), server.process.pid)
+    show("The last 30 days", *month, found["rates"]["decisions"])
+    server.restart()
+    *ours, found = measure(monitor, server.process.pid)
+    show("Everything", *ours, found["rates"]["decisions"])
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        pid = pool.submit(os.getpid).result()
+        *theirs, auc = measure(lambda: pool.submit(with_pandas, settings).result(), pid)
+    show("Everything, with pandas", *theirs, found["performance"]["outcomes"])
+    ratios = [a / b for a, b in zip(ours, theirs, strict=True)]
+    print("\nTo pandas: {:.2f} of the time and {:.2f} of the memory.".format(*ratios))
+    agrees = math.isclose(auc, found["performance"]["auc"], abs_tol=1e-9)
+    print(f"AUC {found['performance']['auc']:.9f}; scikit-learn's {auc:.9f}.")
+
+    print(f"Monitoring: {beside_scoring(server, monitor)}.")
+    body = {"customer_id": f"C-{random.randrange(LOANS):05}"}
+    erasing = beside_scoring(
+        server, lambda: ok(server.post("/v1/erasures?wait=true", json=body), 201)
+    )
+    print(f"Erasing a training customer: {erasing}.")
+    return agrees and ratios[0] <= 1 and ratios[1] <= 0.5
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--decisions", type=int, default=1_000_000)
+    parser.add_argument("--database-url", help="an empty PostgreSQL database, in place of SQLite")
+    parser.add_argument("--home", type=Path, help="keeps the filled service for the next run")
+    parser.add_argument("--fill-only", action="store_true")
+    given = parser.parse_args()
+    with tempfile.TemporaryDirectory(prefix="lendkern-monitoring-") as folder:
+        home = given.home or Path(folder, "home")
+        settings = Settings(home=home, database_url=given.database_url)
+        with Server(home, database_url=given.database_url) as server:
+            if server.get("/v1/models/retail").status_code == 404:
+                fill(server, settings, given.decisions)
+            sys.exit(not (given.fill_only or run(server, settings)))
+
+
+if __name__ == "__main__":
+    main()
