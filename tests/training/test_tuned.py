@@ -163,3 +163,13 @@ def test_with_dates_the_latest_rows_are_held_out():
 def test_settings_of_the_other_method_are_refused():
     with pytest.raises(InvalidInput, match=r"kernel\.gamma"):
         model_of(mixed()[0], kernel={"gamma": 1})
+
+
+@pytest.mark.parametrize("lift", ["nystrom", "random"])
+@pytest.mark.parametrize("method", ["exact", "tuned"])
+def test_a_book_without_numbers_trains(method, lift):
+    job, region = np.random.default_rng(0).choice(["a", "b", "c"], (2, 150))
+    rows = rows_of(4 * (job == "a") - 2, job=job, region=region)
+    model = model_of(rows, method=method, kernel={"lift": lift, "landmarks": 40})
+    risky, safe = decide(model, *({"job": job, "region": "b"} for job in "ab"))
+    assert (risky["reasons"][0]["text"], safe["decision"]) == ("Job is a", "approve")

@@ -2,6 +2,7 @@
 
 import math
 import re
+from array import array
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import chain, islice
@@ -70,7 +71,7 @@ class _Body:
         self._header, self._limits = list(header), limits
         self._named = max(place for place, cell in enumerate(header, 1) if str(cell).strip())
         self._parts: list[list[pl.Series]] = [[] for _ in header]
-        self.numbers: list[int] = []
+        self.numbers = array("q")  # a list would slow every pass of the garbage collector
         self.broken: dict[int, str] = {}
         self.skipped: Counter[str] = Counter()
 
