@@ -45,7 +45,7 @@ def test_a_mistake_is_one_line_that_names_its_cause(run):
 def test_a_scored_file_can_be_looked_up_replayed_and_overridden(run):
     good, wrong, risky = csv.DictReader(io.StringIO(run("score", "new.csv", status=1)))
     assert (good["application_id"], good["decision"]) == ("'=0", "approve")
-    assert "row 3, income" in wrong["error"]
+    assert (wrong["application_id"], wrong["error"][:13]) == ("'=1", "row 3, income")
     assert "Income is too low" in risky["reasons"]
     decision = risky["decision_id"]
     assert decision in run("decisions", "list", "--application-id", "=2")

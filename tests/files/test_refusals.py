@@ -147,9 +147,9 @@ def test_in_a_batch_file_a_bad_row_fails_alone_and_a_wrong_column_refuses_all():
     schema = column(1.5, 3)[1].schema
     found = table("application_id,x,other\n007,1,2\nB,lots,2\nC,1,2,3\nD,,2")
     first, word, long, last = applications_from_table(found, schema, SPEC)
-    assert first == {"application_id": "007", "applicant": {"x": 1, "other": 2}}
+    assert first.request == {"application_id": "007", "applicant": {"x": 1, "other": 2}}
     assert (word.faults[0].row, word.faults[0].field, long.faults[0].row) == (3, "x", 4)
-    assert last["applicant"]["x"] is None
+    assert last.request["applicant"]["x"] is None
     with pytest.raises(InvalidInput, match=r"other: the column is missing.*othr"):
         applications_from_table(table("x,othr\n1,2"), schema, SPEC)
 

@@ -1,6 +1,7 @@
 """Tables of applicants and of outcomes, as the requests that JSON would have brought."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -15,10 +16,17 @@ from lendkern.model.values import name_key
 _LABELS = ("application_id", "customer_id")
 
 
+@dataclass(frozen=True, slots=True)
+class FileRow:
+    line: int
+    request: dict[str, Any]
+    faults: list[Fault]  # if there are any, the request must not be scored
+
+
 def applications_from_table(
     table: Table, schema: Schema, spec: Spec, decimal: str | None = None
-) -> Iterator[dict[str, Any] | InvalidInput]:
-    """One score request a row, or the error that the row has. Wrong columns refuse the file."""
+) -> Iterator[FileRow]:
+    """One score request a row. Wrong columns refuse the whole file."""
     cells, faults = applicant_columns(table, schema, decimal)
     sources = {
         "application_id": table.find("application_id"),
@@ -26,13 +34,12 @@ def applications_from_table(
     }
     labels = {label: Distinct.of(table.columns[own]).ids() for label, own in sources.items() if own}
 
-    def request(row: int, line: int) -> dict[str, Any] | InvalidInput:
-        if line in faults:
-            return InvalidInput.of("invalid_applicant", faults[line])
+    def request(row: int) -> dict[str, Any]:
         applicant = {name: values[row] for name, values in cells.items()}
         return {label: ids[row] for label, ids in labels.items()} | {"applicant": applicant}
 
-    return (request(row, line) for row, line in enumerate(table.lines.tolist()))
+    lines = enumerate(table.lines.tolist())
+    return (FileRow(line, request(row), faults.get(line, [])) for row, line in lines)
 
 
 def applicant_columns(

@@ -9,7 +9,7 @@ from typing import Any
 from pydantic_core import to_json
 
 from lendkern.errors import Fault, InvalidInput, LendkernError, TooLarge
-from lendkern.files.applications import applications_from_table
+from lendkern.files.applications import FileRow, applications_from_table
 from lendkern.files.formats import read_table
 from lendkern.model.spec import ReadOptions
 from lendkern.services.applications import Application
@@ -40,8 +40,10 @@ class Batch:
         return Retry.of(self.idempotency_key, self.model, self.version, self.trial, {"batch": body})
 
     def ask(self, lineup: Lineup, given: Any, retry: Retry | None, row: int) -> Ask:
-        if isinstance(given, LendkernError):
-            raise given
+        if isinstance(given, FileRow):
+            if given.faults:
+                raise InvalidInput.of("invalid_applicant", given.faults)
+            given = given.request
         return Ask(lineup, validated(Application, given), self.actor, retry, row, self.trial)
 
 
@@ -137,8 +139,8 @@ def _score(
 
 
 def _refusal(error: LendkernError, row: int, given: Any) -> bytes:
-    if error is not given:  # a file's own faults already name their line
-        error.faults = [replace(fault, row=row + 1) for fault in error.faults]
-    label = given.get("application_id") if isinstance(given, dict) else None
+    place, request = (given.line, given.request) if isinstance(given, FileRow) else (row + 1, given)
+    error.faults = [replace(fault, row=place) for fault in error.faults]
+    label = request.get("application_id") if isinstance(request, dict) else None
     shown = str(label)[:256] if type(label) in (str, int) else None
     return to_json({"application_id": shown, "error": error.as_dict()})
