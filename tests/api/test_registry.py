@@ -51,6 +51,8 @@ def test_a_file_damaged_on_disk_never_goes_live(server, model, model_file):
     new.write_bytes(model_file[:-9])
     assert "damaged" in problem(promote(server, model, 2), 503)["detail"]
     assert server.score(model, SAFE)["version"] == 1
+    new.write_bytes(model_file)
+    assert ok(promote(server, model, 2))["aliases"] == {"champion": 2}
 
 
 def test_the_three_exports(server, name):

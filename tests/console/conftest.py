@@ -4,9 +4,17 @@ import pytest
 
 from tests import needs
 from tests.console.driver import Console
+from tests.harness import Server
 
 # Without these, Chromium calls its maker's servers at every start.
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
+
+
+@pytest.fixture(scope="session")
+def server(tmp_path_factory):
+    """The console shows every model and job, so other tests' leftovers would be in its way."""
+    with Server(tmp_path_factory.mktemp("console") / "home") as running:
+        yield running
 
 
 @pytest.fixture(scope="module")

@@ -22,7 +22,8 @@ def train(console, server, name):
         {"a": a["customer"], "b": b["customer"]}
         for a, b in zip(rows[:40], rows[40:80], strict=True)
     ]
-    console.follow("Train")
+    console.page.get_by_role("navigation", name="Sections").get_by_text("Train").click()
+    console.settle()
     console.upload("File of past loans", "<b>loans.csv", as_csv(rows))
     expect(console.row("Columns", COLUMN)).to_contain_text(CATEGORY)
     expect(console.field(f"Kind of {COLUMN}")).to_have_value("categorical")

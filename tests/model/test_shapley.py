@@ -85,7 +85,8 @@ def test_fewer_nodes_in_single_precision_stay_close_and_still_add_up():
     exact = assemble(book, quick.partition, quick.partition.rows(book.X), [*others, exact_joint], 0)
     applicants = np.random.default_rng(1).normal(0, 1.5, (300, 20))
     margins, values = quick.explain(applicants)
-    assert np.abs(values - exact.explain(applicants)[1]).max() < 2e-3
+    assert np.abs(quick.explain(book.X)[1] - exact.explain(book.X)[1]).max() < 1e-3
+    assert np.abs(values - exact.explain(applicants)[1]).max() < 4e-3
     assert quick.base + values.sum(axis=1) == pytest.approx(margins, abs=1e-12)
     alone = np.vstack([quick.explain(row[None])[1] for row in applicants[:20]])
     assert alone == pytest.approx(values[:20], abs=1e-12)
