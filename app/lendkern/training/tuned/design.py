@@ -97,11 +97,8 @@ class Design:
         places = np.concatenate([np.empty(0, int), *(np.arange(s.start, s.stop) for s in spans)])
         matrix = np.zeros((len(places) + 1, len(places) + 1))
         cells, offsets = self.rows.cells, self.partition.offsets[:-1].astype(np.int32)
-        for wave in chunks(len(cells), 8 * CHUNK_ROWS):  # a wave's results are in memory at once
-            parts = (
-                slice(p.start + wave.start, p.stop + wave.start)
-                for p in chunks(wave.stop - wave.start, CHUNK_ROWS)
-            )
+        parts = list(chunks(len(cells), CHUNK_ROWS))
+        for wave in chunks(len(parts), 8):  # a wave's results are in memory at once
             tasks = [
                 (
                     tables,
@@ -109,7 +106,7 @@ class Design:
                     [lift.chunk(p) for _, lift in self._joint] + [m[p] for _, m in segments],
                     curvature[p],
                 )
-                for p in parts
+                for p in parts[wave]
             ]
             matrix += sum(each(_gram, tasks), start=np.zeros_like(matrix))
         diagonal = curvature @ self._one_hot @ self._by_cell.power(2)
