@@ -46,10 +46,9 @@ def extend_book(
         weight=np.append(book.weight, np.full(len(applications), book.weight.mean())),
         ids=ids,
         dates=None if book.dates is None else np.append(book.dates, dates.astype("datetime64[D]")),
-        links=_more_links(book, ids, applications),
         audit={name: _more_texts(old, cells(name)) for name, old in book.audit.items()},
     )
-    return _tightened(longer)
+    return _tightened(replace(longer, links=_more_links(book, longer.first_rows(), applications)))
 
 
 def book_without(book: Book, customer_id: str) -> Book:
@@ -84,11 +83,12 @@ def _more_texts(old: Texts, cells: list[Any]) -> Texts:
     )
 
 
-def _more_links(book: Book, ids: Texts, applications: Sequence[Mapping[str, Any]]) -> Links | None:
+def _more_links(
+    book: Book, first: dict[str, int], applications: Sequence[Mapping[str, Any]]
+) -> Links | None:
     """A link goes to the first row of the customer that it names; one to a stranger is dropped."""
     if book.links is None:
         return None
-    first = {customer: row for row, customer in reversed(list(enumerate(ids.tolist())))}
     new = [
         (row, first.get(link["to"], -1), link.get("weight", 1.0))
         for row, application in enumerate(applications, len(book))

@@ -47,6 +47,11 @@ class Book:
         one_way = sparse.csr_array((self.links.weight, (self.links.a, self.links.b)), shape)
         return one_way + one_way.T
 
+    def first_rows(self) -> dict[str, int]:
+        """Each named customer's first row, to which their links belong."""
+        ids = [] if self.ids is None else self.ids.tolist()
+        return {name: row for row, name in reversed(list(enumerate(ids))) if name is not None}
+
     def values(self, column: int) -> tuple[Floats, Floats]:
         """A column's quantities, without empty cells and special codes, and their weights."""
         x = self.X[:, column]

@@ -49,10 +49,9 @@ def link_kernel(book: Book) -> tuple[LinkKernel, Floats] | None:
     if book.links is None or book.ids is None or not book.links.weight.any():
         return None
     values, vectors = link_spectrum(book.adjacency())
-    ids = book.ids.tolist()
-    first = {customer: row for row, customer in reversed(list(enumerate(ids)))}
+    first = book.first_rows()
     # Links belong to a customer's first row; further rows get no name.
-    names = tuple(c if c is not None and first[c] == row else "" for row, c in enumerate(ids))
+    names = tuple(c if first.get(c) == row else "" for row, c in enumerate(book.ids.tolist()))
     return LinkKernel(ids=names, basis=vectors @ sparse.diags_array(values**-0.5)), values
 
 
