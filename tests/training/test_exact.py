@@ -14,7 +14,7 @@ from lendkern.files.formats import read_table
 from lendkern.files.loans import make_book
 from lendkern.model.spec import Spec
 from lendkern.training import spectra
-from lendkern.training.exact.kernel import Prepared, Settings
+from lendkern.training.exact.kernel import Hyperparameters, Prepared
 from lendkern.training.exact.svm import solve_dual, solve_primal
 from lendkern.training.fit import fit
 from tests import needs
@@ -94,7 +94,7 @@ def test_random_features_converge_to_the_gaussian(seed):
         kernel = {"lift": "random", "landmarks": count}
         book, spec = book_of(*mixed(36, seed), **EVERY_KIND, kernel=kernel, seed=seed)
         prepared = Prepared(book, spec)
-        lift = prepared.kernel(Settings(0.3, 0.4, 0.5, 1)).rows(prepared.rows)
+        lift = prepared.kernel(Hyperparameters(0.3, 0.4, 0.5, 1)).rows(prepared.rows)
         errors.append(np.abs(lift @ lift.T - textbook_kernel(book)).mean())
     assert errors[1] < min(0.02, errors[0] / 2)
 

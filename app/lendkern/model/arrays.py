@@ -89,9 +89,9 @@ def _of(dtype: Any, ndim: int) -> PlainValidator:
 
 _STORED = PlainSerializer(_member)
 Vector = Annotated[Floats, _of(np.float64, 1), _STORED]
-Table = Annotated[Floats, _of(np.float64, 2), _STORED]
-Cube = Annotated[Floats, _of(np.float64, 3), _STORED]
-ComplexTable = Annotated[NDArray[np.complex128], _of(np.complex128, 2), _STORED]
+Array2D = Annotated[Floats, _of(np.float64, 2), _STORED]
+Array3D = Annotated[Floats, _of(np.float64, 3), _STORED]
+ComplexArray2D = Annotated[NDArray[np.complex128], _of(np.complex128, 2), _STORED]
 Indices = Annotated[Ints, _of(np.int64, 1), _STORED]
-IndexTable = Annotated[Ints, _of(np.int64, 2), _STORED]
+Indices2D = Annotated[Ints, _of(np.int64, 2), _STORED]
 Sparse = Annotated[Matrix, PlainValidator(_sparse), PlainSerializer(_sparse_members)]

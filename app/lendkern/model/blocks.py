@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self
 import numpy as np
 from pydantic import Field
 
-from lendkern.model.arrays import Floats, Matrix, Part, Sparse, Table, Vector, dense, require
+from lendkern.model.arrays import Array2D, Floats, Matrix, Part, Sparse, Vector, dense, require
 from lendkern.model.cells import Partition, Rows
 from lendkern.model.columnwise import Coincidence, Curve
 from lendkern.model.folded import Folded
@@ -66,7 +66,7 @@ class Block(Part):
     weight: float = Field(ge=0)
     kernel: Kernel = Field(discriminator="kind")
     eigenvalues: Vector  # largest first
-    eigenvectors: Table | None = None
+    eigenvectors: Array2D | None = None
     centre: Vector | None = None
     w: Vector
 

@@ -5,7 +5,7 @@ from typing import Literal
 import numpy as np
 from scipy import sparse
 
-from lendkern.model.arrays import Floats, Indices, Matrix, Part, Table, require, within
+from lendkern.model.arrays import Array2D, Floats, Indices, Matrix, Part, require, within
 from lendkern.model.cells import Partition, Rows
 from lendkern.model.folded import Folded
 
@@ -16,7 +16,7 @@ class Curve(Part):
     kind: Literal["curve"] = "curve"
     column: int
     first_cell: int
-    values: Table
+    values: Array2D
 
     @property
     def width(self) -> int:

@@ -17,12 +17,12 @@ from pydantic import Field
 from scipy.spatial.distance import cdist
 
 from lendkern.model.arrays import (
-    ComplexTable,
-    Cube,
+    Array2D,
+    Array3D,
+    ComplexArray2D,
     Floats,
     Indices,
     Part,
-    Table,
     Vector,
     require,
     within,
@@ -38,7 +38,7 @@ class Coordinates(Part):
     """Places each column on one or two axes: `shift[axis, cell] + slope[cell]·x`."""
 
     columns: Indices
-    shift: Table
+    shift: Array2D
     slope: Vector | None = None
 
     def of(self, rows: Rows) -> Floats:
@@ -55,7 +55,7 @@ class Product(Part):
     """What the Gaussian and its random features share."""
 
     coordinates: Coordinates
-    points: Cube  # (axes, columns, width)
+    points: Array3D  # (axes, columns, width)
     means: Any = None  # (columns, width)
     nodes: int | None = Field(None, ge=1, le=64)  # fewer than exact; then in single precision
 
@@ -110,7 +110,7 @@ class Gaussian(Product):
     """exp(−Σ|Δ|^power) to each reference point. Power 1 is the rough, Laplacian form."""
 
     kind: Literal["gaussian"] = "gaussian"
-    means: Table | None = None
+    means: Array2D | None = None
     power: Literal[1, 2] = 2
 
     def values(self, places: NDArray[Any]) -> NDArray[Any]:
@@ -146,7 +146,7 @@ class Fourier(Product):
     """Random features √(2/m)·cos(ω·z + phase); `points` holds the frequencies ω, not customers."""
 
     kind: Literal["fourier"] = "fourier"
-    means: ComplexTable | None = None
+    means: ComplexArray2D | None = None
     phases: Vector
 
     def check(self, partition: Partition) -> None:

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 from pydantic import model_validator
 
-from lendkern.model.arrays import Floats, Ints, Matrix, Part, Table, Vector, dense, require
+from lendkern.model.arrays import Array2D, Floats, Ints, Matrix, Part, Vector, dense, require
 from lendkern.model.blocks import Block, Composite
 from lendkern.model.cells import Partition, chunks
 from lendkern.model.folded import Folded
@@ -19,7 +19,7 @@ class Predictor(Part):
 
     partition: Partition
     shares: Vector  # each cell's share of the training book
-    grid: Table  # (columns, points): quantiles of each numeric column
+    grid: Array2D  # (columns, points): quantiles of each numeric column
     blocks: tuple[Block, ...]
     intercept: float
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from lendkern.model.arrays import Floats, IndexTable, Indices, Matrix, Part, require, within
+from lendkern.model.arrays import Floats, Indices, Indices2D, Matrix, Part, require, within
 from lendkern.model.cells import Partition, Rows, chunks
 from lendkern.model.folded import Folded, exact_nodes, quadrature
 
@@ -24,10 +24,10 @@ class Segments(Part):
 
     kind: Literal["segments"] = "segments"
     ranks: Indices  # one a cell
-    column: IndexTable
-    low: IndexTable
-    high: IndexTable
-    empty: IndexTable
+    column: Indices2D
+    low: Indices2D
+    high: Indices2D
+    empty: Indices2D
 
     @property
     def width(self) -> int:

@@ -52,6 +52,11 @@ def signs(book: Book) -> Floats:
     return np.where(book.bad, -1.0, 1.0)
 
 
+def evidence(book: Book) -> Floats:
+    """(n,): how many independent loans each row counts as in a likelihood."""
+    return np.asarray(book.weight / book.weight.mean())
+
+
 def quantiles(values: Floats, weight: Floats, levels: Any) -> Floats:
     """Weighted quantiles that are values of the column; zeros for an empty one."""
     if not len(values):

@@ -22,13 +22,14 @@ def choose_splits(book: Book, seed: int) -> Splits | None:
     if latest := _latest_rows(book):
         return Splits("latest rows", [latest])
     if len(book) >= HOLDOUT_ROWS and minority(book.bad) >= 5 * HOLDOUT_MINORITY:
-        return Splits("holdout", folds(book.bad, max(5, len(book) // MAX_HELD_OUT), seed)[:1])
+        return Splits("holdout", folds(book, max(5, len(book) // MAX_HELD_OUT), seed)[:1])
     count = 5 if len(book) < FEW_ROWS else 3
-    return Splits(f"{count} folds", folds(book.bad, count, seed))
+    return Splits(f"{count} folds", folds(book, count, seed))
 
 
-def folds(bad: Bools, count: int, seed: int) -> list[Split]:
-    return list(StratifiedKFold(count, shuffle=True, random_state=seed).split(bad, bad))
+def folds(book: Book, count: int, seed: int) -> list[Split]:
+    """(training rows, test rows) of each fold, with equal shares of defaults."""
+    return list(StratifiedKFold(count, shuffle=True, random_state=seed).split(book.bad, book.bad))
 
 
 def minority(bad: Bools) -> int:

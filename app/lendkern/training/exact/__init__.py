@@ -12,7 +12,7 @@ from lendkern.errors import Fault, InvalidInput
 from lendkern.model.arrays import Floats
 from lendkern.model.book import Book
 from lendkern.model.spec import Spec
-from lendkern.training.exact.kernel import Prepared, Settings
+from lendkern.training.exact.kernel import Hyperparameters, Prepared
 from lendkern.training.exact.lift import FINE, Lifted
 from lendkern.training.parallel import each
 from lendkern.training.recipe import Fitted, Progress, Split, Splits, held_out_links, not_converged
@@ -49,7 +49,7 @@ def fit_exact(book: Book, spec: Spec, splits: Splits | None, progress: Progress)
     )
 
 
-def _choose(prepared: Prepared, search: bool) -> Settings:
+def _choose(prepared: Prepared, search: bool) -> Hyperparameters:
     """What the spec leaves open, by cross-validation on other folds than the report's."""
     book, spec, given = prepared.book, prepared.spec, prepared.spec.kernel
     unit = 1 / prepared.mean_squared_distance()
@@ -62,7 +62,7 @@ def _choose(prepared: Prepared, search: bool) -> Settings:
     widths = options(given.s, tuple(unit * width for width in WIDTHS), len(prepared.numeric))
     gammas = options(given.gamma, GAMMAS, prepared.coincidence.width)
     grid = product(widths, gammas, [0.0], options(spec.C, COSTS, True))
-    best = _best(_sample(book, spec.seed), spec, [Settings(*values) for values in grid])
+    best = _best(_sample(book, spec.seed), spec, [Hyperparameters(*values) for values in grid])
     if prepared.links is None:
         return best
     link_gammas = options(given.link_gamma, LINK_GAMMAS, True)
@@ -77,10 +77,10 @@ def _sample(book: Book, seed: int) -> Book:
     return replace(book.take(kept), links=None)
 
 
-def _best(book: Book, spec: Spec, candidates: list[Settings]) -> Settings:
+def _best(book: Book, spec: Spec, candidates: list[Hyperparameters]) -> Hyperparameters:
     if len(candidates) == 1 or minority(book.bad) < 3:
         return candidates[len(candidates) // 2]
-    pairs = folds(book.bad, 3, (spec.seed + 1) % 2**32)
+    pairs = folds(book, 3, (spec.seed + 1) % 2**32)
     found = each(_fold_margins, [(book, spec, pair, candidates) for pair in pairs])
     scores = [
         [auc(book.bad[test], -m, book.weight[test]) or 0.5 for m in margins]
@@ -89,11 +89,15 @@ def _best(book: Book, spec: Spec, candidates: list[Settings]) -> Settings:
     return candidates[int(np.mean(scores, axis=0).round(9).argmax())]
 
 
-def _held_out(book: Book, spec: Spec, pairs: list[Split], candidates: list[Settings]) -> Floats:
+def _held_out(
+    book: Book, spec: Spec, pairs: list[Split], candidates: list[Hyperparameters]
+) -> Floats:
     return np.hstack(each(_fold_margins, [(book, spec, pair, candidates) for pair in pairs]))
 
 
-def _fold_margins(book: Book, spec: Spec, split: Split, candidates: list[Settings]) -> Floats:
+def _fold_margins(
+    book: Book, spec: Spec, split: Split, candidates: list[Hyperparameters]
+) -> Floats:
     """(candidates, test rows). Scaling and the links' projection see the training rows alone."""
     prepared = Prepared(book.take(split[0]), spec)
     test = prepared.partition.rows(book.X[split[1]], held_out_links(book, split))

@@ -19,7 +19,7 @@ LANDMARKS = 1_000
 
 
 @dataclass(frozen=True)
-class Settings:
+class Hyperparameters:
     s: float
     gamma: float
     link_gamma: float
@@ -45,7 +45,7 @@ class Prepared:
         places = self._coordinates(1.0).of(self.rows)
         return 2 * float(places.var(axis=0).sum()) or 1.0
 
-    def kernel(self, settings: Settings) -> Composite:
+    def kernel(self, settings: Hyperparameters) -> Composite:
         weighted: list[tuple[Simple, float]] = [(self.coincidence, settings.gamma)]
         weighted += [(self.links, settings.link_gamma)] if self.links else []
         parts = [part for part, _ in weighted]

@@ -9,7 +9,7 @@ from lendkern.model.arrays import Floats
 from lendkern.model.blocks import Block
 from lendkern.model.cells import Rows, chunks
 from lendkern.model.predictor import Predictor
-from lendkern.training.exact.kernel import Prepared, Settings
+from lendkern.training.exact.kernel import Hyperparameters, Prepared
 from lendkern.training.exact.svm import Solution, solve_dual, solve_primal
 from lendkern.training.recipe import assemble, signs
 from lendkern.training.spectra import positive_spectrum
@@ -18,7 +18,7 @@ ROUGH, FINE = 1e-3, 1e-6  # solver tolerances: for validation, and for the final
 
 
 class Lifted:
-    def __init__(self, prepared: Prepared, settings: Settings) -> None:
+    def __init__(self, prepared: Prepared, settings: Hyperparameters) -> None:
         self._prepared = prepared
         self._kernel = prepared.kernel(settings)
         self._is_random = prepared.spec.kernel.lift == "random"

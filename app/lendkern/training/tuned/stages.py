@@ -10,7 +10,7 @@ from lendkern.model.book import Book
 from lendkern.model.cells import Rows, chunks
 from lendkern.model.spec import Spec
 from lendkern.training.losses import logistic, squared_hinge
-from lendkern.training.recipe import signs
+from lendkern.training.recipe import evidence, signs
 from lendkern.training.spectra import link_kernel
 from lendkern.training.tuned.columns import describe_columns
 from lendkern.training.tuned.design import Design
@@ -34,7 +34,7 @@ class Stages:
     def __init__(self, book: Book, spec: Spec) -> None:
         self.book, self.spec = book, spec
         self.columns = describe_columns(book)
-        self._y, self._weight = signs(book), book.weight / book.weight.mean()
+        self._y, self._weight = signs(book), evidence(book)
         self._sample = self._random(0).permutation(len(book))[:LEARNING_ROWS]
         self._rows = self.columns.rows[self._sample]
 
