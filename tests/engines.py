@@ -90,6 +90,10 @@ class Postgres:
         with self._psycopg.connect(self._url("postgres"), autocommit=True) as connection:
             connection.execute(statement)
 
+    def client(self, program, *arguments):
+        """What psql or pg_dump prints."""
+        return subprocess.check_output([self._programs / program, *arguments], text=True)
+
     def new_database(self):
         name = f"test_{uuid.uuid4().hex}"
         self.run(f"CREATE DATABASE {name}")
@@ -106,14 +110,22 @@ class Postgres:
         return False
 
 
-@pytest.fixture(scope="session")
-def postgres():
+@contextmanager
+def started_postgres():
     # Not under pytest's folder, which the user postgres may not enter.
     with tempfile.TemporaryDirectory(prefix="lendkern-postgres-") as folder:
         server = Postgres(Path(folder))
         server.start()
+        try:
+            yield server
+        finally:
+            server.stop()
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with started_postgres() as server:
         yield server
-        server.stop()
 
 
 @pytest.fixture(scope="session")

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).resolve().parents[1]
+RELEASES = sorted((ROOT / "tests/releases").iterdir())
 SHARED = Path(os.environ.get("LENDKERN_TEST_DATA", ROOT.parent / "shared"))
 
 

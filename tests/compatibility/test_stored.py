@@ -1,0 +1,83 @@
+"""What each release stored must open, and decide as it did then."""
+
+import json
+import shutil
+import subprocess
+
+import joblib
+import pandas as pd
+import pytest
+from sklearn.base import clone
+
+from tests.harness import Server, command, environment, ok
+
+
+def assert_holds(now, then):
+    """A later release may add fields, and changes none."""
+    if isinstance(then, dict):
+        for field, value in then.items():
+            assert_holds(now[field], value)
+    elif isinstance(then, list):
+        for pair in zip(now, then, strict=True):
+            assert_holds(*pair)
+    else:
+        assert now == (pytest.approx(then, abs=1e-6) if isinstance(then, float) else then)
+
+
+def assert_carries_on(written, home, new_events=(), **settings):
+    """The server gives the replies in `written`, replays, imports and retrains."""
+    replies = json.loads((written / "replies.json").read_text())
+    with Server(home, admin_key=None, **settings) as server:
+        server.headers["Authorization"] = f"Bearer {replies.pop('key')}"
+        events = ok(server.get("/v1/events"))["events"]
+        added = len(events) - len(earlier := replies.pop("/v1/events")["events"])
+        assert [event["action"] for event in events[:added]] == list(new_events)
+        assert_holds(events[added:], earlier)
+        for path, reply in replies.items():
+            assert_holds(ok(server.get(path)), reply)
+        for record in replies["/v1/decisions"]["decisions"]:
+            assert ok(server.post(f"/v1/decisions/{record['decision_id']}/replay"))["matches"]
+            name = record["model"]
+            (file,) = written.glob(f"versions/{name}/*.lendkern")
+            ok(server.post(f"/v1/models/copy-{name}/import", content=file.read_bytes()), 201)
+            again = server.score(f"copy-{name}", record["applicant"], links=record["links"])
+            assert_holds(again, {field: record[field] for field in ("pd", "contributions")})
+        assert ok(server.post("/v1/models/tuned/retrain?wait=true"), 201)["version"] == 2
+
+
+def test_a_released_home_opens_whole_and_scores_identically(release, home):
+    shutil.copytree(release, home)
+    assert_carries_on(release, home)
+
+
+def test_a_released_backup_is_restored_whole(release, home):
+    subprocess.run(command("restore", release / "backup.zip"), env=environment(home), check=True)
+    assert_carries_on(release, home, ["backup_restored"])
+
+
+def test_a_released_postgresql_database_opens_whole(release, home, postgres):
+    written, url = release / "postgresql", postgres.new_database()
+    postgres.client("psql", "--no-psqlrc", "-v", "ON_ERROR_STOP=1", "-f", written / "dump.sql", url)
+    shutil.copytree(written / "versions", home / "versions")
+    assert_carries_on(written, home, database_url=url)
+
+
+def test_a_released_dump_of_the_estimator_predicts_saves_and_clones(
+    release, server, name, tmp_path
+):
+    cases = joblib.load(release / "estimators.joblib")
+    assert len(cases) >= 4
+    for case in cases.values():
+        estimator, X, links = case["estimator"], pd.DataFrame(case["X"]), case["links"]
+        assert estimator.predict_proba(X, links)[:, 1] == pytest.approx(case["pd"], abs=1e-9)
+        assert estimator.predict(X, links).tolist() == case["classes"]
+        assert estimator.transform(X).shape == (len(X), len(estimator.get_feature_names_out()))
+        assert estimator.report_["rows"] and estimator.features_
+        assert clone(estimator).get_params() == estimator.get_params()
+
+        estimator.save(tmp_path / "file")
+        file = (tmp_path / "file").read_bytes()
+        version = ok(server.post(f"/v1/models/{name}/import", content=file), 201)["version"]
+        rows = X.astype(object).where(X.notna(), None).to_dict("records")
+        served = server.batch(name, [{"applicant": row} for row in rows], version=version)
+        assert [d["pd"] for d in served] == pytest.approx(estimator.predict_proba(X)[:, 1])

@@ -1,0 +1,145 @@
+"""Writes a release's fixtures, from made-up loans.
+
+    python -m tests.compatibility.write_release tests/releases/VERSION
+
+What is there already is left alone, so a released folder only ever gains files.
+"""
+
+import json
+import re
+import shutil
+import sqlite3
+import subprocess
+import sys
+import tempfile
+from contextlib import closing
+from pathlib import Path
+
+import joblib
+import pandas as pd
+
+from lendkern import KernelCreditClassifier
+from tests.books import EVERY_KIND, mixed, sharp
+from tests.compatibility.surface import todays_surface
+from tests.engines import started_postgres
+from tests.harness import Server, command, environment, ok
+
+
+def fill(server):
+    """Train, decide and record a little of everything. Returns the replies that must last."""
+    rows, links = mixed(60)
+    spec = {"target": "bad", "bad": True}
+    for name, method, lift in [
+        ("exact", "exact", "nystrom"),
+        ("tuned", "tuned", "nystrom"),
+        ("random", "tuned", "random"),
+    ]:
+        kernel = {"lift": lift, "landmarks": 20, "link_gamma": 0.5}
+        given = [{k: None if v != v else v for k, v in row.items()} for row in rows]
+        server.train(name, given, **spec, **EVERY_KIND, method=method, kernel=kernel, links=links)
+    given = [{k: None if v != v else v for k, v in row.items()} for row in sharp(2000)]
+    server.train("segments", given, **spec, kernel={"landmarks": 10})
+    ok(server.put("/v1/models/tuned/policy", json={"approve_below": 0.1, "decline_from": 0.9}))
+    applicants = [
+        {"income": -0.8, "bureau": 0.3, "job": "driver", "arrears": True},
+        {"income": None, "bureau": -999, "job": "pilot", "arrears": False},
+    ]
+    decisions = [
+        server.score(name, applicant, customer_id=f"N{n}", links=[{"to": links[0]["a"]}])
+        for name in ("exact", "tuned", "random")
+        for n, applicant in enumerate(applicants)
+    ]
+    decisions.append(server.score("segments", {"a": 3, "b": None, "job": "clerk"}))
+    override = {"decision": "approve", "by": "underwriter-7", "reason": "A guarantor signed"}
+    ok(server.post(f"/v1/decisions/{decisions[2]['decision_id']}/override", json=override))
+    outcomes = [
+        {"decision_id": d["decision_id"], "bad": n % 2 == 0} for n, d in enumerate(decisions)
+    ]
+    ok(server.post("/v1/outcomes", json={"outcomes": outcomes}))
+    ok(server.post("/v1/holds", json={"customer_id": "C1", "reason": "A dispute"}), 201)
+    key = server.key("admin")["Authorization"].removeprefix("Bearer ")
+    paths = [
+        "/v1/decisions",
+        "/v1/models",
+        "/v1/events",
+        "/v1/holds",
+        "/v1/models/tuned/policy",
+    ]
+    replies = {"key": key} | {path: ok(server.get(path)) for path in paths}
+    server.stop()
+    return replies
+
+
+def write_json(path, value):
+    path.write_text(json.dumps(value, indent=1) + "\n")
+
+
+def write_home(folder, scratch, **settings):
+    with Server(scratch / "home", **settings) as server:
+        replies = fill(server)
+    shutil.copytree(server.home / "versions", folder / "versions")
+    write_json(folder / "replies.json", replies)
+
+
+def write_sqlite(path, scratch):
+    write_home(path.parent, scratch)
+    with closing(sqlite3.connect(scratch / "home/lendkern.db")) as database:
+        database.execute("VACUUM INTO ?", [str(path)])
+
+
+def write_backup(path, scratch):
+    shutil.copytree(path.parent, scratch / "home")
+    subprocess.run(command("backup", path), env=environment(scratch / "home"), check=True)
+    path.chmod(0o644)
+
+
+def write_postgresql(folder, scratch):
+    with started_postgres() as postgres:
+        url = postgres.new_database()
+        write_home(folder, scratch, database_url=url)
+        dump = postgres.client("pg_dump", "--no-owner", url)
+    # Older releases of psql do not know the commands that newer ones put around a dump.
+    (folder / "dump.sql").write_text(re.sub(r"(?m)^\\(un)?restrict .*\n", "", dump))
+
+
+def write_estimators(path, _):
+    """Each is dumped after use, when it also holds what it has cached."""
+    (rows, links), cases = mixed(60), {}
+    kernel = {"landmarks": 20, "link_gamma": 0.5}
+    for name, loans, ties, options in [
+        ("exact", rows, links, {**EVERY_KIND, "method": "exact", "kernel": kernel}),
+        ("tuned", rows, links, {**EVERY_KIND, "kernel": kernel}),
+        ("random", rows, links, {**EVERY_KIND, "kernel": kernel | {"lift": "random"}}),
+        ("segments", sharp(2000), None, {"kernel": {"landmarks": 10}}),
+    ]:
+        X = pd.DataFrame(loans)
+        y = X.pop("bad")
+        fitted = KernelCreditClassifier(**options).fit(X, y, links=ties)
+        cases[name] = {
+            "estimator": fitted,
+            "X": X[:20].to_dict("list"),
+            "links": ties,
+            "pd": fitted.predict_proba(X[:20], ties)[:, 1].tolist(),
+            "classes": fitted.predict(X[:20], ties).tolist(),
+        }
+    joblib.dump(cases, path, compress=3)
+
+
+def write_release(folder):
+    folder.mkdir(exist_ok=True)
+    for part, surface in todays_surface().items():
+        if not (folder / f"{part}.json").exists():
+            write_json(folder / f"{part}.json", surface)
+    for name, write in {
+        "lendkern.db": write_sqlite,
+        "backup.zip": write_backup,
+        "postgresql": write_postgresql,
+        "estimators.joblib": write_estimators,
+    }.items():
+        if not (folder / name).exists():
+            with tempfile.TemporaryDirectory() as scratch:
+                write(folder / name, Path(scratch))
+
+
+if __name__ == "__main__":
+    write_release(Path(sys.argv[1]).absolute())
