@@ -4,14 +4,14 @@ import io
 
 import numpy as np
 
+from lendkern.artifacts.model_file import write_model
 from lendkern.credit.assess import assess
 from lendkern.credit.policy import Policy
-from lendkern.files.loans import make_book
-from lendkern.files.model_file import write_model
-from lendkern.files.table import table_from_rows
+from lendkern.datasets.loans import make_book
 from lendkern.model.applicant import ApplicantReader
 from lendkern.model.spec import Spec
 from lendkern.settings import Limits
+from lendkern.tables.table import table_from_rows
 from lendkern.training.fit import fit
 
 LIMITS = Limits()

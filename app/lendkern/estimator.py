@@ -14,15 +14,16 @@ from sklearn.utils import Tags, check_array, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets, type_of_target
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, validate_data
 
+from lendkern.artifacts.model_file import write_model
+from lendkern.datasets.applications import feature_matrix
+from lendkern.datasets.loans import make_book, read_links
 from lendkern.errors import InvalidInput
-from lendkern.files.cells import Distinct
-from lendkern.files.frames import NO_LIMITS, feature_matrix, series_of, table_from_frame
-from lendkern.files.loans import make_book, read_links
-from lendkern.files.model_file import write_model
-from lendkern.files.storage import Folder
-from lendkern.files.table import Table, table_from_rows
 from lendkern.model.arrays import Floats, Matrix
 from lendkern.model.spec import Spec
+from lendkern.storage.folder import Folder
+from lendkern.tables.columns import Distinct
+from lendkern.tables.frames import NO_LIMITS, series_of, table_from_frame
+from lendkern.tables.table import Table, table_from_rows
 from lendkern.training.fit import fit
 
 

@@ -4,9 +4,9 @@ import pytest
 from lendkern.credit.assess import assess
 from lendkern.credit.policy import Policy
 from lendkern.credit.reasons import reason_catalogue
-from lendkern.files.formats import read_table
-from lendkern.files.loans import make_book
+from lendkern.datasets.loans import make_book
 from lendkern.model.spec import Spec
+from lendkern.tables.formats import read_table
 from lendkern.training.fit import fit
 from tests import needs
 from tests.books import EVERY_KIND, FIXED, LIMITS, decide, mixed, model_of, rows_of

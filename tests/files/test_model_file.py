@@ -6,9 +6,9 @@ import zipfile
 import numpy as np
 import pytest
 
+from lendkern.artifacts.book_file import read_book, write_book
+from lendkern.artifacts.model_file import read_model
 from lendkern.errors import InvalidInput, LendkernError, TooLarge
-from lendkern.files.book_file import read_book, write_book
-from lendkern.files.model_file import read_model
 from lendkern.settings import Limits
 from tests.books import EVERY_KIND, FIXED, LIMITS, book_of, decide, file_of, mixed, model_of, sharp
 

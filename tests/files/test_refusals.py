@@ -8,15 +8,15 @@ import numpy as np
 import openpyxl
 import pytest
 
+from lendkern.datasets.amending import book_without, extend_book
+from lendkern.datasets.applications import applications_from_table
+from lendkern.datasets.inspection import inspect_table
+from lendkern.datasets.loans import make_book
 from lendkern.errors import InvalidInput, LendkernError, TooLarge
-from lendkern.files.amending import book_without, extend_book
-from lendkern.files.applications import applications_from_table
-from lendkern.files.formats import read_table
-from lendkern.files.inspection import inspect_table
-from lendkern.files.loans import make_book
 from lendkern.model.applicant import ApplicantReader
 from lendkern.model.spec import ReadOptions, Spec
 from lendkern.settings import Limits
+from lendkern.tables.formats import read_table
 from tests.books import EVERY_KIND, LIMITS, book_of, mixed
 from tests.files.test_spellings import SPEC, SPELLINGS
 

@@ -9,12 +9,12 @@ import openpyxl
 import polars as pl
 import pytest
 
-from lendkern.files.applications import applications_from_table
-from lendkern.files.formats import read_table
-from lendkern.files.loans import expected_columns, make_book
+from lendkern.datasets.applications import applications_from_table
+from lendkern.datasets.loans import expected_columns, make_book
 from lendkern.model.applicant import ApplicantReader
 from lendkern.model.spec import Spec
 from lendkern.model.values import category_key, name_key
+from lendkern.tables.formats import read_table
 from tests import needs
 from tests.books import LIMITS, book_of
 

@@ -5,8 +5,8 @@ import os
 import pytest
 
 from lendkern.errors import InvalidInput, Unavailable
-from lendkern.files.storage import open_storage
 from lendkern.settings import Settings
+from lendkern.storage.backends import open_storage
 from tests.harness import RISKY, Server, eventually, free_port
 from tests.scale.traffic import finished, submit, worker_of
 

@@ -9,10 +9,10 @@ from hypothesis import strategies as st
 from scipy import sparse
 from sklearn.svm import SVC
 
-from lendkern.files.exports import libsvm_lines
-from lendkern.files.formats import read_table
-from lendkern.files.loans import make_book
+from lendkern.datasets.loans import make_book
 from lendkern.model.spec import Spec
+from lendkern.render.exports import libsvm_lines
+from lendkern.tables.formats import read_table
 from lendkern.training import spectra
 from lendkern.training.exact.kernel import Hyperparameters, Prepared
 from lendkern.training.exact.svm import solve_dual, solve_primal

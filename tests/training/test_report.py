@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from lendkern.files.report_page import report_page
+from lendkern.render.report_page import report_page
 from tests.books import EVERY_KIND, mixed, model_of, rows_of
 
 RNG = np.random.default_rng(0)

@@ -11,7 +11,6 @@ from fastapi_offline import FastAPIOffline
 from threadpoolctl import threadpool_limits
 
 from lendkern.api import problems
-from lendkern.api.console import mount_console
 from lendkern.api.gatherer import Gatherer
 from lendkern.api.guard import Guard
 from lendkern.api.observer import Observer
@@ -29,6 +28,7 @@ from lendkern.api.routes import (
     scoring,
     training,
 )
+from lendkern.console import mount_console
 from lendkern.services.logs import configure_logs
 from lendkern.services.service import Service
 from lendkern.settings import Settings

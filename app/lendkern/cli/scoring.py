@@ -10,8 +10,8 @@ from pydantic_core import from_json
 
 from lendkern.cli import options
 from lendkern.cli.output import notes, write_chunks
-from lendkern.files.csv_out import csv_lines
 from lendkern.model.spec import ReadOptions
+from lendkern.render.csv_out import csv_lines
 from lendkern.services.batches import Batch, score_file
 from lendkern.services.events import COMMAND_LINE
 from lendkern.services.parsing import validated

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from lendkern.cli.output import print_facts, print_table, printable, results
-from lendkern.files.inspection import Inspection
+from lendkern.datasets.inspection import Inspection
 from lendkern.model.schema import Notice, Reading
 from lendkern.services.records import DecisionRecord
 from lendkern.services.registry import RegisteredModel, Version

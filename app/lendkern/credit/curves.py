@@ -6,8 +6,7 @@ import numpy as np
 
 from lendkern.credit.performance import auc, by_level
 from lendkern.credit.points import score_of
-from lendkern.model.arrays import Bools, Floats
-from lendkern.model.book import Texts
+from lendkern.model.arrays import Bools, Floats, Texts
 from lendkern.model.report import CalibrationBin, Cutoff, Group, RocPoint, ScoreBand
 from lendkern.model.spec import Scaling
 

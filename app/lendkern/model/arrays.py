@@ -21,6 +21,7 @@ from scipy import sparse
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Bools = NDArray[np.bool_]
+Texts = NDArray[np.object_]
 Matrix = Any  # a dense array or a SciPy CSR array
 
 LARGEST = 1e100  # no stored number is larger, so products of a few cannot overflow

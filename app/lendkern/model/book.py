@@ -6,10 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from lendkern.model.arrays import Bools, Floats, Ints, Matrix
+from lendkern.model.arrays import Bools, Floats, Ints, Matrix, Texts
 from lendkern.model.schema import Notice, Reading, Schema
-
-Texts = NDArray[np.object_]
 
 
 @dataclass(frozen=True)

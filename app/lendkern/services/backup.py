@@ -13,11 +13,13 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from lendkern.errors import Conflict, InvalidInput, NotFound, Unavailable, excerpt
-from lendkern.files.storage import Folder, Storage, open_storage
 from lendkern.services.events import Actor, record
 from lendkern.services.jobs import upload_key
 from lendkern.services.service import Service
 from lendkern.settings import Settings
+from lendkern.storage.backends import open_storage
+from lendkern.storage.folder import Folder
+from lendkern.storage.interface import Storage
 from lendkern.store import jobs, snapshots
 from lendkern.store.clock import stamp
 from lendkern.store.database import SQLITE_FILE, Connection, Database

@@ -8,9 +8,8 @@ from typing import Any
 
 from pydantic_core import to_json
 
+from lendkern.datasets.applications import FileRow, applications_from_table
 from lendkern.errors import Fault, InvalidInput, LendkernError, TooLarge
-from lendkern.files.applications import FileRow, applications_from_table
-from lendkern.files.formats import read_table
 from lendkern.model.spec import ReadOptions
 from lendkern.services.applications import Application
 from lendkern.services.catalog import Lineup
@@ -20,6 +19,7 @@ from lendkern.services.scoring import Answer, Ask, Retry, decide, key_reused, re
 from lendkern.services.service import Service
 from lendkern.settings import Limits
 from lendkern.store.decisions import fingerprint_under
+from lendkern.tables.formats import read_table
 
 CHUNK_ROWS = 128  # one commit; single decisions get their turn between chunks
 

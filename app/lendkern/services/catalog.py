@@ -9,15 +9,15 @@ from dataclasses import dataclass
 from typing import BinaryIO
 from weakref import WeakValueDictionary
 
+from lendkern.artifacts.book_file import read_book
+from lendkern.artifacts.model_file import read_model
 from lendkern.credit.policy import Policy
 from lendkern.errors import Conflict, LendkernError, NotFound, excerpt
-from lendkern.files.book_file import read_book
-from lendkern.files.model_file import read_model
-from lendkern.files.storage import Storage, unavailable
 from lendkern.model.applicant import ApplicantReader
 from lendkern.model.book import Book
 from lendkern.model.model import Model
 from lendkern.settings import Limits
+from lendkern.storage.interface import Storage, unavailable
 from lendkern.store import registry
 from lendkern.store.database import Connection, Database, Row
 

@@ -12,9 +12,9 @@ from typing import Any
 
 from pydantic_core import from_json, to_json
 
+from lendkern.datasets.amending import book_without
+from lendkern.datasets.loans import require_both_outcomes
 from lendkern.errors import Conflict, InvalidInput
-from lendkern.files.amending import book_without
-from lendkern.files.loans import require_both_outcomes
 from lendkern.model.book import Book
 from lendkern.model.model import Model
 from lendkern.services import jobs

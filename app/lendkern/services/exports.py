@@ -8,11 +8,11 @@ from typing import Any, Literal
 from pydantic import BaseModel, Field
 
 from lendkern.errors import Conflict
-from lendkern.files.exports import libsvm_lines, lift_lines
-from lendkern.files.report_page import report_page
 from lendkern.model.applicant import applicant_json_schema
 from lendkern.model.book import Book
 from lendkern.model.projection import first_directions
+from lendkern.render.exports import libsvm_lines, lift_lines
+from lendkern.render.report_page import report_page
 from lendkern.services.registry import get_version
 from lendkern.services.service import Service
 from lendkern.settings import MIB

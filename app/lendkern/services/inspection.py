@@ -3,12 +3,12 @@
 from pathlib import Path
 from typing import Any
 
-from lendkern.files.formats import read_table
-from lendkern.files.inspection import Inspection, inspect_table
-from lendkern.files.loans import expected_columns
+from lendkern.datasets.inspection import Inspection, inspect_table
+from lendkern.datasets.loans import expected_columns
 from lendkern.model.spec import ReadOptions, Spec
 from lendkern.services.parsing import validated
 from lendkern.settings import Limits
+from lendkern.tables.formats import read_table
 
 
 def inspect_file(source: Path | bytes, given: Any, limits: Limits) -> Inspection:

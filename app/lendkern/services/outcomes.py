@@ -6,8 +6,7 @@ from typing import Any, Self, TypeVar
 
 from pydantic import BaseModel, Field, model_validator
 
-from lendkern.files.applications import outcomes_from_table
-from lendkern.files.formats import read_table
+from lendkern.datasets.applications import outcomes_from_table
 from lendkern.model.spec import ReadOptions, Shape
 from lendkern.services.batches import check_size
 from lendkern.services.events import Actor
@@ -15,6 +14,7 @@ from lendkern.services.names import ExternalId, Label
 from lendkern.services.parsing import validated
 from lendkern.services.service import Service
 from lendkern.store import outcomes
+from lendkern.tables.formats import read_table
 
 Item = TypeVar("Item")
 

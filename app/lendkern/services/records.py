@@ -10,8 +10,8 @@ from pydantic_core import from_json, to_json
 
 from lendkern.credit.policy import Policy
 from lendkern.errors import Conflict, NotFound, excerpt
-from lendkern.files.csv_out import csv_lines
 from lendkern.model.spec import Shape
+from lendkern.render.csv_out import csv_lines
 from lendkern.services.applications import Application, Decision, Link, Verdict
 from lendkern.services.catalog import find_policy
 from lendkern.services.events import Actor

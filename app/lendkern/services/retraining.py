@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from pydantic_core import from_json
 
+from lendkern.datasets.amending import extend_book
 from lendkern.errors import Conflict, InvalidInput
-from lendkern.files.amending import extend_book
 from lendkern.model.arrays import Bools
 from lendkern.model.schema import Notice
 from lendkern.services import jobs

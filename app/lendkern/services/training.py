@@ -3,9 +3,7 @@
 from contextlib import ExitStack
 from pathlib import Path
 
-from lendkern.files.formats import read_table
-from lendkern.files.loans import expected_columns, make_book
-from lendkern.files.table import table_from_rows
+from lendkern.datasets.loans import expected_columns, make_book
 from lendkern.model.book import Book
 from lendkern.model.spec import Spec
 from lendkern.services import jobs
@@ -17,6 +15,8 @@ from lendkern.services.uploads import TrainingRequest, parse_training_request
 from lendkern.services.versions import register, stored_files
 from lendkern.settings import Limits
 from lendkern.store.database import Row
+from lendkern.tables.formats import read_table
+from lendkern.tables.table import table_from_rows
 
 
 def book_from_files(spec: Spec, file: Path, links: Path | None, limits: Limits) -> Book:

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import BinaryIO
 
+from lendkern.artifacts.book_file import read_book, write_book
+from lendkern.artifacts.model_file import read_model, write_model
 from lendkern.credit.policy import Policy
 from lendkern.errors import LendkernError
-from lendkern.files.book_file import read_book, write_book
-from lendkern.files.model_file import read_model, write_model
 from lendkern.model.book import Book
 from lendkern.model.model import Model
 from lendkern.services.catalog import file_digest

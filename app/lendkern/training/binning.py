@@ -6,9 +6,9 @@ from itertools import pairwise
 
 import numpy as np
 
-from lendkern.model.arrays import Floats, Ints
+from lendkern.model.arrays import Floats, Ints, Texts
 from lendkern.model.bins import Baseline, Bins
-from lendkern.model.book import Book, Texts
+from lendkern.model.book import Book
 from lendkern.model.cells import Cuts, Partition
 from lendkern.model.values import number_text, plain_number
 from lendkern.training.recipe import quantiles

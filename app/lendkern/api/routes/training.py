@@ -11,7 +11,7 @@ from lendkern.api.bodies import Parts, is_multipart, spooled
 from lendkern.api.openapi import FILE, form_body, json_body, json_text, request_body
 from lendkern.api.routing import ModelName, PathId, TheActor, TheService, make_router, needs
 from lendkern.api.waiting import CREATED_VERSION, Wait, job_or_version
-from lendkern.files.inspection import Inspection
+from lendkern.datasets.inspection import Inspection
 from lendkern.model.spec import Spec
 from lendkern.services import jobs, uploads
 from lendkern.services.inspection import inspect_file

@@ -13,7 +13,7 @@ from obstore.exceptions import BaseError
 from obstore.store import S3Store
 
 from lendkern.errors import excerpt
-from lendkern.files.storage import unavailable
+from lendkern.storage.interface import unavailable
 
 RETRY_FOR = timedelta(seconds=15)
 STALLED_AFTER = timedelta(minutes=1)

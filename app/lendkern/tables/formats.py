@@ -15,13 +15,13 @@ import polars as pl
 from pydantic_core import from_json
 
 from lendkern.errors import Fault, InvalidInput, excerpt
-from lendkern.files.layout import HEAD_ROWS, Line, matches, table_from_lines
-from lendkern.files.table import Table, build_table, check_size, table_from_rows
-from lendkern.files.workbook import read_workbook
 from lendkern.model.schema import Reading
 from lendkern.model.spec import ReadOptions
 from lendkern.model.values import plain_number
 from lendkern.settings import Limits
+from lendkern.tables.layout import HEAD_ROWS, Line, matches, table_from_lines
+from lendkern.tables.table import Table, build_table, check_size, table_from_rows
+from lendkern.tables.workbook import read_workbook
 
 SEPARATORS = ",;\t|"
 

@@ -9,10 +9,9 @@ import numpy as np
 import polars as pl
 
 from lendkern.errors import InvalidInput
-from lendkern.files.table import Table
 from lendkern.model import values
-from lendkern.model.arrays import Bools, Floats, Ints
-from lendkern.model.book import Texts
+from lendkern.model.arrays import Bools, Floats, Ints, Texts
+from lendkern.tables.table import Table
 
 
 @dataclass(frozen=True)

@@ -7,11 +7,13 @@ from typing import Any
 import numpy as np
 
 from lendkern.errors import Fault, InvalidInput, excerpt
-from lendkern.files.cells import Distinct, NumberReader
-from lendkern.files.table import Table
+from lendkern.model.applicant import FieldReader
+from lendkern.model.arrays import Floats
 from lendkern.model.schema import Schema
 from lendkern.model.spec import Spec
 from lendkern.model.values import name_key
+from lendkern.tables.columns import Distinct, NumberReader
+from lendkern.tables.table import Table
 
 _LABELS = ("application_id", "customer_id")
 
@@ -90,3 +92,25 @@ def outcomes_from_table(table: Table) -> list[dict[str, Any]]:
             )
         outcomes.append({label: ids[label][row], "bad": bool(bad[row])})
     return outcomes
+
+
+def feature_matrix(table: Table, schema: Schema) -> Floats:
+    """The rows that the service would make of the same values, a column at a time."""
+    numbers = NumberReader(table, None)
+    X = np.empty((len(table), len(schema.scored)))
+    for column, feature in enumerate(schema.scored):
+        own, reader = table.require(feature.name, "X"), FieldReader(feature)
+        try:
+            if feature.kind != "numeric":
+                X[:, column] = Distinct.of(table.columns[own]).map(reader.read)
+                continue
+            X[:, column], unread = numbers.read(own)
+            table.refuse("not_a_number", own, unread, "{} is not a finite number")
+            if feature.required or (feature.min, feature.max) != (None, None):
+                for value in np.unique(X[:, column]).tolist():
+                    reader.read(value)
+        except InvalidInput:
+            raise
+        except ValueError as error:
+            raise InvalidInput("invalid_applicant", f"{own}: {error}") from error
+    return X

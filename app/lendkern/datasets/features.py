@@ -7,14 +7,13 @@ import numpy as np
 import polars as pl
 
 from lendkern.errors import Fault, InvalidInput
-from lendkern.files.cells import Distinct, NumberReader, Readings
-from lendkern.files.dates import looks_like_dates
-from lendkern.files.table import Table
 from lendkern.model.applicant import empty_words
-from lendkern.model.arrays import Floats
-from lendkern.model.book import Texts
+from lendkern.model.arrays import Floats, Texts
 from lendkern.model.schema import Feature, Notice
 from lendkern.model.spec import FeatureSpec, Kind
+from lendkern.tables.columns import Distinct, NumberReader, Readings
+from lendkern.tables.dates import looks_like_dates
+from lendkern.tables.table import Table
 
 MIN_ROWS_FOR_IDS = 20
 LARGEST_VALUE = 1e50

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lendkern.files.features import LARGEST_VALUE, with_range
-from lendkern.files.loans import distinct_links
+from lendkern.datasets.features import LARGEST_VALUE, with_range
+from lendkern.datasets.loans import distinct_links
 from lendkern.model.applicant import FieldReader
-from lendkern.model.arrays import Bools, Floats
-from lendkern.model.book import Book, Links, Texts
+from lendkern.model.arrays import Bools, Floats, Texts
+from lendkern.model.book import Book, Links
 from lendkern.model.schema import UNSEEN, Feature, Schema
 from lendkern.model.values import category_key, cell_text, name_key
 

@@ -4,7 +4,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from lendkern.files.archive import read_archive, write_archive
+from lendkern.artifacts.archive import read_archive, write_archive
 from lendkern.model.book import Book, Links
 from lendkern.model.schema import Notice, Reading, Schema
 

@@ -5,8 +5,8 @@ from typing import Any, BinaryIO
 import numpy as np
 from pydantic import ValidationError
 
+from lendkern.artifacts.archive import damaged, read_archive, write_archive
 from lendkern.errors import InvalidInput
-from lendkern.files.archive import damaged, read_archive, write_archive
 from lendkern.model.model import Model
 from lendkern.settings import Limits
 

@@ -6,11 +6,11 @@ from itertools import chain
 import numpy as np
 
 from lendkern.errors import Conflict
-from lendkern.files.csv_out import csv_lines
 from lendkern.model.book import Book
 from lendkern.model.cells import chunks
 from lendkern.model.model import Model
 from lendkern.model.projection import lifted
+from lendkern.render.csv_out import csv_lines
 
 MAX_KERNEL_ROWS = 10_000  # the kernel has the square of this many entries
 

@@ -2,7 +2,6 @@
 
 import math
 import zipfile
-import zlib
 from collections.abc import Mapping
 from typing import Any, BinaryIO
 
@@ -11,10 +10,10 @@ from numpy.lib import format as npy
 from numpy.typing import NDArray
 from pydantic_core import from_json, to_json
 
-from lendkern.errors import InvalidInput, TooLarge, excerpt
+from lendkern.errors import InvalidInput, excerpt
+from lendkern.zips import ZIP_ERRORS, check_unpacked_size
 
 MANIFEST = "manifest.json"
-ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, OverflowError, OSError)
 
 
 def write_archive(
@@ -45,12 +44,6 @@ def read_archive(
         raise
     except (*ZIP_ERRORS, ValueError) as error:
         raise damaged(kind, error) from error
-
-
-def check_unpacked_size(size: int, limit: float) -> None:
-    if size > limit:
-        detail = f"The file unpacks to over {limit:,} bytes (LENDKERN_MAX_UNPACKED_BYTES)."
-        raise TooLarge("unpacks_too_large", detail)
 
 
 def damaged(kind: str, cause: object) -> InvalidInput:

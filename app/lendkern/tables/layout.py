@@ -12,10 +12,10 @@ import numpy as np
 import polars as pl
 
 from lendkern.errors import InvalidInput
-from lendkern.files.table import Table, build_table, check_size, column_of
 from lendkern.model.schema import Reading
 from lendkern.model.values import EMPTY_NUMBER_WORDS, category_key, name_key, number_readings
 from lendkern.settings import Limits
+from lendkern.tables.table import Table, build_table, check_size, column_of
 
 Line = tuple[int, Sequence[Any]]  # its number and its cells; a blank cell is ""
 

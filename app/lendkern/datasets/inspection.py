@@ -3,14 +3,14 @@
 import numpy as np
 from pydantic import BaseModel, Field
 
+from lendkern.datasets.features import read_column
+from lendkern.datasets.loans import make_book
 from lendkern.errors import Fault, InvalidInput, excerpt
-from lendkern.files.cells import Distinct, NumberReader
-from lendkern.files.features import read_column
-from lendkern.files.loans import make_book
-from lendkern.files.table import Table
 from lendkern.model.schema import Notice, Reading
 from lendkern.model.spec import FeatureSpec, Kind, Spec
 from lendkern.model.values import EMPTY_WORDS
+from lendkern.tables.columns import Distinct, NumberReader
+from lendkern.tables.table import Table
 
 LISTED_VALUES = 12
 

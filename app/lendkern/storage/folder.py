@@ -1,27 +1,12 @@
-"""Where model files, loan books and uploads are kept. Keys are relative paths of our own making."""
+"""Stored files in a folder."""
 
 import os
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO, Protocol
+from typing import BinaryIO
 
-from lendkern.errors import InvalidInput, Unavailable, missing_extra
-from lendkern.settings import Settings
-
-
-class Storage(Protocol):
-    def write(self, key: str) -> AbstractContextManager[BinaryIO]:
-        """A file that appears under `key` whole and durable when the block ends, or not at all."""
-
-    def local(self, key: str) -> AbstractContextManager[Path]:
-        """A path to read the file from, good until the block ends."""
-
-    def keys(self, prefix: str) -> list[str]:
-        """Every key that starts with `prefix`, unfinished writes included."""
-
-    def delete(self, prefix: str) -> None:
-        """Remove every key that starts with `prefix`."""
+from lendkern.storage.interface import unavailable
 
 
 class Folder:
@@ -61,23 +46,6 @@ class Folder:
     def delete(self, prefix: str) -> None:
         for key in self.keys(prefix):
             (self.root / key).unlink(missing_ok=True)
-
-
-def open_storage(settings: Settings) -> Storage:
-    if settings.storage_url is None:
-        return Folder(settings.home)
-    if not settings.storage_url.startswith("s3://"):
-        detail = "LENDKERN_STORAGE_URL must look like s3://bucket or s3://bucket/prefix."
-        raise InvalidInput("invalid_settings", detail)
-    try:
-        from lendkern.files.bucket import Bucket
-    except ImportError as error:
-        raise missing_extra("LENDKERN_STORAGE_URL", "s3") from error
-    return Bucket(settings.storage_url)
-
-
-def unavailable(key: str, cause: object) -> Unavailable:
-    return Unavailable("storage_unavailable", f"The stored file {key} cannot be used: {cause}.")
 
 
 def _sync_folder(folder: Path) -> None:

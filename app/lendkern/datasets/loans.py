@@ -6,16 +6,16 @@ from collections.abc import Iterator
 import numpy as np
 import polars as pl
 
+from lendkern.datasets.features import Column, read_column
 from lendkern.errors import Fault, InvalidInput, excerpt
-from lendkern.files.cells import Distinct, NumberReader
-from lendkern.files.dates import read_dates
-from lendkern.files.features import Column, read_column
-from lendkern.files.table import Table
-from lendkern.model.arrays import Bools, Floats, Ints
-from lendkern.model.book import Book, Links, Texts
+from lendkern.model.arrays import Bools, Floats, Ints, Texts
+from lendkern.model.book import Book, Links
 from lendkern.model.schema import LINKS, Notice, Schema
 from lendkern.model.spec import FeatureSpec, Spec
 from lendkern.model.values import EMPTY_WORDS, outcome_key
+from lendkern.tables.columns import Distinct, NumberReader
+from lendkern.tables.dates import read_dates
+from lendkern.tables.table import Table
 
 LARGEST_WEIGHT = 1e15
 

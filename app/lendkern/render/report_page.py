@@ -32,7 +32,7 @@ class Axis:
 
 def report_page(title: str, report: Report) -> str:
     environment = Environment(
-        loader=PackageLoader("lendkern.files"),
+        loader=PackageLoader("lendkern.render"),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,

@@ -7,9 +7,9 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from lendkern.files.cells import Distinct
-from lendkern.files.table import Table
 from lendkern.model.values import EMPTY_NUMBER_WORDS
+from lendkern.tables.columns import Distinct
+from lendkern.tables.table import Table
 
 _TIME = r"(?i)(T|,? +|:)\d{1,2}:\d\d(:\d\d([.,]\d+)?)? ?([ap]m)? ?(Z|UTC|[+-]\d\d:?\d\d)?$"
 _NUMERIC = re.compile(r"(\d{1,2})([-/.]) ?(\d{1,2})\2 ?(\d{4}|\d\d)", re.ASCII)

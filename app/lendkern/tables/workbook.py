@@ -10,12 +10,12 @@ from xml.etree import ElementTree
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetVisibleEnum
 
 from lendkern.errors import InvalidInput, LendkernError, excerpt
-from lendkern.files.archive import ZIP_ERRORS, check_unpacked_size
-from lendkern.files.layout import HEAD_ROWS, Line, matches, table_from_lines
-from lendkern.files.table import Table, check_size
 from lendkern.model.schema import Reading
 from lendkern.model.spec import ReadOptions
 from lendkern.settings import Limits
+from lendkern.tables.layout import HEAD_ROWS, Line, matches, table_from_lines
+from lendkern.tables.table import Table, check_size
+from lendkern.zips import ZIP_ERRORS, check_unpacked_size
 
 _BUILT_IN_PERCENT = {"9", "10"}
 _CELL = re.compile(rb'<(?:\w+:)?c r="([A-Z]{1,3})(\d+)"([^>]*[^/>])?>')

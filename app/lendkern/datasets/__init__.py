@@ -1,0 +1,1 @@
+"""From a table to a loan book, or to applications."""

@@ -1,1 +1,0 @@
-"""Reading and writing tables, loan books and model files."""

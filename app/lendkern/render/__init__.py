@@ -1,0 +1,1 @@
+"""What people and other tools read: the report's page, CSV and kernel exports."""

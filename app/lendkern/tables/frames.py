@@ -1,0 +1,32 @@
+"""Data frames and arrays as tables."""
+
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from lendkern.settings import Limits
+from lendkern.tables.table import Table, build_table, column_of
+
+# A caller's own data frame is in memory already, and needs no guarding against.
+NO_LIMITS = Limits.model_validate(
+    dict.fromkeys(Limits.model_fields, 2**62) | {"max_value_length": 2**31 - 1}
+)
+
+
+def table_from_frame(frame: Any, names: list[str] | None = None) -> Table:
+    """A pandas or polars frame, or a two-dimensional array; `names` replaces its own."""
+    names = names or [str(name) for name in frame.columns]
+    if isinstance(frame, pl.DataFrame):
+        return build_table(names, frame.get_columns(), NO_LIMITS)
+    by_place = frame.iloc if hasattr(frame, "iloc") else frame
+    columns = (series_of(name, by_place[:, place]) for place, name in enumerate(names))
+    return build_table(names, columns, NO_LIMITS)
+
+
+def series_of(name: str, cells: Any) -> pl.Series:
+    if isinstance(cells.dtype, np.dtype) and cells.dtype.kind in "biuf":
+        return pl.Series(np.ascontiguousarray(cells))
+    if hasattr(cells, "isna"):  # pandas has several kinds of empty
+        cells = np.where(cells.isna(), np.array(None), cells.astype(object))
+    return column_of(name, cells.tolist())
