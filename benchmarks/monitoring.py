@@ -26,7 +26,7 @@ import psutil
 import sqlalchemy as sa
 from sklearn.metrics import roc_auc_score
 
-from lendkern.services.demo_book import (
+from lendkern.services.demo.book import (
     DEMO_APPLICATION,
     DEMO_SPEC,
     LOANS,

@@ -15,7 +15,7 @@ import numpy as np
 import polars as pl
 
 from lendkern.model.spec import Spec
-from lendkern.services.training import book_from_files
+from lendkern.services.fitting.training import book_from_files
 from lendkern.settings import Limits
 from lendkern.training.fit import fit
 

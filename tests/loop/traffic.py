@@ -8,9 +8,9 @@ from itertools import pairwise
 
 from pydantic_core import from_json
 
-from lendkern.services.applications import Application
-from lendkern.services.events import COMMAND_LINE
-from lendkern.services.scoring import Ask, decide
+from lendkern.services.admin.events import COMMAND_LINE
+from lendkern.services.scoring.applications import Application
+from lendkern.services.scoring.decide import Ask, decide
 from lendkern.services.service import Service
 from lendkern.settings import Settings
 from lendkern.store.clock import now

@@ -6,9 +6,8 @@ import numpy as np
 import pytest
 
 from lendkern.errors import InvalidInput, Unavailable
-from lendkern.services.fitting import fit_model
-from lendkern.services.training import book_from_request
-from lendkern.services.uploads import TrainingRequest
+from lendkern.services.fitting.training import book_from_request, fit_model
+from lendkern.services.fitting.uploads import TrainingRequest
 from lendkern.settings import Settings
 from lendkern.training.fit import RECIPES
 from lendkern.training.parallel import each
@@ -17,8 +16,6 @@ from tests.engines import kill_family
 from tests.harness import RISKY, SPEC, Server, eventually, free_port, loans
 
 needs.module("distributed")
-
-from lendkern.services import cluster  # noqa: E402
 
 
 def margins(scheduler, method="exact"):
@@ -44,7 +41,7 @@ def test_the_service_trains_on_the_cluster(dask, home, server, model):
 
 @pytest.mark.parametrize("victims", ["one worker", "both workers", "the scheduler"])
 def test_a_fit_outlives_the_death_of(dask, victims, monkeypatch):
-    monkeypatch.setattr(cluster, "PATIENCE_SECONDS", 3)
+    monkeypatch.setattr(backend, "PATIENCE_SECONDS", 3)
     doomed = {"one worker": dask.workers[:1], "both workers": dask.workers}
     with ThreadPoolExecutor(1) as pool:
         fit = pool.submit(margins, dask.address)
@@ -59,7 +56,7 @@ def test_a_tasks_own_error_comes_back_as_it_is(dask):
     def refuse():
         raise InvalidInput("bad_fold", "This fold is at fault.")
 
-    with pytest.raises(InvalidInput, match="This fold"), cluster.on_cluster(dask.address):
+    with pytest.raises(InvalidInput, match="This fold"), backend.on_cluster(dask.address):
         list(each(refuse, [(), ()]))
 
 
@@ -73,6 +70,6 @@ def test_a_worker_with_another_release_is_refused(dask, tmp_path):
 
 
 def test_an_absent_scheduler_is_named(monkeypatch):
-    monkeypatch.setattr(cluster, "PATIENCE_SECONDS", 1)
+    monkeypatch.setattr(backend, "PATIENCE_SECONDS", 1)
     with pytest.raises(Unavailable, match="LENDKERN_DASK_SCHEDULER"):
         margins(f"tcp://127.0.0.1:{free_port()}")

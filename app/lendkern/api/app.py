@@ -11,8 +11,8 @@ from fastapi_offline import FastAPIOffline
 from threadpoolctl import threadpool_limits
 
 from lendkern.api import problems
-from lendkern.api.gatherer import Gatherer
 from lendkern.api.guard import Guard
+from lendkern.api.micro_batcher import Gatherer
 from lendkern.api.observer import Observer
 from lendkern.api.openapi import DESCRIPTION, complete_document
 from lendkern.api.routes import (
@@ -29,8 +29,8 @@ from lendkern.api.routes import (
     training,
 )
 from lendkern.console import mount_console
-from lendkern.services.logs import configure_logs
 from lendkern.services.service import Service
+from lendkern.services.telemetry.logs import configure_logs
 from lendkern.settings import Settings
 
 # Routes are tried in order, so scoring comes first.

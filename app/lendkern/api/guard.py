@@ -6,7 +6,7 @@ from collections.abc import Collection
 from starlette.concurrency import run_in_threadpool
 
 from lendkern.errors import Forbidden, RateLimited, Unauthorized
-from lendkern.services.events import Actor
+from lendkern.services.admin.events import Actor
 from lendkern.services.service import Service
 
 

@@ -7,7 +7,7 @@ from http import HTTPMethod
 
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from lendkern.services.logs import log, request_id
+from lendkern.services.telemetry.logs import log, request_id
 
 _HEADER = b"x-request-id"
 _FIT_FOR_A_LOG = re.compile(rb"[\w.:/+=@-]{1,128}")

@@ -12,11 +12,11 @@ from starlette.requests import ClientDisconnect
 from lendkern.api.bodies import BoundedRequest
 from lendkern.api.problems import MEDIA_TYPE, invalid_request, refusal
 from lendkern.errors import LendkernError, Malformed
-from lendkern.services.events import Actor
-from lendkern.services.keys import Scope
-from lendkern.services.logs import unexpected
+from lendkern.services.admin.events import Actor
+from lendkern.services.admin.keys import Scope
 from lendkern.services.names import ID_PATTERN, NAME_PATTERN, VersionNumber
 from lendkern.services.service import Service
+from lendkern.services.telemetry.logs import unexpected
 
 BodyLimit = Literal["max_body_bytes", "max_batch_bytes", "max_upload_bytes"]
 Handler = Callable[[Request], Coroutine[Any, Any, Response]]

@@ -8,8 +8,8 @@ from pydantic import BaseModel, Field, NonNegativeInt
 from pydantic_core import to_json
 
 from lendkern.errors import Fault, InvalidInput, Malformed, excerpt
-from lendkern.services.batches import check_size
 from lendkern.services.parsing import parse_json, validated
+from lendkern.services.scoring.batches import check_size
 from lendkern.settings import Limits
 
 JSON_LENGTH = "Inference-Header-Content-Length"

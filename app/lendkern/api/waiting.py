@@ -7,8 +7,8 @@ from fastapi import Query, Response
 from pydantic import BaseModel
 from starlette.concurrency import run_in_threadpool
 
-from lendkern.services.jobs import Job, get_job
-from lendkern.services.registry import Version, get_version
+from lendkern.services.jobs.queue import Job, get_job
+from lendkern.services.registry.versions import Version, get_version
 from lendkern.services.service import Service
 
 Wait = Annotated[bool, Query(description="Reply when the job has ended, with its result.")]

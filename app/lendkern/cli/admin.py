@@ -7,9 +7,9 @@ import typer
 
 from lendkern.cli import options
 from lendkern.cli.output import notes, print_json, print_table
-from lendkern.services import jobs
-from lendkern.services.events import COMMAND_LINE, list_events
-from lendkern.services.keys import KeyRequest
+from lendkern.services.admin.events import COMMAND_LINE, list_events
+from lendkern.services.admin.keys import KeyRequest
+from lendkern.services.jobs import queue
 from lendkern.services.parsing import validated
 
 commands = typer.Typer()
@@ -54,7 +54,7 @@ def revoke_key(key_id: Id) -> None:
 @job_commands.command("list")
 def list_jobs(as_json: options.AsJson = False) -> None:
     """List the latest jobs."""
-    found = jobs.list_jobs(options.open_service())
+    found = queue.list_jobs(options.open_service())
     rows = (
         (j.id, j.kind, j.model, j.status, f"{j.progress:.0%}", j.error and j.error.detail)
         for j in found
@@ -66,7 +66,7 @@ def list_jobs(as_json: options.AsJson = False) -> None:
 @job_commands.command("cancel")
 def cancel_job(job_id: Id) -> None:
     """Cancel a job that waits or runs."""
-    jobs.cancel(options.open_service(), job_id, COMMAND_LINE)
+    queue.cancel(options.open_service(), job_id, COMMAND_LINE)
     notes.print(f"Job {job_id} is cancelled.")
 
 

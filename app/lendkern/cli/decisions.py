@@ -7,11 +7,11 @@ import typer
 from lendkern.cli import options
 from lendkern.cli.output import notes, print_json, print_table, results, write_chunks
 from lendkern.cli.summaries import print_decision
-from lendkern.services import records
-from lendkern.services.applications import Verdict
-from lendkern.services.events import COMMAND_LINE
+from lendkern.services.admin.events import COMMAND_LINE
 from lendkern.services.parsing import validated
-from lendkern.services.search import Search
+from lendkern.services.scoring import log
+from lendkern.services.scoring.applications import Verdict
+from lendkern.services.scoring.log import Search
 
 commands = typer.Typer(help="Look up, replay and override decisions.", no_args_is_help=True)
 
@@ -41,9 +41,9 @@ def list_decisions(
     service = options.open_service()
     which = validated(Search, {name: context.params[name] for name in Search.model_fields}).filter()
     if as_csv or (output and not as_json):
-        write_chunks(records.export_decisions(service, which), output)
+        write_chunks(log.export_decisions(service, which), output)
         return
-    page = records.find_decisions(service, which, cursor, limit)
+    page = log.find_decisions(service, which, cursor, limit)
     if as_json:
         write_chunks([page.model_dump_json(indent=2).encode(), b"\n"], output)
         return
@@ -59,14 +59,14 @@ def list_decisions(
 @commands.command()
 def show(decision_id: DecisionId, as_json: options.AsJson = False) -> None:
     """Show a decision as it was given, with its inputs."""
-    record = records.get_decision(options.open_service(), decision_id)
+    record = log.get_decision(options.open_service(), decision_id)
     (print_json if as_json else print_decision)(record)
 
 
 @commands.command()
 def replay(decision_id: DecisionId, as_json: options.AsJson = False) -> None:
     """Compute a decision again with its own version and policy. Exits with 1 if it differs."""
-    result = records.replay(options.open_service(), decision_id)
+    result = log.replay(options.open_service(), decision_id)
     if as_json:
         print_json(result)
     elif result.matches:
@@ -84,5 +84,5 @@ def override(
     reason: Annotated[str, typer.Option(help="Why.")],
 ) -> None:
     """Record a person's decision beside the model's."""
-    request = validated(records.OverrideRequest, {"decision": decision, "by": by, "reason": reason})
-    print_decision(records.override(options.open_service(), decision_id, request, COMMAND_LINE))
+    request = validated(log.OverrideRequest, {"decision": decision, "by": by, "reason": reason})
+    print_decision(log.override(options.open_service(), decision_id, request, COMMAND_LINE))

@@ -9,9 +9,9 @@ from lendkern.cli.admin import Id
 from lendkern.cli.output import notes, print_facts, print_json, print_table, printable, results
 from lendkern.cli.waiting import see_through
 from lendkern.errors import InvalidInput
-from lendkern.services import erasures, holds, retention
-from lendkern.services.events import COMMAND_LINE
+from lendkern.services.admin.events import COMMAND_LINE
 from lendkern.services.parsing import validated
+from lendkern.services.privacy import holds, requests, retention
 
 commands = typer.Typer()
 hold_commands = typer.Typer(help="Place, list and release legal holds.", no_args_is_help=True)
@@ -31,10 +31,10 @@ def erase(
 ) -> None:
     """Remove a customer from the decisions, the loan books and the models. It cannot be undone."""
     asked = {"customer_id": customer_id, "models_only": models_only}
-    request, service = validated(erasures.ErasureRequest, asked), options.open_service()
-    job = erasures.submit_erasure(service, request, COMMAND_LINE)
+    request, service = validated(requests.ErasureRequest, asked), options.open_service()
+    job = requests.submit_erasure(service, request, COMMAND_LINE)
     see_through(service, job)
-    (print_json if as_json else _print_receipt)(erasures.get_receipt(service, job.id))
+    (print_json if as_json else _print_receipt)(requests.get_receipt(service, job.id))
 
 
 @commands.command("erasures")
@@ -45,9 +45,9 @@ def show_erasures(
     """List the latest erasures, or show one's receipt."""
     service = options.open_service()
     if erasure_id is not None:
-        (print_json if as_json else _print_receipt)(erasures.get_receipt(service, erasure_id))
+        (print_json if as_json else _print_receipt)(requests.get_receipt(service, erasure_id))
         return
-    found = erasures.list_receipts(service)
+    found = requests.list_receipts(service)
     rows = (
         (r.id, r.created_at, r.status, len(r.erased_decisions), len(r.retired_versions))
         for r in found
@@ -93,7 +93,7 @@ def release_hold(hold_id: Id) -> None:
     notes.print(f"Hold {hold_id} is released.")
 
 
-def _print_receipt(receipt: erasures.Receipt) -> None:
+def _print_receipt(receipt: requests.Receipt) -> None:
     print_facts(
         {
             "Erasure": f"{receipt.id} ({receipt.status})",

@@ -8,10 +8,11 @@ import typer
 from lendkern.cli import options
 from lendkern.cli.output import print_json, write_chunks
 from lendkern.cli.summaries import print_models, print_version
-from lendkern.services import exports, registry
-from lendkern.services.events import COMMAND_LINE
+from lendkern.services.admin.events import COMMAND_LINE
 from lendkern.services.parsing import validated
-from lendkern.services.versions import import_version
+from lendkern.services.registry import aliases, exports
+from lendkern.services.registry.registration import import_version
+from lendkern.services.registry.versions import get_version
 
 commands = typer.Typer()
 
@@ -27,13 +28,13 @@ def models(
     """List models and their versions, or describe one."""
     service = options.open_service()
     if model is None:
-        found = registry.list_models(service)
+        found = aliases.list_models(service)
         print_json({"models": found}) if as_json else print_models(found)
     elif as_json:
-        print_json(registry.get_version(service, model, version))
+        print_json(get_version(service, model, version))
     else:
-        described = registry.get_version(service, model, version)
-        print_version(described, registry.get_model(service, model))
+        described = get_version(service, model, version)
+        print_version(described, aliases.get_model(service, model))
 
 
 @commands.command()
@@ -45,7 +46,7 @@ def report(
 ) -> None:
     """Write a version's validation report as one HTML page."""
     service, name = options.open_model(model)
-    found = registry.get_version(service, name, version)
+    found = get_version(service, name, version)
     if as_json:
         write_chunks([found.report.model_dump_json(indent=2).encode(), b"\n"], output)
     else:
@@ -83,24 +84,24 @@ def import_model(
     service = options.open_service()
     with file.open("rb") as content:
         version = import_version(service, model, content, COMMAND_LINE)
-    print_json(version) if as_json else print_version(version, registry.get_model(service, model))
+    print_json(version) if as_json else print_version(version, aliases.get_model(service, model))
 
 
 @commands.command()
 def promote(
     model: NamedModel,
     version: int,
-    alias: Annotated[registry.Alias, typer.Option(help="The role to give it.")] = "champion",
+    alias: Annotated[aliases.Alias, typer.Option(help="The role to give it.")] = "champion",
     share: Annotated[
         float | None, typer.Option(help="A challenger's share of customers; 0.1 by default.")
     ] = None,
 ) -> None:
     """Make a version the champion, or a challenger or shadow. An older one is a rollback."""
-    request = validated(registry.AliasRequest, {"version": version, "share": share})
-    print_models([registry.set_alias(options.open_service(), model, alias, request, COMMAND_LINE)])
+    request = validated(aliases.AliasRequest, {"version": version, "share": share})
+    print_models([aliases.set_alias(options.open_service(), model, alias, request, COMMAND_LINE)])
 
 
 @commands.command()
-def withdraw(model: NamedModel, alias: registry.Alias) -> None:
+def withdraw(model: NamedModel, alias: aliases.Alias) -> None:
     """Stop a challenger or a shadow."""
-    print_models([registry.remove_alias(options.open_service(), model, alias, COMMAND_LINE)])
+    print_models([aliases.remove_alias(options.open_service(), model, alias, COMMAND_LINE)])

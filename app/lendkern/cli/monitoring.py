@@ -11,13 +11,14 @@ from lendkern.cli.output import print_facts, print_json, print_table, progress_b
 from lendkern.cli.summaries import print_version
 from lendkern.cli.waiting import see_through
 from lendkern.model.spec import ReadOptions
-from lendkern.services import comparison, monitoring
-from lendkern.services.events import COMMAND_LINE
-from lendkern.services.outcomes import record_file
+from lendkern.services.admin.events import COMMAND_LINE
+from lendkern.services.fitting.uploads import submit_retraining
+from lendkern.services.monitoring import comparison, overview
+from lendkern.services.monitoring.outcomes import record_file
+from lendkern.services.monitoring.performance import Figures
 from lendkern.services.parsing import validated
-from lendkern.services.performance import Figures
-from lendkern.services.registry import get_model, get_version
-from lendkern.services.uploads import submit_retraining
+from lendkern.services.registry.aliases import get_model
+from lendkern.services.registry.versions import get_version
 
 commands = typer.Typer()
 
@@ -54,14 +55,14 @@ def monitor(
     since: options.Since = None,
     until: options.Until = None,
     interval: Annotated[
-        monitoring.Interval | None, typer.Option(help="The length of a period of rates.")
+        overview.Interval | None, typer.Option(help="The length of a period of rates.")
     ] = None,
     as_json: options.AsJson = False,
 ) -> None:
     """Show drift, rates over time, and performance against outcomes."""
     asked = given(version=version, since=since, until=until, interval=interval)
-    query = validated(monitoring.MonitoringQuery, asked)
-    found = monitoring.monitor(*options.open_model(model), query)
+    query = validated(overview.MonitoringQuery, asked)
+    found = overview.monitor(*options.open_model(model), query)
     if as_json:
         print_json(found)
         return

@@ -7,7 +7,7 @@ import typer
 from pydantic import ValidationError
 
 from lendkern.errors import Fault, InvalidInput
-from lendkern.services.registry import list_models
+from lendkern.services.registry.aliases import list_models
 from lendkern.services.service import Service
 from lendkern.settings import Settings
 

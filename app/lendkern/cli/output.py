@@ -12,7 +12,7 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 from rich.table import Column, Table
 
-from lendkern.services import jobs
+from lendkern.services.jobs import queue
 
 # Without markup, a category named "[bold]" stays text.
 results = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
@@ -64,7 +64,7 @@ def write_chunks(chunks: Iterable[bytes], path: Path | None) -> None:
 
 
 @contextmanager
-def progress_bar(stage: str) -> Iterator[jobs.Progress]:
+def progress_bar(stage: str) -> Iterator[queue.Progress]:
     text = TextColumn("{task.description}", markup=False)
     columns = (BarColumn(), TaskProgressColumn(), TimeElapsedColumn(), text)
     with Progress(*columns, console=notes, transient=True, disable=not notes.is_terminal) as bar:

@@ -6,9 +6,9 @@ import typer
 
 from lendkern.cli import options
 from lendkern.cli.output import print_facts, print_json, print_table
-from lendkern.services import policies
-from lendkern.services.events import COMMAND_LINE
+from lendkern.services.admin.events import COMMAND_LINE
 from lendkern.services.parsing import validated
+from lendkern.services.scoring import policies
 
 commands = typer.Typer()
 

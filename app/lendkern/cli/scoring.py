@@ -12,9 +12,9 @@ from lendkern.cli import options
 from lendkern.cli.output import notes, write_chunks
 from lendkern.model.spec import ReadOptions
 from lendkern.render.csv_out import csv_lines
-from lendkern.services.batches import Batch, score_file
-from lendkern.services.events import COMMAND_LINE
+from lendkern.services.admin.events import COMMAND_LINE
 from lendkern.services.parsing import validated
+from lendkern.services.scoring.batches import Batch, score_file
 
 commands = typer.Typer()
 

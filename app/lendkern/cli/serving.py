@@ -12,11 +12,10 @@ import typer
 from lendkern.cli.options import open_service
 from lendkern.cli.output import progress_bar
 from lendkern.errors import Unavailable
-from lendkern.services.logs import configure_logs, log
-from lendkern.services.metrics import shared_by_workers
-from lendkern.services.processes import when_orphaned
+from lendkern.services.jobs.supervisor import Worker, when_orphaned
 from lendkern.services.service import Service
-from lendkern.services.worker import Worker
+from lendkern.services.telemetry.logs import configure_logs, log
+from lendkern.services.telemetry.metrics import shared_by_workers
 
 commands = typer.Typer()
 
@@ -105,8 +104,8 @@ def _free_address(host: str, port: int) -> str:
 
 
 def _demo_call(service: Service, url: str) -> str:
-    from lendkern.services.demo import NAME, set_up_demo
-    from lendkern.services.demo_book import DEMO_APPLICATION
+    from lendkern.services.demo.book import DEMO_APPLICATION
+    from lendkern.services.demo.model import NAME, set_up_demo
 
     with progress_bar("Training the demo") as progress:
         key = set_up_demo(service, progress)

@@ -5,8 +5,9 @@ from collections.abc import Iterable
 from lendkern.cli.output import print_facts, print_table, printable, results
 from lendkern.datasets.inspection import Inspection
 from lendkern.model.schema import Notice, Reading
-from lendkern.services.records import DecisionRecord
-from lendkern.services.registry import RegisteredModel, Version
+from lendkern.services.registry.aliases import RegisteredModel
+from lendkern.services.registry.versions import Version
+from lendkern.services.scoring.log import DecisionRecord
 
 
 def print_models(models: list[RegisteredModel]) -> None:

@@ -12,11 +12,12 @@ from lendkern.cli.output import print_json, progress_bar
 from lendkern.cli.summaries import print_inspection, print_version
 from lendkern.errors import InvalidInput
 from lendkern.model.spec import Spec
-from lendkern.services.events import COMMAND_LINE
-from lendkern.services.inspection import inspect_file
+from lendkern.services.admin.events import COMMAND_LINE
+from lendkern.services.fitting.inspection import inspect_file
 from lendkern.services.names import check_model_name
 from lendkern.services.parsing import parse_json, validated
-from lendkern.services.registry import get_model, get_version
+from lendkern.services.registry.aliases import get_model
+from lendkern.services.registry.versions import get_version
 from lendkern.settings import Limits
 
 commands = typer.Typer()
@@ -73,7 +74,7 @@ def train(
     as_json: options.AsJson = False,
 ) -> None:
     """Train a new version of a model on a file of past loans."""
-    from lendkern.services import training  # scikit-learn takes a second to import
+    from lendkern.services.fitting import training  # scikit-learn takes a second to import
 
     name = model or re.sub(r"[^A-Za-z0-9_.]+", "-", file.stem).strip("-_.")[:64] or "model"
     check_model_name(name)

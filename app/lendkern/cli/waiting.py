@@ -4,13 +4,13 @@ import time
 from typing import Any
 
 from lendkern.cli.output import notes, progress_bar
-from lendkern.services import jobs
-from lendkern.services.logs import configure_logs
+from lendkern.services.jobs import queue
+from lendkern.services.jobs.supervisor import POLL_SECONDS, Worker
 from lendkern.services.service import Service
-from lendkern.services.worker import POLL_SECONDS, Worker
+from lendkern.services.telemetry.logs import configure_logs
 
 
-def see_through(service: Service, job: jobs.Job) -> dict[str, Any]:
+def see_through(service: Service, job: queue.Job) -> dict[str, Any]:
     """The job's result. This process works on the queue meanwhile, in case no server does."""
     service.settings = service.settings.model_copy(update={"log_level": "warning"})
     configure_logs(service.settings)
@@ -18,7 +18,7 @@ def see_through(service: Service, job: jobs.Job) -> dict[str, Any]:
         with Worker(service).in_background(), progress_bar(job.stage) as progress:
             while job.is_open:
                 time.sleep(POLL_SECONDS)
-                job = jobs.get_job(service, job.id)
+                job = queue.get_job(service, job.id)
                 progress(job.progress, job.stage)
     except KeyboardInterrupt:
         notes.print(f"Job {job.id} stays in the queue, for a server or `lendkern worker`.")

@@ -1,9 +1,9 @@
 """What every use case works with: the settings, the database, the stored files and their caches."""
 
 from lendkern.errors import Unavailable
-from lendkern.services.catalog import Catalog
-from lendkern.services.keys import Keyring
-from lendkern.services.metrics import Metrics
+from lendkern.services.admin.keys import Keyring
+from lendkern.services.registry.cache import Catalog
+from lendkern.services.telemetry.metrics import Metrics
 from lendkern.settings import Settings
 from lendkern.storage.backends import open_storage
 from lendkern.store.database import Database

@@ -8,10 +8,15 @@ from pydantic import Field
 
 from lendkern.api.openapi import download
 from lendkern.api.routing import PathId, TheActor, TheService, make_router, needs
-from lendkern.services import records
 from lendkern.services.names import Label
-from lendkern.services.records import DecisionPage, DecisionRecord, OverrideRequest, Replay
-from lendkern.services.search import Search
+from lendkern.services.scoring import log
+from lendkern.services.scoring.log import (
+    DecisionPage,
+    DecisionRecord,
+    OverrideRequest,
+    Replay,
+    Search,
+)
 
 router = make_router("Decisions")
 
@@ -24,7 +29,7 @@ class PagedSearch(Search):
 @router.get("/decisions", openapi_extra=needs("read"))
 def list_decisions(service: TheService, search: Annotated[PagedSearch, Query()]) -> DecisionPage:
     """Look decisions up, newest first."""
-    return records.find_decisions(service, search.filter(), search.cursor, search.limit)
+    return log.find_decisions(service, search.filter(), search.cursor, search.limit)
 
 
 @router.get(
@@ -36,20 +41,20 @@ def list_decisions(service: TheService, search: Annotated[PagedSearch, Query()])
 def export_decisions(service: TheService, search: Annotated[Search, Query()]) -> Response:
     """Every matching decision as CSV."""
     headers = {"Content-Disposition": 'attachment; filename="decisions.csv"'}
-    lines = records.export_decisions(service, search.filter())
+    lines = log.export_decisions(service, search.filter())
     return StreamingResponse(lines, headers=headers, media_type="text/csv")
 
 
 @router.get("/decisions/{id}", openapi_extra=needs("read"))
 def get_decision(service: TheService, id: PathId) -> DecisionRecord:
     """The decision as it was given, with its inputs and any overrides."""
-    return records.get_decision(service, id)
+    return log.get_decision(service, id)
 
 
 @router.post("/decisions/{id}/replay", openapi_extra=needs("read"))
 def replay_decision(service: TheService, id: PathId) -> Replay:
     """Compute the decision again with its own version and policy. Nothing is recorded."""
-    return records.replay(service, id)
+    return log.replay(service, id)
 
 
 @router.post("/decisions/{id}/override", openapi_extra=needs("score"))
@@ -57,4 +62,4 @@ def override_decision(
     service: TheService, actor: TheActor, id: PathId, body: OverrideRequest
 ) -> DecisionRecord:
     """Record a person's decision beside the model's."""
-    return records.override(service, id, body, actor)
+    return log.override(service, id, body, actor)

@@ -8,10 +8,10 @@ from starlette.concurrency import run_in_threadpool
 
 from lendkern.api.routing import PathId, TheActor, TheService, make_router, needs
 from lendkern.api.waiting import Wait, located, outcome
-from lendkern.services import erasures, holds
-from lendkern.services.erasures import ErasureRequest, Receipt
-from lendkern.services.holds import Hold, HoldRequest
 from lendkern.services.names import ExternalId
+from lendkern.services.privacy import holds, requests
+from lendkern.services.privacy.holds import Hold, HoldRequest
+from lendkern.services.privacy.requests import ErasureRequest, Receipt
 
 router = make_router("Erasure")
 
@@ -35,10 +35,10 @@ async def erase_customer(
     service: TheService, actor: TheActor, body: ErasureRequest, wait: Wait = False
 ) -> Response:
     """Remove a customer from the decisions, the loan books and the models. It cannot be undone."""
-    job = await run_in_threadpool(erasures.submit_erasure, service, body, actor)
+    job = await run_in_threadpool(requests.submit_erasure, service, body, actor)
     if wait:
         await outcome(service, job)
-    receipt = await run_in_threadpool(erasures.get_receipt, service, job.id)
+    receipt = await run_in_threadpool(requests.get_receipt, service, job.id)
     return located(receipt, 201 if wait else 202, f"/v1/erasures/{job.id}")
 
 
@@ -47,12 +47,12 @@ def list_erasures(
     service: TheService, limit: Annotated[int, Query(ge=1, le=1000)] = 100
 ) -> ReceiptList:
     """The latest receipts, newest first."""
-    return ReceiptList(erasures=erasures.list_receipts(service, limit))
+    return ReceiptList(erasures=requests.list_receipts(service, limit))
 
 
 @router.get("/erasures/{id}", openapi_extra=needs("read"))
 def get_erasure(service: TheService, id: PathId) -> Receipt:
-    return erasures.get_receipt(service, id)
+    return requests.get_receipt(service, id)
 
 
 @router.post("/holds", status_code=201, openapi_extra=needs("admin"))

@@ -22,11 +22,11 @@ from lendkern.api.routing import (
 )
 from lendkern.api.tensors import Columns, Datatype, InferenceRequest, InferenceResponse
 from lendkern.errors import Fault, InvalidInput, excerpt
-from lendkern.services.batches import Batch, score_all_or_none
-from lendkern.services.catalog import Lineup
-from lendkern.services.health import check_ready
 from lendkern.services.parsing import parse_json
+from lendkern.services.registry.cache import Lineup
+from lendkern.services.scoring.batches import Batch, score_all_or_none
 from lendkern.services.service import Service
+from lendkern.services.telemetry.health import check_ready
 
 router = make_router("Open Inference Protocol", prefix="/v2")
 

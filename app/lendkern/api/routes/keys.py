@@ -6,8 +6,8 @@ from fastapi import Query
 from pydantic import BaseModel
 
 from lendkern.api.routing import PathId, TheActor, TheService, make_router, needs
-from lendkern.services import events
-from lendkern.services.keys import CurrentKey, Key, KeyRequest, NewKey
+from lendkern.services.admin import events
+from lendkern.services.admin.keys import CurrentKey, Key, KeyRequest, NewKey
 from lendkern.services.names import Label, VersionNumber
 
 router = make_router("Administration")

@@ -11,10 +11,11 @@ from lendkern.api.bodies import Parts, is_multipart, spooled
 from lendkern.api.openapi import FILE, download, form_body, request_body
 from lendkern.api.routing import ModelName, PathVersion, TheActor, TheService, make_router, needs
 from lendkern.model.report import Report
-from lendkern.services import exports, registry
 from lendkern.services.names import VersionNumber
-from lendkern.services.registry import Alias, AliasRequest, RegisteredModel, Version
-from lendkern.services.versions import import_version
+from lendkern.services.registry import aliases, exports, versions
+from lendkern.services.registry.aliases import Alias, AliasRequest, RegisteredModel
+from lendkern.services.registry.registration import import_version
+from lendkern.services.registry.versions import Version
 
 router = make_router("Models")
 
@@ -28,12 +29,12 @@ class ModelList(BaseModel):
 
 @router.get("/models", openapi_extra=needs("read"))
 def list_models(service: TheService) -> ModelList:
-    return ModelList(models=registry.list_models(service))
+    return ModelList(models=aliases.list_models(service))
 
 
 @router.get("/models/{name}", openapi_extra=needs("read"))
 def get_model(service: TheService, name: ModelName) -> RegisteredModel:
-    return registry.get_model(service, name)
+    return aliases.get_model(service, name)
 
 
 @router.get("/models/{name}/schema", openapi_extra=needs("score", "read"))
@@ -67,7 +68,7 @@ def set_alias(
     service: TheService, actor: TheActor, name: ModelName, alias: Alias, body: AliasRequest
 ) -> RegisteredModel:
     """Promote or roll back the champion, or start a challenger or a shadow."""
-    return registry.set_alias(service, name, alias, body, actor)
+    return aliases.set_alias(service, name, alias, body, actor)
 
 
 @router.delete("/models/{name}/aliases/{alias}", openapi_extra=needs("admin"))
@@ -75,18 +76,18 @@ def remove_alias(
     service: TheService, actor: TheActor, name: ModelName, alias: Alias
 ) -> RegisteredModel:
     """Stop a challenger or a shadow."""
-    return registry.remove_alias(service, name, alias, actor)
+    return aliases.remove_alias(service, name, alias, actor)
 
 
 @router.get(_VERSION, openapi_extra=needs("read"))
 def get_version(service: TheService, name: ModelName, version: PathVersion) -> Version:
-    return registry.get_version(service, name, version)
+    return versions.get_version(service, name, version)
 
 
 @router.get(f"{_VERSION}/report", openapi_extra=needs("read"))
 def get_report(service: TheService, name: ModelName, version: PathVersion) -> Report:
     """The validation report."""
-    return registry.get_version(service, name, version).report
+    return versions.get_version(service, name, version).report
 
 
 @router.get(f"{_VERSION}/report.html", response_class=HTMLResponse, openapi_extra=needs("read"))

@@ -10,13 +10,13 @@ from lendkern.api.openapi import FILE, form_body, json_body, json_text, request_
 from lendkern.api.routing import ModelName, TheActor, TheService, make_router, needs
 from lendkern.api.waiting import CREATED_VERSION, Wait, job_or_version
 from lendkern.model.spec import ReadOptions
-from lendkern.services import outcomes
-from lendkern.services.comparison import Comparison, ComparisonQuery, compare
-from lendkern.services.jobs import Job
-from lendkern.services.monitoring import Monitoring, MonitoringQuery, monitor
+from lendkern.services.fitting.uploads import submit_retraining
+from lendkern.services.jobs.queue import Job
+from lendkern.services.monitoring import outcomes
+from lendkern.services.monitoring.comparison import Comparison, ComparisonQuery, compare
+from lendkern.services.monitoring.overview import Monitoring, MonitoringQuery, monitor
 from lendkern.services.names import NAME_PATTERN
 from lendkern.services.parsing import parse_json, validated
-from lendkern.services.uploads import submit_retraining
 
 router = make_router("Monitoring")
 

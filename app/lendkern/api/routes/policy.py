@@ -6,9 +6,14 @@ from fastapi import Body, Query
 
 from lendkern.api import examples
 from lendkern.api.routing import ModelName, TheActor, TheService, make_router, needs
-from lendkern.services import policies
 from lendkern.services.names import VersionNumber
-from lendkern.services.policies import PolicyRequest, PolicyVersion, ReasonTexts, WordingRequest
+from lendkern.services.scoring import policies
+from lendkern.services.scoring.policies import (
+    PolicyRequest,
+    PolicyVersion,
+    ReasonTexts,
+    WordingRequest,
+)
 
 router = make_router("Policy")
 

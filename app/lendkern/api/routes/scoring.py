@@ -12,13 +12,13 @@ from lendkern.api.bodies import Parts, is_multipart
 from lendkern.api.openapi import FILE, form_body, json_body, json_text, request_body
 from lendkern.api.routing import ModelName, TheActor, TheService, direct, make_router, needs
 from lendkern.model.spec import ReadOptions, Shape
-from lendkern.services.applications import Application, Decision
-from lendkern.services.batches import Batch, score_file, score_list
-from lendkern.services.catalog import Lineup
 from lendkern.services.names import VersionNumber
 from lendkern.services.parsing import parse_json, validated
 from lendkern.services.problem import Problem
-from lendkern.services.scoring import Ask, Retry
+from lendkern.services.registry.cache import Lineup
+from lendkern.services.scoring.applications import Application, Decision
+from lendkern.services.scoring.batches import Batch, score_file, score_list
+from lendkern.services.scoring.decide import Ask, Retry
 from lendkern.services.service import Service
 
 router = make_router("Scoring")

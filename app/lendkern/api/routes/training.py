@@ -13,8 +13,9 @@ from lendkern.api.routing import ModelName, PathId, TheActor, TheService, make_r
 from lendkern.api.waiting import CREATED_VERSION, Wait, job_or_version
 from lendkern.datasets.inspection import Inspection
 from lendkern.model.spec import Spec
-from lendkern.services import jobs, uploads
-from lendkern.services.inspection import inspect_file
+from lendkern.services.fitting import uploads
+from lendkern.services.fitting.inspection import inspect_file
+from lendkern.services.jobs import queue
 from lendkern.services.parsing import validated
 
 router = make_router("Training")
@@ -23,13 +24,13 @@ _SPEC = json_text("the spec, as in the JSON body.", '{"target": "status", "bad":
 
 
 class JobList(BaseModel):
-    jobs: list[jobs.Job]
+    jobs: list[queue.Job]
 
 
 @router.post(
     "/models/{name}/train",
     status_code=202,
-    response_model=jobs.Job,
+    response_model=queue.Job,
     responses=CREATED_VERSION,
     openapi_extra=needs(
         "train",
@@ -73,14 +74,14 @@ async def inspect(request: Request, service: TheService) -> Inspection:
 @router.get("/jobs", openapi_extra=needs("train", "read"))
 def list_jobs(service: TheService, limit: Annotated[int, Query(ge=1, le=1000)] = 100) -> JobList:
     """The latest jobs, newest first."""
-    return JobList(jobs=jobs.list_jobs(service, limit))
+    return JobList(jobs=queue.list_jobs(service, limit))
 
 
 @router.get("/jobs/{id}", openapi_extra=needs("train", "read"))
-def get_job(service: TheService, id: PathId) -> jobs.Job:
-    return jobs.get_job(service, id)
+def get_job(service: TheService, id: PathId) -> queue.Job:
+    return queue.get_job(service, id)
 
 
 @router.delete("/jobs/{id}", openapi_extra=needs("train"))
-def cancel_job(service: TheService, actor: TheActor, id: PathId) -> jobs.Job:
-    return jobs.cancel(service, id, actor)
+def cancel_job(service: TheService, actor: TheActor, id: PathId) -> queue.Job:
+    return queue.cancel(service, id, actor)

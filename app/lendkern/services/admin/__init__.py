@@ -1,0 +1,1 @@
+"""Keys, the log of who changed what, and backups."""

@@ -1,0 +1,142 @@
+"""API keys: made, checked and revoked.
+
+A key is 256 random bits, so one SHA-256 protects it at rest and a check costs a microsecond.
+"""
+
+import hashlib
+import secrets
+import time
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Literal, get_args
+
+from pydantic import BaseModel, Field, SecretStr
+
+from lendkern.errors import Conflict, NotFound, Unauthorized, excerpt
+from lendkern.model.spec import Shape
+from lendkern.services.admin.events import Actor, record
+from lendkern.services.names import Label
+from lendkern.store import keys
+from lendkern.store.clock import stamp
+from lendkern.store.database import Connection, Database
+
+Scope = Literal["score", "train", "read", "admin"]
+
+FRESH_SECONDS = 1.0  # how long another process may go on accepting a revoked key
+
+
+class KeyRequest(Shape):
+    name: Label = Field(examples=["loan-system"])
+    scopes: list[Scope] = Field(min_length=1, examples=[["score"]])
+
+
+class Key(BaseModel):
+    id: str
+    name: str
+    scopes: list[Scope]
+    created_at: datetime
+    revoked_at: datetime | None = None
+
+
+class NewKey(Key):
+    key: str = Field(description="The secret. It is shown this once.")
+
+
+class CurrentKey(BaseModel):
+    id: str
+    name: str
+    scopes: list[Scope] = Field(description="What it may do; an admin key has every scope.")
+
+
+@dataclass(frozen=True)
+class Caller:
+    actor: Actor
+    scopes: frozenset[str]
+
+
+class Keyring:
+    def __init__(self, database: Database, admin_key: SecretStr | None) -> None:
+        self._database = database
+        self._configured: dict[str, Caller] = {}
+        if admin_key is not None:
+            admin = _caller("admin", "LENDKERN_ADMIN_KEY", ["admin"])
+            self._configured[_digest(admin_key.get_secret_value().strip())] = admin
+        self._stored: dict[str, Caller] = {}
+        self._read_at = -FRESH_SECONDS
+
+    def recall(self, secret: str) -> Caller | None:
+        """The key's holder if that is known without the database; else ask `identify`."""
+        digest = _digest(secret)
+        fresh = time.monotonic() - self._read_at < FRESH_SECONDS
+        return self._configured.get(digest) or (self._stored.get(digest) if fresh else None)
+
+    def identify(self, secret: str) -> Caller:
+        self._reload()
+        digest = _digest(secret)
+        caller = self._configured.get(digest) or self._stored.get(digest)
+        if caller is None:
+            raise Unauthorized("invalid_key", "This key is unknown or has been revoked.")
+        return caller
+
+    def current(self, actor: Actor) -> CurrentKey:
+        callers = (*self._configured.values(), *self._stored.values())
+        held = {scope for caller in callers if caller.actor == actor for scope in caller.scopes}
+        scopes = [scope for scope in get_args(Scope) if scope in held]
+        return CurrentKey(id=actor.key_id, name=actor.key_name, scopes=scopes)
+
+    def every(self) -> list[Key]:
+        with self._database.read() as tx:
+            return [Key(**row) for row in keys.every(tx)]
+
+    def create(self, request: KeyRequest, actor: Actor) -> NewKey:
+        with self._database.write() as tx:
+            return _add(tx, request, actor)
+
+    def create_first_admin(self) -> NewKey | None:
+        """Make an admin key if there is none, configured or stored."""
+        with self._database.write(lock="keys") as tx:
+            if self._configured or _admin_ids(tx):
+                return None
+            request = KeyRequest(name="admin", scopes=["admin"])
+            return _add(tx, request, Actor("start", "first start"))
+
+    def revoke(self, key_id: str, actor: Actor) -> None:
+        with self._database.write(lock="keys") as tx:
+            key = next((row for row in keys.every(tx) if row["id"] == key_id), None)
+            if key is None:
+                raise NotFound("unknown_key", f"No key has the id {excerpt(key_id)!r}.")
+            if not self._configured and _admin_ids(tx) == [key_id]:
+                raise Conflict("last_admin_key", "This is the last admin key. Make another first.")
+            if key["revoked_at"] is None:
+                keys.revoke(tx, key_id)
+                record(tx, actor, "key_revoked", None, id=key_id, name=key["name"])
+        self._reload()
+
+    def _reload(self) -> None:
+        started = time.monotonic()
+        with self._database.read() as tx:
+            live = [row for row in keys.every(tx) if row["revoked_at"] is None]
+        if started > self._read_at:
+            self._stored = {k["digest"]: _caller(k["id"], k["name"], k["scopes"]) for k in live}
+            self._read_at = started
+
+
+def _add(tx: Connection, request: KeyRequest, actor: Actor) -> NewKey:
+    secret = f"lk_{secrets.token_urlsafe(32)}"
+    described = {"id": secrets.token_hex(6), **request.model_dump()}
+    row = {**described, "created_at": stamp()}
+    keys.add(tx, {**row, "digest": _digest(secret)})
+    record(tx, actor, "key_created", None, **described)
+    return NewKey.model_validate({**row, "key": secret})
+
+
+def _admin_ids(tx: Connection) -> list[str]:
+    return [k["id"] for k in keys.every(tx) if "admin" in k["scopes"] and not k["revoked_at"]]
+
+
+def _caller(key_id: str, name: str, scopes: list[str]) -> Caller:
+    return Caller(Actor(key_id, name), frozenset(get_args(Scope) if "admin" in scopes else scopes))
+
+
+def _digest(secret: str) -> str:
+    return hashlib.sha256(secret.encode()).hexdigest()

@@ -1,0 +1,1 @@
+"""The demo, whose loans and traffic are made up."""

@@ -1,0 +1,30 @@
+"""The demo: a model trained on made-up loans, and a key to try it with."""
+
+from lendkern.services.admin.events import Actor
+from lendkern.services.admin.keys import KeyRequest
+from lendkern.services.demo.book import DEMO_SPEC, demo_loans
+from lendkern.services.demo.traffic import add_traffic
+from lendkern.services.fitting.training import book_from_request, train
+from lendkern.services.fitting.uploads import TrainingRequest
+from lendkern.services.jobs import queue
+from lendkern.services.registry.aliases import list_models
+from lendkern.services.service import Service
+
+NAME = "demo"
+ACTOR = Actor("demo", "demo")
+
+
+def set_up_demo(service: Service, progress: queue.Progress) -> str:
+    """Train the demo model unless it exists. Returns a fresh key; the last start's is revoked."""
+    if all(model.name != NAME for model in list_models(service)):
+        rows, links = demo_loans()
+        request = TrainingRequest(**DEMO_SPEC, rows=rows, links=links)
+        book = book_from_request(request, service.settings)
+        train(service, NAME, request.spec(), book, ACTOR, progress)
+        progress(1, "Making up four months of decisions")
+        add_traffic(service, NAME, ACTOR)
+    wanted = KeyRequest(name="lendkern serve --demo", scopes=["score", "read"])
+    for key in service.keys.every():
+        if key.name == wanted.name and key.revoked_at is None:
+            service.keys.revoke(key.id, ACTOR)
+    return service.keys.create(wanted, ACTOR).key

@@ -1,0 +1,1 @@
+"""From an upload, or from outcomes, to a new version."""

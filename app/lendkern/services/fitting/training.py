@@ -1,0 +1,94 @@
+"""From a loan book to a new version, for a job or for the command line."""
+
+from contextlib import ExitStack
+from pathlib import Path
+
+from lendkern.datasets.loans import expected_columns, make_book
+from lendkern.errors import missing_extra
+from lendkern.model.book import Book
+from lendkern.model.model import Model
+from lendkern.model.spec import Spec
+from lendkern.services.admin.events import Actor
+from lendkern.services.fitting.uploads import TrainingRequest, parse_training_request
+from lendkern.services.jobs import queue
+from lendkern.services.names import check_model_name
+from lendkern.services.registry.registration import register, stored_files
+from lendkern.services.service import Service
+from lendkern.services.telemetry.logs import log
+from lendkern.settings import Limits, Settings
+from lendkern.store.database import Row
+from lendkern.tables.formats import read_table
+from lendkern.tables.table import table_from_rows
+from lendkern.training.fit import fit
+
+
+def book_from_files(spec: Spec, file: Path, links: Path | None, limits: Limits) -> Book:
+    table = read_table(file, expected_columns(spec), spec.read, limits)
+    link_options = spec.read.model_copy(update={"sheet": None, "separator": None})
+    link_table = None if links is None else read_table(links, ["a", "b"], link_options, limits)
+    return make_book(table, spec, link_table)
+
+
+def book_from_request(request: TrainingRequest, limits: Limits) -> Book:
+    links = table_from_rows(request.links, limits) if request.links else None
+    return make_book(table_from_rows(request.rows, limits), request.spec(), links)
+
+
+def fit_model(settings: Settings, book: Book, spec: Spec, progress: queue.Progress | None) -> Model:
+    """A cluster that cannot be reached is an error; one lost midway is replaced by this process."""
+    if settings.dask_scheduler is None:
+        return fit(book, spec, progress)
+    try:
+        from lendkern.services.fitting.dask import ClusterLost, on_cluster
+    except ImportError as error:
+        raise missing_extra("LENDKERN_DASK_SCHEDULER", "dask") from error
+    try:
+        with on_cluster(settings.dask_scheduler):
+            return fit(book, spec, progress)
+    except ClusterLost as lost:
+        log.warning("dask_lost", cause=str(lost))
+    return fit(book, spec, progress)
+
+
+def train(
+    service: Service,
+    name: str,
+    spec: Spec,
+    book: Book,
+    actor: Actor,
+    progress: queue.Progress | None = None,
+    job: Row | None = None,
+) -> int:
+    """Fit and store a version, and return its number. A job ends in the same transaction."""
+    check_model_name(name)
+    model = fit_model(service.settings, book, spec, progress)
+    stem = None if job is None else queue.file_stem(job)
+    with (
+        stored_files(service, name, model, book, stem) as files,
+        service.database.write(lock=name) as tx,
+    ):
+        number = register(tx, name, files, "trained", actor)
+        if job is not None:
+            queue.succeed(tx, job, {"model": name, "version": number})
+    return number
+
+
+def run_training_job(service: Service, job: Row, progress: queue.Progress) -> None:
+    progress(0, "Reading the loans")
+    spec, book = _uploaded_book(service, job)
+    train(service, job["model"], spec, book, queue.actor_of(job), progress, job)
+
+
+def _uploaded_book(service: Service, job: Row) -> tuple[Spec, Book]:
+    payload, limits = job["payload"], service.settings
+    with ExitStack() as stack:
+
+        def upload(part: str) -> Path:
+            return stack.enter_context(service.storage.local(queue.upload_key(job, part)))
+
+        if "spec" not in payload:
+            request = parse_training_request(upload("json").read_bytes(), limits)
+            return request.spec(), book_from_request(request, limits)
+        spec = Spec(**payload["spec"])
+        links = upload("links") if payload["links"] else None
+        return spec, book_from_files(spec, upload("file"), links, limits)

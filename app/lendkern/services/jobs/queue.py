@@ -1,0 +1,145 @@
+"""Long work as jobs: submitted, followed, cancelled and finished."""
+
+from collections.abc import Callable, Mapping
+from datetime import datetime
+from shutil import copyfileobj
+from typing import Any, BinaryIO, Literal
+
+from pydantic import BaseModel, Field
+
+from lendkern.errors import Conflict, LendkernError, NotFound, Unavailable, excerpt
+from lendkern.services.admin.events import Actor, record
+from lendkern.services.problem import Problem
+from lendkern.services.registry.registration import discard_unregistered, files_prefix
+from lendkern.services.service import Service
+from lendkern.store import jobs
+from lendkern.store.clock import new_id
+from lendkern.store.database import Connection, Row
+
+Progress = Callable[[float, str], None]
+Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
+
+MAX_OPEN_JOBS = 100
+
+
+class Job(BaseModel):
+    id: str
+    kind: str
+    model: str | None
+    status: Status
+    progress: float = Field(description="From 0 to 1.")
+    stage: str
+    attempts: int
+    created_at: datetime
+    finished_at: datetime | None
+    result: dict[str, Any] | None = Field(
+        description="For training: `model` and `version`. For an erasure: its changes so far."
+    )
+    error: Problem | None
+
+    @property
+    def is_open(self) -> bool:
+        return self.status in jobs.OPEN
+
+    def outcome(self) -> dict[str, Any]:
+        """The result of a job that has ended, or the error that ended it."""
+        if self.error is not None:
+            raise LendkernError.from_dict(self.error.model_dump())
+        if self.result is None or self.status == "cancelled":
+            raise Conflict("job_cancelled", "The job was cancelled.")
+        return self.result
+
+
+def submit(
+    service: Service,
+    kind: str,
+    model: str | None,
+    payload: Row,
+    actor: Actor,
+    uploads: Mapping[str, BinaryIO] | None = None,
+    result: Row | None = None,
+) -> Job:
+    """Queue a job. Its uploads are stored first, and kept until it ends."""
+    with service.database.read() as tx:
+        if jobs.count_open(tx) >= MAX_OPEN_JOBS:
+            raise Unavailable("too_many_jobs", f"{MAX_OPEN_JOBS} jobs are waiting already.")
+    job = {"id": new_id(), "kind": kind, "model": model, "payload": payload, **vars(actor)}
+    if result is not None:
+        job["result"] = result
+    try:
+        for part, source in (uploads or {}).items():
+            with service.storage.write(upload_key(job, part)) as file:
+                copyfileobj(source, file)
+        with service.database.write() as tx:
+            jobs.add(tx, job)
+    except BaseException:
+        service.storage.delete(upload_key(job, ""))
+        raise
+    return get_job(service, job["id"])
+
+
+def get_job(service: Service, job_id: str) -> Job:
+    with service.database.read() as tx:
+        return Job(**_find(tx, job_id))
+
+
+def list_jobs(service: Service, limit: int = 100) -> list[Job]:
+    with service.database.read() as tx:
+        return [Job(**row) for row in jobs.latest(tx, limit)]
+
+
+def cancel(service: Service, job_id: str, actor: Actor) -> Job:
+    """The job can commit nothing from here on; its worker stops it at the next heartbeat."""
+    with service.database.write() as tx:
+        job = _find(tx, job_id)
+        if jobs.cancel(tx, job_id):
+            record(tx, actor, "job_cancelled", job["model"], job=job_id)
+        elif job["status"] in jobs.OPEN and job["kind"] == jobs.ERASURE:
+            raise Conflict("erasure_under_way", "An erasure that has begun cannot be cancelled.")
+        elif job["status"] != "cancelled":
+            raise Conflict("job_ended", "The job has ended already.")
+    clean_up(service, job)
+    return get_job(service, job_id)
+
+
+def succeed(tx: Connection, job: Row, result: Row) -> None:
+    """Close a job in the transaction that holds its work, so that is done once or not at all."""
+    save(tx, job, **jobs.ended("succeeded"), progress=1, result=result)
+
+
+def save(tx: Connection, job: Row, **values: Any) -> None:
+    """Change a job, or undo the whole transaction if this attempt no longer holds it."""
+    if not jobs.update_held(tx, job, **values):
+        raise Conflict("job_cancelled", "The job was cancelled or went to another worker.")
+
+
+def fail(service: Service, job: Row, error: LendkernError) -> None:
+    with service.database.write() as tx:
+        jobs.update_held(tx, job, **jobs.ended("failed"), error=error.as_dict())
+
+
+def clean_up(service: Service, job: Row) -> None:
+    """Remove the uploads and unfinished files of a job that has ended."""
+    service.storage.delete(upload_key(job, ""))
+    if job["model"] is not None:
+        discard_unregistered(service, job["model"], files_prefix(job["model"], job["id"]))
+
+
+def actor_of(job: Row) -> Actor:
+    return Actor(job["key_id"], job["key_name"])
+
+
+def file_stem(job: Row) -> str:
+    """Each attempt writes files of its own, so a stale one cannot overwrite its successor's."""
+    return f"{job['id']}-{job['attempts']}"
+
+
+def upload_key(job: Row, part: str) -> str:
+    return f"uploads/{job['id']}.{part}"
+
+
+def _find(tx: Connection, job_id: str) -> Row:
+    job = jobs.get(tx, job_id)
+    if job is None:
+        raise NotFound("unknown_job", f"No job has the id {excerpt(job_id)!r}.")
+    return job

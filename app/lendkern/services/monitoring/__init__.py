@@ -1,0 +1,1 @@
+"""After go-live: drift, outcomes, performance, and candidates beside the champion."""

@@ -1,0 +1,165 @@
+"""How a version does in service: drift, rates over time, and performance against outcomes."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import date, datetime, timedelta
+from typing import Literal
+
+import numpy as np
+from pydantic import BaseModel, Field
+
+from lendkern.credit.drift import Drift, drift
+from lendkern.model.arrays import Ints
+from lendkern.model.bins import MAX_BINS, Baseline
+from lendkern.model.spec import Scaling
+from lendkern.services.monitoring.performance import Performance, performance
+from lendkern.services.names import VersionNumber
+from lendkern.services.period import Period
+from lendkern.services.registry.cache import find_version
+from lendkern.services.service import Service
+from lendkern.store import monitoring, registry
+from lendkern.store.clock import now
+from lendkern.store.database import Connection, Row
+from lendkern.store.monitoring import Traffic
+
+Interval = Literal["day", "week", "month"]
+
+RECENT = timedelta(days=30)
+ALIKE = 0.01  # two versions' bins are pooled if no share of their books differs by more
+
+
+class MonitoringQuery(Period):
+    version: VersionNumber | None = Field(
+        None,
+        description="By default the champion, with any versions that erasures refitted it from.",
+    )
+    interval: Interval | None = Field(
+        None, description="The length of each of `periods`; by default it suits their span."
+    )
+
+
+class Rates(BaseModel):
+    """Shares of the decisions as the model gave them; null without any decision."""
+
+    decisions: int
+    approval_rate: float | None
+    referral_rate: float | None
+    decline_rate: float | None
+    override_rate: float | None
+
+
+class PeriodRates(Rates):
+    start: date = Field(description="In UTC. A week starts on Monday.")
+
+
+class Recent(Drift):
+    model: str
+    version: int
+    rates: Rates
+
+
+class Monitoring(Recent):
+    versions: list[int] = Field(description="The versions whose decisions are counted.")
+    since: datetime | None
+    until: datetime | None
+    interval: Interval
+    periods: list[PeriodRates] = Field(description="Oldest first; only those with decisions.")
+    performance: Performance
+
+
+def monitor(service: Service, name: str, query: MonitoringQuery) -> Monitoring:
+    with service.database.read() as tx:
+        row = find_version(tx, name, query.version)
+        versions = [query.version] if query.version else registry.lineage(tx, name, row["version"])
+        traffic = Traffic(name, versions, query.since, query.until)
+        days = monitoring.by_day(tx, traffic)
+        moved = _drift(tx, row, traffic)
+        scaling = Scaling(**row["description"]["spec"]["scaling"])
+        judged = performance(monitoring.judged(tx, traffic), scaling)
+    interval = query.interval or _suitable_interval(days)
+    return Monitoring(
+        **dict(moved),
+        model=name,
+        version=row["version"],
+        versions=versions,
+        since=query.since,
+        until=query.until,
+        rates=_rates(days),
+        interval=interval,
+        periods=_periods(days, interval),
+        performance=judged,
+    )
+
+
+def recent(service: Service) -> list[Recent]:
+    """Each champion's drift and rates over the last 30 days. No model is loaded."""
+    found = []
+    with service.database.read() as tx:
+        for name in registry.model_names(tx):
+            row = find_version(tx, name, None)
+            traffic = Traffic(name, registry.lineage(tx, name, row["version"]), now() - RECENT)
+            moved, rates = _drift(tx, row, traffic), _rates(monitoring.by_day(tx, traffic))
+            found.append(Recent(**dict(moved), model=name, version=row["version"], rates=rates))
+    return found
+
+
+def share(part: int, whole: int) -> float | None:
+    return part / whole if whole else None
+
+
+def _drift(tx: Connection, row: Row, traffic: Traffic) -> Drift:
+    """A refit hardly moves the bins, so its forerunners' counts nearly always carry over."""
+    baselines = _baselines(row)
+    counts = np.zeros((len(baselines), MAX_BINS), np.int64)
+    for number in traffic.versions:
+        own = _baselines(find_version(tx, traffic.model, number))
+        if [b.name for b in own] == [b.name for b in baselines]:
+            alike = np.array(list(map(_alike, own, baselines)))
+            counts[alike] += _count_bins(tx, replace(traffic, versions=[number]), len(own))[alike]
+    return drift(baselines, counts)
+
+
+def _baselines(row: Row) -> list[Baseline]:
+    return [Baseline(**baseline) for baseline in row["description"]["baselines"]]
+
+
+def _alike(a: Baseline, b: Baseline) -> bool:
+    return len(a.shares) == len(b.shares) and np.allclose(a.shares, b.shares, rtol=0, atol=ALIKE)
+
+
+def _count_bins(tx: Connection, traffic: Traffic, width: int) -> Ints:
+    counts, starts = np.zeros(width * MAX_BINS, np.int64), np.arange(width) * MAX_BINS
+    for chunk in monitoring.bins(tx, traffic, width):
+        places = np.frombuffer(chunk, np.uint8).reshape(-1, width) + starts
+        counts += np.bincount(places.ravel(), minlength=len(counts))
+    return counts.reshape(width, MAX_BINS)
+
+
+def _rates(days: Sequence[Row]) -> Rates:
+    total = sum(day["decisions"] for day in days)
+
+    def rate(column: str) -> float | None:
+        return share(sum(day[column] for day in days), total)
+
+    return Rates(
+        decisions=total,
+        approval_rate=rate("approve"),
+        referral_rate=rate("refer"),
+        decline_rate=rate("decline"),
+        override_rate=rate("overridden"),
+    )
+
+
+def _suitable_interval(days: Sequence[Row]) -> Interval:
+    span = (days[-1]["day"] - days[0]["day"]).days if days else 0
+    return "day" if span <= 62 else "week" if span <= 366 else "month"
+
+
+def _periods(days: Sequence[Row], interval: Interval) -> list[PeriodRates]:
+    groups = defaultdict(list)
+    for day in days:
+        on = day["day"]
+        back = {"day": 0, "week": on.weekday(), "month": on.day - 1}[interval]
+        groups[on - timedelta(days=back)].append(day)
+    return [PeriodRates(start=start, **dict(_rates(group))) for start, group in groups.items()]

@@ -1,0 +1,58 @@
+"""Legal holds, which stop a customer's erasure and the purge of their decisions."""
+
+from datetime import datetime
+
+from pydantic import BaseModel, Field
+
+from lendkern.errors import Conflict, NotFound, excerpt
+from lendkern.model.spec import Shape
+from lendkern.services.admin.events import Actor, record
+from lendkern.services.names import ExternalId, Sentence
+from lendkern.services.service import Service
+from lendkern.store import holds
+from lendkern.store.clock import new_id
+from lendkern.store.database import Connection
+
+LOCK = "legal holds"
+
+
+class HoldRequest(Shape):
+    customer_id: ExternalId = Field(examples=["C-4"])
+    reason: Sentence = Field(examples=["Disputed in court"])
+
+
+class Hold(BaseModel):
+    id: str
+    customer_id: str
+    reason: str
+    created_at: datetime
+    key_id: str
+
+
+def place_hold(service: Service, request: HoldRequest, actor: Actor) -> Hold:
+    with service.database.write(lock=LOCK) as tx:
+        row = holds.add(tx, {"id": new_id(), "key_id": actor.key_id, **request.model_dump()})
+        record(tx, actor, "hold_placed", None, hold=row["id"])
+    return Hold(**row)
+
+
+def list_holds(service: Service, customer: str | None = None) -> list[Hold]:
+    with service.database.read() as tx:
+        return [Hold(**row) for row in holds.find(tx, customer)]
+
+
+def release_hold(service: Service, hold_id: str, actor: Actor) -> Hold:
+    """The hold is deleted, since it names a customer. Its events stay."""
+    with service.database.write(lock=LOCK) as tx:
+        row = holds.remove(tx, hold_id)
+        if row is None:
+            raise NotFound("unknown_hold", f"No hold has the id {excerpt(hold_id)!r}.")
+        record(tx, actor, "hold_released", None, hold=hold_id)
+    return Hold(**row)
+
+
+def require_no_hold(tx: Connection, customer: str) -> None:
+    if found := holds.find(tx, customer):
+        ids = ", ".join(hold["id"] for hold in found)
+        detail = f"A legal hold ({ids}) blocks this customer's erasure until it is released."
+        raise Conflict("legal_hold", detail)

@@ -1,0 +1,270 @@
+"""The job that erases a customer.
+
+Every step can be run again, and saves the receipt in the transaction that holds its work. So an
+attempt that was cut off is finished by the next, and the receipt tells of both.
+"""
+
+import re
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from pydantic_core import from_json, to_json
+
+from lendkern.datasets.amending import book_without
+from lendkern.datasets.loans import require_both_outcomes
+from lendkern.errors import Conflict, InvalidInput
+from lendkern.model.book import Book
+from lendkern.model.model import Model
+from lendkern.services.admin.events import record
+from lendkern.services.fitting.training import fit_model
+from lendkern.services.jobs import queue
+from lendkern.services.privacy.holds import require_no_hold
+from lendkern.services.privacy.requests import (
+    CUSTOMER_PART,
+    Changes,
+    RetiredVersion,
+    UnsearchedVersion,
+)
+from lendkern.services.registry.aliases import drop_alias
+from lendkern.services.registry.registration import base_book, register, stored_files
+from lendkern.services.scoring.applications import Application
+from lendkern.services.service import Service
+from lendkern.store import erasure, jobs, registry
+from lendkern.store.clock import stamp
+from lendkern.store.database import Connection, Row
+from lendkern.store.erasure import ERASED
+from lendkern.store.traces import remove_traces
+
+CHUNK_ROWS = 200
+GRACE_SECONDS = 0.5  # for a process that read an alias just before it moved
+
+_BLANK: Row = {"application_id": None, "contributions": {}, "reasons": [], "warnings": []}
+_PROSE = {
+    "report",
+    "warnings",
+    "errors",
+    "message",
+    "detail",
+}  # where errors and versions hold text
+
+
+def run_erasure_job(service: Service, job: Row, progress: queue.Progress) -> None:
+    key, changes = queue.upload_key(job, CUSTOMER_PART), Changes(**job["result"])
+    if not job["payload"].get("erased"):
+        with service.storage.local(key) as path:
+            customer = path.read_bytes().decode()
+        _Erasure(service, job, customer, changes, progress).run()
+    service.storage.delete(key)
+    with service.database.write() as tx:
+        detail = {"erasure": job["id"], "models_only": changes.models_only}
+        record(tx, queue.actor_of(job), "customer_erased", None, **detail)
+        queue.succeed(tx, job, changes.model_dump())
+
+
+class _Erasure:
+    def __init__(
+        self, service: Service, job: Row, customer: str, changes: Changes, progress: queue.Progress
+    ) -> None:
+        self.service = service
+        self.job = job
+        self.customer = customer
+        self.quoted = to_json(customer).decode()
+        # Where a short number stands bare, it is far more likely to be an amount or a count.
+        self.is_distinct = not re.fullmatch(r"\d{1,5}", customer)
+        self.changes = changes
+        self.progress = progress
+        self.actor = queue.actor_of(job)
+        self.obstacles: list[str] = []
+
+    def run(self) -> None:
+        with self._step() as tx:
+            require_no_hold(tx, self.customer)
+            if self.changes.models_only:
+                erasure.set_excluded(tx, self.customer, True)
+        for row in self._versions():
+            if row["retired_at"] is None:
+                self._clear_version(row)
+        self.progress(0.9, "Erasing records and files")
+        if self.changes.retired_versions:
+            time.sleep(GRACE_SECONDS)
+        self._delete_files()
+        if not self.changes.models_only:
+            self._erase_decisions()
+            self._erase_links()
+        if self.is_distinct:
+            self._erase_mentions()
+        self._complete_receipt()
+        self.progress(0.95, "Clearing the database's log and unused space")
+        forms = {self.customer, self.quoted[1:-1]} if self.is_distinct else {self.quoted}
+        remove_traces(self.service.database, [form.encode() for form in forms])
+        if self.obstacles:
+            raise Conflict("refit_failed", " ".join(self.obstacles))
+        with self.service.database.write() as tx:
+            queue.save(tx, self.job, payload={"erased": True})
+
+    @contextmanager
+    def _step(self, lock: str | None = None) -> Iterator[Connection]:
+        with self.service.database.write(lock) as tx:
+            yield tx
+            queue.save(tx, self.job, result=self.changes.model_dump())
+
+    def _versions(self) -> list[Row]:
+        with self.service.database.read() as tx:
+            return registry.every_version(tx)
+
+    def _clear_version(self, row: Row) -> None:
+        name, number = row["model"], row["version"]
+        self.progress(0.05, f"Searching {name}, version {number}")
+        book = self.service.catalog.book(row)
+        if not self._is_in(row, book):
+            return
+        with self._step(name) as tx:
+            if not _aliases(tx, row):
+                self._retire(tx, row, None)
+                return
+        try:
+            fitted = self._refit(row, book)
+        except InvalidInput as error:
+            self._withdraw(row, error.detail)
+        else:
+            self._replace(row, *fitted)
+
+    def _is_in(self, row: Row, book: Book | None) -> bool:
+        if book is not None:
+            return book.ids is not None and self.customer in book.ids
+        links = self.service.catalog.load(row).model.predictor.link_kernel
+        return links is not None and self.customer in links.ids
+
+    def _refit(self, row: Row, book: Book | None) -> tuple[Model, Book]:
+        if book is None:
+            raise InvalidInput("no_book", "It was imported without its loans.")
+        stage = f"Refitting {row['model']}, version {row['version']}"
+        book, spec = book_without(book, self.customer), self.service.catalog.load(row).model.spec
+        require_both_outcomes(book.bad, spec)
+        model = fit_model(
+            self.service.settings, book, spec, lambda part, _: self.progress(0.9 * part, stage)
+        )
+        return model, book
+
+    def _replace(self, row: Row, model: Model, book: Book) -> None:
+        name, base = row["model"], base_book(self.service, row)
+        if base is not None and base.ids is not None and self.customer in base.ids:
+            base = book_without(base, self.customer)
+        stem = f"{queue.file_stem(self.job)}-{row['version']}"
+        with (
+            stored_files(self.service, name, model, book, stem, base=base) as files,
+            self._step(name) as tx,
+        ):
+            if retraining := row["description"].get("retraining"):
+                files["description"]["retraining"] = retraining | {"comparison": None}
+            number = register(tx, name, files | {"parent": row["version"]}, "refitted", self.actor)
+            self._retire(tx, row, number)
+
+    def _withdraw(self, row: Row, cause: str) -> None:
+        """A rival that cannot be refitted just goes. A champion must go on serving."""
+        name, number = row["model"], row["version"]
+        with self._step(name) as tx:
+            if "champion" not in _aliases(tx, row):
+                self._retire(tx, row, None)
+            else:
+                self.obstacles.append(
+                    f"Version {number} of {name!r} still holds the customer, since it cannot be "
+                    f"refitted: {cause.rstrip('.')}. Promote another version, and erase again."
+                )
+
+    def _retire(self, tx: Connection, row: Row, successor: int | None) -> None:
+        name, number, aliases = row["model"], row["version"], _aliases(tx, row)
+        if successor is None:
+            for alias in aliases:
+                drop_alias(tx, name, alias, number, self.actor)
+        else:
+            registry.move_aliases(tx, name, number, successor)
+        registry.change_version(tx, name, number, retired_at=stamp())
+        detail = {"version": number, "aliases": aliases, "replaced_by": successor}
+        record(tx, self.actor, "version_retired", name, **detail, erasure=self.job["id"])
+        self.changes.retired_versions.append(RetiredVersion(model=name, **detail))
+
+    def _delete_files(self) -> None:
+        """The files of retired versions, and what crashes left before this job was queued."""
+        storage = self.service.storage
+        stored = storage.keys("versions/") + storage.keys("uploads/")
+        with self.service.database.read() as tx:
+            open_jobs = jobs.open_ids(tx)
+        versions = self._versions()
+        named = {key for row in versions for key in registry.files_of(row)}
+        kept = {key for row in versions if not row["retired_at"] for key in registry.files_of(row)}
+        for key in set(stored) - kept:
+            maker = key.rpartition("/")[2][: len(self.job["id"])]  # names start with a dated id
+            awaited = key.startswith("uploads/") and maker in open_jobs
+            if key in named or (maker <= self.job["id"] and not awaited):
+                storage.delete(key)
+
+    def _erase_decisions(self) -> None:
+        while True:
+            with self._step() as tx:
+                found = erasure.replies_to(tx, self.customer, CHUNK_ROWS)
+                for row in found:
+                    erasure.blank(tx, row["id"], to_json(from_json(row["reply"]) | _BLANK).decode())
+                    self.changes.erased_decisions.append(row["id"])
+                if len(found) < CHUNK_ROWS:
+                    erasure.set_excluded(tx, self.customer, False)
+                    return
+
+    def _erase_links(self) -> None:
+        """A placeholder keeps the other links' places, by which their warnings name them."""
+        with self.service.database.read() as tx:
+            found = erasure.linking_requests(tx, self.quoted)
+        cleaned = []
+        for row in found:
+            links = Application.model_validate_json(row["request"]).links or []
+            if places := [place for place, link in enumerate(links) if link.to == self.customer]:
+                request = from_json(row["request"])
+                for place in places:
+                    request["links"][place]["to"] = ERASED
+                cleaned.append((row["decision_id"], to_json(request).decode()))
+        for start in range(0, len(cleaned), CHUNK_ROWS):
+            with self._step() as tx:
+                for decision_id, text in cleaned[start : start + CHUNK_ROWS]:
+                    erasure.change_body(tx, decision_id, request=text)
+                    self.changes.unlinked_decisions.append(decision_id)
+
+    def _erase_mentions(self) -> None:
+        word = re.compile(rf"(?<![^\W_]){re.escape(self.customer)}(?![^\W_])")
+
+        def redact(value: Any) -> Any:
+            if isinstance(value, dict):
+                return value | {key: redact(value[key]) for key in value.keys() & _PROSE}
+            if isinstance(value, list):
+                return list(map(redact, value))
+            return word.sub(ERASED, value) if isinstance(value, str) else value
+
+        for row in self._versions():
+            if (clean := redact(row["description"])) != row["description"]:
+                with self._step() as tx:
+                    registry.change_version(tx, row["model"], row["version"], description=clean)
+        if not self.changes.models_only:
+            with self._step() as tx:
+                erasure.redact_texts(tx, self.customer, redact)
+
+    def _complete_receipt(self) -> None:
+        changes = self.changes
+        changes.unsearched_versions = [
+            UnsearchedVersion(
+                **row, cause="imported" if row["book_file"] is None else "no_id_column"
+            )
+            for row in self._versions()
+            if not row["retired_at"] and not (row["book_file"] and row["description"]["spec"]["id"])
+        ]
+        with self.service.database.read() as tx:
+            for retired in changes.retired_versions:
+                retired.decisions = erasure.count_with_inputs(tx, retired.model, retired.version)
+        with self._step():
+            others = sum(retired.decisions for retired in changes.retired_versions)
+            changes.unreplayable_decisions = len(changes.erased_decisions) + others
+
+
+def _aliases(tx: Connection, row: Row) -> list[str]:
+    found = registry.aliases_of(tx, row["model"]).items()
+    return sorted(alias for alias, held in found if held["version"] == row["version"])

@@ -1,0 +1,46 @@
+"""Purging decisions that are older than LENDKERN_RETENTION_DAYS."""
+
+import math
+import time
+from datetime import datetime, timedelta
+
+from lendkern.services.admin.events import Actor, record
+from lendkern.services.privacy import holds
+from lendkern.services.service import Service
+from lendkern.store import erasure
+from lendkern.store.clock import now
+
+CHUNK_ROWS = 500
+MAX_DAYS = 100_000  # no decision is older, and a date cannot go back much further
+
+
+def any_expired(service: Service) -> bool:
+    if (days := service.settings.retention_days) is None:
+        return False
+    with service.database.read() as tx:
+        return bool(erasure.expired(tx, _cutoff(days), 1))
+
+
+def purge(service: Service, actor: Actor, seconds: float = math.inf) -> int:
+    """Delete expired decisions, with all that hangs on them. Returns how many went."""
+    if (days := service.settings.retention_days) is None:
+        return 0
+    before, deadline, count = _cutoff(days), time.monotonic() + seconds, 0
+    while True:
+        started = time.monotonic()
+        with service.database.write(lock=holds.LOCK) as tx:
+            ids = erasure.expired(tx, before, CHUNK_ROWS)
+            erasure.purge(tx, ids)
+            count += len(ids)
+            last = len(ids) < CHUNK_ROWS or started > deadline
+            if last and count:
+                record(tx, actor, "decisions_purged", None, decisions=count, before=f"{before:%F}")
+        if last:
+            return count
+        time.sleep(time.monotonic() - started)  # SQLite's waiting writers poll, and need a gap
+
+
+def _cutoff(days: int) -> datetime:
+    """A day's decisions expire together, at midnight in UTC."""
+    midnight = now().replace(hour=0, minute=0, second=0, microsecond=0)
+    return midnight - timedelta(days=min(days, MAX_DAYS))

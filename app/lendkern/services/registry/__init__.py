@@ -1,0 +1,1 @@
+"""Versions: adding them, choosing the one that serves, loading and exporting them."""

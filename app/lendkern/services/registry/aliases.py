@@ -1,0 +1,115 @@
+"""Models, and the aliases that say which of their versions serves."""
+
+from typing import Any, Literal
+
+from pydantic import BaseModel, Field
+
+from lendkern.errors import Conflict, InvalidInput, excerpt
+from lendkern.model.model import Model
+from lendkern.model.spec import Shape
+from lendkern.model.values import name_key
+from lendkern.services.admin.events import Actor, record
+from lendkern.services.names import VersionNumber
+from lendkern.services.registry.cache import find_version, require_active, unknown_model
+from lendkern.services.registry.versions import VersionSummary
+from lendkern.services.service import Service
+from lendkern.store import registry
+from lendkern.store.database import Connection, Row
+
+Alias = Literal["champion", "challenger", "shadow"]
+DEFAULT_SHARE = 0.1
+
+
+class RegisteredModel(BaseModel):
+    name: str
+    aliases: dict[Alias, int]
+    challenger_share: float | None
+    versions: list[VersionSummary]
+
+
+class AliasRequest(Shape):
+    version: VersionNumber = Field(examples=[1])
+    share: float | None = Field(
+        None, ge=0, le=1, description="The challenger's share of customers; 0.1 by default."
+    )
+
+
+def list_models(service: Service) -> list[RegisteredModel]:
+    with service.database.read() as tx:
+        return [_described(tx, name) for name in registry.model_names(tx)]
+
+
+def get_model(service: Service, name: str) -> RegisteredModel:
+    with service.database.read() as tx:
+        return _described(tx, name)
+
+
+def set_alias(
+    service: Service, name: str, alias: Alias, request: AliasRequest, actor: Actor
+) -> RegisteredModel:
+    """Promote or roll back. The version must load first, so a damaged file never goes live."""
+    if request.share is not None and alias != "challenger":
+        raise InvalidInput("invalid_request", "Only the challenger takes a share.")
+    loaded = service.catalog.load(service.catalog.row(name, request.version))
+    detail: dict[str, Any] = {"alias": alias, "version": loaded.version}
+    if alias == "challenger":
+        detail["share"] = DEFAULT_SHARE if request.share is None else request.share
+    with service.database.write(lock=name) as tx:
+        require_active(find_version(tx, name, loaded.version))
+        aliases = registry.aliases_of(tx, name)
+        if alias != "champion" and loaded.version == aliases["champion"]["version"]:
+            raise Conflict("already_champion", f"Version {loaded.version} is the champion.")
+        if alias != "champion":
+            _require_columns(find_version(tx, name, None), loaded.model)
+        registry.set_alias(tx, name, alias, loaded.version, detail.get("share"))
+        record(tx, actor, "alias_set", name, **detail, previous=_number(aliases.get(alias)))
+        for rival in ("challenger", "shadow") if alias == "champion" else ():
+            if _number(aliases.get(rival)) == loaded.version:  # its trial is over
+                drop_alias(tx, name, rival, loaded.version, actor)
+    service.catalog.forget(name)
+    return get_model(service, name)
+
+
+def remove_alias(service: Service, name: str, alias: Alias, actor: Actor) -> RegisteredModel:
+    with service.database.write(lock=name) as tx:
+        version = _described(tx, name).aliases.get(alias)
+        if alias == "champion":
+            raise Conflict("champion_needed", "A model keeps a champion. Promote another version.")
+        if version is not None:
+            drop_alias(tx, name, alias, version, actor)
+    service.catalog.forget(name)
+    return get_model(service, name)
+
+
+def drop_alias(tx: Connection, name: str, alias: str, version: int, actor: Actor) -> None:
+    registry.drop_alias(tx, name, alias)
+    record(tx, actor, "alias_removed", name, alias=alias, previous=version)
+
+
+def _require_columns(champion: Row, rival: Model) -> None:
+    """Callers send what the champion takes, so a rival can count on nothing else."""
+    sent = set(map(name_key, champion["description"]["features"]))
+    if extra := [f.name for f in rival.columns.scored if name_key(f.name) not in sent]:
+        raise Conflict(
+            "columns_differ",
+            "This version scores columns that the champion does not take: "
+            f"{excerpt(', '.join(extra), 300)}. It can be called by number, or promoted.",
+        )
+
+
+def _number(alias: Row | None) -> int | None:
+    return None if alias is None else int(alias["version"])
+
+
+def _described(tx: Connection, name: str) -> RegisteredModel:
+    aliases = registry.aliases_of(tx, name)
+    if not aliases:
+        raise unknown_model(name)
+    return RegisteredModel.model_validate(
+        {
+            "name": name,
+            "aliases": {alias: row["version"] for alias, row in aliases.items()},
+            "challenger_share": aliases.get("challenger", {}).get("share"),
+            "versions": registry.versions_of(tx, name),
+        }
+    )

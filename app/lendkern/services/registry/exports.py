@@ -1,0 +1,100 @@
+"""What a version gives out: its file, its kernel, its spectrum, its report and its schema."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import chain
+from typing import Any, Literal
+
+from pydantic import BaseModel, Field
+
+from lendkern.errors import Conflict
+from lendkern.model.applicant import applicant_json_schema
+from lendkern.model.book import Book
+from lendkern.model.projection import first_directions
+from lendkern.render.exports import libsvm_lines, lift_lines
+from lendkern.render.report_page import report_page
+from lendkern.services.registry.versions import get_version
+from lendkern.services.service import Service
+from lendkern.settings import MIB
+from lendkern.store.database import Row
+
+Format = Literal["lendkern", "libsvm", "lift"]
+
+PROJECTED_CUSTOMERS = 2000
+
+
+@dataclass(frozen=True)
+class Export:
+    file_name: str
+    media_type: str
+    chunks: Iterator[bytes]
+
+
+class BlockSpectrum(BaseModel):
+    name: str
+    weight: float
+    eigenvalues: list[float] = Field(description="Largest first.")
+
+
+class Spectrum(BaseModel):
+    blocks: list[BlockSpectrum]
+
+
+class Projection(BaseModel):
+    """Training customers in the lift's first two directions, as three lists of one length."""
+
+    x: list[float]
+    y: list[float]
+    bad: list[bool]
+
+
+def export(service: Service, name: str, version: int | None, format: Format) -> Export:
+    row = service.catalog.row(name, version)
+    model, stem = service.catalog.load(row).model, f"{name}-{row['version']}"
+    if format == "lendkern":
+        chunks = _stored(service, row["model_file"])
+        # Reading the first chunk now raises a missing file's error before the reply starts.
+        return Export(f"{stem}.lendkern", "application/zip", chain([next(chunks)], chunks))
+    book = _training_book(service, row)
+    if format == "libsvm":
+        return Export(f"{stem}.libsvm", "text/plain", libsvm_lines(model, book))
+    return Export(f"{stem}-lift.csv", "text/csv", lift_lines(model, book))
+
+
+def spectrum(service: Service, name: str, version: int | None) -> Spectrum:
+    model = service.catalog.load(service.catalog.row(name, version)).model
+    blocks = [
+        BlockSpectrum(name=block.name, weight=block.weight, eigenvalues=block.eigenvalues.tolist())
+        for block in model.predictor.blocks
+    ]
+    return Spectrum(blocks=blocks)
+
+
+def projection(service: Service, name: str, version: int | None) -> Projection:
+    row = service.catalog.row(name, version)
+    model, book = service.catalog.load(row).model, _training_book(service, row)
+    points, bad = first_directions(model, book, PROJECTED_CUSTOMERS)
+    return Projection(x=points[:, 0].tolist(), y=points[:, 1].tolist(), bad=bad.tolist())
+
+
+def report_html(service: Service, name: str, version: int | None) -> str:
+    found = get_version(service, name, version)
+    return report_page(f"{name}, version {found.version}", found.report)
+
+
+def applicant_schema(service: Service, name: str, version: int | None) -> dict[str, Any]:
+    return applicant_json_schema(service.catalog.lineup(name, version).main.model.columns)
+
+
+def _training_book(service: Service, row: Row) -> Book:
+    book = service.catalog.book(row)
+    if book is None:
+        detail = "This needs the training loans, and an imported model file does not bring them."
+        raise Conflict("no_training_rows", detail)
+    return book
+
+
+def _stored(service: Service, key: str) -> Iterator[bytes]:
+    with service.storage.local(key) as path, path.open("rb") as file:
+        while chunk := file.read(MIB):
+            yield chunk

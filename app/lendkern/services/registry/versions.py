@@ -1,0 +1,58 @@
+"""A model's versions, as callers see them."""
+
+from datetime import datetime
+from typing import Literal
+
+from pydantic import BaseModel, Field
+
+from lendkern.model.report import Report
+from lendkern.model.schema import Feature
+from lendkern.model.spec import Spec
+from lendkern.services.monitoring.performance import Figures
+from lendkern.services.service import Service
+
+Origin = Literal["trained", "imported", "retrained", "refitted"]
+
+
+class VersionSummary(BaseModel):
+    model: str
+    version: int
+    created_at: datetime
+    retired_at: datetime | None = Field(description="Set once an erasure removed its files.")
+    origin: Origin
+    parent: int | None = Field(description="The version that it was retrained or refitted from.")
+    method: str
+    rows: int
+    auc: float | None
+    digest: str = Field(description="The SHA-256 of the model file.")
+
+
+class Holdout(BaseModel):
+    """Both versions on the latest decisions with an outcome. Neither was fitted on them."""
+
+    champion_version: int
+    champion: Figures
+    retrained: Figures
+
+
+class Retraining(BaseModel):
+    """What became of the model's decisions, trials and erased customers aside."""
+
+    added: int = Field(description="They have an outcome, and joined the loan book.")
+    held_out: int = Field(description="They have an outcome, and were kept for the comparison.")
+    without_outcome: int = Field(description="Left out, and never counted as good.")
+    unreadable: int = Field(description="Left out, since their inputs do not fit these columns.")
+    last_added: str = Field(description="The id of the latest decision that joined the book.")
+    comparison: Holdout | None
+
+
+class Version(VersionSummary):
+    spec: Spec
+    features: dict[str, Feature]
+    report: Report
+    retraining: Retraining | None = None
+
+
+def get_version(service: Service, name: str, version: int | None = None) -> Version:
+    row = service.catalog.row(name, version)
+    return Version(**row, **row["description"])

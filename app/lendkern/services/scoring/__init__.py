@@ -1,0 +1,1 @@
+"""Deciding on applications, the policy, and the log of decisions."""

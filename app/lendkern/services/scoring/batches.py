@@ -1,0 +1,146 @@
+"""Many applications at once, from JSON or a file, on the same path as one."""
+
+import hashlib
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from itertools import islice
+from typing import Any
+
+from pydantic_core import to_json
+
+from lendkern.datasets.applications import FileRow, applications_from_table
+from lendkern.errors import Fault, InvalidInput, LendkernError, TooLarge
+from lendkern.model.spec import ReadOptions
+from lendkern.services.admin.events import Actor
+from lendkern.services.parsing import validated
+from lendkern.services.registry.cache import Lineup
+from lendkern.services.scoring.applications import Application
+from lendkern.services.scoring.decide import Answer, Ask, Retry, decide, key_reused, read_ask
+from lendkern.services.service import Service
+from lendkern.settings import Limits
+from lendkern.store.decisions import fingerprint_under
+from lendkern.tables.formats import read_table
+
+CHUNK_ROWS = 128  # one commit; single decisions get their turn between chunks
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Who asks which model. With a key, a retry finishes what an interrupted batch began."""
+
+    model: str
+    actor: Actor
+    version: int | None = None
+    trial: bool = False
+    idempotency_key: str | None = None
+
+    def retry(self, body: Any) -> Retry | None:
+        if self.idempotency_key is None:
+            return None
+        return Retry.of(self.idempotency_key, self.model, self.version, self.trial, {"batch": body})
+
+    def ask(self, lineup: Lineup, given: Any, retry: Retry | None, row: int) -> Ask:
+        if isinstance(given, FileRow):
+            if given.faults:
+                raise InvalidInput.of("invalid_applicant", given.faults)
+            given = given.request
+        return Ask(lineup, validated(Application, given), self.actor, retry, row, self.trial)
+
+
+def score_list(service: Service, batch: Batch, applications: list[Any]) -> Iterator[bytes]:
+    """One JSON object an application, in order: its decision, or its `error`.
+
+    The decisions are made and committed a chunk at a time, as the result is iterated.
+    """
+    check_size(service.settings, len(applications))
+    lineup = service.catalog.lineup(batch.model, batch.version)  # one for the whole batch
+    retry = batch.retry(applications)
+    _check_key(service, retry)
+    return _score(service, batch, lineup, applications, retry)
+
+
+def score_file(
+    service: Service, batch: Batch, content: bytes, options: ReadOptions
+) -> Iterator[bytes]:
+    lineup = service.catalog.lineup(batch.model, batch.version)
+    model = lineup.main.model
+    names = [feature.name for feature in model.columns.scored]
+    table = read_table(content, names, options, service.settings)
+    check_size(service.settings, len(table))
+    retry = batch.retry([hashlib.sha256(content).hexdigest(), options.model_dump()])
+    _check_key(service, retry)
+    applications = applications_from_table(table, model.columns, model.spec, options.decimal)
+    return _score(service, batch, lineup, applications, retry)
+
+
+def score_all_or_none(
+    service: Service, batch: Batch, lineup: Lineup, applications: list[Any]
+) -> Iterator[bytes]:
+    """Like `score_list`, but a bad row raises before any decision is made."""
+    retry = batch.retry(applications)
+    is_retry = _check_key(service, retry)
+    asks: list[Ask] = []
+    faults: list[Fault] = []
+    for row, given in enumerate(applications):
+        try:
+            asks.append(batch.ask(lineup, given, retry, row))
+            if not is_retry:  # its first replies stand, whatever the model needs by now
+                read_ask(asks[-1])
+        except InvalidInput as error:
+            found = error.faults or [Fault(None, error.detail)]
+            faults += (replace(fault, row=row + 1) for fault in found)
+    if faults:
+        raise InvalidInput.of("invalid_request", faults)
+
+    def decisions() -> Iterator[bytes]:
+        for start in range(0, len(asks), CHUNK_ROWS):
+            for answer in decide(service, asks[start : start + CHUNK_ROWS]):
+                if isinstance(answer, LendkernError):
+                    raise answer
+                yield answer
+
+    return decisions()
+
+
+def check_size(limits: Limits, rows: int) -> None:
+    limit = limits.max_batch_rows
+    if rows > limit:
+        detail = f"The batch has {rows:,} rows; the limit is {limit:,} (LENDKERN_MAX_BATCH_ROWS)."
+        raise TooLarge("batch_too_large", detail)
+
+
+def _check_key(service: Service, retry: Retry | None) -> bool:
+    """Whether this request came before. Raises if its key came with another."""
+    if retry is None:
+        return False
+    with service.database.read() as tx:
+        earlier = fingerprint_under(tx, retry.key)
+    if earlier not in (None, retry.fingerprint):
+        raise key_reused()
+    return earlier is not None
+
+
+def _score(
+    service: Service, batch: Batch, lineup: Lineup, applications: Iterable[Any], retry: Retry | None
+) -> Iterator[bytes]:
+    numbered = enumerate(applications)
+    while chunk := dict(islice(numbered, CHUNK_ROWS)):
+        answers: dict[int, Answer] = {}
+        asks = []
+        for row, given in chunk.items():
+            try:
+                asks.append(batch.ask(lineup, given, retry, row))
+            except LendkernError as error:
+                answers[row] = error
+        answers.update(zip((ask.row for ask in asks), decide(service, asks), strict=True))
+        for row, given in chunk.items():
+            answer = answers[row]
+            yield answer if isinstance(answer, bytes) else _refusal(answer, row, given)
+
+
+def _refusal(error: LendkernError, row: int, given: Any) -> bytes:
+    place, request = (given.line, given.request) if isinstance(given, FileRow) else (row + 1, given)
+    error.faults = [replace(fault, row=place) for fault in error.faults]
+    label = request.get("application_id") if isinstance(request, dict) else None
+    shown = str(label)[:256] if type(label) in (str, int) else None
+    return to_json({"application_id": shown, "error": error.as_dict()})

@@ -1,0 +1,202 @@
+"""The record of decisions: look-up, export, replay and overrides."""
+
+import math
+from collections.abc import Iterator
+from datetime import datetime
+from typing import Any, Literal
+
+from pydantic import BaseModel, Field
+from pydantic_core import from_json, to_json
+
+from lendkern.credit.policy import Policy
+from lendkern.errors import Conflict, NotFound, excerpt
+from lendkern.model.spec import Shape
+from lendkern.render.csv_out import csv_lines
+from lendkern.services.admin.events import Actor
+from lendkern.services.names import ExternalId, Label, Sentence, VersionNumber
+from lendkern.services.period import Period
+from lendkern.services.registry.cache import find_policy
+from lendkern.services.scoring.applications import Application, Decision, Link, Verdict
+from lendkern.services.scoring.decide import assess_readings, read_application, read_as_rival
+from lendkern.services.service import Service
+from lendkern.store import decisions, outcomes, registry
+from lendkern.store.database import Row
+from lendkern.store.decisions import Filter
+
+REPLAY_TOLERANCE = 1e-6  # processors and BLAS builds round differently
+CSV_COLUMNS = (
+    *("decision_id", "decided_at", "application_id", "customer_id", "model", "version"),
+    *("model_digest", "policy_version", "trial", "decision", "final_decision", "pd", "score"),
+    "bad",
+)
+
+
+class Search(Period):
+    model: Label | None = None
+    version: VersionNumber | None = None
+    application_id: ExternalId | None = None
+    customer_id: ExternalId | None = None
+    decision: Verdict | None = Field(None, description="The model's decision.")
+    overridden: bool | None = None
+    trial: bool | None = None
+
+    def filter(self) -> Filter:
+        return Filter(**{name: getattr(self, name) for name in Search.model_fields})
+
+
+class OverrideRequest(Shape):
+    decision: Literal["approve", "decline"]
+    by: Label = Field(description="The person who decided.", examples=["underwriter-7"])
+    reason: Sentence = Field(examples=["Income confirmed by pay slips"])
+
+
+class Override(BaseModel):
+    at: datetime
+    decision: Verdict
+    by: str
+    reason: str
+    key_id: str
+
+
+class RecordedOutcome(BaseModel):
+    bad: bool
+    recorded_at: datetime
+    replaced_at: datetime | None = Field(description="When a correction took its place.")
+    key_id: str
+
+
+class DecisionRecord(Decision):
+    customer_id: str | None
+    applicant: dict[str, Any] | None = Field(description="Null once erased.")
+    links: list[Link]
+    model_digest: str
+    alias: str | None = Field(description="How the version was chosen; null if by number.")
+    trial: bool
+    key_id: str
+    overrides: list[Override]
+    final_decision: Verdict = Field(description="The latest override, or else `decision`.")
+    outcomes: list[RecordedOutcome] = Field(
+        description="The outcome and its corrections, in order."
+    )
+    bad: bool | None = Field(description="The latest outcome; null while there is none.")
+
+
+class DecisionPage(BaseModel):
+    decisions: list[DecisionRecord]
+    next_cursor: str | None = Field(description="Pass as `cursor` for older decisions.")
+
+
+class Replay(BaseModel):
+    matches: bool
+    differences: list[str] = Field(description="The fields that came out differently.")
+    original: Decision
+    replayed: Decision
+
+
+def get_decision(service: Service, decision_id: str) -> DecisionRecord:
+    found = find_decisions(service, Filter(id=decision_id)).decisions
+    if not found:
+        raise NotFound("unknown_decision", f"No decision has the id {excerpt(decision_id)!r}.")
+    return found[0]
+
+
+def find_decisions(
+    service: Service, which: Filter, cursor: str | None = None, limit: int = 100
+) -> DecisionPage:
+    """Newest first."""
+    with service.database.read() as tx:
+        rows = decisions.page(tx, which, cursor, limit + 1)
+        told = outcomes.history(tx, [row["id"] for row in rows])
+        digests = {
+            (name, version["version"]): version["digest"]
+            for name in {row["model"] for row in rows}
+            for version in registry.versions_of(tx, name)
+        }
+    records = [
+        _record(row, digests[row["model"], row["version"]], told[row["id"]]) for row in rows[:limit]
+    ]
+    more = len(rows) > limit
+    return DecisionPage(decisions=records, next_cursor=records[-1].decision_id if more else None)
+
+
+def export_decisions(service: Service, which: Filter) -> Iterator[bytes]:
+    """Every matching decision as CSV, read a page at a time."""
+    page = find_decisions(service, which, limit=500)
+
+    def rows(page: DecisionPage) -> Iterator[list[Any]]:
+        while True:
+            yield from map(_csv_row, page.decisions)
+            if page.next_cursor is None:
+                return
+            page = find_decisions(service, which, page.next_cursor, 500)
+
+    extras = ("reasons", "overridden_by", "override_reason", "applicant", "links")
+    return csv_lines([*CSV_COLUMNS, *extras], rows(page))
+
+
+def replay(service: Service, decision_id: str) -> Replay:
+    """Compute a decision again with its own version and policy. Nothing is recorded."""
+    record = get_decision(service, decision_id)
+    if record.applicant is None:
+        raise Conflict("inputs_erased", "This decision's inputs were erased.")
+    loaded = service.catalog.load(service.catalog.row(record.model, record.version))
+    with service.database.read() as tx:
+        policy = Policy(**find_policy(tx, record.model, record.policy_version)["rules"])
+    read = read_as_rival if record.alias == "challenger" else read_application
+    reading = read(loaded, Application(applicant=record.applicant, links=record.links))
+    _, (result,) = assess_readings(loaded, policy, [reading])
+    original = record.model_dump(include=set(Decision.model_fields))
+    differences = [field for field in result if not _same(original[field], result[field])]
+    return Replay(
+        matches=not differences,
+        differences=differences,
+        original=Decision(**original),
+        replayed=Decision(**(original | result)),
+    )
+
+
+def override(
+    service: Service, decision_id: str, request: OverrideRequest, actor: Actor
+) -> DecisionRecord:
+    """Add a person's decision beside the model's, which stays as it was given."""
+    get_decision(service, decision_id)
+    with service.database.write() as tx:
+        row = {"decision_id": decision_id, "key_id": actor.key_id, **request.model_dump()}
+        decisions.add_override(tx, row)
+    return get_decision(service, decision_id)
+
+
+def _record(row: Row, digest: str, told: list[Row]) -> DecisionRecord:
+    request = {} if row["request"] is None else from_json(row["request"])
+    return DecisionRecord(
+        **(row | from_json(row["reply"])),
+        applicant=request.get("applicant"),
+        links=request.get("links", []),
+        model_digest=digest,
+        outcomes=[RecordedOutcome(**outcome) for outcome in told],
+        bad=told[-1]["bad"] if told else None,
+        final_decision=(row["overrides"][-1] if row["overrides"] else row)["decision"],
+    )
+
+
+def _csv_row(record: DecisionRecord) -> list[Any]:
+    fields = record.model_dump(mode="json", include=set(CSV_COLUMNS))
+    last = record.overrides[-1] if record.overrides else None
+    return [
+        *(fields[column] for column in CSV_COLUMNS),
+        "; ".join(reason.text for reason in record.reasons),
+        last and last.by,
+        last and last.reason,
+        to_json(record.applicant).decode(),
+        to_json(record.links).decode(),
+    ]
+
+
+def _same(a: Any, b: Any) -> bool:
+    if isinstance(a, dict) and isinstance(b, dict):
+        return a.keys() == b.keys() and all(_same(a[key], b[key]) for key in a)
+    if isinstance(a, list) and isinstance(b, list):
+        return len(a) == len(b) and all(map(_same, a, b))
+    if isinstance(a, float) and isinstance(b, float):
+        return math.isclose(a, b, rel_tol=REPLAY_TOLERANCE, abs_tol=REPLAY_TOLERANCE)
+    return bool(a == b)
