@@ -65,8 +65,8 @@ def sharp(count=2500, seed=0):
 
 def decide(model, *applicants, policy=None):
     reader = ApplicantReader(model.columns, 1000)
-    X, doubts = zip(*map(reader.read, applicants), strict=True)
-    return assess(model, policy or Policy(), np.array(X), np.zeros(len(X)), list(doubts))
+    X, warnings = zip(*map(reader.read, applicants), strict=True)
+    return assess(model, policy or Policy(), np.array(X), np.zeros(len(X)), list(warnings))
 
 
 def file_of(model):

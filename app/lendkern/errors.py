@@ -1,8 +1,8 @@
 """The errors that users see. Each has a stable `code` and a `detail` that names the cause."""
 
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass
-from typing import Any, ClassVar
+from dataclasses import dataclass
+from typing import ClassVar, TypedDict
 
 from pydantic import ValidationError
 
@@ -23,6 +23,19 @@ class Fault:
         return f"{', '.join(place)}: {self.message}" if place else self.message
 
 
+class FaultJson(TypedDict):
+    field: str | None
+    message: str
+    row: int | None
+
+
+class ErrorJson(TypedDict):
+    status: int
+    code: str
+    detail: str
+    errors: list[FaultJson]
+
+
 class LendkernError(Exception):
     status: ClassVar[int] = 500
 
@@ -35,12 +48,12 @@ class LendkernError(Exception):
     def __str__(self) -> str:
         return self.detail
 
-    def as_dict(self) -> dict[str, Any]:
-        errors = [asdict(fault) for fault in self.faults]
+    def as_dict(self) -> ErrorJson:
+        errors = [FaultJson(field=f.field, message=f.message, row=f.row) for f in self.faults]
         return {"status": self.status, "code": self.code, "detail": self.detail, "errors": errors}
 
     @staticmethod
-    def from_dict(data: dict[str, Any]) -> "LendkernError":
+    def from_dict(data: ErrorJson) -> "LendkernError":
         kinds = {kind.status: kind for kind in LendkernError.__subclasses__()}
         faults = [Fault(**fault) for fault in data["errors"]]
         return kinds.get(data["status"], LendkernError)(data["code"], data["detail"], faults)

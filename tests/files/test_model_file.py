@@ -95,7 +95,7 @@ def test_a_damaged_model_is_refused_or_else_scores(fitted):
             applicants = [
                 {f.name: (*f.levels[-1:], value)[0] for f in scored} for value in (1, None)
             ]
-            json.dumps(decide(damaged, *applicants), allow_nan=False)
+            json.dumps(decide(damaged, *applicants), allow_nan=False, default=dict)
     assert 0 < accepted < 100
 
 

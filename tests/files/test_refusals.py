@@ -8,7 +8,7 @@ import numpy as np
 import openpyxl
 import pytest
 
-from lendkern.datasets.amending import book_without, extend_book
+from lendkern.datasets.amending import Loan, book_without, extend_book
 from lendkern.datasets.applications import applications_from_table
 from lendkern.datasets.inspection import inspect_table
 from lendkern.datasets.loans import make_book
@@ -200,9 +200,8 @@ def test_a_damaged_table_is_read_or_refused_and_never_crashes(spelling):
 def test_a_book_grows_by_decisions_and_forgets_a_customer():
     original, _ = book_of(*mixed(50), **EVERY_KIND)
     applicant = {"Income": 99, "bureau": None, "job": "Pilot", "arrears": True}
-    links = [{"to": "C3", "weight": 2}, {"to": "stranger"}]
-    request = {"customer_id": "new", "applicant": applicant, "links": links}
-    longer = extend_book(original, [request], np.array([True]), np.array(["2025-01-01"], "M8[D]"))
+    loan = Loan("id", "2025-01-01", "new", applicant, [("C3", 2), ("stranger", 1)], bad=True)
+    longer = extend_book(original, [loan])
     income, _, job, _ = longer.schema.scored
     assert (income.high, job.levels[int(longer.X[-1, 2])]) == (99, "Pilot")
     assert longer.adjacency()[50, 3] == 2

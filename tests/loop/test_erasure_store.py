@@ -23,16 +23,12 @@ def database(new_database, tmp_path):
 def test_an_erasure_runs_alone_and_in_its_turn(database):
     with database.write() as tx:
         for kind in ("train", "train", jobs.ERASURE, "train"):
-            jobs.add(
-                tx, {"id": new_id(), "kind": kind, "payload": {}, "key_id": "", "key_name": ""}
-            )
+            jobs.add(tx, jobs.NewJob(new_id(), kind, None, "", "", {}, None))
         for expected in (["train", "train"], [jobs.ERASURE], ["train"]):
             running = list(iter(lambda: jobs.claim(tx, 600), None))
-            assert [job["kind"] for job in running] == expected
-            assert [jobs.cancel(tx, job["id"]) for job in running] == [
-                k == "train" for k in expected
-            ]
-            jobs.update_held(tx, running[0], **jobs.ended("succeeded"))
+            assert [job.kind for job in running] == expected
+            assert [jobs.cancel(tx, job.id) for job in running] == [k == "train" for k in expected]
+            jobs.update_held(tx, running[0], jobs.ended("succeeded"))
 
 
 def test_copies_that_sqlite_leaves_when_it_moves_rows_are_found_and_removed(tmp_path):

@@ -7,7 +7,7 @@ from sklearn.metrics import roc_auc_score
 
 from lendkern.settings import Settings
 from lendkern.store.database import Database
-from lendkern.store.tables import second_opinions
+from lendkern.store.tables import shadow_scores
 from tests.harness import SAFE, eventually, loans, ok, problem
 from tests.loop.traffic import applications, days_ago, decide_earlier, lend, set_alias, train
 
@@ -71,16 +71,16 @@ def test_a_shadow_is_scored_without_being_asked_and_a_late_commit_is_not_missed(
     began = days_ago(0)
     settings = Settings(home=server.home, database_url=server.env.get("LENDKERN_DATABASE_URL"))
 
-    def has_opinion(decision):
-        query = sa.select(second_opinions).filter_by(decision_id=decision["decision_id"])
+    def has_shadow_score(decision):
+        query = sa.select(shadow_scores).filter_by(decision_id=decision["decision_id"])
         with closing(Database(settings)) as database, database.read() as tx:
             return tx.execute(query).all()
 
     prompt = server.score(model, SAFE)
-    eventually(lambda: has_opinion(prompt))
+    eventually(lambda: has_shadow_score(prompt))
     [late] = decide_earlier(server, model, applications([SAFE]), began)
-    [opinion] = eventually(lambda: has_opinion(late))
-    assert opinion.pd == pytest.approx(own_decisions(server, model, 2, [SAFE])[0]["pd"])
+    [shadow_score] = eventually(lambda: has_shadow_score(late))
+    assert shadow_score.pd == pytest.approx(own_decisions(server, model, 2, [SAFE])[0]["pd"])
 
 
 def test_a_customer_stays_on_one_side_and_raising_the_share_moves_none_back(server, model):

@@ -10,7 +10,7 @@ from pydantic_core import from_json
 
 from lendkern.services.admin.events import COMMAND_LINE
 from lendkern.services.scoring.applications import Application
-from lendkern.services.scoring.decide import Ask, decide
+from lendkern.services.scoring.decide import ScoreRequest, decide
 from lendkern.services.service import Service
 from lendkern.settings import Settings
 from lendkern.store.clock import now
@@ -47,9 +47,11 @@ def lend(server, model, rows, prefix=None):
 def decide_earlier(server, model, requests, at):
     settings = Settings(home=server.home, database_url=server.env.get("LENDKERN_DATABASE_URL"))
     with closing(Service(settings)) as service:
-        lineup = service.catalog.lineup(model)
-        asks = [Ask(lineup, Application(**request), COMMAND_LINE) for request in requests]
-        return [from_json(answer) for answer in decide(service, asks, at)]
+        deployment = service.cache.deployment(model)
+        requests = [
+            ScoreRequest(deployment, Application(**request), COMMAND_LINE) for request in requests
+        ]
+        return [from_json(answer) for answer in decide(service, requests, at)]
 
 
 def days_ago(days):

@@ -5,7 +5,7 @@ import pytest
 from lendkern.store import decisions
 from lendkern.store.clock import new_ids, stamp
 from lendkern.store.database import Duplicate
-from lendkern.store.decisions import Filter, id_hash
+from lendkern.store.decisions import Body, Filter, Head, OverrideRow, id_hash
 
 START = datetime(2030, 1, 1, tzinfo=UTC)
 
@@ -19,8 +19,8 @@ def add(database, *changes, day=0):
     usual |= {"decided_at": stamp(at), "model": "m", "version": 1, "policy_version": 1}
     usual |= {"trial": False, "decision": "approve", "pd": 0.1 + 0.2, "score": 600.0}
     usual |= {"bins": b"\x00\xff", "key_id": "k"}
-    heads = [usual | change | {"id": id} for id, change in zip(ids, changes, strict=True)]
-    bodies = [{"decision_id": id, "request": '"Zoë 🙂"', "reply": f'"{id}"'} for id in ids]
+    heads = [Head(id, **usual | change) for id, change in zip(ids, changes, strict=True)]
+    bodies = [Body(id, None, '"Zoë 🙂"', f'"{id}"') for id in ids]
     with database.write() as tx:
         decisions.add(tx, heads, bodies)
     return ids
@@ -28,15 +28,15 @@ def add(database, *changes, day=0):
 
 def found(database, before=None, limit=100, **which):
     with database.read() as tx:
-        return [row["id"] for row in decisions.page(tx, Filter(**which), before, limit)]
+        return [row.head.id for row in decisions.page(tx, Filter(**which), before, limit)]
 
 
 def test_a_decision_comes_back_exactly(database):
     add(database, {"application_hash": id_hash("'; --")})
     with database.read() as tx:
         [row] = decisions.page(tx, Filter(application_id="'; --"), None, 1)
-    assert (row["pd"], row["bins"], row["request"]) == (0.1 + 0.2, b"\x00\xff", '"Zoë 🙂"')
-    assert row["trial"] is False
+    assert (row.head.pd, row.head.bins, row.body.request) == (0.1 + 0.2, b"\x00\xff", '"Zoë 🙂"')
+    assert row.head.trial is False
 
 
 def test_pages_run_newest_first_without_gap_or_repeat(database):
@@ -55,7 +55,7 @@ def test_filters(database):
     )
     override = {"decision": "approve", "by": "b", "reason": "r", "key_id": "k"}
     with database.write() as tx:
-        decisions.add_override(tx, {"decision_id": second, **override})
+        decisions.add_override(tx, OverrideRow(second, stamp(), **override))
     assert found(database, model="m", customer_id="C-1") == [second, first]
     assert found(database, customer_id="c-1") == []
     assert found(database, decision="refer") == found(database, overridden=True) == [second]
@@ -65,12 +65,12 @@ def test_filters(database):
 
 
 def test_an_idempotency_key_is_taken_once_and_its_group_rolls_back_whole(database):
-    retry = {"retry_key": "r", "retry_row": 0, "fingerprint": "f"}
-    [first] = add(database, retry)
+    idempotency = {"retry_key": "r", "retry_row": 0, "fingerprint": "f"}
+    [first] = add(database, idempotency)
     with pytest.raises(Duplicate):
-        add(database, {}, retry, day=1)
+        add(database, {}, idempotency, day=1)
     assert found(database) == [first]
     with database.read() as tx:
-        assert [row["reply"] for row in decisions.answered(tx, ["r"], 0, 0)] == [f'"{first}"']
+        assert [row.reply for row in decisions.answered(tx, ["r"], 0, 0)] == [f'"{first}"']
         assert decisions.fingerprint_under(tx, "r") == "f"
         assert decisions.fingerprint_under(tx, "another key") is None

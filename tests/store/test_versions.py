@@ -6,11 +6,13 @@ import pytest
 from lendkern.store import registry
 from lendkern.store.database import Database
 
-VERSION = {"origin": "trained", "method": "exact", "rows": 6, "digest": "d", "model_file": "f"}
+VERSION = registry.NewVersion(
+    "trained", None, "exact", 6, None, "d", "f", None, None, {"b": "ü\x00", "a": 0.1}
+)
 
 
 def add_version(tx, model="m"):
-    return registry.add_version(tx, model, {**VERSION, "description": {"b": "ü\x00", "a": 0.1}})
+    return registry.add_version(tx, model, VERSION)
 
 
 def test_racing_writers_number_versions_without_gap_or_repeat(database, settings):
@@ -25,7 +27,7 @@ def test_racing_writers_number_versions_without_gap_or_repeat(database, settings
 def test_a_description_keeps_its_text_and_order(database):
     with database.write() as tx:
         row = registry.version(tx, "m", add_version(tx))
-    assert list(row["description"].items()) == [("b", "ü\x00"), ("a", 0.1)]
+    assert list(row.description.items()) == [("b", "ü\x00"), ("a", 0.1)]
 
 
 def test_aliases_move_and_policies_accumulate_for_each_model(database):
@@ -36,9 +38,9 @@ def test_aliases_move_and_policies_accumulate_for_each_model(database):
             registry.add_policy(tx, "m", {"approve_below": cutoff})
     with database.read() as tx:
         assert registry.model_names(tx) == ["M", "m"]
-        assert [registry.aliases_of(tx, m)["champion"]["version"] for m in "mM"] == [2, 1]
-        assert registry.policy(tx, "m")["rules"] == {"approve_below": 0.2}
-        assert registry.policy(tx, "m", 1)["rules"] == {"approve_below": 0.1}
+        assert [registry.aliases_of(tx, m)["champion"].version for m in "mM"] == [2, 1]
+        assert registry.policy(tx, "m").rules == {"approve_below": 0.2}
+        assert registry.policy(tx, "m", 1).rules == {"approve_below": 0.1}
         assert registry.policy(tx, "M") is None
 
 

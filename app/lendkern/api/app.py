@@ -12,7 +12,7 @@ from threadpoolctl import threadpool_limits
 
 from lendkern.api import problems
 from lendkern.api.guard import Guard
-from lendkern.api.micro_batcher import Gatherer
+from lendkern.api.micro_batcher import MicroBatcher
 from lendkern.api.observer import Observer
 from lendkern.api.openapi import DESCRIPTION, complete_document
 from lendkern.api.routes import (
@@ -57,8 +57,8 @@ def create_app(settings: Settings | None = None) -> FastAPI:
         configure_logs(chosen)
         service = Service(chosen)
         _tune_process()
-        async with Gatherer(service) as gatherer:
-            yield {"service": service, "guard": Guard(service), "gatherer": gatherer}
+        async with MicroBatcher(service) as batcher:
+            yield {"service": service, "guard": Guard(service), "batcher": batcher}
         service.close()
 
     app = FastAPIOffline(

@@ -1,6 +1,6 @@
 """Made-up requests for the OpenAPI document. Each works as it stands."""
 
-from typing import Any
+from lendkern.json_types import JsonObject
 
 _LOANS = [
     (52000, "own", "repaid"),
@@ -15,7 +15,7 @@ _LOANS = [
     (22000, "own", "default"),
 ]
 
-TRAINING: dict[str, Any] = {
+TRAINING: JsonObject = {
     "target": "status",
     "bad": "default",
     "rows": [dict(zip(("income", "housing", "status"), loan, strict=True)) for loan in _LOANS],

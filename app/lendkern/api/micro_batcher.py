@@ -11,7 +11,7 @@ from fastapi import Request
 
 from lendkern.errors import LendkernError, Unavailable
 from lendkern.services.scoring.batches import CHUNK_ROWS
-from lendkern.services.scoring.decide import Answer, Ask, decide
+from lendkern.services.scoring.decide import Answer, ScoreRequest, decide
 from lendkern.services.service import Service
 from lendkern.services.telemetry.logs import unexpected
 
@@ -20,12 +20,12 @@ QUIET_TURNS = 4  # of the event loop: enough for a request to get from its socke
 LEAST_BATCH_BYTES = 65_536  # what a small batch counts as, so that their number is bounded too
 
 
-class Gatherer:
+class MicroBatcher:
     """One thread decides single applications. On another, batches take turns a chunk at a time."""
 
     def __init__(self, service: Service) -> None:
         self._service = service
-        self._waiting: asyncio.Queue[tuple[Ask, asyncio.Future[Answer]]] = asyncio.Queue(
+        self._waiting: asyncio.Queue[tuple[ScoreRequest, asyncio.Future[Answer]]] = asyncio.Queue(
             service.settings.max_waiting_decisions
         )
         self._thread = ThreadPoolExecutor(1, "decisions")
@@ -41,11 +41,11 @@ class Gatherer:
         self._thread.shutdown()
         self._batch_thread.shutdown()
 
-    async def decide(self, ask: Ask) -> bytes:
+    async def decide(self, request: ScoreRequest) -> bytes:
         """The decision as JSON, once it is committed."""
         future: asyncio.Future[Answer] = asyncio.get_running_loop().create_future()
         try:
-            self._waiting.put_nowait((ask, future))
+            self._waiting.put_nowait((request, future))
         except asyncio.QueueFull:
             raise Unavailable("overloaded", "Too many decisions are waiting. Retry.") from None
         answer = await future
@@ -86,7 +86,7 @@ class Gatherer:
                 if not future.done():
                     future.set_result(answer)
 
-    async def _next_group(self) -> list[tuple[Ask, asyncio.Future[Answer]]]:
+    async def _next_group(self) -> list[tuple[ScoreRequest, asyncio.Future[Answer]]]:
         """All that waits, and the requests that are being read. No timer delays a lone one."""
         group, quiet_turns = [await self._waiting.get()], 0
         while len(group) < GROUP_ROWS and quiet_turns < QUIET_TURNS:
@@ -98,13 +98,13 @@ class Gatherer:
                 quiet_turns = 0
         return group
 
-    def _answer(self, asks: list[Ask]) -> list[Answer]:
+    def _answer(self, requests: list[ScoreRequest]) -> list[Answer]:
         try:
-            return decide(self._service, asks)
+            return decide(self._service, requests)
         except LendkernError as error:
-            return [type(error)(*error.args) for _ in asks]
+            return [type(error)(*error.args) for _ in requests]
         except Exception as error:
-            if len(asks) == 1:
+            if len(requests) == 1:
                 return [unexpected(error)]
             # One application's trouble must not cost the others their decisions.
-            return [self._answer([ask])[0] for ask in asks]
+            return [self._answer([request])[0] for request in requests]

@@ -7,7 +7,7 @@ from http import HTTPMethod
 
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from lendkern.services.telemetry.logs import log, request_id
+from lendkern.services.telemetry.logs import logger, request_id
 
 _HEADER = b"x-request-id"
 _FIT_FOR_A_LOG = re.compile(rb"[\w.:/+=@-]{1,128}")
@@ -53,7 +53,7 @@ def _note(scope: Scope, status: int, seconds: float) -> None:
     route = scope["route"].path if "route" in scope else "other"
     state["service"].metrics.count_request(method, route, status, seconds)
     routine = status == 200 and route.startswith(_POLLED)
-    (log.warning if status >= 500 else log.debug if routine else log.info)(
+    (logger.warning if status >= 500 else logger.debug if routine else logger.info)(
         "request",
         method=method,
         route=route,

@@ -7,6 +7,7 @@ from pydantic import BaseModel
 from pydantic.json_schema import models_json_schema
 
 from lendkern.api.problems import InferenceError, ProblemDocument
+from lendkern.json_types import JsonObject
 
 DESCRIPTION = """\
 Train a credit model on past loans, and get explained, recorded decisions.
@@ -20,33 +21,33 @@ _REFERENCE = "#/components/schemas/{model}"
 _SHAPES: set[type[BaseModel]] = {ProblemDocument, InferenceError}
 
 
-def json_body(shape: type[BaseModel], example: Any) -> dict[str, Any]:
+def json_body(shape: type[BaseModel], example: Any) -> JsonObject:
     _SHAPES.add(shape)
     schema = {"$ref": _REFERENCE.format(model=shape.__name__)}
     return {"application/json": {"schema": schema, "example": example}}
 
 
-def form_body(required: list[str], **parts: dict[str, Any]) -> dict[str, Any]:
+def form_body(required: list[str], **parts: JsonObject) -> JsonObject:
     schema = {"type": "object", "required": required, "properties": parts}
     return {"multipart/form-data": {"schema": schema}}
 
 
-def json_text(description: str, example: str) -> dict[str, Any]:
+def json_text(description: str, example: str) -> JsonObject:
     return {"type": "string", "description": f"JSON text: {description}", "examples": [example]}
 
 
-def request_body(content: dict[str, Any]) -> dict[str, Any]:
+def request_body(content: JsonObject) -> JsonObject:
     return {"required": True, "content": content}
 
 
-def download(*media_types: str) -> dict[int | str, dict[str, Any]]:
+def download(*media_types: str) -> dict[int | str, JsonObject]:
     return {200: {"content": {media_type: {"schema": FILE} for media_type in media_types}}}
 
 
 def complete_document(app: FastAPI) -> None:
     derive = app.openapi
 
-    def document() -> dict[str, Any]:
+    def document() -> JsonObject:
         if app.openapi_schema is None:
             components = derive()["components"]
             shapes = sorted(_SHAPES, key=lambda shape: shape.__name__)
@@ -65,7 +66,7 @@ def complete_document(app: FastAPI) -> None:
     app.openapi = document  # type: ignore[method-assign]
 
 
-def _example(schema: dict[str, Any], shapes: dict[str, Any]) -> Any:
+def _example(schema: JsonObject, shapes: JsonObject) -> Any:
     """Left to itself, /docs would fill in every optional field, even those that exclude others."""
     if given := schema.get("examples", schema.get("enum")):
         return given[0]

@@ -12,6 +12,7 @@ from starlette.requests import ClientDisconnect
 from lendkern.api.bodies import BoundedRequest
 from lendkern.api.problems import MEDIA_TYPE, invalid_request, refusal
 from lendkern.errors import LendkernError, Malformed
+from lendkern.json_types import JsonObject
 from lendkern.services.admin.events import Actor
 from lendkern.services.admin.keys import Scope
 from lendkern.services.names import ID_PATTERN, NAME_PATTERN, VersionNumber
@@ -22,11 +23,11 @@ BodyLimit = Literal["max_body_bytes", "max_batch_bytes", "max_upload_bytes"]
 Handler = Callable[[Request], Coroutine[Any, Any, Response]]
 Endpoint = Callable[..., Coroutine[Any, Any, Response]]
 
-OPEN: dict[str, Any] = {"security": []}
+OPEN: JsonObject = {"security": []}
 _DIRECT: set[Endpoint] = set()
 
 
-def needs(*scopes: Scope, limit: BodyLimit = "max_body_bytes", **extra: Any) -> dict[str, Any]:
+def needs(*scopes: Scope, limit: BodyLimit = "max_body_bytes", **extra: Any) -> JsonObject:
     """A route's `openapi_extra`: the document and the guard read the same declaration."""
     return {"security": [{"key": [scope]} for scope in scopes], "x-body-limit": limit, **extra}
 

@@ -1,19 +1,20 @@
 """Replies for work that runs as a job: the job at once, or with `wait` its result."""
 
 import asyncio
-from typing import Annotated, Any
+from typing import Annotated
 
 from fastapi import Query, Response
 from pydantic import BaseModel
 from starlette.concurrency import run_in_threadpool
 
-from lendkern.services.jobs.queue import Job, get_job
+from lendkern.json_types import JsonObject
+from lendkern.services.jobs.queue import Job, MadeVersion, get_job
 from lendkern.services.registry.versions import Version, get_version
 from lendkern.services.service import Service
 
 Wait = Annotated[bool, Query(description="Reply when the job has ended, with its result.")]
 
-CREATED_VERSION: dict[int | str, dict[str, Any]] = {
+CREATED_VERSION: dict[int | str, JsonObject] = {
     201: {"model": Version, "description": "With `wait`: the new version."}
 }
 
@@ -21,12 +22,12 @@ CREATED_VERSION: dict[int | str, dict[str, Any]] = {
 async def job_or_version(service: Service, job: Job, wait: bool) -> Response:
     if not wait:
         return accepted(job)
-    result = await outcome(service, job)
-    version = await run_in_threadpool(get_version, service, result["model"], result["version"])
+    made = MadeVersion(**await outcome(service, job))
+    version = await run_in_threadpool(get_version, service, made.model, made.version)
     return located(version, 201, f"/v1/models/{version.model}/versions/{version.version}")
 
 
-async def outcome(service: Service, job: Job) -> dict[str, Any]:
+async def outcome(service: Service, job: Job) -> JsonObject:
     pause = 0.02
     while job.is_open:
         await asyncio.sleep(pause)

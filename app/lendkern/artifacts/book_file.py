@@ -15,7 +15,7 @@ def write_book(book: Book, file: BinaryIO) -> None:
     content = {
         "columns": book.schema,
         "ids": None if book.ids is None else book.ids.tolist(),
-        "audit": {name: cells.tolist() for name, cells in book.audit.items()},
+        "audit": {name: entries.tolist() for name, entries in book.audit.items()},
         "reading": book.reading,
         "warnings": book.warnings,
     }
@@ -43,7 +43,7 @@ def read_book(file: BinaryIO) -> Book:
         ids=None if content["ids"] is None else np.array(content["ids"], object),
         dates=arrays.get("dates"),
         links=Links(*links) if links else None,
-        audit={name: np.array(cells, object) for name, cells in content["audit"].items()},
+        audit={name: np.array(entries, object) for name, entries in content["audit"].items()},
         reading=Reading(**content["reading"]),
         warnings=tuple(Notice(**warning) for warning in content["warnings"]),
     )

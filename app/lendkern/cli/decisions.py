@@ -7,10 +7,10 @@ import typer
 from lendkern.cli import options
 from lendkern.cli.output import notes, print_json, print_table, results, write_chunks
 from lendkern.cli.summaries import print_decision
+from lendkern.credit.policy import Verdict
 from lendkern.services.admin.events import COMMAND_LINE
 from lendkern.services.parsing import validated
 from lendkern.services.scoring import log
-from lendkern.services.scoring.applications import Verdict
 from lendkern.services.scoring.log import Search
 
 commands = typer.Typer(help="Look up, replay and override decisions.", no_args_is_help=True)

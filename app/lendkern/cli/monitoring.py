@@ -13,6 +13,7 @@ from lendkern.cli.waiting import see_through
 from lendkern.model.spec import ReadOptions
 from lendkern.services.admin.events import COMMAND_LINE
 from lendkern.services.fitting.uploads import submit_retraining
+from lendkern.services.jobs.queue import MadeVersion
 from lendkern.services.monitoring import comparison, overview
 from lendkern.services.monitoring.outcomes import record_file
 from lendkern.services.monitoring.performance import Figures
@@ -124,7 +125,7 @@ def retrain(model: options.ModelName = None, as_json: options.AsJson = False) ->
     """Fit a new version on the champion's loans and the decisions that have outcomes."""
     service, name = options.open_model(model)
     result = see_through(service, submit_retraining(service, name, COMMAND_LINE))
-    version = get_version(service, name, result["version"])
+    version = get_version(service, name, MadeVersion(**result).version)
     if as_json:
         print_json(version)
         return
@@ -136,8 +137,8 @@ def retrain(model: options.ModelName = None, as_json: options.AsJson = False) ->
 
 
 def _print_rivalry(rivalry: comparison.Rivalry) -> None:
-    rival = rivalry.alias.capitalize()
-    sides = {"Champion": rivalry.champion, rival: rivalry.rival}
+    candidate = rivalry.alias.capitalize()
+    sides = {"Champion": rivalry.champion, candidate: rivalry.rival}
     print_facts(
         {
             **{
@@ -151,7 +152,7 @@ def _print_rivalry(rivalry: comparison.Rivalry) -> None:
         }
     )
     _section(
-        ["Champion", rival, "Applicants", "Outcomes", "Defaulted"],
+        ["Champion", candidate, "Applicants", "Outcomes", "Defaulted"],
         [
             (p.champion, p.rival, p.decisions, p.outcomes, _percent(p.default_rate))
             for p in rivalry.pairs
@@ -161,7 +162,7 @@ def _print_rivalry(rivalry: comparison.Rivalry) -> None:
     if rivalry.champion.performance.outcomes:
         _print_figures("", ((label, side.performance) for label, side in sides.items()))
     _section(
-        ["Decision", "Champion", "pd", rival, "pd", "Defaulted"],
+        ["Decision", "Champion", "pd", candidate, "pd", "Defaulted"],
         [
             (s.decision_id, s.champion_decision, s.champion_pd, s.rival_decision, s.rival_pd, s.bad)
             for s in rivalry.swaps

@@ -7,6 +7,7 @@ import typer
 from pydantic import ValidationError
 
 from lendkern.errors import Fault, InvalidInput
+from lendkern.json_types import JsonObject
 from lendkern.services.registry.aliases import list_models
 from lendkern.services.service import Service
 from lendkern.settings import Settings
@@ -39,7 +40,7 @@ Separator = Annotated[
 Sheet = Annotated[str | None, typer.Option(help="A workbook's sheet.", rich_help_panel=_READING)]
 
 
-def given(**options: Any) -> dict[str, Any]:
+def given(**options: Any) -> JsonObject:
     """The options that the user set."""
     return {name: value for name, value in options.items() if value is not None}
 

@@ -3,10 +3,10 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
-from pydantic_core import from_json
+from pydantic import Field, TypeAdapter
 
 from lendkern.cli import options
 from lendkern.cli.output import notes, write_chunks
@@ -14,11 +14,15 @@ from lendkern.model.spec import ReadOptions
 from lendkern.render.csv_out import csv_lines
 from lendkern.services.admin.events import COMMAND_LINE
 from lendkern.services.parsing import validated
+from lendkern.services.scoring.applications import Decision, Refusal
 from lendkern.services.scoring.batches import Batch, score_file
 
 commands = typer.Typer()
 
 _FIELDS = ("application_id", "decision_id", "decision", "pd", "score")
+_ENTRY: TypeAdapter[Decision | Refusal] = TypeAdapter(
+    Annotated[Decision | Refusal, Field(union_mode="left_to_right")]
+)
 
 
 @commands.command()
@@ -47,10 +51,10 @@ def score(
     batch = Batch(name, COMMAND_LINE, version, trial, idempotency_key)
     tally: Counter[str] = Counter()
 
-    def counted(entries: Iterable[bytes]) -> Iterator[tuple[bytes, dict[str, Any]]]:
+    def counted(entries: Iterable[bytes]) -> Iterator[tuple[bytes, Decision | Refusal]]:
         for entry in entries:
-            result = from_json(entry)
-            tally[result.get("decision", "error")] += 1
+            result = _ENTRY.validate_json(entry)
+            tally[result.decision if isinstance(result, Decision) else "error"] += 1
             yield entry, result
 
     if output is not None:
@@ -66,11 +70,12 @@ def score(
     raise typer.Exit(1 if tally["error"] else 0)
 
 
-def _csv_row(row: int, result: dict[str, Any]) -> list[Any]:
+def _csv_row(row: int, result: Decision | Refusal) -> list[object]:
+    if isinstance(result, Refusal):
+        return [row, result.application_id, *[None] * 6, result.error.detail]
     return [
-        row,
-        *(result.get(field) for field in _FIELDS),
-        "; ".join(reason["text"] for reason in result.get("reasons", ())),
-        "; ".join(warning["message"] for warning in result.get("warnings", ())),
-        result.get("error", {}).get("detail"),
+        *(row, result.application_id, result.decision_id, result.decision, result.pd, result.score),
+        "; ".join(reason.text for reason in result.reasons),
+        "; ".join(warning.message for warning in result.warnings),
+        None,
     ]

@@ -14,7 +14,7 @@ from lendkern.cli.output import progress_bar
 from lendkern.errors import Unavailable
 from lendkern.services.jobs.supervisor import Worker, when_orphaned
 from lendkern.services.service import Service
-from lendkern.services.telemetry.logs import configure_logs, log
+from lendkern.services.telemetry.logs import configure_logs, logger
 from lendkern.services.telemetry.metrics import shared_by_workers
 
 commands = typer.Typer()
@@ -77,7 +77,7 @@ def worker() -> None:
     runner = Worker(service)
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: runner.stop())
-    log.info("worker_started")
+    logger.info("worker_started")
     runner.run()
     service.close()
 

@@ -11,6 +11,7 @@ from lendkern.cli.options import given
 from lendkern.cli.output import print_json, progress_bar
 from lendkern.cli.summaries import print_inspection, print_version
 from lendkern.errors import InvalidInput
+from lendkern.json_types import JsonObject
 from lendkern.model.spec import Spec
 from lendkern.services.admin.events import COMMAND_LINE
 from lendkern.services.fitting.inspection import inspect_file
@@ -99,7 +100,7 @@ def train(
         print_version(version, get_model(service, name))
 
 
-def _merged(spec: str | None, read: dict[str, Any], limits: Limits, **flags: Any) -> dict[str, Any]:
+def _merged(spec: str | None, read: JsonObject, limits: Limits, **flags: Any) -> JsonObject:
     base = {}
     if spec is not None:
         text = spec.encode() if spec.lstrip().startswith("{") else Path(spec).read_bytes()

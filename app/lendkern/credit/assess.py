@@ -1,21 +1,32 @@
 """What a decision says: probability, points, verdict and reasons."""
 
-from typing import Any
+from typing import TypedDict
 
 import numpy as np
 
 from lendkern.credit.points import points_per_log_odds, score_of
-from lendkern.credit.policy import Policy
-from lendkern.credit.reasons import find_reasons
+from lendkern.credit.policy import Policy, Verdict
+from lendkern.credit.reasons import Reason, find_reasons
 from lendkern.model.arrays import Floats
 from lendkern.model.model import Model
 from lendkern.model.schema import LINKS, Notice
 
 
+class Assessment(TypedDict):
+    decision: Verdict
+    pd: float
+    score: float
+    margin: float
+    base_score: float
+    contributions: dict[str, float]
+    reasons: list[Reason]
+    warnings: list[Notice]
+
+
 def assess(
-    model: Model, policy: Policy, X: Floats, link_margins: Floats, doubts: list[list[Notice]]
-) -> list[dict[str, Any]]:
-    """`doubts` holds each row's warnings about values that the model has no experience of."""
+    model: Model, policy: Policy, X: Floats, link_margins: Floats, warnings: list[list[Notice]]
+) -> list[Assessment]:
+    """One assessment for each row of `X`, which comes with its links' margin and its warnings."""
     predictor, calibration, scaling = model.predictor, model.calibration, model.spec.scaling
     unlinked, shapley = predictor.explain(X)
     names = list(model.columns.place)
@@ -29,15 +40,17 @@ def assess(
     ).tolist()
     approve_below, decline_from = policy.cutoffs(model.default_rate)
 
-    results: list[dict[str, Any]] = []
+    results: list[Assessment] = []
     refused: dict[int, list[Notice]] = {}
     columns = (calibration.pd(margins).tolist(), scores, margins.tolist(), points.tolist())
     for row, (pd, score, margin, contributions) in enumerate(zip(*columns, strict=True)):
-        decision = "approve" if pd < approve_below else "refer" if pd < decline_from else "decline"
+        decision: Verdict = (
+            "approve" if pd < approve_below else "refer" if pd < decline_from else "decline"
+        )
         if decision != "approve":
             refused[row] = []
-        elif doubts[row] and policy.refer_on_warning:
-            decision, refused[row] = "refer", doubts[row]
+        elif warnings[row] and (causes := policy.referring(warnings[row])):
+            decision, refused[row] = "refer", causes
         results.append(
             {
                 "decision": decision,
@@ -47,6 +60,7 @@ def assess(
                 "base_score": base,
                 "contributions": dict(zip(names, contributions, strict=True)),
                 "reasons": [],
+                "warnings": warnings[row],
             }
         )
     if rows := list(refused):

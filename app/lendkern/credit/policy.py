@@ -1,11 +1,14 @@
 """From a probability of default to a decision."""
 
-from typing import Self
+from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
 from lendkern.model.report import Report
+from lendkern.model.schema import UNKNOWN_LINK, Notice
 from lendkern.model.spec import Shape
+
+Verdict = Literal["approve", "refer", "decline"]
 
 
 class Policy(Shape):
@@ -32,6 +35,10 @@ class Policy(Shape):
         if self.approve_below is None or self.decline_from is None:
             return default_rate, 2 * default_rate / (1 + default_rate)
         return self.approve_below, self.decline_from
+
+    def referring(self, warnings: list[Notice]) -> list[Notice]:
+        """The warnings that turn an approval into a referral."""
+        return [w for w in warnings if self.refer_on_warning and w.code != UNKNOWN_LINK]
 
 
 def cutoff_for_approval_rate(report: Report, rate: float) -> float:

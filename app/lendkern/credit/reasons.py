@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from typing import Any
+from typing import TypedDict
 
 import numpy as np
 
@@ -16,7 +16,13 @@ NEGLIGIBLE_POINTS = 1e-6
 # A direction is claimed only if nothing against it reaches this share of the gain along it.
 CONTRARY_SHARE = 0.25
 
-Reason = dict[str, Any]
+
+class Reason(TypedDict):
+    code: str
+    feature: str | None
+    text: str
+    points: float
+
 
 _TEXTS = {
     "not_supplied": "{name} was not supplied",
@@ -57,7 +63,7 @@ def find_reasons(
     X: Floats,
     margins: Floats,
     points: Floats,
-    doubts: list[list[Notice]],
+    warnings: list[list[Notice]],
 ) -> list[list[Reason]]:
     """For each row: the warnings that made it a referral, then the columns that cost it most.
 
@@ -90,12 +96,12 @@ def find_reasons(
         return {"code": code, "feature": feature.name, "text": text, "points": costs[row][column]}
 
     def of(row: int) -> Iterator[Reason]:
-        doubted = {model.columns.place[str(doubt.feature)]: doubt.code for doubt in doubts[row]}
-        yield from (about(row, column, kind) for column, kind in doubted.items())
+        warned = {model.columns.place[str(w.feature)]: w.code for w in warnings[row]}
+        yield from (about(row, column, kind) for column, kind in warned.items())
         for column in picked[row]:
             if column == len(features):
                 yield general(LINKS, LINKS, costs[row][column])
-            elif column not in doubted:
+            elif column not in warned:
                 yield about(row, column, kinds[row, column])
 
     found = (list(of(row))[:MAX_REASONS] for row in range(len(X)))

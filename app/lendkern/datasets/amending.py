@@ -1,54 +1,62 @@
 """A stored loan book with loans added for retraining, or with a customer taken out."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from lendkern.datasets.features import LARGEST_VALUE, with_range
 from lendkern.datasets.loans import distinct_links
+from lendkern.json_types import JsonObject
 from lendkern.model.applicant import FieldReader
-from lendkern.model.arrays import Bools, Floats, Texts
+from lendkern.model.arrays import Floats, Texts
 from lendkern.model.book import Book, Links
 from lendkern.model.schema import UNSEEN, Feature, Schema
-from lendkern.model.values import category_key, cell_text, name_key
+from lendkern.model.values import category_key, name_key, value_text
 
 
-def extend_book(
-    book: Book,
-    applications: Sequence[Mapping[str, Any]],
-    bad: Bools,
-    dates: NDArray[np.datetime64],
-) -> Book:
+@dataclass(frozen=True, slots=True)
+class Loan:
+    """A logged application that has an outcome."""
+
+    decision_id: str
+    day: str
+    customer_id: str | None
+    applicant: JsonObject
+    links: list[tuple[str, float]]  # to whom, and with what weight
+    bad: bool
+
+
+def extend_book(book: Book, loans: Sequence[Loan]) -> Book:
     """Add logged score requests as rows of average weight, with their categories and links.
 
     Their customer ids are kept even if the book had none, so that erasure can find them.
     """
-    applicants = [{name_key(k): v for k, v in a["applicant"].items()} for a in applications]
+    applicants = [{name_key(k): v for k, v in loan.applicant.items()} for loan in loans]
+    days = np.array([loan.day for loan in loans], "datetime64[D]")
 
-    def cells(name: str) -> list[Any]:
+    def entries(name: str) -> list[Any]:
         return [applicant.get(name_key(name)) for applicant in applicants]
 
     features = {feature.name: feature for feature in book.schema.features}
-    added = np.empty((len(applications), book.X.shape[1]))
+    added = np.empty((len(loans), book.X.shape[1]))
     for column, feature in enumerate(book.schema.scored):
-        features[feature.name], added[:, column] = _encoded(feature, cells(feature.name))
+        features[feature.name], added[:, column] = _encoded(feature, entries(feature.name))
     old_ids = np.full(len(book), None, object) if book.ids is None else book.ids
-    ids = np.append(old_ids, np.array([a.get("customer_id") for a in applications], object))
+    ids = np.append(old_ids, np.array([loan.customer_id for loan in loans], object))
     longer = replace(
         book,
         schema=_schema(book, features),
         X=np.vstack([book.X, added]),
-        bad=np.append(book.bad, np.asarray(bad, bool)),
-        weight=np.append(book.weight, np.full(len(applications), book.weight.mean())),
+        bad=np.append(book.bad, np.array([loan.bad for loan in loans], bool)),
+        weight=np.append(book.weight, np.full(len(loans), book.weight.mean())),
         ids=ids,
-        dates=None if book.dates is None else np.append(book.dates, dates.astype("datetime64[D]")),
-        audit={name: _more_texts(old, cells(name)) for name, old in book.audit.items()},
+        dates=None if book.dates is None else np.append(book.dates, days),
+        audit={name: _more_texts(old, entries(name)) for name, old in book.audit.items()},
     )
-    return _tightened(replace(longer, links=_more_links(book, longer.first_rows(), applications)))
+    return _tightened(replace(longer, links=_more_links(book, longer.first_rows(), loans)))
 
 
 def book_without(book: Book, customer_id: str) -> Book:
@@ -58,41 +66,39 @@ def book_without(book: Book, customer_id: str) -> Book:
     return _tightened(book.take(np.flatnonzero(book.ids != customer_id)))
 
 
-def _encoded(feature: Feature, cells: list[Any]) -> tuple[Feature, Floats]:
+def _encoded(feature: Feature, entries: list[Any]) -> tuple[Feature, Floats]:
     """A value that this version could not have read counts as not supplied."""
     reader, levels = FieldReader(feature), list(feature.levels)
     new_levels: dict[str, int] = {}
-    values = np.full(len(cells), np.nan)
-    for row, cell in enumerate(cells):
+    values = np.full(len(entries), np.nan)
+    for row, entry in enumerate(entries):
         with suppress(ValueError):
-            values[row] = np.clip(reader.read(cell), -LARGEST_VALUE, LARGEST_VALUE)
+            values[row] = np.clip(reader.read(entry), -LARGEST_VALUE, LARGEST_VALUE)
         if values[row] == UNSEEN and feature.kind == "categorical":
-            values[row] = new_levels.setdefault(category_key(cell), len(levels))
-            levels += [cell_text(cell)] * int(values[row] == len(levels))
+            values[row] = new_levels.setdefault(category_key(entry), len(levels))
+            levels += [value_text(entry)] * int(values[row] == len(levels))
         elif values[row] == UNSEEN and feature.kind == "flag":
             values[row] = np.nan
     return feature.model_copy(update={"levels": tuple(levels)}), values
 
 
-def _more_texts(old: Texts, cells: list[Any]) -> Texts:
+def _more_texts(old: Texts, entries: list[Any]) -> Texts:
     spelling: dict[str, str | None] = {category_key(t): t for t in set(old.tolist()) - {None}}
     spelling[""] = None
-    texts = ["" if cell is None else cell_text(cell) for cell in cells]
+    texts = ["" if entry is None else value_text(entry) for entry in entries]
     return np.append(
         old, np.array([spelling.setdefault(category_key(t), t) for t in texts], object)
     )
 
 
-def _more_links(
-    book: Book, first: dict[str, int], applications: Sequence[Mapping[str, Any]]
-) -> Links | None:
+def _more_links(book: Book, first: dict[str, int], loans: Sequence[Loan]) -> Links | None:
     """A link goes to the first row of the customer that it names; one to a stranger is dropped."""
     if book.links is None:
         return None
     new = [
-        (row, first.get(link["to"], -1), link.get("weight", 1.0))
-        for row, application in enumerate(applications, len(book))
-        for link in application.get("links") or ()
+        (row, first.get(to, -1), weight)
+        for row, loan in enumerate(loans, len(book))
+        for to, weight in loan.links
     ]
     a, b, weight = np.array(new).reshape(-1, 3).T
     old = book.links

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from lendkern.errors import Fault, InvalidInput, excerpt
+from lendkern.json_types import JsonObject
 from lendkern.model.applicant import FieldReader
 from lendkern.model.arrays import Floats
 from lendkern.model.schema import Schema
@@ -21,7 +22,7 @@ _LABELS = ("application_id", "customer_id")
 @dataclass(frozen=True, slots=True)
 class FileRow:
     line: int
-    request: dict[str, Any]
+    request: JsonObject  # as a caller would send it, and as yet unchecked
     faults: list[Fault]  # if there are any, the request must not be scored
 
 
@@ -29,15 +30,15 @@ def applications_from_table(
     table: Table, schema: Schema, spec: Spec, decimal: str | None = None
 ) -> Iterator[FileRow]:
     """One score request a row. Wrong columns refuse the whole file."""
-    cells, faults = applicant_columns(table, schema, decimal)
+    entries, faults = applicant_columns(table, schema, decimal)
     sources = {
         "application_id": table.find("application_id"),
         "customer_id": table.find("customer_id") or (spec.id and table.find(spec.id)),
     }
     labels = {label: Distinct.of(table.columns[own]).ids() for label, own in sources.items() if own}
 
-    def request(row: int) -> dict[str, Any]:
-        applicant = {name: values[row] for name, values in cells.items()}
+    def request(row: int) -> JsonObject:
+        applicant = {name: values[row] for name, values in entries.items()}
         return {label: ids[row] for label, ids in labels.items()} | {"applicant": applicant}
 
     lines = enumerate(table.lines.tolist())
@@ -59,21 +60,21 @@ def applicant_columns(
         raise InvalidInput.of("invalid_columns", wrong)
     numbers = NumberReader(table, decimal)
     faults = {line: [Fault(None, why, line)] for line, why in table.broken.items()}
-    cells = {}
+    entries = {}
     for own, column in table.columns.items():
         feature = features.get(name_key(own))
         if feature is not None and feature.kind == "numeric":
             values, unread = numbers.read(own)
-            cells[feature.name] = np.where(np.isnan(values), None, values).tolist()  # type: ignore[call-overload]
+            entries[feature.name] = np.where(np.isnan(values), None, values).tolist()  # type: ignore[call-overload]
             for row in np.flatnonzero(unread).tolist():
                 line, why = int(table.lines[row]), f"{excerpt(column[row], 40)!r} is not a number"
                 faults.setdefault(line, []).append(Fault(feature.name, why, line))
         elif feature is not None:
-            cells[feature.name] = Distinct.of(column).map(lambda text: text or None).tolist()
-    return cells, faults
+            entries[feature.name] = Distinct.of(column).map(lambda text: text or None).tolist()
+    return entries, faults
 
 
-def outcomes_from_table(table: Table) -> list[dict[str, Any]]:
+def outcomes_from_table(table: Table) -> list[JsonObject]:
     """`decision_id` or `application_id`, and `bad`. Rows whose `bad` is empty are not yet known."""
     own = table.require("bad", "file")
     sources = {label: table.find(label) for label in ("decision_id", "application_id")}

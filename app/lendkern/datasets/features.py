@@ -7,11 +7,11 @@ import numpy as np
 import polars as pl
 
 from lendkern.errors import Fault, InvalidInput
-from lendkern.model.applicant import empty_words
+from lendkern.model.applicant import empty_words, range_problems
 from lendkern.model.arrays import Floats, Texts
 from lendkern.model.schema import Feature, Notice
 from lendkern.model.spec import FeatureSpec, Kind
-from lendkern.tables.columns import Distinct, NumberReader, Readings
+from lendkern.tables.columns import Distinct, NumberReader, ParsedNumbers
 from lendkern.tables.dates import looks_like_dates
 from lendkern.tables.table import Table
 
@@ -41,12 +41,12 @@ def read_column(
     table: Table, own: str, name: str, spec: FeatureSpec, numbers: NumberReader, spare: bool
 ) -> Column:
     """`own` is the table's spelling of `name`. `spare` says that other columns can be scored."""
-    cells = table.columns[own]
+    entries = table.columns[own]
     asks_for_numbers = spec.special or spec.monotonic or (spec.min, spec.max) != (None, None)
-    kind, why, readings = spec.kind or ("numeric" if asks_for_numbers else None), None, None
+    kind, why, parsed = spec.kind or ("numeric" if asks_for_numbers else None), None, None
     if kind is None:
-        readings = Readings.of(cells)
-        kind, why = _infer(name, cells, readings, spare)
+        parsed = ParsedNumbers.of(entries)
+        kind, why = _infer(name, entries, parsed, spare)
     feature = Feature(**(spec.model_dump() | {"kind": kind}), name=name, inferred=spec.kind is None)
     _check_options(feature)
     if kind == "ignore":
@@ -55,16 +55,16 @@ def read_column(
             feature, notice=(why and Notice(code="left_out", feature=name, message=message)) or None
         )
     if kind == "numeric":
-        values, unread = numbers.read(own, readings)
+        values, unread = numbers.read(own, parsed)
         remedy = "; correct it, or declare the column categorical" * feature.inferred
         table.refuse("not_a_number", own, unread, "{} is not a number like the others" + remedy)
         _check_range(table, own, feature, values)
     elif kind == "flag":
-        values, unread = Distinct.of(cells).flags()
+        values, unread = Distinct.of(entries).flags()
         table.refuse("not_a_flag", own, unread, "{} is neither true nor false")
     else:
         declared = spec.kind == "categorical"
-        values, levels = Distinct.of(cells).categories(empty_words(kind, declared))
+        values, levels = Distinct.of(entries).categories(empty_words(kind, declared))
         if kind == "audit":
             places = np.nan_to_num(values, nan=-1).astype(int)
             return Column(feature, texts=np.array([*levels, None], object)[places])
@@ -82,23 +82,25 @@ def with_range(feature: Feature, values: Floats) -> Feature:
     return feature.model_copy(update={"low": low, "high": high})
 
 
-def _infer(name: str, cells: pl.Series, readings: Readings, spare: bool) -> tuple[Kind, str | None]:
+def _infer(
+    name: str, entries: pl.Series, parsed: ParsedNumbers, spare: bool
+) -> tuple[Kind, str | None]:
     """The kind, and for a column that is left out, why."""
-    filled, words = cells.filter(pl.Series(~readings.empty)), _words(name)
+    filled, words = entries.filter(pl.Series(~parsed.empty)), _words(name)
     distinct = filled.n_unique()
     if not len(filled):
         return "ignore", "is empty in every row"
     if distinct <= 24:
-        flags, unread = Distinct.of(cells).flags()
+        flags, unread = Distinct.of(entries).flags()
         if not unread.any() and {0, 1} <= set(np.unique(flags)):
             return "flag", None
     if looks_like_dates(filled):
         return "ignore", "holds dates"
     many = len(filled) >= MIN_ROWS_FOR_IDS and distinct >= 0.95 * len(filled)
-    if not readings.is_mostly_numbers:
+    if not parsed.is_mostly_numbers:
         return ("ignore", "looks like an id") if many else ("categorical", None)
-    numbers = readings.point[~readings.empty]
-    is_padded = cells.dtype == pl.String and filled.str.contains(r"^0\d+$").any()
+    numbers = parsed.point[~parsed.empty]
+    is_padded = entries.dtype == pl.String and filled.str.contains(r"^0\d+$").any()
     if many and (numbers % 1 == 0).all():
         counts_up = np.ptp(numbers) == len(numbers) - 1 and not 1 < numbers.min() < 1000
         if words & _ID_WORDS or (counts_up and spare):
@@ -122,13 +124,9 @@ def _check_options(feature: Feature) -> None:
 def _check_range(table: Table, own: str, feature: Feature, values: Floats) -> None:
     low = -LARGEST_VALUE if feature.min is None else feature.min
     high = LARGEST_VALUE if feature.max is None else feature.max
-    quantity = ~np.isin(values, feature.special)
-    table.refuse(
-        "out_of_range", own, quantity & (values < low), f"{{}} is below its minimum, {low:g}"
-    )
-    table.refuse(
-        "out_of_range", own, quantity & (values > high), f"{{}} is above its maximum, {high:g}"
-    )
+    bounded = feature.model_copy(update={"min": low, "max": high})
+    for outside, problem in range_problems(bounded, values):
+        table.refuse("out_of_range", own, outside, "{} " + problem)
 
 
 def _protected_notice(feature: Feature) -> Notice | None:

@@ -84,16 +84,16 @@ def inspect_table(table: Table, spec: Spec | None, decimal: str | None = None) -
 
 
 def _described(table: Table, name: str, kind: Kind | None) -> InspectedColumn:
-    cells = table.columns[name]
-    distinct, empty, counted = cells.drop_nulls().n_unique(), cells.null_count(), None
+    entries = table.columns[name]
+    distinct, empty, counted = entries.drop_nulls().n_unique(), entries.null_count(), None
     if distinct <= 1000:
-        codes, levels = Distinct.of(cells).categories(EMPTY_WORDS)
+        codes, levels = Distinct.of(entries).categories(EMPTY_WORDS)
         distinct, empty = len(levels), int(np.isnan(codes).sum())
         if 0 < distinct <= LISTED_VALUES:
             counted = dict(
                 zip(levels, np.bincount(codes[codes >= 0].astype(int)).tolist(), strict=True)
             )
-    first = cells.drop_nulls().head(100).unique(maintain_order=True).head(3)
+    first = entries.drop_nulls().head(100).unique(maintain_order=True).head(3)
     examples = [excerpt(text, 40) for text in Distinct.of(first).texts[1:]]
     return InspectedColumn(
         name=name, kind=kind, empty=empty, distinct=distinct, examples=examples, values=counted

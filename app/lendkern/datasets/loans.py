@@ -97,12 +97,12 @@ def _roles(table: Table, spec: Spec) -> dict[str, str]:
 
 
 def _outcomes(table: Table, name: str, spec: Spec) -> tuple[Bools, Bools, list[Notice]]:
-    cells, wanted = Distinct.of(table.columns[name]), outcome_key(spec.bad)
-    keys = [outcome_key(text) for text in cells.texts]
-    bad = np.array([key == wanted for key in keys])[cells.place]
-    known = np.array([key not in EMPTY_WORDS for key in keys])[cells.place] | bad
+    entries, wanted = Distinct.of(table.columns[name]), outcome_key(spec.bad)
+    keys = [outcome_key(text) for text in entries.texts]
+    bad = np.array([key == wanted for key in keys])[entries.place]
+    known = np.array([key not in EMPTY_WORDS for key in keys])[entries.place] | bad
     others = {
-        k: t for k, t in zip(keys, cells.texts, strict=True) if k not in {wanted, *EMPTY_WORDS}
+        k: t for k, t in zip(keys, entries.texts, strict=True) if k not in {wanted, *EMPTY_WORDS}
     }
     listed = excerpt(", ".join(repr(excerpt(text, 30)) for text in list(others.values())[:8]), 300)
     if not known.any():

@@ -1,10 +1,13 @@
 """An applicant's fields, checked and turned into a row of the feature matrix."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from functools import reduce
+from operator import and_
 from typing import Any
 
 from lendkern.errors import Fault, InvalidInput, excerpt
+from lendkern.json_types import JsonObject
 from lendkern.model import values
 from lendkern.model.schema import UNSEEN, Feature, Notice, Schema
 
@@ -66,6 +69,7 @@ class FieldReader:
     def __init__(self, feature: Feature, decimal: str | None = None) -> None:
         self.feature, self._decimal = feature, decimal
         self._is_numeric = feature.kind == "numeric"
+        self._is_bounded = (feature.min, feature.max) != (None, None)
         self._spellings = {level: float(place) for place, level in enumerate(feature.levels)}
         keyed = {values.category_key(level): place for level, place in self._spellings.items()}
         self._keys = values.FLAG_WORDS if feature.kind == "flag" else keyed
@@ -82,8 +86,10 @@ class FieldReader:
             number = math.nan
         elif self._is_numeric:
             number = self._number(value)
-            if problem := range_problem(self.feature, number):
-                raise ValueError(problem)
+            if self._is_bounded:
+                for outside, problem in range_problems(self.feature, number):
+                    if outside:
+                        raise ValueError(problem)
         else:
             number = self._level(value)
         if self.feature.required and math.isnan(number):
@@ -108,7 +114,7 @@ class FieldReader:
             return float(value)
         if values.category_key(value) in values.EMPTY_NUMBER_WORDS:
             return math.nan
-        point, comma = values.number_readings(value)
+        point, comma = values.parse_number(value)
         if math.isnan(point) and math.isnan(comma):
             raise ValueError(f"{excerpt(value, 40)!r} is not a number")
         if math.isnan(point) or math.isnan(comma):
@@ -137,15 +143,16 @@ def empty_words(kind: str, declared: bool) -> frozenset[str]:
     return frozenset([""]) if declared else values.EMPTY_WORDS
 
 
-def range_problem(feature: Feature, number: float) -> str | None:
-    if feature.min is not None and number < feature.min and number not in feature.special:
-        return f"is below its minimum, {feature.min:g}"
-    if feature.max is not None and number > feature.max and number not in feature.special:
-        return f"is above its maximum, {feature.max:g}"
-    return None
+def range_problems(feature: Feature, numbers: Any) -> Iterator[tuple[Any, str]]:
+    """For `min` and `max`: whether a number, or each of an array, is beyond it, and the words."""
+    is_quantity = reduce(and_, (numbers != code for code in feature.special), True)
+    if feature.min is not None:
+        yield is_quantity & (numbers < feature.min), f"is below its minimum, {feature.min:g}"
+    if feature.max is not None:
+        yield is_quantity & (numbers > feature.max), f"is above its maximum, {feature.max:g}"
 
 
-def applicant_json_schema(schema: Schema) -> dict[str, Any]:
+def applicant_json_schema(schema: Schema) -> JsonObject:
     unscored = [*(feature.name for feature in schema.features), *schema.role_columns]
     ignored = {"description": "Accepted, and not scored."}
     scored = {feature.name: _field_schema(feature) for feature in schema.scored}
@@ -158,10 +165,10 @@ def applicant_json_schema(schema: Schema) -> dict[str, Any]:
     }
 
 
-def _field_schema(feature: Feature) -> dict[str, Any]:
+def _field_schema(feature: Feature) -> JsonObject:
     types = {"numeric": ["number"], "flag": ["boolean", "integer", "string"]}
     allowed = types.get(feature.kind, ["string", "number", "boolean"])
-    field: dict[str, Any] = {"type": allowed + ["null"] * (not feature.required)}
+    field: JsonObject = {"type": allowed + ["null"] * (not feature.required)}
     field["x-kind"] = feature.kind
     if feature.levels:
         field["examples"] = list(feature.levels)

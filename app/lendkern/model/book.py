@@ -73,5 +73,5 @@ class Book:
             ids=None if self.ids is None else self.ids[rows],
             dates=None if self.dates is None else self.dates[rows],
             links=links,
-            audit={name: cells[rows] for name, cells in self.audit.items()},
+            audit={name: entries[rows] for name, entries in self.audit.items()},
         )

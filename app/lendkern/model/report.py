@@ -1,9 +1,8 @@
 """A version's validation report. It holds figures over many loans, and no customer's row."""
 
-from typing import Any
-
 from pydantic import Field
 
+from lendkern.json_types import JsonObject
 from lendkern.model.schema import Notice, Reading
 from lendkern.model.spec import Shape
 
@@ -92,7 +91,7 @@ class Report(Shape):
     data_hash: str
     reading: Reading
     method: str
-    settings: dict[str, Any] = Field(description="What was given or chosen.")
+    settings: JsonObject = Field(description="What was given or chosen.")
     validation: str | None = Field(description="How rows were held out.")
     validation_rows: int
     auc: float | None

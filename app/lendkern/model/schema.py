@@ -17,6 +17,7 @@ from lendkern.model.spec import FeatureSpec, Kind, Shape
 
 UNSEEN = -1.0
 LINKS = "links"  # the name of the links' contribution
+UNKNOWN_LINK = "unknown_link"  # the one warning of a decision that is about no column
 SCORED_KINDS = ("numeric", "categorical", "flag")
 
 

@@ -56,7 +56,7 @@ def number_text(number: float) -> str:
     return str(int(number)) if number == math.floor(number) and abs(number) < 1e16 else repr(number)
 
 
-def cell_text(value: str | float | bool) -> str:
+def value_text(value: str | float | bool) -> str:
     """A JSON value as it would stand in a file."""
     if isinstance(value, str):
         return tidy(value)
@@ -69,7 +69,7 @@ def cell_text(value: str | float | bool) -> str:
 
 def customer_key(value: str | float) -> str:
     """12, 12.0 and "12" are one id; "012" is another."""
-    text = cell_text(value)
+    text = value_text(value)
     return whole[1] if (whole := _WHOLE.fullmatch(text)) else text
 
 
@@ -81,15 +81,15 @@ def category_key(value: str | float | bool) -> str:
 def outcome_key(value: str | float | bool) -> str:
     """1, 1.0, "1" and true are one outcome."""
     key = category_key(value)
-    readings = (FLAG_WORDS[key],) if key in FLAG_WORDS else number_readings(key)
-    return next((number_text(number) for number in readings if not math.isnan(number)), key)
+    parsed = (FLAG_WORDS[key],) if key in FLAG_WORDS else parse_number(key)
+    return next((number_text(number) for number in parsed if not math.isnan(number)), key)
 
 
 def plain_number(text: str) -> float | None:
     return number if _PLAIN.fullmatch(text) and math.isfinite(number := float(text)) else None
 
 
-def number_readings(text: str) -> tuple[float, float]:
+def parse_number(text: str) -> tuple[float, float]:
     """The text's value with a decimal point, and with a decimal comma; NaN where it has none.
 
     Signs of currency and percent are dropped: "10.5%" is 10.5. Brackets make a number negative.
@@ -100,7 +100,7 @@ def number_readings(text: str) -> tuple[float, float]:
     signs = "".join(found[part] or "" for part in ("open", "lead", "inner", "trail"))
     if len(signs) > 1 or (signs == "(") != bool(found["close"]):
         return math.nan, math.nan
-    readings = []
+    parsed = []
     for convention in _CONVENTIONS:
         parts = convention.fullmatch(found["digits"].rstrip())
         value = math.nan
@@ -108,8 +108,8 @@ def number_readings(text: str) -> tuple[float, float]:
             whole = "".join(filter(str.isdigit, parts[1]))
             value = float(f"{whole or 0}.{parts[2] or 0}{found['power'] or ''}")
         value = value if math.isfinite(value) else math.nan
-        readings.append(-value if signs in ("(", "-") else value)
-    point, comma = readings
+        parsed.append(-value if signs in ("(", "-") else value)
+    point, comma = parsed
     if found["unit"] in ("$", "US$", "£") and not math.isnan(point):
         return point, point if point == comma else math.nan
     return point, comma

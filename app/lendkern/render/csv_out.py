@@ -13,7 +13,7 @@ def csv_lines(header: Sequence[str], rows: Iterable[Sequence[object]]) -> Iterat
     buffer = io.StringIO()
     writer = csv.writer(buffer)
     for row in chain([header], rows):
-        writer.writerow([_inert(cell) if isinstance(cell, str) else cell for cell in row])
+        writer.writerow([_inert(entry) if isinstance(entry, str) else entry for entry in row])
         if buffer.tell() > CHUNK_CHARACTERS:
             yield buffer.getvalue().encode()
             buffer.seek(0)

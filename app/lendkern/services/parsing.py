@@ -1,4 +1,4 @@
-"""JSON from callers, read with bounds and refused in words that never echo it."""
+"""JSON from callers, read with bounds and refused in words that never echo it; and replies."""
 
 from typing import Any, TypeVar
 
@@ -27,6 +27,11 @@ def validated(shape: type[Parsed], value: Any, code: str = "invalid_request") ->
         return shape.model_validate(value)
     except ValidationError as error:
         raise InvalidInput.from_validation(code, error) from error
+
+
+def reply_from(shape: type[Parsed], row: object, **more: object) -> Parsed:
+    """A reply whose fields are the row's of the same names, and `more`."""
+    return shape.model_validate(vars(row) | more)
 
 
 def _check_nesting(value: Any, limit: int, what: str) -> None:

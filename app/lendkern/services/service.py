@@ -2,7 +2,7 @@
 
 from lendkern.errors import Unavailable
 from lendkern.services.admin.keys import Keyring
-from lendkern.services.registry.cache import Catalog
+from lendkern.services.registry.cache import ModelCache
 from lendkern.services.telemetry.metrics import Metrics
 from lendkern.settings import Settings
 from lendkern.storage.backends import open_storage
@@ -23,7 +23,7 @@ class Service:
         self.database = Database(settings)
         migrate(self.database)
         self.keys = Keyring(self.database, settings.admin_key)
-        self.catalog = Catalog(self.database, self.storage, settings)
+        self.cache = ModelCache(self.database, self.storage, settings)
         self.metrics = Metrics()
 
     def close(self) -> None:

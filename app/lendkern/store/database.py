@@ -4,9 +4,9 @@ import sqlite3
 import threading
 import time
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from typing import Any
+from typing import TypeVar
 
 import sqlalchemy as sa
 from sqlalchemy.exc import ArgumentError, DataError, DBAPIError, IntegrityError
@@ -16,7 +16,7 @@ from lendkern.errors import InvalidInput, Unavailable, missing_extra
 from lendkern.settings import Settings
 
 Connection = sa.Connection
-Row = dict[str, Any]
+Record = TypeVar("Record")
 
 SQLITE_FILE = "lendkern.db"
 PATIENCE_SECONDS = 5
@@ -91,12 +91,13 @@ class Database:
             self._writer.release()
 
 
-def rows(connection: Connection, query: sa.Executable) -> list[Row]:
-    return [dict(row) for row in connection.execute(query).mappings()]
+def fetch(tx: Connection, record: Callable[..., Record], query: sa.Executable) -> list[Record]:
+    """The query's rows, each as a `record` whose fields are the query's columns."""
+    return [record(**row) for row in tx.execute(query).mappings()]
 
 
-def first(connection: Connection, query: sa.Executable) -> Row | None:
-    return next(iter(rows(connection, query)), None)
+def fetch_one(tx: Connection, record: Callable[..., Record], query: sa.Executable) -> Record | None:
+    return next(iter(fetch(tx, record, query)), None)
 
 
 def _address(settings: Settings) -> sa.URL:

@@ -2,15 +2,15 @@
 
 import hashlib
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from datetime import datetime
 from itertools import chain
-from typing import Any
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from lendkern.store.clock import id_floor, stamp
-from lendkern.store.database import Connection, Row, rows
+from lendkern.store.clock import id_floor
+from lendkern.store.database import Connection, fetch
 from lendkern.store.tables import decision_bodies, decisions, overrides
 
 _ROWS_A_STATEMENT = 128
@@ -20,6 +20,62 @@ WITH_BODIES = decisions.join(decision_bodies, decision_bodies.c.decision_id == d
 def id_hash(given: str | None) -> str | None:
     """What an index holds in place of a caller's id, which stands only in `decision_bodies`."""
     return None if given is None else hashlib.sha256(given.encode()).hexdigest()[:32]
+
+
+class Head(NamedTuple):
+    """What monitoring and look-ups need of a decision."""
+
+    id: str
+    decided_at: str
+    model: str
+    version: int
+    policy_version: int
+    alias: str | None
+    trial: bool
+    application_hash: str | None
+    customer_hash: str | None
+    decision: str
+    pd: float
+    score: float
+    bins: bytes | None
+    key_id: str
+    retry_key: str | None
+    retry_row: int | None
+    fingerprint: str | None
+
+
+class Body(NamedTuple):
+    """The request and the reply, as JSON text."""
+
+    decision_id: str
+    customer_id: str | None
+    request: str | None
+    reply: str
+
+
+@dataclass(frozen=True)
+class OverrideRow:
+    decision_id: str
+    at: str
+    decision: str
+    by: str
+    reason: str
+    key_id: str
+
+
+@dataclass(frozen=True)
+class LoggedDecision:
+    head: Head
+    body: Body
+    overrides: list[OverrideRow]
+
+
+@dataclass(frozen=True)
+class EarlierReply:
+    retry_key: str
+    retry_row: int
+    fingerprint: str
+    reply: str
 
 
 @dataclass(frozen=True)
@@ -58,18 +114,19 @@ class Filter:
         return found
 
 
-def add(tx: Connection, heads: list[Row], bodies: list[Row]) -> None:
-    """Within each list, all rows have the same keys in the same order."""
+def add(tx: Connection, heads: list[Head], bodies: list[Body]) -> None:
     _insert(tx, decisions, heads)
     _insert(tx, decision_bodies, bodies)
 
 
-def answered(tx: Connection, retry_keys: Collection[str], low: int, high: int) -> list[Row]:
+def answered(
+    tx: Connection, retry_keys: Collection[str], low: int, high: int
+) -> list[EarlierReply]:
     """Earlier replies under these idempotency keys, for rows `low` to `high` of their requests."""
     columns = decisions.c["retry_key", "retry_row", "fingerprint"]
     query = sa.select(*columns, decision_bodies.c.reply).select_from(WITH_BODIES)
     wanted = (decisions.c.retry_key.in_(retry_keys), decisions.c.retry_row.between(low, high))
-    return rows(tx, query.where(*wanted))
+    return fetch(tx, EarlierReply, query.where(*wanted))
 
 
 def fingerprint_under(tx: Connection, retry_key: str) -> str | None:
@@ -78,34 +135,36 @@ def fingerprint_under(tx: Connection, retry_key: str) -> str | None:
     return next(iter(tx.scalars(query)), None)
 
 
-def page(tx: Connection, which: Filter, before: str | None, limit: int) -> list[Row]:
-    """Newest first, each with its request, its reply and its overrides."""
-    bodies = decision_bodies.c["customer_id", "request", "reply"]
-    query: sa.Select[Any] = sa.select(decisions, *bodies)
+def page(tx: Connection, which: Filter, before: str | None, limit: int) -> list[LoggedDecision]:
+    """Newest first."""
+    query: sa.Select[Any] = sa.select(*decisions.c[Head._fields], *decision_bodies.c[Body._fields])
     query = query.select_from(WITH_BODIES).where(*which.conditions())
     if before is not None:
         query = query.where(decisions.c.id < before)
-    found = rows(tx, query.order_by(decisions.c.id.desc()).limit(limit))
-    by_id = {row["id"]: {**row, "overrides": []} for row in found}
-    changes = sa.select(overrides).where(overrides.c.decision_id.in_(by_id))
-    for override in rows(tx, changes.order_by(overrides.c.id)):
-        by_id[override["decision_id"]]["overrides"].append(override)
-    return list(by_id.values())
+    split = len(Head._fields)
+    found = {
+        row.id: LoggedDecision(Head(*row[:split]), Body(*row[split:]), [])
+        for row in tx.execute(query.order_by(decisions.c.id.desc()).limit(limit))
+    }
+    changes = sa.select(*(column for column in overrides.c if column.name != "id"))
+    changes = changes.where(overrides.c.decision_id.in_(found)).order_by(overrides.c.id)
+    for override in fetch(tx, OverrideRow, changes):
+        found[override.decision_id].overrides.append(override)
+    return list(found.values())
 
 
-def add_override(tx: Connection, override: Row) -> None:
-    tx.execute(overrides.insert(), {"at": stamp(), **override})
+def add_override(tx: Connection, override: OverrideRow) -> None:
+    tx.execute(overrides.insert(), asdict(override))
 
 
-def _insert(tx: Connection, table: sa.Table, new: list[Row]) -> None:
+def _insert(tx: Connection, table: sa.Table, new: list[Head] | list[Body]) -> None:
     """Many rows a statement: at each one the driver gives up the GIL, then waits for it."""
     if tx.dialect.name != "sqlite":
-        tx.execute(table.insert(), new)
+        tx.execute(table.insert(), [row._asdict() for row in new])
         return
     # The transaction is rolled back on any error, so OR FAIL only spares SQLite a journal.
-    head = f"INSERT OR FAIL INTO {table.name} ({', '.join(new[0])}) VALUES "
+    head = f"INSERT OR FAIL INTO {table.name} ({', '.join(new[0]._fields)}) VALUES "
     marks = f"({','.join('?' * len(new[0]))})"
     for start in range(0, len(new), _ROWS_A_STATEMENT):
         part = new[start : start + _ROWS_A_STATEMENT]
-        values = tuple(chain.from_iterable(row.values() for row in part))
-        tx.exec_driver_sql(head + ",".join([marks] * len(part)), values)
+        tx.exec_driver_sql(head + ",".join([marks] * len(part)), tuple(chain.from_iterable(part)))

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 
 from lendkern.store import tables
 from lendkern.store.clock import id_floor
-from lendkern.store.database import Connection, Row, rows
+from lendkern.store.database import Connection
 from lendkern.store.decisions import WITH_BODIES, Filter, id_hash
 from lendkern.store.tables import decision_bodies, decisions, exclusions, holds, jobs, overrides
 
@@ -17,10 +17,11 @@ ERASED = "[erased]"
 _PERSONAL = ("application_hash", "customer_hash", "bins", "retry_key", "retry_row", "fingerprint")
 
 
-def replies_to(tx: Connection, customer: str, limit: int) -> list[Row]:
+def replies_to(tx: Connection, customer: str, limit: int) -> dict[str, str]:
+    """The customer's oldest replies, by decision id."""
     query = sa.select(decisions.c.id, decision_bodies.c.reply).select_from(WITH_BODIES)
     query = query.where(*Filter(customer_id=customer).conditions())
-    return rows(tx, query.order_by(decisions.c.id).limit(limit))
+    return dict(tx.execute(query.order_by(decisions.c.id).limit(limit)).all())
 
 
 def blank(tx: Connection, decision_id: str, reply: str) -> None:
@@ -37,11 +38,11 @@ def change_body(tx: Connection, decision_id: str, **values: str | None) -> None:
     tx.execute(body.values(values))
 
 
-def linking_requests(tx: Connection, text: str) -> list[Row]:
-    """The requests that have links and hold this text. Every request is read."""
+def linking_requests(tx: Connection, text: str) -> dict[str, str]:
+    """The requests that have links and hold this text, by decision id. Every request is read."""
     request = decision_bodies.c.request
     found = (request.contains(part, autoescape=True) for part in (text, '"links"'))
-    return rows(tx, sa.select(decision_bodies.c.decision_id, request).where(*found))
+    return dict(tx.execute(sa.select(decision_bodies.c.decision_id, request).where(*found)).all())
 
 
 def redact_texts(tx: Connection, text: str, redact: Callable[[Any], Any]) -> None:
@@ -51,9 +52,9 @@ def redact_texts(tx: Connection, text: str, redact: Callable[[Any], Any]) -> Non
         (overrides, "by", overrides.c.by.contains(text, autoescape=True)),
         (jobs, "error", jobs.c.status == "failed"),
     ):
-        for row in rows(tx, sa.select(*table.c["id", column]).where(suspect)):
-            if (clean := redact(row[column])) != row[column]:
-                tx.execute(table.update().where(table.c.id == row["id"]).values({column: clean}))
+        for key, value in tx.execute(sa.select(*table.c["id", column]).where(suspect)).all():
+            if (clean := redact(value)) != value:
+                tx.execute(table.update().where(table.c.id == key).values({column: clean}))
 
 
 def set_excluded(tx: Connection, customer: str, excluded: bool) -> None:
@@ -75,6 +76,6 @@ def expired(tx: Connection, before: datetime, limit: int) -> list[str]:
 
 
 def purge(tx: Connection, ids: list[str]) -> None:
-    for table in (decision_bodies, overrides, tables.outcomes, tables.second_opinions):
+    for table in (decision_bodies, overrides, tables.outcomes, tables.shadow_scores):
         tx.execute(table.delete().where(table.c.decision_id.in_(ids)))
     tx.execute(decisions.delete().where(decisions.c.id.in_(ids)))

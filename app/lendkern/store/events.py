@@ -1,20 +1,38 @@
 """The log of who changed what."""
 
+from dataclasses import dataclass
+
 import sqlalchemy as sa
 
+from lendkern.json_types import JsonObject
 from lendkern.store.clock import stamp
-from lendkern.store.database import Connection, Row, rows
+from lendkern.store.database import Connection, fetch
 from lendkern.store.tables import events
 
 
-def add(tx: Connection, event: Row) -> None:
-    tx.execute(events.insert(), {**event, "at": stamp()})
+@dataclass(frozen=True)
+class NewEvent:
+    model: str | None
+    action: str
+    key_id: str
+    key_name: str
+    detail: JsonObject
 
 
-def latest(tx: Connection, model: str | None, before: int | None, limit: int) -> list[Row]:
+@dataclass(frozen=True)
+class EventRow(NewEvent):
+    id: int
+    at: str
+
+
+def add(tx: Connection, event: NewEvent) -> None:
+    tx.execute(events.insert().values(**vars(event), at=stamp()))
+
+
+def latest(tx: Connection, model: str | None, before: int | None, limit: int) -> list[EventRow]:
     query = sa.select(events).order_by(events.c.id.desc()).limit(limit)
     if model is not None:
         query = query.where(events.c.model == model)
     if before is not None:
         query = query.where(events.c.id < before)
-    return rows(tx, query)
+    return fetch(tx, EventRow, query)

@@ -1,28 +1,40 @@
 """Legal holds. A customer's data stays while any hold names them."""
 
+from dataclasses import asdict, dataclass
+
 import sqlalchemy as sa
 
-from lendkern.store.clock import stamp
-from lendkern.store.database import Connection, Row, first, rows
+from lendkern.store.clock import new_id, stamp
+from lendkern.store.database import Connection, fetch, fetch_one
 from lendkern.store.decisions import id_hash
 from lendkern.store.tables import holds
 
 
-def add(tx: Connection, hold: Row) -> Row:
-    row = {**hold, "customer_hash": id_hash(hold["customer_id"]), "created_at": stamp()}
-    tx.execute(holds.insert(), row)
-    return row
+@dataclass(frozen=True)
+class HoldRow:
+    id: str
+    customer_id: str
+    customer_hash: str | None
+    reason: str
+    created_at: str
+    key_id: str
 
 
-def find(tx: Connection, customer: str | None) -> list[Row]:
+def add(tx: Connection, customer: str, reason: str, key_id: str) -> HoldRow:
+    hold = HoldRow(new_id(), customer, id_hash(customer), reason, stamp(), key_id)
+    tx.execute(holds.insert(), asdict(hold))
+    return hold
+
+
+def find(tx: Connection, customer: str | None) -> list[HoldRow]:
     """One customer's holds, or everyone's. Oldest first."""
     query = sa.select(holds).order_by(holds.c.id)
     if customer is not None:
         query = query.where(holds.c.customer_hash == id_hash(customer))
-    return rows(tx, query)
+    return fetch(tx, HoldRow, query)
 
 
-def remove(tx: Connection, hold_id: str) -> Row | None:
-    found = first(tx, sa.select(holds).where(holds.c.id == hold_id))
+def remove(tx: Connection, hold_id: str) -> HoldRow | None:
+    found = fetch_one(tx, HoldRow, sa.select(holds).where(holds.c.id == hold_id))
     tx.execute(holds.delete().where(holds.c.id == hold_id))
     return found

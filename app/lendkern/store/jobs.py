@@ -4,33 +4,76 @@ A claim raises `attempts`, and every later write names that attempt, so a worker
 lease, or whose job was cancelled, can change nothing.
 """
 
+from dataclasses import dataclass
 from datetime import timedelta
-from typing import Any
+from typing import Any, TypedDict
 
 import sqlalchemy as sa
 
+from lendkern.errors import ErrorJson
+from lendkern.json_types import JsonObject
 from lendkern.store.clock import now, stamp
-from lendkern.store.database import Connection, Row, first, rows
+from lendkern.store.database import Connection, fetch, fetch_one
 from lendkern.store.tables import jobs
 
 OPEN = ("queued", "running")
 ERASURE = "erase"
 _COUNT_OPEN = sa.select(sa.func.count()).where(jobs.c.status.in_(OPEN))
-_WAITING = {"status": "queued", "progress": 0, "stage": "Waiting"}
 
 
-def add(tx: Connection, job: Row) -> None:
-    fresh = {**_WAITING, "attempts": 0, "crashes": 0}
-    tx.execute(jobs.insert(), {**job, **fresh, "created_at": stamp()})
+@dataclass(frozen=True)
+class NewJob:
+    """`payload` and `result` have a shape for each `kind`."""
+
+    id: str
+    kind: str
+    model: str | None
+    key_id: str
+    key_name: str
+    payload: JsonObject
+    result: JsonObject | None
 
 
-def get(tx: Connection, job_id: str) -> Row | None:
-    return first(tx, sa.select(jobs).where(jobs.c.id == job_id))
+@dataclass(frozen=True)
+class JobRow(NewJob):
+    status: str
+    progress: float
+    stage: str
+    error: ErrorJson | None
+    attempts: int
+    crashes: int
+    lease_until: str | None
+    created_at: str
+    finished_at: str | None
 
 
-def latest(tx: Connection, limit: int, kind: str | None = None) -> list[Row]:
+class JobChanges(TypedDict, total=False):
+    status: str
+    progress: float
+    stage: str
+    payload: JsonObject
+    result: JsonObject
+    error: ErrorJson
+    crashes: int
+    lease_until: str
+    finished_at: str
+
+
+_WAITING = JobChanges(status="queued", progress=0, stage="Waiting")
+
+
+def add(tx: Connection, job: NewJob) -> None:
+    given = {name: value for name, value in vars(job).items() if value is not None}
+    tx.execute(jobs.insert().values(**given, **_WAITING, attempts=0, crashes=0, created_at=stamp()))
+
+
+def get(tx: Connection, job_id: str) -> JobRow | None:
+    return fetch_one(tx, JobRow, sa.select(jobs).where(jobs.c.id == job_id))
+
+
+def latest(tx: Connection, limit: int, kind: str | None = None) -> list[JobRow]:
     query = sa.select(jobs).order_by(jobs.c.id.desc()).limit(limit)
-    return rows(tx, query if kind is None else query.where(jobs.c.kind == kind))
+    return fetch(tx, JobRow, query if kind is None else query.where(jobs.c.kind == kind))
 
 
 def open_ids(tx: Connection) -> set[str]:
@@ -43,45 +86,52 @@ def count_open(tx: Connection) -> int:
 
 def any_claimable(tx: Connection) -> bool:
     """Asked ten times a second beside scoring, so an empty queue must cost little."""
-    return count_open(tx) > 0 and first(tx, _claimable()) is not None
+    return count_open(tx) > 0 and tx.execute(_claimable()).first() is not None
 
 
-def claim(tx: Connection, lease_seconds: float) -> Row | None:
+def claim(tx: Connection, lease_seconds: float) -> JobRow | None:
     """Take the oldest job that waits, or whose worker stopped renewing its lease."""
-    found = first(tx, _claimable().with_for_update(skip_locked=True))
+    found = tx.execute(_claimable().with_for_update(skip_locked=True)).first()
     if found is None:
         return None
-    taken = {"status": "running", "attempts": jobs.c.attempts + 1, **lease(lease_seconds)}
-    taken["crashes"] = jobs.c.crashes + int(found["status"] == "running")
-    tx.execute(jobs.update().where(jobs.c.id == found["id"]).values(taken))
-    return get(tx, found["id"])
+    job_id, status = found
+    taken = jobs.update().where(jobs.c.id == job_id)
+    tx.execute(
+        taken.values(
+            status="running",
+            attempts=jobs.c.attempts + 1,
+            crashes=jobs.c.crashes + int(status == "running"),
+            lease_until=lease_end(lease_seconds),
+        )
+    )
+    return get(tx, job_id)
 
 
-def release(tx: Connection, job: Row, crashed: bool) -> None:
+def release(tx: Connection, job: JobRow, crashed: bool) -> None:
     """Put a held job back. An orderly stop is no crash, so deployments cannot wear a job out."""
-    update_held(tx, job, **_WAITING, crashes=jobs.c.crashes + int(crashed))
+    update_held(tx, job, _WAITING | {"crashes": job.crashes + int(crashed)})
 
 
-def lease(seconds: float) -> Row:
-    return {"lease_until": stamp(now() + timedelta(seconds=seconds))}
+def lease_end(seconds: float) -> str:
+    return stamp(now() + timedelta(seconds=seconds))
 
 
-def ended(status: str) -> Row:
+def ended(status: str) -> JobChanges:
     """The values that close a job. Its payload goes, since it may name a customer."""
-    return {"status": status, "stage": status.capitalize(), "finished_at": stamp(), "payload": {}}
+    return JobChanges(status=status, stage=status.capitalize(), finished_at=stamp(), payload={})
 
 
-def update_held(tx: Connection, job: Row, **values: Any) -> bool:
+def update_held(tx: Connection, job: JobRow, changes: JobChanges) -> bool:
     """Change a job if this attempt still holds it."""
-    held = (jobs.c.id == job["id"], jobs.c.attempts == job["attempts"], jobs.c.status == "running")
-    return tx.execute(jobs.update().where(*held).values(values)).rowcount == 1
+    held = (jobs.c.id == job.id, jobs.c.attempts == job.attempts, jobs.c.status == "running")
+    return tx.execute(jobs.update().where(*held).values(**changes)).rowcount == 1
 
 
 def cancel(tx: Connection, job_id: str) -> bool:
     """An erasure that has begun must be finished."""
     may_stop = sa.or_(jobs.c.kind != ERASURE, jobs.c.attempts == 0)
     still_open = (jobs.c.id == job_id, jobs.c.status.in_(OPEN), may_stop)
-    return tx.execute(jobs.update().where(*still_open).values(ended("cancelled"))).rowcount == 1
+    return tx.execute(jobs.update().where(*still_open).values(**ended("cancelled"))).rowcount == 1
 
 
 def _claimable() -> sa.Select[Any, Any]:

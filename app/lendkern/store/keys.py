@@ -1,18 +1,30 @@
 """API keys."""
 
+from dataclasses import asdict, dataclass
+
 import sqlalchemy as sa
 
 from lendkern.store.clock import stamp
-from lendkern.store.database import Connection, Row, rows
+from lendkern.store.database import Connection, fetch
 from lendkern.store.tables import keys
 
 
-def add(tx: Connection, key: Row) -> None:
-    tx.execute(keys.insert(), key)
+@dataclass(frozen=True)
+class KeyRow:
+    id: str
+    name: str
+    digest: str
+    scopes: list[str]
+    created_at: str
+    revoked_at: str | None = None
 
 
-def every(tx: Connection) -> list[Row]:
-    return rows(tx, sa.select(keys).order_by(keys.c.created_at))
+def add(tx: Connection, key: KeyRow) -> None:
+    tx.execute(keys.insert(), asdict(key))
+
+
+def every(tx: Connection) -> list[KeyRow]:
+    return fetch(tx, KeyRow, sa.select(keys).order_by(keys.c.created_at))
 
 
 def revoke(tx: Connection, key_id: str) -> None:

@@ -1,24 +1,32 @@
-"""The decisions that a retraining can learn from."""
+"""Labelled decisions: those with an outcome, which a retraining can learn from."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from lendkern.store.database import Connection, first
+from lendkern.store.database import Connection
 from lendkern.store.decisions import WITH_BODIES, Filter
 from lendkern.store.outcomes import STANDING
 from lendkern.store.tables import decision_bodies, decisions, exclusions, outcomes
 
 
-def loans(tx: Connection, model: str) -> Iterator[Any]:
-    """Oldest first: `id`, `decided_at`, `customer_id`, `request` and `bad`."""
+class LabelledDecision(NamedTuple):
+    id: str
+    decided_at: str
+    customer_id: str | None
+    request: str
+    bad: bool
+
+
+def loans(tx: Connection, model: str) -> Iterator[LabelledDecision]:
+    """Oldest first."""
     query = _loans(model).order_by(decisions.c.id)
-    return iter(tx.execute(query, execution_options={"yield_per": 5_000}))
+    return map(LabelledDecision._make, tx.execute(query, execution_options={"yield_per": 5_000}))
 
 
 def any_loan(tx: Connection, model: str) -> bool:
-    return first(tx, _loans(model).limit(1)) is not None
+    return tx.execute(_loans(model).limit(1)).first() is not None
 
 
 def count_without_outcome(tx: Connection, model: str) -> int:

@@ -3,16 +3,16 @@
 from array import array
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
-from datetime import UTC, datetime, time, timedelta
-from functools import reduce
-from typing import Any
+from datetime import UTC, date, datetime, time, timedelta
+from functools import partial, reduce
+from typing import Any, NamedTuple
 
 import numpy as np
 import sqlalchemy as sa
 
-from lendkern.model.arrays import Floats
+from lendkern.model.arrays import Bools, Floats
 from lendkern.store.clock import time_of
-from lendkern.store.database import Connection, Row, rows
+from lendkern.store.database import Connection, fetch
 from lendkern.store.decisions import Filter
 from lendkern.store.outcomes import STANDING
 from lendkern.store.tables import decisions, outcomes, overrides
@@ -39,7 +39,17 @@ class Traffic:
         return [model == self.model, decisions.c.version.in_(self.versions), *period]
 
 
-def by_day(tx: Connection, traffic: Traffic) -> list[Row]:
+@dataclass(frozen=True)
+class DayCounts:
+    day: date
+    decisions: int
+    approve: int
+    refer: int
+    decline: int
+    overridden: int
+
+
+def by_day(tx: Connection, traffic: Traffic) -> list[DayCounts]:
     """Each day's number of `decisions`, of each verdict, and of those `overridden`.
 
     A day is a range of ids, which spares SQLite the sort that GROUP BY would take.
@@ -55,7 +65,7 @@ def by_day(tx: Connection, traffic: Traffic) -> list[Row]:
         day = time_of(found).date()
         end = datetime.combine(day + timedelta(days=1), time(), UTC)
         that_day = replace(traffic, until=min(end, traffic.until or end))
-        days += [row | {"day": day} for row in rows(tx, sums.where(*that_day.conditions(tx)))]
+        days += fetch(tx, partial(DayCounts, day), sums.where(*that_day.conditions(tx)))
         traffic = replace(traffic, since=end)
     return days
 
@@ -68,11 +78,20 @@ def bins(tx: Connection, traffic: Traffic, width: int) -> Iterator[bytes]:
     return map(bytes.fromhex, _joined(tx, traffic, query, CHUNK_BYTES // width))
 
 
-def judged(tx: Connection, traffic: Traffic) -> Floats:
-    """Rows for pd, score, month as YYYYMM and bad, over the decisions that have an outcome."""
+class Judged(NamedTuple):
+    """One entry for each decision that has an outcome."""
+
+    pd: Floats
+    score: Floats
+    month: Floats  # as YYYYMM
+    bad: Bools
+
+
+def judged(tx: Connection, traffic: Traffic) -> Judged:
     month = sa.func.replace(sa.func.substr(decisions.c.decided_at, 1, 7), "-", "").cast(sa.Integer)
     wanted = [(decisions.c.pd, PD_STEPS), (decisions.c.score, 2**20), (month, 1), (BAD, 1)]
-    return numbers(tx, traffic, decisions.join(outcomes, STANDING), wanted)
+    pd, score, months, bad = numbers(tx, traffic, decisions.join(outcomes, STANDING), wanted)
+    return Judged(pd, score, months, bad > 0)
 
 
 def numbers(

@@ -1,16 +1,27 @@
 """What became of the loans. Writers hold the lock "outcomes"."""
 
 from collections.abc import Collection, Mapping
+from dataclasses import dataclass
 
 import sqlalchemy as sa
 
 from lendkern.store.clock import stamp
-from lendkern.store.database import Connection, Row, rows
+from lendkern.store.database import Connection, fetch
 from lendkern.store.decisions import id_hash
 from lendkern.store.tables import decisions, outcomes
 
 # Joins a decision to the outcome that no correction has replaced.
 STANDING = sa.and_(outcomes.c.decision_id == decisions.c.id, outcomes.c.replaced_at.is_(None))
+
+
+@dataclass(frozen=True)
+class OutcomeRow:
+    id: int
+    decision_id: str
+    bad: bool
+    recorded_at: str
+    replaced_at: str | None
+    key_id: str
 
 
 def known_decisions(tx: Connection, ids: Collection[str], model: str | None) -> set[str]:
@@ -55,10 +66,10 @@ def put(tx: Connection, given: Mapping[str, bool], key_id: str) -> tuple[int, in
     return len(changed) - len(corrected), len(corrected)
 
 
-def history(tx: Connection, ids: Collection[str]) -> dict[str, list[Row]]:
+def history(tx: Connection, ids: Collection[str]) -> dict[str, list[OutcomeRow]]:
     """Every outcome sent for these decisions, oldest first."""
-    found: dict[str, list[Row]] = {decision: [] for decision in ids}
+    found: dict[str, list[OutcomeRow]] = {decision: [] for decision in ids}
     query = sa.select(outcomes).where(outcomes.c.decision_id.in_(ids)).order_by(outcomes.c.id)
-    for row in rows(tx, query):
-        found[row["decision_id"]].append(row)
+    for row in fetch(tx, OutcomeRow, query):
+        found[row.decision_id].append(row)
     return found

@@ -68,7 +68,7 @@ aliases = Table(
     Column("alias", Text, primary_key=True),
     Column("version", Integer, nullable=False),
     Column("share", Double),
-    Column("cursor", Text, nullable=False),  # decisions before this id need no second opinion
+    Column("cursor", Text, nullable=False),  # decisions before this id need no shadow score
     ForeignKeyConstraint(["model", "version"], ["versions.model", "versions.version"]),
 )
 
@@ -176,7 +176,7 @@ outcomes = Table(
 )
 
 # What another version would have decided; null where it could not read the applicant.
-second_opinions = Table(
+shadow_scores = Table(
     "second_opinions",
     metadata,
     Column("decision_id", Text, primary_key=True),

@@ -22,10 +22,10 @@ class Distinct:
     place: Ints
 
     @classmethod
-    def of(cls, cells: pl.Series) -> "Distinct":
-        found = cells.drop_nulls().unique().sort()
-        place = cells.rank("dense").fill_null(0).to_numpy().astype(np.int64)
-        return cls(["", *map(values.cell_text, found.to_list())], place)
+    def of(cls, entries: pl.Series) -> "Distinct":
+        found = entries.drop_nulls().unique().sort()
+        place = entries.rank("dense").fill_null(0).to_numpy().astype(np.int64)
+        return cls(["", *map(values.value_text, found.to_list())], place)
 
     def map(self, meaning: Callable[[str], object]) -> Texts:
         return np.array(list(map(meaning, self.texts)), object)[self.place]
@@ -52,7 +52,7 @@ class Distinct:
 
 
 @dataclass(frozen=True)
-class Readings:
+class ParsedNumbers:
     """A column's values with a decimal point and with a decimal comma; NaN where there is none."""
 
     point: Floats
@@ -60,22 +60,22 @@ class Readings:
     empty: Bools
 
     @classmethod
-    def of(cls, cells: pl.Series) -> "Readings":
-        plain = cells.cast(pl.Float64, strict=False).to_numpy()
+    def of(cls, entries: pl.Series) -> "ParsedNumbers":
+        plain = entries.cast(pl.Float64, strict=False).to_numpy()
         point = np.where(np.isfinite(plain), plain, np.nan)
-        empty = cells.is_null().to_numpy().copy()
-        if cells.dtype != pl.String:
+        empty = entries.is_null().to_numpy().copy()
+        if entries.dtype != pl.String:
             return cls(point, point, empty)
         # Plain numbers are the bulk of most files, and skip the rules for all other spellings.
         dotted, thousands = (
-            cells.str.contains(pattern).fill_null(False).to_numpy()
+            entries.str.contains(pattern).fill_null(False).to_numpy()
             for pattern in (r"\.", r"^[+-]?[1-9]\d{0,2}\.\d{3}$")
         )
         comma = np.where(dotted, np.nan, point)
         comma[thousands] = (point[thousands] * 1000).round()
         if (others := np.isnan(point) & ~empty).any():
-            rest = Distinct.of(cells.filter(pl.Series(others)))
-            found = np.array([values.number_readings(text) for text in rest.texts])
+            rest = Distinct.of(entries.filter(pl.Series(others)))
+            found = np.array([values.parse_number(text) for text in rest.texts])
             point[others], comma[others] = found[rest.place].T
             empty[others] = rest.map(lambda text: text.casefold() in values.EMPTY_NUMBER_WORDS)
         return cls(point, comma, empty)
@@ -107,28 +107,28 @@ class NumberReader:
     def decimal(self) -> str | None:
         return next((mark for mark, _ in self._used.most_common()), None)
 
-    def read(self, name: str, readings: Readings | None = None) -> tuple[Floats, Bools]:
+    def read(self, name: str, parsed: ParsedNumbers | None = None) -> tuple[Floats, Bools]:
         """The numbers, and which cells are neither a number nor empty."""
-        readings = readings or Readings.of(self._table.columns[name])
-        ambiguous = np.abs(readings.point - readings.comma) > 0
-        mark = self._option or readings.mark()
+        parsed = parsed or ParsedNumbers.of(self._table.columns[name])
+        ambiguous = np.abs(parsed.point - parsed.comma) > 0
+        mark = self._option or parsed.mark()
         if mark is None and ambiguous.any():
             mark = self._table_mark or self._default_mark(name, ambiguous)
         if mark is not None:
             self._used[mark] += 1
-        numbers = readings.comma if mark == "," else readings.point
-        return numbers, np.isnan(numbers) & ~readings.empty
+        numbers = parsed.comma if mark == "," else parsed.point
+        return numbers, np.isnan(numbers) & ~parsed.empty
 
     @cached_property
     def _table_mark(self) -> str | None:
-        columns = map(Readings.of, self._table.columns.values())
-        marks = {readings.mark() for readings in columns if readings.is_mostly_numbers} - {None}
+        columns = map(ParsedNumbers.of, self._table.columns.values())
+        marks = {parsed.mark() for parsed in columns if parsed.is_mostly_numbers} - {None}
         return marks.pop() if len(marks) == 1 else None
 
     def _default_mark(self, name: str, ambiguous: Bools) -> str:
         """Commas between cells mean a decimal point. So does JSON, unless a comma is in play."""
-        reading, cells = self._table.reading, self._table.columns[name]
-        has_commas = cells.str.contains(",").any()
+        reading, entries = self._table.reading, self._table.columns[name]
+        has_commas = entries.str.contains(",").any()
         if reading.separator == "," or (reading.format not in ("csv", "excel") and not has_commas):
             return "."
         message = (

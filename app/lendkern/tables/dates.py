@@ -20,28 +20,28 @@ _EXCEL_EPOCH = date(1899, 12, 30)
 def read_dates(table: Table, name: str, order: str | None) -> NDArray[np.datetime64]:
     days = _days(table.columns[name])
     empty = np.array([text.casefold() in EMPTY_NUMBER_WORDS for text in days.texts])[days.place]
-    readings = {
+    parsed = {
         way: np.array([_parse(text, way) for text in days.texts], "datetime64[D]")[days.place]
         for way in ([order] if order else ["dmy", "mdy"])
     }
-    failures = {way: np.isnat(found) & ~empty for way, found in readings.items()}
-    best = min(readings, key=lambda way: failures[way].sum())
+    failures = {way: np.isnat(found) & ~empty for way, found in parsed.items()}
+    best = min(parsed, key=lambda way: failures[way].sum())
     table.refuse("invalid_date", name, failures[best], "{} is not a date like the others")
     if not any(failed.any() for failed in failures.values()) and order is None:
         message = (
             "{} may have the day or the month first, and no other date tells which. "
             'Set the option read.date_order (--date-order) to "dmy" or "mdy"'
         )
-        differs = (readings["dmy"] != readings["mdy"]) & ~empty
+        differs = (parsed["dmy"] != parsed["mdy"]) & ~empty
         table.refuse("ambiguous_date", name, differs & (differs.cumsum() == 1), message)
-    return readings[best]
+    return parsed[best]
 
 
-def looks_like_dates(cells: pl.Series) -> bool:
+def looks_like_dates(entries: pl.Series) -> bool:
     """For text only: plain numbers such as 2024 are not taken for dates unasked."""
-    if cells.dtype != pl.String:
+    if entries.dtype != pl.String:
         return False
-    sample = _days(cells.drop_nulls().head(200)).texts
+    sample = _days(entries.drop_nulls().head(200)).texts
     texts = [text for text in sample if text.casefold() not in EMPTY_NUMBER_WORDS]
     return bool(texts) and all(
         not re.fullmatch(r"[\d ,']*[.,]?\d*", text) and (_parse(text, "dmy") or _parse(text, "mdy"))
@@ -49,8 +49,8 @@ def looks_like_dates(cells: pl.Series) -> bool:
     )
 
 
-def _days(cells: pl.Series) -> Distinct:
-    return Distinct.of(cells.str.replace(_TIME, "") if cells.dtype == pl.String else cells)
+def _days(entries: pl.Series) -> Distinct:
+    return Distinct.of(entries.str.replace(_TIME, "") if entries.dtype == pl.String else entries)
 
 
 def _parse(text: str, order: str) -> date | None:

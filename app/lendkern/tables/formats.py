@@ -84,18 +84,18 @@ def _csv_lines(text: str, separator: str) -> Iterator[Line]:
     reader = csv.reader(_lines(text.rstrip("\x1a")), delimiter=separator, skipinitialspace=True)
     start, widest = 1, 1
     try:
-        for cells in reader:
-            if reader.line_num > start and any(_swallowed(c, separator, widest) for c in cells):
+        for entries in reader:
+            if reader.line_num > start and any(_swallowed(c, separator, widest) for c in entries):
                 raise unreadable("a quotation mark is opened and not closed", start)
-            yield start, cells
-            start, widest = reader.line_num + 1, max(widest, len(cells))
+            yield start, entries
+            start, widest = reader.line_num + 1, max(widest, len(entries))
     except csv.Error as error:
         raise unreadable(f"{error}; is a quotation mark left open?", start) from error
 
 
-def _swallowed(cell: str, separator: str, width: int) -> bool:
+def _swallowed(entry: str, separator: str, width: int) -> bool:
     """Whether a cell of several lines holds what looks like further rows."""
-    return "\n" in cell.replace("\r", "\n") and cell.count(separator) >= max(width - 1, 2)
+    return "\n" in entry.replace("\r", "\n") and entry.count(separator) >= max(width - 1, 2)
 
 
 def _read_parquet(data: bytes, limits: Limits) -> Table:

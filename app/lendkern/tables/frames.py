@@ -24,9 +24,9 @@ def table_from_frame(frame: Any, names: list[str] | None = None) -> Table:
     return build_table(names, columns, NO_LIMITS)
 
 
-def series_of(name: str, cells: Any) -> pl.Series:
-    if isinstance(cells.dtype, np.dtype) and cells.dtype.kind in "biuf":
-        return pl.Series(np.ascontiguousarray(cells))
-    if hasattr(cells, "isna"):  # pandas has several kinds of empty
-        cells = np.where(cells.isna(), np.array(None), cells.astype(object))
-    return column_of(name, cells.tolist())
+def series_of(name: str, entries: Any) -> pl.Series:
+    if isinstance(entries.dtype, np.dtype) and entries.dtype.kind in "biuf":
+        return pl.Series(np.ascontiguousarray(entries))
+    if hasattr(entries, "isna"):  # pandas has several kinds of empty
+        entries = np.where(entries.isna(), np.array(None), entries.astype(object))
+    return column_of(name, entries.tolist())

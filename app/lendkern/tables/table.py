@@ -14,7 +14,7 @@ import polars as pl
 from lendkern.errors import Fault, InvalidInput, TooLarge, excerpt
 from lendkern.model.arrays import Bools, Ints
 from lendkern.model.schema import Reading
-from lendkern.model.values import cell_text, name_key, tidy
+from lendkern.model.values import name_key, tidy, value_text
 from lendkern.settings import Limits
 
 
@@ -42,16 +42,16 @@ class Table:
     def only(self, kept: Bools) -> "Table":
         if kept.all():
             return self
-        columns = {name: cells.filter(pl.Series(kept)) for name, cells in self.columns.items()}
+        columns = {name: entries.filter(pl.Series(kept)) for name, entries in self.columns.items()}
         return replace(self, columns=columns, lines=self.lines[kept])
 
     def faults(self, column: str, rows: Bools, message: str) -> list[Fault]:
         """The first faults among `rows`. In the message, {} stands for the cell."""
         found = np.flatnonzero(rows)[:50].tolist()
-        cells = (repr(excerpt(self.columns[column][row], 40)) for row in found)
+        entries = (repr(excerpt(self.columns[column][row], 40)) for row in found)
         return [
-            Fault(column, message.replace("{}", cell), int(self.lines[row]))
-            for row, cell in zip(found, cells, strict=True)
+            Fault(column, message.replace("{}", entry), int(self.lines[row]))
+            for row, entry in zip(found, entries, strict=True)
         ]
 
     def refuse(self, code: str, column: str, rows: Bools, message: str) -> None:
@@ -76,23 +76,23 @@ def build_table(
     check_size(0, len(names), limits)
     named: dict[str, pl.Series] = {}
     keys: set[str] = set()
-    for place, (given, cells) in enumerate(zip(names, columns, strict=True), 1):
-        check_size(len(cells), len(names), limits)
-        name, cells = tidy(given), _uniform(given, cells)
-        if name or cells.null_count() < len(cells):
+    for place, (given, entries) in enumerate(zip(names, columns, strict=True), 1):
+        check_size(len(entries), len(names), limits)
+        name, entries = tidy(given), _uniform(given, entries)
+        if name or entries.null_count() < len(entries):
             name = name or f"column {place}"
             if len(name) > limits.max_value_length or name_key(name) in keys:
                 why = "names two columns" if name_key(name) in keys else "is too long for a name"
                 raise InvalidInput.of("invalid_header", [Fault(excerpt(name), why)])
             keys.add(name_key(name))
-            named[name] = cells
+            named[name] = entries
     if lines is None:
         lines = np.arange(1, max(map(len, named.values()), default=0) + 1)
     broken, longest = dict(broken or {}), limits.max_value_length
-    for name, cells in named.items():
-        if cells.dtype == pl.String:
+    for name, entries in named.items():
+        if entries.dtype == pl.String:
             why = f"{name} is longer than {longest:,} characters (LENDKERN_MAX_VALUE_LENGTH)"
-            too_long = (cells.str.len_chars() > longest).arg_true().to_numpy()
+            too_long = (entries.str.len_chars() > longest).arg_true().to_numpy()
             broken |= dict.fromkeys(lines[too_long].tolist(), why)
     return Table(named, lines, reading or Reading(), broken)
 
@@ -122,7 +122,7 @@ def table_from_rows(
         spellings.setdefault(name_key(name), []).append(name)
     check_size(len(rows), len(spellings), limits)
 
-    def cells(names: list[str]) -> pl.Series:
+    def entries(names: list[str]) -> pl.Series:
         if len(names) == 1:
             return column_of(names[0], [row.get(names[0]) for row in rows])
         found = [[row[name] for name in names if name in row] or [None] for row in rows]
@@ -131,50 +131,52 @@ def table_from_rows(
         return column_of(names[0], [values[0] for values in found])
 
     first_spellings = [names[0] for names in spellings.values()]
-    return build_table(first_spellings, map(cells, spellings.values()), limits, lines, reading)
+    return build_table(first_spellings, map(entries, spellings.values()), limits, lines, reading)
 
 
-def column_of(name: str, cells: Sequence[Any]) -> pl.Series:
+def column_of(name: str, entries: Sequence[Any]) -> pl.Series:
     """Python values as one column: numbers if all are, and otherwise text."""
-    kinds = set(map(type, cells)) - {type(None)}
+    kinds = set(map(type, entries)) - {type(None)}
     if kinds <= {str}:
-        return pl.Series(cells, dtype=pl.String)
+        return pl.Series(entries, dtype=pl.String)
     if str in kinds:  # a blank cell does not make numbers text
-        cells = [None if isinstance(cell, str) and not cell else cell for cell in cells]
-        kinds = set(map(type, cells)) - {type(None)}
-    if kinds <= {int, float} and all(c is None or not abs(c) > 2**53 for c in cells):
-        return pl.Series(cells, dtype=pl.Float64, strict=False)
-    return pl.Series([_text(name, row, cell) for row, cell in enumerate(cells, 1)], dtype=pl.String)
+        entries = [None if isinstance(entry, str) and not entry else entry for entry in entries]
+        kinds = set(map(type, entries)) - {type(None)}
+    if kinds <= {int, float} and all(c is None or not abs(c) > 2**53 for c in entries):
+        return pl.Series(entries, dtype=pl.Float64, strict=False)
+    return pl.Series(
+        [_text(name, row, entry) for row, entry in enumerate(entries, 1)], dtype=pl.String
+    )
 
 
-def _text(name: str, row: int, cell: Any) -> str | None:
-    if cell is None or isinstance(cell, str):
-        return cell
-    if isinstance(cell, bool | np.bool_):
-        return cell_text(bool(cell))
-    if isinstance(cell, Integral):
-        return str(cell)
-    if isinstance(cell, Real | Decimal):
-        text = cell_text(float(cell))
+def _text(name: str, row: int, entry: Any) -> str | None:
+    if entry is None or isinstance(entry, str):
+        return entry
+    if isinstance(entry, bool | np.bool_):
+        return value_text(bool(entry))
+    if isinstance(entry, Integral):
+        return str(entry)
+    if isinstance(entry, Real | Decimal):
+        text = value_text(float(entry))
         # A fourth decimal keeps a true 1.234 from being taken for a thousand and more.
         return (
-            f"{text}0" if text[-4:-3] == "." and math.isfinite(cell) and "e" not in text else text
+            f"{text}0" if text[-4:-3] == "." and math.isfinite(entry) and "e" not in text else text
         )
-    if isinstance(cell, list | dict | tuple | set):
+    if isinstance(entry, list | dict | tuple | set):
         raise InvalidInput.of("invalid_cell", [Fault(excerpt(name), "must be a single value", row)])
-    return cell.isoformat() if isinstance(cell, date) else str(cell)
+    return entry.isoformat() if isinstance(entry, date) else str(entry)
 
 
-def _uniform(name: str, cells: pl.Series) -> pl.Series:
-    kind = cells.dtype
+def _uniform(name: str, entries: pl.Series) -> pl.Series:
+    kind = entries.dtype
     if kind.is_nested() or kind in (pl.Object, pl.Binary):
         raise InvalidInput.of("invalid_cell", [Fault(excerpt(name), f"cannot be read: {kind}")])
     if kind == pl.Float32:  # 0.1 stays 0.1
-        cells = cells.cast(pl.String).cast(pl.Float64)
+        entries = entries.cast(pl.String).cast(pl.Float64)
     if kind.is_float() or kind.is_decimal():
-        return cells.cast(pl.Float64).fill_nan(None)
+        return entries.cast(pl.Float64).fill_nan(None)
     if kind.is_integer() and kind not in (pl.UInt64, pl.Int128):
-        return cells.cast(pl.Int64)
+        return entries.cast(pl.Int64)
     if kind == pl.Duration:
-        return cells.dt.total_days()
-    return cells.cast(pl.String).str.strip_chars().replace("", None)
+        return entries.dt.total_days()
+    return entries.cast(pl.String).str.strip_chars().replace("", None)

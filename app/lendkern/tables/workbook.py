@@ -64,15 +64,15 @@ def _choose_sheet(
 
 def _lines(sheet: CalamineSheet, percentages: set[tuple[int, int]]) -> Iterator[Line]:
     """A cell shown as 10.5% holds 0.105; it is read as shown, as it would be from CSV."""
-    for number, cells in enumerate(sheet.to_python(skip_empty_area=False), 1):
+    for number, entries in enumerate(sheet.to_python(skip_empty_area=False), 1):
         if percentages:
-            cells = [
-                float(f"{cell * 100:.15g}")
-                if isinstance(cell, int | float) and (number, column) in percentages
-                else cell
-                for column, cell in enumerate(cells)
+            entries = [
+                float(f"{entry * 100:.15g}")
+                if isinstance(entry, int | float) and (number, column) in percentages
+                else entry
+                for column, entry in enumerate(entries)
             ]
-        yield number, cells
+        yield number, entries
 
 
 def _survey(package: zipfile.ZipFile, limits: Limits) -> dict[str, set[tuple[int, int]]]:
@@ -89,15 +89,15 @@ def _survey(package: zipfile.ZipFile, limits: Limits) -> dict[str, set[tuple[int
         content = package.read(target[1:] if target.startswith("/") else f"xl/{target}")
         percent = found[sheet.get("name", "")] = set()
         rows, letters = 0, set()
-        for cell in _CELL.finditer(content):
-            rows = max(rows, int(cell[2]))
-            letters.add(cell[1])
+        for entry in _CELL.finditer(content):
+            rows = max(rows, int(entry[2]))
+            letters.add(entry[1])
             if (
                 styles
-                and (style := re.search(rb' s="(\d+)"', cell[3] or b""))
+                and (style := re.search(rb' s="(\d+)"', entry[3] or b""))
                 and int(style[1]) in styles
             ):
-                percent.add((int(cell[2]), _column_number(cell[1])))
+                percent.add((int(entry[2]), _column_number(entry[1])))
         check_size(rows - HEAD_ROWS, max(map(_column_number, letters), default=0), limits)
     return found
 

@@ -50,20 +50,20 @@ def freeze_bins(book: Book, pd: Floats, pd_weight: Floats) -> Bins:
     )
 
 
-def audit_groups(cells: Texts) -> tuple[Texts, list[str]]:
+def audit_groups(texts: Texts) -> tuple[Texts, list[str]]:
     """Each row's group, and the groups in order. Many numbers become five bands."""
-    counts = Counter(cell for cell in cells.tolist() if cell is not None)
-    numbers = {cell: plain_number(cell) for cell in counts}
+    counts = Counter(text for text in texts.tolist() if text is not None)
+    numbers = {text: plain_number(text) for text in counts}
     if len(counts) > RANGES and None not in numbers.values():
         values = np.array(list(numbers.values()), float)
         edges = _edges(values, np.array(list(counts.values()), float), 5)
         order = _range_labels(edges)
         bands = np.searchsorted(edges, values, side="right")
-        label = {cell: order[band] for cell, band in zip(counts, bands, strict=True)}
+        label = {text: order[band] for text, band in zip(counts, bands, strict=True)}
     else:
-        order = sorted(cell for cell, _ in counts.most_common(NAMED_LEVELS))
-        label = {cell: cell for cell in order}
-    labels = [EMPTY if cell is None else label.get(cell, OTHER) for cell in cells.tolist()]
+        order = sorted(text for text, _ in counts.most_common(NAMED_LEVELS))
+        label = {text: text for text in order}
+    labels = [EMPTY if text is None else label.get(text, OTHER) for text in texts.tolist()]
     return np.array(labels, object), list(dict.fromkeys([*order, OTHER, EMPTY]))
 
 

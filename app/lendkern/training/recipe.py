@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from lendkern.json_types import JsonObject
 from lendkern.model.arrays import Floats, Ints, Matrix
 from lendkern.model.blocks import Block
 from lendkern.model.book import Book
@@ -44,7 +45,7 @@ class Fitted:
     predictor: Predictor
     margins: Floats | None
     margins_without_links: Floats | None
-    settings: dict[str, Any]
+    settings: JsonObject
     warnings: list[Notice] = field(default_factory=list)
 
 

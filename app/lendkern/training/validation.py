@@ -80,8 +80,8 @@ def validate(
         cutoffs=outcomes.cutoffs(),
         columns=columns,
         groups={
-            name: outcomes.groups(*audit_groups(cells[rows]), default_rate)
-            for name, cells in book.audit.items()
+            name: outcomes.groups(*audit_groups(entries[rows]), default_rate)
+            for name, entries in book.audit.items()
         },
         blocks=[
             BlockWeight(name=block.name, weight=block.weight, size=len(block.w))

@@ -10,7 +10,7 @@ from starlette.concurrency import run_in_threadpool
 
 from lendkern.api import examples, tensors
 from lendkern.api.openapi import FILE, json_body, request_body
-from lendkern.api.routes.scoring import IdempotencyKey, current_lineup
+from lendkern.api.routes.scoring import IdempotencyKey, current_deployment
 from lendkern.api.routing import (
     OPEN,
     ModelName,
@@ -22,8 +22,9 @@ from lendkern.api.routing import (
 )
 from lendkern.api.tensors import Columns, Datatype, InferenceRequest, InferenceResponse
 from lendkern.errors import Fault, InvalidInput, excerpt
+from lendkern.json_types import JsonObject
 from lendkern.services.parsing import parse_json
-from lendkern.services.registry.cache import Lineup
+from lendkern.services.registry.cache import Deployment
 from lendkern.services.scoring.batches import Batch, score_all_or_none
 from lendkern.services.service import Service
 from lendkern.services.telemetry.health import check_ready
@@ -149,20 +150,20 @@ def version_metadata(service: TheService, name: ModelName, version: PathVersion)
 
 @router.get("/models/{name}/ready", openapi_extra=_READS)
 def model_ready(service: TheService, name: ModelName) -> ModelReady:
-    return ModelReady(name=service.catalog.lineup(name).name, ready=True)
+    return ModelReady(name=service.cache.deployment(name).name, ready=True)
 
 
 @router.get("/models/{name}/versions/{version}/ready", openapi_extra=_READS)
 def version_ready(service: TheService, name: ModelName, version: PathVersion) -> ModelReady:
-    return ModelReady(name=service.catalog.lineup(name, version).name, ready=True)
+    return ModelReady(name=service.cache.deployment(name, version).name, ready=True)
 
 
 def _metadata(service: Service, name: str, version: int | None) -> ModelMetadata:
     def described(datatypes: dict[str, Datatype]) -> list[TensorMetadata]:
         return [TensorMetadata(name=n, datatype=d, shape=[-1]) for n, d in datatypes.items()]
 
-    scored = service.catalog.lineup(name, version).main.model.columns.scored
-    numbers = service.catalog.active_versions(name) if version is None else [version]
+    scored = service.cache.deployment(name, version).main.model.columns.scored
+    numbers = service.cache.active_versions(name) if version is None else [version]
     return ModelMetadata(
         name=name,
         versions=[str(number) for number in numbers],
@@ -176,22 +177,22 @@ async def _infer(
     request: Request, name: str, version: int | None, key: str | None, json_length: str | None
 ) -> Response:
     state = request.state
-    service, gatherer = state.service, state.gatherer
-    lineup = await current_lineup(service, name, version)
-    with gatherer.room_for(request):
+    service, batcher = state.service, state.batcher
+    deployment = await current_deployment(service, name, version)
+    with batcher.room_for(request):
         body = await request.body()
         run = _run_here if len(body) <= _SMALL_BYTES else run_in_threadpool
         asked, columns = await run(tensors.decode, body, json_length, service.settings)
         wanted = _wanted(asked)
         trial = asked.parameters is not None and asked.parameters.trial
         batch = Batch(name, state.actor, version, trial, key)
-        rows = await run(_applications, service, lineup, columns)
+        rows = await run(_applications, service, deployment, columns)
         if len(rows) == 1:  # shares a commit with other callers
-            ask = batch.ask(lineup, rows[0], batch.retry(rows), row=0)
-            answers = [await gatherer.decide(ask)]
+            one = batch.request(deployment, rows[0], batch.idempotency(rows), row=0)
+            answers = [await batcher.decide(one)]
         else:
-            scoring = await run_in_threadpool(score_all_or_none, service, batch, lineup, rows)
-            answers = await gatherer.drain(scoring)
+            scoring = await run_in_threadpool(score_all_or_none, service, batch, deployment, rows)
+            answers = await batcher.drain(scoring)
         return await run(_reply, name, asked.id, wanted, answers)
 
 
@@ -212,9 +213,9 @@ def _wanted(request: InferenceRequest) -> dict[str, bool]:
     return wanted or dict.fromkeys(OUTPUTS, binary)
 
 
-def _applications(service: Service, lineup: Lineup, columns: Columns) -> list[dict[str, Any]]:
+def _applications(service: Service, deployment: Deployment, columns: Columns) -> list[JsonObject]:
     """The rows as /v1 would take them. A column that the model scores keeps its name."""
-    scored = lineup.main.model.columns.place
+    scored = deployment.main.model.columns.place
     apart = [name for name in _ABOUT_THE_APPLICATION if name in columns and name not in scored]
     applications = []
     for row, values in enumerate(zip(*columns.values(), strict=True), start=1):

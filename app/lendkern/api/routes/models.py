@@ -1,6 +1,6 @@
 """The registry: models, versions, aliases, and what a version gives out."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
 from fastapi import Query, Request, Response
 from fastapi.responses import HTMLResponse, StreamingResponse
@@ -10,6 +10,7 @@ from starlette.concurrency import run_in_threadpool
 from lendkern.api.bodies import Parts, is_multipart, spooled
 from lendkern.api.openapi import FILE, download, form_body, request_body
 from lendkern.api.routing import ModelName, PathVersion, TheActor, TheService, make_router, needs
+from lendkern.json_types import JsonObject
 from lendkern.model.report import Report
 from lendkern.services.names import VersionNumber
 from lendkern.services.registry import aliases, exports, versions
@@ -40,7 +41,7 @@ def get_model(service: TheService, name: ModelName) -> RegisteredModel:
 @router.get("/models/{name}/schema", openapi_extra=needs("score", "read"))
 def get_applicant_schema(
     service: TheService, name: ModelName, version: Annotated[VersionNumber | None, Query()] = None
-) -> dict[str, Any]:
+) -> JsonObject:
     """The JSON Schema of `applicant`, for the champion unless a version is given."""
     return exports.applicant_schema(service, name, version)
 

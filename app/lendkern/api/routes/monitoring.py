@@ -1,4 +1,4 @@
-"""After go-live: outcomes, monitoring, the comparison with rivals, and retraining."""
+"""After go-live: outcomes, monitoring, the comparison with candidates, and retraining."""
 
 from typing import Annotated
 

@@ -14,11 +14,10 @@ from lendkern.api.routing import ModelName, TheActor, TheService, direct, make_r
 from lendkern.model.spec import ReadOptions, Shape
 from lendkern.services.names import VersionNumber
 from lendkern.services.parsing import parse_json, validated
-from lendkern.services.problem import Problem
-from lendkern.services.registry.cache import Lineup
-from lendkern.services.scoring.applications import Application, Decision
+from lendkern.services.registry.cache import Deployment
+from lendkern.services.scoring.applications import Application, Decision, Refusal
 from lendkern.services.scoring.batches import Batch, score_file, score_list
-from lendkern.services.scoring.decide import Ask, Retry
+from lendkern.services.scoring.decide import Idempotency, ScoreRequest
 from lendkern.services.service import Service
 
 router = make_router("Scoring")
@@ -48,11 +47,6 @@ class _UncheckedBatch(Shape):
     applications: list[Any]
 
 
-class Refusal(BaseModel):
-    application_id: str | None
-    error: Problem
-
-
 class BatchResults(BaseModel):
     results: list[Decision | Refusal] = Field(description="One entry an application, in order.")
 
@@ -74,12 +68,14 @@ async def score(
 ) -> Response:
     """Decide on one applicant. The decision is on disk before the reply leaves."""
     state = request.scope["state"]
-    lineup = await current_lineup(state["service"], name, version)
+    deployment = await current_deployment(state["service"], name, version)
     body = await request.json()
     application = validated(Application, body)
-    retry = Retry.of(idempotency_key, name, version, trial, body) if idempotency_key else None
-    ask = Ask(lineup, application, state["actor"], retry, trial=trial)
-    return Response(await state["gatherer"].decide(ask), media_type="application/json")
+    idempotency = (
+        Idempotency.of(idempotency_key, name, version, trial, body) if idempotency_key else None
+    )
+    asked = ScoreRequest(deployment, application, state["actor"], idempotency, trial=trial)
+    return Response(await state["batcher"].decide(asked), media_type="application/json")
 
 
 @router.post(
@@ -105,15 +101,15 @@ async def score_batch(
 ) -> Response:
     """Decide on many applicants, from JSON or a file. A bad row fails alone."""
     batch = Batch(name, actor, version, trial, idempotency_key)
-    gatherer = request.state.gatherer
-    with gatherer.room_for(request):
-        entries = await gatherer.drain(await _start_batch(request, service, batch))
+    batcher = request.state.batcher
+    with batcher.room_for(request):
+        entries = await batcher.drain(await _start_batch(request, service, batch))
         return Response(b'{"results":[%b]}' % b",".join(entries), media_type="application/json")
 
 
-async def current_lineup(service: Service, name: str, version: int | None) -> Lineup:
-    catalog = service.catalog
-    return catalog.recall(name, version) or await run_in_threadpool(catalog.lineup, name, version)
+async def current_deployment(service: Service, name: str, version: int | None) -> Deployment:
+    cache = service.cache
+    return cache.recall(name, version) or await run_in_threadpool(cache.deployment, name, version)
 
 
 async def _start_batch(request: Request, service: Service, batch: Batch) -> Iterator[bytes]:

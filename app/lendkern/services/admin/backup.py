@@ -10,7 +10,7 @@ from importlib.metadata import version
 from pathlib import Path
 from shutil import copyfileobj
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import TypedDict
 
 from lendkern.errors import Conflict, InvalidInput, NotFound, Unavailable, excerpt
 from lendkern.services.admin.events import Actor, record
@@ -30,6 +30,13 @@ MANIFEST = "backup.json"
 MAX_TRIES = 20
 
 _KEY = re.compile(r"\w[\w.-]*(/\w[\w.-]*)+", re.ASCII)  # cannot lead out of the storage
+
+
+class Manifest(TypedDict):
+    format: int
+    release: str
+    taken_at: str
+    files: list[str]
 
 
 def back_up(settings: Settings, path: Path) -> None:
@@ -71,7 +78,7 @@ def restore(service: Service, path: Path, actor: Actor) -> str:
     return taken_at
 
 
-def _stage(database: Database, storage: Storage, staging: Folder) -> dict[str, Any]:
+def _stage(database: Database, storage: Storage, staging: Folder) -> Manifest:
     """Copy the files that one instant of the database refers to, and then that instant.
 
     A file never changes, and is deleted only after the commit that lets go of it. So if all that
@@ -97,7 +104,7 @@ def _stage(database: Database, storage: Storage, staging: Folder) -> dict[str, A
 
 def _needed(tx: Connection) -> set[str]:
     """The keys of the versions' files, and the key prefixes of the open jobs' uploads."""
-    uploads = {upload_key({"id": job_id}, "") for job_id in jobs.open_ids(tx)}
+    uploads = {upload_key(job_id, "") for job_id in jobs.open_ids(tx)}
     return snapshots.version_files(tx) | uploads
 
 
@@ -114,7 +121,7 @@ def _copy(key: str, source: Storage, target: Storage) -> None:
 def _unpack(path: Path, folder: Path) -> tuple[str, list[str]]:
     """When the backup was taken, and its files' keys. Unpacking checks every member's CRC."""
     with _damage_reported(path), zipfile.ZipFile(path) as archive:
-        manifest = json.loads(archive.read(MANIFEST))
+        manifest: Manifest = json.loads(archive.read(MANIFEST))
         if manifest["format"] > FORMAT:
             detail = f"{path} was written by a later release. Upgrade lendkern."
             raise Conflict("newer_backup", detail)

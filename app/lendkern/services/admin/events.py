@@ -6,6 +6,8 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from lendkern.json_types import JsonObject
+from lendkern.services.parsing import reply_from
 from lendkern.store import events
 from lendkern.store.database import Connection, Database
 
@@ -26,15 +28,15 @@ class Event(BaseModel):
     action: str
     key_id: str
     key_name: str
-    detail: dict[str, Any]
+    detail: JsonObject
 
 
 def record(tx: Connection, actor: Actor, action: str, model: str | None, **detail: Any) -> None:
-    events.add(tx, {**vars(actor), "action": action, "model": model, "detail": detail})
+    events.add(tx, events.NewEvent(model, action, actor.key_id, actor.key_name, detail))
 
 
 def list_events(
     database: Database, model: str | None = None, before: int | None = None, limit: int = 100
 ) -> list[Event]:
     with database.read() as tx:
-        return [Event(**row) for row in events.latest(tx, model, before, limit)]
+        return [reply_from(Event, row) for row in events.latest(tx, model, before, limit)]

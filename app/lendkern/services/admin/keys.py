@@ -16,6 +16,7 @@ from lendkern.errors import Conflict, NotFound, Unauthorized, excerpt
 from lendkern.model.spec import Shape
 from lendkern.services.admin.events import Actor, record
 from lendkern.services.names import Label
+from lendkern.services.parsing import reply_from
 from lendkern.store import keys
 from lendkern.store.clock import stamp
 from lendkern.store.database import Connection, Database
@@ -86,7 +87,7 @@ class Keyring:
 
     def every(self) -> list[Key]:
         with self._database.read() as tx:
-            return [Key(**row) for row in keys.every(tx)]
+            return [reply_from(Key, row) for row in keys.every(tx)]
 
     def create(self, request: KeyRequest, actor: Actor) -> NewKey:
         with self._database.write() as tx:
@@ -102,36 +103,37 @@ class Keyring:
 
     def revoke(self, key_id: str, actor: Actor) -> None:
         with self._database.write(lock="keys") as tx:
-            key = next((row for row in keys.every(tx) if row["id"] == key_id), None)
+            key = next((row for row in keys.every(tx) if row.id == key_id), None)
             if key is None:
                 raise NotFound("unknown_key", f"No key has the id {excerpt(key_id)!r}.")
             if not self._configured and _admin_ids(tx) == [key_id]:
                 raise Conflict("last_admin_key", "This is the last admin key. Make another first.")
-            if key["revoked_at"] is None:
+            if key.revoked_at is None:
                 keys.revoke(tx, key_id)
-                record(tx, actor, "key_revoked", None, id=key_id, name=key["name"])
+                record(tx, actor, "key_revoked", None, id=key_id, name=key.name)
         self._reload()
 
     def _reload(self) -> None:
         started = time.monotonic()
         with self._database.read() as tx:
-            live = [row for row in keys.every(tx) if row["revoked_at"] is None]
+            live = [row for row in keys.every(tx) if row.revoked_at is None]
         if started > self._read_at:
-            self._stored = {k["digest"]: _caller(k["id"], k["name"], k["scopes"]) for k in live}
+            self._stored = {k.digest: _caller(k.id, k.name, k.scopes) for k in live}
             self._read_at = started
 
 
 def _add(tx: Connection, request: KeyRequest, actor: Actor) -> NewKey:
     secret = f"lk_{secrets.token_urlsafe(32)}"
-    described = {"id": secrets.token_hex(6), **request.model_dump()}
-    row = {**described, "created_at": stamp()}
-    keys.add(tx, {**row, "digest": _digest(secret)})
-    record(tx, actor, "key_created", None, **described)
-    return NewKey.model_validate({**row, "key": secret})
+    row = keys.KeyRow(
+        secrets.token_hex(6), request.name, _digest(secret), [*request.scopes], stamp()
+    )
+    keys.add(tx, row)
+    record(tx, actor, "key_created", None, id=row.id, name=row.name, scopes=row.scopes)
+    return reply_from(NewKey, row, key=secret)
 
 
 def _admin_ids(tx: Connection) -> list[str]:
-    return [k["id"] for k in keys.every(tx) if "admin" in k["scopes"] and not k["revoked_at"]]
+    return [k.id for k in keys.every(tx) if "admin" in k.scopes and not k.revoked_at]
 
 
 def _caller(key_id: str, name: str, scopes: list[str]) -> Caller:

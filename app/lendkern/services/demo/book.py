@@ -1,14 +1,15 @@
 """A made-up loan book, and made-up later applicants. No real person is in it."""
 
 from datetime import date, timedelta
-from typing import Any
 
 import numpy as np
+
+from lendkern.json_types import JsonObject
 
 LOANS = 2_000
 NO_BUREAU_FILE = -999
 
-DEMO_SPEC: dict[str, Any] = {
+DEMO_SPEC: JsonObject = {
     "target": "status",
     "bad": "default",
     "id": "customer_id",
@@ -19,7 +20,7 @@ DEMO_SPEC: dict[str, Any] = {
         "sex": {"kind": "audit"},
     },
 }
-DEMO_APPLICATION: dict[str, Any] = {
+DEMO_APPLICATION: JsonObject = {
     "application_id": "A-1001",
     "applicant": {
         "income": 21000,
@@ -38,7 +39,7 @@ _CIRCLES = 250  # households and guarantors, who share a hidden risk
 _CIRCLE_RISK = np.random.default_rng(1).normal(0, 1.2, _CIRCLES)
 
 
-def demo_loans() -> tuple[list[dict[str, Any]], list[dict[str, Any]]]:
+def demo_loans() -> tuple[list[JsonObject], list[JsonObject]]:
     """The rows, and the links between customers of one circle."""
     rng = np.random.default_rng(0)
     rows, links = [], []
@@ -56,7 +57,7 @@ def demo_loans() -> tuple[list[dict[str, Any]], list[dict[str, Any]]]:
 
 def later_applications(
     count: int, seed: int, income_factor: float = 1.0, risk_shift: float = 0.0
-) -> list[tuple[dict[str, Any], bool]]:
+) -> list[tuple[JsonObject, bool]]:
     """Score requests with their true outcomes.
 
     `income_factor` inflates the stated income. With `risk_shift` near 1, car loans and
@@ -86,7 +87,7 @@ def _customer(number: int) -> str:
 
 def _applicant(
     rng: np.random.Generator, circle: int, risk_shift: float = 0.0
-) -> tuple[dict[str, Any], bool]:
+) -> tuple[JsonObject, bool]:
     income = round(float(rng.lognormal(10.6, 0.45)), -2)
     amount = round(float(rng.lognormal(9.0, 0.6)), -2)
     bureau, has_file = int(rng.normal(680, 60)), rng.random() > 0.07

@@ -9,14 +9,18 @@ from lendkern.model.book import Book
 from lendkern.model.model import Model
 from lendkern.model.spec import Spec
 from lendkern.services.admin.events import Actor
-from lendkern.services.fitting.uploads import TrainingRequest, parse_training_request
+from lendkern.services.fitting.uploads import (
+    TrainingPayload,
+    TrainingRequest,
+    parse_training_request,
+)
 from lendkern.services.jobs import queue
 from lendkern.services.names import check_model_name
-from lendkern.services.registry.registration import register, stored_files
+from lendkern.services.registry.registration import Draft, add_version
 from lendkern.services.service import Service
-from lendkern.services.telemetry.logs import log
+from lendkern.services.telemetry.logs import logger
 from lendkern.settings import Limits, Settings
-from lendkern.store.database import Row
+from lendkern.store.jobs import JobRow
 from lendkern.tables.formats import read_table
 from lendkern.tables.table import table_from_rows
 from lendkern.training.fit import fit
@@ -46,7 +50,7 @@ def fit_model(settings: Settings, book: Book, spec: Spec, progress: queue.Progre
         with on_cluster(settings.dask_scheduler):
             return fit(book, spec, progress)
     except ClusterLost as lost:
-        log.warning("dask_lost", cause=str(lost))
+        logger.warning("dask_lost", cause=str(lost))
     return fit(book, spec, progress)
 
 
@@ -57,38 +61,33 @@ def train(
     book: Book,
     actor: Actor,
     progress: queue.Progress | None = None,
-    job: Row | None = None,
+    job: JobRow | None = None,
 ) -> int:
     """Fit and store a version, and return its number. A job ends in the same transaction."""
     check_model_name(name)
     model = fit_model(service.settings, book, spec, progress)
     stem = None if job is None else queue.file_stem(job)
-    with (
-        stored_files(service, name, model, book, stem) as files,
-        service.database.write(lock=name) as tx,
-    ):
-        number = register(tx, name, files, "trained", actor)
+    with add_version(service, name, Draft("trained", model, book), actor, stem) as (tx, number):
         if job is not None:
-            queue.succeed(tx, job, {"model": name, "version": number})
+            queue.succeed(tx, job, queue.MadeVersion(model=name, version=number))
     return number
 
 
-def run_training_job(service: Service, job: Row, progress: queue.Progress) -> None:
+def run_training_job(service: Service, job: JobRow, progress: queue.Progress) -> None:
     progress(0, "Reading the loans")
     spec, book = _uploaded_book(service, job)
-    train(service, job["model"], spec, book, queue.actor_of(job), progress, job)
+    train(service, str(job.model), spec, book, queue.actor_of(job), progress, job)
 
 
-def _uploaded_book(service: Service, job: Row) -> tuple[Spec, Book]:
-    payload, limits = job["payload"], service.settings
+def _uploaded_book(service: Service, job: JobRow) -> tuple[Spec, Book]:
+    payload, limits = TrainingPayload(**job.payload), service.settings
     with ExitStack() as stack:
 
         def upload(part: str) -> Path:
-            return stack.enter_context(service.storage.local(queue.upload_key(job, part)))
+            return stack.enter_context(service.storage.local(queue.upload_key(job.id, part)))
 
-        if "spec" not in payload:
+        if payload.spec is None:
             request = parse_training_request(upload("json").read_bytes(), limits)
             return request.spec(), book_from_request(request, limits)
-        spec = Spec(**payload["spec"])
-        links = upload("links") if payload["links"] else None
-        return spec, book_from_files(spec, upload("file"), links, limits)
+        links = upload("links") if payload.links else None
+        return payload.spec, book_from_files(payload.spec, upload("file"), links, limits)

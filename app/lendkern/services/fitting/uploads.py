@@ -1,10 +1,11 @@
 """Handing a loan book to the job queue. The serving process stores it and reads no table."""
 
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
-from pydantic import Field
+from pydantic import BaseModel, Field
 
 from lendkern.errors import Conflict, InvalidInput
+from lendkern.json_types import JsonObject
 from lendkern.model.spec import Spec
 from lendkern.services.admin.events import Actor
 from lendkern.services.jobs import queue
@@ -13,19 +14,26 @@ from lendkern.services.parsing import parse_json, validated
 from lendkern.services.service import Service
 from lendkern.settings import MIB, Limits
 from lendkern.store import labelled
-from lendkern.store.database import Row
+from lendkern.store.registry import VersionRow
 
 CHECK_AT_ONCE_BYTES = 2 * MIB  # parsing more would hold up decisions, so the job does it
 
 
 class TrainingRequest(Spec):
-    rows: list[dict[str, Any]] = Field(description="One object a past loan.")
-    links: list[dict[str, Any]] | None = Field(
+    rows: list[JsonObject] = Field(description="One object a past loan.")
+    links: list[JsonObject] | None = Field(
         None, description="Undirected links between customer ids: `a`, `b` and optional `weight`."
     )
 
     def spec(self) -> Spec:
         return Spec(**self.model_dump(exclude={"rows", "links"}, exclude_unset=True))
+
+
+class TrainingPayload(BaseModel):
+    """What a job needs beside its uploads. A JSON upload brings its own spec."""
+
+    spec: Spec | None = None
+    links: bool = False
 
 
 def parse_training_request(body: bytes, limits: Limits) -> TrainingRequest:
@@ -40,10 +48,10 @@ def submit_retraining(service: Service, name: str, actor: Actor) -> queue.Job:
     return queue.submit(service, "retrain", name, {}, actor)
 
 
-def retrainable(service: Service, name: str) -> Row:
+def retrainable(service: Service, name: str) -> VersionRow:
     """The champion's row, if there is a book to start from and an outcome to learn from."""
-    champion = service.catalog.row(name)
-    if champion["book_file"] is None:
+    champion = service.cache.row(name)
+    if champion.book_file is None:
         detail = f"The champion of {name!r} was imported, so its loans are not stored here."
         raise Conflict("no_book", detail)
     with service.database.read() as tx:
@@ -65,6 +73,8 @@ def submit_files(
     service: Service, name: str, spec: Spec, file: BinaryIO, links: BinaryIO | None, actor: Actor
 ) -> queue.Job:
     check_model_name(name)
-    payload = {"spec": spec.model_dump(mode="json", exclude_unset=True), "links": bool(links)}
+    payload = TrainingPayload(spec=spec, links=bool(links)).model_dump(
+        mode="json", exclude_unset=True
+    )
     parts = {"file": file} if links is None else {"file": file, "links": links}
     return queue.submit(service, "train", name, payload, actor, parts)

@@ -9,15 +9,14 @@ from lendkern.errors import LendkernError, Unavailable
 from lendkern.services.fitting.retraining import run_retraining_job
 from lendkern.services.fitting.training import run_training_job
 from lendkern.services.jobs import queue
-from lendkern.services.jobs.maintenance import keep_up
+from lendkern.services.jobs.maintenance import maintain
 from lendkern.services.privacy.job import run_erasure_job
 from lendkern.services.service import Service
-from lendkern.services.telemetry.logs import configure_logs, log, unexpected
+from lendkern.services.telemetry.logs import configure_logs, logger, unexpected
 from lendkern.settings import Settings
-from lendkern.store.database import Row
-from lendkern.store.jobs import ERASURE
+from lendkern.store.jobs import ERASURE, JobRow
 
-HANDLERS: dict[str, Callable[[Service, Row, queue.Progress], None]] = {
+HANDLERS: dict[str, Callable[[Service, JobRow, queue.Progress], None]] = {
     "train": run_training_job,
     "retrain": run_retraining_job,
     ERASURE: run_erasure_job,
@@ -25,7 +24,7 @@ HANDLERS: dict[str, Callable[[Service, Row, queue.Progress], None]] = {
 
 
 def serve_jobs(settings: Settings, pipe: Connection) -> None:
-    """Run each job sent down the pipe (None means upkeep). Send (fraction, stage)s, then None."""
+    """Run each job sent down the pipe, or for None maintenance. Send progress, then None."""
     for number in (signal.SIGINT, signal.SIGTERM):  # sent to the whole group, they are the worker's
         signal.signal(number, signal.SIG_IGN)
     configure_logs(settings)
@@ -40,17 +39,17 @@ def serve_jobs(settings: Settings, pipe: Connection) -> None:
         job = pipe.recv()
         try:
             if job is None:
-                keep_up(service)
+                maintain(service)
             else:
                 _run(service, job, progress)
         except Unavailable as error:  # the job's lease runs out, and it is taken up again
-            log.warning("job_interrupted", job=job["id"], cause=error.detail)
+            logger.warning("job_interrupted", job=job.id, cause=error.detail)
         pipe.send(None)
 
 
-def _run(service: Service, job: Row, progress: queue.Progress) -> None:
+def _run(service: Service, job: JobRow, progress: queue.Progress) -> None:
     try:
-        HANDLERS[job["kind"]](service, job, progress)
+        HANDLERS[job.kind](service, job, progress)
     except LendkernError as error:
         if error.code == "database_unavailable":
             raise
@@ -58,4 +57,4 @@ def _run(service: Service, job: Row, progress: queue.Progress) -> None:
     except MemoryError:
         queue.fail(service, job, LendkernError("out_of_memory", "The job ran out of memory."))
     except Exception as error:
-        queue.fail(service, job, unexpected(error, job=job["id"]))
+        queue.fail(service, job, unexpected(error, job=job.id))

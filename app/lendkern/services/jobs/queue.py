@@ -3,18 +3,21 @@
 from collections.abc import Callable, Mapping
 from datetime import datetime
 from shutil import copyfileobj
-from typing import Any, BinaryIO, Literal
+from typing import BinaryIO, Literal, cast
 
 from pydantic import BaseModel, Field
 
-from lendkern.errors import Conflict, LendkernError, NotFound, Unavailable, excerpt
+from lendkern.errors import Conflict, ErrorJson, LendkernError, NotFound, Unavailable, excerpt
+from lendkern.json_types import JsonObject
 from lendkern.services.admin.events import Actor, record
+from lendkern.services.parsing import reply_from
 from lendkern.services.problem import Problem
 from lendkern.services.registry.registration import discard_unregistered, files_prefix
 from lendkern.services.service import Service
 from lendkern.store import jobs
 from lendkern.store.clock import new_id
-from lendkern.store.database import Connection, Row
+from lendkern.store.database import Connection
+from lendkern.store.jobs import JobChanges, JobRow, NewJob
 
 Progress = Callable[[float, str], None]
 Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
@@ -32,7 +35,7 @@ class Job(BaseModel):
     attempts: int
     created_at: datetime
     finished_at: datetime | None
-    result: dict[str, Any] | None = Field(
+    result: JsonObject | None = Field(
         description="For training: `model` and `version`. For an erasure: its changes so far."
     )
     error: Problem | None
@@ -41,51 +44,56 @@ class Job(BaseModel):
     def is_open(self) -> bool:
         return self.status in jobs.OPEN
 
-    def outcome(self) -> dict[str, Any]:
+    def outcome(self) -> JsonObject:
         """The result of a job that has ended, or the error that ended it."""
         if self.error is not None:
-            raise LendkernError.from_dict(self.error.model_dump())
+            raise LendkernError.from_dict(cast(ErrorJson, self.error.model_dump()))
         if self.result is None or self.status == "cancelled":
             raise Conflict("job_cancelled", "The job was cancelled.")
         return self.result
+
+
+class MadeVersion(BaseModel):
+    """The result of a training or a retraining."""
+
+    model: str
+    version: int
 
 
 def submit(
     service: Service,
     kind: str,
     model: str | None,
-    payload: Row,
+    payload: JsonObject,
     actor: Actor,
     uploads: Mapping[str, BinaryIO] | None = None,
-    result: Row | None = None,
+    result: JsonObject | None = None,
 ) -> Job:
     """Queue a job. Its uploads are stored first, and kept until it ends."""
     with service.database.read() as tx:
         if jobs.count_open(tx) >= MAX_OPEN_JOBS:
             raise Unavailable("too_many_jobs", f"{MAX_OPEN_JOBS} jobs are waiting already.")
-    job = {"id": new_id(), "kind": kind, "model": model, "payload": payload, **vars(actor)}
-    if result is not None:
-        job["result"] = result
+    job = NewJob(new_id(), kind, model, actor.key_id, actor.key_name, payload, result)
     try:
         for part, source in (uploads or {}).items():
-            with service.storage.write(upload_key(job, part)) as file:
+            with service.storage.write(upload_key(job.id, part)) as file:
                 copyfileobj(source, file)
         with service.database.write() as tx:
             jobs.add(tx, job)
     except BaseException:
-        service.storage.delete(upload_key(job, ""))
+        service.storage.delete(upload_key(job.id, ""))
         raise
-    return get_job(service, job["id"])
+    return get_job(service, job.id)
 
 
 def get_job(service: Service, job_id: str) -> Job:
     with service.database.read() as tx:
-        return Job(**_find(tx, job_id))
+        return reply_from(Job, _find(tx, job_id))
 
 
 def list_jobs(service: Service, limit: int = 100) -> list[Job]:
     with service.database.read() as tx:
-        return [Job(**row) for row in jobs.latest(tx, limit)]
+        return [reply_from(Job, row) for row in jobs.latest(tx, limit)]
 
 
 def cancel(service: Service, job_id: str, actor: Actor) -> Job:
@@ -93,52 +101,52 @@ def cancel(service: Service, job_id: str, actor: Actor) -> Job:
     with service.database.write() as tx:
         job = _find(tx, job_id)
         if jobs.cancel(tx, job_id):
-            record(tx, actor, "job_cancelled", job["model"], job=job_id)
-        elif job["status"] in jobs.OPEN and job["kind"] == jobs.ERASURE:
+            record(tx, actor, "job_cancelled", job.model, job=job_id)
+        elif job.status in jobs.OPEN and job.kind == jobs.ERASURE:
             raise Conflict("erasure_under_way", "An erasure that has begun cannot be cancelled.")
-        elif job["status"] != "cancelled":
+        elif job.status != "cancelled":
             raise Conflict("job_ended", "The job has ended already.")
     clean_up(service, job)
     return get_job(service, job_id)
 
 
-def succeed(tx: Connection, job: Row, result: Row) -> None:
+def succeed(tx: Connection, job: JobRow, result: BaseModel) -> None:
     """Close a job in the transaction that holds its work, so that is done once or not at all."""
-    save(tx, job, **jobs.ended("succeeded"), progress=1, result=result)
+    save(tx, job, jobs.ended("succeeded") | {"progress": 1, "result": result.model_dump()})
 
 
-def save(tx: Connection, job: Row, **values: Any) -> None:
+def save(tx: Connection, job: JobRow, changes: JobChanges) -> None:
     """Change a job, or undo the whole transaction if this attempt no longer holds it."""
-    if not jobs.update_held(tx, job, **values):
+    if not jobs.update_held(tx, job, changes):
         raise Conflict("job_cancelled", "The job was cancelled or went to another worker.")
 
 
-def fail(service: Service, job: Row, error: LendkernError) -> None:
+def fail(service: Service, job: JobRow, error: LendkernError) -> None:
     with service.database.write() as tx:
-        jobs.update_held(tx, job, **jobs.ended("failed"), error=error.as_dict())
+        jobs.update_held(tx, job, jobs.ended("failed") | {"error": error.as_dict()})
 
 
-def clean_up(service: Service, job: Row) -> None:
+def clean_up(service: Service, job: JobRow) -> None:
     """Remove the uploads and unfinished files of a job that has ended."""
-    service.storage.delete(upload_key(job, ""))
-    if job["model"] is not None:
-        discard_unregistered(service, job["model"], files_prefix(job["model"], job["id"]))
+    service.storage.delete(upload_key(job.id, ""))
+    if job.model is not None:
+        discard_unregistered(service, job.model, files_prefix(job.model, job.id))
 
 
-def actor_of(job: Row) -> Actor:
-    return Actor(job["key_id"], job["key_name"])
+def actor_of(job: JobRow) -> Actor:
+    return Actor(job.key_id, job.key_name)
 
 
-def file_stem(job: Row) -> str:
+def file_stem(job: JobRow) -> str:
     """Each attempt writes files of its own, so a stale one cannot overwrite its successor's."""
-    return f"{job['id']}-{job['attempts']}"
+    return f"{job.id}-{job.attempts}"
 
 
-def upload_key(job: Row, part: str) -> str:
-    return f"uploads/{job['id']}.{part}"
+def upload_key(job_id: str, part: str) -> str:
+    return f"uploads/{job_id}.{part}"
 
 
-def _find(tx: Connection, job_id: str) -> Row:
+def _find(tx: Connection, job_id: str) -> JobRow:
     job = jobs.get(tx, job_id)
     if job is None:
         raise NotFound("unknown_job", f"No job has the id {excerpt(job_id)!r}.")

@@ -13,10 +13,10 @@ from multiprocessing.connection import Connection
 from lendkern.errors import LendkernError, Unavailable
 from lendkern.services.jobs import maintenance, queue
 from lendkern.services.service import Service
-from lendkern.services.telemetry.logs import log, unexpected
+from lendkern.services.telemetry.logs import logger, unexpected
 from lendkern.settings import Settings
 from lendkern.store import jobs
-from lendkern.store.database import Row
+from lendkern.store.jobs import JobChanges, JobRow
 
 POLL_SECONDS = 0.1
 HEARTBEAT_SECONDS = 0.5
@@ -29,7 +29,7 @@ class Worker:
         self._lease_seconds = service.settings.job_lease_seconds
         self._stopping = threading.Event()
         self._child: _Child | None = None
-        self._next_upkeep = 0.0
+        self._next_maintenance = 0.0
 
     @contextmanager
     def in_background(self) -> Iterator[None]:
@@ -46,10 +46,10 @@ class Worker:
             try:
                 if job := self._claim():
                     self._supervise(job)
-                elif time.monotonic() >= self._next_upkeep:
-                    self._keep_up()
+                elif time.monotonic() >= self._next_maintenance:
+                    self._maintain()
             except Unavailable as error:
-                log.warning("worker_waiting", cause=error.detail)
+                logger.warning("worker_waiting", cause=error.detail)
                 self._stopping.wait(1)
             except Exception as error:
                 unexpected(error)
@@ -60,39 +60,39 @@ class Worker:
         """A job in hand goes back to the queue."""
         self._stopping.set()
 
-    def _claim(self) -> Row | None:
+    def _claim(self) -> JobRow | None:
         with self._service.database.read() as tx:
             if not jobs.any_claimable(tx):
                 return None
         with self._service.database.write() as tx:
             return jobs.claim(tx, self._lease_seconds)
 
-    def _supervise(self, job: Row) -> None:
-        log.info("job_started", job=job["id"], kind=job["kind"], attempt=job["attempts"])
-        if job["crashes"] >= MAX_CRASHES:
+    def _supervise(self, job: JobRow) -> None:
+        logger.info("job_started", job=job.id, kind=job.kind, attempt=job.attempts)
+        if job.crashes >= MAX_CRASHES:
             detail = f"The job was cut off {MAX_CRASHES} times, perhaps for lack of memory."
             queue.fail(self._service, job, LendkernError("job_crashed", detail))
         elif not self._follow(job):
             self._end_child()
             with self._service.database.write() as tx:
                 jobs.release(tx, job, crashed=not self._stopping.is_set())
-        state = queue.get_job(self._service, job["id"])
+        state = queue.get_job(self._service, job.id)
         if not state.is_open:
             queue.clean_up(self._service, job)
-        log.info("job_released", job=job["id"], status=state.status)
+        logger.info("job_released", job=job.id, status=state.status)
 
-    def _keep_up(self) -> None:
+    def _maintain(self) -> None:
         if maintenance.is_due(self._service) and not self._follow(None):
             self._end_child()
-        self._next_upkeep = time.monotonic() + maintenance.EVERY_SECONDS
+        self._next_maintenance = time.monotonic() + maintenance.EVERY_SECONDS
 
-    def _follow(self, job: Row | None) -> bool:
-        """Run a job, or upkeep, in the child. False if the child died, or must be stopped."""
+    def _follow(self, job: JobRow | None) -> bool:
+        """Run a job, or maintenance, in the child. False if the child died, or must be stopped."""
         if self._child is None or not self._child.process.is_alive():
             self._end_child()
             self._child = _Child(self._service.settings)
         pipe = self._child.pipe
-        state = {"progress": 0.0, "stage": "Starting"}
+        state = JobChanges(progress=0.0, stage="Starting")
         next_beat = 0.0
         try:
             pipe.send(job)
@@ -100,20 +100,21 @@ class Worker:
                 if pipe.poll(POLL_SECONDS):
                     if (message := pipe.recv()) is None:
                         return True
-                    state = {"progress": float(message[0]), "stage": message[1]}
+                    state = JobChanges(progress=float(message[0]), stage=message[1])
                 if job is not None and time.monotonic() >= next_beat:
                     if not self._beat(job, state):
                         return pipe.poll(POLL_SECONDS) and pipe.recv() is None
                     next_beat = time.monotonic() + HEARTBEAT_SECONDS
         except (EOFError, OSError):
-            log.warning("job_process_died", job=job and job["id"])
+            logger.warning("job_process_died", job=job and job.id)
         return False
 
-    def _beat(self, job: Row, state: Row) -> bool:
+    def _beat(self, job: JobRow, state: JobChanges) -> bool:
         """Whether the job is still ours. While the database is away, the work goes on."""
         try:
             with self._service.database.write() as tx:
-                return jobs.update_held(tx, job, **state, **jobs.lease(self._lease_seconds))
+                until = jobs.lease_end(self._lease_seconds)
+                return jobs.update_held(tx, job, state | {"lease_until": until})
         except Unavailable:
             return True
 

@@ -1,24 +1,29 @@
-"""The champion beside its shadow and its challenger, on the same applicants."""
+"""The champion beside its shadow and its challenger, on the same applicants.
 
-from collections.abc import Iterable
-from typing import Literal, get_args
+Either is a candidate, which replies call `rival`.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Literal, Self, get_args
 
 import numpy as np
 from pydantic import BaseModel, Field
 
+from lendkern.credit.policy import Verdict
+from lendkern.model.arrays import Floats
 from lendkern.services.monitoring.overview import share
 from lendkern.services.monitoring.performance import Figures, figures
-from lendkern.services.monitoring.shadow_scores import Contest, catch_up
+from lendkern.services.monitoring.shadow_scores import ComparedVersions, catch_up
 from lendkern.services.period import Period
 from lendkern.services.registry.cache import find_version
-from lendkern.services.scoring.applications import Verdict
 from lendkern.services.service import Service
 from lendkern.store import registry, shadow_scores
-from lendkern.store.database import Connection, Row
+from lendkern.store.database import Connection
 from lendkern.store.monitoring import Traffic
+from lendkern.store.registry import AliasRow
+from lendkern.store.shadow_scores import Opposed, PairCounts
 
 CATCH_UP_SECONDS = 1.0
-SIDES = ("champion", "rival")
 VERDICTS = get_args(Verdict)
 
 
@@ -78,63 +83,104 @@ def compare(service: Service, name: str, query: ComparisonQuery) -> Comparison:
     with service.database.read() as tx:
         find_version(tx, name, None)
         aliases = sorted(registry.aliases_of(tx, name).items())
-        contests = [Contest.of(tx, row) for alias, row in aliases if alias != "champion"]
-    for contest in contests:
-        catch_up(service, contest, CATCH_UP_SECONDS)
+        comparisons = [
+            ComparedVersions.of(tx, row) for alias, row in aliases if alias != "champion"
+        ]
+    for compared in comparisons:
+        catch_up(service, compared, CATCH_UP_SECONDS)
     with service.database.read() as tx:
-        return Comparison(model=name, rivals=[_rivalry(tx, c, query) for c in contests])
+        return Comparison(model=name, rivals=[_rivalry(tx, c, query) for c in comparisons])
 
 
-def _rivalry(tx: Connection, contest: Contest, query: ComparisonQuery) -> Rivalry:
-    counts: list[Row] = []
-    swaps: list[Swap] = []
-    judged, pending = [], 0
-    for side, other, (deciders, others) in zip(SIDES, SIDES[::-1], contest.sides, strict=True):
-        traffic = Traffic(contest.alias["model"], deciders, query.since, query.until)
-        pending += shadow_scores.count_wanted(tx, traffic, others, contest.alias["cursor"])
-        for row in shadow_scores.tally(tx, traffic, others):
-            counts.append(row | {"served_by": side, side: row["given"], other: row["other"]})
-        for row in shadow_scores.swaps(tx, traffic, others, query.limit):
-            row |= {f"{side}_decision": row["given"], f"{side}_pd": row["given_pd"]}
-            row |= {f"{other}_decision": row["other"], f"{other}_pd": row["other_pd"]}
-            swaps.append(Swap.model_validate(row | {"served_by": side}))
-        judged.append(shadow_scores.judged(tx, traffic, others))
-    *pds, bad = np.hstack([judged[0], judged[1][[1, 0, 2]]])
-    paired = [row for row in counts if row["other"] is not None]
+@dataclass(frozen=True)
+class _Side:
+    """The decisions that one side gave, with what the other made of them."""
+
+    counts: list[PairCounts]
+    opposed: list[Opposed]
+    judged: Floats  # rows for its own pd, the other's pd and bad
+    pending: int
+
+    @classmethod
+    def of(
+        cls,
+        tx: Connection,
+        alias: AliasRow,
+        own: list[int],
+        others: list[int],
+        query: ComparisonQuery,
+    ) -> Self:
+        traffic = Traffic(alias.model, own, query.since, query.until)
+        return cls(
+            shadow_scores.tally(tx, traffic, others),
+            shadow_scores.swaps(tx, traffic, others, query.limit),
+            shadow_scores.judged(tx, traffic, others),
+            shadow_scores.count_wanted(tx, traffic, others, alias.cursor),
+        )
+
+
+def _rivalry(tx: Connection, versions: ComparedVersions, query: ComparisonQuery) -> Rivalry:
+    champion, candidate = (_Side.of(tx, versions.alias, *side, query) for side in versions.sides)
+    # From here on `given` is the champion's verdict, and `other` the candidate's.
+    paired = [row for row in champion.counts if row.other]
+    paired += [replace(r, given=r.other, other=r.given) for r in candidate.counts if r.other]
+    champion_pd, candidate_pd, bad = np.hstack([champion.judged, candidate.judged[[1, 0, 2]]])
     compared = _tally(paired).decisions
 
-    def contender(side: str, version: int) -> Contender:
-        approved = _tally(paired, **{side: "approve"})
+    def contender(version: int, side: _Side, approved: Tally, pd: Floats) -> Contender:
         return Contender(
             version=version,
             approval_rate=share(approved.decisions, compared),
             approved=approved,
-            served=_tally(counts, served_by=side),
-            performance=figures(bad > 0, pds[SIDES.index(side)]),
+            served=_tally(side.counts),
+            performance=figures(bad > 0, pd),
         )
 
     pairs = [
-        VerdictPair(
-            champion=ours, rival=theirs, **dict(_tally(paired, champion=ours, rival=theirs))
-        )
+        VerdictPair(champion=ours, rival=theirs, **dict(_tally(paired, ours, theirs)))
         for ours in VERDICTS
         for theirs in VERDICTS
     ]
+    swaps = [_swap(row, "champion") for row in champion.opposed]
+    swaps += [_swap(row, "rival") for row in candidate.opposed]
     return Rivalry(
-        alias=contest.alias["alias"],
-        share=contest.alias["share"],
+        alias=versions.alias.alias,
+        share=versions.alias.share,
         compared=compared,
-        pending=pending,
-        unreadable=_tally(counts).decisions - compared,
+        pending=champion.pending + candidate.pending,
+        unreadable=_tally(champion.counts + candidate.counts).decisions - compared,
         agreement=share(sum(p.decisions for p in pairs if p.champion == p.rival), compared),
-        champion=contender("champion", contest.champion[0]),
-        rival=contender("rival", contest.rival[0]),
+        champion=contender(
+            versions.champion[0], champion, _tally(paired, given="approve"), champion_pd
+        ),
+        rival=contender(
+            versions.candidate[0], candidate, _tally(paired, other="approve"), candidate_pd
+        ),
         pairs=pairs,
         swaps=sorted(swaps, key=lambda swap: swap.decision_id, reverse=True)[: query.limit],
     )
 
 
-def _tally(counts: Iterable[Row], **wanted: str) -> Tally:
-    rows = [row for row in counts if wanted.items() <= row.items()]
-    sums = {key: sum(row[key] for row in rows) for key in ("decisions", "outcomes", "defaults")}
-    return Tally(**sums, default_rate=share(sums["defaults"], sums["outcomes"]))
+def _swap(row: Opposed, served_by: Literal["champion", "rival"]) -> Swap:
+    given, other = (row.given, row.given_pd), (row.other, row.other_pd)
+    champion, candidate = (given, other) if served_by == "champion" else (other, given)
+    return Swap(
+        decision_id=row.decision_id,
+        served_by=served_by,
+        champion_decision=champion[0],
+        champion_pd=champion[1],
+        rival_decision=candidate[0],
+        rival_pd=candidate[1],
+        bad=row.bad,
+    )
+
+
+def _tally(counts: list[PairCounts], given: str | None = None, other: str | None = None) -> Tally:
+    rows = [row for row in counts if given in (None, row.given) and other in (None, row.other)]
+    outcomes, defaults = sum(row.outcomes for row in rows), sum(row.defaults for row in rows)
+    return Tally(
+        decisions=sum(row.decisions for row in rows),
+        outcomes=outcomes,
+        defaults=defaults,
+        default_rate=share(defaults, outcomes),
+    )

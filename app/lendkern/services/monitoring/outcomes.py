@@ -71,7 +71,7 @@ def record_outcomes(
 ) -> OutcomesReceipt:
     """Of two outcomes for one decision the last stands, so sending all again changes nothing."""
     if model is not None:
-        service.catalog.row(model)
+        service.cache.row(model)
     wanted: dict[str, bool] = {}
     unknown = []
     for row, (outcome, ids) in enumerate(_matched(service, given, model), 1):

@@ -12,16 +12,17 @@ from pydantic import BaseModel, Field
 from lendkern.credit.drift import Drift, drift
 from lendkern.model.arrays import Ints
 from lendkern.model.bins import MAX_BINS, Baseline
-from lendkern.model.spec import Scaling
 from lendkern.services.monitoring.performance import Performance, performance
 from lendkern.services.names import VersionNumber
 from lendkern.services.period import Period
 from lendkern.services.registry.cache import find_version
+from lendkern.services.registry.versions import describe
 from lendkern.services.service import Service
 from lendkern.store import monitoring, registry
 from lendkern.store.clock import now
-from lendkern.store.database import Connection, Row
-from lendkern.store.monitoring import Traffic
+from lendkern.store.database import Connection
+from lendkern.store.monitoring import DayCounts, Traffic
+from lendkern.store.registry import VersionRow
 
 Interval = Literal["day", "week", "month"]
 
@@ -71,17 +72,17 @@ class Monitoring(Recent):
 def monitor(service: Service, name: str, query: MonitoringQuery) -> Monitoring:
     with service.database.read() as tx:
         row = find_version(tx, name, query.version)
-        versions = [query.version] if query.version else registry.lineage(tx, name, row["version"])
+        versions = [query.version] if query.version else registry.lineage(tx, name, row.version)
         traffic = Traffic(name, versions, query.since, query.until)
         days = monitoring.by_day(tx, traffic)
         moved = _drift(tx, row, traffic)
-        scaling = Scaling(**row["description"]["spec"]["scaling"])
+        scaling = describe(row).spec.scaling
         judged = performance(monitoring.judged(tx, traffic), scaling)
     interval = query.interval or _suitable_interval(days)
     return Monitoring(
         **dict(moved),
         model=name,
-        version=row["version"],
+        version=row.version,
         versions=versions,
         since=query.since,
         until=query.until,
@@ -98,9 +99,9 @@ def recent(service: Service) -> list[Recent]:
     with service.database.read() as tx:
         for name in registry.model_names(tx):
             row = find_version(tx, name, None)
-            traffic = Traffic(name, registry.lineage(tx, name, row["version"]), now() - RECENT)
+            traffic = Traffic(name, registry.lineage(tx, name, row.version), now() - RECENT)
             moved, rates = _drift(tx, row, traffic), _rates(monitoring.by_day(tx, traffic))
-            found.append(Recent(**dict(moved), model=name, version=row["version"], rates=rates))
+            found.append(Recent(**dict(moved), model=name, version=row.version, rates=rates))
     return found
 
 
@@ -108,20 +109,16 @@ def share(part: int, whole: int) -> float | None:
     return part / whole if whole else None
 
 
-def _drift(tx: Connection, row: Row, traffic: Traffic) -> Drift:
+def _drift(tx: Connection, row: VersionRow, traffic: Traffic) -> Drift:
     """A refit hardly moves the bins, so its forerunners' counts nearly always carry over."""
-    baselines = _baselines(row)
+    baselines = describe(row).baselines
     counts = np.zeros((len(baselines), MAX_BINS), np.int64)
     for number in traffic.versions:
-        own = _baselines(find_version(tx, traffic.model, number))
+        own = describe(find_version(tx, traffic.model, number)).baselines
         if [b.name for b in own] == [b.name for b in baselines]:
             alike = np.array(list(map(_alike, own, baselines)))
             counts[alike] += _count_bins(tx, replace(traffic, versions=[number]), len(own))[alike]
     return drift(baselines, counts)
-
-
-def _baselines(row: Row) -> list[Baseline]:
-    return [Baseline(**baseline) for baseline in row["description"]["baselines"]]
 
 
 def _alike(a: Baseline, b: Baseline) -> bool:
@@ -136,30 +133,26 @@ def _count_bins(tx: Connection, traffic: Traffic, width: int) -> Ints:
     return counts.reshape(width, MAX_BINS)
 
 
-def _rates(days: Sequence[Row]) -> Rates:
-    total = sum(day["decisions"] for day in days)
-
-    def rate(column: str) -> float | None:
-        return share(sum(day[column] for day in days), total)
-
+def _rates(days: Sequence[DayCounts]) -> Rates:
+    total = sum(day.decisions for day in days)
     return Rates(
         decisions=total,
-        approval_rate=rate("approve"),
-        referral_rate=rate("refer"),
-        decline_rate=rate("decline"),
-        override_rate=rate("overridden"),
+        approval_rate=share(sum(day.approve for day in days), total),
+        referral_rate=share(sum(day.refer for day in days), total),
+        decline_rate=share(sum(day.decline for day in days), total),
+        override_rate=share(sum(day.overridden for day in days), total),
     )
 
 
-def _suitable_interval(days: Sequence[Row]) -> Interval:
-    span = (days[-1]["day"] - days[0]["day"]).days if days else 0
+def _suitable_interval(days: Sequence[DayCounts]) -> Interval:
+    span = (days[-1].day - days[0].day).days if days else 0
     return "day" if span <= 62 else "week" if span <= 366 else "month"
 
 
-def _periods(days: Sequence[Row], interval: Interval) -> list[PeriodRates]:
+def _periods(days: Sequence[DayCounts], interval: Interval) -> list[PeriodRates]:
     groups = defaultdict(list)
     for day in days:
-        on = day["day"]
+        on = day.day
         back = {"day": 0, "week": on.weekday(), "month": on.day - 1}[interval]
         groups[on - timedelta(days=back)].append(day)
     return [PeriodRates(start=start, **dict(_rates(group))) for start, group in groups.items()]

@@ -1,7 +1,6 @@
 """Predictions held against outcomes."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 from pydantic import BaseModel, Field
@@ -9,6 +8,7 @@ from pydantic import BaseModel, Field
 from lendkern.credit.performance import auc, brier, ks
 from lendkern.model.arrays import Bools, Floats
 from lendkern.model.spec import Scaling
+from lendkern.store.monitoring import Judged
 
 
 class Figures(BaseModel):
@@ -49,22 +49,18 @@ def figures(bad: Bools, pd: Floats) -> Figures:
     )
 
 
-def performance(judged: Floats, scaling: Scaling) -> Performance:
-    """`judged` has a row each for pd, score, month as YYYYMM and bad."""
-    pd, score, month, outcome = judged
-    bad = outcome > 0
-
-    def by(keys: Floats) -> Iterator[tuple[float, dict[str, Any]]]:
+def performance(judged: Judged, scaling: Scaling) -> Performance:
+    def by(keys: Floats) -> Iterator[tuple[float, Figures]]:
         for key in np.unique(keys).tolist():
             rows = keys == key
-            yield key, figures(bad[rows], pd[rows]).model_dump()
+            yield key, figures(judged.bad[rows], judged.pd[rows])
 
-    lows = scaling.score + np.floor((score - scaling.score) / scaling.pdo) * scaling.pdo
+    lows = scaling.score + np.floor((judged.score - scaling.score) / scaling.pdo) * scaling.pdo
     return Performance(
-        **figures(bad, pd).model_dump(),
-        bands=[BandFigures(low=low, high=low + scaling.pdo, **found) for low, found in by(lows)],
+        **dict(figures(judged.bad, judged.pd)),
+        bands=[BandFigures(low=low, high=low + scaling.pdo, **dict(f)) for low, f in by(lows)],
         months=[
-            MonthFigures(month=f"{key // 100:04.0f}-{key % 100:02.0f}", **found)
-            for key, found in by(month)
+            MonthFigures(month=f"{key // 100:04.0f}-{key % 100:02.0f}", **dict(found))
+            for key, found in by(judged.month)
         ],
     )

@@ -8,84 +8,92 @@ from datetime import timedelta
 
 from lendkern.credit.policy import Policy
 from lendkern.errors import InvalidInput
-from lendkern.services.registry.cache import Loaded, find_policy
+from lendkern.services.registry.cache import LoadedVersion, find_policy
 from lendkern.services.scoring.applications import Application
-from lendkern.services.scoring.decide import Reading, assess_readings, read_as_rival
+from lendkern.services.scoring.decide import (
+    EncodedApplication,
+    assess_encoded,
+    encode_for_candidate,
+)
 from lendkern.services.service import Service
 from lendkern.store import registry, shadow_scores
 from lendkern.store.clock import id_floor, now
-from lendkern.store.database import Connection, Row
+from lendkern.store.database import Connection
 from lendkern.store.monitoring import Traffic
+from lendkern.store.registry import AliasRow
+from lendkern.store.shadow_scores import ShadowScore, Unscored
 
 CHUNK_ROWS = 500
 SLACK = timedelta(seconds=30)  # a decision gets its id before it commits, and clocks differ
 
 
 @dataclass(frozen=True)
-class Contest:
-    """A rival's alias, and each side's versions: the one in service, then its forerunners."""
+class ComparedVersions:
+    """A candidate's alias, and each side's versions: the one in service, then its forerunners."""
 
-    alias: Row
+    alias: AliasRow
     champion: list[int]
-    rival: list[int]
+    candidate: list[int]
 
     @classmethod
-    def of(cls, tx: Connection, alias: Row) -> "Contest":
-        name = alias["model"]
-        champion = registry.aliases_of(tx, name)["champion"]["version"]
-        return cls(alias, *(registry.lineage(tx, name, n) for n in (champion, alias["version"])))
+    def of(cls, tx: Connection, alias: AliasRow) -> "ComparedVersions":
+        name = alias.model
+        champion = registry.aliases_of(tx, name)["champion"].version
+        return cls(alias, *(registry.lineage(tx, name, n) for n in (champion, alias.version)))
 
     @property
     def sides(self) -> list[tuple[list[int], list[int]]]:
-        """Who decided and who is to give an opinion; the champion's decisions come first."""
-        return [(self.champion, self.rival), (self.rival, self.champion)]
+        """Who decided and who is to score in the shadow; the champion's decisions come first."""
+        return [(self.champion, self.candidate), (self.candidate, self.champion)]
 
 
-def catch_up(service: Service, contest: Contest, seconds: float) -> None:
-    """Give the opinions that are missing, oldest first, for about this long on each side."""
+def catch_up(service: Service, compared: ComparedVersions, seconds: float) -> None:
+    """Add the missing shadow scores, oldest first, for about this long on each side."""
     reached = [id_floor(now() - SLACK)]
-    for deciders, others in contest.sides:
-        if stopped_at := _catch_up_side(service, contest.alias, deciders, others, seconds):
+    for deciders, others in compared.sides:
+        if stopped_at := _catch_up_side(service, compared.alias, deciders, others, seconds):
             reached.append(stopped_at)
-    if min(reached) > contest.alias["cursor"]:
+    if min(reached) > compared.alias.cursor:
         with service.database.write() as tx:
-            shadow_scores.advance(tx, contest.alias, min(reached))
+            shadow_scores.advance(tx, compared.alias, min(reached))
 
 
 def _catch_up_side(
-    service: Service, alias: Row, deciders: list[int], others: list[int], seconds: float
+    service: Service, alias: AliasRow, deciders: list[int], others: list[int], seconds: float
 ) -> str | None:
     """The last decision reached if time ran out, or None if none is left."""
-    name, deadline = alias["model"], time.monotonic() + seconds
-    after: str = alias["cursor"]
+    name, deadline = alias.model, time.monotonic() + seconds
+    after: str = alias.cursor
     while True:
         with service.database.read() as tx:
             found = shadow_scores.wanted(tx, Traffic(name, deciders), others, after, CHUNK_ROWS)
-            numbers = {row["policy_version"] for row in found}
-            policies = {n: Policy(**find_policy(tx, name, n)["rules"]) for n in numbers}
+            numbers = {row.policy_version for row in found}
+            policies = {n: Policy(**find_policy(tx, name, n).rules) for n in numbers}
         if found:
-            loaded = service.catalog.load(service.catalog.row(name, others[0]))
-            given = _opinions(loaded, policies, found)
-            with service.database.write(lock="opinions") as tx:
+            loaded = service.cache.load(service.cache.row(name, others[0]))
+            given = _scores(loaded, policies, found)
+            with service.database.write(lock=shadow_scores.LOCK) as tx:
                 shadow_scores.add(tx, loaded.version, given)
         if len(found) < CHUNK_ROWS:
             return None
-        after = str(found[-1]["id"])
+        after = found[-1].id
         if time.monotonic() > deadline:
             return after
 
 
-def _opinions(loaded: Loaded, policies: dict[int, Policy], found: list[Row]) -> dict[str, Row]:
+def _scores(
+    loaded: LoadedVersion, policies: dict[int, Policy], found: list[Unscored]
+) -> dict[str, ShadowScore]:
     """Each under the policy of the decision itself, so that only the version differs."""
-    given: dict[str, Row] = {row["id"]: {"decision": None, "pd": None} for row in found}
-    groups: defaultdict[int, dict[str, Reading]] = defaultdict(dict)
+    scores = {row.id: ShadowScore() for row in found}
+    groups: defaultdict[int, dict[str, EncodedApplication]] = defaultdict(dict)
     for row in found:
-        if row["request"] is not None:
+        if row.request is not None:
             with suppress(InvalidInput):
-                reading = read_as_rival(loaded, Application.model_validate_json(row["request"]))
-                groups[row["policy_version"]][row["id"]] = reading
-    for number, readings in groups.items():
-        _, results = assess_readings(loaded, policies[number], list(readings.values()))
-        for decision_id, result in zip(readings, results, strict=True):
-            given[decision_id] = {"decision": result["decision"], "pd": result["pd"]}
-    return given
+                application = Application.model_validate_json(row.request)
+                groups[row.policy_version][row.id] = encode_for_candidate(loaded, application)
+    for number, group in groups.items():
+        _, results = assess_encoded(loaded, policies[number], list(group.values()))
+        for decision_id, result in zip(group, results, strict=True):
+            scores[decision_id] = ShadowScore(result["decision"], result["pd"])
+    return scores

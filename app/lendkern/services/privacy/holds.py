@@ -8,9 +8,9 @@ from lendkern.errors import Conflict, NotFound, excerpt
 from lendkern.model.spec import Shape
 from lendkern.services.admin.events import Actor, record
 from lendkern.services.names import ExternalId, Sentence
+from lendkern.services.parsing import reply_from
 from lendkern.services.service import Service
 from lendkern.store import holds
-from lendkern.store.clock import new_id
 from lendkern.store.database import Connection
 
 LOCK = "legal holds"
@@ -31,14 +31,14 @@ class Hold(BaseModel):
 
 def place_hold(service: Service, request: HoldRequest, actor: Actor) -> Hold:
     with service.database.write(lock=LOCK) as tx:
-        row = holds.add(tx, {"id": new_id(), "key_id": actor.key_id, **request.model_dump()})
-        record(tx, actor, "hold_placed", None, hold=row["id"])
-    return Hold(**row)
+        row = holds.add(tx, request.customer_id, request.reason, actor.key_id)
+        record(tx, actor, "hold_placed", None, hold=row.id)
+    return reply_from(Hold, row)
 
 
 def list_holds(service: Service, customer: str | None = None) -> list[Hold]:
     with service.database.read() as tx:
-        return [Hold(**row) for row in holds.find(tx, customer)]
+        return [reply_from(Hold, row) for row in holds.find(tx, customer)]
 
 
 def release_hold(service: Service, hold_id: str, actor: Actor) -> Hold:
@@ -48,11 +48,11 @@ def release_hold(service: Service, hold_id: str, actor: Actor) -> Hold:
         if row is None:
             raise NotFound("unknown_hold", f"No hold has the id {excerpt(hold_id)!r}.")
         record(tx, actor, "hold_released", None, hold=hold_id)
-    return Hold(**row)
+    return reply_from(Hold, row)
 
 
 def require_no_hold(tx: Connection, customer: str) -> None:
     if found := holds.find(tx, customer):
-        ids = ", ".join(hold["id"] for hold in found)
+        ids = ", ".join(hold.id for hold in found)
         detail = f"A legal hold ({ids}) blocks this customer's erasure until it is released."
         raise Conflict("legal_hold", detail)

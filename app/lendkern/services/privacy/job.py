@@ -15,6 +15,7 @@ from pydantic_core import from_json, to_json
 from lendkern.datasets.amending import book_without
 from lendkern.datasets.loans import require_both_outcomes
 from lendkern.errors import Conflict, InvalidInput
+from lendkern.json_types import JsonObject
 from lendkern.model.book import Book
 from lendkern.model.model import Model
 from lendkern.services.admin.events import record
@@ -28,44 +29,46 @@ from lendkern.services.privacy.requests import (
     UnsearchedVersion,
 )
 from lendkern.services.registry.aliases import drop_alias
-from lendkern.services.registry.registration import base_book, register, stored_files
+from lendkern.services.registry.registration import Draft, add_version
+from lendkern.services.registry.versions import describe
 from lendkern.services.scoring.applications import Application
 from lendkern.services.service import Service
 from lendkern.store import erasure, jobs, registry
-from lendkern.store.clock import stamp
-from lendkern.store.database import Connection, Row
+from lendkern.store.database import Connection
 from lendkern.store.erasure import ERASED
+from lendkern.store.jobs import JobRow
+from lendkern.store.registry import VersionRow
 from lendkern.store.traces import remove_traces
 
 CHUNK_ROWS = 200
 GRACE_SECONDS = 0.5  # for a process that read an alias just before it moved
 
-_BLANK: Row = {"application_id": None, "contributions": {}, "reasons": [], "warnings": []}
-_PROSE = {
-    "report",
-    "warnings",
-    "errors",
-    "message",
-    "detail",
-}  # where errors and versions hold text
+_BLANK: JsonObject = {"application_id": None, "contributions": {}, "reasons": [], "warnings": []}
+# Where errors and versions hold text.
+_PROSE = {"report", "warnings", "errors", "message", "detail"}
 
 
-def run_erasure_job(service: Service, job: Row, progress: queue.Progress) -> None:
-    key, changes = queue.upload_key(job, CUSTOMER_PART), Changes(**job["result"])
-    if not job["payload"].get("erased"):
+def run_erasure_job(service: Service, job: JobRow, progress: queue.Progress) -> None:
+    key, changes = queue.upload_key(job.id, CUSTOMER_PART), Changes.model_validate(job.result)
+    if not job.payload.get("erased"):
         with service.storage.local(key) as path:
             customer = path.read_bytes().decode()
         _Erasure(service, job, customer, changes, progress).run()
     service.storage.delete(key)
     with service.database.write() as tx:
-        detail = {"erasure": job["id"], "models_only": changes.models_only}
+        detail = {"erasure": job.id, "models_only": changes.models_only}
         record(tx, queue.actor_of(job), "customer_erased", None, **detail)
-        queue.succeed(tx, job, changes.model_dump())
+        queue.succeed(tx, job, changes)
 
 
 class _Erasure:
     def __init__(
-        self, service: Service, job: Row, customer: str, changes: Changes, progress: queue.Progress
+        self,
+        service: Service,
+        job: JobRow,
+        customer: str,
+        changes: Changes,
+        progress: queue.Progress,
     ) -> None:
         self.service = service
         self.job = job
@@ -84,7 +87,7 @@ class _Erasure:
             if self.changes.models_only:
                 erasure.set_excluded(tx, self.customer, True)
         for row in self._versions():
-            if row["retired_at"] is None:
+            if row.retired_at is None:
                 self._clear_version(row)
         self.progress(0.9, "Erasing records and files")
         if self.changes.retired_versions:
@@ -102,22 +105,25 @@ class _Erasure:
         if self.obstacles:
             raise Conflict("refit_failed", " ".join(self.obstacles))
         with self.service.database.write() as tx:
-            queue.save(tx, self.job, payload={"erased": True})
+            queue.save(tx, self.job, {"payload": {"erased": True}})
 
     @contextmanager
     def _step(self, lock: str | None = None) -> Iterator[Connection]:
         with self.service.database.write(lock) as tx:
             yield tx
-            queue.save(tx, self.job, result=self.changes.model_dump())
+            self._save(tx)
 
-    def _versions(self) -> list[Row]:
+    def _save(self, tx: Connection) -> None:
+        queue.save(tx, self.job, {"result": self.changes.model_dump()})
+
+    def _versions(self) -> list[VersionRow]:
         with self.service.database.read() as tx:
             return registry.every_version(tx)
 
-    def _clear_version(self, row: Row) -> None:
-        name, number = row["model"], row["version"]
+    def _clear_version(self, row: VersionRow) -> None:
+        name, number = row.model, row.version
         self.progress(0.05, f"Searching {name}, version {number}")
-        book = self.service.catalog.book(row)
+        book = self.service.cache.book(row)
         if not self._is_in(row, book):
             return
         with self._step(name) as tx:
@@ -131,40 +137,38 @@ class _Erasure:
         else:
             self._replace(row, *fitted)
 
-    def _is_in(self, row: Row, book: Book | None) -> bool:
+    def _is_in(self, row: VersionRow, book: Book | None) -> bool:
         if book is not None:
             return book.ids is not None and self.customer in book.ids
-        links = self.service.catalog.load(row).model.predictor.link_kernel
+        links = self.service.cache.load(row).model.predictor.link_kernel
         return links is not None and self.customer in links.ids
 
-    def _refit(self, row: Row, book: Book | None) -> tuple[Model, Book]:
+    def _refit(self, row: VersionRow, book: Book | None) -> tuple[Model, Book]:
         if book is None:
             raise InvalidInput("no_book", "It was imported without its loans.")
-        stage = f"Refitting {row['model']}, version {row['version']}"
-        book, spec = book_without(book, self.customer), self.service.catalog.load(row).model.spec
+        stage = f"Refitting {row.model}, version {row.version}"
+        book, spec = book_without(book, self.customer), self.service.cache.load(row).model.spec
         require_both_outcomes(book.bad, spec)
         model = fit_model(
             self.service.settings, book, spec, lambda part, _: self.progress(0.9 * part, stage)
         )
         return model, book
 
-    def _replace(self, row: Row, model: Model, book: Book) -> None:
-        name, base = row["model"], base_book(self.service, row)
+    def _replace(self, row: VersionRow, model: Model, book: Book) -> None:
+        base, retraining = self.service.cache.base_book(row), describe(row).retraining
         if base is not None and base.ids is not None and self.customer in base.ids:
             base = book_without(base, self.customer)
-        stem = f"{queue.file_stem(self.job)}-{row['version']}"
-        with (
-            stored_files(self.service, name, model, book, stem, base=base) as files,
-            self._step(name) as tx,
-        ):
-            if retraining := row["description"].get("retraining"):
-                files["description"]["retraining"] = retraining | {"comparison": None}
-            number = register(tx, name, files | {"parent": row["version"]}, "refitted", self.actor)
+        if retraining is not None:
+            retraining = retraining.model_copy(update={"comparison": None})
+        draft = Draft("refitted", model, book, base, row.version, retraining)
+        stem = f"{queue.file_stem(self.job)}-{row.version}"
+        with add_version(self.service, row.model, draft, self.actor, stem) as (tx, number):
             self._retire(tx, row, number)
+            self._save(tx)
 
-    def _withdraw(self, row: Row, cause: str) -> None:
-        """A rival that cannot be refitted just goes. A champion must go on serving."""
-        name, number = row["model"], row["version"]
+    def _withdraw(self, row: VersionRow, cause: str) -> None:
+        """A candidate that cannot be refitted just goes. A champion must go on serving."""
+        name, number = row.model, row.version
         with self._step(name) as tx:
             if "champion" not in _aliases(tx, row):
                 self._retire(tx, row, None)
@@ -174,16 +178,16 @@ class _Erasure:
                     f"refitted: {cause.rstrip('.')}. Promote another version, and erase again."
                 )
 
-    def _retire(self, tx: Connection, row: Row, successor: int | None) -> None:
-        name, number, aliases = row["model"], row["version"], _aliases(tx, row)
+    def _retire(self, tx: Connection, row: VersionRow, successor: int | None) -> None:
+        name, number, aliases = row.model, row.version, _aliases(tx, row)
         if successor is None:
             for alias in aliases:
                 drop_alias(tx, name, alias, number, self.actor)
         else:
             registry.move_aliases(tx, name, number, successor)
-        registry.change_version(tx, name, number, retired_at=stamp())
+        registry.retire(tx, name, number)
         detail = {"version": number, "aliases": aliases, "replaced_by": successor}
-        record(tx, self.actor, "version_retired", name, **detail, erasure=self.job["id"])
+        record(tx, self.actor, "version_retired", name, **detail, erasure=self.job.id)
         self.changes.retired_versions.append(RetiredVersion(model=name, **detail))
 
     def _delete_files(self) -> None:
@@ -193,21 +197,21 @@ class _Erasure:
         with self.service.database.read() as tx:
             open_jobs = jobs.open_ids(tx)
         versions = self._versions()
-        named = {key for row in versions for key in registry.files_of(row)}
-        kept = {key for row in versions if not row["retired_at"] for key in registry.files_of(row)}
+        named = {key for row in versions for key in row.files}
+        kept = {key for row in versions if not row.retired_at for key in row.files}
         for key in set(stored) - kept:
-            maker = key.rpartition("/")[2][: len(self.job["id"])]  # names start with a dated id
+            maker = key.rpartition("/")[2][: len(self.job.id)]  # names start with a dated id
             awaited = key.startswith("uploads/") and maker in open_jobs
-            if key in named or (maker <= self.job["id"] and not awaited):
+            if key in named or (maker <= self.job.id and not awaited):
                 storage.delete(key)
 
     def _erase_decisions(self) -> None:
         while True:
             with self._step() as tx:
                 found = erasure.replies_to(tx, self.customer, CHUNK_ROWS)
-                for row in found:
-                    erasure.blank(tx, row["id"], to_json(from_json(row["reply"]) | _BLANK).decode())
-                    self.changes.erased_decisions.append(row["id"])
+                for decision_id, reply in found.items():
+                    erasure.blank(tx, decision_id, to_json(from_json(reply) | _BLANK).decode())
+                    self.changes.erased_decisions.append(decision_id)
                 if len(found) < CHUNK_ROWS:
                     erasure.set_excluded(tx, self.customer, False)
                     return
@@ -217,13 +221,13 @@ class _Erasure:
         with self.service.database.read() as tx:
             found = erasure.linking_requests(tx, self.quoted)
         cleaned = []
-        for row in found:
-            links = Application.model_validate_json(row["request"]).links or []
+        for decision_id, text in found.items():
+            links = Application.model_validate_json(text).links or []
             if places := [place for place, link in enumerate(links) if link.to == self.customer]:
-                request = from_json(row["request"])
+                request = from_json(text)
                 for place in places:
                     request["links"][place]["to"] = ERASED
-                cleaned.append((row["decision_id"], to_json(request).decode()))
+                cleaned.append((decision_id, to_json(request).decode()))
         for start in range(0, len(cleaned), CHUNK_ROWS):
             with self._step() as tx:
                 for decision_id, text in cleaned[start : start + CHUNK_ROWS]:
@@ -241,9 +245,9 @@ class _Erasure:
             return word.sub(ERASED, value) if isinstance(value, str) else value
 
         for row in self._versions():
-            if (clean := redact(row["description"])) != row["description"]:
+            if (clean := redact(row.description)) != row.description:
                 with self._step() as tx:
-                    registry.change_version(tx, row["model"], row["version"], description=clean)
+                    registry.set_description(tx, row.model, row.version, clean)
         if not self.changes.models_only:
             with self._step() as tx:
                 erasure.redact_texts(tx, self.customer, redact)
@@ -252,10 +256,12 @@ class _Erasure:
         changes = self.changes
         changes.unsearched_versions = [
             UnsearchedVersion(
-                **row, cause="imported" if row["book_file"] is None else "no_id_column"
+                model=row.model,
+                version=row.version,
+                cause="imported" if row.book_file is None else "no_id_column",
             )
             for row in self._versions()
-            if not row["retired_at"] and not (row["book_file"] and row["description"]["spec"]["id"])
+            if not row.retired_at and not (row.book_file and describe(row).spec.id)
         ]
         with self.service.database.read() as tx:
             for retired in changes.retired_versions:
@@ -265,6 +271,6 @@ class _Erasure:
             changes.unreplayable_decisions = len(changes.erased_decisions) + others
 
 
-def _aliases(tx: Connection, row: Row) -> list[str]:
-    found = registry.aliases_of(tx, row["model"]).items()
-    return sorted(alias for alias, held in found if held["version"] == row["version"])
+def _aliases(tx: Connection, row: VersionRow) -> list[str]:
+    found = registry.aliases_of(tx, row.model).items()
+    return sorted(alias for alias, held in found if held.version == row.version)

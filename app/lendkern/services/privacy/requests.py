@@ -11,11 +11,12 @@ from lendkern.model.spec import Shape
 from lendkern.services.admin.events import Actor
 from lendkern.services.jobs import queue
 from lendkern.services.names import ExternalId
+from lendkern.services.parsing import reply_from
 from lendkern.services.privacy.holds import require_no_hold
 from lendkern.services.problem import Problem
 from lendkern.services.service import Service
 from lendkern.store import jobs
-from lendkern.store.database import Row
+from lendkern.store.jobs import JobRow
 
 CUSTOMER_PART = "customer"
 
@@ -78,7 +79,7 @@ def submit_erasure(service: Service, request: ErasureRequest, actor: Actor) -> q
 def get_receipt(service: Service, erasure_id: str) -> Receipt:
     with service.database.read() as tx:
         job = jobs.get(tx, erasure_id)
-    if job is None or job["kind"] != jobs.ERASURE:
+    if job is None or job.kind != jobs.ERASURE:
         raise NotFound("unknown_erasure", f"No erasure has the id {excerpt(erasure_id)!r}.")
     return _receipt(job)
 
@@ -88,5 +89,5 @@ def list_receipts(service: Service, limit: int = 100) -> list[Receipt]:
         return [_receipt(job) for job in jobs.latest(tx, limit, jobs.ERASURE)]
 
 
-def _receipt(job: Row) -> Receipt:
-    return Receipt(**job, **job["result"])
+def _receipt(job: JobRow) -> Receipt:
+    return reply_from(Receipt, job, **job.result or {})

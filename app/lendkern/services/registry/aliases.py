@@ -1,6 +1,6 @@
 """Models, and the aliases that say which of their versions serves."""
 
-from typing import Any, Literal
+from typing import Literal, cast
 
 from pydantic import BaseModel, Field
 
@@ -10,11 +10,13 @@ from lendkern.model.spec import Shape
 from lendkern.model.values import name_key
 from lendkern.services.admin.events import Actor, record
 from lendkern.services.names import VersionNumber
+from lendkern.services.parsing import reply_from
 from lendkern.services.registry.cache import find_version, require_active, unknown_model
-from lendkern.services.registry.versions import VersionSummary
+from lendkern.services.registry.versions import VersionSummary, describe
 from lendkern.services.service import Service
 from lendkern.store import registry
-from lendkern.store.database import Connection, Row
+from lendkern.store.database import Connection
+from lendkern.store.registry import AliasRow, VersionRow
 
 Alias = Literal["champion", "challenger", "shadow"]
 DEFAULT_SHARE = 0.1
@@ -50,23 +52,24 @@ def set_alias(
     """Promote or roll back. The version must load first, so a damaged file never goes live."""
     if request.share is not None and alias != "challenger":
         raise InvalidInput("invalid_request", "Only the challenger takes a share.")
-    loaded = service.catalog.load(service.catalog.row(name, request.version))
-    detail: dict[str, Any] = {"alias": alias, "version": loaded.version}
-    if alias == "challenger":
-        detail["share"] = DEFAULT_SHARE if request.share is None else request.share
+    loaded = service.cache.load(service.cache.row(name, request.version))
+    share = DEFAULT_SHARE if request.share is None and alias == "challenger" else request.share
+    detail = {"alias": alias, "version": loaded.version} | (
+        {} if share is None else {"share": share}
+    )
     with service.database.write(lock=name) as tx:
         require_active(find_version(tx, name, loaded.version))
         aliases = registry.aliases_of(tx, name)
-        if alias != "champion" and loaded.version == aliases["champion"]["version"]:
+        if alias != "champion" and loaded.version == aliases["champion"].version:
             raise Conflict("already_champion", f"Version {loaded.version} is the champion.")
         if alias != "champion":
             _require_columns(find_version(tx, name, None), loaded.model)
-        registry.set_alias(tx, name, alias, loaded.version, detail.get("share"))
+        registry.set_alias(tx, name, alias, loaded.version, share)
         record(tx, actor, "alias_set", name, **detail, previous=_number(aliases.get(alias)))
-        for rival in ("challenger", "shadow") if alias == "champion" else ():
-            if _number(aliases.get(rival)) == loaded.version:  # its trial is over
-                drop_alias(tx, name, rival, loaded.version, actor)
-    service.catalog.forget(name)
+        for candidate in ("challenger", "shadow") if alias == "champion" else ():
+            if _number(aliases.get(candidate)) == loaded.version:  # its trial is over
+                drop_alias(tx, name, candidate, loaded.version, actor)
+    service.cache.forget(name)
     return get_model(service, name)
 
 
@@ -77,7 +80,7 @@ def remove_alias(service: Service, name: str, alias: Alias, actor: Actor) -> Reg
             raise Conflict("champion_needed", "A model keeps a champion. Promote another version.")
         if version is not None:
             drop_alias(tx, name, alias, version, actor)
-    service.catalog.forget(name)
+    service.cache.forget(name)
     return get_model(service, name)
 
 
@@ -86,10 +89,10 @@ def drop_alias(tx: Connection, name: str, alias: str, version: int, actor: Actor
     record(tx, actor, "alias_removed", name, alias=alias, previous=version)
 
 
-def _require_columns(champion: Row, rival: Model) -> None:
-    """Callers send what the champion takes, so a rival can count on nothing else."""
-    sent = set(map(name_key, champion["description"]["features"]))
-    if extra := [f.name for f in rival.columns.scored if name_key(f.name) not in sent]:
+def _require_columns(champion: VersionRow, candidate: Model) -> None:
+    """Callers send what the champion takes, so a candidate can count on nothing else."""
+    sent = set(map(name_key, describe(champion).features))
+    if extra := [f.name for f in candidate.columns.scored if name_key(f.name) not in sent]:
         raise Conflict(
             "columns_differ",
             "This version scores columns that the champion does not take: "
@@ -97,19 +100,17 @@ def _require_columns(champion: Row, rival: Model) -> None:
         )
 
 
-def _number(alias: Row | None) -> int | None:
-    return None if alias is None else int(alias["version"])
+def _number(alias: AliasRow | None) -> int | None:
+    return None if alias is None else alias.version
 
 
 def _described(tx: Connection, name: str) -> RegisteredModel:
     aliases = registry.aliases_of(tx, name)
     if not aliases:
         raise unknown_model(name)
-    return RegisteredModel.model_validate(
-        {
-            "name": name,
-            "aliases": {alias: row["version"] for alias, row in aliases.items()},
-            "challenger_share": aliases.get("challenger", {}).get("share"),
-            "versions": registry.versions_of(tx, name),
-        }
+    return RegisteredModel(
+        name=name,
+        aliases={cast(Alias, alias): row.version for alias, row in aliases.items()},
+        challenger_share=aliases["challenger"].share if "challenger" in aliases else None,
+        versions=[reply_from(VersionSummary, row) for row in registry.versions_of(tx, name)],
     )

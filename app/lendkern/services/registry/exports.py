@@ -3,11 +3,12 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import chain
-from typing import Any, Literal
+from typing import Literal
 
 from pydantic import BaseModel, Field
 
 from lendkern.errors import Conflict
+from lendkern.json_types import JsonObject
 from lendkern.model.applicant import applicant_json_schema
 from lendkern.model.book import Book
 from lendkern.model.projection import first_directions
@@ -16,7 +17,7 @@ from lendkern.render.report_page import report_page
 from lendkern.services.registry.versions import get_version
 from lendkern.services.service import Service
 from lendkern.settings import MIB
-from lendkern.store.database import Row
+from lendkern.store.registry import VersionRow
 
 Format = Literal["lendkern", "libsvm", "lift"]
 
@@ -49,10 +50,10 @@ class Projection(BaseModel):
 
 
 def export(service: Service, name: str, version: int | None, format: Format) -> Export:
-    row = service.catalog.row(name, version)
-    model, stem = service.catalog.load(row).model, f"{name}-{row['version']}"
+    row = service.cache.row(name, version)
+    model, stem = service.cache.load(row).model, f"{name}-{row.version}"
     if format == "lendkern":
-        chunks = _stored(service, row["model_file"])
+        chunks = _stored(service, row.model_file)
         # Reading the first chunk now raises a missing file's error before the reply starts.
         return Export(f"{stem}.lendkern", "application/zip", chain([next(chunks)], chunks))
     book = _training_book(service, row)
@@ -62,7 +63,7 @@ def export(service: Service, name: str, version: int | None, format: Format) -> 
 
 
 def spectrum(service: Service, name: str, version: int | None) -> Spectrum:
-    model = service.catalog.load(service.catalog.row(name, version)).model
+    model = service.cache.load(service.cache.row(name, version)).model
     blocks = [
         BlockSpectrum(name=block.name, weight=block.weight, eigenvalues=block.eigenvalues.tolist())
         for block in model.predictor.blocks
@@ -71,8 +72,8 @@ def spectrum(service: Service, name: str, version: int | None) -> Spectrum:
 
 
 def projection(service: Service, name: str, version: int | None) -> Projection:
-    row = service.catalog.row(name, version)
-    model, book = service.catalog.load(row).model, _training_book(service, row)
+    row = service.cache.row(name, version)
+    model, book = service.cache.load(row).model, _training_book(service, row)
     points, bad = first_directions(model, book, PROJECTED_CUSTOMERS)
     return Projection(x=points[:, 0].tolist(), y=points[:, 1].tolist(), bad=bad.tolist())
 
@@ -82,12 +83,12 @@ def report_html(service: Service, name: str, version: int | None) -> str:
     return report_page(f"{name}, version {found.version}", found.report)
 
 
-def applicant_schema(service: Service, name: str, version: int | None) -> dict[str, Any]:
-    return applicant_json_schema(service.catalog.lineup(name, version).main.model.columns)
+def applicant_schema(service: Service, name: str, version: int | None) -> JsonObject:
+    return applicant_json_schema(service.cache.deployment(name, version).main.model.columns)
 
 
-def _training_book(service: Service, row: Row) -> Book:
-    book = service.catalog.book(row)
+def _training_book(service: Service, row: VersionRow) -> Book:
+    book = service.cache.book(row)
     if book is None:
         detail = "This needs the training loans, and an imported model file does not bring them."
         raise Conflict("no_training_rows", detail)

@@ -3,9 +3,10 @@
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import BinaryIO
 
-from lendkern.artifacts.book_file import read_book, write_book
+from lendkern.artifacts.book_file import write_book
 from lendkern.artifacts.model_file import read_model, write_model
 from lendkern.credit.policy import Policy
 from lendkern.errors import LendkernError
@@ -14,81 +15,64 @@ from lendkern.model.model import Model
 from lendkern.services.admin.events import Actor, record
 from lendkern.services.names import check_model_name
 from lendkern.services.registry.cache import file_digest
-from lendkern.services.registry.versions import Origin, Version, get_version
+from lendkern.services.registry.versions import (
+    Description,
+    Origin,
+    Retraining,
+    Version,
+    get_version,
+)
 from lendkern.services.service import Service
 from lendkern.store import registry
 from lendkern.store.clock import new_id
-from lendkern.store.database import Connection, Row
+from lendkern.store.database import Connection
+from lendkern.store.registry import NewVersion
+
+
+@dataclass(frozen=True)
+class Draft:
+    """A version that is yet to be stored."""
+
+    origin: Origin
+    model: Model
+    book: Book | None = None
+    base: Book | None = None  # the part of a retrained version's book that came from no decision
+    parent: int | None = None
+    retraining: Retraining | None = None
+    file: BinaryIO | None = None  # an imported model file, which is kept byte for byte
 
 
 @contextmanager
-def stored_files(
-    service: Service,
-    name: str,
-    model: Model,
-    book: Book | None,
-    stem: str | None = None,
-    original: BinaryIO | None = None,
-    base: Book | None = None,
-) -> Iterator[Row]:
-    """Write a version's files, and yield the values for `register`.
+def add_version(
+    service: Service, name: str, draft: Draft, actor: Actor, stem: str | None = None
+) -> Iterator[tuple[Connection, int]]:
+    """Store the files, then register the version. A name's first version becomes its champion.
 
-    `base` is the part of a retrained version's book that came from no decision.
-    If the block fails, the files go again, unless the database cannot tell whether it committed.
+    The block gets the open transaction and the version's number, for what must commit with it.
+    If anything fails, the files go again, unless the database cannot tell whether it committed.
     """
     check_model_name(name)
     prefix = f"{files_prefix(name, stem or new_id())}."
-    model_file = f"{prefix}lendkern"
     try:
-        with service.storage.write(model_file) as file:
-            if original is None:
-                write_model(model, file)
-            else:
-                original.seek(0)
-                shutil.copyfileobj(original, file)
-            digest = file_digest(file)
-        yield {
-            "method": model.spec.method,
-            "rows": model.report.rows,
-            "auc": model.report.auc,
-            "digest": digest,
-            "model_file": model_file,
-            "book_file": _store_book(service, f"{prefix}book", book),
-            "base_file": _store_book(service, f"{prefix}original", base),
-            "description": _description(model),
-        }
+        new = _store_files(service, prefix, draft)
+        with service.database.write(lock=name) as tx:
+            number = registry.add_version(tx, name, new)
+            record(tx, actor, f"version_{draft.origin}", name, version=number, digest=new.digest)
+            if number == 1:
+                registry.set_alias(tx, name, "champion", number)
+                registry.add_policy(tx, name, Policy().model_dump(mode="json"))
+            yield tx, number
     except BaseException:
         discard_unregistered(service, name, prefix)
         raise
 
 
-def register(tx: Connection, name: str, files: Row, origin: Origin, actor: Actor) -> int:
-    """Number a version, under the model's lock. A name's first version becomes its champion."""
-    number = registry.add_version(tx, name, {**files, "origin": origin})
-    record(tx, actor, f"version_{origin}", name, version=number, digest=files["digest"])
-    if number == 1:
-        registry.set_alias(tx, name, "champion", number)
-        registry.add_policy(tx, name, Policy().model_dump(mode="json"))
-    return number
-
-
 def import_version(service: Service, name: str, file: BinaryIO, actor: Actor) -> Version:
     check_model_name(name)
-    model = read_model(file, service.settings)
-    with (
-        stored_files(service, name, model, None, original=file) as files,
-        service.database.write(lock=name) as tx,
-    ):
-        number = register(tx, name, files, "imported", actor)
+    draft = Draft("imported", read_model(file, service.settings), file=file)
+    with add_version(service, name, draft, actor) as (_, number):
+        pass
     return get_version(service, name, number)
-
-
-def base_book(service: Service, row: Row) -> Book | None:
-    """The loans that a retrained version's first forerunner was trained on."""
-    if row["base_file"] is None:
-        return None
-    with service.storage.local(row["base_file"]) as path, path.open("rb") as file:
-        return read_book(file)
 
 
 def files_prefix(name: str, stem: str) -> str:
@@ -102,9 +86,39 @@ def discard_unregistered(service: Service, name: str, prefix: str) -> None:
             versions = registry.versions_of(tx, name)
     except LendkernError:
         return
-    owned = {key for row in versions for key in registry.files_of(row)}
+    owned = {key for row in versions for key in row.files}
     for key in set(service.storage.keys(prefix)) - owned:
         service.storage.delete(key)
+
+
+def _store_files(service: Service, prefix: str, draft: Draft) -> NewVersion:
+    model, model_file = draft.model, f"{prefix}lendkern"
+    with service.storage.write(model_file) as file:
+        if draft.file is None:
+            write_model(model, file)
+        else:
+            draft.file.seek(0)
+            shutil.copyfileobj(draft.file, file)
+        digest = file_digest(file)
+    description = Description(
+        spec=model.spec,
+        features={feature.name: feature for feature in model.columns.features},
+        report=model.report,
+        baselines=list(model.bins.baselines),
+        retraining=draft.retraining,
+    )
+    return NewVersion(
+        origin=draft.origin,
+        parent=draft.parent,
+        method=model.spec.method,
+        rows=model.report.rows,
+        auc=model.report.auc,
+        digest=digest,
+        model_file=model_file,
+        book_file=_store_book(service, f"{prefix}book", draft.book),
+        base_file=_store_book(service, f"{prefix}original", draft.base),
+        description=description.model_dump(mode="json"),
+    )
 
 
 def _store_book(service: Service, key: str, book: Book | None) -> str | None:
@@ -113,12 +127,3 @@ def _store_book(service: Service, key: str, book: Book | None) -> str | None:
     with service.storage.write(key) as file:
         write_book(book, file)
     return key
-
-
-def _description(model: Model) -> Row:
-    return {
-        "spec": model.spec.model_dump(mode="json"),
-        "features": {f.name: f.model_dump(mode="json") for f in model.columns.features},
-        "report": model.report.model_dump(mode="json"),
-        "baselines": [baseline.model_dump(mode="json") for baseline in model.bins.baselines],
-    }

@@ -5,11 +5,14 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
+from lendkern.model.bins import Baseline
 from lendkern.model.report import Report
 from lendkern.model.schema import Feature
 from lendkern.model.spec import Spec
 from lendkern.services.monitoring.performance import Figures
+from lendkern.services.parsing import reply_from
 from lendkern.services.service import Service
+from lendkern.store.registry import VersionRow
 
 Origin = Literal["trained", "imported", "retrained", "refitted"]
 
@@ -53,6 +56,20 @@ class Version(VersionSummary):
     retraining: Retraining | None = None
 
 
+class Description(BaseModel):
+    """What the database keeps of a model, to show and monitor it without its file."""
+
+    spec: Spec
+    features: dict[str, Feature]
+    report: Report
+    baselines: list[Baseline]
+    retraining: Retraining | None = None
+
+
+def describe(row: VersionRow) -> Description:
+    return Description.model_validate(row.description)
+
+
 def get_version(service: Service, name: str, version: int | None = None) -> Version:
-    row = service.catalog.row(name, version)
-    return Version(**row, **row["description"])
+    row = service.cache.row(name, version)
+    return reply_from(Version, row, **dict(describe(row)))

@@ -1,15 +1,15 @@
 """What a loan system sends, and what it gets back."""
 
 from datetime import datetime
-from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
+from lendkern.credit.policy import Verdict
+from lendkern.json_types import JsonObject
 from lendkern.model.schema import Notice
 from lendkern.model.spec import Shape
 from lendkern.services.names import ExternalId
-
-Verdict = Literal["approve", "refer", "decline"]
+from lendkern.services.problem import Problem
 
 
 class Link(Shape):
@@ -20,7 +20,7 @@ class Link(Shape):
 class Application(Shape):
     application_id: ExternalId | None = Field(None, description="The caller's label.")
     customer_id: ExternalId | None = None
-    applicant: dict[str, Any] = Field(description="Every scored field; `null` means not supplied.")
+    applicant: JsonObject = Field(description="Every scored field; `null` means not supplied.")
     links: list[Link] | None = Field(None, max_length=10_000)
 
 
@@ -48,3 +48,8 @@ class Decision(BaseModel):
     )
     reasons: list[Reason]
     warnings: list[Notice]
+
+
+class Refusal(BaseModel):
+    application_id: str | None
+    error: Problem

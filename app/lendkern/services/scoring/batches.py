@@ -13,9 +13,16 @@ from lendkern.errors import Fault, InvalidInput, LendkernError, TooLarge
 from lendkern.model.spec import ReadOptions
 from lendkern.services.admin.events import Actor
 from lendkern.services.parsing import validated
-from lendkern.services.registry.cache import Lineup
+from lendkern.services.registry.cache import Deployment
 from lendkern.services.scoring.applications import Application
-from lendkern.services.scoring.decide import Answer, Ask, Retry, decide, key_reused, read_ask
+from lendkern.services.scoring.decide import (
+    Answer,
+    Idempotency,
+    ScoreRequest,
+    decide,
+    key_reused,
+    route,
+)
 from lendkern.services.service import Service
 from lendkern.settings import Limits
 from lendkern.store.decisions import fingerprint_under
@@ -34,17 +41,23 @@ class Batch:
     trial: bool = False
     idempotency_key: str | None = None
 
-    def retry(self, body: Any) -> Retry | None:
+    def idempotency(self, body: Any) -> Idempotency | None:
         if self.idempotency_key is None:
             return None
-        return Retry.of(self.idempotency_key, self.model, self.version, self.trial, {"batch": body})
+        return Idempotency.of(
+            self.idempotency_key, self.model, self.version, self.trial, {"batch": body}
+        )
 
-    def ask(self, lineup: Lineup, given: Any, retry: Retry | None, row: int) -> Ask:
+    def request(
+        self, deployment: Deployment, given: Any, idempotency: Idempotency | None, row: int
+    ) -> ScoreRequest:
         if isinstance(given, FileRow):
             if given.faults:
                 raise InvalidInput.of("invalid_applicant", given.faults)
             given = given.request
-        return Ask(lineup, validated(Application, given), self.actor, retry, row, self.trial)
+        return ScoreRequest(
+            deployment, validated(Application, given), self.actor, idempotency, row, self.trial
+        )
 
 
 def score_list(service: Service, batch: Batch, applications: list[Any]) -> Iterator[bytes]:
@@ -53,39 +66,39 @@ def score_list(service: Service, batch: Batch, applications: list[Any]) -> Itera
     The decisions are made and committed a chunk at a time, as the result is iterated.
     """
     check_size(service.settings, len(applications))
-    lineup = service.catalog.lineup(batch.model, batch.version)  # one for the whole batch
-    retry = batch.retry(applications)
-    _check_key(service, retry)
-    return _score(service, batch, lineup, applications, retry)
+    deployment = service.cache.deployment(batch.model, batch.version)  # one for the whole batch
+    idempotency = batch.idempotency(applications)
+    _check_key(service, idempotency)
+    return _score(service, batch, deployment, applications, idempotency)
 
 
 def score_file(
     service: Service, batch: Batch, content: bytes, options: ReadOptions
 ) -> Iterator[bytes]:
-    lineup = service.catalog.lineup(batch.model, batch.version)
-    model = lineup.main.model
+    deployment = service.cache.deployment(batch.model, batch.version)
+    model = deployment.main.model
     names = [feature.name for feature in model.columns.scored]
     table = read_table(content, names, options, service.settings)
     check_size(service.settings, len(table))
-    retry = batch.retry([hashlib.sha256(content).hexdigest(), options.model_dump()])
-    _check_key(service, retry)
+    idempotency = batch.idempotency([hashlib.sha256(content).hexdigest(), options.model_dump()])
+    _check_key(service, idempotency)
     applications = applications_from_table(table, model.columns, model.spec, options.decimal)
-    return _score(service, batch, lineup, applications, retry)
+    return _score(service, batch, deployment, applications, idempotency)
 
 
 def score_all_or_none(
-    service: Service, batch: Batch, lineup: Lineup, applications: list[Any]
+    service: Service, batch: Batch, deployment: Deployment, applications: list[Any]
 ) -> Iterator[bytes]:
     """Like `score_list`, but a bad row raises before any decision is made."""
-    retry = batch.retry(applications)
-    is_retry = _check_key(service, retry)
-    asks: list[Ask] = []
+    idempotency = batch.idempotency(applications)
+    is_retry = _check_key(service, idempotency)
+    requests: list[ScoreRequest] = []
     faults: list[Fault] = []
     for row, given in enumerate(applications):
         try:
-            asks.append(batch.ask(lineup, given, retry, row))
+            requests.append(batch.request(deployment, given, idempotency, row))
             if not is_retry:  # its first replies stand, whatever the model needs by now
-                read_ask(asks[-1])
+                route(requests[-1])
         except InvalidInput as error:
             found = error.faults or [Fault(None, error.detail)]
             faults += (replace(fault, row=row + 1) for fault in found)
@@ -93,8 +106,8 @@ def score_all_or_none(
         raise InvalidInput.of("invalid_request", faults)
 
     def decisions() -> Iterator[bytes]:
-        for start in range(0, len(asks), CHUNK_ROWS):
-            for answer in decide(service, asks[start : start + CHUNK_ROWS]):
+        for start in range(0, len(requests), CHUNK_ROWS):
+            for answer in decide(service, requests[start : start + CHUNK_ROWS]):
                 if isinstance(answer, LendkernError):
                     raise answer
                 yield answer
@@ -109,30 +122,36 @@ def check_size(limits: Limits, rows: int) -> None:
         raise TooLarge("batch_too_large", detail)
 
 
-def _check_key(service: Service, retry: Retry | None) -> bool:
+def _check_key(service: Service, idempotency: Idempotency | None) -> bool:
     """Whether this request came before. Raises if its key came with another."""
-    if retry is None:
+    if idempotency is None:
         return False
     with service.database.read() as tx:
-        earlier = fingerprint_under(tx, retry.key)
-    if earlier not in (None, retry.fingerprint):
+        earlier = fingerprint_under(tx, idempotency.key)
+    if earlier not in (None, idempotency.fingerprint):
         raise key_reused()
     return earlier is not None
 
 
 def _score(
-    service: Service, batch: Batch, lineup: Lineup, applications: Iterable[Any], retry: Retry | None
+    service: Service,
+    batch: Batch,
+    deployment: Deployment,
+    applications: Iterable[Any],
+    idempotency: Idempotency | None,
 ) -> Iterator[bytes]:
     numbered = enumerate(applications)
     while chunk := dict(islice(numbered, CHUNK_ROWS)):
         answers: dict[int, Answer] = {}
-        asks = []
+        requests = []
         for row, given in chunk.items():
             try:
-                asks.append(batch.ask(lineup, given, retry, row))
+                requests.append(batch.request(deployment, given, idempotency, row))
             except LendkernError as error:
                 answers[row] = error
-        answers.update(zip((ask.row for ask in asks), decide(service, asks), strict=True))
+        answers.update(
+            zip((request.row for request in requests), decide(service, requests), strict=True)
+        )
         for row, given in chunk.items():
             answer = answers[row]
             yield answer if isinstance(answer, bytes) else _refusal(answer, row, given)

@@ -8,20 +8,23 @@ from typing import Any, Literal
 from pydantic import BaseModel, Field
 from pydantic_core import from_json, to_json
 
-from lendkern.credit.policy import Policy
+from lendkern.credit.policy import Policy, Verdict
 from lendkern.errors import Conflict, NotFound, excerpt
+from lendkern.json_types import JsonObject
 from lendkern.model.spec import Shape
 from lendkern.render.csv_out import csv_lines
 from lendkern.services.admin.events import Actor
 from lendkern.services.names import ExternalId, Label, Sentence, VersionNumber
+from lendkern.services.parsing import reply_from
 from lendkern.services.period import Period
 from lendkern.services.registry.cache import find_policy
-from lendkern.services.scoring.applications import Application, Decision, Link, Verdict
-from lendkern.services.scoring.decide import assess_readings, read_application, read_as_rival
+from lendkern.services.scoring.applications import Application, Decision, Link
+from lendkern.services.scoring.decide import assess_encoded, encode, encode_for_candidate
 from lendkern.services.service import Service
 from lendkern.store import decisions, outcomes, registry
-from lendkern.store.database import Row
-from lendkern.store.decisions import Filter
+from lendkern.store.clock import stamp
+from lendkern.store.decisions import Filter, LoggedDecision, OverrideRow
+from lendkern.store.outcomes import OutcomeRow
 
 REPLAY_TOLERANCE = 1e-6  # processors and BLAS builds round differently
 CSV_COLUMNS = (
@@ -67,7 +70,7 @@ class RecordedOutcome(BaseModel):
 
 class DecisionRecord(Decision):
     customer_id: str | None
-    applicant: dict[str, Any] | None = Field(description="Null once erased.")
+    applicant: JsonObject | None = Field(description="Null once erased.")
     links: list[Link]
     model_digest: str
     alias: str | None = Field(description="How the version was chosen; null if by number.")
@@ -106,14 +109,15 @@ def find_decisions(
     """Newest first."""
     with service.database.read() as tx:
         rows = decisions.page(tx, which, cursor, limit + 1)
-        told = outcomes.history(tx, [row["id"] for row in rows])
+        told = outcomes.history(tx, [row.head.id for row in rows])
         digests = {
-            (name, version["version"]): version["digest"]
-            for name in {row["model"] for row in rows}
+            (name, version.version): version.digest
+            for name in {row.head.model for row in rows}
             for version in registry.versions_of(tx, name)
         }
     records = [
-        _record(row, digests[row["model"], row["version"]], told[row["id"]]) for row in rows[:limit]
+        _record(row, digests[row.head.model, row.head.version], told[row.head.id])
+        for row in rows[:limit]
     ]
     more = len(rows) > limit
     return DecisionPage(decisions=records, next_cursor=records[-1].decision_id if more else None)
@@ -139,19 +143,18 @@ def replay(service: Service, decision_id: str) -> Replay:
     record = get_decision(service, decision_id)
     if record.applicant is None:
         raise Conflict("inputs_erased", "This decision's inputs were erased.")
-    loaded = service.catalog.load(service.catalog.row(record.model, record.version))
+    loaded = service.cache.load(service.cache.row(record.model, record.version))
     with service.database.read() as tx:
-        policy = Policy(**find_policy(tx, record.model, record.policy_version)["rules"])
-    read = read_as_rival if record.alias == "challenger" else read_application
-    reading = read(loaded, Application(applicant=record.applicant, links=record.links))
-    _, (result,) = assess_readings(loaded, policy, [reading])
-    original = record.model_dump(include=set(Decision.model_fields))
-    differences = [field for field in result if not _same(original[field], result[field])]
+        policy = Policy(**find_policy(tx, record.model, record.policy_version).rules)
+    encoder = encode_for_candidate if record.alias == "challenger" else encode
+    encoded = encoder(loaded, Application(applicant=record.applicant, links=record.links))
+    _, (result,) = assess_encoded(loaded, policy, [encoded])
+    original = Decision(**record.model_dump(include=set(Decision.model_fields)))
+    replayed = Decision.model_validate({**dict(original), **result})
+    before, after = original.model_dump(), replayed.model_dump()
+    differences = [field for field in result if not _same(before[field], after[field])]
     return Replay(
-        matches=not differences,
-        differences=differences,
-        original=Decision(**original),
-        replayed=Decision(**(original | result)),
+        matches=not differences, differences=differences, original=original, replayed=replayed
     )
 
 
@@ -161,21 +164,29 @@ def override(
     """Add a person's decision beside the model's, which stays as it was given."""
     get_decision(service, decision_id)
     with service.database.write() as tx:
-        row = {"decision_id": decision_id, "key_id": actor.key_id, **request.model_dump()}
+        row = OverrideRow(
+            decision_id, stamp(), request.decision, request.by, request.reason, actor.key_id
+        )
         decisions.add_override(tx, row)
     return get_decision(service, decision_id)
 
 
-def _record(row: Row, digest: str, told: list[Row]) -> DecisionRecord:
-    request = {} if row["request"] is None else from_json(row["request"])
+def _record(row: LoggedDecision, digest: str, told: list[OutcomeRow]) -> DecisionRecord:
+    head, body = row.head, row.body
+    request = None if body.request is None else Application.model_validate_json(body.request)
     return DecisionRecord(
-        **(row | from_json(row["reply"])),
-        applicant=request.get("applicant"),
-        links=request.get("links", []),
+        **from_json(body.reply),
+        customer_id=body.customer_id,
+        applicant=request.applicant if request else None,
+        links=(request and request.links) or [],
         model_digest=digest,
-        outcomes=[RecordedOutcome(**outcome) for outcome in told],
-        bad=told[-1]["bad"] if told else None,
-        final_decision=(row["overrides"][-1] if row["overrides"] else row)["decision"],
+        alias=head.alias,
+        trial=head.trial,
+        key_id=head.key_id,
+        overrides=[reply_from(Override, override) for override in row.overrides],
+        final_decision=row.overrides[-1].decision if row.overrides else head.decision,
+        outcomes=[reply_from(RecordedOutcome, outcome) for outcome in told],
+        bad=told[-1].bad if told else None,
     )
 
 

@@ -2,13 +2,14 @@
 
 from collections.abc import Callable
 from datetime import datetime
-from typing import Annotated, Self
+from typing import Annotated, Self, TypedDict
 
 from pydantic import BaseModel, Field, model_validator
 
 from lendkern.credit.policy import Policy, cutoff_for_approval_rate, cutoff_from_costs
 from lendkern.credit.reasons import reason_catalogue
 from lendkern.errors import Fault, InvalidInput, excerpt
+from lendkern.json_types import JsonObject
 from lendkern.model.spec import Shape
 from lendkern.services.admin.events import Actor, record
 from lendkern.services.names import Sentence
@@ -16,7 +17,6 @@ from lendkern.services.parsing import validated
 from lendkern.services.registry.cache import find_policy
 from lendkern.services.service import Service
 from lendkern.store import registry
-from lendkern.store.database import Row
 
 Probability = Annotated[float, Field(ge=0, le=1)]
 
@@ -81,19 +81,26 @@ class ReasonTexts(BaseModel):
     wording: dict[str, str] = Field(description="The text in force for every reason code.")
 
 
+class PolicyChanges(TypedDict, total=False):
+    approve_below: float | None
+    decline_from: float | None
+    refer_on_warning: bool
+    wording: dict[str, str]
+
+
 def get_policy(service: Service, name: str, version: int | None = None) -> PolicyVersion:
     with service.database.read() as tx:
         row = find_policy(tx, name, version)
-    policy = Policy(**row["rules"])
-    approve, decline = policy.cutoffs(service.catalog.lineup(name).main.model.default_rate)
+    policy = Policy(**row.rules)
+    approve, decline = policy.cutoffs(service.cache.deployment(name).main.model.default_rate)
     shown = {"approve_below": approve, "decline_from": decline}
     return PolicyVersion(
-        **row, **(policy.model_dump() | shown), default_cutoffs=policy.approve_below is None
+        **vars(row), **(policy.model_dump() | shown), default_cutoffs=policy.approve_below is None
     )
 
 
 def set_policy(service: Service, name: str, request: PolicyRequest, actor: Actor) -> PolicyVersion:
-    champion = service.catalog.lineup(name).main.model
+    champion = service.cache.deployment(name).main.model
     approve, decline = request.approve_below, request.decline_from
     if request.approval_rate is not None:
         approve = cutoff_for_approval_rate(champion.report, request.approval_rate)
@@ -102,8 +109,10 @@ def set_policy(service: Service, name: str, request: PolicyRequest, actor: Actor
     if decline is None and request.approve_below is None:
         decline = approve
 
-    def changes(old: Policy) -> Row:
-        new: Row = request.model_dump(include={"refer_on_warning"}, exclude_none=True)
+    def changes(old: Policy) -> PolicyChanges:
+        new = PolicyChanges()
+        if request.refer_on_warning is not None:
+            new["refer_on_warning"] = request.refer_on_warning
         if request.default_cutoffs:
             new |= {"approve_below": None, "decline_from": None}
         elif approve is not None or decline is not None:
@@ -117,9 +126,9 @@ def set_policy(service: Service, name: str, request: PolicyRequest, actor: Actor
 
 
 def get_reasons(service: Service, name: str) -> ReasonTexts:
-    lineup = service.catalog.lineup(name)
-    wording = reason_catalogue(lineup.main.model) | lineup.policy.wording
-    return ReasonTexts(policy_version=lineup.policy_version, wording=wording)
+    deployment = service.cache.deployment(name)
+    wording = reason_catalogue(deployment.main.model) | deployment.policy.wording
+    return ReasonTexts(policy_version=deployment.policy_version, wording=wording)
 
 
 def set_reasons(service: Service, name: str, request: WordingRequest, actor: Actor) -> ReasonTexts:
@@ -129,7 +138,7 @@ def set_reasons(service: Service, name: str, request: WordingRequest, actor: Act
         faults = [Fault(excerpt(code), "the champion has no such reason code") for code in unknown]
         raise InvalidInput.of("unknown_reason_code", faults)
 
-    def changes(old: Policy) -> Row:
+    def changes(old: Policy) -> PolicyChanges:
         merged = {**old.wording, **request.wording}
         wording = {code: text for code, text in merged.items() if text is not None}
         return {"wording": wording}
@@ -141,15 +150,15 @@ def set_reasons(service: Service, name: str, request: WordingRequest, actor: Act
 def _amend(
     service: Service,
     name: str,
-    changes: Callable[[Policy], Row],
+    changes: Callable[[Policy], PolicyChanges],
     actor: Actor,
     action: str,
-    detail: Row,
+    detail: JsonObject,
 ) -> int:
     with service.database.write(lock=name) as tx:
-        old = Policy(**find_policy(tx, name)["rules"])
-        new = validated(Policy, old.model_dump() | changes(old), "invalid_policy")
+        old = Policy(**find_policy(tx, name).rules)
+        new = validated(Policy, {**old.model_dump(), **changes(old)}, "invalid_policy")
         number = registry.add_policy(tx, name, new.model_dump(mode="json"))
         record(tx, actor, action, name, policy_version=number, **detail)
-    service.catalog.forget(name)
+    service.cache.forget(name)
     return number

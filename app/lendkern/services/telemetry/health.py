@@ -21,7 +21,7 @@ def check_ready(service: Service) -> None:
 def _within_reach(service: Service, name: str) -> bool:
     """A damaged file counts: every replica has the same one, and a rollback needs one of them."""
     try:
-        service.catalog.lineup(name)
+        service.cache.deployment(name)
     except Unavailable:
-        return bool(service.storage.keys(service.catalog.row(name)["model_file"]))
+        return bool(service.storage.keys(service.cache.row(name).model_file))
     return True

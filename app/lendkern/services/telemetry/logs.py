@@ -15,7 +15,7 @@ from structlog.typing import EventDict
 from lendkern.errors import LendkernError, excerpt
 from lendkern.settings import Settings
 
-log: structlog.typing.FilteringBoundLogger = structlog.get_logger()
+logger: structlog.typing.FilteringBoundLogger = structlog.get_logger()
 request_id: ContextVar[str | None] = ContextVar("request_id", default=None)
 
 
@@ -35,7 +35,7 @@ def unexpected(error: BaseException, **context: object) -> LendkernError:
     frames = traceback.extract_tb(error.__traceback__)
     stack = [f"{Path(frame.filename).name}:{frame.lineno} {frame.name}" for frame in frames]
     kind = type(error).__name__
-    log.error("unexpected_error", type=kind, stack=stack[-12:], **context)
+    logger.error("unexpected_error", type=kind, stack=stack[-12:], **context)
     return LendkernError("internal_error", f"An unexpected {kind} occurred; the log says where.")
 
 
@@ -53,6 +53,6 @@ class _Libraries(logging.Handler):
         if record.exc_info and record.exc_info[1]:
             unexpected(record.exc_info[1], logger=record.name)
         else:
-            write = log.error if record.levelno >= logging.ERROR else log.warning
+            write = logger.error if record.levelno >= logging.ERROR else logger.warning
             message = excerpt(record.getMessage().partition("\n")[0], 300)
             write("library", logger=record.name, message=message)
