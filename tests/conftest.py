@@ -1,4 +1,6 @@
 import uuid
+from contextlib import ExitStack
+from functools import cache, partial
 
 import pytest
 from hypothesis import settings
@@ -39,3 +41,48 @@ def model(server, model_file, name):
 @pytest.fixture
 def home(tmp_path):
     return tmp_path / "home"
+
+
+@pytest.fixture
+def database_url(postgres):
+    return postgres.new_database()
+
+
+@pytest.fixture
+def replica(home, database_url):
+    """Makes servers that share one PostgreSQL database and one folder."""
+
+    def make(*flags, **settings):
+        return Server(home, *flags, database_url=database_url, **settings)
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def server_on(request, tmp_path_factory):
+    """Gives a lasting server on SQLite or on PostgreSQL, started when it is first asked for."""
+    with ExitStack() as stack:
+
+        @cache
+        def start(kind):
+            home = tmp_path_factory.mktemp(kind) / "home"
+            return stack.enter_context(Server(home, **empty_database(request, kind)))
+
+        yield start
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def database_kind(request):
+    return request.param
+
+
+@pytest.fixture
+def new_database(request, database_kind):
+    """Makes the settings for an empty database of each kind in turn."""
+    return partial(empty_database, request, database_kind)
+
+
+def empty_database(request, kind):
+    if kind == "sqlite":
+        return {}
+    return {"database_url": request.getfixturevalue("postgres").new_database()}

@@ -7,11 +7,9 @@ from lendkern.store.database import Database
 from lendkern.store.migrations import migrate
 
 
-@pytest.fixture(params=["sqlite", "postgresql"])
-def settings(request, tmp_path):
-    on_postgres = request.param == "postgresql"
-    url = request.getfixturevalue("postgres").new_database() if on_postgres else None
-    return Settings(home=tmp_path, database_url=url)
+@pytest.fixture
+def settings(new_database, tmp_path):
+    return Settings(home=tmp_path, **new_database())
 
 
 @pytest.fixture

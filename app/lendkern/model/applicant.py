@@ -24,9 +24,11 @@ class ApplicantReader:
         self._places_by_key = {values.name_key(name): n for name, n in self._places.items()}
 
     def knows(self, name: str) -> bool:
+        """Whether `read` accepts a field of this name, scored or not."""
         return values.name_key(name[: self._longest]) in self._places_by_key
 
     def read(self, applicant: Mapping[str, Any]) -> tuple[list[float], list[Notice]]:
+        """One row of X, (d,), and a warning for each value unlike those of training."""
         row = [math.nan] * len(self._fields)
         given: set[int] = set()
         faults, warnings = [], []
@@ -153,6 +155,7 @@ def range_problems(feature: Feature, numbers: Any) -> Iterator[tuple[Any, str]]:
 
 
 def applicant_json_schema(schema: Schema) -> JsonObject:
+    """The JSON Schema of what `ApplicantReader.read` accepts."""
     unscored = [*(feature.name for feature in schema.features), *schema.role_columns]
     ignored = {"description": "Accepted, and not scored."}
     scored = {feature.name: _field_schema(feature) for feature in schema.scored}

@@ -34,15 +34,18 @@ class Part(BaseModel):
 
 
 def require(condition: object, message: str) -> None:
+    """Refuse a part that is being built or read, unless the condition holds."""
     if not condition:
         raise ValueError(message)
 
 
 def within(indices: NDArray[Any], low: int, high: int) -> bool:
+    """Whether low ≤ i < high for every index i."""
     return bool(np.all((indices >= low) & (indices < high)))
 
 
 def dense(matrix: Matrix) -> Floats:
+    """A dense or sparse matrix as a dense array of the same shape."""
     return np.asarray(matrix.toarray() if sparse.issparse(matrix) else matrix)
 
 

@@ -44,5 +44,6 @@ class Bins(Part):
         return self
 
     def assign(self, X: Floats, pd: Floats) -> NDArray[np.uint8]:
+        """(n, d + 1): the bin of each value of X (n, d), and then of `pd` (n,)."""
         cells = self.partition.cells(np.concatenate([X, pd[:, None]], axis=1))
         return self.bin_of_cell[cells].astype(np.uint8)

@@ -23,9 +23,11 @@ class Calibration(Part):
     intercept: float = Field(ge=-1e100, le=1e100)
 
     def log_odds(self, margins: Floats) -> Floats:
+        """ln((1 − pd) / pd) = slope·margin + intercept, for margins (n,)."""
         return self.slope * margins + self.intercept
 
     def pd(self, margins: Floats) -> Floats:
+        """Platt's sigmoid 1 / (1 + exp(slope·margin + intercept)), for margins (n,)."""
         return np.asarray(1 / (1 + np.exp(self.log_odds(margins).clip(-_LARGEST_LOG_ODDS, 700))))
 
 

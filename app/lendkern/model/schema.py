@@ -60,6 +60,7 @@ class Schema(Shape):
 
     @cached_property
     def scored(self) -> tuple[Feature, ...]:
+        """The d columns of X, in order."""
         return tuple(feature for feature in self.features if feature.kind in SCORED_KINDS)
 
     @cached_property

@@ -41,6 +41,7 @@ _CONVENTIONS = (_grouped(".", ",' "), _grouped(",", ".' "))
 
 
 def tidy(text: str) -> str:
+    """In Unicode's composed form, with single spaces and no invisible marks."""
     return " ".join(
         unicodedata.normalize("NFC", text).replace("\u200b", "").replace("\ufeff", "").split()
     )
@@ -53,6 +54,7 @@ def name_key(name: str) -> str:
 
 
 def number_text(number: float) -> str:
+    """The shortest text that reads back as this number; a whole one has no point."""
     return str(int(number)) if number == math.floor(number) and abs(number) < 1e16 else repr(number)
 
 
@@ -74,6 +76,7 @@ def customer_key(value: str | float) -> str:
 
 
 def category_key(value: str | float | bool) -> str:
+    """Equal for all spellings of one category: letter case and a closing full stop aside."""
     key = unicodedata.normalize("NFKC", customer_key(value)).casefold()
     return key[:-1] if key[-2:-1].isalpha() and key.endswith(".") else key
 
@@ -86,6 +89,7 @@ def outcome_key(value: str | float | bool) -> str:
 
 
 def plain_number(text: str) -> float | None:
+    """The finite number that `text` spells without grouping or units, if it does."""
     return number if _PLAIN.fullmatch(text) and math.isfinite(number := float(text)) else None
 
 

@@ -11,7 +11,10 @@ MIN_SLOPE = 1e-3  # a model that ranks no better than chance gets a flat sigmoid
 
 
 def calibrate(margins: Floats, bad: Bools, weight: Floats) -> Calibration:
-    """With Platt's smoothed targets, so that a separable book does not yield 0 and 1."""
+    """The line a·m + b that minimises Σ weight·logloss(σ(a·m + b), target), for margins m (n,).
+
+    Platt's smoothed targets keep a separable book from yielding 0 and 1.
+    """
     weight = weight / weight.sum()
     goods, bads = (~bad).sum(), bad.sum()
     target = np.where(bad, 1 / (bads + 2), (goods + 1) / (goods + 2))

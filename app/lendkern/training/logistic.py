@@ -17,7 +17,7 @@ MAX_TRAINING_ROWS = 50_000
 
 
 def logistic_pd(book: Book, splits: Splits, seed: int) -> Floats:
-    """Standardised numbers, and an indicator for each category, special code and empty cell."""
+    """σ(β·x + b) for `splits.rows`, where x has standardised numbers and indicators of states."""
     rng = np.random.default_rng(seed)
     found = []
     for train, test in splits.pairs:

@@ -27,6 +27,7 @@ class Splits:
 
     @property
     def rows(self) -> Ints:
+        """The held-out rows, fold after fold."""
         return np.concatenate([test for _, test in self.pairs])
 
     @property
@@ -50,6 +51,7 @@ class Fitted:
 
 
 def signs(book: Book) -> Floats:
+    """y, (n,): +1 for a good loan and −1 for a default."""
     return np.where(book.bad, -1.0, 1.0)
 
 
@@ -77,6 +79,7 @@ def held_out_links(book: Book, split: Split) -> Matrix | None:
 def assemble(
     book: Book, partition: Partition, rows: Rows, blocks: list[Block], intercept: float
 ) -> Predictor:
+    """The predictor Σ_blocks w·φ(x) + intercept, with the book's cell shares and quantiles."""
     grid = np.zeros((book.X.shape[1], len(GRID_QUANTILES)))
     for column, feature in enumerate(book.schema.scored):
         if feature.kind == "numeric":
@@ -91,5 +94,6 @@ def assemble(
 
 
 def not_converged() -> Notice:
+    """The warning for a solver that ran out of steps."""
     message = "The SVM's solver stopped before it converged. A smaller C usually helps."
     return Notice(code="not_converged", message=message)

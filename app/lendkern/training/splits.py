@@ -33,6 +33,7 @@ def folds(book: Book, count: int, seed: int) -> list[Split]:
 
 
 def minority(bad: Bools) -> int:
+    """How many loans have the rarer outcome."""
     return int(min(bad.sum(), (~bad).sum()))
 
 

@@ -1,4 +1,4 @@
-"""The textbook recipe: one composite kernel, its eigen-lift, and a linear C-SVM."""
+"""The textbook recipe: one composite kernel, its Nyström lift, and a linear C-SVM."""
 
 import warnings
 from dataclasses import asdict, replace
@@ -26,6 +26,7 @@ LINK_GAMMAS = (0.0, 0.03, 0.1, 0.3, 1.0)
 
 
 def fit_exact(book: Book, spec: Spec, splits: Splits | None, progress: Progress) -> Fitted:
+    """The C-SVM on the Nyström lift of K = exp(−s·‖x − x'‖²) + γ·S + γ_link·A⁺."""
     _refuse_monotonic(book)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)  # reported below

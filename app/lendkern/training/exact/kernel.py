@@ -42,10 +42,12 @@ class Prepared:
         self.is_full = spec.kernel.lift == "nystrom" and wanted >= len(book)
 
     def mean_squared_distance(self) -> float:
+        """E‖x − x'‖² = 2·Σⱼ var(xⱼ) over the scaled numeric columns: the unit of 1/s."""
         places = self._coordinates(1.0).of(self.rows)
         return 2 * float(places.var(axis=0).sum()) or 1.0
 
     def kernel(self, settings: Hyperparameters) -> Composite:
+        """x ↦ K(x, references), (n, m); or with the random lift, features whose products are K."""
         weighted: list[tuple[Simple, float]] = [(self.coincidence, settings.gamma)]
         weighted += [(self.links, settings.link_gamma)] if self.links else []
         parts = [part for part, _ in weighted]

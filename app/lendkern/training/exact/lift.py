@@ -1,4 +1,4 @@
-"""The eigen-lift of one kernel on one book, and the SVM on it."""
+"""The Nyström lift of one kernel on one book, and the SVM on it."""
 
 from dataclasses import replace
 from functools import cached_property
@@ -18,6 +18,11 @@ ROUGH, FINE = 1e-3, 1e-6  # solver tolerances: for validation, and for the final
 
 
 class Lifted:
+    """The Nyström lift φ(x) = Λ^−½·Vᵀ·k(x), where V·Λ·Vᵀ is the (m, m) kernel of the references.
+
+    With every row a reference it is exact: Φ = V·Λ^½ and Φ·Φᵀ = K (Williams and Seeger, 2001).
+    """
+
     def __init__(self, prepared: Prepared, settings: Hyperparameters) -> None:
         self._prepared = prepared
         self._kernel = prepared.kernel(settings)
@@ -34,11 +39,13 @@ class Lifted:
         return np.vstack([part @ vectors / np.sqrt(values) for part in parts])
 
     def solve(self, C: float, tolerance: float = ROUGH) -> Solution:
+        """The SVM at cost C: α∘y, (n,), if every row is a reference, and otherwise w, (m,)."""
         book = self._prepared.book
         solver = solve_dual if self._prepared.is_full else solve_primal
         return solver(self._design, signs(book), C * book.weight, tolerance)
 
     def predictor(self, solution: Solution) -> Predictor:
+        """One block that stores V, Λ and w, for the margin w·φ(x) + b."""
         prepared = self._prepared
         values, vectors = self._spectrum
         if prepared.is_full:  # w = Φᵀ(α∘y), with Φ = V·Λ^½

@@ -44,7 +44,7 @@ export function aliasButtons(model, { version, retired_at: retired }) {
     return button(label, ask, { scope: "admin", kind: "small" });
   }
 
-  function rival(alias, effect, control, details = () => ({})) {
+  function candidate(alias, effect, control, details = () => ({})) {
     const holder = model.aliases[alias];
     if (holder === version) {
       return change(
@@ -75,12 +75,12 @@ export function aliasButtons(model, { version, retired_at: retired }) {
         `Version ${version} will decide applications at once, in place of version ${champion}.`,
       ),
     ),
-    rival(
+    candidate(
       "challenger",
       "It will decide for a share of real customers, each always on the same side.",
       field("Share of customers (%)", share),
       () => ({ share: share.valueAsNumber / 100 }),
     ),
-    rival("shadow", "It will be scored beside the champion, and change no decision."),
+    candidate("shadow", "It will be scored beside the champion, and change no decision."),
   ];
 }

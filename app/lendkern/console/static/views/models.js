@@ -27,7 +27,7 @@ function modelTable(models) {
     ...model,
     ...model.versions.find(({ version }) => version === model.aliases.champion),
   }));
-  const rivals = ({ aliases }) =>
+  const candidates = ({ aliases }) =>
     ["challenger", "shadow"]
       .filter((alias) => aliases[alias])
       .map((alias) => badge(alias, `${format.words(alias)} v${aliases[alias]}`));
@@ -35,7 +35,7 @@ function modelTable(models) {
     "Models",
     [
       text("Model", ({ name }) => link(to.model(name), h("strong", {}, name))),
-      text("Serving", (row) => [badge("champion", `Champion v${row.version}`), rivals(row)]),
+      text("Serving", (row) => [badge("champion", `Champion v${row.version}`), candidates(row)]),
       text("Method", ({ method }) => method),
       number("AUC", ({ auc }) => format.ratio(auc)),
       number("Loans", (row) => format.count(row.rows)),

@@ -1,4 +1,4 @@
-// A version in service: its rates, its drift and its live performance, and its rivals.
+// A version in service: its rates, its drift and its live performance, and its candidates.
 
 import { barScale } from "../charts/bars.js";
 import { plot } from "../charts/plot.js";
@@ -11,7 +11,7 @@ import { go, to } from "../lib/links.js";
 import { deferred, empty } from "../lib/states.js";
 import { graphic, number, picker, table, text, unseen } from "../lib/table.js";
 import { versionOptions } from "./aliases.js";
-import { rivals } from "./rivals.js";
+import { candidates } from "./candidates.js";
 
 const STATUSES = {
   alert: "Alert",
@@ -51,7 +51,7 @@ export async function monitoringView({ id: name, query: { version, since, until 
     deferred(async () =>
       inService(await get(`${route}/monitoring`, { version, since, until }), model),
     ),
-    deferred(async () => rivals(await get(`${route}/comparison`, { since, until, limit: 10 }))),
+    deferred(async () => candidates(await get(`${route}/comparison`, { since, until, limit: 10 }))),
   ];
 }
 

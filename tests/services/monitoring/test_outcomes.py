@@ -1,7 +1,7 @@
 import pytest
 
 from tests.harness import SAFE, as_csv, ok, problem
-from tests.loop.traffic import monitoring, record, train
+from tests.lending import monitoring, record, train
 
 
 def send(server, *outcomes, **query):

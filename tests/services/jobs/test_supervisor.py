@@ -7,7 +7,7 @@ import pytest
 
 from tests.engines import is_alive
 from tests.harness import RISKY, eventually, ok
-from tests.scale.traffic import finished, submit, submit_long, worker_of
+from tests.traffic import finished, submit, submit_long, worker_of
 
 
 @pytest.fixture

@@ -8,7 +8,7 @@ from lendkern.errors import InvalidInput, Unavailable
 from lendkern.settings import Settings
 from lendkern.storage.backends import open_storage
 from tests.harness import RISKY, Server, eventually, free_port
-from tests.scale.traffic import finished, submit, worker_of
+from tests.traffic import finished, submit, worker_of
 
 
 @pytest.fixture(params=["folder", "s3"])

@@ -8,7 +8,7 @@ from scipy.stats import ks_2samp
 from sklearn.metrics import roc_auc_score
 
 from tests.harness import RISKY, SAFE, eventually, loans, ok, problem
-from tests.loop.traffic import (
+from tests.lending import (
     applications,
     decide_earlier,
     lend,

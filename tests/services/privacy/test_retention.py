@@ -6,7 +6,7 @@ from lendkern.settings import Settings
 from lendkern.store import tables
 from lendkern.store.database import Database
 from tests.harness import SAFE, Server, eventually, loans, ok
-from tests.loop.traffic import applications, days_ago, decide_earlier, send_outcomes, train
+from tests.lending import applications, days_ago, decide_earlier, send_outcomes, train
 
 
 def test_old_decisions_are_purged_once_that_is_set_and_held_ones_stay(new_database, home):

@@ -2,7 +2,18 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 from tests.harness import SAFE, loans, ok, problem
-from tests.loop.traffic import applications, lend, retrain, send_outcomes, set_alias, train
+from tests.lending import applications, lend, retrain, send_outcomes, set_alias, train
+
+
+@pytest.fixture
+def server(server_on, database_kind):
+    return server_on(database_kind)
+
+
+@pytest.fixture
+def model(server, name):
+    train(server, name)
+    return name
 
 
 def shifted(count, seed):

@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import pytest
 
 from tests.harness import RISKY, Server, ok
-from tests.scale.traffic import Traffic, cli, finished, give, submit
+from tests.traffic import Traffic, cli, finished, give, submit
 
 
 @pytest.fixture(scope="module")

@@ -19,7 +19,7 @@ const MEASURES = [
   ["Brier score", ({ performance }) => format.ratio(performance.brier)],
 ];
 
-export function rivals({ model, rivals: found }) {
+export function candidates({ model, rivals: found }) {
   if (found.length) return found.map(rivalry);
   return card(
     { title: "Champion against challenger" },

@@ -18,7 +18,7 @@ from lendkern.model.spec import ReadOptions, Spec
 from lendkern.settings import Limits
 from lendkern.tables.formats import read_table
 from tests.books import EVERY_KIND, LIMITS, book_of, mixed
-from tests.files.test_spellings import SPEC, SPELLINGS
+from tests.tables.test_spellings import SPEC, SPELLINGS
 
 
 def table(content, limits=LIMITS):

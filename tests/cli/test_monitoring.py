@@ -3,8 +3,8 @@
 import json
 import subprocess
 
-from tests.harness import Server, as_csv, command, environment, loans, ok
-from tests.loop.traffic import applications, files_holding, monitoring
+from tests.harness import as_csv, command, environment, loans
+from tests.lending import applications, files_holding
 
 
 def test_the_loop_without_a_server(home, tmp_path):
@@ -45,16 +45,3 @@ def test_the_loop_without_a_server(home, tmp_path):
     assert files_holding(home, customer) == []
     assert "shadow" in run("erasures", receipt["id"])
     assert "Purged 0" in run("purge", retention_days=1)
-
-
-def test_the_demo_has_months_of_traffic_with_a_drift_and_outcomes(home):
-    with Server(home, "--demo") as server:
-        found = monitoring(server, "demo")
-        assert [n for n, drift in found["features"].items() if drift["status"] != "ok"] == [
-            "income"
-        ]
-        assert found["features"]["income"]["status"] == "alert"
-        assert len(found["performance"]["months"]) >= 4
-        assert found["rates"]["override_rate"] > 0
-        server.restart()
-        assert ok(server.get("/v1/models/demo/monitoring"))["rates"] == found["rates"]

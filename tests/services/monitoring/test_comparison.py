@@ -9,7 +9,7 @@ from lendkern.settings import Settings
 from lendkern.store.database import Database
 from lendkern.store.tables import shadow_scores
 from tests.harness import SAFE, eventually, loans, ok, problem
-from tests.loop.traffic import applications, days_ago, decide_earlier, lend, set_alias, train
+from tests.lending import applications, days_ago, decide_earlier, lend, set_alias, train
 
 
 @pytest.fixture
@@ -106,7 +106,7 @@ def test_callers_notice_nothing_of_a_challengers_columns(server, model):
     problem(server.post(f"/v1/models/{model}/score", json=typo), 422, "invalid_applicant")
 
 
-def test_a_rival_may_not_need_columns_that_no_caller_sends(server, model):
+def test_a_candidate_may_not_need_columns_that_no_caller_sends(server, model):
     ok(set_alias(server, model, "champion", 2))
     refusal = problem(set_alias(server, model, "shadow", 1), 409, "columns_differ")
     assert "debt, housing" in refusal["detail"]

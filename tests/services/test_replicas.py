@@ -7,7 +7,7 @@ from contextlib import ExitStack, closing
 import pytest
 
 from tests.harness import RISKY, Server, eventually, ok, problem
-from tests.scale.traffic import Traffic, finished, give, submit_long
+from tests.traffic import Traffic, finished, give, submit_long
 
 
 @pytest.fixture(scope="module")

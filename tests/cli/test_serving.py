@@ -9,7 +9,7 @@ import pytest
 
 from tests.engines import is_alive, listens
 from tests.harness import ADMIN_KEY, RISKY, Server, eventually
-from tests.scale.traffic import Traffic, cli, give, submit_long
+from tests.traffic import Traffic, cli, give, submit_long
 
 
 def holders(server, client=None):

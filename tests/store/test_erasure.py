@@ -2,8 +2,6 @@ import random
 import re
 from contextlib import closing
 
-import pytest
-
 from lendkern.settings import Settings
 from lendkern.store import erasure, jobs
 from lendkern.store.clock import new_id
@@ -11,13 +9,6 @@ from lendkern.store.database import SQLITE_FILE, Database
 from lendkern.store.migrations import migrate
 from lendkern.store.tables import decision_bodies
 from lendkern.store.traces import lingers, remove_traces
-
-
-@pytest.fixture
-def database(new_database, tmp_path):
-    with closing(Database(Settings(home=tmp_path, **new_database()))) as database:
-        migrate(database)
-        yield database
 
 
 def test_an_erasure_runs_alone_and_in_its_turn(database):

@@ -6,7 +6,7 @@ import pytest
 
 from tests.engines import kill_family
 from tests.harness import RISKY, SAFE, SPEC, Server, eventually, loans, ok, problem
-from tests.loop.traffic import (
+from tests.lending import (
     applications,
     erase,
     files_holding,

@@ -1,0 +1,15 @@
+from tests.harness import Server, ok
+from tests.lending import monitoring
+
+
+def test_the_demo_has_months_of_traffic_with_a_drift_and_outcomes(home):
+    with Server(home, "--demo") as server:
+        found = monitoring(server, "demo")
+        assert [n for n, drift in found["features"].items() if drift["status"] != "ok"] == [
+            "income"
+        ]
+        assert found["features"]["income"]["status"] == "alert"
+        assert len(found["performance"]["months"]) >= 4
+        assert found["rates"]["override_rate"] > 0
+        server.restart()
+        assert ok(server.get("/v1/models/demo/monitoring"))["rates"] == found["rates"]
