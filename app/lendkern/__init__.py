@@ -1,4 +1,4 @@
-"""Credit scoring with a composite-kernel model. `KernelCreditClassifier` is the whole public API."""
+"""Credit scoring on a composite kernel. `KernelCreditClassifier` is the whole public API."""
 
 from typing import TYPE_CHECKING, Any
 
