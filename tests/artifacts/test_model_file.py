@@ -52,7 +52,7 @@ def test_a_model_comes_back_whole(fitted):
 
 def test_what_is_not_a_sound_model_is_refused_by_cause():
     members = members_of(MODELS["exact"]()[0])
-    newer = members["manifest.json"].replace(b'"format_version":1', b'"format_version":2')
+    newer = members["manifest.json"].replace(b'"format_version":', b'"format_version":9')
     for changes, cause in [
         ({"manifest.json": newer}, "Upgrade lendkern"),
         ({"manifest.json": b"[]"}, "another format"),

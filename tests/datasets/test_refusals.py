@@ -60,6 +60,13 @@ def column(*cells, name="x", **options):
         ("x,bad\n1,0\n9,1", {"features": {"x": {"max": 5}}}, "out_of_range", ["row 3", "5"]),
         ("x,bad\n1,0\n,1", {"features": {"x": {"required": True}}}, "value_required", ["row 3"]),
         ("x,bad\n1,0\n2,1", {"features": {"z": {}}}, "unknown_column", ["'z'", "x, bad"]),
+        ("x,bad\nA,0\nC,1", {"features": {"x": {"order": ["A", "B"]}}}, "not_in_order", ["row 3"]),
+        (
+            "x,bad\nA,0\nB,1",
+            {"features": {"x": {"kind": "categorical", "monotonic": "increasing"}}},
+            "invalid_spec",
+            ["`order`"],
+        ),
         ("x,bad\n", {}, "no_rows", ["no rows"]),
         ("", {}, "no_rows", ["no rows"]),
         (b"\x89PNG\r\n\x1a\n\0\0\0\r", {}, "unreadable_file", ["not text"]),
@@ -105,6 +112,21 @@ def test_kinds_are_inferred_and_a_column_left_out_warns(name, cells, kind):
     feature, found = column(*cells, name=name)
     assert feature.kind == kind
     assert [warning.code for warning in found.warnings] == ["left_out"] * (kind == "ignore")
+
+
+def test_an_order_sets_the_levels_and_outlasts_erasure_and_retraining():
+    order = ["under 1 year", 2, "5 years", "10+ years"]
+    rows = [
+        {"id": n, "years": years, "bad": n % 2}
+        for n, years in enumerate(["10+ Years", "2", "n/a", "under 1 year"])
+    ]
+    found, _ = book_of(rows, id="id", features={"years": {"order": order}})
+    assert found.schema.scored[0].levels == ("under 1 year", "2", "5 years", "10+ years")
+    np.testing.assert_equal(found.X[:, 0], [3, 1, np.nan, 0])
+    loan = Loan("id", "2025-01-01", None, {"years": "forever"}, [], bad=True)
+    changed = book_without(extend_book(found, [loan]), "1")
+    assert changed.schema == found.schema
+    np.testing.assert_equal(changed.X[:, 0], [3, np.nan, 0, np.nan])
 
 
 def test_a_declared_category_keeps_its_text():

@@ -8,7 +8,7 @@ from lendkern.artifacts.archive import read_archive, write_archive
 from lendkern.model.book import Book, Links
 from lendkern.model.schema import Notice, Reading, Schema
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # format 1 lacks only fields that have defaults
 
 
 def write_book(book: Book, file: BinaryIO) -> None:

@@ -10,7 +10,7 @@ from lendkern.errors import InvalidInput
 from lendkern.model.model import Model
 from lendkern.settings import Limits
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # format 1 lacks only fields that have defaults
 
 
 def write_model(model: Model, file: BinaryIO) -> None:

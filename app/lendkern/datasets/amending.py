@@ -74,10 +74,10 @@ def _encoded(feature: Feature, entries: list[Any]) -> tuple[Feature, Floats]:
     for row, entry in enumerate(entries):
         with suppress(ValueError):
             values[row] = np.clip(reader.read(entry), -LARGEST_VALUE, LARGEST_VALUE)
-        if values[row] == UNSEEN and feature.kind == "categorical":
+        if values[row] == UNSEEN and feature.kind == "categorical" and not feature.order:
             values[row] = new_levels.setdefault(category_key(entry), len(levels))
             levels += [value_text(entry)] * int(values[row] == len(levels))
-        elif values[row] == UNSEEN and feature.kind == "flag":
+        elif values[row] == UNSEEN and feature.kind != "numeric":
             values[row] = np.nan
     return feature.model_copy(update={"levels": tuple(levels)}), values
 
@@ -114,7 +114,7 @@ def _tightened(book: Book) -> Book:
     X = book.X.copy()
     features = {feature.name: feature for feature in book.schema.features}
     for column, feature in enumerate(book.schema.scored):
-        if feature.kind == "categorical":
+        if feature.kind == "categorical" and not feature.order:
             filled = ~np.isnan(X[:, column])
             used, X[filled, column] = np.unique(X[filled, column], return_inverse=True)
             levels = tuple(feature.levels[int(level)] for level in used)

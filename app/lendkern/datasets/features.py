@@ -7,10 +7,11 @@ import numpy as np
 import polars as pl
 
 from lendkern.errors import Fault, InvalidInput
-from lendkern.model.applicant import empty_words, range_problems
+from lendkern.model.applicant import FieldReader, empty_words, range_problems
 from lendkern.model.arrays import Floats, Texts
-from lendkern.model.schema import Feature, Notice
+from lendkern.model.schema import UNSEEN, Feature, Notice
 from lendkern.model.spec import FeatureSpec, Kind
+from lendkern.model.values import value_text
 from lendkern.tables.columns import Distinct, NumberReader, ParsedNumbers
 from lendkern.tables.dates import looks_like_dates
 from lendkern.tables.table import Table
@@ -43,7 +44,8 @@ def read_column(
     """`own` is the table's spelling of `name`. `spare` says that other columns can be scored."""
     entries = table.columns[own]
     asks_for_numbers = spec.special or spec.monotonic or (spec.min, spec.max) != (None, None)
-    kind, why, parsed = spec.kind or ("numeric" if asks_for_numbers else None), None, None
+    implied: Kind | None = "categorical" if spec.order else "numeric" if asks_for_numbers else None
+    kind, why, parsed = spec.kind or implied, None, None
     if kind is None:
         parsed = ParsedNumbers.of(entries)
         kind, why = _infer(name, entries, parsed, spare)
@@ -62,6 +64,10 @@ def read_column(
     elif kind == "flag":
         values, unread = Distinct.of(entries).flags()
         table.refuse("not_a_flag", own, unread, "{} is neither true nor false")
+    elif kind == "categorical" and spec.order:
+        feature = feature.model_copy(update={"levels": tuple(map(value_text, spec.order))})
+        values = Distinct.of(entries).map(FieldReader(feature).level).astype(float)
+        table.refuse("not_in_order", own, values == UNSEEN, "{} is not in the column's order")
     else:
         declared = spec.kind == "categorical"
         values, levels = Distinct.of(entries).categories(empty_words(kind, declared))
@@ -111,12 +117,15 @@ def _infer(
 
 def _check_options(feature: Feature) -> None:
     options = ["special", "min", "max"] if feature.kind in ("categorical", "flag") else []
-    options += ["monotonic"] * (feature.kind == "categorical")
+    options += ["order"] * (feature.kind in ("numeric", "flag"))
     faults = [
         Fault(f"features.{feature.name}.{option}", f"does not apply to a {feature.kind} column")
         for option in options
         if getattr(feature, option) not in (None, ())
     ]
+    if feature.kind == "categorical" and feature.monotonic and not feature.order:
+        why = "does not apply to a categorical column, unless `order` lists its levels"
+        faults.append(Fault(f"features.{feature.name}.monotonic", why))
     if faults:
         raise InvalidInput.of("invalid_spec", faults)
 

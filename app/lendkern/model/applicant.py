@@ -93,7 +93,7 @@ class FieldReader:
                     if outside:
                         raise ValueError(problem)
         else:
-            number = self._level(value)
+            number = self.level(value)
         if self.feature.required and math.isnan(number):
             raise ValueError("is required")
         return number
@@ -127,7 +127,8 @@ class FieldReader:
             )
         return point
 
-    def _level(self, value: str | float | bool) -> float:
+    def level(self, value: str | float | bool) -> float:
+        """A category's or a flag's number in X."""
         key = values.category_key(value)
         if key in self._keys:
             return self._keys[key]

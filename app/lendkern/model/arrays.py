@@ -9,14 +9,14 @@ from typing import Annotated, Any
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import (
-    BaseModel,
-    ConfigDict,
     PlainSerializer,
     PlainValidator,
     SerializationInfo,
     ValidationInfo,
 )
 from scipy import sparse
+
+from lendkern.model.spec import Shape
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
@@ -27,10 +27,8 @@ Matrix = Any  # a dense array or a SciPy CSR array
 LARGEST = 1e100  # no stored number is larger, so products of a few cannot overflow
 
 
-class Part(BaseModel):
+class Part(Shape):
     """An immutable piece of a model that checks itself when it is built or read."""
-
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
 
 def require(condition: object, message: str) -> None:

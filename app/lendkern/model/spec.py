@@ -1,8 +1,10 @@
 """What a user asks of a training run."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+from lendkern.model.values import category_key
 
 Kind = Literal["numeric", "categorical", "flag", "audit", "ignore"]
 Direction = Literal["increasing", "decreasing"]
@@ -14,6 +16,15 @@ class Shape(BaseModel):
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
+    def __setstate__(self, state: dict[Any, Any]) -> None:
+        """An earlier release's pickle lacks the newer fields, and holds what that one cached."""
+        stored = state["__dict__"]
+        values = {
+            name: stored[name] if name in stored else field.get_default(call_default_factory=True)
+            for name, field in type(self).model_fields.items()
+        }
+        super().__setstate__(state | {"__dict__": values})
+
 
 class FeatureSpec(Shape):
     kind: Kind | None = Field(None, description="Inferred where left out.")
@@ -22,6 +33,9 @@ class FeatureSpec(Shape):
     )
     monotonic: Direction | None = Field(
         None, description="The direction of default risk as the value grows."
+    )
+    order: tuple[str | int | float, ...] = Field(
+        (), max_length=200, description="A category's levels from low to high."
     )
     min: float | None = None
     max: float | None = None
@@ -32,6 +46,9 @@ class FeatureSpec(Shape):
     def _range_is_ordered(self) -> Self:
         if self.min is not None and self.max is not None and self.min > self.max:
             raise ValueError("min is greater than max")
+        keys = set(map(category_key, self.order)) - {""}
+        if len(keys) < len(self.order):
+            raise ValueError("order has a level twice, or an empty one")
         return self
 
 

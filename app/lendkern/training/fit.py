@@ -6,6 +6,7 @@ import numpy as np
 from joblib import parallel_config
 from threadpoolctl import threadpool_limits
 
+from lendkern.errors import Fault, InvalidInput
 from lendkern.model.book import Book
 from lendkern.model.model import Model
 from lendkern.model.spec import Spec
@@ -17,10 +18,14 @@ from lendkern.training.tuned import fit_tuned
 from lendkern.training.validation import validate
 
 RECIPES = {"exact": fit_exact, "tuned": fit_tuned}
+LARGEST_COST = 1e20
 
 
 def fit(book: Book, spec: Spec, progress: Progress | None = None, workers: int = -1) -> Model:
     """`workers` counts as joblib's `n_jobs` does; the model does not depend on it."""
+    if (spec.C or 0) > LARGEST_COST:
+        why = f"is above {LARGEST_COST:g}, where the solvers' sums overflow; 0.1 to 10 is usual"
+        raise InvalidInput.of("invalid_spec", [Fault("C", why)])
     progress = progress or (lambda fraction, stage: None)
     splits = choose_splits(book, spec.seed)
     # Cores go to whole tasks. BLAS threads beside them would spin, and change the rounding.
