@@ -63,10 +63,38 @@ def sharp(count=2500, seed=0):
     return rows_of(risk, seed, a=a, b=np.where(rng.random(count) < 0.05, np.nan, b), job=job)
 
 
+def people(count, seed=0):
+    """Made-up borrowers: their columns, and their log-odds of default."""
+    rng = np.random.default_rng([seed, 7])
+    columns = {
+        "income": rng.lognormal(10.2, 0.6, count).round(),
+        "bureau": rng.normal(660, 65, count).round(),
+        "debts": rng.poisson(2, count),
+        "home": rng.choice(["own", "rent", "family"], count),
+    }
+    risk = -1.9 - 0.8 * (np.log(columns["income"]) - 10.2) - (columns["bureau"] - 660) / 90
+    risk += 0.15 * columns["debts"] + 0.4 * (columns["home"] == "rent")
+    return columns, risk
+
+
+def plain(count=1000, seed=0):
+    """One loan for each of `people`."""
+    columns, risk = people(count, seed)
+    return rows_of(risk, seed, **columns)
+
+
+def codes(report):
+    return {warning.code for warning in report.warnings}
+
+
+def message(report, code):
+    return " ".join(warning.message for warning in report.warnings if warning.code == code)
+
+
 def decide(model, *applicants, policy=None):
     reader = ApplicantReader(model.columns, 1000)
-    X, warnings = zip(*map(reader.read, applicants), strict=True)
-    return assess(model, policy or Policy(), np.array(X), np.zeros(len(X)), list(warnings))
+    X = np.array(list(map(reader.read, applicants)))
+    return assess(model, policy or Policy(), X, np.zeros(len(X)), [[]] * len(X))
 
 
 def file_of(model):

@@ -28,7 +28,7 @@ from lendkern.training.fit import fit
 
 
 class KernelCreditClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
-    """A composite-kernel SVM with calibrated probabilities, for two classes.
+    """A composite-kernel model with calibrated probabilities, for two classes.
 
     It takes pandas and polars frames with text and empty cells as they are, and arrays. The
     parameters are the fields of the service's training spec, and these:
@@ -48,6 +48,9 @@ class KernelCreditClassifier(ClassifierMixin, TransformerMixin, BaseEstimator): 
         C: float | None = None,
         id: str | None = None,
         date: str | None = None,
+        validate_from: Any = None,
+        window_months: int | None = None,
+        as_of: Any = None,
         bad: Any = None,
         scaling: dict[str, float] | None = None,
         forbid_protected: bool = False,
@@ -60,6 +63,9 @@ class KernelCreditClassifier(ClassifierMixin, TransformerMixin, BaseEstimator): 
         self.C = C
         self.id = id
         self.date = date
+        self.validate_from = validate_from
+        self.window_months = window_months
+        self.as_of = as_of
         self.bad = bad
         self.scaling = scaling
         self.forbid_protected = forbid_protected
@@ -124,6 +130,10 @@ class KernelCreditClassifier(ClassifierMixin, TransformerMixin, BaseEstimator): 
         check_is_fitted(self)
         with Folder(Path(path).parent).write(Path(path).name) as file:
             write_model(self._model, file)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """An earlier release's dump lacks the newer parameters."""
+        super().__setstate__(KernelCreditClassifier().get_params() | state)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_model")

@@ -1,6 +1,7 @@
 import csv
 import io
 import json
+import re
 import subprocess
 
 import pytest
@@ -76,3 +77,47 @@ def test_keys_are_made_listed_and_revoked(run):
     (key,) = json.loads(run("keys", "list", "--json"))["keys"]
     assert key["revoked_at"]
     assert "key" not in key
+
+
+def test_several_outcomes_are_listed_counted_and_warnings_come_first(run):
+    endings = {"default": ["Written off", "Late", ""], "repaid": ["Paid", "Paid", "Current"]}
+    rows = [
+        r | {"status": endings[r["status"]][n % 3], "branch": n % 9} for n, r in enumerate(loans())
+    ]
+    (run.folder / "statuses.csv").write_bytes(as_csv(rows))
+    flags = ["statuses.csv", "--target", "status", "--good", "Paid"]
+    flags += ["--bad", "Written off", "--bad", "Late", "--bad", "null"]
+    counted = {
+        o["value"]: o["counted_as"]
+        for o in json.loads(run("inspect", *flags, "--json"))["outcomes"]
+    }
+    assert counted == {
+        "Paid": "good",
+        "Current": "excluded",
+        "Written off": "bad",
+        "Late": "bad",
+        None: "bad",
+    }
+    for shown in (run("inspect", *flags), run("train", *flags)):
+        assert shown.startswith("Warning: branch is scored as a quantity")
+        assert re.search(r"Current +\d+ +excluded", shown)
+
+    merged = json.dumps([{"code": "means", "columns": ["income", "debt"], "text": "Unaffordable"}])
+    shown = run(
+        "policy",
+        "statuses",
+        "--exempt",
+        "branch",
+        "--merged-reasons",
+        merged,
+        "--min-reason-points",
+        "2",
+    )
+    assert re.search(r"Exempt columns +branch.*reason +2.*means +income, debt", shown, re.DOTALL)
+    assert json.loads(run("policy", "statuses", "--exempt", "", "--json"))["exempt_columns"] == []
+    (run.folder / "one.csv").write_bytes(as_csv([SAFE | {"branch": 1}]))
+    decision = json.loads(run("score", "one.csv", "--model", "statuses", "--json"))["decision_id"]
+    why = ("--by", "u7", "--reason", "A review", "--reason-code", "means")
+    assert re.search(
+        "to send 1 +Unaffordable", run("decisions", "override", decision, "decline", *why)
+    )

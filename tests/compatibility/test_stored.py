@@ -24,6 +24,17 @@ def assert_holds(now, then):
         assert now == (pytest.approx(then, abs=1e-6) if isinstance(then, float) else then)
 
 
+def assert_safeguards_were_turned_on(server, before, upgraded, listed):
+    """By one policy version and one event in each model, with nothing else changed."""
+    assert sorted(upgraded) == [model["name"] for model in listed["models"]]
+    now = ok(server.get("/v1/models/tuned/policy"))
+    assert_holds(now, before | {"version": before["version"] + 1, "created_at": now["created_at"]})
+    assert (now["strict_warnings"], now["strict_reasons"], now["min_reason_points"]) == (1, 1, 1)
+    outage = {"applicant": {"income": 1, "bureau": 0, "job": None, "arrears": False}}
+    [decision] = server.batch("exact", [outage], trial=True)
+    assert (decision["decision"], decision["warnings"][0]["code"]) == ("refer", "unseen_empty")
+
+
 def assert_carries_on(written, home, new_events=(), **settings):
     """The server gives the replies in `written`, replays, imports and retrains."""
     replies = json.loads((written / "replies.json").read_text())
@@ -31,10 +42,19 @@ def assert_carries_on(written, home, new_events=(), **settings):
         server.headers["Authorization"] = f"Bearer {replies.pop('key')}"
         events = ok(server.get("/v1/events"))["events"]
         added = len(events) - len(earlier := replies.pop("/v1/events")["events"])
-        assert [event["action"] for event in events[:added]] == list(new_events)
+        upgraded = [e["model"] for e in events[:added] if e["action"] == "policy_upgraded"]
+        others = [e["action"] for e in events[:added] if e["action"] != "policy_upgraded"]
+        assert others == list(new_events)
         assert_holds(events[added:], earlier)
+        policy = replies.pop("/v1/models/tuned/policy")
+        as_it_was = server.get("/v1/models/tuned/policy", params={"version": policy["version"]})
+        assert_holds(ok(as_it_was), policy)
         for path, reply in replies.items():
             assert_holds(ok(server.get(path)), reply)
+        if "strict_warnings" not in policy:
+            assert_safeguards_were_turned_on(server, policy, upgraded, replies["/v1/models"])
+        else:
+            assert upgraded == []
         for record in replies["/v1/decisions"]["decisions"]:
             assert ok(server.post(f"/v1/decisions/{record['decision_id']}/replay"))["matches"]
             name = record["model"]

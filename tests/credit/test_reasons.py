@@ -3,7 +3,7 @@ import pytest
 
 from lendkern.credit.assess import assess
 from lendkern.credit.policy import Policy
-from lendkern.credit.reasons import reason_catalogue
+from lendkern.credit.wording import reason_catalogue
 from lendkern.datasets.loans import make_book
 from lendkern.model.spec import Spec
 from lendkern.tables.formats import read_table
@@ -80,7 +80,7 @@ def test_a_special_code_is_a_state_of_its_own(recipe):
 def test_reasons_are_ranked_and_contributions_add_up_under_any_option(option):
     rows, _ = mixed(300)
     model = model_of(rows, id="id", features=EVERY_KIND["features"] | {"income": option})
-    catalogue = reason_catalogue(model)
+    catalogue = reason_catalogue(model.columns, Policy())
     for decision in decide(model, *rows):
         points = [reason["points"] for reason in decision["reasons"]]
         assert bool(points) == (decision["decision"] != "approve")
@@ -103,6 +103,72 @@ def test_categories_flags_warnings_and_wording():
     assert (
         decide(one_column, {"x": -2}, policy=DECLINE_ALL)[0]["reasons"][0]["code"] == "overall_risk"
     )
+
+
+@METHODS
+def test_no_high_value_is_called_too_low_nor_a_low_one_too_high(recipe):
+    # Risk is at its worst near the ends, and better still beyond.
+    rows = rows_of(4 * np.exp(-((np.abs(X) - 1.3) ** 2) * 6) - 1 - np.abs(X), x=X, other=OTHER)
+    model, (low, high) = model_of(rows, **recipe), np.quantile(X, [0.25, 0.75])
+
+    def absurd(policy):
+        decisions = decide(model, *rows, policy=policy)
+        told = [(x, r["code"]) for x, d in zip(X, decisions, strict=True) for r in d["reasons"]]
+        return [
+            x
+            for x, code in told
+            if (code, True) in (("x.too_low", x > high), ("x.too_high", x < low))
+        ]
+
+    assert absurd(DECLINE_ALL.model_copy(update={"strict_reasons": False}))
+    assert not absurd(DECLINE_ALL)
+
+
+@pytest.fixture(scope="module")
+def arrears():
+    rng = np.random.default_rng(0)
+    late = dict(zip(("late_30", "late_60", "late_90"), rng.poisson(0.7, (3, 900)), strict=True))
+    rows = rows_of(0.7 * sum(late.values()) - X - 3, income=X + 3, other=OTHER, **late)
+    return model_of(rows), rows
+
+
+def test_after_the_first_reason_the_slight_ones_are_dropped(arrears):
+    model, rows = arrears
+    every, usual, few = (
+        decide(model, *rows, policy=DECLINE_ALL.model_copy(update=change))
+        for change in ({"min_reason_points": 0}, {}, {"min_reason_points": 1000})
+    )
+    assert any(-0.5 < r["points"] < 0 for d in every for r in d["reasons"][1:])
+    for full, kept, first in zip(every, usual, few, strict=True):
+        head, *rest = full["reasons"]
+        assert kept["reasons"] == [head, *(r for r in rest if r["points"] <= -1)]
+        assert first["reasons"] == [head]
+
+
+def test_merged_columns_give_one_reason_with_the_sum_of_their_points(arrears):
+    model, rows = arrears
+    columns = ["late_30", "LATE 60", "late_90", "of_another_version"]
+    merged = {"code": "arrears", "columns": columns, "text": "Past arrears"}
+    policy = Policy(approve_below=0, decline_from=0, merged_reasons=[merged])
+    given = 0
+    for decision in decide(model, *rows, policy=policy):
+        reasons = {reason["code"]: reason for reason in decision["reasons"]}
+        total = sum(points for name, points in decision["contributions"].items() if "late" in name)
+        assert not any(code.startswith("late") for code in reasons)
+        assert ("arrears" in reasons) == (total <= -1) or -1 < total < 0
+        if "arrears" in reasons:
+            assert reasons["arrears"]["text"] == "Past arrears"
+            assert reasons["arrears"]["points"] == pytest.approx(total)
+            given += 1
+    assert given > 200
+
+
+def test_a_number_s_wording_shows_its_value(arrears):
+    wording = {"income.too_low": "An income of {value} is too low"}
+    applicant = {"income": 1.25, "other": 0, "late_30": 0, "late_60": 0, "late_90": 0}
+    policy = DECLINE_ALL.model_copy(update={"wording": wording})
+    (decision,) = decide(arrears[0], applicant, policy=policy)
+    assert decision["reasons"][0]["text"] == "An income of 1.25 is too low"
 
 
 @pytest.mark.parametrize(

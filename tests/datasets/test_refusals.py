@@ -154,7 +154,7 @@ def test_columns_that_look_protected_warn(name, warns):
 def test_limits_and_required_hold_at_scoring():
     schema = column(1.5, 3, -9, min=0, max=5, special=[-9], required=True)[1].schema
     reader = ApplicantReader(schema, 1000)
-    assert reader.read({"X ": "-9", "other": "0,5"}) == ([-9, 0.5], [])
+    assert reader.read({"X ": "-9", "other": "0,5"}) == [-9, 0.5]
     for value, cause in [
         (6, "maximum"),
         (-1, "minimum"),

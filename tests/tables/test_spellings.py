@@ -144,7 +144,7 @@ def test_every_spelling_trains_and_scores_as_the_json_rows_do(spelling):
     table = read_table(SPELLINGS[spelling], list(expected.schema.place), SPEC.read, LIMITS)
     reader = ApplicantReader(expected.schema, 1000)
     requests = applications_from_table(table, expected.schema, SPEC)
-    X = [reader.read(row.request["applicant"])[0] for row in requests]
+    X = [reader.read(row.request["applicant"]) for row in requests]
     assert np.array_equal(X, expected.X, equal_nan=True)
 
 

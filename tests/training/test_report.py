@@ -1,9 +1,23 @@
 import numpy as np
 import pytest
 
+from lendkern.credit.policy import Policy
+from lendkern.credit.warnings import find_gaps
+from lendkern.datasets.applications import feature_matrix
+from lendkern.datasets.loans import make_book
+from lendkern.model.spec import Spec
 from lendkern.render.report_page import report_page
-from tests.books import EVERY_KIND, mixed, model_of, rows_of
+from lendkern.tables.formats import read_table
+from lendkern.training.fit import fit
+from lendkern.training.near_copies import near_copy_warnings
+from lendkern.training.repeats import find_repeats
+from tests import needs
+from tests.books import EVERY_KIND, LIMITS, codes, message, mixed, model_of, rows_of
 
+TABLES = (
+    *("german", "crx", "credit_data", "hmeq", "taiwan"),
+    *("credit_risk", "hmda", "lending_club", "polish"),
+)
 RNG = np.random.default_rng(0)
 X, AGE = RNG.normal(size=1500), RNG.integers(18, 80, 1500)
 GROUP = np.where(X + RNG.normal(size=1500) > 0, "<b>north</b>", "south")
@@ -14,10 +28,6 @@ AUDITED = {"age": {"kind": "audit"}, "group": {"kind": "audit"}}
 @pytest.fixture(scope="module")
 def report():
     return model_of(ROWS, features=AUDITED).report
-
-
-def codes(report):
-    return {warning.code for warning in report.warnings}
 
 
 def test_the_figures_agree_with_each_other(report):
@@ -49,6 +59,35 @@ def test_a_column_that_gives_the_outcome_away_is_named():
     rows = [{**row, "written_off": 500.5 * row["bad"]} for row in ROWS[:300]]
     leaks = [w.feature for w in model_of(rows).report.warnings if w.code == "possible_leak"]
     assert leaks == ["written_off"]
+
+
+def test_a_leak_spread_over_columns_names_the_strongest():
+    rng = np.random.default_rng(1)
+    later = [{f"late_{k}": 1.6 * row["bad"] + rng.normal() for k in "abc"} for row in ROWS[:600]]
+    report = model_of([row | more for row, more in zip(ROWS, later, strict=False)]).report
+    assert report.auc > 0.95 > max(column.auc for column in report.columns)
+    question = message(report, "possible_leak")
+    assert all(words in question for words in ("late_a", "late_b", "late_c", "known when"))
+    page = report_page("retail", report)
+    assert page.index("late_a") < page.index("Method tuned")
+
+
+@pytest.mark.parametrize("name", TABLES)
+def test_public_tables_raise_no_false_alarm(name):
+    spec = Spec(target="bad", bad=1)
+    table = read_table(needs.shared(f"data/{name}.csv"), ["bad"], spec.read, LIMITS)
+    book = make_book(table, spec)
+    order = np.random.default_rng(0).permutation(len(book))
+    fresh, past = order[: len(book) // 5][:1000], order[len(book) // 5 :][:6000]
+    model = fit(make_book(table.only(np.isin(np.arange(len(table)), past)), spec), spec)
+    report, whole = model.report, find_repeats(book, keep_rows=False)
+    allowed = {"protected_column", "logistic_is_better"} | (
+        {"possible_leak"} if report.auc > 0.95 else set()
+    )
+    assert codes(report) | codes(book) <= allowed
+    assert {w.code for w in whole.warnings + near_copy_warnings(whole.book, 0)} <= allowed
+    X = feature_matrix(table.only(np.isin(np.arange(len(table)), fresh)), model.columns)
+    assert len(find_gaps(model, Policy(), X)) < 0.03 * len(X)
 
 
 def test_the_page_stands_alone_and_keeps_text_as_text(report):

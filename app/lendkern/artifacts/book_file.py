@@ -6,7 +6,7 @@ import numpy as np
 
 from lendkern.artifacts.archive import read_archive, write_archive
 from lendkern.model.book import Book, Links
-from lendkern.model.schema import Notice, Reading, Schema
+from lendkern.model.schema import Notice, OutcomeCount, Reading, Schema
 
 FORMAT_VERSION = 2  # format 1 lacks only fields that have defaults
 
@@ -18,6 +18,7 @@ def write_book(book: Book, file: BinaryIO) -> None:
         "audit": {name: entries.tolist() for name, entries in book.audit.items()},
         "reading": book.reading,
         "warnings": book.warnings,
+        "outcomes": book.outcomes,
     }
     arrays: dict[str, Any] = {
         "X": book.X,
@@ -46,4 +47,5 @@ def read_book(file: BinaryIO) -> Book:
         audit={name: np.array(entries, object) for name, entries in content["audit"].items()},
         reading=Reading(**content["reading"]),
         warnings=tuple(Notice(**warning) for warning in content["warnings"]),
+        outcomes=tuple(OutcomeCount(**count) for count in content.get("outcomes", ())),
     )

@@ -10,7 +10,7 @@ from lendkern.cli.summaries import print_decision
 from lendkern.credit.policy import Verdict
 from lendkern.services.admin.events import COMMAND_LINE
 from lendkern.services.parsing import validated
-from lendkern.services.scoring import log
+from lendkern.services.scoring import log, overrides
 from lendkern.services.scoring.log import Search
 
 commands = typer.Typer(help="Look up, replay and override decisions.", no_args_is_help=True)
@@ -82,7 +82,12 @@ def override(
     decision: Literal["approve", "decline"],
     by: Annotated[str, typer.Option(help="Who decided.")],
     reason: Annotated[str, typer.Option(help="Why.")],
+    reason_code: Annotated[
+        list[str] | None,
+        typer.Option(help="A reason to send with a decline; see `reasons`. May be repeated."),
+    ] = None,
 ) -> None:
     """Record a person's decision beside the model's."""
-    request = validated(log.OverrideRequest, {"decision": decision, "by": by, "reason": reason})
-    print_decision(log.override(options.open_service(), decision_id, request, COMMAND_LINE))
+    asked = {"decision": decision, "by": by, "reason": reason, "reason_codes": reason_code or []}
+    request = validated(overrides.OverrideRequest, asked)
+    print_decision(overrides.override(options.open_service(), decision_id, request, COMMAND_LINE))

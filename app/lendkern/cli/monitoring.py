@@ -1,14 +1,14 @@
 """`outcomes`, `monitor`, `compare` and `retrain`."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Annotated
 
 import typer
 
 from lendkern.cli import options
 from lendkern.cli.options import given
-from lendkern.cli.output import print_facts, print_json, print_table, progress_bar, results
-from lendkern.cli.summaries import print_version
+from lendkern.cli.output import print_facts, print_json, print_section, progress_bar, results
+from lendkern.cli.summaries import print_version, print_warnings
 from lendkern.cli.waiting import see_through
 from lendkern.model.spec import ReadOptions
 from lendkern.services.admin.events import COMMAND_LINE
@@ -44,7 +44,7 @@ def outcomes(
     counts = dict(receipt) | {"unknown": len(receipt.unknown)}
     print_facts({name.capitalize(): f"{count:,}" for name, count in counts.items()})
     shown = [(u.row, u.decision_id or u.application_id) for u in receipt.unknown[:UNKNOWN_SHOWN]]
-    _section(["Row", "Unknown id"], shown)
+    print_section(["Row", "Unknown id"], shown)
     if len(receipt.unknown) > UNKNOWN_SHOWN:
         results.print("--json lists them all.")
 
@@ -67,12 +67,13 @@ def monitor(
     if as_json:
         print_json(found)
         return
+    print_warnings(found.performance.warnings)
     facts = {"Model": f"{found.model}, version {found.version}"}
     print_facts({**facts, "Decisions": f"{found.rates.decisions:,}"})
     drifts = [("(score)", found.score), *found.features.items()]
     rows = [(name, _decimal(d.psi), d.status.replace("_", " ")) for name, d in drifts]
-    _section(["Column", "PSI", "Status"], rows)
-    _section(
+    print_section(["Column", "PSI", "Status"], rows)
+    print_section(
         [
             found.interval.capitalize(),
             "Decisions",
@@ -151,7 +152,7 @@ def _print_rivalry(rivalry: comparison.Rivalry) -> None:
             "Agreement": _percent(rivalry.agreement),
         }
     )
-    _section(
+    print_section(
         ["Champion", candidate, "Applicants", "Outcomes", "Defaulted"],
         [
             (p.champion, p.rival, p.decisions, p.outcomes, _percent(p.default_rate))
@@ -161,7 +162,7 @@ def _print_rivalry(rivalry: comparison.Rivalry) -> None:
     )
     if rivalry.champion.performance.outcomes:
         _print_figures("", ((label, side.performance) for label, side in sides.items()))
-    _section(
+    print_section(
         ["Decision", "Champion", "pd", candidate, "pd", "Defaulted"],
         [
             (s.decision_id, s.champion_decision, s.champion_pd, s.rival_decision, s.rival_pd, s.bad)
@@ -175,13 +176,7 @@ def _print_figures(heading: str, groups: Iterable[tuple[str, Figures]]) -> None:
         (label, f.outcomes, *map(_percent, (f.predicted, f.actual)), *map(_decimal, (f.auc, f.ks)))
         for label, f in groups
     ]
-    _section([heading, "Outcomes", "Predicted", "Actual", "AUC", "KS"], rows)
-
-
-def _section(headers: list[str], rows: Sequence[Sequence[object]]) -> None:
-    if rows:
-        results.print()
-        print_table(headers, rows)
+    print_section([heading, "Outcomes", "Predicted", "Actual", "AUC", "KS"], rows)
 
 
 def _percent(value: float | None) -> str:

@@ -47,6 +47,13 @@ def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]], empty:
     results.print(table if table.row_count else empty, soft_wrap=False)
 
 
+def print_section(headers: list[str], rows: Sequence[Sequence[object]]) -> None:
+    """A table after a blank line, or nothing if it has no rows."""
+    if rows:
+        results.print()
+        print_table(headers, rows)
+
+
 def print_facts(facts: dict[str, object]) -> None:
     width = max(map(len, facts))
     for label, value in facts.items():

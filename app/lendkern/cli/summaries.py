@@ -1,10 +1,8 @@
 """Versions, files and decisions, laid out for people."""
 
-from collections.abc import Iterable
-
-from lendkern.cli.output import print_facts, print_table, printable, results
+from lendkern.cli.output import print_facts, print_section, print_table, printable, results
 from lendkern.datasets.inspection import Inspection
-from lendkern.model.schema import Notice, Reading
+from lendkern.model.schema import Notice, OutcomeCount, Reading
 from lendkern.services.registry.aliases import RegisteredModel
 from lendkern.services.registry.versions import Version
 from lendkern.services.scoring.log import DecisionRecord
@@ -39,17 +37,39 @@ def print_version(version: Version, model: RegisteredModel) -> None:
         facts["Logistic AUC"] = f"{report.logistic.auc:.3f}"
     if report.links is not None and report.links.gain is not None:
         facts["Links"] = f"{report.links.links:,}, adding {report.links.gain:+.3f} AUC"
+    print_warnings(report.warnings)
     print_facts(facts)
+    _print_outcomes(report.outcomes)
+    print_section(
+        ["Vintage", "Loans", "Default rate"],
+        [(v.period, f"{v.rows:,}", f"{v.default_rate:.1%}") for v in report.vintages],
+    )
+    print_section(
+        ["Part", "Loans", "From", "To", "How"],
+        [
+            (
+                use.part.replace("_", " "),
+                f"{use.rows:,}",
+                use.first_date,
+                use.last_date,
+                use.description,
+            )
+            for use in report.rows_used
+        ],
+    )
     results.print()
     importance = {column.name: round(column.importance, 1) for column in report.columns}
     names = [*importance, *(name for name in version.features if name not in importance)]
     rows = ((name, version.features[name].kind, importance.get(name)) for name in names)
     print_table(["Column", "Kind", "Importance (points)"], rows)
-    _print_warnings(report.warnings)
 
 
 def print_inspection(inspection: Inspection) -> None:
+    for problem in inspection.problems:
+        results.print(f"Problem: {printable(problem.detail)}", style="red")
+    print_warnings(inspection.warnings)
     print_facts({"Rows": f"{inspection.rows:,}", **_reading_facts(inspection.reading)})
+    _print_outcomes(inspection.outcomes)
     results.print()
     rows = (
         (
@@ -64,12 +84,10 @@ def print_inspection(inspection: Inspection) -> None:
         for column in inspection.columns
     )
     print_table(["Column", "Kind", "Empty", "Distinct", "Values"], rows)
-    _print_warnings(inspection.warnings)
-    for problem in inspection.problems:
-        results.print(f"Problem: {printable(problem.detail)}", style="red")
 
 
 def print_decision(record: DecisionRecord) -> None:
+    print_warnings(record.warnings)
     print_facts(
         {
             "Id": record.decision_id,
@@ -83,6 +101,10 @@ def print_decision(record: DecisionRecord) -> None:
                 f"Override {n}": f"{override.decision}, by {override.by}: {override.reason}"
                 for n, override in enumerate(record.overrides, 1)
             },
+            **{
+                f"Reason to send {n}": reason.text
+                for n, reason in enumerate(record.final_reasons if record.overrides else [], 1)
+            },
             "Defaulted": record.bad,
         }
     )
@@ -91,7 +113,6 @@ def print_decision(record: DecisionRecord) -> None:
     ranked = sorted(record.contributions.items(), key=lambda entry: entry[1])
     rows = ((name, str(applicant.get(name, "")), f"{points:+.1f}") for name, points in ranked)
     print_table(["Column", "Value", "Points"], rows)
-    _print_warnings(record.warnings)
 
 
 def _role(model: RegisteredModel, version: int) -> str:
@@ -101,7 +122,7 @@ def _role(model: RegisteredModel, version: int) -> str:
 
 
 def _reading_facts(reading: Reading) -> dict[str, object]:
-    shown = reading.model_dump(exclude={"format", "skipped"}, exclude_none=True)
+    shown = reading.model_dump(mode="json", exclude={"format", "skipped"}, exclude_none=True)
     details = [f"{name.replace('_', ' ')} {value!r}" for name, value in shown.items()]
     facts: dict[str, object] = {"Read as": ", ".join([reading.format, *details])}
     if reading.skipped:
@@ -110,6 +131,12 @@ def _reading_facts(reading: Reading) -> dict[str, object]:
     return facts
 
 
-def _print_warnings(warnings: Iterable[Notice]) -> None:
+def _print_outcomes(outcomes: list[OutcomeCount]) -> None:
+    rows = [(o.value or "(blank)", f"{o.rows:,}", o.counted_as) for o in outcomes]
+    print_section(["Outcome", "Rows", "Counted as"], rows)
+
+
+def print_warnings(warnings: list[Notice]) -> None:
     for warning in warnings:
         results.print(f"Warning: {printable(warning.message)}", style="yellow")
+    results.print(end="\n" * bool(warnings))

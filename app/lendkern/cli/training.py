@@ -24,7 +24,21 @@ from lendkern.settings import Limits
 commands = typer.Typer()
 
 Target = Annotated[str | None, typer.Option(help="The outcome column.")]
-Bad = Annotated[str | None, typer.Option(help="The outcome that means default.")]
+Bad = Annotated[
+    list[str] | None,
+    typer.Option(help="An outcome that means default; `null` is a blank. May be repeated."),
+]
+Good = Annotated[
+    list[str] | None,
+    typer.Option(help="An outcome that means repaid; any other is left out. May be repeated."),
+]
+Date = Annotated[str | None, typer.Option(help="The column of application dates.")]
+WindowMonths = Annotated[
+    int | None, typer.Option(help="Leave out loans that are younger than this.")
+]
+AsOf = Annotated[
+    str | None, typer.Option(help="The day on which outcomes were taken, as YYYY-MM-DD.")
+]
 SpecOption = Annotated[
     str | None,
     typer.Option("--spec", help="The spec as JSON text or a JSON file; other options add to it."),
@@ -36,6 +50,10 @@ def inspect(
     file: options.InputFile,
     target: Target = None,
     bad: Bad = None,
+    good: Good = None,
+    date: Date = None,
+    window_months: WindowMonths = None,
+    as_of: AsOf = None,
     spec: SpecOption = None,
     decimal: options.Decimal = None,
     date_order: options.DateOrder = None,
@@ -46,7 +64,11 @@ def inspect(
     """Show how a file would be read, and its columns' kinds, without training."""
     limits = options.load_settings()
     read = given(decimal=decimal, date_order=date_order, separator=separator, sheet=sheet)
-    inspection = inspect_file(file, _merged(spec, read, limits, target=target, bad=bad), limits)
+    outcome = {"target": target, "bad": _outcomes(bad), "good": _outcomes(good)}
+    asked = _merged(
+        spec, read, limits, **outcome, date=date, window_months=window_months, as_of=as_of
+    )
+    inspection = inspect_file(file, asked, limits)
     (print_json if as_json else print_inspection)(inspection)
 
 
@@ -58,9 +80,15 @@ def train(
     ] = None,
     target: Target = None,
     bad: Bad = None,
+    good: Good = None,
     id: Annotated[str | None, typer.Option(help="The column of customer ids.")] = None,
     weight: Annotated[str | None, typer.Option(help="The column of row weights.")] = None,
-    date: Annotated[str | None, typer.Option(help="The column of application dates.")] = None,
+    date: Date = None,
+    validate_from: Annotated[
+        str | None, typer.Option(help="The first day of the out-of-time test, as YYYY-MM-DD.")
+    ] = None,
+    window_months: WindowMonths = None,
+    as_of: AsOf = None,
     links: Annotated[
         Path | None,
         typer.Option(exists=True, dir_okay=False, help="A table of links: a, b and weight."),
@@ -81,8 +109,12 @@ def train(
     check_model_name(name)
     service = options.open_service()
     read = given(decimal=decimal, date_order=date_order, separator=separator, sheet=sheet)
-    columns = {"target": target, "bad": bad, "id": id, "weight": weight, "date": date}
-    asked = _merged(spec, read, service.settings, **columns, method=method, seed=seed)
+    columns = {"target": target, "id": id, "weight": weight, "date": date}
+    outcomes = {"bad": _outcomes(bad), "good": _outcomes(good)}
+    timing = {"validate_from": validate_from, "window_months": window_months, "as_of": as_of}
+    asked = _merged(
+        spec, read, service.settings, **columns, **outcomes, **timing, method=method, seed=seed
+    )
     if not {"target", "bad"} <= asked.keys():
         raise InvalidInput(
             "invalid_spec",
@@ -98,6 +130,12 @@ def train(
         print_json(version)
     else:
         print_version(version, get_model(service, name))
+
+
+def _outcomes(values: list[str] | None) -> str | list[str | None] | None:
+    """A single value stays one, as the spec of a reply has always shown it."""
+    named = [None if value in ("null", "") else value for value in values or ()]
+    return named[0] if len(named) == 1 and named[0] is not None else named or None
 
 
 def _merged(spec: str | None, read: JsonObject, limits: Limits, **flags: Any) -> JsonObject:

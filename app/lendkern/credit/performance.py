@@ -21,8 +21,13 @@ def auc(bad: Bools, pd: Floats, weight: Floats | None = None) -> float | None:
     return float(bads @ _share_below(goods) / bads.sum())
 
 
-def auc_interval(bad: Bools, pd: Floats, weight: Floats) -> tuple[float, float] | None:
-    """The 95% interval of DeLong, DeLong and Clarke-Pearson (1988), with effective counts."""
+def auc_interval(
+    bad: Bools, pd: Floats, weight: Floats, independence: float = 1.0
+) -> tuple[float, float] | None:
+    """The 95% interval of DeLong, DeLong and Clarke-Pearson (1988), with effective counts.
+
+    `independence` is how much of an independent loan a row is worth, on average.
+    """
     centre = auc(bad, pd, weight)
     if centre is None:
         return None
@@ -32,7 +37,7 @@ def auc_interval(bad: Bools, pd: Floats, weight: Floats) -> tuple[float, float] 
         (bads, _share_below(goods), bad),
         (goods, 1 - _share_below(bads), ~bad),
     ):
-        count = weight[side].sum() ** 2 / np.square(weight[side]).sum()
+        count = independence * weight[side].sum() ** 2 / np.square(weight[side]).sum()
         variance += own @ (wins - centre) ** 2 / own.sum() / max(count - 1, 1)
     reach = 1.96 * variance**0.5
     return max(centre - reach, 0.0), min(centre + reach, 1.0)

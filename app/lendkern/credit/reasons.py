@@ -1,15 +1,16 @@
 """Why an applicant was not approved, in words that are true of this applicant."""
 
-import math
 from collections.abc import Iterator
-from typing import TypedDict
 
 import numpy as np
 
+from lendkern.credit.policy import Policy
+from lendkern.credit.warnings import Finding
+from lendkern.credit.wording import Reason, column_reason, general_reason, state_of
 from lendkern.model.arrays import Floats
 from lendkern.model.model import Model
-from lendkern.model.schema import LINKS, UNSEEN, Feature, Notice
-from lendkern.model.values import number_text
+from lendkern.model.schema import LINKS
+from lendkern.model.values import name_key
 
 MAX_REASONS = 4
 NEGLIGIBLE_POINTS = 1e-6
@@ -17,115 +18,80 @@ NEGLIGIBLE_POINTS = 1e-6
 CONTRARY_SHARE = 0.25
 
 
-class Reason(TypedDict):
-    code: str
-    feature: str | None
-    text: str
-    points: float
-
-
-_TEXTS = {
-    "not_supplied": "{name} was not supplied",
-    "too_low": "{name} is too low",
-    "too_high": "{name} is too high",
-    "higher_risk": "{name} is in a range with higher risk",
-    "special": "{name} has the special code {value}",
-    "out_of_range": "{name} is far outside the range of past loans",
-    "category": "{name} is {value}",
-    "unseen_category": "{name} is a category not seen in past loans",
-    "yes": "{name}: yes",
-    "no": "{name}: no",
-}
-_KINDS = {
-    "numeric": ("not_supplied", "too_low", "too_high", "higher_risk", "special", "out_of_range"),
-    "categorical": ("not_supplied", "category", "unseen_category"),
-    "flag": ("not_supplied", "yes", "no", "unseen_category"),
-}
-_GENERAL = {
-    LINKS: "Links to other customers point to higher risk",
-    "overall_risk": "The overall risk of default is above the limit for approval",
-}
-
-
-def reason_catalogue(model: Model) -> dict[str, str]:
-    """Every code with its built-in text. `{value}` stands for the category or the special code."""
-    return _GENERAL | {
-        f"{feature.name}.{kind}": _built_in(feature.name, kind)
-        for feature in model.columns.scored
-        for kind in _KINDS[feature.kind]
-        if kind != "special" or feature.special
-    }
+_KIND_OF_GAP = {"far": "out_of_range", "negative": "out_of_range", "level": "unseen_category"}
 
 
 def find_reasons(
     model: Model,
-    wording: dict[str, str],
+    policy: Policy,
     X: Floats,
     margins: Floats,
     points: Floats,
-    warnings: list[list[Notice]],
+    causes: list[list[Finding]],
 ) -> list[list[Reason]]:
-    """For each row: the warnings that made it a referral, then the columns that cost it most.
+    """For each row: the warnings that made it a referral, then what cost it most.
 
     `points` has a last column for links if the model has them; `margins` are without links.
     """
-    features, values = model.columns.scored, X.tolist()
-    worst = np.argsort(points, axis=1, kind="stable")[:, :MAX_REASONS].tolist()
-    costs = points.tolist()
-    picked = [[c for c in cs if costs[row][c] < -NEGLIGIBLE_POINTS] for row, cs in enumerate(worst)]
+    features, values, own = model.columns.scored, X.tolist(), points.tolist()
+    sums = _with_merged(model, policy, points) if policy.merged_reasons else points
+    worst, costs = np.argsort(sums, axis=1, kind="stable")[:, :MAX_REASONS].tolist(), sums.tolist()
+    least = max(policy.min_reason_points, NEGLIGIBLE_POINTS)
+    picked = [
+        [
+            column
+            for rank, column in enumerate(columns)
+            if -costs[row][column] >= (least if rank or causes[row] else NEGLIGIBLE_POINTS)
+        ]
+        for row, columns in enumerate(worst)
+    ]
     kinds = {
-        (row, column): _state(features[column], values[row][column])
+        (row, column): state_of(features[column], values[row][column])
         for row, columns in enumerate(picked)
         for column in columns
         if column < len(features)
     }
     if numbers := [pair for pair, kind in kinds.items() if kind is None]:
-        kinds.update(zip(numbers, _directions(model, X, margins, numbers), strict=True))
-
-    def general(code: str, feature: str | None, cost: float) -> Reason:
-        text = wording.get(code) or _GENERAL[code]
-        return {"code": code, "feature": feature, "text": text, "points": cost}
+        directions = _directions(model, X, margins, numbers, policy.strict_reasons)
+        kinds.update(zip(numbers, directions, strict=True))
 
     def about(row: int, column: int, kind: str | None) -> Reason:
         feature, value = features[column], values[row][column]
-        code = f"{feature.name}.{kind}"
-        text = wording.get(code) or _built_in(feature.name, str(kind))
-        if kind in ("category", "special"):
-            shown = feature.levels[int(value)] if kind == "category" else number_text(value)
-            text = text.replace("{value}", shown)
-        return {"code": code, "feature": feature.name, "text": text, "points": costs[row][column]}
+        kind = kind or state_of(feature, value)
+        return column_reason(feature, str(kind), value, own[row][column], policy)
 
     def of(row: int) -> Iterator[Reason]:
-        warned = {model.columns.place[str(w.feature)]: w.code for w in warnings[row]}
-        yield from (about(row, column, kind) for column, kind in warned.items())
+        for cause in causes[row]:
+            if cause.column is None:
+                yield general_reason("no_values", 0.0, policy)
+            else:
+                yield about(row, cause.column, _KIND_OF_GAP.get(cause.gap))
         for column in picked[row]:
-            if column == len(features):
-                yield general(LINKS, LINKS, costs[row][column])
-            elif column not in warned:
+            if column >= len(own[row]):
+                merged = policy.merged_reasons[column - len(own[row])]
+                yield general_reason(merged.code, costs[row][column], policy, merged.text)
+            elif column == len(features):
+                yield general_reason(LINKS, costs[row][column], policy)
+            elif all(cause.column != column for cause in causes[row]):
                 yield about(row, column, kinds[row, column])
 
     found = (list(of(row))[:MAX_REASONS] for row in range(len(X)))
-    return [reasons or [general("overall_risk", None, 0.0)] for reasons in found]
+    return [reasons or [general_reason("overall_risk", 0.0, policy)] for reasons in found]
 
 
-def _built_in(name: str, kind: str) -> str:
-    words = name.replace("_", " ").strip()
-    return _TEXTS[kind].replace("{name}", words[:1].upper() + words[1:])
-
-
-def _state(feature: Feature, value: float) -> str | None:
-    """None for a quantity, whose direction the model must tell."""
-    if math.isnan(value):
-        return "not_supplied"
-    if feature.kind == "numeric":
-        return "special" if value in feature.special else None
-    if value == UNSEEN:
-        return "unseen_category"
-    return "category" if feature.kind == "categorical" else "yes" if value else "no"
+def _with_merged(model: Model, policy: Policy, points: Floats) -> Floats:
+    """`points` with each merged reason's columns at 0, and their sum as a further column."""
+    place = {name_key(name): column for name, column in model.columns.place.items()}
+    rest, sums = points.copy(), []
+    for merged in policy.merged_reasons:
+        members = [place[key] for key in map(name_key, merged.columns) if key in place]
+        sums.append(points[:, members].sum(axis=1))
+        rest[:, members] = 0
+    return np.column_stack([rest, *sums])
 
 
 def _directions(
-    model: Model, X: Floats, margins: Floats, pairs: list[tuple[int, int]]
+    model: Model, X: Floats, margins: Floats, pairs: list[tuple[int, int]], strict: bool
 ) -> Iterator[str]:
     """Try other values in each column, with the rest of the application as it is."""
     rows, columns = np.array(pairs).T
@@ -134,7 +100,14 @@ def _directions(
     for value, grid, gain in zip(X[rows, columns].tolist(), grids, gains.tolist(), strict=True):
         up = [g for point, g in zip(grid, gain, strict=True) if point > value]
         down = [g for point, g in zip(grid, gain, strict=True) if point < value][::-1]
-        yield "too_low" if _helps(up, down) else "too_high" if _helps(down, up) else "higher_risk"
+        # The grid's points beside its middle are the book's 35th and 65th percentiles.
+        middle = len(grid) // 2
+        if _helps(up, down) and not (strict and value > grid[middle + 1]):
+            yield "too_low"
+        elif _helps(down, up) and not (strict and value < grid[middle - 1]):
+            yield "too_high"
+        else:
+            yield "higher_risk"
 
 
 def _helps(along: list[float], against: list[float]) -> bool:

@@ -27,6 +27,7 @@ class Loan:
     applicant: JsonObject
     links: list[tuple[str, float]]  # to whom, and with what weight
     bad: bool
+    pd: float = 0.0  # as it was decided
 
 
 def extend_book(book: Book, loans: Sequence[Loan]) -> Book:

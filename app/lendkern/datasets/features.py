@@ -9,7 +9,7 @@ import polars as pl
 from lendkern.errors import Fault, InvalidInput
 from lendkern.model.applicant import FieldReader, empty_words, range_problems
 from lendkern.model.arrays import Floats, Texts
-from lendkern.model.schema import UNSEEN, Feature, Notice
+from lendkern.model.schema import UNSEEN, Feature
 from lendkern.model.spec import FeatureSpec, Kind
 from lendkern.model.values import value_text
 from lendkern.tables.columns import Distinct, NumberReader, ParsedNumbers
@@ -21,13 +21,6 @@ LARGEST_VALUE = 1e50
 
 _ID_WORDS = {"id", "uuid", "key", "ref", "reference", "no", "nr", "number", "index", "unnamed"}
 _CODE_WORDS = {"zip", "zipcode", "postcode", "postal", "plz"}
-_PROTECTED_WORDS = {
-    *("sex", "gender", "male", "female", "marital", "married", "marriage", "age", "birth", "dob"),
-    *("birthdate", "race", "ethnicity", "ethnic", "nationality", "citizenship", "citizen"),
-    *("foreign", "religion", "religious", "disability", "disabled", "pregnant"),
-}
-_PROTECTED_LEVELS = {"male", "female", "married", "divorced", "widowed"}
-_NOT_A_PERSON = {"account", "credit", "loan", "car", "vehicle", "property", "company", "firm"}
 
 
 @dataclass(frozen=True)
@@ -35,7 +28,7 @@ class Column:
     feature: Feature
     values: Floats | None = None  # where it is scored
     texts: Texts | None = None  # where it is audited
-    notice: Notice | None = None
+    left_out: str | None = None  # why, where that was inferred
 
 
 def read_column(
@@ -52,10 +45,7 @@ def read_column(
     feature = Feature(**(spec.model_dump() | {"kind": kind}), name=name, inferred=spec.kind is None)
     _check_options(feature)
     if kind == "ignore":
-        message = f"{name} {why}, and is left out. Declare its kind to score it."
-        return Column(
-            feature, notice=(why and Notice(code="left_out", feature=name, message=message)) or None
-        )
+        return Column(feature, left_out=why)
     if kind == "numeric":
         values, unread = numbers.read(own, parsed)
         remedy = "; correct it, or declare the column categorical" * feature.inferred
@@ -77,7 +67,7 @@ def read_column(
         feature = feature.model_copy(update={"levels": levels})
     if feature.required:
         table.refuse("value_required", own, np.isnan(values), "is required, and is empty")
-    return Column(with_range(feature, values), values, notice=_protected_notice(feature))
+    return Column(with_range(feature, values), values)
 
 
 def with_range(feature: Feature, values: Floats) -> Feature:
@@ -92,7 +82,7 @@ def _infer(
     name: str, entries: pl.Series, parsed: ParsedNumbers, spare: bool
 ) -> tuple[Kind, str | None]:
     """The kind, and for a column that is left out, why."""
-    filled, words = entries.filter(pl.Series(~parsed.empty)), _words(name)
+    filled, words = entries.filter(pl.Series(~parsed.empty)), name_words(name)
     distinct = filled.n_unique()
     if not len(filled):
         return "ignore", "is empty in every row"
@@ -138,20 +128,5 @@ def _check_range(table: Table, own: str, feature: Feature, values: Floats) -> No
         table.refuse("out_of_range", own, outside, "{} " + problem)
 
 
-def _protected_notice(feature: Feature) -> Notice | None:
-    words = _words(feature.name)
-    by_name = words & _PROTECTED_WORDS - ({"age"} if words & _NOT_A_PERSON else set())
-    by_level = {level.casefold() for level in feature.levels} & _PROTECTED_LEVELS
-    if not (feature.protected or by_name or by_level):
-        return None
-    verb = "is marked as" if feature.protected else "looks like"
-    return Notice(
-        code="protected_column",
-        feature=feature.name,
-        message=f"{feature.name} {verb} a protected attribute, and is scored. "
-        "Check your rules; kind audit reports on it without scoring it.",
-    )
-
-
-def _words(name: str) -> set[str]:
+def name_words(name: str) -> set[str]:
     return {word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)}

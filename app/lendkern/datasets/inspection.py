@@ -5,8 +5,10 @@ from pydantic import BaseModel, Field
 
 from lendkern.datasets.features import read_column
 from lendkern.datasets.loans import make_book
+from lendkern.datasets.outcomes import read_outcomes
+from lendkern.datasets.suspicions import column_warnings
 from lendkern.errors import Fault, InvalidInput, excerpt
-from lendkern.model.schema import Notice, Reading
+from lendkern.model.schema import Notice, OutcomeCount, Reading
 from lendkern.model.spec import FeatureSpec, Kind, Spec
 from lendkern.model.values import EMPTY_WORDS
 from lendkern.tables.columns import Distinct, NumberReader
@@ -36,6 +38,7 @@ class Inspection(BaseModel):
     rows: int
     reading: Reading
     columns: list[InspectedColumn]
+    outcomes: list[OutcomeCount] = Field(description="Given a spec: how each value would count.")
     warnings: list[Notice]
     problems: list[InspectionProblem] = Field(description="What would stop training.")
 
@@ -53,6 +56,7 @@ def inspect_table(table: Table, spec: Spec | None, decimal: str | None = None) -
                 rows=len(book),
                 reading=book.reading,
                 columns=[_described(table, name, kinds.get(name)) for name in table.columns],
+                outcomes=list(book.outcomes),
                 warnings=list(book.warnings),
                 problems=[],
             )
@@ -62,22 +66,25 @@ def inspect_table(table: Table, spec: Spec | None, decimal: str | None = None) -
         table.find(name): options for name, options in (spec.features if spec else {}).items()
     }
     numbers = NumberReader(table, decimal)
-    columns, warnings = [], []
+    columns: list[InspectedColumn] = []
+    warnings: list[Notice] = []
     for name in table.columns:
         kind = None
         try:
             options = declared.get(name, FeatureSpec())
             column = read_column(table, name, name, options, numbers, len(table.columns) > 2)
             kind = column.feature.kind
-            warnings += [column.notice] if column.notice else []
+            warnings += column_warnings(column, None)
         except InvalidInput as error:
             errors.append(error)
         columns.append(_described(table, name, kind))
+    target = spec and table.find(spec.target)
     problems = {error.detail: InspectionProblem(**error.as_dict()) for error in errors}
     return Inspection(
         rows=len(table),
         reading=table.reading.model_copy(update={"decimal": numbers.decimal}),
         columns=columns,
+        outcomes=list(read_outcomes(table, target, spec).counts) if spec and target else [],
         warnings=warnings,
         problems=list(problems.values()),
     )

@@ -1,18 +1,27 @@
 """From a table and a spec to a loan book."""
 
-from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
+from datetime import date
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
+from lendkern.credit.maturity import is_mature
 from lendkern.datasets.features import Column, read_column
+from lendkern.datasets.outcomes import (
+    outcome_warnings,
+    read_outcomes,
+    require_a_default,
+    require_both_outcomes,
+)
+from lendkern.datasets.suspicions import column_warnings
 from lendkern.errors import Fault, InvalidInput, excerpt
 from lendkern.model.arrays import Bools, Floats, Ints, Texts
 from lendkern.model.book import Book, Links
-from lendkern.model.schema import LINKS, Notice, Schema
+from lendkern.model.schema import LINKS, Schema
 from lendkern.model.spec import FeatureSpec, Spec
-from lendkern.model.values import EMPTY_WORDS, outcome_key
 from lendkern.tables.columns import Distinct, NumberReader
 from lendkern.tables.dates import read_dates
 from lendkern.tables.table import Table
@@ -29,12 +38,23 @@ def make_book(table: Table, spec: Spec, links: Table | None = None) -> Book:
         raise InvalidInput("no_rows", "There are no rows to train on.")
     roles = _roles(table, spec)
     table.require_whole()
-    bad, known, warnings = _outcomes(table, roles["target"], spec)
+    outcomes = read_outcomes(table, roles["target"], spec)
+    require_a_default(outcomes, spec)
+    bad, known = outcomes.bad, outcomes.known
     weight = _weights(table, roles.get("weight"), known, spec)
-    ids = _ids(table, roles["id"]) if "id" in roles else None
-    kept = known & (weight > 0)
-    require_both_outcomes(bad[kept], spec)
-    left_out = Counter(no_outcome=int((~known).sum()), zero_weight=int((known & ~kept).sum()))
+    ids = Distinct.of(table.columns[roles["id"]]).ids() if "id" in roles else None
+    weighed = known & (weight > 0)
+    require_both_outcomes(bad[weighed], spec)
+    dates, kept, as_of = _mature(table, roles.get("date"), weighed, bad, spec)
+    undated = np.zeros(len(table), bool) if dates is None else np.isnat(dates)
+    causes = {
+        "no_outcome": ~known & outcomes.blank,
+        "indeterminate": ~known & ~outcomes.blank,
+        "zero_weight": known & ~weighed,
+        "immature": weighed & ~kept & ~undated,
+        "no_date": weighed & ~kept & undated,
+    }
+    left_out = {cause: int(rows.sum()) for cause, rows in causes.items() if rows.any()}
 
     loans = table.only(kept)
     numbers = NumberReader(loans, spec.read.decimal)
@@ -42,29 +62,27 @@ def make_book(table: Table, spec: Spec, links: Table | None = None) -> Book:
     scored = [column.values for column in columns if column.values is not None]
     schema = Schema(features=tuple(c.feature for c in columns), role_columns=tuple(roles.values()))
     _check_schema(schema, spec, has_links=links is not None)
-    reading = {"decimal": numbers.decimal, "skipped": table.reading.skipped | dict(+left_out)}
-    return Book(
+    reading = {
+        "decimal": numbers.decimal,
+        "as_of": as_of,
+        "skipped": table.reading.skipped | left_out,
+    }
+    warnings = [*outcome_warnings(outcomes, kept, weight, spec)]
+    for column in columns:
+        warnings += column_warnings(column, bad[kept])
+    book = Book(
         schema=schema,
         X=np.column_stack(scored),
         bad=bad[kept],
         weight=weight[kept],
         ids=None if ids is None else ids[kept],
-        dates=read_dates(loans, roles["date"], spec.read.date_order) if "date" in roles else None,
-        links=None if links is None else _links(links, ids, kept, spec),
+        dates=None if dates is None else dates[kept],
         audit={c.feature.name: c.texts for c in columns if c.texts is not None},
         reading=table.reading.model_copy(update=reading),
-        warnings=(*warnings, *(column.notice for column in columns if column.notice)),
+        warnings=tuple(warnings),
+        outcomes=outcomes.counts,
     )
-
-
-def require_both_outcomes(bad: Bools, spec: Spec) -> None:
-    if bad.all() or not bad.any():
-        cause = "Every loan" if bad.any() else "No loan"
-        raise InvalidInput(
-            "one_class",
-            f"{cause} with an outcome and a weight has {spec.target} = {excerpt(spec.bad)!r}, so "
-            "there is only one outcome class. Training needs both defaults and good loans.",
-        )
+    return book if links is None else replace(book, links=_links(links, ids, book, spec))
 
 
 def read_links(links: Table, decimal: str | None) -> tuple[Texts, Texts, Floats]:
@@ -96,29 +114,6 @@ def _roles(table: Table, spec: Spec) -> dict[str, str]:
     return roles
 
 
-def _outcomes(table: Table, name: str, spec: Spec) -> tuple[Bools, Bools, list[Notice]]:
-    entries, wanted = Distinct.of(table.columns[name]), outcome_key(spec.bad)
-    keys = [outcome_key(text) for text in entries.texts]
-    bad = np.array([key == wanted for key in keys])[entries.place]
-    known = np.array([key not in EMPTY_WORDS for key in keys])[entries.place] | bad
-    others = {
-        k: t for k, t in zip(keys, entries.texts, strict=True) if k not in {wanted, *EMPTY_WORDS}
-    }
-    listed = excerpt(", ".join(repr(excerpt(text, 30)) for text in list(others.values())[:8]), 300)
-    if not known.any():
-        raise InvalidInput("no_rows", f"There are no rows with an outcome: {name} is always empty.")
-    if not bad.any():
-        raise InvalidInput(
-            "one_class",
-            f"No loan has {name} = {excerpt(spec.bad)!r}, the value given as bad, so there is only "
-            f"one outcome class. The column holds {listed}.",
-        )
-    message = (
-        f"{name} has {len(others)} values beside the bad one, and all count as good: {listed}."
-    )
-    return bad, known, [Notice(code="several_outcomes", message=message)] * (len(others) > 1)
-
-
 def _weights(table: Table, name: str | None, needed: Bools, spec: Spec) -> Floats:
     if name is None:
         return np.ones(len(table))
@@ -128,12 +123,30 @@ def _weights(table: Table, name: str | None, needed: Bools, spec: Spec) -> Float
     return np.nan_to_num(weight)
 
 
-def _ids(table: Table, name: str) -> Texts:
-    ids = Distinct.of(table.columns[name]).ids()
-    keys = pl.Series(ids.tolist(), dtype=pl.String)
-    repeated = (~keys.is_first_distinct() & keys.is_not_null()).to_numpy()
-    table.refuse("duplicate_id", name, repeated, "{} is a duplicate id; an earlier row has it too")
-    return ids
+def _mature(
+    table: Table, name: str | None, usable: Bools, bad: Bools, spec: Spec
+) -> tuple[NDArray[np.datetime64] | None, Bools, date | None]:
+    """Every row's date, the usable rows that are as old as the window, and the day of that test."""
+    if name is None:
+        return None, usable, None
+    # The latest date may be that of a loan with no outcome yet.
+    needed = np.ones(len(table), bool) if spec.window_months and not spec.as_of else usable
+    dates = np.full(len(table), "NaT", "datetime64[D]")
+    dates[needed] = read_dates(table.only(needed), name, spec.read.date_order)
+    if spec.window_months is None:
+        return dates, usable, None
+    if np.isnat(dates).all():
+        raise InvalidInput("no_rows", f"window_months needs dates, and {name} is always empty.")
+    as_of = np.datetime64(spec.as_of) if spec.as_of else np.nanmax(dates)
+    kept = usable & is_mature(dates, as_of, spec.window_months)
+    if bad[kept].all() or not bad[kept].any():
+        raise InvalidInput(
+            "too_few_mature",
+            f"{kept.sum():,} loans were {spec.window_months} months old on {as_of}, and training "
+            "needs both defaults and good loans among them. Shorten window_months, or set as_of "
+            "to the day on which the outcomes were taken.",
+        )
+    return dates, kept, as_of.item()
 
 
 def _columns(table: Table, spec: Spec, roles: set[str], numbers: NumberReader) -> Iterator[Column]:
@@ -162,16 +175,15 @@ def _check_schema(schema: Schema, spec: Spec, has_links: bool) -> None:
         raise InvalidInput.of("protected_column", faults)
 
 
-def _links(links: Table, ids: Texts | None, kept: Bools, spec: Spec) -> Links | None:
-    """Links to rows that were left out go with them."""
+def _links(links: Table, ids: Texts | None, book: Book, spec: Spec) -> Links | None:
+    """`ids` has those of the rows that were left out too, whose links go with them."""
     if not len(links):
         return None
     if ids is None:
         raise InvalidInput.of(
             "invalid_spec", [Fault("id", "links need the column of customer ids")]
         )
-    rows = dict(zip(ids.tolist(), np.where(kept, kept.cumsum() - 1, -1).tolist(), strict=True))
-    rows.pop(None, None)
+    rows = dict.fromkeys(set(ids.tolist()) - {None}, -1) | book.first_rows()
     *named, weight = read_links(links, spec.read.decimal)
     a, b = (np.array([rows.get(customer, -2) for customer in end.tolist()]) for end in named)
     for end, found in (("a", a), ("b", b)):

@@ -9,9 +9,7 @@ from typing import Any
 from lendkern.errors import Fault, InvalidInput, excerpt
 from lendkern.json_types import JsonObject
 from lendkern.model import values
-from lendkern.model.schema import UNSEEN, Feature, Notice, Schema
-
-FAR_OUTSIDE = 0.5  # of the training range's width, beyond either end
+from lendkern.model.schema import UNSEEN, Feature, Schema
 
 
 class ApplicantReader:
@@ -27,11 +25,11 @@ class ApplicantReader:
         """Whether `read` accepts a field of this name, scored or not."""
         return values.name_key(name[: self._longest]) in self._places_by_key
 
-    def read(self, applicant: Mapping[str, Any]) -> tuple[list[float], list[Notice]]:
-        """One row of X, (d,), and a warning for each value unlike those of training."""
+    def read(self, applicant: Mapping[str, Any]) -> list[float]:
+        """One row of X, (d,)."""
         row = [math.nan] * len(self._fields)
         given: set[int] = set()
-        faults, warnings = [], []
+        faults = []
         for name, value in applicant.items():
             place = self._places.get(name)
             if place is None:
@@ -49,12 +47,7 @@ class ApplicantReader:
                 elif type(value) in (list, dict):
                     raise ValueError("must be a single value")
                 if place >= 0:
-                    field = self._fields[place]
-                    row[place] = number = field.read(value)
-                    if (number < field.usual_low or number > field.usual_high) and (
-                        warning := field.warning(number)
-                    ):
-                        warnings.append((place, warning))
+                    row[place] = self._fields[place].read(value)
             except ValueError as error:
                 faults.append(Fault(excerpt(name), str(error)))
         if len(given) < len(row):
@@ -64,7 +57,7 @@ class ApplicantReader:
             ]
         if faults:
             raise InvalidInput.of("invalid_applicant", faults)
-        return row, [warning for _, warning in sorted(warnings)]
+        return row
 
 
 class FieldReader:
@@ -75,10 +68,6 @@ class FieldReader:
         self._spellings = {level: float(place) for place, level in enumerate(feature.levels)}
         keyed = {values.category_key(level): place for level, place in self._spellings.items()}
         self._keys = values.FLAG_WORDS if feature.kind == "flag" else keyed
-        self.usual_low, self.usual_high = (-math.inf if self._is_numeric else 0), math.inf
-        if feature.low is not None and feature.high is not None:
-            reach = FAR_OUTSIDE * (feature.high - feature.low or max(abs(feature.low), 1))
-            self.usual_low, self.usual_high = feature.low - reach, feature.high + reach
 
     def read(self, value: str | float | bool | None) -> float:
         """Raises ValueError with words that follow the field's name."""
@@ -97,17 +86,6 @@ class FieldReader:
         if self.feature.required and math.isnan(number):
             raise ValueError("is required")
         return number
-
-    def warning(self, number: float) -> Notice | None:
-        """For a value beyond `usual_low` or `usual_high`."""
-        name = self.feature.name
-        if not self._is_numeric:
-            message = f"{name} has a value that no training loan had."
-            return Notice(code="unseen_category", feature=name, message=message)
-        if number in self.feature.special:
-            return None
-        message = f"{name} is far outside the range of the training loans."
-        return Notice(code="out_of_range", feature=name, message=message)
 
     def _number(self, value: str | float) -> float:
         if not isinstance(value, str):

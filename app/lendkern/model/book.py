@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from lendkern.model.arrays import Bools, Floats, Ints, Matrix, Texts
-from lendkern.model.schema import Notice, Reading, Schema
+from lendkern.model.schema import Notice, OutcomeCount, Reading, Schema
 
 
 @dataclass(frozen=True)
@@ -27,15 +27,28 @@ class Book:
     X: Floats
     bad: Bools
     weight: Floats
-    ids: Texts | None = None  # retraining can repeat an id, or add a row with None
+    ids: Texts | None = None  # an id may repeat, or be None
     dates: NDArray[np.datetime64] | None = None
     links: Links | None = None
     audit: dict[str, Texts] = field(default_factory=dict)  # None where a cell is empty
     reading: Reading = field(default_factory=Reading)
     warnings: tuple[Notice, ...] = ()
+    outcomes: tuple[OutcomeCount, ...] = ()  # as the training file had them
+    # Training works these out, and they are not stored.
+    groups: Ints | None = None  # rows with one number stay on one side of every split
+    discount: Floats | None = None  # how much of an independent loan each row is worth
 
     def __len__(self) -> int:
         return len(self.bad)
+
+    @property
+    def default_rate(self) -> float:
+        """Σ weight·bad / Σ weight"""
+        return float(np.average(self.bad, weights=self.weight))
+
+    def independence(self) -> Floats:
+        """(n,): `discount`, which is 1 where no rows are tied."""
+        return np.ones(len(self)) if self.discount is None else self.discount
 
     def adjacency(self) -> Matrix:
         """The symmetric matrix A of links."""
@@ -73,5 +86,7 @@ class Book:
             ids=None if self.ids is None else self.ids[rows],
             dates=None if self.dates is None else self.dates[rows],
             links=links,
+            groups=None if self.groups is None else self.groups[rows],
+            discount=None if self.discount is None else self.discount[rows],
             audit={name: entries[rows] for name, entries in self.audit.items()},
         )

@@ -1,5 +1,6 @@
 """A fitted model: everything that a model file holds."""
 
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -8,6 +9,7 @@ from pydantic import Field, model_validator
 from lendkern.model.arrays import Floats, Part, require
 from lendkern.model.bins import Bins
 from lendkern.model.cells import Cuts
+from lendkern.model.coverage import Coverage
 from lendkern.model.predictor import Predictor
 from lendkern.model.report import Report
 from lendkern.model.schema import Schema
@@ -39,6 +41,11 @@ class Model(Part):
     default_rate: float = Field(gt=0, lt=1)
     bins: Bins
     report: Report
+
+    @cached_property
+    def coverage(self) -> Coverage:
+        """Which values training met."""
+        return Coverage(self.columns, self.predictor)
 
     @model_validator(mode="after")
     def _parts_fit(self) -> Self:

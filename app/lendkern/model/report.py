@@ -1,9 +1,12 @@
 """A version's validation report. It holds figures over many loans, and no customer's row."""
 
+from datetime import date
+from typing import Literal
+
 from pydantic import Field
 
 from lendkern.json_types import JsonObject
-from lendkern.model.schema import Notice, Reading
+from lendkern.model.schema import Notice, OutcomeCount, Reading
 from lendkern.model.spec import Shape
 
 
@@ -81,6 +84,24 @@ class Benchmark(Shape):
     ours_is_better: bool
 
 
+class Vintage(Shape):
+    period: str = Field(examples=["2030-01", "2030-Q1", "2030"])
+    rows: int
+    defaults: int
+    default_rate: float
+
+
+class RowsUsed(Shape):
+    """Which rows one part of the model, or of its validation, rests on."""
+
+    part: Literal["model", "probability", "validation_model", "validation"]
+    rows: int
+    default_rate: float
+    first_date: date | None
+    last_date: date | None
+    description: str
+
+
 class Report(Shape):
     """Figures are out of sample. Where `validation` is null the book was too small for that:
     they are null too, and the curves and tables come from the training rows."""
@@ -109,3 +130,6 @@ class Report(Shape):
     groups: dict[str, list[Group]] = Field(description="For each `audit` column.")
     blocks: list[BlockWeight]
     warnings: list[Notice]
+    outcomes: list[OutcomeCount] = Field([], description="As the training file had them.")
+    vintages: list[Vintage] = Field([], description="With `date`; the oldest first.")
+    rows_used: list[RowsUsed] = Field([], description="Which rows fitted what.")

@@ -9,7 +9,9 @@ A feature matrix `X` is float64, one row a customer and one column for each of `
 NaN means "not supplied" in every kind.
 """
 
+from datetime import date
 from functools import cached_property
+from typing import Literal
 
 from pydantic import Field
 
@@ -17,7 +19,11 @@ from lendkern.model.spec import FeatureSpec, Kind, Shape
 
 UNSEEN = -1.0
 LINKS = "links"  # the name of the links' contribution
-UNKNOWN_LINK = "unknown_link"  # the one warning of a decision that is about no column
+_GRAVEST = (
+    *("mostly_bad", "outcome_not_found", "blank_outcomes", "several_outcomes", "immature_outcomes"),
+    *("too_small_to_validate", "no_better_than_chance", "possible_leak", "repeated_rows"),
+    "latest_rate_differs",
+)
 SCORED_KINDS = ("numeric", "categorical", "flag")
 
 
@@ -29,6 +35,11 @@ class Notice(Shape):
     message: str
 
 
+def by_gravity(warning: Notice) -> int:
+    """A sort key that puts first the warnings which mean that a model's figures are wrong."""
+    return _GRAVEST.index(warning.code) if warning.code in _GRAVEST else len(_GRAVEST)
+
+
 class Reading(Shape):
     """How a table was read, and what was left out."""
 
@@ -38,7 +49,16 @@ class Reading(Shape):
     sheet: str | None = None
     header_row: int | None = None
     decimal: str | None = Field(None, description="The decimal mark, where the table shows one.")
+    as_of: date | None = Field(None, description="The day on which loans' ages were taken.")
     skipped: dict[str, int] = Field({}, description="Rows left out, counted by cause.")
+
+
+class OutcomeCount(Shape):
+    """How one value of the outcome column was counted."""
+
+    value: str | None = Field(description="Null for a blank.")
+    rows: int
+    counted_as: Literal["bad", "good", "excluded"]
 
 
 class Feature(FeatureSpec):

@@ -1,14 +1,17 @@
 """What a user asks of a training run."""
 
+from datetime import date as Day
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
-from lendkern.model.values import category_key
+from lendkern.model.values import category_key, outcome_key
 
 Kind = Literal["numeric", "categorical", "flag", "audit", "ignore"]
 Direction = Literal["increasing", "decreasing"]
 ColumnName = Annotated[str, Field(min_length=1, max_length=1000)]
+Outcome = bool | int | float | str
+Outcomes = Annotated[list[Outcome | None], Field(min_length=1, max_length=100)]
 
 
 class Shape(BaseModel):
@@ -86,11 +89,23 @@ class ReadOptions(Shape):
 
 class Spec(Shape):
     target: ColumnName = Field(description="The outcome column.")
-    bad: bool | int | float | str = Field(description="The outcome that means default.")
+    bad: Outcome | Outcomes = Field(
+        description="The outcome that means default, or a list of them, where null is a blank."
+    )
+    good: Outcome | Outcomes | None = Field(
+        None, description="With it, any other outcome is left out. Without, any other is good."
+    )
     method: Literal["tuned", "exact"] = "tuned"
-    id: ColumnName | None = Field(None, description="The column of customer ids.")
+    id: ColumnName | None = Field(None, description="The column of customer ids, which may repeat.")
     weight: ColumnName | None = Field(None, description="The column of row weights.")
     date: ColumnName | None = Field(None, description="The column of application dates.")
+    validate_from: Day | None = Field(None, description="The first day of the out-of-time test.")
+    window_months: int | None = Field(
+        None, ge=1, le=600, description="How long a loan needs to show its outcome."
+    )
+    as_of: Day | None = Field(
+        None, description="The day on which outcomes were taken; by default the latest `date`."
+    )
     features: dict[str, FeatureSpec] = {}
     kernel: KernelSpec = KernelSpec()
     C: float | None = Field(None, gt=0, description="The SVM's cost.")
@@ -98,3 +113,28 @@ class Spec(Shape):
     scaling: Scaling = Scaling()
     forbid_protected: bool = Field(False, description="Refuse to score a `protected` column.")
     read: ReadOptions = ReadOptions()
+
+    @field_validator("bad", mode="before")
+    @classmethod
+    def _null_is_a_blank(cls, value: Any) -> Any:
+        return [None] if value is None else value
+
+    @model_validator(mode="after")
+    def _fields_go_together(self) -> Self:
+        for name in ("validate_from", "window_months", "as_of"):
+            if getattr(self, name) is not None and self.date is None:
+                raise ValueError(f"{name} needs date, the column of application dates")
+        if self.as_of is not None and self.window_months is None:
+            raise ValueError("as_of needs window_months")
+        bad, good = (
+            {None if value is None else outcome_key(value) for value in listed(side)}
+            for side in (self.bad, self.good)
+        )
+        if both := bad & good:
+            raise ValueError(f"{min(map(repr, both))} is given as both bad and good")
+        return self
+
+
+def listed(outcomes: Outcome | Outcomes | None) -> Outcomes:
+    """A spec's `bad` or `good` as a list."""
+    return outcomes if isinstance(outcomes, list) else [] if outcomes is None else [outcomes]

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
+from lendkern.credit.wording import Reason
 from lendkern.store.clock import id_floor
 from lendkern.store.database import Connection, fetch
 from lendkern.store.tables import decision_bodies, decisions, overrides
@@ -61,6 +62,7 @@ class OverrideRow:
     by: str
     reason: str
     key_id: str
+    reasons: list[Reason] | None = None
 
 
 @dataclass(frozen=True)

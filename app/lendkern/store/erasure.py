@@ -30,7 +30,7 @@ def blank(tx: Connection, decision_id: str, reply: str) -> None:
     tx.execute(head.values(dict.fromkeys(_PERSONAL)))
     change_body(tx, decision_id, customer_id=None, request=None, reply=reply)
     texts = overrides.update().where(overrides.c.decision_id == decision_id)
-    tx.execute(texts.values(reason=ERASED))
+    tx.execute(texts.values(reason=ERASED, reasons=None))
 
 
 def change_body(tx: Connection, decision_id: str, **values: str | None) -> None:

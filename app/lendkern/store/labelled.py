@@ -16,6 +16,7 @@ class LabelledDecision(NamedTuple):
     decided_at: str
     customer_id: str | None
     request: str
+    pd: float
     bad: bool
 
 
@@ -29,14 +30,18 @@ def any_loan(tx: Connection, model: str) -> bool:
     return tx.execute(_loans(model).limit(1)).first() is not None
 
 
-def count_without_outcome(tx: Connection, model: str) -> int:
-    query = sa.select(sa.func.count()).select_from(decisions)
-    return tx.scalar(query.where(*_usable(model), ~sa.exists().where(STANDING))) or 0
+def count_without_outcome(tx: Connection, model: str) -> tuple[int, int]:
+    """All such decisions, and the approvals among them."""
+    query = sa.select(sa.func.count(), sa.func.count().filter(decisions.c.decision == "approve"))
+    every, approved = tx.execute(query.where(*_usable(model), ~sa.exists().where(STANDING))).one()
+    return every, approved
 
 
 def _loans(model: str) -> sa.Select[Any]:
     columns = (*decisions.c["id", "decided_at"], *decision_bodies.c["customer_id", "request"])
-    query = sa.select(*columns, outcomes.c.bad).select_from(WITH_BODIES.join(outcomes, STANDING))
+    query = sa.select(*columns, decisions.c.pd, outcomes.c.bad).select_from(
+        WITH_BODIES.join(outcomes, STANDING)
+    )
     return query.where(*_usable(model))
 
 

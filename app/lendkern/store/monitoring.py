@@ -94,6 +94,11 @@ def judged(tx: Connection, traffic: Traffic) -> Judged:
     return Judged(pd, score, months, bad > 0)
 
 
+def count_judged(tx: Connection, traffic: Traffic) -> int:
+    query = sa.select(sa.func.count()).select_from(decisions.join(outcomes, STANDING))
+    return tx.scalar(query.where(*traffic.conditions(tx))) or 0
+
+
 def numbers(
     tx: Connection, traffic: Traffic, source: sa.Join, wanted: Sequence[tuple[Any, int]]
 ) -> Floats:

@@ -159,6 +159,7 @@ overrides = Table(
     Column("by", Text, nullable=False),
     Column("reason", Text, nullable=False),
     Column("key_id", Text, nullable=False),
+    Column("reasons", JSON(none_as_null=True)),  # to send to the borrower
     Index("overrides_by_decision", "decision_id", "id"),
 )
 

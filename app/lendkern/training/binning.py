@@ -70,9 +70,17 @@ def audit_groups(texts: Texts) -> tuple[Texts, list[str]]:
 def _column(book: Book, column: int) -> Binned:
     feature = book.schema.scored[column]
     if feature.kind == "numeric":
-        cuts = Cuts.of(feature, _edges(*book.values(column), RANGES))
+        edges = _edges(*book.values(column), RANGES)
+        ranges = _range_labels(edges)
+        if feature.low is not None and feature.low == feature.high:  # any change is drift
+            edges, only = (
+                np.array([feature.low, np.nextafter(feature.low, np.inf)]),
+                number_text(feature.low),
+            )
+            ranges = [f"under {only}", only, f"over {only}"]
+        cuts = Cuts.of(feature, edges)
         codes = [f"code {number_text(code)}" for code in cuts.special.tolist()]
-        return Binned(cuts, np.arange(cuts.size), [EMPTY, *codes, *_range_labels(cuts.edges)])
+        return Binned(cuts, np.arange(cuts.size), [EMPTY, *codes, *ranges])
     cuts = Cuts.of(feature)
     if feature.kind == "flag":
         return Binned(cuts, np.arange(cuts.size), [EMPTY, UNSEEN, "no", "yes"])

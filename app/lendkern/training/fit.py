@@ -7,15 +7,19 @@ from joblib import parallel_config
 from threadpoolctl import threadpool_limits
 
 from lendkern.errors import Fault, InvalidInput
+from lendkern.model.arrays import Bools, Floats
 from lendkern.model.book import Book
 from lendkern.model.model import Model
 from lendkern.model.spec import Spec
 from lendkern.training.calibration import calibrate
 from lendkern.training.exact import fit_exact
-from lendkern.training.recipe import Progress
-from lendkern.training.splits import MIN_ROWS, choose_splits
+from lendkern.training.near_copies import near_copy_warnings
+from lendkern.training.recipe import Progress, Split, Splits, held_out_links
+from lendkern.training.repeats import Repeats, find_repeats
+from lendkern.training.splits import MIN_ROWS, OUT_OF_TIME, choose_splits, minority, out_of_time
 from lendkern.training.tuned import fit_tuned
-from lendkern.training.validation import validate
+from lendkern.training.validation import HeldOut, Trained, validate
+from lendkern.training.vintages import mature_rows
 
 RECIPES = {"exact": fit_exact, "tuned": fit_tuned}
 LARGEST_COST = 1e20
@@ -26,28 +30,75 @@ def fit(book: Book, spec: Spec, progress: Progress | None = None, workers: int =
     if (spec.C or 0) > LARGEST_COST:
         why = f"is above {LARGEST_COST:g}, where the solvers' sums overflow; 0.1 to 10 is usual"
         raise InvalidInput.of("invalid_spec", [Fault("C", why)])
-    progress = progress or (lambda fraction, stage: None)
-    splits = choose_splits(book, spec.seed)
+    report_progress = progress or (lambda fraction, stage: None)
     # Cores go to whole tasks. BLAS threads beside them would spin, and change the rounding.
     with parallel_config(n_jobs=workers), threadpool_limits(1):
-        fitting = _merged(book) if spec.method == "tuned" and len(book) < MIN_ROWS else book
-        fitted = RECIPES[spec.method](fitting, spec, splits, progress)
-        progress(0.9, "Writing the report")
-        if splits is None or (margins := fitted.margins) is None:
-            margins, own = (fitted.predictor.margin(b.X, b.adjacency()) for b in (book, fitting))
-            calibration = calibrate(own, fitting.bad, fitting.weight)
-        else:
-            calibration = calibrate(margins, book.bad[splits.rows], book.weight[splits.rows])
-        report, bins = validate(book, spec, fitted, splits, margins, calibration)
+        # Given its C, the textbook SVM solves the problem as it stands.
+        as_given = len(book) < MIN_ROWS or (spec.method == "exact" and spec.C is not None)
+        repeats = find_repeats(book, keep_rows=as_given)
+        mature, vintage_warnings = mature_rows(replace(repeats.book, weight=repeats.weight))
+        split = out_of_time(repeats.book, spec)
+        start = 0.0 if split is None else 0.45
+        later = split and _test_on_later(repeats, spec, split, mature, report_progress)
+        trained = _train(
+            repeats.book,
+            repeats.weight,
+            spec,
+            mature,
+            lambda fraction, stage: report_progress(start + (1 - start) * fraction, stage),
+        )
+        report_progress(0.95, "Writing the report")
+        warnings = [*near_copy_warnings(repeats.book, spec.seed), *repeats.warnings]
+        warnings += vintage_warnings
+        report, bins = validate(book, spec, repeats, trained, later, warnings)
     return Model(
         spec=spec,
         columns=book.schema,
-        predictor=fitted.predictor,
-        calibration=calibration,
-        default_rate=report.default_rate,
+        predictor=trained.fitted.predictor,
+        calibration=trained.calibration,
+        default_rate=trained.default_rate,
         bins=bins,
         report=report,
     )
+
+
+def _train(book: Book, weight: Floats, spec: Spec, mature: Bools, progress: Progress) -> Trained:
+    """The recipe, and its sigmoid on the held-out rows that are mature, at their joint `weight`."""
+    splits = choose_splits(book, spec.seed)
+    is_tiny = spec.method == "tuned" and len(book) < MIN_ROWS
+    fitting = _merged(replace(book, weight=weight)) if is_tiny else book
+    fitted = RECIPES[spec.method](fitting, spec, splits, progress)
+    if splits is None or fitted.margins is None:
+        splits, rows = None, np.arange(len(book))
+        margins = fitted.predictor.margin(book.X, book.adjacency())
+    else:
+        rows, margins = splits.rows, fitted.margins
+    used = mature[rows] if minority(book.take(rows), mature[rows]) else np.ones(len(rows), bool)
+    if fitting is book or book.links is not None:
+        calibration = calibrate(margins[used], book.bad[rows[used]], weight[rows[used]])
+    else:
+        calibration = calibrate(fitted.predictor.margin(fitting.X), fitting.bad, fitting.weight)
+    held_out = HeldOut(splits, rows, calibration.pd(margins), fitted.margins_without_links)
+    level = float(np.average(book.bad[mature], weights=weight[mature]))
+    return Trained(fitted, calibration, level, held_out, used)
+
+
+def _test_on_later(
+    repeats: Repeats, spec: Spec, split: Split, mature: Bools, progress: Progress
+) -> HeldOut:
+    """The later rows, as scored by a whole model, sigmoid too, that has seen only the earlier."""
+    book, (early, late) = repeats.book, split
+    trained = _train(
+        book.take(early),
+        repeats.weight[early],
+        spec,
+        mature[early],
+        lambda fraction, _: progress(0.45 * fraction, "Testing out of time"),
+    )
+    predictor, X = trained.fitted.predictor, book.X[late]
+    pd = trained.calibration.pd(predictor.margin(X, held_out_links(book, split)))
+    unlinked = None if book.links is None else predictor.margin(X)
+    return HeldOut(Splits(OUT_OF_TIME, [split]), late, pd, unlinked)
 
 
 def _merged(book: Book) -> Book:

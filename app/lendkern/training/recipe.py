@@ -57,7 +57,7 @@ def signs(book: Book) -> Floats:
 
 def evidence(book: Book) -> Floats:
     """(n,): how many independent loans each row counts as in a likelihood."""
-    return np.asarray(book.weight / book.weight.mean())
+    return np.asarray(book.weight / book.weight.mean() * book.independence())
 
 
 def quantiles(values: Floats, weight: Floats, levels: Any) -> Floats:
@@ -95,5 +95,5 @@ def assemble(
 
 def not_converged() -> Notice:
     """The warning for a solver that ran out of steps."""
-    message = "The SVM's solver stopped before it converged. A smaller C usually helps."
+    message = "The SVM's solver stopped before it converged. Train again with a smaller C."
     return Notice(code="not_converged", message=message)

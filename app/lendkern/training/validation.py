@@ -2,65 +2,93 @@
 
 import hashlib
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 import numpy as np
 
 from lendkern.credit.curves import Outcomes
 from lendkern.credit.performance import auc, auc_interval, brier, ks
 from lendkern.credit.points import points_per_log_odds
-from lendkern.model.arrays import Floats, Ints
+from lendkern.model.arrays import Bools, Floats, Ints
 from lendkern.model.bins import Bins
 from lendkern.model.book import Book
 from lendkern.model.model import Calibration
-from lendkern.model.predictor import Predictor
 from lendkern.model.report import (
     Benchmark,
     BlockWeight,
-    ColumnEffect,
-    EffectPoint,
     LinkGain,
     Report,
+    RowsUsed,
 )
-from lendkern.model.schema import Notice
+from lendkern.model.schema import Notice, by_gravity
 from lendkern.model.spec import Spec
 from lendkern.training.binning import audit_groups, freeze_bins
+from lendkern.training.effects import column_effects
 from lendkern.training.logistic import logistic_pd
 from lendkern.training.recipe import Fitted, Splits
+from lendkern.training.repeats import Repeats
+from lendkern.training.splits import MIN_MINORITY, MIN_ROWS, OUT_OF_TIME
+from lendkern.training.vintages import vintages
 
-EXPLAINED_ROWS = 1_000
-SINGLE_COLUMN_ROWS = 50_000
 LEAK_AUC = 0.95
+STRONGEST = 4
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    """`pd` of `rows`, from models that did not see them; without `splits`, in sample."""
+
+    splits: Splits | None
+    rows: Ints
+    pd: Floats
+    margins_without_links: Floats | None
+
+
+@dataclass(frozen=True)
+class Trained:
+    fitted: Fitted
+    calibration: Calibration
+    default_rate: float  # of the mature rows, which is the level of pd
+    held_out: HeldOut
+    calibrated_on: Bools  # among the held-out rows
 
 
 def validate(
     book: Book,
     spec: Spec,
-    fitted: Fitted,
-    splits: Splits | None,
-    margins: Floats,
-    calibration: Calibration,
+    repeats: Repeats,
+    trained: Trained,
+    later: HeldOut | None,
+    warnings: list[Notice],
 ) -> tuple[Report, Bins]:
-    """`margins` are those of the held-out rows, or without splits of the training rows."""
-    rows = np.arange(len(book)) if splits is None else splits.rows
-    bad, pd, weight = book.bad[rows], calibration.pd(margins), book.weight[rows]
-    outcomes, bins = Outcomes(bad, pd, weight), freeze_bins(book, pd, weight)
-    default_rate = float(np.average(book.bad, weights=book.weight))
+    """Figures are those of the out-of-time test `later`, if there is one."""
+    fitted, held_out = trained.fitted, later or trained.held_out
+    splits = held_out.splits
+    rows, place = repeats.rows_behind(held_out.rows)
+    bad, pd, weight = book.bad[rows], held_out.pd[place], book.weight[rows]
+    outcomes = Outcomes(bad, pd, weight)
+    # Cut-offs and the score's bins describe the served sigmoid, on loans old enough to judge.
+    level_rows, level_place = repeats.rows_behind(trained.held_out.rows[trained.calibrated_on])
+    level_pd = trained.held_out.pd[trained.calibrated_on][level_place]
+    level = Outcomes(book.bad[level_rows], level_pd, book.weight[level_rows])
+    bins = freeze_bins(book, level_pd, book.weight[level_rows])
+
     ours = None if splits is None else auc(bad, pd, weight)
     logistic = links = None
     if splits is not None and ours is not None:
-        theirs = auc(bad, logistic_pd(book, splits, spec.seed), weight) or 0.0
+        theirs = auc(bad, logistic_pd(repeats.book, splits, spec.seed)[place], weight) or 0.0
         logistic = Benchmark(auc=theirs, ours_is_better=ours >= theirs)
     if book.links is not None:
-        unlinked = fitted.margins_without_links
-        without = None if unlinked is None else auc(bad, -unlinked, weight)
+        unlinked = held_out.margins_without_links
+        without = None if unlinked is None else auc(bad, -unlinked[place], weight)
         gain = None if ours is None or without is None else ours - without
         links = LinkGain(links=len(book.links.a), auc_without=without, gain=gain)
-    to_points = calibration.slope * points_per_log_odds(spec.scaling)
-    columns = _column_effects(book, fitted.predictor, bins, to_points)
+    independence = repeats.book.independence()[held_out.rows].sum() / len(rows)
+    to_points = trained.calibration.slope * points_per_log_odds(spec.scaling)
     report = Report(
         rows=len(book),
         defaults=int(book.bad.sum()),
-        default_rate=default_rate,
+        default_rate=book.default_rate,
         data_hash=_data_hash(book),
         reading=book.reading,
         method=spec.method,
@@ -68,7 +96,7 @@ def validate(
         validation=splits and splits.scheme,
         validation_rows=0 if splits is None else len(rows),
         auc=ours,
-        auc_interval=splits and auc_interval(bad, pd, weight),
+        auc_interval=splits and auc_interval(bad, pd, weight, independence),
         gini=None if ours is None else 2 * ours - 1,
         ks=splits and ks(bad, pd, weight),
         brier=splits and brier(bad, pd, weight),
@@ -77,20 +105,62 @@ def validate(
         roc=outcomes.roc(),
         calibration=outcomes.calibration(),
         score_bands=outcomes.score_bands(spec.scaling),
-        cutoffs=outcomes.cutoffs(),
-        columns=columns,
+        cutoffs=level.cutoffs(),
+        columns=column_effects(book, fitted.predictor, bins, to_points),
         groups={
-            name: outcomes.groups(*audit_groups(entries[rows]), default_rate)
-            for name, entries in book.audit.items()
+            name: outcomes.groups(*audit_groups(texts[rows]), trained.default_rate)
+            for name, texts in book.audit.items()
         },
         blocks=[
             BlockWeight(name=block.name, weight=block.weight, size=len(block.w))
             for block in fitted.predictor.blocks
         ],
-        warnings=[*book.warnings, *fitted.warnings],
+        warnings=[*book.warnings, *warnings, *fitted.warnings],
+        outcomes=list(book.outcomes),
+        vintages=vintages(book),
+        rows_used=list(_rows_used(book, repeats, trained, later)),
     )
     report.warnings.extend(_warnings(report, dated=book.dates is not None))
+    report.warnings.sort(key=by_gravity)
     return report, bins
+
+
+def _rows_used(
+    book: Book, repeats: Repeats, trained: Trained, later: HeldOut | None
+) -> Iterator[RowsUsed]:
+    def used(part: str, fitted_rows: Ints, description: str) -> RowsUsed:
+        rows, _ = repeats.rows_behind(fitted_rows)
+        dates = np.empty(0, "datetime64[D]") if book.dates is None else book.dates[rows]
+        dates = dates[~np.isnat(dates)]
+        return RowsUsed(
+            part=part,
+            rows=len(rows),
+            default_rate=np.average(book.bad[rows], weights=book.weight[rows]),
+            first_date=dates.min().item() if len(dates) else None,
+            last_date=dates.max().item() if len(dates) else None,
+            description=description,
+        )
+
+    own, copies = trained.held_out, len(book) - len(repeats.book)
+    together = "" if repeats.book.groups is None else " Tied rows stay on one side."
+    once = f" {copies:,} copies count with their originals." if copies else ""
+    yield used("model", np.arange(len(repeats.book)), f"The served model is fitted on all.{once}")
+    scored = "in sample"
+    if own.splits is not None:
+        scored = f"by models fitted without them ({own.splits.scheme})"
+    which = "these" if trained.calibrated_on.all() else "these mature ones"
+    yield used(
+        "probability",
+        own.rows[trained.calibrated_on],
+        f"The sigmoid that sets pd, and the table of cut-offs, rest on {which}, scored {scored}.",
+    )
+    if later is not None and later.splits is not None:
+        early = later.splits.pairs[0][0]
+        yield used("validation_model", early, "A second model, with its sigmoid, saw only these.")
+        yield used("validation", later.rows, f"The figures are that model's, on these.{together}")
+    elif own.splits is not None:
+        caveat = "Ranking is out of sample; calibration is not, since they fitted the sigmoid."
+        yield used("validation", own.rows, f"The figures are on these. {caveat}{together}")
 
 
 def _warnings(report: Report, dated: bool) -> Iterator[Notice]:
@@ -98,69 +168,45 @@ def _warnings(report: Report, dated: bool) -> Iterator[Notice]:
         yield Notice(
             code="too_small_to_validate",
             message="The book is too small to hold rows out. There is no AUC, and pd is "
-            "calibrated on the training rows, so it is overconfident.",
+            "calibrated on the training rows, so it is overconfident. Before you rely on it, train "
+            f"on {MIN_ROWS} loans or more, with {MIN_MINORITY} customers of each outcome.",
         )
         return
-    if dated and report.validation != "latest rows":
-        message = "The latest rows hold too few of one outcome, so rows were held out at random."
-        yield Notice(code="dates_not_used", message=message)
+    if dated and report.validation != OUT_OF_TIME:
+        yield Notice(
+            code="dates_not_used",
+            message="The latest rows hold too few of one outcome, so rows were held out at random. "
+            "Set an earlier validate_from, or leave young loans out with window_months.",
+        )
     if report.auc_interval[0] <= 0.5:
-        message = f"An AUC of {report.auc:.3f} on this book cannot be told from chance."
-        yield Notice(code="no_better_than_chance", message=message)
+        yield Notice(
+            code="no_better_than_chance",
+            message=f"An AUC of {report.auc:.3f} on this book cannot be told from chance. Check "
+            "the outcome, and add columns or loans before you decide with this model.",
+        )
     if report.logistic and not report.logistic.ours_is_better:
         yield Notice(
             code="logistic_is_better",
             message="A plain logistic regression ranks the held-out loans better: "
-            f"AUC {report.logistic.auc:.4f} against {report.auc:.4f}.",
+            f"AUC {report.logistic.auc:.4f} against {report.auc:.4f}. If that gap matters to you, "
+            "declare monotonic directions or add loans.",
         )
-    for column in report.columns:
-        if column.auc is not None and column.auc >= LEAK_AUC:
-            yield Notice(
-                code="possible_leak",
-                feature=column.name,
-                message=f"{column.name} alone all but predicts the outcome (AUC {column.auc:.3f}). "
-                "Check that it was known when the loan was decided.",
-            )
-
-
-def _column_effects(
-    book: Book, predictor: Predictor, bins: Bins, to_points: float
-) -> list[ColumnEffect]:
-    sample = np.random.default_rng(0).permutation(len(book))[:SINGLE_COLUMN_ROWS]
-    X, bad, weight = book.X[sample], book.bad[sample], book.weight[sample]
-    points = predictor.explain(X[:EXPLAINED_ROWS])[1] * to_points
-    assigned = bins.assign(X, np.zeros(len(X))).astype(np.int64)
-    explained = slice(len(points))
-    effects = []
-    for j, (feature, baseline) in enumerate(zip(book.schema.scored, bins.baselines, strict=False)):
-        place = assigned[:, j]
-        rates = _means(place, bad.astype(float), weight)
-        mean_points = _means(place[explained], points[:, j], weight[explained])
-        middles = _means(place, np.nan_to_num(X[:, j]), weight)
-        first_range = bins.partition.columns[j].first_range if feature.kind == "numeric" else np.inf
-        effect = [
-            EffectPoint(
-                label=baseline.labels[b],
-                value=middles[b] if b >= first_range else None,
-                points=mean_points[b],
-                share=baseline.shares[b],
-                default_rate=rates[b],
-            )
-            for b in np.unique(place[explained])
-        ]
-        alone = [auc(bad, rates[place], weight) or 0.5]
-        if feature.kind == "numeric":  # bins would blur a sharp threshold
-            raw = auc(bad, np.nan_to_num(X[:, j], nan=-np.inf), weight) or 0.5
-            alone += [raw, 1 - raw]
-        importance = float(np.average(np.abs(points[:, j]), weights=weight[explained]))
-        effects.append(
-            ColumnEffect(name=feature.name, importance=importance, auc=max(alone), effect=effect)
+    leaks = [column for column in report.columns if (column.auc or 0) >= LEAK_AUC]
+    for column in leaks:
+        yield Notice(
+            code="possible_leak",
+            feature=column.name,
+            message=f"{column.name} alone all but predicts the outcome (AUC {column.auc:.3f}). "
+            "Check that it was known when the loan was decided, and ignore it if not.",
         )
-    return sorted(effects, key=lambda effect: -effect.importance)
-
-
-def _means(place: Ints, values: Floats, weight: Floats) -> Floats:
-    return np.bincount(place, weight * values) / np.maximum(np.bincount(place, weight), 1e-300)
+    if report.auc > LEAK_AUC and not leaks:
+        names = ", ".join(column.name for column in report.columns[:STRONGEST])
+        yield Notice(
+            code="possible_leak",
+            message=f"An AUC of {report.auc:.3f} is rare at application. The strongest columns "
+            f"are {names}. Were they all known when the loan was decided? Check each, and ignore "
+            "any that was not.",
+        )
 
 
 def _data_hash(book: Book) -> str:

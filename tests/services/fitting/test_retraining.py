@@ -2,7 +2,17 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 from tests.harness import SAFE, loans, ok, problem
-from tests.lending import applications, lend, retrain, send_outcomes, set_alias, train
+from tests.lending import (
+    applications,
+    days_ago,
+    decide_earlier,
+    lend,
+    monitoring,
+    retrain,
+    send_outcomes,
+    set_alias,
+    train,
+)
 
 
 @pytest.fixture
@@ -79,3 +89,49 @@ def test_retraining_needs_outcomes_and_a_book(server, model):
     file = server.get(f"/v1/models/{model}/versions/1/export").content
     ok(server.post(f"/v1/models/{model}-copy/import", content=file), 201)
     problem(server.post(f"/v1/models/{model}-copy/retrain"), 409, "no_book")
+
+
+def immature(warnings):
+    return " ".join(w["message"] for w in warnings if w["code"] == "immature_outcomes")
+
+
+def test_a_lender_who_reports_only_defaults_is_told_and_nothing_is_learned(server, model):
+    rows = loans(300, seed=1)
+    pairs = list(zip(server.batch(model, applications(rows)), rows, strict=True))
+    defaults, good = ([p for p in pairs if p[1]["status"] == s] for s in ("default", "repaid"))
+
+    def after_reporting(some):
+        send_outcomes(server, *zip(*some, strict=True))
+        return immature(monitoring(server, model)["performance"]["warnings"])
+
+    assert "100%" in after_reporting(defaults)
+    problem(server.post(f"/v1/models/{model}/retrain?wait=true"), 409, "one_sided_outcomes")
+    assert "ahead of good loans" in after_reporting(good[:10])
+    assert "ahead of good loans" in immature(retrain(server, model)["report"]["warnings"])
+    assert after_reporting(good) == ""
+    assert immature(retrain(server, model)["report"]["warnings"]) == ""
+
+
+def test_decisions_younger_than_the_window_are_left_out_and_named(server, name):
+    dated = [row | {"day": f"20{10 + n % 10}-01-01"} for n, row in enumerate(loans())]
+    train(server, name, dated, date="day", window_months=12)
+    lend(server, name, loans(50, seed=1))
+    assert "50 of the 50" in immature(monitoring(server, name)["performance"]["warnings"])
+    assert retrain(server, name)["retraining"]["added"] == 0
+
+    old = loans(100, seed=2)
+    send_outcomes(server, decide_earlier(server, name, applications(old), days_ago(400)), old)
+    version = retrain(server, name)
+    assert [version["retraining"][n] for n in ("added", "held_out", "immature")] == [80, 20, 50]
+    assert "50 of the 150" in immature(version["report"]["warnings"])
+    matured = monitoring(server, name, until=f"{days_ago(366):%F}")["performance"]
+    assert (matured["outcomes"], matured["warnings"]) == (100, [])
+
+
+def test_a_customer_who_applies_twice_is_not_held_out_against_themselves(server, model):
+    rows = loans(100, seed=1)
+    lend(server, model, rows, prefix=model)
+    lend(server, model, [row | {"debt": row["debt"] + 0.001} for row in rows[:15]], prefix=model)
+    lend(server, model, loans(10, seed=2), prefix=f"new-{model}")
+    told = retrain(server, model)["retraining"]
+    assert (told["added"], told["held_out"]) == (115, 10)

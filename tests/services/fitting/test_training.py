@@ -75,7 +75,7 @@ WITH_IDS = [{**row, "id": f"C{place}"} for place, row in enumerate(loans(40))]
         ({"rows": []}, "no rows"),
         ({"target": "outcome"}, "outcome"),
         ({"id": "id", "rows": WITH_IDS, "links": [{"a": "C1", "b": "C99"}]}, "C99"),
-        ({"id": "id", "rows": [*WITH_IDS, WITH_IDS[7]]}, "C7"),
+        ({"good": ["repaid", "Default"]}, "both bad and good"),
         ({"metod": "exact"}, "metod"),
         ({"C": 1e308}, "C: is above"),
         ({"method": "exact", "features": {"debt": {"monotonic": "increasing"}}}, "monotonic"),

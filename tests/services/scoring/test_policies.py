@@ -38,3 +38,37 @@ def test_a_lender_rewords_a_reason(server, model):
     problem(server.put(path, json={"wording": {"incme.too_low": "x"}}), 422, "unknown_reason_code")
     ok(server.put(path, json={"wording": {"income.too_low": None}}))
     assert text() == built_in
+
+
+def test_safeguards_are_on_for_a_new_model_and_each_can_be_changed_alone(server, model):
+    path, outage = f"/v1/models/{model}/policy", SAFE | {"debt": None}
+    policy = ok(server.get(path))
+    assert all(policy[f] for f in ("strict_warnings", "strict_reasons", "ignore_constant_columns"))
+    referred = server.score(model, outage)
+    assert (referred["decision"], referred["warnings"][0]["code"]) == ("refer", "unseen_empty")
+
+    ok(server.put(path, json={"exempt_columns": ["Debt"]}))
+    merged = [{"code": "means", "columns": ["income", "debt"], "text": "The loan is unaffordable"}]
+    ok(server.put(path, json={"merged_reasons": merged}))
+    policy = ok(server.put(path, json={"min_reason_points": 500}))
+    assert (policy["exempt_columns"], policy["merged_reasons"]) == (["Debt"], merged)
+    assert server.score(model, outage)["decision"] == "approve"
+    assert [r["text"] for r in server.score(model, RISKY)["reasons"]] == [merged[0]["text"]]
+    assert ok(server.get(f"/v1/models/{model}/reasons"))["wording"]["means"] == merged[0]["text"]
+    assert ok(server.post(f"/v1/decisions/{referred['decision_id']}/replay"))["matches"]
+
+
+@pytest.mark.parametrize(
+    ("body", "cause"),
+    [
+        ({"exempt_columns": ["incme"]}, "'incme'"),
+        ({"merged_reasons": [{"code": "a", "columns": ["dept"], "text": "t"}]}, "'dept'"),
+        (
+            {"merged_reasons": [{"code": c, "columns": ["debt"], "text": "t"} for c in "ab"]},
+            "taken",
+        ),
+        ({"merged_reasons": [{"code": "links", "columns": ["debt"], "text": "t"}]}, "taken"),
+    ],
+)
+def test_a_safeguard_that_names_the_wrong_thing_is_refused(server, model, body, cause):
+    assert cause in problem(server.put(f"/v1/models/{model}/policy", json=body), 422)["detail"]

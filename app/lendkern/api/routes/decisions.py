@@ -9,14 +9,14 @@ from pydantic import Field
 from lendkern.api.openapi import download
 from lendkern.api.routing import PathId, TheActor, TheService, make_router, needs
 from lendkern.services.names import Label
-from lendkern.services.scoring import log
+from lendkern.services.scoring import log, overrides
 from lendkern.services.scoring.log import (
     DecisionPage,
     DecisionRecord,
-    OverrideRequest,
     Replay,
     Search,
 )
+from lendkern.services.scoring.overrides import OverrideRequest
 
 router = make_router("Decisions")
 
@@ -62,4 +62,4 @@ def override_decision(
     service: TheService, actor: TheActor, id: PathId, body: OverrideRequest
 ) -> DecisionRecord:
     """Record a person's decision beside the model's."""
-    return log.override(service, id, body, actor)
+    return overrides.override(service, id, body, actor)

@@ -2,11 +2,14 @@
 
 from contextlib import suppress
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 
+from lendkern.credit.maturity import Reported, first_young_moment
 from lendkern.datasets.amending import Loan, extend_book
 from lendkern.errors import Conflict, InvalidInput
+from lendkern.model.book import Book
 from lendkern.model.schema import Notice
 from lendkern.services.fitting.training import fit_model
 from lendkern.services.fitting.uploads import retrainable
@@ -19,8 +22,10 @@ from lendkern.services.scoring.applications import Application, Link
 from lendkern.services.scoring.decide import EncodedApplication, encode_for_candidate
 from lendkern.services.service import Service
 from lendkern.store import labelled
+from lendkern.store.clock import now
 from lendkern.store.jobs import JobRow
 from lendkern.store.labelled import LabelledDecision
+from lendkern.training.repeats import originals_and_groups
 
 HELD_OUT = 5  # one in so many of the loans that the champion has not seen
 
@@ -34,24 +39,24 @@ def run_retraining_job(service: Service, job: JobRow, progress: queue.Progress) 
     assert base is not None
     with service.database.read() as tx:
         found = [_loan(champion, decision) for decision in labelled.loans(tx, name)]
-        without_outcome = labelled.count_without_outcome(tx, name)
-    loans = [loan for loan in found if loan is not None]
-    if not loans:
+        without_outcome, unreported = labelled.count_without_outcome(tx, name)
+    readable = [loan for loan in found if loan is not None]
+    if not readable:
         raise Conflict("no_outcomes", "No decision with an outcome fits the champion's columns.")
+    loans, warnings = _mature(readable, unreported, champion.model.spec.window_months)
     earlier = describe(row).retraining
-    seen_through = earlier.last_added if earlier else ""
-    cut = len(loans) - sum(loan.decision_id > seen_through for loan in loans) // HELD_OUT
-    added, held_out = loans[:cut], loans[cut:]
-
+    added, held_out = _divide(base, loans, earlier.last_added if earlier else "")
     book = extend_book(base, added)
-    book = replace(book, warnings=(*book.warnings, _biased_sample(len(added), without_outcome)))
+    warnings.append(_biased_sample(len(added), without_outcome))
+    book = replace(book, warnings=(*book.warnings, *warnings))
     model = fit_model(service.settings, book, champion.model.spec, progress)
     retraining = Retraining(
         added=len(added),
         held_out=len(held_out),
         without_outcome=without_outcome,
-        unreadable=len(found) - len(loans),
-        last_added=added[-1].decision_id,
+        unreadable=len(found) - len(readable),
+        immature=len(readable) - len(loans),
+        last_added=added[-1].decision_id if added else "",
         comparison=_compare(champion, service.cache.prepare(0, model), held_out),
     )
     draft = Draft("retrained", model, book, base, champion.version, retraining)
@@ -60,6 +65,42 @@ def run_retraining_job(service: Service, job: JobRow, progress: queue.Progress) 
         number,
     ):
         queue.succeed(tx, job, queue.MadeVersion(model=name, version=number))
+
+
+def _mature(
+    loans: list[Loan], unreported: int, window_months: int | None
+) -> tuple[list[Loan], list[Notice]]:
+    """Those that are as old as the window, if there is one. One-sided outcomes are refused."""
+    young_from = f"{first_young_moment(now(), window_months):%F}"
+
+    def reported(some: list[Loan]) -> Reported:
+        bad, pd = np.array([(loan.bad, loan.pd) for loan in some]).reshape(-1, 2).T
+        young = sum(loan.day >= young_from for loan in some)
+        return Reported(bad > 0, pd, young, unreported, window_months)
+
+    kept = [loan for loan in loans if window_months is None or loan.day < young_from]
+    learned = reported(kept)
+    if learned.is_one_sided:
+        raise Conflict("one_sided_outcomes", learned.warnings()[0].message)
+    if learned.warnings() or len(kept) == len(loans):
+        return kept, learned.warnings()
+    message = (
+        f"{len(loans) - len(kept):,} of the {len(loans):,} decisions with an outcome are younger "
+        f"than the window of {window_months} months, and were left out. "
+        "Retrain once they are older."
+    )
+    return kept, [Notice(code="immature_outcomes", message=message)]
+
+
+def _divide(base: Book, loans: list[Loan], seen_through: str) -> tuple[list[Loan], list[Loan]]:
+    """Those to add, and those to hold out: the latest, unless their customer came earlier too."""
+    cut = len(loans) - sum(loan.decision_id > seen_through for loan in loans) // HELD_OUT
+    whole = extend_book(base, loans)
+    _, groups = originals_and_groups(whole)
+    if groups is None:
+        return loans[:cut], loans[cut:]
+    known = np.isin(groups[len(base) + cut :], groups[: len(base) + cut])
+    return [*loans[:cut], *compress(loans[cut:], known)], [*compress(loans[cut:], ~known)]
 
 
 def _loan(champion: LoadedVersion, decision: LabelledDecision) -> Loan | None:
@@ -72,6 +113,7 @@ def _loan(champion: LoadedVersion, decision: LabelledDecision) -> Loan | None:
         applicant=application.applicant,
         links=[(link.to, link.weight) for link in application.links or ()],
         bad=decision.bad,
+        pd=decision.pd,
     )
     return loan if _encoded(champion, loan) else None
 
@@ -108,5 +150,6 @@ def _biased_sample(added: int, without_outcome: int) -> Notice:
         code="biased_sample",
         message=f"{added:,} decisions with an outcome joined the loan book; {without_outcome:,} "
         "without one were left out, not counted as good. Only granted loans have outcomes, so "
-        "this book is a biased sample that says little about the applicants who were declined.",
+        "this book is a biased sample that says little about the applicants who were declined. "
+        "Try this version as a challenger before you promote it.",
     )

@@ -10,8 +10,10 @@ import numpy as np
 from pydantic import BaseModel, Field
 
 from lendkern.credit.drift import Drift, drift
+from lendkern.credit.maturity import Reported, first_young_moment
 from lendkern.model.arrays import Ints
 from lendkern.model.bins import MAX_BINS, Baseline
+from lendkern.model.spec import Spec
 from lendkern.services.monitoring.performance import Performance, performance
 from lendkern.services.names import VersionNumber
 from lendkern.services.period import Period
@@ -76,8 +78,7 @@ def monitor(service: Service, name: str, query: MonitoringQuery) -> Monitoring:
         traffic = Traffic(name, versions, query.since, query.until)
         days = monitoring.by_day(tx, traffic)
         moved = _drift(tx, row, traffic)
-        scaling = describe(row).spec.scaling
-        judged = performance(monitoring.judged(tx, traffic), scaling)
+        judged = _performance(tx, traffic, describe(row).spec, days)
     interval = query.interval or _suitable_interval(days)
     return Monitoring(
         **dict(moved),
@@ -107,6 +108,24 @@ def recent(service: Service) -> list[Recent]:
 
 def share(part: int, whole: int) -> float | None:
     return part / whole if whole else None
+
+
+def _performance(
+    tx: Connection, traffic: Traffic, spec: Spec, days: list[DayCounts]
+) -> Performance:
+    judged, young_since = (
+        monitoring.judged(tx, traffic),
+        first_young_moment(now(), spec.window_months),
+    )
+    recently = replace(traffic, since=max(young_since, traffic.since or young_since))
+    reported = Reported(
+        bad=judged.bad,
+        pd=judged.pd,
+        young=monitoring.count_judged(tx, recently),
+        unreported=max(sum(day.approve for day in days) - len(judged.bad), 0),
+        window_months=spec.window_months,
+    )
+    return performance(judged, spec.scaling, reported.warnings())
 
 
 def _drift(tx: Connection, row: VersionRow, traffic: Traffic) -> Drift:

@@ -7,6 +7,7 @@ from pydantic import BaseModel, Field
 
 from lendkern.credit.performance import auc, brier, ks
 from lendkern.model.arrays import Bools, Floats
+from lendkern.model.schema import Notice
 from lendkern.model.spec import Scaling
 from lendkern.store.monitoring import Judged
 
@@ -35,6 +36,7 @@ class MonthFigures(Figures):
 class Performance(Figures):
     bands: list[BandFigures] = Field(description="Each is `pdo` points wide; the lowest first.")
     months: list[MonthFigures]
+    warnings: list[Notice] = Field(description="Why these figures may mislead.")
 
 
 def figures(bad: Bools, pd: Floats) -> Figures:
@@ -49,7 +51,7 @@ def figures(bad: Bools, pd: Floats) -> Figures:
     )
 
 
-def performance(judged: Judged, scaling: Scaling) -> Performance:
+def performance(judged: Judged, scaling: Scaling, warnings: list[Notice]) -> Performance:
     def by(keys: Floats) -> Iterator[tuple[float, Figures]]:
         for key in np.unique(keys).tolist():
             rows = keys == key
@@ -63,4 +65,5 @@ def performance(judged: Judged, scaling: Scaling) -> Performance:
             MonthFigures(month=f"{key // 100:04.0f}-{key % 100:02.0f}", **dict(found))
             for key, found in by(judged.month)
         ],
+        warnings=warnings,
     )

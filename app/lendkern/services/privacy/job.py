@@ -13,7 +13,7 @@ from typing import Any
 from pydantic_core import from_json, to_json
 
 from lendkern.datasets.amending import book_without
-from lendkern.datasets.loans import require_both_outcomes
+from lendkern.datasets.outcomes import require_both_outcomes
 from lendkern.errors import Conflict, InvalidInput
 from lendkern.json_types import JsonObject
 from lendkern.model.book import Book

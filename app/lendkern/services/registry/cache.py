@@ -153,7 +153,7 @@ class ModelCache:
                 main=self.load(main),
                 challenger=self.load(challenger) if challenger else None,
                 share=(trial and trial.share) or 0.0,
-                policy=Policy(**policy.rules),
+                policy=Policy.stored(policy.rules),
                 policy_version=policy.version,
                 state=state,
                 checked_at=started,

@@ -45,6 +45,7 @@ class Retraining(BaseModel):
     held_out: int = Field(description="They have an outcome, and were kept for the comparison.")
     without_outcome: int = Field(description="Left out, and never counted as good.")
     unreadable: int = Field(description="Left out, since their inputs do not fit these columns.")
+    immature: int = Field(0, description="Left out, since they are younger than the window.")
     last_added: str = Field(description="The id of the latest decision that joined the book.")
     comparison: Holdout | None
 

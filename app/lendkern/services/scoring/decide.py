@@ -16,7 +16,6 @@ from lendkern.credit.assess import Assessment, assess
 from lendkern.credit.policy import Policy
 from lendkern.errors import InvalidInput, LendkernError
 from lendkern.model.arrays import Floats
-from lendkern.model.schema import LINKS, UNKNOWN_LINK, Notice
 from lendkern.model.values import customer_key, name_key
 from lendkern.services.admin.events import Actor
 from lendkern.services.parsing import validated
@@ -63,7 +62,7 @@ class EncodedApplication:
 
     values: list[float]
     link_margin: float
-    warnings: list[Notice]
+    lost_links: list[int]  # the places of those that have no effect
 
 
 @dataclass(frozen=True, slots=True)
@@ -113,21 +112,11 @@ def route(request: ScoreRequest) -> Routed:
 
 
 def encode(loaded: LoadedVersion, application: Application) -> EncodedApplication:
-    values, warnings = loaded.reader.read(application.applicant)
+    values = loaded.reader.read(application.applicant)
     if not application.links:
-        return EncodedApplication(values, 0.0, warnings)
-    predictor = loaded.model.predictor
-    margin, unknown = predictor.link_margin((link.to, link.weight) for link in application.links)
-    cause = "is to a customer unknown to" if predictor.link_kernel else "cannot be used by"
-    lost = [
-        Notice(
-            code=UNKNOWN_LINK,
-            feature=LINKS,
-            message=f"Link {place + 1} {cause} this model, and has no effect.",
-        )
-        for place in unknown
-    ]
-    return EncodedApplication(values, margin, warnings + lost)
+        return EncodedApplication(values, 0.0, [])
+    links = ((link.to, link.weight) for link in application.links)
+    return EncodedApplication(values, *loaded.model.predictor.link_margin(links))
 
 
 def encode_for_candidate(loaded: LoadedVersion, application: Application) -> EncodedApplication:
@@ -142,7 +131,7 @@ def assess_encoded(
     """The feature matrix, and for each row what a decision says. Nothing is recorded."""
     X = np.array([row.values for row in rows], dtype=np.float64)
     link_margins = np.array([row.link_margin for row in rows], dtype=np.float64)
-    return X, assess(loaded.model, policy, X, link_margins, [row.warnings for row in rows])
+    return X, assess(loaded.model, policy, X, link_margins, [row.lost_links for row in rows])
 
 
 def key_reused() -> InvalidInput:

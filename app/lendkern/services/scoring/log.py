@@ -1,9 +1,9 @@
-"""The record of decisions: look-up, export, replay and overrides."""
+"""The record of decisions: look-up, export and replay."""
 
 import math
 from collections.abc import Iterator
 from datetime import datetime
-from typing import Any, Literal
+from typing import Any
 
 from pydantic import BaseModel, Field
 from pydantic_core import from_json, to_json
@@ -11,19 +11,16 @@ from pydantic_core import from_json, to_json
 from lendkern.credit.policy import Policy, Verdict
 from lendkern.errors import Conflict, NotFound, excerpt
 from lendkern.json_types import JsonObject
-from lendkern.model.spec import Shape
 from lendkern.render.csv_out import csv_lines
-from lendkern.services.admin.events import Actor
-from lendkern.services.names import ExternalId, Label, Sentence, VersionNumber
+from lendkern.services.names import ExternalId, Label, VersionNumber
 from lendkern.services.parsing import reply_from
 from lendkern.services.period import Period
 from lendkern.services.registry.cache import find_policy
-from lendkern.services.scoring.applications import Application, Decision, Link
+from lendkern.services.scoring.applications import Application, Decision, Link, Reason
 from lendkern.services.scoring.decide import assess_encoded, encode, encode_for_candidate
 from lendkern.services.service import Service
 from lendkern.store import decisions, outcomes, registry
-from lendkern.store.clock import stamp
-from lendkern.store.decisions import Filter, LoggedDecision, OverrideRow
+from lendkern.store.decisions import Filter, LoggedDecision
 from lendkern.store.outcomes import OutcomeRow
 
 REPLAY_TOLERANCE = 1e-6  # processors and BLAS builds round differently
@@ -47,17 +44,12 @@ class Search(Period):
         return Filter(**{name: getattr(self, name) for name in Search.model_fields})
 
 
-class OverrideRequest(Shape):
-    decision: Literal["approve", "decline"]
-    by: Label = Field(description="The person who decided.", examples=["underwriter-7"])
-    reason: Sentence = Field(examples=["Income confirmed by pay slips"])
-
-
 class Override(BaseModel):
     at: datetime
     decision: Verdict
     by: str
     reason: str
+    reasons: list[Reason] = Field(description="Those that its `reason_codes` named.")
     key_id: str
 
 
@@ -78,6 +70,9 @@ class DecisionRecord(Decision):
     key_id: str
     overrides: list[Override]
     final_decision: Verdict = Field(description="The latest override, or else `decision`.")
+    final_reasons: list[Reason] = Field(
+        description="To send with `final_decision`: the latest override's, or else the model's."
+    )
     outcomes: list[RecordedOutcome] = Field(
         description="The outcome and its corrections, in order."
     )
@@ -134,7 +129,7 @@ def export_decisions(service: Service, which: Filter) -> Iterator[bytes]:
                 return
             page = find_decisions(service, which, page.next_cursor, 500)
 
-    extras = ("reasons", "overridden_by", "override_reason", "applicant", "links")
+    extras = ("reasons", "overridden_by", "override_reason", "applicant", "links", "final_reasons")
     return csv_lines([*CSV_COLUMNS, *extras], rows(page))
 
 
@@ -145,7 +140,7 @@ def replay(service: Service, decision_id: str) -> Replay:
         raise Conflict("inputs_erased", "This decision's inputs were erased.")
     loaded = service.cache.load(service.cache.row(record.model, record.version))
     with service.database.read() as tx:
-        policy = Policy(**find_policy(tx, record.model, record.policy_version).rules)
+        policy = Policy.stored(find_policy(tx, record.model, record.policy_version).rules)
     encoder = encode_for_candidate if record.alias == "challenger" else encode
     encoded = encoder(loaded, Application(applicant=record.applicant, links=record.links))
     _, (result,) = assess_encoded(loaded, policy, [encoded])
@@ -158,24 +153,15 @@ def replay(service: Service, decision_id: str) -> Replay:
     )
 
 
-def override(
-    service: Service, decision_id: str, request: OverrideRequest, actor: Actor
-) -> DecisionRecord:
-    """Add a person's decision beside the model's, which stays as it was given."""
-    get_decision(service, decision_id)
-    with service.database.write() as tx:
-        row = OverrideRow(
-            decision_id, stamp(), request.decision, request.by, request.reason, actor.key_id
-        )
-        decisions.add_override(tx, row)
-    return get_decision(service, decision_id)
-
-
 def _record(row: LoggedDecision, digest: str, told: list[OutcomeRow]) -> DecisionRecord:
     head, body = row.head, row.body
     request = None if body.request is None else Application.model_validate_json(body.request)
+    reply = from_json(body.reply)
+    overrides = [reply_from(Override, own, reasons=own.reasons or []) for own in row.overrides]
+    final = overrides[-1].decision if overrides else head.decision
+    reasons = (overrides and overrides[-1].reasons) or reply["reasons"]
     return DecisionRecord(
-        **from_json(body.reply),
+        **reply,
         customer_id=body.customer_id,
         applicant=request.applicant if request else None,
         links=(request and request.links) or [],
@@ -183,8 +169,9 @@ def _record(row: LoggedDecision, digest: str, told: list[OutcomeRow]) -> Decisio
         alias=head.alias,
         trial=head.trial,
         key_id=head.key_id,
-        overrides=[reply_from(Override, override) for override in row.overrides],
-        final_decision=row.overrides[-1].decision if row.overrides else head.decision,
+        overrides=overrides,
+        final_decision=final,
+        final_reasons=[] if final == "approve" else reasons,
         outcomes=[reply_from(RecordedOutcome, outcome) for outcome in told],
         bad=told[-1].bad if told else None,
     )
@@ -200,6 +187,7 @@ def _csv_row(record: DecisionRecord) -> list[Any]:
         last and last.reason,
         to_json(record.applicant).decode(),
         to_json(record.links).decode(),
+        "; ".join(reason.text for reason in record.final_reasons),
     ]
 
 

@@ -79,7 +79,7 @@ def _sample(book: Book, seed: int) -> Book:
 
 
 def _best(book: Book, spec: Spec, candidates: list[Hyperparameters]) -> Hyperparameters:
-    if len(candidates) == 1 or minority(book.bad) < 3:
+    if len(candidates) == 1 or minority(book) < 3:
         return candidates[len(candidates) // 2]
     pairs = folds(book, 3, (spec.seed + 1) % 2**32)
     found = each(_fold_margins, [(book, spec, pair, candidates) for pair in pairs])

@@ -42,7 +42,7 @@ class Lifted:
         """The SVM at cost C: α∘y, (n,), if every row is a reference, and otherwise w, (m,)."""
         book = self._prepared.book
         solver = solve_dual if self._prepared.is_full else solve_primal
-        return solver(self._design, signs(book), C * book.weight, tolerance)
+        return solver(self._design, signs(book), C * book.weight * book.independence(), tolerance)
 
     def predictor(self, solution: Solution) -> Predictor:
         """One block that stores V, Λ and w, for the margin w·φ(x) + b."""

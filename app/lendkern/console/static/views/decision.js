@@ -14,17 +14,18 @@ const STORED_NAME = "lendkern.reviewer";
 export async function decisionView({ id }) {
   const route = path`decisions/${id}`;
   const decision = await get(route);
+  const { wording } = await get(path`models/${decision.model}/reasons`).catch(() => ({}));
   return [
     decision.trial &&
       notice("info", "This was a trial. It stays out of monitoring and retraining."),
     columns(
       verdict(decision),
-      stack(overrides(decision, route), inputs(decision), record(decision, route)),
+      stack(overrides(decision, route, wording), inputs(decision), record(decision, route)),
     ),
   ];
 }
 
-function overrides(decision, route) {
+function overrides(decision, route, wording = {}) {
   const choice = select(
     [
       ["", "Choose"],
@@ -36,11 +37,24 @@ function overrides(decision, route) {
   );
   const by = input({ required: true, maxlength: 256, value: sessionStorage.getItem(STORED_NAME) });
   const reason = h("textarea", { required: true, maxlength: 1000, rows: 2 });
+  const codes = [1, 2, 3, 4].map(() => select([["", "None"], ...Object.entries(wording)], ""));
+  const otherwise = decision.reasons.length
+    ? "Without any, the model's reasons stand."
+    : "The model gave none, so choose at least one.";
+  const toSend = fields(
+    codes.map((code, place) => field(`To send, ${place + 1}`, code, place === 0 && otherwise)),
+  );
+  function arrange() {
+    toSend.hidden = choice.value !== "decline" || decision.applicant === null;
+  }
+  choice.addEventListener("change", arrange);
+  arrange();
   async function action() {
     await post(`${route}/override`, {
       decision: choice.value,
       by: by.value.trim(),
       reason: reason.value,
+      reason_codes: toSend.hidden ? [] : codes.map(({ value }) => value).filter(Boolean),
     });
     sessionStorage.setItem(STORED_NAME, by.value);
     toast("The override is recorded.");
@@ -63,6 +77,7 @@ function overrides(decision, route) {
       { submit: "Record override", action, scope: "score" },
       fields(field("Your decision", choice), field("Your name", by)),
       field("Reason", reason),
+      toSend,
     ),
   );
 }

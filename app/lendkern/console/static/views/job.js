@@ -4,9 +4,9 @@ import { ApiError, can, get, path, remove } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
 import * as format from "../lib/format.js";
 import { button } from "../lib/forms.js";
-import { badge, card, notice, stack } from "../lib/layout.js";
+import { badge, card, notice, stack, warnings } from "../lib/layout.js";
 import { to } from "../lib/links.js";
-import { failure } from "../lib/states.js";
+import { deferred, failure } from "../lib/states.js";
 
 const POLL_MILLISECONDS = 600;
 
@@ -72,7 +72,9 @@ function ending({ status, error, result }) {
   if (status === "cancelled") return notice("info", "The job was cancelled.");
   const { model, version } = result;
   if (!version) return notice("good", "The job is done.");
+  const report = path`models/${model}/versions/${version}/report`;
   return [
+    can("read") && deferred(async () => warnings((await get(report)).warnings)),
     notice(
       "good",
       `Version ${version} of ${model} is ready. `,

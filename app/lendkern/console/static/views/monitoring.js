@@ -6,7 +6,7 @@ import { get, path } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
 import * as format from "../lib/format.js";
 import { field, fields, form, input, select } from "../lib/forms.js";
-import { badge, card, columns, figures } from "../lib/layout.js";
+import { badge, card, columns, figures, warnings } from "../lib/layout.js";
 import { go, to } from "../lib/links.js";
 import { deferred, empty } from "../lib/states.js";
 import { graphic, number, picker, table, text, unseen } from "../lib/table.js";
@@ -64,6 +64,7 @@ function inService(monitoring, model) {
   const trained = model.versions.find(({ version }) => version === monitoring.version).auc;
   const alerts = Object.values(monitoring.features).filter(({ status }) => status === "alert");
   return [
+    warnings(performance.warnings),
     figures(
       ["Decisions", format.count(rates.decisions), `By version ${monitoring.versions.join(", ")}`],
       [

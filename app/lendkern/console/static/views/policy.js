@@ -9,6 +9,7 @@ import { card, columns, notice, stack } from "../lib/layout.js";
 import { refresh } from "../lib/links.js";
 import { toast } from "../lib/states.js";
 import { number, table, text } from "../lib/table.js";
+import { safeguards } from "./safeguards.js";
 
 const IN_SAMPLE = "The book is too small to hold rows out, so this preview flatters the model.";
 
@@ -72,7 +73,7 @@ export async function policyView({ id: name }) {
           { submit: "Save policy", action: save, scope: "admin", beside },
           approve.element,
           decline.element,
-          tick("Refer, not approve, on an unseen category or a far outlying value", cautious),
+          tick("Refer, not approve, on a value unlike any in training", cautious),
         ),
       ),
       card(
@@ -85,6 +86,7 @@ export async function policyView({ id: name }) {
       { title: "Approvals against defaults", note: "Each point is one approval cut-off." },
       curve,
     ),
+    safeguards(policy, report, askToSave),
   );
 }
 

@@ -32,6 +32,7 @@ export function readingFacts(reading) {
     ["Sheet", reading.sheet],
     ["Header row", reading.header_row],
     ["Decimal mark", named(DECIMALS, reading.decimal)],
+    ["Outcomes taken on", reading.as_of],
     ["Rows left out", skipped.join(", ") || "None"],
   ];
 }

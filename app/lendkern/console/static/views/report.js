@@ -12,6 +12,7 @@ import { number, table, text } from "../lib/table.js";
 import { aliasButtons, versionOptions } from "./aliases.js";
 import { effects } from "./effects.js";
 import { kernel } from "./kernel.js";
+import { loans } from "./loans.js";
 import { readingFacts } from "./reading.js";
 
 const IN_SAMPLE = { message: "The charts and tables below come from the training rows." };
@@ -23,8 +24,8 @@ export async function reportView({ id: name, query }) {
   const { report } = version;
   return [
     toolbar(model, version, route),
-    headline(report),
     warnings([...report.warnings, ...(report.validation ? [] : [IN_SAMPLE])]),
+    headline(report),
     version.retraining && retraining(version),
     columns(
       card(
@@ -40,6 +41,7 @@ export async function reportView({ id: name, query }) {
         distribution(report.score_bands),
       ),
     ),
+    loans(report),
     effects(report.columns),
     kernel(version, route),
     groups(report.groups),
@@ -94,6 +96,7 @@ function retraining({ version, retraining: { comparison, ...counts } }) {
         ["Added to the loans", format.count(counts.added)],
         ["Kept for the comparison", format.count(counts.held_out)],
         ["Left out: no outcome", format.count(counts.without_outcome)],
+        ["Left out: too young", format.count(counts.immature)],
         ["Left out: unreadable", format.count(counts.unreadable)],
       ]),
     ),
@@ -183,7 +186,13 @@ function training({ report, spec, features, ...version }) {
       { title: "Data" },
       facts([
         ["Outcome", spec.target],
-        ["Means default", format.value(spec.bad)],
+        [
+          "Means default",
+          [spec.bad]
+            .flat()
+            .map((own) => own ?? "(blank)")
+            .join(", "),
+        ],
         ...readingFacts(report.reading),
         ["Not scored", unscored.map(({ name, kind }) => `${name} (${kind})`).join(", ") || null],
         [

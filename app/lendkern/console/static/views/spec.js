@@ -2,9 +2,10 @@
 
 import { fill, h } from "../lib/dom.js";
 import * as format from "../lib/format.js";
-import { field, fields, input, select, setOptions } from "../lib/forms.js";
+import { field, fields, input, numberInput, select } from "../lib/forms.js";
 import { badge } from "../lib/layout.js";
 import { number, records, text } from "../lib/table.js";
+import { outcomeEditor } from "./outcomes.js";
 
 const KINDS = ["numeric", "categorical", "flag", "audit", "ignore"].map((kind) => [
   kind,
@@ -40,42 +41,53 @@ export function specEditor(inspected, start) {
     return [role, select([required ? CHOOSE : ["", "None"], ...names], chosen || "", { required })];
   });
   const { target, id, date, weight } = Object.fromEntries(roles);
-  const bad = select([CHOOSE], "", { required: true });
+  const outcomes = outcomeEditor();
+  const timing = {
+    window_months: numberInput({ value: start.window_months, min: 1, max: 600, step: 1 }),
+    as_of: input({ type: "date", value: start.as_of }),
+    validate_from: input({ type: "date", value: start.validate_from }),
+  };
+  const dated = fields(
+    field("Months to show an outcome", timing.window_months, "Younger loans are left out."),
+    field("Outcomes taken on", timing.as_of, "By default, the latest application date."),
+    field("Validate from", timing.validate_from, "By default, the latest fifth of the loans."),
+  );
   const roleOf = ({ name }) => roles.find(([, control]) => control.value === name)?.[0];
 
   function listOutcomes(chosen) {
-    const values = Object.entries(
-      inspected.find(({ name }) => name === target.value)?.values ?? {},
-    );
-    setOptions(
-      bad,
-      [
-        CHOOSE,
-        ...values.map(([value, loans]) => [value, `${value} (${format.counted(loans, "loan")})`]),
-      ],
-      chosen,
-    );
-    const unfit = target.value && !values.length;
+    const column = inspected.find(({ name }) => name === target.value);
+    outcomes.list(column, chosen);
+    const unfit = column && !column.values;
     target.setCustomValidity(
       unfit ? "An outcome has two values, or a few. This column does not." : "",
     );
     if (unfit) target.reportValidity();
   }
 
-  const showRoles = () => rows.forEach((row) => row.setRole(roleOf(row)));
-  target.addEventListener("change", () => listOutcomes(""));
+  function showRoles() {
+    rows.forEach((row) => row.setRole(roleOf(row)));
+    dated.hidden = !date.value;
+    for (const control of Object.values(timing)) control.disabled = !date.value;
+  }
+  const given = ({ value, disabled, type }) =>
+    value && !disabled ? (type === "number" ? Number(value) : value) : undefined;
+  target.addEventListener("change", () => listOutcomes({}));
   for (const [, control] of roles) control.addEventListener("change", showRoles);
-  listOutcomes(start.bad ?? "");
+  listOutcomes(start);
   showRoles();
 
   return {
-    roles: fields(
-      field(ROLES.target, target),
-      field("Value that means default", bad),
-      field(ROLES.id, id, "Needed for links and erasure."),
-      field(ROLES.date, date, "To validate on the latest loans."),
-      field(ROLES.weight, weight),
-    ),
+    roles: [
+      fields(
+        field(ROLES.target, target),
+        field("Value that means default", outcomes.bad),
+        field(ROLES.id, id, "Keeps a customer's loans together. Needed for links and erasure."),
+        field(ROLES.date, date, "To validate on the latest loans."),
+        field(ROLES.weight, weight),
+      ),
+      outcomes.element,
+      dated,
+    ],
     columns: records(
       "Columns",
       [
@@ -84,13 +96,14 @@ export function specEditor(inspected, start) {
         number("Distinct", ({ distinct }) => format.count(distinct)),
         text("Kind", ({ controls }) => [controls.kind, controls.role]),
         text("Risk as it grows", ({ controls }) => controls.monotonic),
-        text("Special codes", ({ controls }) => controls.special),
+        text("Special codes, or order", ({ controls }) => [controls.special, controls.order]),
       ],
       rows,
     ),
     values: () => ({
       ...Object.fromEntries(roles.map(([role, { value }]) => [role, value || undefined])),
-      bad: bad.value,
+      ...outcomes.values(),
+      ...Object.fromEntries(Object.entries(timing).map(([name, own]) => [name, given(own)])),
       features: Object.fromEntries(
         rows
           .filter((row) => !roleOf(row))
@@ -116,12 +129,26 @@ function columnControls(column, start = {}) {
     title: "Numbers, such as -999, -1",
     ...named("Special codes"),
   });
+  const order = h(
+    "textarea",
+    { rows: 1, cols: 12, placeholder: "Low to high, one a line", ...named("Order") },
+    start.order?.join("\n"),
+  );
+  const levels = () =>
+    order.value
+      .split("\n")
+      .map((level) => level.trim())
+      .filter(Boolean);
   const role = h("span");
 
   function arrange() {
-    const off = kind.hidden || kind.value !== "numeric";
-    for (const control of [monotonic, special])
-      Object.assign(control, { hidden: off, disabled: off });
+    const [numeric, categorical] = ["numeric", "categorical"].map(
+      (name) => !kind.hidden && kind.value === name,
+    );
+    const offer = (control, on) => Object.assign(control, { hidden: !on, disabled: !on });
+    offer(special, numeric);
+    offer(order, categorical);
+    offer(monotonic, numeric || (categorical && levels().length > 1));
   }
 
   function setRole(name) {
@@ -141,9 +168,11 @@ function columnControls(column, start = {}) {
       kind: kind.value && (start.kind || kind.value !== column.kind) ? kind.value : undefined,
       monotonic: monotonic.value && !monotonic.disabled ? monotonic.value : undefined,
       special: codes.length && !special.disabled ? codes : undefined,
+      order: levels().length && !order.disabled ? levels() : undefined,
     };
   }
 
   kind.addEventListener("change", arrange);
-  return { ...column, controls: { kind, monotonic, special, role }, setRole, declared };
+  order.addEventListener("input", arrange);
+  return { ...column, controls: { kind, monotonic, special, order, role }, setRole, declared };
 }

@@ -7,6 +7,7 @@ import { button, field, fields, form, input, select } from "../lib/forms.js";
 import { card, notice, stack, warnings } from "../lib/layout.js";
 import { failure, slot } from "../lib/states.js";
 import { jobCard } from "./job.js";
+import { outcomeTable } from "./outcomes.js";
 import { readingFacts, readOptions } from "./reading.js";
 import { specEditor } from "./spec.js";
 
@@ -28,7 +29,8 @@ export async function trainView({ query }) {
   const known = models.find(({ name }) => name === query.model);
   const champion =
     known && (await get(path`models/${known.name}/versions/${known.aliases.champion}`));
-  const inherited = champion?.spec ?? {};
+  // Those two days belong to the champion's file.
+  const inherited = champion ? { ...champion.spec, as_of: null, validate_from: null } : {};
   const [inspected, progress] = [slot(), h("div.slot", { tabindex: -1 })];
   const read = readOptions(inspect);
   const model = modelControls(models, query.model, inherited);
@@ -164,7 +166,11 @@ function trainingForm({ file, inspection, editor, model, spec, onStart }) {
       const result = await post("inspect", multipart(file, spec()));
       fill(first);
       const fine = notice("good", `${format.counted(result.rows, "loan")} are ready for training.`);
-      return [findings(result), result.problems.length === 0 && fine];
+      return [
+        findings(result),
+        result.problems.length === 0 && fine,
+        outcomeTable(result.outcomes),
+      ];
     }, "Checking");
   }
 

@@ -6,18 +6,20 @@ import * as format from "../lib/format.js";
 import { badge, card, figures, stack, warnings } from "../lib/layout.js";
 
 export function verdict(decision) {
-  const { reasons, overrides = [] } = decision;
+  const { overrides = [] } = decision;
+  const own = overrides.at(-1)?.reasons ?? [];
+  const reasons = own.length ? own : decision.reasons;
   const final = decision.final_decision ?? decision.decision;
   return stack(
+    warnings(decision.warnings),
     figures(
       ["Decision", badge(final), overrides.length > 0 && `The model said ${decision.decision}`],
       ["Probability of default", format.probability(decision.pd)],
       ["Score", format.score(decision.score)],
     ),
-    warnings(decision.warnings),
     reasons.length > 0 &&
       card(
-        { title: "Reasons" },
+        { title: "Reasons", note: own.length ? "As given with the override." : null },
         h(
           "ol.reasons",
           {},

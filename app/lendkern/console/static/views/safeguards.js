@@ -1,0 +1,73 @@
+// The part of a policy that says which warnings refer, and how reasons are chosen.
+
+import { h } from "../lib/dom.js";
+import * as format from "../lib/format.js";
+import { button, field, fields, form, input, numberInput, select, tick } from "../lib/forms.js";
+import { card, stack } from "../lib/layout.js";
+
+const SWITCHES = {
+  strict_warnings: "Refer an empty value, a negative one or a code that training never met",
+  ignore_constant_columns: "Never warn about a column that was constant in training",
+  strict_reasons: "Never call a high value too low, nor a low one too high",
+};
+
+export function safeguards(policy, report, askToSave) {
+  const scored = report.columns.map(({ name }) => name);
+  const switches = Object.keys(SWITCHES).map((name) => [
+    name,
+    input({ type: "checkbox", checked: policy[name] }),
+  ]);
+  const exempt = columnChoice(scored, policy.exempt_columns);
+  const least = numberInput({ value: policy.min_reason_points, min: 0, required: true });
+  const [merged, list] = [new Set(), stack()];
+
+  function addMerged(start = { columns: [] }) {
+    const code = input({ value: start.code, required: true, pattern: "[A-Za-z0-9_\\-]{1,64}" });
+    const words = input({ value: start.text, required: true, maxlength: 1000 });
+    const members = columnChoice(scored, start.columns, { required: true });
+    const values = () => ({ code: code.value, text: words.value, columns: chosen(members) });
+    function remove() {
+      merged.delete(values);
+      element.remove();
+    }
+    const element = stack(
+      fields(field("Code", code), field("Text", words), field("Merged columns", members)),
+      h("div.actions", {}, button("Remove", remove, { kind: "small" })),
+    );
+    merged.add(values);
+    list.append(element);
+  }
+  policy.merged_reasons.forEach((reason) => addMerged(reason));
+
+  const action = () =>
+    askToSave("Save these warnings and reasons?", {
+      ...Object.fromEntries(switches.map(([name, { checked }]) => [name, checked])),
+      exempt_columns: chosen(exempt),
+      min_reason_points: least.valueAsNumber,
+      merged_reasons: [...merged].map((values) => values()),
+    });
+  const beside = button("Merge columns into one reason", () => addMerged());
+  return card(
+    { title: "Warnings and reasons" },
+    form(
+      { submit: "Save warnings and reasons", action, scope: "admin", beside },
+      switches.map(([name, control]) => tick(SWITCHES[name], control)),
+      fields(
+        field("Exempt columns", exempt, "Their warnings refer nobody."),
+        field("Least points of a reason", least, "The first reason is always given."),
+      ),
+      list,
+    ),
+  );
+}
+
+/** Any of `names`. One that the policy has, and the champion lacks, stays on offer. */
+function columnChoice(names, start, attributes) {
+  const keys = new Set(start.map(format.nameKey));
+  const lacking = start.filter((own) => !names.map(format.nameKey).includes(format.nameKey(own)));
+  const control = select([...names, ...lacking], null, { multiple: true, ...attributes });
+  for (const option of control.options) option.selected = keys.has(format.nameKey(option.value));
+  return control;
+}
+
+const chosen = (control) => [...control.selectedOptions].map(({ value }) => value);

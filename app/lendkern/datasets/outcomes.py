@@ -1,0 +1,136 @@
+"""Which loans count as bad, which as good, and which cannot be told yet."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from lendkern.errors import InvalidInput, excerpt
+from lendkern.model.arrays import Bools, Floats
+from lendkern.model.schema import Notice, OutcomeCount
+from lendkern.model.spec import Spec, listed
+from lendkern.model.values import EMPTY_WORDS, outcome_key
+from lendkern.tables.columns import Distinct
+from lendkern.tables.table import Table
+
+Counted = Literal["bad", "good", "excluded"]
+
+MAX_LISTED = 50
+MANY_BLANKS = 0.1
+MOSTLY = 2 / 3
+
+
+@dataclass(frozen=True)
+class Outcomes:
+    bad: Bools
+    known: Bools  # bad or good
+    blank: Bools
+    counts: tuple[OutcomeCount, ...]  # the commonest first
+    absent: list[str]  # values that the spec names, and no row has
+
+
+def read_outcomes(table: Table, name: str, spec: Spec) -> Outcomes:
+    """A spelling of empty is a blank, unless the spec names it."""
+    sides: dict[Counted, list[str | None]] = {
+        "bad": [None if v is None else outcome_key(v) for v in listed(spec.bad)],
+        "good": [None if v is None else outcome_key(v) for v in listed(spec.good)],
+    }
+    named = {key: side for side, keys in sides.items() for key in keys}
+    entries = Distinct.of(table.columns[name])
+    keys = [
+        None if key in EMPTY_WORDS and key not in named else key
+        for key in map(outcome_key, entries.texts)
+    ]
+    other: Counted = "good" if spec.good is None else "excluded"
+    counted = [named.get(key, "excluded" if key is None else other) for key in keys]
+
+    rows: Counter[str | None] = Counter()
+    described: dict[str | None, tuple[str | None, Counted]] = {}
+    sizes = np.bincount(entries.place, minlength=len(keys))
+    for place in np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)].tolist():
+        key = keys[place]
+        rows[key] += int(sizes[place])
+        text = excerpt(entries.texts[place]) if key else None
+        described.setdefault(key, (text, counted[place]))
+    counts: Counter[tuple[str | None, Counted]] = Counter()
+    for rank, (key, size) in enumerate(rows.most_common()):
+        value, side = described[key]
+        counts[value if rank < MAX_LISTED else "(others)", side] += size
+
+    by_row = np.array(counted)[entries.place]
+    given = [value for value in (*listed(spec.bad), *listed(spec.good)) if value is not None]
+    return Outcomes(
+        bad=by_row == "bad",
+        known=by_row != "excluded",
+        blank=np.array([key is None for key in keys])[entries.place],
+        counts=tuple(OutcomeCount(value=v, rows=n, counted_as=s) for (v, s), n in counts.items()),
+        absent=[str(value) for value in given if outcome_key(value) not in rows],
+    )
+
+
+def require_a_default(outcomes: Outcomes, spec: Spec) -> None:
+    if outcomes.blank.all() and not outcomes.known.any():
+        detail = f"There are no rows with an outcome: {spec.target} is always empty."
+        raise InvalidInput("no_rows", detail)
+    if not outcomes.bad.any():
+        held = _quoted(count.value for count in outcomes.counts)
+        raise InvalidInput(
+            "one_class",
+            f"No loan has {spec.target} = {_bad_values(spec)}, the value given as bad, so there is "
+            f"only one outcome class. The column holds {held}.",
+        )
+
+
+def require_both_outcomes(bad: Bools, spec: Spec) -> None:
+    if bad.all() or not bad.any():
+        cause = "Every loan" if bad.any() else "No loan"
+        raise InvalidInput(
+            "one_class",
+            f"{cause} with an outcome and a weight has {spec.target} = {_bad_values(spec)}, so "
+            "there is only one outcome class. Training needs both defaults and good loans.",
+        )
+
+
+def outcome_warnings(
+    outcomes: Outcomes, kept: Bools, weight: Floats, spec: Spec
+) -> Iterator[Notice]:
+    """`kept` marks the rows that are trained on."""
+    name, bad = spec.target, outcomes.bad[kept]
+    if min(bad.mean(), np.average(bad, weights=weight[kept])) > MOSTLY:
+        yield Notice(
+            code="mostly_bad",
+            message=f"{bad.mean():.1%} of the loans count as defaults, so the outcome is probably "
+            f"inverted. Check that {name} = {_bad_values(spec)} really means default, and train "
+            "again if it does not.",
+        )
+    good = [count.value for count in outcomes.counts if count.counted_as == "good"]
+    if spec.good is None and len(good) > 1:
+        yield Notice(
+            code="several_outcomes",
+            message=f"{name} has {len(good)} values beside the bad, and all count as good: "
+            f"{_quoted(good)}. List every default under bad and the repaid under good, so that "
+            "loans which are still running are left out.",
+        )
+    if outcomes.absent:
+        yield Notice(
+            code="outcome_not_found",
+            message=f"No loan has {name} = {_quoted(outcomes.absent)}. Check the spelling in bad "
+            f"and good: the column holds {_quoted(count.value for count in outcomes.counts)}.",
+        )
+    if (blank := outcomes.blank & ~outcomes.known).mean() >= MANY_BLANKS:
+        yield Notice(
+            code="blank_outcomes",
+            message=f"{name} is blank in {blank.sum():,} rows ({blank.mean():.0%}), which are left "
+            "out. If a blank means default or repaid, add null to bad or to good.",
+        )
+
+
+def _bad_values(spec: Spec) -> str:
+    return _quoted((None if value is None else str(value) for value in listed(spec.bad)), " or ")
+
+
+def _quoted(values: Iterable[str | None], between: str = ", ") -> str:
+    shown = ("a blank" if text is None else repr(excerpt(text, 30)) for text in list(values)[:8])
+    return excerpt(between.join(shown), 300)

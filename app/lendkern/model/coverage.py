@@ -1,0 +1,70 @@
+"""Which values a model met in training, and so can speak for."""
+
+from collections.abc import Iterator
+from typing import Literal
+
+import numpy as np
+
+from lendkern.model.arrays import Bools, Floats
+from lendkern.model.predictor import Predictor
+from lendkern.model.schema import UNSEEN, Feature, Schema
+
+FAR_OUTSIDE = 0.5  # of the training range's width, beyond either end
+
+Gap = Literal["empty", "negative", "special", "level", "category", "far"]
+
+
+class Coverage:
+    """Worked out from each column's range and each cell's share, which every model file holds."""
+
+    def __init__(self, schema: Schema, predictor: Predictor) -> None:
+        self._features, partition = schema.scored, predictor.partition
+        seen = [predictor.shares[partition.span(j)] > 0 for j in range(len(schema.scored))]
+        empty_shares = predictor.shares[partition.offsets[:-1]]
+        self._never_empty = empty_shares == 0
+        self.is_constant: Bools = np.array(
+            [own.sum() == 1 and f.low == f.high for f, own in zip(schema.scored, seen, strict=True)]
+        )
+        # The chance of no value at all, if columns are empty independently.
+        self.blank_share = float(empty_shares[~self.is_constant].prod())
+        self._far_low, self._far_high = np.array([_usual_range(f) for f in schema.scored]).T
+        never_negative = [f.low is not None and f.low >= 0 for f in schema.scored]
+        self._low = np.where(never_negative, np.maximum(self._far_low, 0), self._far_low)
+        self._absent: dict[int, Floats] = {}  # codes and levels that were declared, and never met
+        for j, (feature, cuts) in enumerate(zip(schema.scored, partition.columns, strict=True)):
+            if feature.kind == "numeric":
+                absent = cuts.special[~seen[j][1 : cuts.first_range]]
+            else:
+                absent = np.flatnonzero(~seen[j][cuts.first_range :]).astype(float)
+            if len(absent):
+                self._absent[j] = absent
+
+    def gaps(self, X: Floats) -> Iterator[tuple[int, int, Gap]]:
+        """The row, column and kind of each value in X (n, d) that is unlike all of training's."""
+        odd = (self._low > X) | (self._far_high < X) | (np.isnan(X) & self._never_empty)
+        for column, absent in self._absent.items():
+            odd[:, column] |= (X[:, column, None] == absent).any(axis=1)
+        for row, column in np.argwhere(odd).tolist() if odd.any() else ():
+            if gap := self._kind(column, float(X[row, column])):
+                yield row, column, gap
+
+    def is_far(self, column: int, value: float) -> bool:
+        """Whether a number lies beyond the training range by over half of its width."""
+        return not self._far_low[column] <= value <= self._far_high[column]
+
+    def _kind(self, column: int, value: float) -> Gap | None:
+        feature = self._features[column]
+        if np.isnan(value):
+            return "empty"
+        if feature.kind != "numeric":
+            return "category" if value == UNSEEN else "level"
+        if value in feature.special:
+            return "special" if value in self._absent.get(column, ()) else None
+        return "negative" if feature.low is not None and value < 0 <= feature.low else "far"
+
+
+def _usual_range(feature: Feature) -> tuple[float, float]:
+    if feature.low is None or feature.high is None:
+        return -np.inf if feature.kind == "numeric" else 0, np.inf
+    reach = FAR_OUTSIDE * (feature.high - feature.low or max(abs(feature.low), 1))
+    return feature.low - reach, feature.high + reach

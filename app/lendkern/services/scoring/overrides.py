@@ -1,0 +1,99 @@
+"""A person's decision beside the model's, with the reasons that the borrower is to be sent."""
+
+from typing import Literal, Self
+
+from pydantic import Field, model_validator
+
+from lendkern.credit.policy import Policy
+from lendkern.credit.reasons import MAX_REASONS
+from lendkern.credit.wording import (
+    Reason,
+    column_reason,
+    general_reason,
+    reason_catalogue,
+    state_of,
+)
+from lendkern.errors import Conflict, Fault, InvalidInput, excerpt
+from lendkern.model.applicant import ApplicantReader
+from lendkern.model.schema import Schema
+from lendkern.model.spec import Shape
+from lendkern.model.values import name_key
+from lendkern.services.admin.events import Actor
+from lendkern.services.names import Label, Sentence
+from lendkern.services.registry.cache import find_policy, find_version
+from lendkern.services.registry.versions import describe
+from lendkern.services.scoring.log import DecisionRecord, get_decision
+from lendkern.services.service import Service
+from lendkern.store import decisions
+from lendkern.store.clock import stamp
+
+_OF_A_QUANTITY = ("too_low", "too_high", "higher_risk", "out_of_range")
+
+
+class OverrideRequest(Shape):
+    decision: Literal["approve", "decline"]
+    by: Label = Field(description="The person who decided.", examples=["underwriter-7"])
+    reason: Sentence = Field(examples=["Income confirmed by pay slips"])
+    reason_codes: list[Sentence] = Field(
+        [],
+        max_length=MAX_REASONS,
+        description="With a decline: the reasons to send, as codes of the model's `reasons`.",
+    )
+
+    @model_validator(mode="after")
+    def _only_a_decline_has_reasons(self) -> Self:
+        if self.reason_codes and self.decision != "decline":
+            raise ValueError("reason_codes go with a decline")
+        return self
+
+
+def override(
+    service: Service, decision_id: str, request: OverrideRequest, actor: Actor
+) -> DecisionRecord:
+    """Add a person's decision beside the model's, which stays as it was given."""
+    record = get_decision(service, decision_id)
+    reasons = _reasons(service, record, request.reason_codes) if request.reason_codes else None
+    row = decisions.OverrideRow(
+        decision_id, stamp(), request.decision, request.by, request.reason, actor.key_id, reasons
+    )
+    with service.database.write() as tx:
+        decisions.add_override(tx, row)
+    return get_decision(service, decision_id)
+
+
+def _reasons(service: Service, record: DecisionRecord, codes: list[str]) -> list[Reason]:
+    """In today's wording. A code that this applicant's values contradict is refused."""
+    if record.applicant is None:
+        raise Conflict("inputs_erased", "This decision's inputs were erased.")
+    with service.database.read() as tx:
+        version = describe(find_version(tx, record.model, record.version))
+        policy = Policy.stored(find_policy(tx, record.model).rules)
+    schema = Schema(features=tuple(version.features.values()))
+    reader = ApplicantReader(schema, service.settings.max_value_length)
+    values = reader.read({k: v for k, v in record.applicant.items() if reader.knows(k)})
+    texts, points = reason_catalogue(schema, policy), record.contributions
+    merged = {reason.code: set(map(name_key, reason.columns)) for reason in policy.merged_reasons}
+
+    reasons, faults = [], []
+    for code in dict.fromkeys(codes):
+        name, _, kind = code.rpartition(".")
+        if code not in texts:
+            faults.append(
+                Fault("reason_codes", f"{excerpt(code)!r} is no reason code of this model")
+            )
+        elif name not in schema.place:
+            members = merged.get(code, {code})
+            total = sum(own for column, own in points.items() if name_key(column) in members)
+            reasons.append(general_reason(code, total, policy, texts[code]))
+        else:
+            feature, value = schema.scored[schema.place[name]], values[schema.place[name]]
+            state = state_of(feature, value)
+            if kind == state or (state is None and kind in _OF_A_QUANTITY):
+                reasons.append(column_reason(feature, kind, value, points[name], policy))
+            else:
+                faults.append(
+                    Fault("reason_codes", f"{excerpt(code)!r} is not true of this applicant")
+                )
+    if faults:
+        raise InvalidInput.of("unknown_reason_code", faults)
+    return reasons
