@@ -3,7 +3,12 @@
 # PostgreSQL, two replicas at ports 8001 and 8002, a worker and Dask (set POSTGRES_PASSWORD):
 #   docker compose --profile scale up --build replica-1 replica-2 worker
 
+x-logging: &logging
+  driver: json-file
+  options: {max-size: 50m, max-file: "5"}
+
 x-lendkern: &lendkern
+  logging: *logging
   build: .
   init: true
   restart: unless-stopped
@@ -62,6 +67,7 @@ services:
 
   postgres:
     image: postgres:15
+    logging: *logging
     profiles: [scale]
     restart: unless-stopped
     command: postgres -c idle_in_transaction_session_timeout=5min

@@ -5,13 +5,17 @@ import re
 import subprocess
 import sys
 import tarfile
+import tomllib
 import zipfile
+from contextlib import ExitStack
 
 import pytest
 
-from tests.engines import running
-from tests.harness import Server, eventually
+from tests.engines import Dask, new_bucket, running, started_postgres, started_s3
+from tests.harness import RISKY, SPEC, Server, as_csv, environment, eventually, loans, ok
 from tests.needs import ROOT
+
+NEWEST_PYTHON = "3.15"
 
 
 def run(*arguments, **options):
@@ -62,3 +66,58 @@ def test_an_installed_package_serves_the_demo_and_trains(source, clone, dist, tm
         assert json.loads(run("sh", "-c", printed_call))["model"] == "demo"
         assert server.train("retail")["version"] == 1
         assert [server.get(page).status_code for page in ("/", "/docs")] == [200, 200]
+
+
+def declared(*extras):
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    optional = [line for extra in extras for line in project["optional-dependencies"][extra]]
+    return project["dependencies"] + optional
+
+
+def test_the_lowest_declared_versions_train_and_score(dist, tmp_path, monkeypatch):
+    """With every extra in use: PostgreSQL, S3 and Dask."""
+    lowest = [line.replace(">=", "==") for line in declared("postgres", "s3", "dask")]
+    programs, wheel = tmp_path / "venv/bin", next(dist.glob("*.whl"))
+    run(sys.executable, "-m", "venv", programs.parent)
+    run(programs / "pip", "install", "--quiet", wheel, *lowest)
+    with ExitStack() as stack:
+        endpoint = stack.enter_context(started_s3(tmp_path))
+        settings = {
+            "database_url": stack.enter_context(started_postgres()).new_database(),
+            "storage_url": new_bucket(endpoint, monkeypatch),
+            "dask_scheduler": Dask(tmp_path, stack, programs / "python").address,
+        }
+        server = Server(tmp_path / "home", **settings)
+        serve = [programs / "lendkern", "serve", "--port", str(server.port)]
+        server.process = stack.enter_context(running(serve, server.log, env=server.env))
+        eventually(server.is_ready)
+        ok(server.upload("retail", as_csv(loans()), SPEC), 201)
+        decision = server.score("retail", RISKY)
+        batch = server.post("/v1/models/retail/score/batch", files={"file": as_csv([RISKY])})
+        assert ok(batch)["results"][0]["pd"] == pytest.approx(decision["pd"])
+        assert ok(server.post(f"/v1/decisions/{decision['decision_id']}/replay"))["matches"]
+        for page in ("/metrics", "/openapi.json", "/v1/models/retail/versions/1/report.html"):
+            assert server.get(page).status_code == 200, page
+    (file := tmp_path / "loans.csv").write_bytes(as_csv(loans()))
+    local = {"env": environment(tmp_path / "local"), "cwd": tmp_path}
+    run(
+        programs / "lendkern",
+        "train",
+        file,
+        "--model=m",
+        "--target=status",
+        "--bad=default",
+        **local,
+    )
+    run(programs / "lendkern", "score", file, "--model=m", "--output=decisions.csv", **local)
+    assert len((tmp_path / "decisions.csv").read_text().splitlines()) == 301
+
+
+def test_a_plain_install_needs_no_compiler_on_the_newest_python(tmp_path):
+    wheels_only = [
+        "--only-binary=:all:",
+        f"--python-version={NEWEST_PYTHON}",
+        f"--target={tmp_path}",
+    ]
+    said = run(sys.executable, "-m", "pip", "install", "--dry-run", *wheels_only, *declared())
+    assert "Would install" in said

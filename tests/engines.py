@@ -1,4 +1,4 @@
-"""Real PostgreSQL, moto's S3 and a Dask cluster, each started on loopback for the tests."""
+"""Real PostgreSQL, PgBouncer, moto's S3 and a Dask cluster, each started on loopback."""
 
 import os
 import shutil
@@ -29,10 +29,14 @@ def kill_family(pid):
     parent = psutil.Process(pid)
     parent.suspend()
     family = [*parent.children(recursive=True), parent]
-    for process in family:
-        with suppress(psutil.NoSuchProcess):
-            process.kill()
+    _signal_all(family, signal.SIGKILL)
     eventually(lambda: not any(map(is_alive, family)))
+
+
+def _signal_all(processes, number):
+    for process in processes:
+        with suppress(psutil.NoSuchProcess):
+            process.send_signal(number)
 
 
 def is_alive(process):
@@ -86,6 +90,35 @@ class Postgres:
         self._process.send_signal(signal.SIGQUIT)
         self._process.wait()
 
+    @contextmanager
+    def frozen(self):
+        """Its sockets stay open, and nothing answers on them."""
+        parent = psutil.Process(self._process.pid)
+        parent.suspend()
+        family = [parent, *parent.children()]
+        try:
+            _signal_all(family, signal.SIGSTOP)
+            yield
+        finally:
+            _signal_all(family, signal.SIGCONT)
+
+    @contextmanager
+    def pooled(self, url):
+        """The URL of this database through PgBouncer, which shares out two sessions."""
+        program = shutil.which("pgbouncer", path="/usr/sbin") or needs.program("pgbouncer")
+        port, settings = free_port(), self._folder / "pgbouncer.ini"
+        settings.write_text(
+            f"[databases]\n* = host=127.0.0.1 port={self.port} user=postgres\n[pgbouncer]\n"
+            f"listen_addr = 127.0.0.1\nlisten_port = {port}\nunix_socket_dir =\nauth_type = any\n"
+            "pool_mode = transaction\ndefault_pool_size = 2\nserver_round_robin = 1\n"
+        )
+        with running([program, settings], self._folder / "pgbouncer.log", **self._as) as process:
+            eventually(lambda: listens(port) or process.poll() is not None)
+            yield url.replace(f":{self.port}/", f":{port}/")
+
+    def connect(self, url):
+        return self._psycopg.connect(url)
+
     def run(self, statement):
         with self._psycopg.connect(self._url("postgres"), autocommit=True) as connection:
             connection.execute(statement)
@@ -94,9 +127,9 @@ class Postgres:
         """What psql or pg_dump prints."""
         return subprocess.check_output([self._programs / program, *arguments], text=True)
 
-    def new_database(self):
+    def new_database(self, options=""):
         name = f"test_{uuid.uuid4().hex}"
-        self.run(f"CREATE DATABASE {name}")
+        self.run(f"CREATE DATABASE {name} {options}")
         return self._url(name)
 
     def _url(self, database):
@@ -128,19 +161,24 @@ def postgres():
         yield server
 
 
-@pytest.fixture(scope="session")
-def s3_endpoint(tmp_path_factory):
+@contextmanager
+def started_s3(folder):
     needs.module("obstore")
     needs.module("moto")
     port = free_port()
     arguments = [sys.executable, "-m", "moto.server", "-H", "127.0.0.1", "-p", str(port)]
-    with running(arguments, tmp_path_factory.mktemp("s3") / "log") as process:
+    with running(arguments, folder / "s3.log") as process:
         eventually(lambda: listens(port) or process.poll() is not None)
         yield f"http://127.0.0.1:{port}"
 
 
-@pytest.fixture
-def bucket(s3_endpoint, monkeypatch):
+@pytest.fixture(scope="session")
+def s3_endpoint(tmp_path_factory):
+    with started_s3(tmp_path_factory.mktemp("s3")) as endpoint:
+        yield endpoint
+
+
+def new_bucket(endpoint, monkeypatch):
     """The URL of a new bucket. This process and its children know of no S3 but moto's."""
     for variable in [name for name in os.environ if name.startswith("AWS_")]:
         monkeypatch.delenv(variable)
@@ -148,33 +186,41 @@ def bucket(s3_endpoint, monkeypatch):
         "AWS_ACCESS_KEY_ID": "dummy",
         "AWS_SECRET_ACCESS_KEY": "dummy",
         "AWS_REGION": "us-east-1",
-        "AWS_ENDPOINT_URL": s3_endpoint,
+        "AWS_ENDPOINT_URL": endpoint,
         "AWS_ALLOW_HTTP": "true",
         "AWS_EC2_METADATA_DISABLED": "true",
     }.items():
         monkeypatch.setenv(variable, value)
     name = f"test-{uuid.uuid4().hex}"
-    httpx.put(f"{s3_endpoint}/{name}", trust_env=False).raise_for_status()
+    httpx.put(f"{endpoint}/{name}", trust_env=False).raise_for_status()
     return f"s3://{name}/credit/lendkern"
+
+
+@pytest.fixture
+def bucket(s3_endpoint, monkeypatch):
+    return new_bucket(s3_endpoint, monkeypatch)
 
 
 class Dask:
     """A scheduler and two workers, and a client to watch them with."""
 
-    def __init__(self, folder, stack):
+    def __init__(self, folder, stack, python=sys.executable):
         distributed = needs.module("distributed")
         port = free_port()
         self.address = f"tcp://127.0.0.1:{port}"
 
         def start(role, *flags):
             local = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
-            arguments = [sys.executable, "-m", "dask", role, *flags, *local]
+            arguments = [python, "-m", "dask", role, *flags, *local]
             env = {**os.environ, "OMP_NUM_THREADS": "1"}  # as a nanny would set it
             return stack.enter_context(running(arguments, folder / "dask.log", cwd=folder, env=env))
 
         self.scheduler = start("scheduler", "--port", str(port))
         flags = [self.address, "--nthreads", "1", "--no-nanny", "--local-directory", str(folder)]
         self.workers = [start("worker", *flags) for _ in range(2)]
+        if python != sys.executable:  # this process's client may not speak their version
+            eventually(lambda: listens(port))
+            return
         client = distributed.Client(self.address, timeout=120, set_as_default=False)
         self.client = stack.enter_context(client)
         self.client.wait_for_workers(2, timeout=120)

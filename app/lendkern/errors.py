@@ -1,5 +1,6 @@
 """The errors that users see. Each has a stable `code` and a `detail` that names the cause."""
 
+import errno
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import ClassVar, TypedDict
@@ -75,6 +76,10 @@ class NotFound(LendkernError):
     status = 404
 
 
+class TimedOut(LendkernError):
+    status = 408
+
+
 class Conflict(LendkernError):
     status = 409
 
@@ -105,9 +110,24 @@ class Unavailable(LendkernError):
     status = 503
 
 
+class Damaged(Unavailable):
+    """A stored file is missing or corrupt, which waiting will not mend."""
+
+
 def missing_extra(setting: str, extra: str) -> Unavailable:
     detail = f'{setting} needs the `{extra}` extra. In a checkout: pip install ".[{extra}]"'
     return Unavailable("missing_extra", detail)
+
+
+def is_out_of_space(error: OSError) -> bool:
+    """`tempfile` reports a folder that is full from the start as no folder at all."""
+    no_folder = "No usable temporary directory" in str(error)
+    return no_folder or error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
+
+def out_of_space() -> Unavailable:
+    detail = "The temporary folder (TMPDIR) has no room for this. Free some, and retry."
+    return Unavailable("storage_unavailable", detail)
 
 
 def validation_fault(location: Iterable[int | str], message: str) -> Fault:

@@ -3,8 +3,10 @@
 from pathlib import Path
 from typing import Literal
 
-from pydantic import BaseModel, PositiveFloat, PositiveInt, SecretStr
+from pydantic import BaseModel, Field, PositiveFloat, PositiveInt, SecretStr
 from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from lendkern.errors import TooLarge
 
 MIB = 1 << 20
 
@@ -16,6 +18,7 @@ class Limits(BaseModel):
     max_body_bytes: PositiveInt = 1 * MIB
     max_batch_bytes: PositiveInt = 128 * MIB
     max_unpacked_bytes: PositiveInt = 4096 * MIB
+    max_batch_unpacked_bytes: PositiveInt = 512 * MIB
     max_rows: PositiveInt = 10_000_000
     max_columns: PositiveInt = 2_000
     max_batch_rows: PositiveInt = 100_000
@@ -23,6 +26,38 @@ class Limits(BaseModel):
     max_value_length: PositiveInt = 1_000
     max_requests_per_second: PositiveFloat = 10_000
     max_waiting_decisions: PositiveInt = 1_024
+    body_timeout_seconds: PositiveFloat = 20
+
+    def for_batches(self) -> "BatchLimits":
+        own = {name: getattr(self, name) for name in Limits.model_fields}
+        own["max_rows"] = self.max_batch_rows
+        own["max_unpacked_bytes"] = self.max_batch_unpacked_bytes
+        return BatchLimits(**own)
+
+    def check_rows(self, rows: int) -> None:
+        if rows > self.max_rows:
+            detail = f"The table has over {self.max_rows:,} rows (LENDKERN_MAX_ROWS)."
+            raise TooLarge("too_many_rows", detail)
+
+    def check_unpacked(self, size: float) -> None:
+        if size > self.max_unpacked_bytes:
+            raise self.unpacks_too_large()
+
+    def unpacks_too_large(self, setting: str = "LENDKERN_MAX_UNPACKED_BYTES") -> TooLarge:
+        detail = f"This unpacks to over {self.max_unpacked_bytes:,} bytes ({setting})."
+        return TooLarge("unpacks_too_large", detail)
+
+
+class BatchLimits(Limits):
+    """With a batch's bounds in the place of a table's."""
+
+    def check_rows(self, rows: int) -> None:
+        if rows > self.max_rows:
+            detail = f"The batch has over {self.max_rows:,} rows (LENDKERN_MAX_BATCH_ROWS)."
+            raise TooLarge("batch_too_large", detail)
+
+    def unpacks_too_large(self, setting: str = "LENDKERN_MAX_BATCH_UNPACKED_BYTES") -> TooLarge:
+        return super().unpacks_too_large(setting)
 
 
 class Settings(BaseSettings, Limits):
@@ -35,4 +70,7 @@ class Settings(BaseSettings, Limits):
     admin_key: SecretStr | None = None
     retention_days: PositiveInt | None = None
     job_lease_seconds: PositiveFloat = 10
+    database_timeout_seconds: PositiveFloat = 10
+    shutdown_grace_seconds: PositiveInt = 25  # under the 30 that orchestrators allow
+    root_path: str = Field("", pattern=r"^(/[A-Za-z0-9._~-]+)*/?$")
     log_level: Literal["debug", "info", "warning", "error"] = "info"

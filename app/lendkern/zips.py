@@ -2,13 +2,20 @@
 
 import zipfile
 import zlib
-
-from lendkern.errors import TooLarge
+from typing import BinaryIO
 
 ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, OverflowError, OSError)
 
 
-def check_unpacked_size(size: int, limit: float) -> None:
-    if size > limit:
-        detail = f"The file unpacks to over {limit:,} bytes (LENDKERN_MAX_UNPACKED_BYTES)."
-        raise TooLarge("unpacks_too_large", detail)
+def unpacked_size(archive: zipfile.ZipFile) -> int:
+    """As its directory declares it. Python reads no member beyond its declared size."""
+    return sum(member.file_size for member in archive.infolist())
+
+
+def is_whole(file: BinaryIO) -> bool:
+    """Whether it is a zip, each of whose members has its checksum."""
+    try:
+        with zipfile.ZipFile(file) as archive:
+            return archive.testzip() is None
+    except (*ZIP_ERRORS, ValueError):
+        return False

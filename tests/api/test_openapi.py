@@ -35,7 +35,7 @@ def test_the_examples_work_as_they_stand(retail):
     for template, operations in retail.paths.items():
         for method, operation in operations.items():
             body = operation.get("requestBody", {"content": {JSON: {"example": None}}})["content"]
-            if method == "delete" or JSON not in body:
+            if method == "delete" or template.endswith("/retire") or JSON not in body:
                 continue
             an_id = ids.get(template.rpartition("/{id}")[0])
             required = [p for p in operation.get("parameters", ()) if p["required"]]

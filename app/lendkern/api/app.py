@@ -15,6 +15,7 @@ from lendkern.api.guard import Guard
 from lendkern.api.micro_batcher import MicroBatcher
 from lendkern.api.observer import Observer
 from lendkern.api.openapi import DESCRIPTION, complete_document
+from lendkern.api.prefix import Prefix
 from lendkern.api.routes import (
     decisions,
     erasures,
@@ -55,7 +56,7 @@ def create_app(settings: Settings | None = None) -> FastAPI:
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[dict[str, object]]:
         configure_logs(chosen)
-        service = Service(chosen)
+        service = Service(chosen, "server")
         _tune_process()
         async with MicroBatcher(service) as batcher:
             yield {"service": service, "guard": Guard(service), "batcher": batcher}
@@ -67,6 +68,7 @@ def create_app(settings: Settings | None = None) -> FastAPI:
         description=DESCRIPTION,
         redoc_url=None,
         lifespan=lifespan,
+        root_path=chosen.root_path.rstrip("/"),
         separate_input_output_schemas=False,
         redirect_slashes=False,
         swagger_ui_parameters={"validatorUrl": None},
@@ -74,6 +76,8 @@ def create_app(settings: Settings | None = None) -> FastAPI:
         telemetry={"tracing": False, "metrics": False, "logs": False},
     )
     problems.install(app)
+    if app.root_path:
+        app.add_middleware(Prefix, app.root_path)
     app.add_middleware(Observer)
     for module in ROUTERS:
         app.router.routes.extend(module.router.routes)

@@ -1,6 +1,9 @@
 """Request bodies, read no further than their limit."""
 
-from collections.abc import AsyncIterator
+import asyncio
+import time
+import zlib
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from tempfile import SpooledTemporaryFile
 from typing import Any, BinaryIO, cast
@@ -9,31 +12,69 @@ from fastapi import Request
 from starlette.datastructures import FormData, MutableHeaders, UploadFile
 from starlette.types import Message
 
-from lendkern.errors import Fault, InvalidInput, TooLarge, excerpt
+from lendkern.errors import Fault, InvalidInput, Malformed, TimedOut, TooLarge, excerpt
 from lendkern.services.parsing import parse_json
 from lendkern.settings import MIB, Limits
 
+SLOWEST_BYTES_A_SECOND = 32_768
+_COMPRESSED = ("gzip", "x-gzip", "deflate")
+
 
 class BoundedRequest(Request):
+    """Its body is unpacked, and may be neither too large nor too slow."""
+
     def __init__(self, request: Request, limits: Limits, limit_name: str) -> None:
-        self._limits = limits
-        limit: int = getattr(limits, limit_name)
-        received = 0
+        self._limits, self._limit_name, self._source = limits, limit_name, request.receive
+        self._started, self._received = time.monotonic(), 0
+        self.on_bytes: Callable[[int], None] | None = None  # hears of each part that arrives
+        self._check(int(request.headers.get("content-length", 0)))
+        is_packed = request.headers.get("content-encoding", "").lower() in _COMPRESSED
+        self._unpacker = zlib.decompressobj(32 + zlib.MAX_WBITS) if is_packed else None
+        self._more = True
+        super().__init__(request.scope, self._next_part)
 
-        def check(size: int) -> None:
-            if size > limit:
-                detail = f"The body is over {limit:,} bytes (LENDKERN_{limit_name.upper()})."
-                raise TooLarge("body_too_large", detail)
+    async def _next_part(self) -> Message:
+        message = await (self._arrival() if self._unpacker is None else self._unpacked())
+        size = len(message.get("body", b""))
+        self._received += size
+        self._check(self._received)
+        if self.on_bytes is not None:
+            self.on_bytes(size)
+        return message
 
-        async def receive() -> Message:
-            nonlocal received
-            message = await request.receive()
-            received += len(message.get("body", b""))
-            check(received)
-            return message
+    async def _arrival(self) -> Message:
+        patience = self._limits.body_timeout_seconds
+        earned = self._received / SLOWEST_BYTES_A_SECOND - (time.monotonic() - self._started)
+        try:
+            async with asyncio.timeout(patience + min(earned, 0)):
+                return await self._source()
+        except TimeoutError:
+            detail = "The body stalled, or came too slowly (LENDKERN_BODY_TIMEOUT_SECONDS)."
+            raise TimedOut("body_timed_out", detail) from None
 
-        check(int(request.headers.get("content-length", 0)))
-        super().__init__(request.scope, receive)
+    async def _unpacked(self) -> Message:
+        """A megabyte at a time, with other requests' turns in between."""
+        unpacker = self._unpacker
+        assert unpacker is not None
+        await asyncio.sleep(0)
+        if not (packed := unpacker.unconsumed_tail) and self._more:
+            message = await self._arrival()
+            if message["type"] != "http.request":
+                return message
+            packed, self._more = message.get("body", b""), message.get("more_body", False)
+        try:
+            body = unpacker.decompress(packed, MIB)
+        except zlib.error as error:
+            raise Malformed("invalid_body", f"The body cannot be unpacked: {error}.") from error
+        more = self._more or len(body) == MIB
+        if unpacker.unused_data or not (more or unpacker.eof):
+            raise Malformed("invalid_body", "The body is not one whole gzip or deflate stream.")
+        return {"type": "http.request", "body": body, "more_body": more}
+
+    def _check(self, size: int) -> None:
+        if size > (limit := getattr(self._limits, self._limit_name)):
+            detail = f"The body is over {limit:,} bytes (LENDKERN_{self._limit_name.upper()})."
+            raise TooLarge("body_too_large", detail)
 
     async def json(self) -> Any:
         if not hasattr(self, "_json"):

@@ -3,7 +3,8 @@
 import time
 from collections.abc import Collection
 
-from starlette.concurrency import run_in_threadpool
+from anyio import CapacityLimiter
+from anyio.to_thread import run_sync
 
 from lendkern.errors import Forbidden, RateLimited, Unauthorized
 from lendkern.services.admin.events import Actor
@@ -14,6 +15,7 @@ class Guard:
     def __init__(self, service: Service) -> None:
         self._keys = service.keys
         self._rate = service.settings.max_requests_per_second
+        self._threads = CapacityLimiter(16)  # of its own, which no route that hangs can use up
         self._buckets: dict[str, tuple[float, float]] = {}
 
     async def admit(self, authorization: str | None, scopes: Collection[str]) -> Actor:
@@ -22,11 +24,13 @@ class Guard:
         secret = secret.strip()
         if scheme.lower() != "bearer" or not secret:
             raise Unauthorized("missing_key", "Send a key in the header Authorization: Bearer KEY.")
-        caller = self._keys.recall(secret) or await run_in_threadpool(self._keys.identify, secret)
-        if caller.scopes.isdisjoint(scopes):
+        actor = self._keys.recall(secret) or await run_sync(
+            self._keys.identify, secret, limiter=self._threads
+        )
+        if actor.scopes.isdisjoint(scopes):
             raise Forbidden("missing_scope", f"This needs a key with scope {' or '.join(scopes)}.")
-        self._spend(caller.actor.key_id)
-        return caller.actor
+        self._spend(actor.key_id)
+        return actor
 
     def _spend(self, key_id: str) -> None:
         """A token bucket that holds one second's requests."""

@@ -1,17 +1,21 @@
 """Group commit: the applications that arrive during one commit are decided together in the next."""
 
 import asyncio
-from collections.abc import Iterator
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from itertools import islice
-from typing import Self
+from typing import Any, Self, TypeVar
 
 from fastapi import Request
 
+from lendkern.api.bodies import BoundedRequest
 from lendkern.errors import LendkernError, Unavailable
-from lendkern.services.scoring.batches import CHUNK_ROWS
+from lendkern.services.registry.cache import Deployment
 from lendkern.services.scoring.decide import Answer, ScoreRequest, decide
+from lendkern.services.scoring.intake import CHUNK_ROWS
 from lendkern.services.service import Service
 from lendkern.services.telemetry.logs import unexpected
 
@@ -19,18 +23,24 @@ GROUP_ROWS = 128
 QUIET_TURNS = 4  # of the event loop: enough for a request to get from its socket to the queue
 LEAST_BATCH_BYTES = 65_536  # what a small batch counts as, so that their number is bounded too
 
+Result = TypeVar("Result")
+Waiting = tuple[ScoreRequest, asyncio.Future[Answer], float]  # and since when
+
 
 class MicroBatcher:
     """One thread decides single applications. On another, batches take turns a chunk at a time."""
 
     def __init__(self, service: Service) -> None:
         self._service = service
-        self._waiting: asyncio.Queue[tuple[ScoreRequest, asyncio.Future[Answer]]] = asyncio.Queue(
+        self._waiting: asyncio.Queue[Waiting] = asyncio.Queue(
             service.settings.max_waiting_decisions
         )
         self._thread = ThreadPoolExecutor(1, "decisions")
         self._batch_thread = ThreadPoolExecutor(1, "batches")
-        self._batch_bytes = 0
+        self._reading = ThreadPoolExecutor(8, "reading")
+        self._checks = ThreadPoolExecutor(256, "models")
+        self._look_ups: dict[tuple[str, int | None], asyncio.Future[Deployment]] = {}
+        self._batch_bytes: Counter[str] = Counter()
 
     async def __aenter__(self) -> Self:
         self._task = asyncio.create_task(self._run())
@@ -38,14 +48,14 @@ class MicroBatcher:
 
     async def __aexit__(self, *_: object) -> None:
         self._task.cancel()
-        self._thread.shutdown()
-        self._batch_thread.shutdown()
+        for threads in (self._reading, self._checks, self._thread, self._batch_thread):
+            threads.shutdown(wait=False, cancel_futures=True)
 
     async def decide(self, request: ScoreRequest) -> bytes:
         """The decision as JSON, once it is committed."""
         future: asyncio.Future[Answer] = asyncio.get_running_loop().create_future()
         try:
-            self._waiting.put_nowait((request, future))
+            self._waiting.put_nowait((request, future, time.monotonic()))
         except asyncio.QueueFull:
             raise Unavailable("overloaded", "Too many decisions are waiting. Retry.") from None
         answer = await future
@@ -53,18 +63,43 @@ class MicroBatcher:
             raise answer
         return answer
 
+    async def deployment(self, name: str, version: int | None) -> Deployment:
+        """One thread looks each name up, so a model that hangs cannot take all of them."""
+        cache, key = self._service.cache, (name, version)
+        if known := cache.recall(name, version):
+            return known
+        if key not in self._look_ups:
+            loop = asyncio.get_running_loop()
+            self._look_ups[key] = loop.run_in_executor(self._checks, cache.deployment, *key)
+            self._look_ups[key].add_done_callback(lambda _: self._look_ups.pop(key))
+        return await asyncio.shield(self._look_ups[key])
+
     @contextmanager
     def room_for(self, request: Request) -> Iterator[None]:
-        """Admit a batch, before its body is read, if all in hand stay within one batch's limit."""
-        room = self._service.settings.max_batch_bytes
-        size = max(int(request.headers.get("content-length", room // 16)), LEAST_BATCH_BYTES)
-        if self._batch_bytes and self._batch_bytes + size > room:
-            raise Unavailable("overloaded", "Too many batches are in hand. Retry.")
-        self._batch_bytes += size
+        """Count a batch's bytes as they arrive. A key may hold one batch's limit, and all two."""
+        assert isinstance(request, BoundedRequest)
+        room, key, held = self._service.settings.max_batch_bytes, request.state.actor.key_id, 0
+        arrived = 0
+
+        def take(size: int) -> None:
+            nonlocal held, arrived
+            arrived += size
+            more = max(arrived, LEAST_BATCH_BYTES) - held
+            own, total = self._batch_bytes[key], self._batch_bytes.total()
+            if (own > held and own + more > room) or (total > held and total + more > 2 * room):
+                raise Unavailable("overloaded", "Too many batches are in hand. Retry.")
+            self._batch_bytes[key] += more
+            held += more
+
+        request.on_bytes = take
         try:
             yield
         finally:
-            self._batch_bytes -= size
+            self._batch_bytes[key] -= held
+
+    async def read(self, function: Callable[..., Result], *arguments: Any) -> Result:
+        """Read a batch. Those that wait for the reader hold none of the shared threads."""
+        return await asyncio.get_running_loop().run_in_executor(self._reading, function, *arguments)
 
     async def drain(self, scoring: Iterator[bytes]) -> list[bytes]:
         """Run a batch to its end."""
@@ -80,13 +115,13 @@ class MicroBatcher:
     async def _run(self) -> None:
         loop = asyncio.get_running_loop()
         while True:
-            group = await self._next_group()
-            answers = await loop.run_in_executor(self._thread, self._answer, [a for a, _ in group])
-            for (_, future), answer in zip(group, answers, strict=True):
+            group = self._in_time(await self._next_group())
+            answers = await loop.run_in_executor(self._thread, self._answer, [w[0] for w in group])
+            for (_, future, _), answer in zip(group, answers, strict=True):
                 if not future.done():
                     future.set_result(answer)
 
-    async def _next_group(self) -> list[tuple[ScoreRequest, asyncio.Future[Answer]]]:
+    async def _next_group(self) -> list[Waiting]:
         """All that waits, and the requests that are being read. No timer delays a lone one."""
         group, quiet_turns = [await self._waiting.get()], 0
         while len(group) < GROUP_ROWS and quiet_turns < QUIET_TURNS:
@@ -97,6 +132,14 @@ class MicroBatcher:
                 group.append(self._waiting.get_nowait())
                 quiet_turns = 0
         return group
+
+    def _in_time(self, group: list[Waiting]) -> list[Waiting]:
+        """Behind a database that hangs, the queue need not wait for one time-out after another."""
+        oldest = time.monotonic() - self._service.settings.database_timeout_seconds
+        for _, future, since in group:
+            if since < oldest and not future.done():
+                future.set_result(Unavailable("overloaded", "The decision waited too long. Retry."))
+        return [waiting for waiting in group if not waiting[1].done()]
 
     def _answer(self, requests: list[ScoreRequest]) -> list[Answer]:
         try:

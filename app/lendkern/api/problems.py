@@ -13,9 +13,16 @@ from lendkern.services.problem import Problem
 
 MEDIA_TYPE = "application/problem+json"
 _HEADERS = {
-    401: {"WWW-Authenticate": "Bearer"},
+    408: {"Connection": "close"},
     429: {"Retry-After": "1"},
     503: {"Retry-After": "1"},
+}
+_REALM = 'Bearer realm="lendkern"'
+# RFC 6750 gives no error to a request that brought no key.
+_CHALLENGES = {
+    "missing_key": _REALM,
+    "invalid_key": f'{_REALM}, error="invalid_token"',
+    "missing_scope": f'{_REALM}, error="insufficient_scope"',
 }
 
 
@@ -34,12 +41,14 @@ def refusal(request: Request, error: LendkernError, status: int | None = None) -
     status = status or error.status
     request.state.error_code = error.code
     body: dict[str, object]
-    if f"{request.scope['path']}/".startswith("/v2/"):
+    if f"{request.scope['path']}/".startswith(f"{request.scope.get('root_path', '')}/v2/"):
         body, media_type = {"error": error.detail}, "application/json"
     else:
         heading = {"type": "about:blank", "title": HTTPStatus(status).phrase}
         body, media_type = {**heading, **error.as_dict(), "status": status}, MEDIA_TYPE
-    return Response(to_json(body), status, _HEADERS.get(status), media_type)
+    challenge = _CHALLENGES.get(error.code)
+    headers = {"WWW-Authenticate": challenge} if challenge else _HEADERS.get(status)
+    return Response(to_json(body), status, headers, media_type)
 
 
 def invalid_request(error: RequestValidationError) -> InvalidInput:

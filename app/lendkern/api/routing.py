@@ -1,9 +1,11 @@
 """Routes that check the key and bound the body before anything else happens."""
 
+import asyncio
 from collections.abc import Callable, Coroutine
+from contextlib import suppress
 from typing import Annotated, Any, Literal
 
-from fastapi import APIRouter, Depends, Path, Request, Response
+from fastapi import APIRouter, Depends, Header, Path, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.routing import APIRoute
 from starlette.exceptions import HTTPException
@@ -11,10 +13,9 @@ from starlette.requests import ClientDisconnect
 
 from lendkern.api.bodies import BoundedRequest
 from lendkern.api.problems import MEDIA_TYPE, invalid_request, refusal
-from lendkern.errors import LendkernError, Malformed
+from lendkern.errors import LendkernError, Malformed, Unavailable, is_out_of_space, out_of_space
 from lendkern.json_types import JsonObject
-from lendkern.services.admin.events import Actor
-from lendkern.services.admin.keys import Scope
+from lendkern.services.admin.events import Actor, Scope
 from lendkern.services.names import ID_PATTERN, NAME_PATTERN, VersionNumber
 from lendkern.services.service import Service
 from lendkern.services.telemetry.logs import unexpected
@@ -61,11 +62,15 @@ class GuardedRoute(APIRoute):
                 if self.body_field is not None:
                     await request.prepare_json()
                 return await handler(request)
+            except asyncio.CancelledError:  # by uvicorn, once a shutdown's grace is over
+                stopped = Unavailable("shutting_down", "The service is shutting down. Retry.")
+                return refusal(plain, stopped)
             except Exception as error:
                 return refusal(plain, _explained(error, self.path))
             finally:
                 if request is not None:
-                    await request.close()
+                    with suppress(OSError):  # closing flushes, to a disk that may be full
+                        await request.close()
 
         return guarded
 
@@ -111,6 +116,8 @@ def _explained(error: Exception, route: str) -> LendkernError:
             return Malformed("invalid_body", f"The body cannot be read: {error.detail}")
         case ClientDisconnect():
             return Malformed("invalid_body", "The caller hung up before the body's end.")
+        case OSError() if is_out_of_space(error):
+            return out_of_space()
     return unexpected(error, route=route)
 
 
@@ -131,3 +138,12 @@ ModelName = Annotated[
 ]
 PathVersion = Annotated[VersionNumber, Path(openapi_examples={"first": {"value": 1}})]
 PathId = Annotated[str, Path(pattern=ID_PATTERN, max_length=64)]
+IdempotencyKey = Annotated[
+    str | None,
+    Header(
+        alias="Idempotency-Key",
+        min_length=1,
+        max_length=256,
+        description="A retry with the same key and body returns the first reply.",
+    ),
+]

@@ -9,7 +9,6 @@ from pydantic_core import to_json
 
 from lendkern.errors import Fault, InvalidInput, Malformed, excerpt
 from lendkern.services.parsing import parse_json, validated
-from lendkern.services.scoring.batches import check_size
 from lendkern.settings import Limits
 
 JSON_LENGTH = "Inference-Header-Content-Length"
@@ -81,7 +80,7 @@ def decode(
     for tensor in request.inputs:
         if tensor.name in columns:
             raise _invalid(tensor, "was sent twice")
-        check_size(limits, math.prod(tensor.shape))
+        limits.check_rows(math.prod(tensor.shape))
         size = tensor.parameters.binary_data_size if tensor.parameters else None
         if size is None:
             values = _from_json(tensor)
@@ -96,7 +95,7 @@ def decode(
         rows = request.inputs[0].shape[0]
         if len(values) != rows:
             raise _invalid(tensor, f"has {len(values)} rows, but the first tensor has {rows}")
-        columns[tensor.name] = _as_meant(values, tensor.datatype)
+        columns[tensor.name], tensor.data = _as_meant(values, tensor.datatype), None
     if split != len(body):
         raise Malformed("invalid_body", f"No tensor claims the last {len(body) - split} bytes.")
     return request, columns

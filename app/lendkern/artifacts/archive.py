@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 from pydantic_core import from_json, to_json
 
 from lendkern.errors import InvalidInput, excerpt
-from lendkern.zips import ZIP_ERRORS, check_unpacked_size
+from lendkern.settings import Limits
+from lendkern.zips import ZIP_ERRORS, unpacked_size
 
 MANIFEST = "manifest.json"
 
@@ -29,11 +30,12 @@ def write_archive(
 
 
 def read_archive(
-    file: BinaryIO, kind: str, version: int, max_bytes: float = math.inf
+    file: BinaryIO, kind: str, version: int, limits: Limits | None = None
 ) -> tuple[Any, dict[str, NDArray[Any]]]:
     try:
         with zipfile.ZipFile(file) as archive:
-            check_unpacked_size(sum(member.file_size for member in archive.infolist()), max_bytes)
+            if limits is not None:
+                limits.check_unpacked(unpacked_size(archive))
             if MANIFEST not in archive.namelist():
                 raise ValueError(f"it has no {MANIFEST}")
             manifest = from_json(archive.read(MANIFEST), allow_inf_nan=False)

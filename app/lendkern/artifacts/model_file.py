@@ -20,7 +20,7 @@ def write_model(model: Model, file: BinaryIO) -> None:
 
 
 def read_model(file: BinaryIO, limits: Limits) -> Model:
-    content, arrays = read_archive(file, "model", FORMAT_VERSION, limits.max_unpacked_bytes)
+    content, arrays = read_archive(file, "model", FORMAT_VERSION, limits)
     try:
         model = Model.model_validate(content, context=arrays)
     except ValidationError as error:

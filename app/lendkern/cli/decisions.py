@@ -86,8 +86,12 @@ def override(
         list[str] | None,
         typer.Option(help="A reason to send with a decline; see `reasons`. May be repeated."),
     ] = None,
+    idempotency_key: Annotated[
+        str | None, typer.Option(help="Run again with the same key, and it is recorded once.")
+    ] = None,
 ) -> None:
     """Record a person's decision beside the model's."""
     asked = {"decision": decision, "by": by, "reason": reason, "reason_codes": reason_code or []}
     request = validated(overrides.OverrideRequest, asked)
-    print_decision(overrides.override(options.open_service(), decision_id, request, COMMAND_LINE))
+    service = options.open_service()
+    print_decision(overrides.override(service, decision_id, request, COMMAND_LINE, idempotency_key))

@@ -18,7 +18,11 @@ hold_commands = typer.Typer(help="Place, list and release legal holds.", no_args
 
 Customer = Annotated[str, typer.Argument(metavar="CUSTOMER_ID")]
 
-_CAUSES = {"imported": "it was imported", "no_id_column": "its loan book has no id column"}
+_CAUSES = {
+    "imported": "it was imported",
+    "no_id_column": "its loan book has no id column",
+    "damaged": "a file of it is damaged or missing. Restore that and erase again, or retire it",
+}
 
 
 @commands.command()

@@ -34,7 +34,7 @@ def models(
         print_json(get_version(service, model, version))
     else:
         described = get_version(service, model, version)
-        print_version(described, aliases.get_model(service, model))
+        print_version(described, aliases.examine_model(service, model))
 
 
 @commands.command()
@@ -105,3 +105,11 @@ def promote(
 def withdraw(model: NamedModel, alias: aliases.Alias) -> None:
     """Stop a challenger or a shadow."""
     print_models([aliases.remove_alias(options.open_service(), model, alias, COMMAND_LINE)])
+
+
+@commands.command()
+def retire(
+    model: NamedModel, version: Annotated[int, typer.Argument(min=1, max=2**31 - 1)]
+) -> None:
+    """Delete the files of a version that has no alias. Its decisions stay, and no longer replay."""
+    print_models([aliases.retire(options.open_service(), model, version, COMMAND_LINE)])

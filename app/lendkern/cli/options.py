@@ -9,7 +9,7 @@ from pydantic import ValidationError
 from lendkern.errors import Fault, InvalidInput
 from lendkern.json_types import JsonObject
 from lendkern.services.registry.aliases import list_models
-from lendkern.services.service import Service
+from lendkern.services.service import Role, Service
 from lendkern.settings import Settings
 
 InputFile = Annotated[Path, typer.Argument(exists=True, dir_okay=False, metavar="FILE")]
@@ -53,8 +53,8 @@ def load_settings() -> Settings:
         raise InvalidInput.of("invalid_settings", faults) from error
 
 
-def open_service() -> Service:
-    return Service(load_settings())
+def open_service(role: Role = "command") -> Service:
+    return Service(load_settings(), role)
 
 
 def open_model(name: str | None) -> tuple[Service, str]:

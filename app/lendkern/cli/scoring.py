@@ -16,6 +16,7 @@ from lendkern.services.admin.events import COMMAND_LINE
 from lendkern.services.parsing import validated
 from lendkern.services.scoring.applications import Decision, Refusal
 from lendkern.services.scoring.batches import Batch, score_file
+from lendkern.services.scoring.intake import Query
 
 commands = typer.Typer()
 
@@ -48,7 +49,8 @@ def score(
     """Decide on every applicant in a file. Exits with 1 if any row got no decision."""
     service, name = options.open_model(model)
     read = options.given(decimal=decimal, date_order=date_order, separator=separator, sheet=sheet)
-    batch = Batch(name, COMMAND_LINE, version, trial, idempotency_key)
+    batch = Batch(query=Query(name, version, trial, idempotency_key), actor=COMMAND_LINE)
+    deployment = service.cache.deployment(name, version)
     tally: Counter[str] = Counter()
 
     def counted(entries: Iterable[bytes]) -> Iterator[tuple[bytes, Decision | Refusal]]:
@@ -59,7 +61,9 @@ def score(
 
     if output is not None:
         output.touch()  # an unwritable path must fail before any decision is recorded
-    entries = counted(score_file(service, batch, file.read_bytes(), validated(ReadOptions, read)))
+    entries = counted(
+        score_file(service, batch, deployment, file.read_bytes(), validated(ReadOptions, read))
+    )
     entries = chain(list(islice(entries, 1)), entries)  # and a refused file before any output
     if as_json:
         write_chunks((entry + b"\n" for entry, _ in entries), output)

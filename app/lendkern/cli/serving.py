@@ -1,6 +1,7 @@
 """`serve` and `worker`."""
 
 import json
+import os
 import shlex
 import signal
 import socket
@@ -19,8 +20,6 @@ from lendkern.services.telemetry.metrics import shared_by_workers
 
 commands = typer.Typer()
 
-GRACE_SECONDS = 25  # for requests in flight; under the 30 that orchestrators allow
-
 
 @commands.command()
 def serve(
@@ -31,11 +30,16 @@ def serve(
         bool, typer.Option(help="Run training jobs here, or leave them to `lendkern worker`.")
     ] = True,
     demo: Annotated[bool, typer.Option("--demo", help="Add a model of made-up loans.")] = False,
+    root_path: Annotated[
+        str | None, typer.Option(help="The path prefix under which a proxy offers the service.")
+    ] = None,
 ) -> None:
     """Run the service: the API, the console and training."""
     import uvicorn
 
-    service = open_service()
+    if root_path is not None:  # the serving processes read their settings themselves
+        os.environ["LENDKERN_ROOT_PATH"] = root_path
+    service = open_service("worker")
     configure_logs(service.settings)
     url = _free_address(host, port)
     demo_call = _demo_call(service, url) if demo else None
@@ -64,7 +68,7 @@ def serve(
             access_log=False,
             server_header=False,
             timeout_keep_alive=75,  # longer than proxies keep an idle connection
-            timeout_graceful_shutdown=GRACE_SECONDS,
+            timeout_graceful_shutdown=service.settings.shutdown_grace_seconds,
             timeout_worker_healthcheck=30,  # on a busy machine a start takes over the default 5
         )
 
@@ -72,7 +76,7 @@ def serve(
 @commands.command()
 def worker() -> None:
     """Run training and other jobs apart from serving."""
-    service = open_service()
+    service = open_service("worker")
     configure_logs(service.settings)
     runner = Worker(service)
     for number in (signal.SIGINT, signal.SIGTERM):

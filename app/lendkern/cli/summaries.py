@@ -37,7 +37,7 @@ def print_version(version: Version, model: RegisteredModel) -> None:
         facts["Logistic AUC"] = f"{report.logistic.auc:.3f}"
     if report.links is not None and report.links.gain is not None:
         facts["Links"] = f"{report.links.links:,}, adding {report.links.gain:+.3f} AUC"
-    print_warnings(report.warnings)
+    print_warnings([*model.warnings, *report.warnings])
     print_facts(facts)
     _print_outcomes(report.outcomes)
     print_section(
@@ -93,6 +93,7 @@ def print_decision(record: DecisionRecord) -> None:
             "Id": record.decision_id,
             "At": record.decided_at,
             "Model": f"{record.model}, version {record.version}, policy {record.policy_version}",
+            **({"Fallback": record.fallback} if record.fallback else {}),
             "Application": record.application_id,
             "Customer": record.customer_id,
             "Decision": f"{record.decision}; pd {record.pd:.4f}, score {record.score:.1f}",

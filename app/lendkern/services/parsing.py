@@ -1,12 +1,13 @@
 """JSON from callers, read with bounds and refused in words that never echo it; and replies."""
 
+from contextlib import suppress
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 from pydantic_core import from_json
 
 from lendkern.errors import InvalidInput, Malformed, excerpt
-from lendkern.settings import Limits
+from lendkern.settings import MIB, Limits
 
 Parsed = TypeVar("Parsed", bound=BaseModel)
 
@@ -20,6 +21,21 @@ def parse_json(data: bytes, limits: Limits, what: str = "The body") -> Any:
     if data.count(b"{") + data.count(b"[") > limits.max_nesting:
         _check_nesting(value, limits.max_nesting, what)
     return value
+
+
+def parse_batch(data: bytes, field: str, limits: Limits) -> Any:
+    """A body with its rows under `field`. Too many are refused from as little as shows them."""
+    for part in (16, 4) if len(data) > 8 * MIB else ():
+        with suppress(ValueError):
+            _check_rows(from_json(data[: len(data) // part], allow_partial=True), field, limits)
+    value = parse_json(data, limits)
+    _check_rows(value, field, limits)
+    return value
+
+
+def _check_rows(body: Any, field: str, limits: Limits) -> None:
+    if isinstance(body, dict) and isinstance(body.get(field), list):
+        limits.check_rows(len(body[field]))
 
 
 def validated(shape: type[Parsed], value: Any, code: str = "invalid_request") -> Parsed:

@@ -7,32 +7,39 @@ from contextlib import contextmanager
 from datetime import timedelta
 from pathlib import Path
 from tempfile import TemporaryDirectory, TemporaryFile
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from obstore.exceptions import BaseError
 from obstore.store import S3Store
 
 from lendkern.errors import excerpt
-from lendkern.storage.interface import unavailable
+from lendkern.storage.interface import damaged, unavailable
 
-RETRY_FOR = timedelta(seconds=15)
-STALLED_AFTER = timedelta(minutes=1)
+RETRY_FOR = timedelta(seconds=10)
+LONGEST_PAUSE = timedelta(seconds=2)
+STALLED_AFTER = timedelta(seconds=20)
 TRANSFER_WITHIN = timedelta(minutes=10)
+_CLIENT_OPTIONS = ("allow_http", "proxy_url", "proxy_ca_certificate", "proxy_excludes")
 
 
 class Bucket:
     def __init__(self, url: str) -> None:
-        # obstore ignores this variable once it is given any client option.
-        allow_http = os.environ.get("AWS_ALLOW_HTTP", "").lower() in ("true", "1")
+        # obstore ignores these variables once it is given any client option.
+        options: Any = {
+            name: value
+            for name in _CLIENT_OPTIONS
+            if (value := os.environ.get(f"AWS_{name.upper()}"))
+        }
         with _translated(url):
             self._store = S3Store.from_url(
                 url,
-                client_options={
-                    "allow_http": allow_http,
-                    "timeout": TRANSFER_WITHIN,
-                    "read_timeout": STALLED_AFTER,
+                client_options={"timeout": TRANSFER_WITHIN, "read_timeout": STALLED_AFTER}
+                | options,
+                retry_config={
+                    "max_retries": 100,
+                    "retry_timeout": RETRY_FOR,
+                    "backoff": {"max_backoff": LONGEST_PAUSE},
                 },
-                retry_config={"max_retries": 5, "retry_timeout": RETRY_FOR},
             )
 
     @contextmanager
@@ -67,7 +74,7 @@ def _translated(key: str) -> Iterator[None]:
     try:
         yield
     except FileNotFoundError as error:
-        raise unavailable(key, "it or its bucket is missing") from error
+        raise damaged(key, "it or its bucket is missing") from error
     except (BaseError, OSError) as error:
         summary = re.sub(r"\s+", " ", str(error).partition("Debug source")[0]).strip()
         if summary.endswith("builder error"):

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
-from lendkern.storage.interface import unavailable
+from lendkern.storage.interface import damaged, unavailable
 
 
 class Folder:
@@ -35,7 +35,7 @@ class Folder:
     def local(self, key: str) -> Iterator[Path]:
         path = self.root / key
         if not path.is_file():
-            raise unavailable(key, "it is missing")
+            raise damaged(key, "it is missing")
         yield path
 
     def keys(self, prefix: str) -> list[str]:

@@ -4,7 +4,7 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import BinaryIO, Protocol
 
-from lendkern.errors import Unavailable
+from lendkern.errors import Damaged, Unavailable
 
 
 class Storage(Protocol):
@@ -19,6 +19,10 @@ class Storage(Protocol):
 
     def delete(self, prefix: str) -> None:
         """Remove every key that starts with `prefix`."""
+
+
+def damaged(key: str, cause: object) -> Damaged:
+    return Damaged(*unavailable(key, cause).args)
 
 
 def unavailable(key: str, cause: object) -> Unavailable:

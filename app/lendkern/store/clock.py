@@ -27,9 +27,12 @@ def time_of(dated_id: str) -> datetime:
 
 
 def new_ids(moment: datetime, count: int) -> list[str]:
-    """Ascending ids that start with their time: a date range is then a range of ids."""
-    prefix = id_floor(moment) + secrets.token_hex(7)
-    return [f"{prefix}{place:04x}" for place in range(count)]
+    """Ascending ids that start with their time, so that a date range is a range of ids.
+
+    Each ends in 72 random bits of its own, so none can be guessed from its neighbour.
+    """
+    prefix, tails = id_floor(moment), secrets.token_hex(9 * count)
+    return sorted(prefix + tails[start : start + 18] for start in range(0, len(tails), 18))
 
 
 def new_id() -> str:

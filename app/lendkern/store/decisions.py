@@ -43,6 +43,7 @@ class Head(NamedTuple):
     retry_key: str | None
     retry_row: int | None
     fingerprint: str | None
+    fallback: str | None = None
 
 
 class Body(NamedTuple):
@@ -63,6 +64,8 @@ class OverrideRow:
     reason: str
     key_id: str
     reasons: list[Reason] | None = None
+    retry_key: str | None = None
+    fingerprint: str | None = None
 
 
 @dataclass(frozen=True)
@@ -157,6 +160,13 @@ def page(tx: Connection, which: Filter, before: str | None, limit: int) -> list[
 
 def add_override(tx: Connection, override: OverrideRow) -> None:
     tx.execute(overrides.insert(), asdict(override))
+
+
+def override_under(tx: Connection, retry_key: str) -> str | None:
+    """The fingerprint of the override that an idempotency key was used for."""
+    query = sa.select(overrides.c.fingerprint).where(overrides.c.retry_key == retry_key)
+    fingerprint: str | None = tx.scalar(query)
+    return fingerprint
 
 
 def _insert(tx: Connection, table: sa.Table, new: list[Head] | list[Body]) -> None:

@@ -1,6 +1,7 @@
 """Taking data out of the record: one customer's, or whatever is past retention."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
@@ -10,11 +11,62 @@ from lendkern.store import tables
 from lendkern.store.clock import id_floor
 from lendkern.store.database import Connection
 from lendkern.store.decisions import WITH_BODIES, Filter, id_hash
-from lendkern.store.tables import decision_bodies, decisions, exclusions, holds, jobs, overrides
+from lendkern.store.tables import (
+    decision_bodies,
+    decisions,
+    erasure_marks,
+    exclusions,
+    holds,
+    jobs,
+    overrides,
+)
 
 ERASED = "[erased]"
 
 _PERSONAL = ("application_hash", "customer_hash", "bins", "retry_key", "retry_row", "fingerprint")
+_MARKS = (
+    sa.select(*erasure_marks.c, jobs.c.finished_at)
+    .join_from(erasure_marks, jobs, erasure_marks.c.job_id == jobs.c.id)
+    .where(jobs.c.finished_at.is_(None) | (jobs.c.finished_at >= sa.bindparam("since")))
+)
+
+
+@dataclass(frozen=True)
+class Mark:
+    """An erasure, for the requests that were received before its end."""
+
+    job_id: str
+    digest: str
+    finished_at: str | None
+
+    def covers(self, customer: str, received: str) -> bool:
+        in_flight = self.finished_at is None or received <= self.finished_at
+        return in_flight and self.digest == id_hash(self.job_id + customer)
+
+
+def mark(tx: Connection, job_id: str, customer: str) -> None:
+    """Once this commits, each decision is either committed or will see the mark."""
+    if tx.dialect.name == "postgresql":  # decisions queue behind this wait, so it is short
+        tx.exec_driver_sql("SET LOCAL lock_timeout = '1s'")
+        tx.exec_driver_sql("LOCK TABLE decisions IN SHARE MODE")
+    tx.execute(erasure_marks.delete().where(erasure_marks.c.job_id == job_id))
+    tx.execute(erasure_marks.insert().values(job_id=job_id, digest=id_hash(job_id + customer)))
+
+
+def marks_since(tx: Connection, since: str) -> list[Mark]:
+    """Of the erasures that had not ended by then."""
+    return [Mark(**row._asdict()) for row in tx.execute(_MARKS, {"since": since})]
+
+
+def old_marks(tx: Connection, before: str) -> list[str]:
+    ended = sa.select(jobs.c.id).where(
+        jobs.c.id == erasure_marks.c.job_id, jobs.c.finished_at < before
+    )
+    return list(tx.scalars(sa.select(erasure_marks.c.job_id).where(ended.exists())))
+
+
+def drop_marks(tx: Connection, job_ids: list[str]) -> None:
+    tx.execute(erasure_marks.delete().where(erasure_marks.c.job_id.in_(job_ids)))
 
 
 def replies_to(tx: Connection, customer: str, limit: int) -> dict[str, str]:
@@ -30,7 +82,7 @@ def blank(tx: Connection, decision_id: str, reply: str) -> None:
     tx.execute(head.values(dict.fromkeys(_PERSONAL)))
     change_body(tx, decision_id, customer_id=None, request=None, reply=reply)
     texts = overrides.update().where(overrides.c.decision_id == decision_id)
-    tx.execute(texts.values(reason=ERASED, reasons=None))
+    tx.execute(texts.values(reason=ERASED, reasons=None, retry_key=None, fingerprint=None))
 
 
 def change_body(tx: Connection, decision_id: str, **values: str | None) -> None:

@@ -84,6 +84,12 @@ def count_open(tx: Connection) -> int:
     return tx.scalar(_COUNT_OPEN) or 0
 
 
+def count_open_like(tx: Connection, kind: str) -> int:
+    """Erasures are counted apart from other jobs, which therefore cannot crowd them out."""
+    alike = jobs.c.kind == ERASURE if kind == ERASURE else jobs.c.kind != ERASURE
+    return tx.scalar(_COUNT_OPEN.where(alike)) or 0
+
+
 def any_claimable(tx: Connection) -> bool:
     """Asked ten times a second beside scoring, so an empty queue must cost little."""
     return count_open(tx) > 0 and tx.execute(_claimable()).first() is not None
@@ -109,7 +115,12 @@ def claim(tx: Connection, lease_seconds: float) -> JobRow | None:
 
 def release(tx: Connection, job: JobRow, crashed: bool) -> None:
     """Put a held job back. An orderly stop is no crash, so deployments cannot wear a job out."""
-    update_held(tx, job, _WAITING | {"crashes": job.crashes + int(crashed)})
+    update_held(tx, job, _WAITING | {"crashes": job.crashes + int(crashed), "lease_until": stamp()})
+
+
+def postpone(tx: Connection, job: JobRow, seconds: float, stage: str) -> None:
+    """Put a held job back, not to be claimed for so long."""
+    update_held(tx, job, _WAITING | {"stage": stage, "lease_until": lease_end(seconds)})
 
 
 def lease_end(seconds: float) -> str:
@@ -135,9 +146,10 @@ def cancel(tx: Connection, job_id: str) -> bool:
 
 
 def _claimable() -> sa.Select[Any, Any]:
-    abandoned = sa.and_(jobs.c.status == "running", jobs.c.lease_until < stamp())
-    waiting = sa.or_(jobs.c.status == "queued", abandoned)
-    query = sa.select(jobs.c.id, jobs.c.status).where(waiting, ~_must_wait())
+    is_free = sa.or_(jobs.c.lease_until.is_(None), jobs.c.lease_until <= stamp())
+    query = sa.select(jobs.c.id, jobs.c.status).where(
+        jobs.c.status.in_(OPEN), is_free, ~_must_wait()
+    )
     return query.order_by(jobs.c.id).limit(1)
 
 

@@ -28,6 +28,12 @@ def version_files(tx: Connection) -> set[str]:
     return {key for row in tx.execute(query) for key in row if key is not None}
 
 
+def model_digests(tx: Connection) -> dict[str, str]:
+    """By the key of each model file that is in use."""
+    query = sa.select(*versions.c["model_file", "digest"]).where(versions.c.retired_at.is_(None))
+    return dict(tx.execute(query).all())
+
+
 def save(tx: Connection, path: Path) -> None:
     """Write what a `frozen` view sees to a new database file."""
     source = tx.connection.driver_connection

@@ -132,6 +132,7 @@ decisions = Table(
     Column("retry_key", Text),
     Column("retry_row", Integer),
     Column("fingerprint", Text),
+    Column("fallback", Text),  # why the champion answered in the challenger's place
     Index("decisions_by_model", "model", "id"),
     _sparse_index("decisions_by_application", "application_hash", "id"),
     _sparse_index("decisions_by_customer", "customer_hash", "id"),
@@ -160,7 +161,10 @@ overrides = Table(
     Column("reason", Text, nullable=False),
     Column("key_id", Text, nullable=False),
     Column("reasons", JSON(none_as_null=True)),  # to send to the borrower
+    Column("retry_key", Text),
+    Column("fingerprint", Text),
     Index("overrides_by_decision", "decision_id", "id"),
+    _sparse_index("overrides_by_retry_key", "retry_key", unique=True),
 )
 
 # A correction closes the row that it replaces, so a decision has at most one open row.
@@ -201,3 +205,11 @@ holds = Table(
 
 # Customers erased from the models alone, whose decisions no retraining may use.
 exclusions = Table("exclusions", metadata, Column("customer_hash", Text, primary_key=True))
+
+# Customers whom a job is erasing, or has just erased, by a hash that is salted with the job's id.
+erasure_marks = Table(
+    "erasure_marks",
+    metadata,
+    Column("job_id", Text, primary_key=True),
+    Column("digest", Text, nullable=False),
+)

@@ -10,7 +10,9 @@ import time
 from collections.abc import Collection
 from pathlib import Path
 
+from lendkern.errors import Conflict
 from lendkern.store.database import Database
+from lendkern.store.sqlite import PATIENCE_SECONDS
 
 _TABLE_LEAF = 0x0D
 _LEAF_HEADER_BYTES = 8
@@ -48,13 +50,21 @@ def lingers(path: Path, texts: Collection[bytes]) -> bool:
 
 def _empty_log(database: Database) -> None:
     """Truncating holds writers up while it waits for readers, so it tries briefly and often."""
+    deadline = time.monotonic() + 2 * database.timeout
     try:
-        with database.read() as tx:
-            tx.exec_driver_sql("PRAGMA busy_timeout = 100")
-            while True:
-                tx.exec_driver_sql("PRAGMA wal_checkpoint(PASSIVE)").all()
-                if not tx.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").one().busy:
-                    return
-                time.sleep(0.2)
+        while time.monotonic() < deadline:
+            database.checkpoint()
+            with database.read() as tx:
+                tx.exec_driver_sql("PRAGMA busy_timeout = 100")
+                is_busy = tx.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").one().busy
+                tx.exec_driver_sql(f"PRAGMA busy_timeout = {1000 * PATIENCE_SECONDS}")
+            if not is_busy:
+                return
+            time.sleep(0.2)
     finally:
         database.close()
+    raise Conflict(
+        "traces_remain",
+        "The customer's rows are erased, but SQLite's log still holds copies, since a backup or "
+        "another program keeps a transaction open. Let it end, and erase again.",
+    )

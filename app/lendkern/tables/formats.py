@@ -3,13 +3,14 @@
 import csv
 import io
 import re
+from collections import Counter
 from collections.abc import Collection, Iterator
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import charset_normalizer
-import clevercsv
 import numpy as np
 import polars as pl
 from pydantic_core import from_json
@@ -20,7 +21,13 @@ from lendkern.model.spec import ReadOptions
 from lendkern.model.values import plain_number
 from lendkern.settings import Limits
 from lendkern.tables.layout import HEAD_ROWS, Line, matches, table_from_lines
-from lendkern.tables.table import Table, build_table, check_size, table_from_rows
+from lendkern.tables.table import (
+    Table,
+    build_table,
+    check_size,
+    require_single_values,
+    table_from_rows,
+)
 from lendkern.tables.workbook import read_workbook
 
 SEPARATORS = ",;\t|"
@@ -72,10 +79,16 @@ def _find_separator(sample: str, expect: Collection[str]) -> str:
         for separator in SEPARATORS
     }
     best = [separator for separator in SEPARATORS if found[separator] == max(found.values())]
-    if len(best) == 1:
-        return best[0]
-    dialect = clevercsv.Sniffer().sniff("".join(head), best) if sample.strip() else None
-    return (dialect.delimiter if dialect else None) or best[0]
+    return max(best, key=lambda separator: _regularity(head, separator))
+
+
+def _regularity(head: list[str], separator: str) -> tuple[int, int]:
+    """How many rows split into the commonest number of cells above one, and that number."""
+    widths: Counter[int] = Counter()
+    with suppress(csv.Error):
+        for row in csv.reader(head, delimiter=separator, skipinitialspace=True):
+            widths[len(row)] += len(row) > 1
+    return max(((rows, width) for width, rows in widths.items()), default=(0, 0))
 
 
 def _csv_lines(text: str, separator: str) -> Iterator[Line]:
@@ -101,13 +114,29 @@ def _swallowed(entry: str, separator: str, width: int) -> bool:
 def _read_parquet(data: bytes, limits: Limits) -> Table:
     try:
         scan = pl.scan_parquet(io.BytesIO(data))
-        check_size(scan.select(pl.len()).collect().item(), len(scan.collect_schema()), limits)
+        _check_parquet(scan, limits)
         frame = scan.collect().drop("__index_level_0__", strict=False)
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
         raise unreadable(f"it is damaged Parquet ({excerpt(error)})") from error
     return build_table(
         frame.columns, frame.get_columns(), limits, reading=Reading(format="parquet")
     )
+
+
+def _check_parquet(scan: pl.LazyFrame, limits: Limits) -> None:
+    """Repeated values take no room in the file, so texts are measured before they are laid out."""
+    kinds, rows = scan.collect_schema(), scan.select(pl.len()).collect().item()
+    check_size(rows, len(kinds), limits)
+    size = 8 * rows * len(kinds)
+    for place, (name, kind) in enumerate(kinds.items()):
+        require_single_values(name, kind)
+        if kind in (pl.String, pl.Categorical, pl.Enum):
+            texts = scan.select(text=pl.nth(place), len=1)
+            if kind != pl.String:
+                texts = texts.group_by("text").len()
+            lengths = pl.col("text").cast(pl.String).str.len_bytes().cast(pl.Int64) * pl.col("len")
+            size += texts.select(lengths.sum()).collect(engine="streaming").item()
+            limits.check_unpacked(size)
 
 
 def _read_json(text: str, limits: Limits, reading: Reading) -> Table:

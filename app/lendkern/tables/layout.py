@@ -82,6 +82,7 @@ class _Body:
                 self.skipped[cause] += 1
                 continue
             held.append(line)
+            self._limits.check_rows(len(self.numbers) + len(held) - FOOT_ROWS)
             if len(held) == CHUNK_ROWS + FOOT_ROWS:
                 self._keep(held[:CHUNK_ROWS])
                 del held[:CHUNK_ROWS]

@@ -98,16 +98,12 @@ def build_table(
 
 
 def check_size(rows: int, columns: int, limits: Limits) -> None:
-    for count, limit, what in (
-        (rows, limits.max_rows, "rows"),
-        (columns, limits.max_columns, "columns"),
-    ):
-        if count > limit:
-            detail = f"The table has over {limit:,} {what} (LENDKERN_MAX_{what.upper()})."
-            raise TooLarge(f"too_many_{what}", detail)
-    if 8 * rows * columns > limits.max_unpacked_bytes:
-        detail = "The table would not fit in LENDKERN_MAX_UNPACKED_BYTES at 8 bytes a cell."
-        raise TooLarge("unpacks_too_large", detail)
+    """A cell counts as eight bytes."""
+    limits.check_rows(rows)
+    if columns > limits.max_columns:
+        detail = f"The table has over {limits.max_columns:,} columns (LENDKERN_MAX_COLUMNS)."
+        raise TooLarge("too_many_columns", detail)
+    limits.check_unpacked(8 * rows * columns)
 
 
 def table_from_rows(
@@ -167,10 +163,14 @@ def _text(name: str, row: int, entry: Any) -> str | None:
     return entry.isoformat() if isinstance(entry, date) else str(entry)
 
 
-def _uniform(name: str, entries: pl.Series) -> pl.Series:
-    kind = entries.dtype
+def require_single_values(name: str, kind: pl.DataType) -> None:
     if kind.is_nested() or kind in (pl.Object, pl.Binary):
         raise InvalidInput.of("invalid_cell", [Fault(excerpt(name), f"cannot be read: {kind}")])
+
+
+def _uniform(name: str, entries: pl.Series) -> pl.Series:
+    kind = entries.dtype
+    require_single_values(name, kind)
     if kind == pl.Float32:  # 0.1 stays 0.1
         entries = entries.cast(pl.String).cast(pl.Float64)
     if kind.is_float() or kind.is_decimal():

@@ -6,6 +6,7 @@ import zipfile
 from collections.abc import Collection, Iterator
 from itertools import islice
 from xml.etree import ElementTree
+from xml.parsers import expat
 
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetVisibleEnum
 
@@ -15,7 +16,7 @@ from lendkern.model.spec import ReadOptions
 from lendkern.settings import Limits
 from lendkern.tables.layout import HEAD_ROWS, Line, matches, table_from_lines
 from lendkern.tables.table import Table, check_size
-from lendkern.zips import ZIP_ERRORS, check_unpacked_size
+from lendkern.zips import ZIP_ERRORS, unpacked_size
 
 _BUILT_IN_PERCENT = {"9", "10"}
 _CELL = re.compile(rb'<(?:\w+:)?c r="([A-Z]{1,3})(\d+)"([^>]*[^/>])?>')
@@ -33,7 +34,14 @@ def read_workbook(
         return table_from_lines(lines, expect, limits, Reading(format="excel", sheet=sheet.name))
     except LendkernError:
         raise
-    except (*ZIP_ERRORS, CalamineError, ElementTree.ParseError, LookupError, ValueError) as error:
+    except (
+        *ZIP_ERRORS,
+        CalamineError,
+        ElementTree.ParseError,
+        expat.ExpatError,
+        LookupError,
+        ValueError,
+    ) as error:
         detail = f"The file is no workbook, or is damaged or locked: {excerpt(error, 200)}."
         raise InvalidInput("unreadable_file", detail) from error
 
@@ -76,8 +84,10 @@ def _lines(sheet: CalamineSheet, percentages: set[tuple[int, int]]) -> Iterator[
 
 
 def _survey(package: zipfile.ZipFile, limits: Limits) -> dict[str, set[tuple[int, int]]]:
-    """Check an .xlsx file's extent before it is loaded, and find each sheet's percent cells."""
-    check_unpacked_size(sum(m.file_size for m in package.infolist()), limits.max_unpacked_bytes)
+    """Check a workbook's extent before it is loaded, and find each .xlsx sheet's percent cells."""
+    limits.check_unpacked(unpacked_size(package))
+    if "content.xml" in package.namelist():
+        _OpenDocumentExtent(limits).check(package)
     if "xl/workbook.xml" not in package.namelist():
         return {}
     styles = _percent_styles(package)
@@ -91,6 +101,7 @@ def _survey(package: zipfile.ZipFile, limits: Limits) -> dict[str, set[tuple[int
         rows, letters = 0, set()
         for entry in _CELL.finditer(content):
             rows = max(rows, int(entry[2]))
+            limits.check_rows(rows - HEAD_ROWS)
             letters.add(entry[1])
             if (
                 styles
@@ -117,3 +128,45 @@ def _percent_styles(package: zipfile.ZipFile) -> set[int]:
 
 def _column_number(letters: bytes) -> int:
     return sum((letter - 64) * 26**power for power, letter in enumerate(letters[::-1])) - 1
+
+
+class _OpenDocumentExtent:
+    """One element may stand for a billion cells. Only empty ones at the end cost nothing."""
+
+    def __init__(self, limits: Limits) -> None:
+        self._limits = limits
+        self._row = self._column = self._width = self._text = 0
+        self._rows = self._columns = 1  # how often the open row and the open cell repeat
+        self._is_filled = False
+
+    def check(self, package: zipfile.ZipFile) -> None:
+        parser = expat.ParserCreate(namespace_separator=" ")
+        parser.StartElementHandler = self._start
+        parser.CharacterDataHandler = lambda text: self._fill(len(text))
+        with package.open("content.xml") as content:
+            parser.ParseFile(content)
+
+    def _start(self, name: str, attributes: dict[str, str]) -> None:
+        own = {key.rpartition(" ")[2]: value for key, value in attributes.items()}
+        match name.rpartition(" ")[2]:
+            case "table":
+                self._row = self._width = 0
+            case "table-row":
+                self._rows, self._column = int(own.get("number-rows-repeated", 1)), 0
+                self._row += self._rows
+                self._is_filled = False
+            case "table-cell" | "covered-table-cell":
+                self._columns = int(own.get("number-columns-repeated", 1))
+                self._column += self._columns
+                self._is_filled = "value-type" in own
+                if self._is_filled:
+                    self._width = max(self._width, self._column)
+                    check_size(self._row - HEAD_ROWS, self._width, self._limits)
+                    self._fill(len(own.get("string-value", "")))
+            case "s":
+                self._fill(int(own.get("c", 1)))
+
+    def _fill(self, characters: int) -> None:
+        if self._is_filled:
+            self._text += characters * self._rows * self._columns
+            self._limits.check_unpacked(self._text)

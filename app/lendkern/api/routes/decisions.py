@@ -7,7 +7,7 @@ from fastapi.responses import StreamingResponse
 from pydantic import Field
 
 from lendkern.api.openapi import download
-from lendkern.api.routing import PathId, TheActor, TheService, make_router, needs
+from lendkern.api.routing import IdempotencyKey, PathId, TheActor, TheService, make_router, needs
 from lendkern.services.names import Label
 from lendkern.services.scoring import log, overrides
 from lendkern.services.scoring.log import (
@@ -59,7 +59,14 @@ def replay_decision(service: TheService, id: PathId) -> Replay:
 
 @router.post("/decisions/{id}/override", openapi_extra=needs("score"))
 def override_decision(
-    service: TheService, actor: TheActor, id: PathId, body: OverrideRequest
+    service: TheService,
+    actor: TheActor,
+    id: PathId,
+    body: OverrideRequest,
+    idempotency_key: IdempotencyKey = None,
 ) -> DecisionRecord:
-    """Record a person's decision beside the model's."""
-    return overrides.override(service, id, body, actor)
+    """Record a person's decision beside the model's.
+
+    The customer's fields are blank, unless this key made the decision or has the scope `read`.
+    """
+    return overrides.override(service, id, body, actor, idempotency_key)

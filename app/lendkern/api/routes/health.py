@@ -16,12 +16,14 @@ class Ready(BaseModel):
     ready: bool
 
 
+@router.head("/live", openapi_extra=OPEN, include_in_schema=False)
 @router.get("/live", openapi_extra=OPEN)
 async def live() -> Live:
     """The process answers."""
     return Live(live=True)
 
 
+@router.head("/ready", openapi_extra=OPEN, include_in_schema=False)
 @router.get("/ready", openapi_extra=OPEN)
 def ready(service: TheService) -> Ready:
     """A decision could be committed now; 503 if not."""

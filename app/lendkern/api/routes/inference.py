@@ -1,18 +1,18 @@
 """The Open Inference Protocol (V2), on the same scoring path and log as /v1."""
 
+import time
 from collections.abc import Callable
 from typing import Annotated, Any, TypeVar
 
 from fastapi import Header, Request, Response
 from pydantic import BaseModel
 from pydantic_core import from_json
-from starlette.concurrency import run_in_threadpool
 
 from lendkern.api import examples, tensors
 from lendkern.api.openapi import FILE, json_body, request_body
-from lendkern.api.routes.scoring import IdempotencyKey, current_deployment
 from lendkern.api.routing import (
     OPEN,
+    IdempotencyKey,
     ModelName,
     PathVersion,
     TheService,
@@ -24,8 +24,10 @@ from lendkern.api.tensors import Columns, Datatype, InferenceRequest, InferenceR
 from lendkern.errors import Fault, InvalidInput, excerpt
 from lendkern.json_types import JsonObject
 from lendkern.services.parsing import parse_json
+from lendkern.services.readers import OwnProcess
 from lendkern.services.registry.cache import Deployment
 from lendkern.services.scoring.batches import Batch, score_all_or_none
+from lendkern.services.scoring.intake import SMALL_BYTES, Query
 from lendkern.services.service import Service
 from lendkern.services.telemetry.health import check_ready
 
@@ -41,7 +43,7 @@ OUTPUTS: dict[str, Datatype] = {
 }
 _INPUTS: dict[str, Datatype] = {"numeric": "FP64", "categorical": "BYTES", "flag": "BOOL"}
 _ABOUT_THE_APPLICATION = ("application_id", "customer_id", "links")
-_SMALL_BYTES = 16_384  # quicker to read than to hand to a thread
+_TINY_BYTES = 16_384  # quicker to read than to hand to a thread
 
 Result = TypeVar("Result")
 
@@ -126,11 +128,13 @@ async def server_metadata(request: Request) -> ServerMetadata:
     return ServerMetadata(name=app.title, version=app.version, extensions=["binary_tensor_data"])
 
 
+@router.head("/health/live", openapi_extra=OPEN, include_in_schema=False)
 @router.get("/health/live", openapi_extra=OPEN)
 async def server_live() -> ServerLive:
     return ServerLive(live=True)
 
 
+@router.head("/health/ready", openapi_extra=OPEN, include_in_schema=False)
 @router.get("/health/ready", openapi_extra=OPEN)
 def server_ready(service: TheService) -> ServerReady:
     check_ready(service)
@@ -178,20 +182,22 @@ async def _infer(
 ) -> Response:
     state = request.state
     service, batcher = state.service, state.batcher
-    deployment = await current_deployment(service, name, version)
+    received, limits = time.time(), service.settings.for_batches()
+    deployment = await batcher.deployment(name, version)
     with batcher.room_for(request):
         body = await request.body()
-        run = _run_here if len(body) <= _SMALL_BYTES else run_in_threadpool
-        asked, columns = await run(tensors.decode, body, json_length, service.settings)
+        run = _run_here if len(body) <= _TINY_BYTES else batcher.read
+        reader = service.batch_reader if len(body) > SMALL_BYTES else OwnProcess()
+        asked, columns = await run(reader.run, limits, tensors.decode, body, json_length, limits)
         wanted = _wanted(asked)
         trial = asked.parameters is not None and asked.parameters.trial
-        batch = Batch(name, state.actor, version, trial, key)
+        batch = Batch(query=Query(name, version, trial, key), actor=state.actor, received=received)
         rows = await run(_applications, service, deployment, columns)
         if len(rows) == 1:  # shares a commit with other callers
-            one = batch.request(deployment, rows[0], batch.idempotency(rows), row=0)
+            one = batch.request(deployment, rows[0], batch.query.idempotency(rows), row=0)
             answers = [await batcher.decide(one)]
         else:
-            scoring = await run_in_threadpool(score_all_or_none, service, batch, deployment, rows)
+            scoring = await batcher.read(score_all_or_none, service, batch, deployment, rows)
             answers = await batcher.drain(scoring)
         return await run(_reply, name, asked.id, wanted, answers)
 

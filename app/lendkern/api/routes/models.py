@@ -35,7 +35,7 @@ def list_models(service: TheService) -> ModelList:
 
 @router.get("/models/{name}", openapi_extra=needs("read"))
 def get_model(service: TheService, name: ModelName) -> RegisteredModel:
-    return aliases.get_model(service, name)
+    return aliases.examine_model(service, name)
 
 
 @router.get("/models/{name}/schema", openapi_extra=needs("score", "read"))
@@ -82,6 +82,15 @@ def remove_alias(
 
 @router.get(_VERSION, openapi_extra=needs("read"))
 def get_version(service: TheService, name: ModelName, version: PathVersion) -> Version:
+    return versions.get_version(service, name, version)
+
+
+@router.post(f"{_VERSION}/retire", openapi_extra=needs("admin"))
+def retire_version(
+    service: TheService, actor: TheActor, name: ModelName, version: PathVersion
+) -> Version:
+    """Delete the files of a version that has no alias. Its decisions stay, and no longer replay."""
+    aliases.retire(service, name, version, actor)
     return versions.get_version(service, name, version)
 
 

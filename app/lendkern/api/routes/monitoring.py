@@ -6,6 +6,7 @@ from fastapi import Query, Request, Response
 from starlette.concurrency import run_in_threadpool
 
 from lendkern.api.bodies import Parts, is_multipart
+from lendkern.api.micro_batcher import MicroBatcher
 from lendkern.api.openapi import FILE, form_body, json_body, json_text, request_body
 from lendkern.api.routing import ModelName, TheActor, TheService, make_router, needs
 from lendkern.api.waiting import CREATED_VERSION, Wait, job_or_version
@@ -16,7 +17,7 @@ from lendkern.services.monitoring import outcomes
 from lendkern.services.monitoring.comparison import Comparison, ComparisonQuery, compare
 from lendkern.services.monitoring.overview import Monitoring, MonitoringQuery, monitor
 from lendkern.services.names import NAME_PATTERN
-from lendkern.services.parsing import parse_json, validated
+from lendkern.services.parsing import validated
 
 router = make_router("Monitoring")
 
@@ -42,16 +43,15 @@ async def record_outcomes(
     request: Request, service: TheService, actor: TheActor, model: OnlyModel = None
 ) -> outcomes.OutcomesReceipt:
     """Say which loans defaulted, as JSON or a file. Sending an outcome again is harmless."""
-    if is_multipart(request):
-        parts = await Parts.of(request, "file", "read")
-        file, options = parts.file("file"), validated(ReadOptions, await parts.json("read"))
-        return await run_in_threadpool(
-            lambda: outcomes.record_file(service, file.read(), options, model, actor)
-        )
-    body = await request.body()
-    return await run_in_threadpool(
-        lambda: outcomes.record_json(service, parse_json(body, service.settings), model, actor)
-    )
+    batcher: MicroBatcher = request.state.batcher
+    with batcher.room_for(request):
+        if is_multipart(request):
+            parts = await Parts.of(request, "file", "read")
+            file, options = parts.file("file"), validated(ReadOptions, await parts.json("read"))
+            return await batcher.read(
+                lambda: outcomes.record_file(service, file.read(), options, model, actor)
+            )
+        return await batcher.read(outcomes.record_json, service, await request.body(), model, actor)
 
 
 @router.get("/models/{name}/monitoring", openapi_extra=needs("read"))

@@ -1,24 +1,32 @@
 """Decisions, one at a time and in batches."""
 
-from collections.abc import Iterator
-from typing import Annotated, Any
+import time
+from typing import Annotated
 
-from fastapi import Header, Query, Request, Response
+from fastapi import Query, Request, Response
 from pydantic import BaseModel, Field
-from starlette.concurrency import run_in_threadpool
 
 from lendkern.api import examples
 from lendkern.api.bodies import Parts, is_multipart
+from lendkern.api.micro_batcher import MicroBatcher
 from lendkern.api.openapi import FILE, form_body, json_body, json_text, request_body
-from lendkern.api.routing import ModelName, TheActor, TheService, direct, make_router, needs
+from lendkern.api.routing import (
+    IdempotencyKey,
+    ModelName,
+    TheActor,
+    TheService,
+    direct,
+    make_router,
+    needs,
+)
 from lendkern.model.spec import ReadOptions, Shape
 from lendkern.services.names import VersionNumber
-from lendkern.services.parsing import parse_json, validated
-from lendkern.services.registry.cache import Deployment
+from lendkern.services.parsing import validated
+from lendkern.services.scoring import intake
 from lendkern.services.scoring.applications import Application, Decision, Refusal
-from lendkern.services.scoring.batches import Batch, score_file, score_list
-from lendkern.services.scoring.decide import Idempotency, ScoreRequest
-from lendkern.services.service import Service
+from lendkern.services.scoring.batches import Batch, score_file, score_json
+from lendkern.services.scoring.decide import ScoreRequest
+from lendkern.services.scoring.intake import Idempotency
 
 router = make_router("Scoring")
 
@@ -26,25 +34,10 @@ Pinned = Annotated[VersionNumber | None, Query(description="A version, in place 
 Trial = Annotated[
     bool, Query(description="Record the decision, but keep it out of monitoring and retraining.")
 ]
-IdempotencyKey = Annotated[
-    str | None,
-    Header(
-        alias="Idempotency-Key",
-        min_length=1,
-        max_length=256,
-        description="A retry with the same key and body returns the first reply.",
-    ),
-]
 
 
 class BatchRequest(Shape):
     applications: list[Application]
-
-
-class _UncheckedBatch(Shape):
-    """Each application is checked on its own, so that a bad one fails alone."""
-
-    applications: list[Any]
 
 
 class BatchResults(BaseModel):
@@ -67,14 +60,16 @@ async def score(
     idempotency_key: IdempotencyKey = None,
 ) -> Response:
     """Decide on one applicant. The decision is on disk before the reply leaves."""
-    state = request.scope["state"]
-    deployment = await current_deployment(state["service"], name, version)
+    state, received = request.scope["state"], time.time()
+    deployment = await state["batcher"].deployment(name, version)
     body = await request.json()
     application = validated(Application, body)
     idempotency = (
         Idempotency.of(idempotency_key, name, version, trial, body) if idempotency_key else None
     )
-    asked = ScoreRequest(deployment, application, state["actor"], idempotency, trial=trial)
+    asked = ScoreRequest(
+        deployment, application, state["actor"], idempotency, trial=trial, received=received
+    )
     return Response(await state["batcher"].decide(asked), media_type="application/json")
 
 
@@ -100,27 +95,19 @@ async def score_batch(
     idempotency_key: IdempotencyKey = None,
 ) -> Response:
     """Decide on many applicants, from JSON or a file. A bad row fails alone."""
-    batch = Batch(name, actor, version, trial, idempotency_key)
-    batcher = request.state.batcher
+    batch = Batch(query=intake.Query(name, version, trial, idempotency_key), actor=actor)
+    batcher: MicroBatcher = request.state.batcher
+    deployment = await batcher.deployment(name, version)  # one for the whole batch
     with batcher.room_for(request):
-        entries = await batcher.drain(await _start_batch(request, service, batch))
+        if is_multipart(request):
+            parts = await Parts.of(request, "file", "read")
+            file, options = parts.file("file"), validated(ReadOptions, await parts.json("read"))
+            scoring = await batcher.read(
+                lambda: score_file(service, batch, deployment, file.read(), options)
+            )
+        else:
+            scoring = await batcher.read(
+                score_json, service, batch, deployment, await request.body()
+            )
+        entries = await batcher.drain(scoring)
         return Response(b'{"results":[%b]}' % b",".join(entries), media_type="application/json")
-
-
-async def current_deployment(service: Service, name: str, version: int | None) -> Deployment:
-    cache = service.cache
-    return cache.recall(name, version) or await run_in_threadpool(cache.deployment, name, version)
-
-
-async def _start_batch(request: Request, service: Service, batch: Batch) -> Iterator[bytes]:
-    if is_multipart(request):
-        parts = await Parts.of(request, "file", "read")
-        file, options = parts.file("file"), validated(ReadOptions, await parts.json("read"))
-        return await run_in_threadpool(lambda: score_file(service, batch, file.read(), options))
-    body = await request.body()
-
-    def from_json() -> Iterator[bytes]:
-        given = validated(_UncheckedBatch, parse_json(body, service.settings))
-        return score_list(service, batch, given.applications)
-
-    return await run_in_threadpool(from_json)

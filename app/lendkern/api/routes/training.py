@@ -68,7 +68,10 @@ async def inspect(request: Request, service: TheService) -> Inspection:
     """Show how a file would be read. Nothing is stored. The spec may hold only `read`."""
     parts = await Parts.of(request, "file", "spec")
     file, given = parts.file("file"), await parts.json("spec")
-    return await run_in_threadpool(lambda: inspect_file(file.read(), given, service.settings))
+    limits, reader = service.settings, service.upload_reader
+    return await run_in_threadpool(
+        lambda: reader.run(limits, inspect_file, file.read(), given, limits)
+    )
 
 
 @router.get("/jobs", openapi_extra=needs("train", "read"))

@@ -15,15 +15,17 @@ from typing import TypedDict
 from lendkern.errors import Conflict, InvalidInput, NotFound, Unavailable, excerpt
 from lendkern.services.admin.events import Actor, record
 from lendkern.services.jobs.queue import upload_key
+from lendkern.services.registry.cache import file_digest
 from lendkern.services.service import Service
 from lendkern.settings import Settings
 from lendkern.storage.backends import open_storage
 from lendkern.storage.folder import Folder
-from lendkern.storage.interface import Storage
+from lendkern.storage.interface import Storage, damaged
 from lendkern.store import jobs, snapshots
 from lendkern.store.clock import stamp
 from lendkern.store.database import SQLITE_FILE, Connection, Database
 from lendkern.store.migrations import migrate
+from lendkern.zips import is_whole
 
 FORMAT = 1
 MANIFEST = "backup.json"
@@ -43,7 +45,7 @@ def back_up(settings: Settings, path: Path) -> None:
     """Write a backup, whole or not at all. The database is neither migrated nor changed."""
     if path.exists():
         raise Conflict("backup_exists", f"{path} exists already. Choose a new name.")
-    with closing(Database(settings)) as database:
+    with closing(Database(settings, patient=True)) as database:
         _require_sqlite(database)
         with TemporaryDirectory(prefix=".lendkern-", dir=path.parent) as folder:
             staging = Folder(Path(folder))
@@ -67,7 +69,7 @@ def restore(service: Service, path: Path, actor: Actor) -> str:
         staging = Folder(Path(folder))
         taken_at, keys = _unpack(path, staging.root)
         unpacked = service.settings.model_copy(update={"home": staging.root, "database_url": None})
-        with closing(Database(unpacked)) as source:
+        with closing(Database(unpacked, patient=True)) as source:
             migrate(source)
             for key in keys:
                 _copy(key, staging, service.storage)
@@ -96,10 +98,22 @@ def _stage(database: Database, storage: Storage, staging: Folder) -> Manifest:
                 if _still_needed(database, needed):
                     raise
             if _still_needed(database, needed):
+                _verify(tx, staging)
                 snapshots.save(tx, staging.root / SQLITE_FILE)
                 release = version("lendkern")
                 return {"format": FORMAT, "release": release, "taken_at": taken_at, "files": keys}
     raise Unavailable("backup_failed", "Jobs kept ending during the backup. Try it again.")
+
+
+def _verify(tx: Connection, staging: Folder) -> None:
+    """A model must have its digest, and every member of a book its checksum."""
+    digests = snapshots.model_digests(tx)
+    for key in sorted(snapshots.version_files(tx)):
+        with (staging.root / key).open("rb") as file:
+            is_sound = file_digest(file) == digests[key] if key in digests else is_whole(file)
+        if not is_sound:
+            cause = "it is damaged, so no backup was written. Restore it, or retire its version"
+            raise damaged(key, cause)
 
 
 def _needed(tx: Connection) -> set[str]:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any
+from typing import Any, Literal, get_args
 
 from pydantic import BaseModel
 
@@ -11,14 +11,17 @@ from lendkern.services.parsing import reply_from
 from lendkern.store import events
 from lendkern.store.database import Connection, Database
 
+Scope = Literal["score", "train", "read", "admin"]
+
 
 @dataclass(frozen=True)
 class Actor:
     key_id: str
     key_name: str
+    scopes: frozenset[Scope] = frozenset()
 
 
-COMMAND_LINE = Actor("cli", "command line")
+COMMAND_LINE = Actor("cli", "command line", frozenset(get_args(Scope)))
 
 
 class Event(BaseModel):

@@ -6,22 +6,19 @@ A key is 256 random bits, so one SHA-256 protects it at rest and a check costs a
 import hashlib
 import secrets
 import time
-from dataclasses import dataclass
 from datetime import datetime
-from typing import Literal, get_args
+from typing import get_args
 
 from pydantic import BaseModel, Field, SecretStr
 
 from lendkern.errors import Conflict, NotFound, Unauthorized, excerpt
 from lendkern.model.spec import Shape
-from lendkern.services.admin.events import Actor, record
+from lendkern.services.admin.events import Actor, Scope, record
 from lendkern.services.names import Label
 from lendkern.services.parsing import reply_from
 from lendkern.store import keys
 from lendkern.store.clock import stamp
 from lendkern.store.database import Connection, Database
-
-Scope = Literal["score", "train", "read", "admin"]
 
 FRESH_SECONDS = 1.0  # how long another process may go on accepting a revoked key
 
@@ -49,29 +46,23 @@ class CurrentKey(BaseModel):
     scopes: list[Scope] = Field(description="What it may do; an admin key has every scope.")
 
 
-@dataclass(frozen=True)
-class Caller:
-    actor: Actor
-    scopes: frozenset[str]
-
-
 class Keyring:
     def __init__(self, database: Database, admin_key: SecretStr | None) -> None:
         self._database = database
-        self._configured: dict[str, Caller] = {}
+        self._configured: dict[str, Actor] = {}
         if admin_key is not None:
-            admin = _caller("admin", "LENDKERN_ADMIN_KEY", ["admin"])
+            admin = _actor("admin", "LENDKERN_ADMIN_KEY", ["admin"])
             self._configured[_digest(admin_key.get_secret_value().strip())] = admin
-        self._stored: dict[str, Caller] = {}
+        self._stored: dict[str, Actor] = {}
         self._read_at = -FRESH_SECONDS
 
-    def recall(self, secret: str) -> Caller | None:
+    def recall(self, secret: str) -> Actor | None:
         """The key's holder if that is known without the database; else ask `identify`."""
         digest = _digest(secret)
         fresh = time.monotonic() - self._read_at < FRESH_SECONDS
         return self._configured.get(digest) or (self._stored.get(digest) if fresh else None)
 
-    def identify(self, secret: str) -> Caller:
+    def identify(self, secret: str) -> Actor:
         self._reload()
         digest = _digest(secret)
         caller = self._configured.get(digest) or self._stored.get(digest)
@@ -80,9 +71,7 @@ class Keyring:
         return caller
 
     def current(self, actor: Actor) -> CurrentKey:
-        callers = (*self._configured.values(), *self._stored.values())
-        held = {scope for caller in callers if caller.actor == actor for scope in caller.scopes}
-        scopes = [scope for scope in get_args(Scope) if scope in held]
+        scopes = [scope for scope in get_args(Scope) if scope in actor.scopes]
         return CurrentKey(id=actor.key_id, name=actor.key_name, scopes=scopes)
 
     def every(self) -> list[Key]:
@@ -118,7 +107,7 @@ class Keyring:
         with self._database.read() as tx:
             live = [row for row in keys.every(tx) if row.revoked_at is None]
         if started > self._read_at:
-            self._stored = {k.digest: _caller(k.id, k.name, k.scopes) for k in live}
+            self._stored = {k.digest: _actor(k.id, k.name, k.scopes) for k in live}
             self._read_at = started
 
 
@@ -136,8 +125,9 @@ def _admin_ids(tx: Connection) -> list[str]:
     return [k.id for k in keys.every(tx) if "admin" in k.scopes and not k.revoked_at]
 
 
-def _caller(key_id: str, name: str, scopes: list[str]) -> Caller:
-    return Caller(Actor(key_id, name), frozenset(get_args(Scope) if "admin" in scopes else scopes))
+def _actor(key_id: str, name: str, scopes: list[str]) -> Actor:
+    held = (scope for scope in get_args(Scope) if scope in scopes or "admin" in scopes)
+    return Actor(key_id, name, frozenset(held))
 
 
 def _digest(secret: str) -> str:

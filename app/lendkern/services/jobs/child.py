@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable
 from multiprocessing.connection import Connection
 
-from lendkern.errors import LendkernError, Unavailable
+from lendkern.errors import Damaged, LendkernError, Unavailable, is_out_of_space, out_of_space
 from lendkern.services.fitting.retraining import run_retraining_job
 from lendkern.services.fitting.training import run_training_job
 from lendkern.services.jobs import queue
@@ -16,6 +16,7 @@ from lendkern.services.telemetry.logs import configure_logs, logger, unexpected
 from lendkern.settings import Settings
 from lendkern.store.jobs import ERASURE, JobRow
 
+OUTAGES = ("database_unavailable", "storage_unavailable")
 HANDLERS: dict[str, Callable[[Service, JobRow, queue.Progress], None]] = {
     "train": run_training_job,
     "retrain": run_retraining_job,
@@ -51,10 +52,15 @@ def _run(service: Service, job: JobRow, progress: queue.Progress) -> None:
     try:
         HANDLERS[job.kind](service, job, progress)
     except LendkernError as error:
-        if error.code == "database_unavailable":
-            raise
-        queue.fail(service, job, error)
+        if error.code in OUTAGES and not isinstance(error, Damaged):
+            logger.warning("job_postponed", job=job.id, cause=error.detail)
+            queue.postpone(service, job, error)
+        else:
+            queue.fail(service, job, error)
     except MemoryError:
         queue.fail(service, job, LendkernError("out_of_memory", "The job ran out of memory."))
     except Exception as error:
-        queue.fail(service, job, unexpected(error, job=job.id))
+        if isinstance(error, OSError) and is_out_of_space(error):
+            queue.postpone(service, job, out_of_space())
+        else:
+            queue.fail(service, job, unexpected(error, job=job.id))

@@ -1,20 +1,34 @@
-"""What a worker does between jobs: shadow scores, and the purge of expired decisions."""
+"""What a worker does between jobs: shadow scores, the purge of expired decisions, sweeping."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import timedelta
 
 from lendkern.errors import LendkernError
 from lendkern.services.admin.events import Actor
+from lendkern.services.jobs import queue
 from lendkern.services.monitoring.shadow_scores import ComparedVersions, catch_up
 from lendkern.services.privacy import retention
 from lendkern.services.service import Service
 from lendkern.services.telemetry.logs import logger, unexpected
-from lendkern.store import shadow_scores
+from lendkern.store import erasure, shadow_scores
+from lendkern.store.clock import now, stamp
 
 EVERY_SECONDS = 2.0
 TURN_SECONDS = 5.0  # for each task, so that a backlog does not keep a job waiting
 
+MARKS_KEPT = timedelta(days=1)
 _RETENTION = Actor("retention", "LENDKERN_RETENTION_DAYS")
+
+
+def sweep(service: Service) -> None:
+    """Remove stray uploads, and the marks of erasures that no request in flight can predate."""
+    with service.database.read() as tx:
+        old = erasure.old_marks(tx, stamp(now() - MARKS_KEPT))
+    if old:
+        with service.database.write() as tx:
+            erasure.drop_marks(tx, old)
+    queue.sweep(service)
 
 
 def is_due(service: Service) -> bool:

@@ -1,13 +1,22 @@
 """Long work as jobs: submitted, followed, cancelled and finished."""
 
 from collections.abc import Callable, Mapping
-from datetime import datetime
+from contextlib import suppress
+from datetime import datetime, timedelta
 from shutil import copyfileobj
 from typing import BinaryIO, Literal, cast
 
 from pydantic import BaseModel, Field
 
-from lendkern.errors import Conflict, ErrorJson, LendkernError, NotFound, Unavailable, excerpt
+from lendkern.errors import (
+    Conflict,
+    ErrorJson,
+    Forbidden,
+    LendkernError,
+    NotFound,
+    Unavailable,
+    excerpt,
+)
 from lendkern.json_types import JsonObject
 from lendkern.services.admin.events import Actor, record
 from lendkern.services.parsing import reply_from
@@ -15,7 +24,7 @@ from lendkern.services.problem import Problem
 from lendkern.services.registry.registration import discard_unregistered, files_prefix
 from lendkern.services.service import Service
 from lendkern.store import jobs
-from lendkern.store.clock import new_id
+from lendkern.store.clock import id_floor, new_id, now
 from lendkern.store.database import Connection
 from lendkern.store.jobs import JobChanges, JobRow, NewJob
 
@@ -23,6 +32,9 @@ Progress = Callable[[float, str], None]
 Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
 
 MAX_OPEN_JOBS = 100
+LONGEST_PAUSE_SECONDS = 60
+MAX_ATTEMPTS = 60  # of a job other than an erasure: about an hour's outage
+ORPHANED_AFTER = timedelta(hours=1)  # an upload that no job has claimed by then has none
 
 
 class Job(BaseModel):
@@ -71,7 +83,7 @@ def submit(
 ) -> Job:
     """Queue a job. Its uploads are stored first, and kept until it ends."""
     with service.database.read() as tx:
-        if jobs.count_open(tx) >= MAX_OPEN_JOBS:
+        if jobs.count_open_like(tx, kind) >= MAX_OPEN_JOBS:
             raise Unavailable("too_many_jobs", f"{MAX_OPEN_JOBS} jobs are waiting already.")
     job = NewJob(new_id(), kind, model, actor.key_id, actor.key_name, payload, result)
     try:
@@ -81,7 +93,8 @@ def submit(
         with service.database.write() as tx:
             jobs.add(tx, job)
     except BaseException:
-        service.storage.delete(upload_key(job.id, ""))
+        with suppress(Unavailable):  # then `sweep` removes them
+            service.storage.delete(upload_key(job.id, ""))
         raise
     return get_job(service, job.id)
 
@@ -100,13 +113,16 @@ def cancel(service: Service, job_id: str, actor: Actor) -> Job:
     """The job can commit nothing from here on; its worker stops it at the next heartbeat."""
     with service.database.write() as tx:
         job = _find(tx, job_id)
+        if job.kind == jobs.ERASURE and "admin" not in actor.scopes:
+            raise Forbidden("missing_scope", "Cancelling an erasure needs a key with scope admin.")
         if jobs.cancel(tx, job_id):
             record(tx, actor, "job_cancelled", job.model, job=job_id)
         elif job.status in jobs.OPEN and job.kind == jobs.ERASURE:
             raise Conflict("erasure_under_way", "An erasure that has begun cannot be cancelled.")
         elif job.status != "cancelled":
             raise Conflict("job_ended", "The job has ended already.")
-    clean_up(service, job)
+    with suppress(Unavailable):
+        clean_up(service, job)
     return get_job(service, job_id)
 
 
@@ -126,11 +142,34 @@ def fail(service: Service, job: JobRow, error: LendkernError) -> None:
         jobs.update_held(tx, job, jobs.ended("failed") | {"error": error.as_dict()})
 
 
+def postpone(service: Service, job: JobRow, error: LendkernError) -> None:
+    """Try again after a pause that doubles each time, since an outage is no fault of the job's."""
+    if job.attempts >= MAX_ATTEMPTS and job.kind != jobs.ERASURE:
+        fail(service, job, error)
+        return
+    with service.database.write() as tx:
+        pause = min(2 ** min(job.attempts, 10), LONGEST_PAUSE_SECONDS)
+        jobs.postpone(tx, job, pause, f"Waiting to try again: {error.detail}")
+
+
+def sweep(service: Service) -> None:
+    """Remove the uploads that an outage or a crash left behind."""
+    for job_id in {
+        key.removeprefix("uploads/").partition(".")[0] for key in service.storage.keys("uploads/")
+    }:
+        with service.database.read() as tx:
+            job = jobs.get(tx, job_id)
+        if job is not None and job.status not in jobs.OPEN:
+            clean_up(service, job)
+        elif job is None and job_id < id_floor(now() - ORPHANED_AFTER):
+            service.storage.delete(upload_key(job_id, ""))
+
+
 def clean_up(service: Service, job: JobRow) -> None:
     """Remove the uploads and unfinished files of a job that has ended."""
-    service.storage.delete(upload_key(job.id, ""))
     if job.model is not None:
         discard_unregistered(service, job.model, files_prefix(job.model, job.id))
+    service.storage.delete(upload_key(job.id, ""))
 
 
 def actor_of(job: JobRow) -> Actor:

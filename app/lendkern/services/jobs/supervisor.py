@@ -20,6 +20,7 @@ from lendkern.store.jobs import JobChanges, JobRow
 
 POLL_SECONDS = 0.1
 HEARTBEAT_SECONDS = 0.5
+SWEEP_SECONDS = 30
 MAX_CRASHES = 3
 
 
@@ -29,7 +30,7 @@ class Worker:
         self._lease_seconds = service.settings.job_lease_seconds
         self._stopping = threading.Event()
         self._child: _Child | None = None
-        self._next_maintenance = 0.0
+        self._next_maintenance = self._next_sweep = 0.0
 
     @contextmanager
     def in_background(self) -> Iterator[None]:
@@ -48,6 +49,7 @@ class Worker:
                     self._supervise(job)
                 elif time.monotonic() >= self._next_maintenance:
                     self._maintain()
+                    self._sweep()
             except Unavailable as error:
                 logger.warning("worker_waiting", cause=error.detail)
                 self._stopping.wait(1)
@@ -78,13 +80,20 @@ class Worker:
                 jobs.release(tx, job, crashed=not self._stopping.is_set())
         state = queue.get_job(self._service, job.id)
         if not state.is_open:
+            due, self._next_sweep = self._next_sweep, 0.0  # in case this fails
             queue.clean_up(self._service, job)
+            self._next_sweep = due
         logger.info("job_released", job=job.id, status=state.status)
 
     def _maintain(self) -> None:
         if maintenance.is_due(self._service) and not self._follow(None):
             self._end_child()
         self._next_maintenance = time.monotonic() + maintenance.EVERY_SECONDS
+
+    def _sweep(self) -> None:
+        if time.monotonic() >= self._next_sweep:
+            maintenance.sweep(self._service)
+            self._next_sweep = time.monotonic() + SWEEP_SECONDS
 
     def _follow(self, job: JobRow | None) -> bool:
         """Run a job, or maintenance, in the child. False if the child died, or must be stopped."""

@@ -3,6 +3,7 @@
 Either is a candidate, which replies call `rival`.
 """
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Literal, Self, get_args
 
@@ -10,6 +11,7 @@ import numpy as np
 from pydantic import BaseModel, Field
 
 from lendkern.credit.policy import Verdict
+from lendkern.errors import Unavailable
 from lendkern.model.arrays import Floats
 from lendkern.services.monitoring.overview import share
 from lendkern.services.monitoring.performance import Figures, figures
@@ -87,8 +89,9 @@ def compare(service: Service, name: str, query: ComparisonQuery) -> Comparison:
             ComparedVersions.of(tx, row) for alias, row in aliases if alias != "champion"
         ]
     for compared in comparisons:
-        catch_up(service, compared, CATCH_UP_SECONDS)
-    with service.database.read() as tx:
+        with suppress(Unavailable):  # what it cannot score is counted as pending
+            catch_up(service, compared, CATCH_UP_SECONDS)
+    with service.database.read(slow=True) as tx:
         return Comparison(model=name, rivals=[_rivalry(tx, c, query) for c in comparisons])
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Self, TypeVar
 
 from pydantic import BaseModel, Field, model_validator
 
@@ -10,8 +10,9 @@ from lendkern.datasets.applications import outcomes_from_table
 from lendkern.model.spec import ReadOptions, Shape
 from lendkern.services.admin.events import Actor
 from lendkern.services.names import ExternalId, Label
-from lendkern.services.parsing import validated
-from lendkern.services.scoring.batches import check_size
+from lendkern.services.parsing import parse_batch, validated
+from lendkern.services.readers import OwnProcess
+from lendkern.services.scoring.intake import SMALL_BYTES
 from lendkern.services.service import Service
 from lendkern.store import outcomes
 from lendkern.tables.formats import read_table
@@ -53,17 +54,20 @@ class OutcomesReceipt(BaseModel):
     unknown: list[UnknownId]
 
 
-def record_json(service: Service, body: Any, model: str | None, actor: Actor) -> OutcomesReceipt:
-    if isinstance(body, dict) and isinstance(body.get("outcomes"), list):
-        check_size(service.settings, len(body["outcomes"]))
-    return record_outcomes(service, validated(OutcomesRequest, body).outcomes, model, actor)
+def record_json(service: Service, body: bytes, model: str | None, actor: Actor) -> OutcomesReceipt:
+    limits = service.settings.for_batches()
+    reader = service.batch_reader if len(body) > SMALL_BYTES else OwnProcess()
+    given = reader.run(limits, parse_batch, body, "outcomes", limits)
+    return record_outcomes(service, validated(OutcomesRequest, given).outcomes, model, actor)
 
 
 def record_file(
     service: Service, source: Path | bytes, options: ReadOptions, model: str | None, actor: Actor
 ) -> OutcomesReceipt:
-    table = read_table(source, ["bad"], options, service.settings)
-    return record_json(service, {"outcomes": outcomes_from_table(table)}, model, actor)
+    limits = service.settings.for_batches()
+    table = service.batch_reader.run(limits, read_table, source, ["bad"], options, limits)
+    given = validated(OutcomesRequest, {"outcomes": outcomes_from_table(table)})
+    return record_outcomes(service, given.outcomes, model, actor)
 
 
 def record_outcomes(

@@ -72,7 +72,7 @@ class Monitoring(Recent):
 
 
 def monitor(service: Service, name: str, query: MonitoringQuery) -> Monitoring:
-    with service.database.read() as tx:
+    with service.database.read(slow=True) as tx:
         row = find_version(tx, name, query.version)
         versions = [query.version] if query.version else registry.lineage(tx, name, row.version)
         traffic = Traffic(name, versions, query.since, query.until)
@@ -97,7 +97,7 @@ def monitor(service: Service, name: str, query: MonitoringQuery) -> Monitoring:
 def recent(service: Service) -> list[Recent]:
     """Each champion's drift and rates over the last 30 days. No model is loaded."""
     found = []
-    with service.database.read() as tx:
+    with service.database.read(slow=True) as tx:
         for name in registry.model_names(tx):
             row = find_version(tx, name, None)
             traffic = Traffic(name, registry.lineage(tx, name, row.version), now() - RECENT)

@@ -14,7 +14,7 @@ from pydantic_core import from_json, to_json
 
 from lendkern.datasets.amending import book_without
 from lendkern.datasets.outcomes import require_both_outcomes
-from lendkern.errors import Conflict, InvalidInput
+from lendkern.errors import Conflict, Damaged, InvalidInput
 from lendkern.json_types import JsonObject
 from lendkern.model.book import Book
 from lendkern.model.model import Model
@@ -80,12 +80,15 @@ class _Erasure:
         self.progress = progress
         self.actor = queue.actor_of(job)
         self.obstacles: list[str] = []
+        self.damaged: set[tuple[str, int]] = set()
 
     def run(self) -> None:
         with self._step() as tx:
             require_no_hold(tx, self.customer)
             if self.changes.models_only:
                 erasure.set_excluded(tx, self.customer, True)
+            else:
+                erasure.mark(tx, self.job.id, self.customer)
         for row in self._versions():
             if row.retired_at is None:
                 self._clear_version(row)
@@ -123,19 +126,24 @@ class _Erasure:
     def _clear_version(self, row: VersionRow) -> None:
         name, number = row.model, row.version
         self.progress(0.05, f"Searching {name}, version {number}")
-        book = self.service.cache.book(row)
-        if not self._is_in(row, book):
+        try:
+            book = self.service.cache.book(row)
+            if not self._is_in(row, book):
+                return
+        except Damaged:
+            self.damaged.add((name, number))
             return
         with self._step(name) as tx:
             if not _aliases(tx, row):
                 self._retire(tx, row, None)
                 return
         try:
-            fitted = self._refit(row, book)
-        except InvalidInput as error:
+            base = self.service.cache.base_book(row)
+            model, book = self._refit(row, book)
+        except (InvalidInput, Damaged) as error:
             self._withdraw(row, error.detail)
         else:
-            self._replace(row, *fitted)
+            self._replace(row, model, book, base)
 
     def _is_in(self, row: VersionRow, book: Book | None) -> bool:
         if book is not None:
@@ -147,15 +155,15 @@ class _Erasure:
         if book is None:
             raise InvalidInput("no_book", "It was imported without its loans.")
         stage = f"Refitting {row.model}, version {row.version}"
-        book, spec = book_without(book, self.customer), self.service.cache.load(row).model.spec
+        book, spec = book_without(book, self.customer), describe(row).spec
         require_both_outcomes(book.bad, spec)
         model = fit_model(
             self.service.settings, book, spec, lambda part, _: self.progress(0.9 * part, stage)
         )
         return model, book
 
-    def _replace(self, row: VersionRow, model: Model, book: Book) -> None:
-        base, retraining = self.service.cache.base_book(row), describe(row).retraining
+    def _replace(self, row: VersionRow, model: Model, book: Book, base: Book | None) -> None:
+        retraining = describe(row).retraining
         if base is not None and base.ids is not None and self.customer in base.ids:
             base = book_without(base, self.customer)
         if retraining is not None:
@@ -252,16 +260,19 @@ class _Erasure:
             with self._step() as tx:
                 erasure.redact_texts(tx, self.customer, redact)
 
+    def _why_unsearched(self, row: VersionRow) -> str | None:
+        if (row.model, row.version) in self.damaged:
+            return "damaged"
+        if row.book_file is None:
+            return "imported"
+        return None if describe(row).spec.id else "no_id_column"
+
     def _complete_receipt(self) -> None:
         changes = self.changes
         changes.unsearched_versions = [
-            UnsearchedVersion(
-                model=row.model,
-                version=row.version,
-                cause="imported" if row.book_file is None else "no_id_column",
-            )
+            UnsearchedVersion(model=row.model, version=row.version, cause=cause)
             for row in self._versions()
-            if not row.retired_at and not (row.book_file and describe(row).spec.id)
+            if not row.retired_at and (cause := self._why_unsearched(row))
         ]
         with self.service.database.read() as tx:
             for retired in changes.retired_versions:

@@ -39,7 +39,7 @@ class RetiredVersion(BaseModel):
 class UnsearchedVersion(BaseModel):
     model: str
     version: int
-    cause: Literal["imported", "no_id_column"]
+    cause: Literal["imported", "no_id_column", "damaged"]
 
 
 class Changes(BaseModel):
@@ -52,7 +52,7 @@ class Changes(BaseModel):
     )
     retired_versions: list[RetiredVersion] = []
     unsearched_versions: list[UnsearchedVersion] = Field(
-        [], description="They may hold the customer's row, with no id to find it by."
+        [], description="They may hold the customer's row, and cannot be searched for it."
     )
     unreplayable_decisions: int = Field(0, description="Erased, or given by a retired version.")
 

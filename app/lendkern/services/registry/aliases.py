@@ -4,14 +4,20 @@ from typing import Literal, cast
 
 from pydantic import BaseModel, Field
 
-from lendkern.errors import Conflict, InvalidInput, excerpt
+from lendkern.errors import Conflict, InvalidInput, Unavailable, excerpt
 from lendkern.model.model import Model
+from lendkern.model.schema import Notice
 from lendkern.model.spec import Shape
 from lendkern.model.values import name_key
 from lendkern.services.admin.events import Actor, record
 from lendkern.services.names import VersionNumber
 from lendkern.services.parsing import reply_from
-from lendkern.services.registry.cache import find_version, require_active, unknown_model
+from lendkern.services.registry.cache import (
+    CANDIDATE_SECONDS,
+    find_version,
+    require_active,
+    unknown_model,
+)
 from lendkern.services.registry.versions import VersionSummary, describe
 from lendkern.services.service import Service
 from lendkern.store import registry
@@ -27,6 +33,9 @@ class RegisteredModel(BaseModel):
     aliases: dict[Alias, int]
     challenger_share: float | None
     versions: list[VersionSummary]
+    warnings: list[Notice] = Field(
+        [], description="For a single model: a challenger or shadow that cannot be loaded."
+    )
 
 
 class AliasRequest(Shape):
@@ -44,6 +53,39 @@ def list_models(service: Service) -> list[RegisteredModel]:
 def get_model(service: Service, name: str) -> RegisteredModel:
     with service.database.read() as tx:
         return _described(tx, name)
+
+
+def examine_model(service: Service, name: str) -> RegisteredModel:
+    """With a warning for each candidate whose file cannot be loaded."""
+    model = get_model(service, name)
+    for alias, number in model.aliases.items():
+        try:
+            if alias != "champion":
+                service.cache.load(service.cache.row(name, number), CANDIDATE_SECONDS)
+        except Unavailable as error:
+            effect = "the champion decides in its place" if alias == "challenger" else "it is idle"
+            message = (
+                f"Version {number}, the {alias}, cannot be loaded, so {effect}. {error.detail} "
+                f"Restore the file, or stop the {alias} and retire the version."
+            )
+            model.warnings.append(Notice(code=f"{alias}_unavailable", message=message))
+    return model
+
+
+def retire(service: Service, name: str, number: int, actor: Actor) -> RegisteredModel:
+    """Delete a version's files for good. Its decisions and its report stay on record."""
+    with service.database.write(lock=name) as tx:
+        row = find_version(tx, name, number)
+        if held := [a.alias for a in registry.aliases_of(tx, name).values() if a.version == number]:
+            detail = f"Version {number} is the {held[0]}. Give that role to another, or end it."
+            raise Conflict("version_in_service", detail)
+        if row.retired_at is None:
+            registry.retire(tx, name, number)
+            record(tx, actor, "version_retired", name, version=number, aliases=[], replaced_by=None)
+    service.cache.forget(name)
+    for key in row.files:
+        service.storage.delete(key)
+    return get_model(service, name)
 
 
 def set_alias(

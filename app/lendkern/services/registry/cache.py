@@ -5,6 +5,7 @@ import math
 import threading
 import time
 from collections import deque
+from concurrent.futures import Future
 from dataclasses import dataclass
 from typing import BinaryIO
 from weakref import WeakValueDictionary
@@ -12,12 +13,13 @@ from weakref import WeakValueDictionary
 from lendkern.artifacts.book_file import read_book
 from lendkern.artifacts.model_file import read_model
 from lendkern.credit.policy import Policy
-from lendkern.errors import Conflict, LendkernError, NotFound, excerpt
+from lendkern.errors import Conflict, InvalidInput, LendkernError, NotFound, Unavailable, excerpt
 from lendkern.model.applicant import ApplicantReader
 from lendkern.model.book import Book
 from lendkern.model.model import Model
+from lendkern.services.telemetry.logs import logger
 from lendkern.settings import Limits
-from lendkern.storage.interface import Storage, unavailable
+from lendkern.storage.interface import Storage, damaged
 from lendkern.store import registry
 from lendkern.store.database import Connection, Database
 from lendkern.store.registry import PolicyRow, VersionRow
@@ -25,6 +27,8 @@ from lendkern.store.registry import PolicyRow, VersionRow
 FRESH_SECONDS = 0.25  # how long another process may go on with an old alias or policy
 BUSY_SECONDS = 2.0  # a deployment checked this recently answers while its successor loads
 PINNED_SECONDS = 60.0  # how long a version that callers ask for by number stays in memory
+LOAD_SECONDS = 10.0  # how long a request waits for a load, which then goes on without it
+CANDIDATE_SECONDS = 2.0  # the same for a challenger, whose customers the champion can serve
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,50 +45,62 @@ class Deployment:
     name: str
     alias: str | None
     main: LoadedVersion
-    challenger: LoadedVersion | None
+    challenger: LoadedVersion | None  # None also while it cannot be loaded
     share: float
     policy: Policy
     policy_version: int
     state: object  # of the registry, read before all of the above
     checked_at: float
+    retry_at: float = math.inf  # when to try the challenger's file again
 
-    def choose(self, subject: str) -> tuple[LoadedVersion, str | None]:
-        """The version for a customer, who lands on the same side every time."""
-        if self.challenger is not None:
-            draw = hashlib.sha256(f"{self.name}/{subject}".encode()).digest()[:8]
-            if int.from_bytes(draw) < self.share * 2**64:
-                return self.challenger, "challenger"
-        return self.main, self.alias
+    def draws_challenger(self, subject: str) -> bool:
+        """A customer lands on the same side every time."""
+        draw = hashlib.sha256(f"{self.name}/{subject}".encode()).digest()[:8]
+        return int.from_bytes(draw) < self.share * 2**64
 
 
 class ModelCache:
-    def __init__(self, database: Database, storage: Storage, limits: Limits) -> None:
+    """No lock is shared between two models, and each file is loaded by a thread of its own."""
+
+    def __init__(self, database: Database, storage: Storage, limits: Limits, patient: bool) -> None:
         self._database = database
         self._storage = storage
         self._limits = limits
+        self._patient = patient
         self._deployments: dict[tuple[str, int | None], Deployment] = {}
         self._loaded: WeakValueDictionary[str, LoadedVersion] = WeakValueDictionary()
         self._recent: deque[LoadedVersion] = deque(maxlen=4)
-        self._checking = threading.Lock()
-        self._loading = threading.Lock()
+        self._loading: dict[str, Future[LoadedVersion]] = {}
+        self._turns: WeakValueDictionary[object, threading.Semaphore] = WeakValueDictionary()
+        self._changed_at: dict[str, float] = {}
+        self._guard = threading.Lock()  # of the dictionaries, and never held while waiting
 
     def recall(self, name: str, version: int | None = None) -> Deployment | None:
-        """The deployment if that is known without the database; else ask `lineup`."""
+        """The deployment if that is known without the database; else ask `deployment`."""
         known = self._deployments.get((name, version))
-        return known if known and time.monotonic() - known.checked_at < FRESH_SECONDS else None
+        if known is None or known.checked_at <= self._changed_at.get(name, -math.inf):
+            return None
+        return known if time.monotonic() - known.checked_at < FRESH_SECONDS else None
 
     def deployment(self, name: str, version: int | None = None) -> Deployment:
         if known := self.recall(name, version):
             return known
-        with self._checking:
+        with self._guard:
+            turn = self._turns.setdefault((name, version), threading.Semaphore())
+        if not turn.acquire(timeout=None if self._patient else LOAD_SECONDS):
+            raise _still_loading(name)
+        try:
             return self.recall(name, version) or self._check(name, version)
+        finally:
+            turn.release()
+
+    def is_serving(self, name: str) -> bool:
+        """Whether this process has had a champion of this name in memory."""
+        return (name, None) in self._deployments
 
     def forget(self, name: str) -> None:
         """Make this process see a change to a model's aliases, versions or policy at once."""
-        with self._checking:
-            for (model, _), deployment in self._deployments.items():
-                if model == name:
-                    deployment.checked_at = -math.inf
+        self._changed_at[name] = time.monotonic()
 
     def row(self, name: str, version: int | None = None) -> VersionRow:
         """A version's row; the champion's where no number is given."""
@@ -95,16 +111,20 @@ class ModelCache:
         with self._database.read() as tx:
             return [v.version for v in registry.versions_of(tx, name) if not v.retired_at]
 
-    def load(self, row: VersionRow) -> LoadedVersion:
+    def load(self, row: VersionRow, seconds: float = LOAD_SECONDS) -> LoadedVersion:
         require_active(row)
-        loaded = self._loaded.get(row.model_file)
-        if loaded is not None:
-            return loaded
-        with self._loading:
-            loaded = self._loaded.get(row.model_file) or self._read(row)
-            self._loaded[row.model_file] = loaded
-            self._recent.append(loaded)
-            return loaded
+        key = row.model_file
+        with self._guard:
+            if loaded := self._loaded.get(key):
+                return loaded
+            if key not in self._loading:
+                self._loading[key] = Future()
+                threading.Thread(target=self._load, args=[row], name="load", daemon=True).start()
+            loading = self._loading[key]
+        try:
+            return loading.result(None if self._patient else seconds)
+        except TimeoutError:
+            raise _still_loading(row.model) from None
 
     def prepare(self, version: int, model: Model) -> LoadedVersion:
         longest, decimal = self._limits.max_value_length, model.report.reading.decimal
@@ -123,56 +143,80 @@ class ModelCache:
         if key is None:
             return None
         with self._storage.local(key) as path, path.open("rb") as file:
-            return read_book(file)
+            try:
+                return read_book(file)
+            except InvalidInput as error:
+                raise damaged(key, error.detail.rstrip(".")) from error
 
     def _check(self, name: str, version: int | None) -> Deployment:
-        started = time.monotonic()
-        self._deployments = {
-            key: kept
-            for key, kept in self._deployments.items()
-            if key[1] is None or started - kept.checked_at < PINNED_SECONDS
-        }
-        old = self._deployments.get((name, version))
+        started, key = time.monotonic(), (name, version)
+        with self._guard:
+            for other, kept in list(self._deployments.items()):
+                if other[1] is not None and started - kept.checked_at > PINNED_SECONDS:
+                    del self._deployments[other]
+        old = self._deployments.get(key)
         with self._database.read() as tx:
             state = registry.service_state(tx, name, version)
-            if old is not None and old.state == state:
+            if old is not None and old.state == state and started < old.retry_at:
                 old.checked_at = started
                 return old
             main = find_version(tx, name, version)
             trial = registry.aliases_of(tx, name).get("challenger") if version is None else None
-            challenger = trial and find_version(tx, name, trial.version)
+            challenger = find_version(tx, name, trial.version) if trial else None
             policy = find_policy(tx, name)
-        self._deployments.pop((name, version), None)
         if old is not None and started - old.checked_at < BUSY_SECONDS:
             old.checked_at = math.inf
-            self._deployments[name, version] = old
         try:
             deployment = Deployment(
                 name=name,
                 alias="champion" if version is None else None,
                 main=self.load(main),
-                challenger=self.load(challenger) if challenger else None,
+                challenger=None,
                 share=(trial and trial.share) or 0.0,
                 policy=Policy.stored(policy.rules),
                 policy_version=policy.version,
                 state=state,
                 checked_at=started,
             )
-            self._deployments[name, version] = deployment
+            if challenger is not None:
+                self._add_challenger(deployment, challenger, old is None or old.state != state)
+            self._deployments[key] = deployment
         finally:
             if old is not None:
                 old.checked_at = -math.inf
         return deployment
 
+    def _add_challenger(self, deployment: Deployment, row: VersionRow, is_new: bool) -> None:
+        """Only the first attempt is waited for, and logged. The next finds a later one's load."""
+        try:
+            deployment.challenger = self.load(row, CANDIDATE_SECONDS if is_new else 0)
+        except Unavailable as error:
+            deployment.retry_at = time.monotonic() + CANDIDATE_SECONDS
+            if is_new:
+                about = {"model": row.model, "version": row.version, "cause": error.detail}
+                logger.error("challenger_unavailable", **about)
+
+    def _load(self, row: VersionRow) -> None:
+        try:
+            loaded = self._read(row)
+        except Exception as error:
+            with self._guard:
+                self._loading.pop(row.model_file).set_exception(error)
+        else:
+            with self._guard:
+                self._loaded[row.model_file] = loaded
+                self._recent.append(loaded)
+                self._loading.pop(row.model_file).set_result(loaded)
+
     def _read(self, row: VersionRow) -> LoadedVersion:
         key = row.model_file
         with self._storage.local(key) as path, path.open("rb") as file:
             if file_digest(file) != row.digest:
-                raise unavailable(key, "it is damaged: its digest is not the one recorded")
+                raise damaged(key, "it is damaged: its digest is not the one recorded")
             try:
                 model = read_model(file, self._limits)
             except LendkernError as error:
-                raise unavailable(key, error.detail.rstrip(".")) from error
+                raise damaged(key, error.detail.rstrip(".")) from error
         return self.prepare(row.version, model)
 
 
@@ -199,9 +243,12 @@ def require_active(row: VersionRow) -> None:
     if row.retired_at is not None:
         raise Conflict(
             "version_retired",
-            f"Version {row.version} of {row.model!r} was retired by an erasure, "
-            "and its files are gone.",
+            f"Version {row.version} of {row.model!r} was retired, and its files are gone.",
         )
+
+
+def _still_loading(name: str) -> Unavailable:
+    return Unavailable("storage_unavailable", f"The model {name!r} is still being loaded. Retry.")
 
 
 def unknown_model(name: str) -> NotFound:

@@ -21,7 +21,7 @@ class VersionSummary(BaseModel):
     model: str
     version: int
     created_at: datetime
-    retired_at: datetime | None = Field(description="Set once an erasure removed its files.")
+    retired_at: datetime | None = Field(description="When it lost its files.")
     origin: Origin
     parent: int | None = Field(description="The version that it was retrained or refitted from.")
     method: str

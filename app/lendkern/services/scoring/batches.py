@@ -1,52 +1,41 @@
 """Many applications at once, from JSON or a file, on the same path as one."""
 
 import hashlib
+import pickle
+import time
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
-from itertools import islice
+from dataclasses import dataclass, field, replace
+from itertools import chain, islice
 from typing import Any
 
 from pydantic_core import to_json
 
 from lendkern.datasets.applications import FileRow, applications_from_table
-from lendkern.errors import Fault, InvalidInput, LendkernError, TooLarge
+from lendkern.errors import Fault, InvalidInput, LendkernError
 from lendkern.model.spec import ReadOptions
 from lendkern.services.admin.events import Actor
 from lendkern.services.parsing import validated
+from lendkern.services.readers import OwnProcess
 from lendkern.services.registry.cache import Deployment
 from lendkern.services.scoring.applications import Application
-from lendkern.services.scoring.decide import (
-    Answer,
+from lendkern.services.scoring.decide import Answer, ScoreRequest, decide, key_reused, route
+from lendkern.services.scoring.intake import (
+    CHUNK_ROWS,
+    SMALL_BYTES,
     Idempotency,
-    ScoreRequest,
-    decide,
-    key_reused,
-    route,
+    Query,
+    read_json_batch,
 )
 from lendkern.services.service import Service
-from lendkern.settings import Limits
 from lendkern.store.decisions import fingerprint_under
 from lendkern.tables.formats import read_table
 
-CHUNK_ROWS = 128  # one commit; single decisions get their turn between chunks
 
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Batch:
-    """Who asks which model. With a key, a retry finishes what an interrupted batch began."""
-
-    model: str
+    query: Query
     actor: Actor
-    version: int | None = None
-    trial: bool = False
-    idempotency_key: str | None = None
-
-    def idempotency(self, body: Any) -> Idempotency | None:
-        if self.idempotency_key is None:
-            return None
-        return Idempotency.of(
-            self.idempotency_key, self.model, self.version, self.trial, {"batch": body}
-        )
+    received: float = field(default_factory=time.time)
 
     def request(
         self, deployment: Deployment, given: Any, idempotency: Idempotency | None, row: int
@@ -55,32 +44,35 @@ class Batch:
             if given.faults:
                 raise InvalidInput.of("invalid_applicant", given.faults)
             given = given.request
+        application, trial = validated(Application, given), self.query.trial
         return ScoreRequest(
-            deployment, validated(Application, given), self.actor, idempotency, row, self.trial
+            deployment, application, self.actor, idempotency, row, trial, self.received
         )
 
 
-def score_list(service: Service, batch: Batch, applications: list[Any]) -> Iterator[bytes]:
+def score_json(
+    service: Service, batch: Batch, deployment: Deployment, body: bytes
+) -> Iterator[bytes]:
     """One JSON object an application, in order: its decision, or its `error`.
 
     The decisions are made and committed a chunk at a time, as the result is iterated.
     """
-    check_size(service.settings, len(applications))
-    deployment = service.cache.deployment(batch.model, batch.version)  # one for the whole batch
-    idempotency = batch.idempotency(applications)
+    limits = service.settings.for_batches()
+    reader = service.batch_reader if len(body) > SMALL_BYTES else OwnProcess()
+    chunks, idempotency = reader.run(limits, read_json_batch, body, batch.query, limits)
     _check_key(service, idempotency)
+    applications = chain.from_iterable(map(pickle.loads, chunks))
     return _score(service, batch, deployment, applications, idempotency)
 
 
 def score_file(
-    service: Service, batch: Batch, content: bytes, options: ReadOptions
+    service: Service, batch: Batch, deployment: Deployment, content: bytes, options: ReadOptions
 ) -> Iterator[bytes]:
-    deployment = service.cache.deployment(batch.model, batch.version)
-    model = deployment.main.model
+    model, limits = deployment.main.model, service.settings.for_batches()
     names = [feature.name for feature in model.columns.scored]
-    table = read_table(content, names, options, service.settings)
-    check_size(service.settings, len(table))
-    idempotency = batch.idempotency([hashlib.sha256(content).hexdigest(), options.model_dump()])
+    table = service.batch_reader.run(limits, read_table, content, names, options, limits)
+    body = [hashlib.sha256(content).hexdigest(), options.model_dump()]
+    idempotency = batch.query.idempotency(body)
     _check_key(service, idempotency)
     applications = applications_from_table(table, model.columns, model.spec, options.decimal)
     return _score(service, batch, deployment, applications, idempotency)
@@ -89,8 +81,8 @@ def score_file(
 def score_all_or_none(
     service: Service, batch: Batch, deployment: Deployment, applications: list[Any]
 ) -> Iterator[bytes]:
-    """Like `score_list`, but a bad row raises before any decision is made."""
-    idempotency = batch.idempotency(applications)
+    """Like `score_json`, but a bad row raises before any decision is made."""
+    idempotency = batch.query.idempotency(applications)
     is_retry = _check_key(service, idempotency)
     requests: list[ScoreRequest] = []
     faults: list[Fault] = []
@@ -113,13 +105,6 @@ def score_all_or_none(
                 yield answer
 
     return decisions()
-
-
-def check_size(limits: Limits, rows: int) -> None:
-    limit = limits.max_batch_rows
-    if rows > limit:
-        detail = f"The batch has {rows:,} rows; the limit is {limit:,} (LENDKERN_MAX_BATCH_ROWS)."
-        raise TooLarge("batch_too_large", detail)
 
 
 def _check_key(service: Service, idempotency: Idempotency | None) -> bool:

@@ -1,47 +1,34 @@
 """The one path of a decision: read, assess, commit, and only then reply."""
 
-import hashlib
 import json
+import time
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
-from datetime import datetime
-from typing import Any
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
 
 import numpy as np
 from pydantic_core import to_json
 
 from lendkern.credit.assess import Assessment, assess
 from lendkern.credit.policy import Policy
-from lendkern.errors import InvalidInput, LendkernError
+from lendkern.errors import Conflict, InvalidInput, LendkernError
 from lendkern.model.arrays import Floats
 from lendkern.model.values import customer_key, name_key
 from lendkern.services.admin.events import Actor
 from lendkern.services.parsing import validated
 from lendkern.services.registry.cache import Deployment, LoadedVersion
 from lendkern.services.scoring.applications import Application
+from lendkern.services.scoring.intake import Idempotency
 from lendkern.services.service import Service
-from lendkern.store import decisions
+from lendkern.store import decisions, erasure
 from lendkern.store.clock import new_ids, now, stamp
 from lendkern.store.database import Duplicate
 from lendkern.store.decisions import Body, Head
+from lendkern.store.erasure import ERASED, Mark
 
 Answer = bytes | LendkernError  # a decision as JSON, or why there is none
-
-
-@dataclass(frozen=True, slots=True)
-class Idempotency:
-    """An idempotency key, hashed because callers build keys from their own ids."""
-
-    key: str
-    fingerprint: str
-
-    @classmethod
-    def of(cls, key: str, model: str, version: int | None, trial: bool, body: Any) -> "Idempotency":
-        """`body` is a JSON value; its spacing and the order of its keys do not matter."""
-        request = json.dumps([model, version, trial, body], sort_keys=True)
-        return cls(_hash(key), _hash(request))
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,6 +41,7 @@ class ScoreRequest:
     idempotency: Idempotency | None = None
     row: int = 0
     trial: bool = False
+    received: float = field(default_factory=time.time)
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,19 +62,32 @@ class Routed:
     version: LoadedVersion
     alias: str | None
     encoded: EncodedApplication
+    fallback: str | None = None  # why the champion answers in the challenger's place
+
+
+class _ErasureUnderWay(Exception):
+    def __init__(self, marks: list[Mark]) -> None:
+        self.marks = marks
 
 
 def decide(
     service: Service, requests: Sequence[ScoreRequest], at: datetime | None = None
 ) -> list[Answer]:
     """Answer each request. New decisions are committed together; if that fails, this raises."""
-    try:
-        return _decide(service, requests, at or now())
-    except Duplicate:
-        # An idempotency key came twice at once. Taken alone, each finds the first decision.
-        if len(requests) == 1:
-            return _decide(service, requests, at or now())
-        return [decide(service, [request], at)[0] for request in requests]
+    marks: list[Mark] = []
+    may_race = True
+    while True:
+        try:
+            return _decide(service, requests, at or now(), marks)
+        except _ErasureUnderWay as found:
+            marks = found.marks
+        except Duplicate:
+            # An idempotency key came twice at once. Taken alone, each finds the first decision.
+            if len(requests) > 1:
+                return [decide(service, [request], at)[0] for request in requests]
+            if not may_race:
+                raise
+            may_race = False
 
 
 def route(request: ScoreRequest) -> Routed:
@@ -96,19 +97,20 @@ def route(request: ScoreRequest) -> Routed:
         request.application,
         _customer_of(request),
     )
-    # The champion says what is valid, and decides where the challenger cannot read an applicant.
-    encoded = encode(deployment.main, application)
-    if deployment.challenger is not None and not request.trial:
+    # The champion says what is valid, and decides where the challenger cannot.
+    encoded, fallback = encode(deployment.main, application), None
+    if deployment.share and not request.trial:
         subject = customer or application.application_id
-        version, alias = deployment.choose(
+        if deployment.draws_challenger(
             subject or json.dumps(application.applicant, sort_keys=True)
-        )
-        if version is not deployment.main:
-            with suppress(InvalidInput):
-                return Routed(
-                    request, customer, version, alias, encode_for_candidate(version, application)
-                )
-    return Routed(request, customer, deployment.main, deployment.alias, encoded)
+        ):
+            fallback = "challenger_unavailable"
+            if challenger := deployment.challenger:
+                fallback = "challenger_cannot_read"
+                with suppress(InvalidInput):
+                    own = encode_for_candidate(challenger, application)
+                    return Routed(request, customer, challenger, "challenger", own)
+    return Routed(request, customer, deployment.main, deployment.alias, encoded, fallback)
 
 
 def encode(loaded: LoadedVersion, application: Application) -> EncodedApplication:
@@ -139,13 +141,15 @@ def key_reused() -> InvalidInput:
     return InvalidInput("idempotency_key_reused", detail)
 
 
-def _decide(service: Service, requests: Sequence[ScoreRequest], at: datetime) -> list[Answer]:
+def _decide(
+    service: Service, requests: Sequence[ScoreRequest], at: datetime, marks: list[Mark]
+) -> list[Answer]:
     answers = _earlier_answers(service, requests)
     groups: defaultdict[tuple[Deployment, LoadedVersion], dict[int, Routed]] = defaultdict(dict)
     for place, request in enumerate(requests):
         if place not in answers:
             try:
-                routed = route(request)
+                routed = _heeding(marks, route(request)) if marks else route(request)
                 groups[request.deployment, routed.version][place] = routed
             except LendkernError as error:
                 answers[place] = error
@@ -166,10 +170,37 @@ def _decide(service: Service, requests: Sequence[ScoreRequest], at: datetime) ->
     if heads:
         with service.database.write() as tx:
             decisions.add(tx, heads, bodies)
+            # Asked after the insert, for which an erasure that begins meanwhile has to wait.
+            since = stamp(datetime.fromtimestamp(min(r.received for r in requests), UTC))
+            if new := [mark for mark in erasure.marks_since(tx, since) if mark not in marks]:
+                raise _ErasureUnderWay(marks + new)
         service.metrics.count_decisions(
             (head.model, head.version, head.decision) for head in heads if not head.trial
         )
+        service.metrics.count_fallbacks((h.model, h.fallback) for h in heads if h.fallback)
     return [answers[place] for place in range(len(requests))]
+
+
+def _heeding(marks: list[Mark], routed: Routed) -> Routed:
+    """A request that was in flight during an erasure must not bring the customer back."""
+    request = routed.request
+    received = stamp(datetime.fromtimestamp(request.received, UTC))
+
+    def is_erased(customer: str | None) -> bool:
+        return customer is not None and any(mark.covers(customer, received) for mark in marks)
+
+    if is_erased(routed.customer):
+        detail = "This customer was being erased while the request was in flight. Nothing was kept."
+        raise Conflict("customer_erased", detail)
+    if not request.application.links:
+        return routed
+    links = [
+        link.model_copy(update={"to": ERASED}) if is_erased(link.to) else link
+        for link in request.application.links
+    ]
+    return route(
+        replace(request, application=request.application.model_copy(update={"links": links}))
+    )
 
 
 def _head(id: str, decided_at: str, routed: Routed, result: Assessment, bins: bytes) -> Head:
@@ -192,6 +223,7 @@ def _head(id: str, decided_at: str, routed: Routed, result: Assessment, bins: by
         retry_key=idempotency.key if idempotency else None,
         retry_row=request.row if idempotency else None,
         fingerprint=idempotency.fingerprint if idempotency else None,
+        fallback=routed.fallback,
     )
 
 
@@ -234,7 +266,3 @@ def _customer_of(request: ScoreRequest) -> str | None:
     value = next((v for k, v in application.applicant.items() if name_key(k) == wanted), None)
     named = customer_key(value) if isinstance(value, str | int | float) else ""
     return validated(Application, {"applicant": {}, "customer_id": named or None}).customer_id
-
-
-def _hash(text: str) -> str:
-    return hashlib.sha256(text.encode()).hexdigest()[:32]

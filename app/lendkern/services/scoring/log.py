@@ -66,6 +66,10 @@ class DecisionRecord(Decision):
     links: list[Link]
     model_digest: str
     alias: str | None = Field(description="How the version was chosen; null if by number.")
+    fallback: str | None = Field(
+        description="Why the champion answered in the challenger's place.",
+        examples=["challenger_unavailable", "challenger_cannot_read"],
+    )
     trial: bool
     key_id: str
     overrides: list[Override]
@@ -102,7 +106,7 @@ def find_decisions(
     service: Service, which: Filter, cursor: str | None = None, limit: int = 100
 ) -> DecisionPage:
     """Newest first."""
-    with service.database.read() as tx:
+    with service.database.read(slow=which.id is None) as tx:
         rows = decisions.page(tx, which, cursor, limit + 1)
         told = outcomes.history(tx, [row.head.id for row in rows])
         digests = {
@@ -167,6 +171,7 @@ def _record(row: LoggedDecision, digest: str, told: list[OutcomeRow]) -> Decisio
         links=(request and request.links) or [],
         model_digest=digest,
         alias=head.alias,
+        fallback=head.fallback,
         trial=head.trial,
         key_id=head.key_id,
         overrides=overrides,

@@ -14,6 +14,7 @@ from lendkern.credit.wording import (
     state_of,
 )
 from lendkern.errors import Conflict, Fault, InvalidInput, excerpt
+from lendkern.json_types import JsonObject
 from lendkern.model.applicant import ApplicantReader
 from lendkern.model.schema import Schema
 from lendkern.model.spec import Shape
@@ -22,10 +23,13 @@ from lendkern.services.admin.events import Actor
 from lendkern.services.names import Label, Sentence
 from lendkern.services.registry.cache import find_policy, find_version
 from lendkern.services.registry.versions import describe
+from lendkern.services.scoring.decide import key_reused
+from lendkern.services.scoring.intake import Idempotency
 from lendkern.services.scoring.log import DecisionRecord, get_decision
 from lendkern.services.service import Service
 from lendkern.store import decisions
 from lendkern.store.clock import stamp
+from lendkern.store.database import Duplicate
 
 _OF_A_QUANTITY = ("too_low", "too_high", "higher_risk", "out_of_range")
 
@@ -48,17 +52,60 @@ class OverrideRequest(Shape):
 
 
 def override(
-    service: Service, decision_id: str, request: OverrideRequest, actor: Actor
+    service: Service,
+    decision_id: str,
+    request: OverrideRequest,
+    actor: Actor,
+    idempotency_key: str | None = None,
 ) -> DecisionRecord:
     """Add a person's decision beside the model's, which stays as it was given."""
+    record, given = get_decision(service, decision_id), None
+    if idempotency_key is not None:
+        body = {"override": [decision_id, request.model_dump()]}
+        given = Idempotency.of(idempotency_key, record.model, None, False, body)
+    if not _is_recorded(service, given):
+        row = decisions.OverrideRow(
+            decision_id=decision_id,
+            at=stamp(),
+            decision=request.decision,
+            by=request.by,
+            reason=request.reason,
+            key_id=actor.key_id,
+            reasons=_reasons(service, record, request.reason_codes)
+            if request.reason_codes
+            else None,
+            retry_key=given.key if given else None,
+            fingerprint=given.fingerprint if given else None,
+        )
+        try:
+            with service.database.write() as tx:
+                decisions.add_override(tx, row)
+        except Duplicate:  # its retry got there first
+            _is_recorded(service, given)
     record = get_decision(service, decision_id)
-    reasons = _reasons(service, record, request.reason_codes) if request.reason_codes else None
-    row = decisions.OverrideRow(
-        decision_id, stamp(), request.decision, request.by, request.reason, actor.key_id, reasons
-    )
-    with service.database.write() as tx:
-        decisions.add_override(tx, row)
-    return get_decision(service, decision_id)
+    may_read = "read" in actor.scopes or actor.key_id == record.key_id
+    return record if may_read else _without_the_customer(record, actor)
+
+
+def _is_recorded(service: Service, given: Idempotency | None) -> bool:
+    """Raises if the key came with another override."""
+    if given is None:
+        return False
+    with service.database.read() as tx:
+        earlier = decisions.override_under(tx, given.key)
+    if earlier not in (None, given.fingerprint):
+        raise key_reused()
+    return earlier is not None
+
+
+def _without_the_customer(record: DecisionRecord, actor: Actor) -> DecisionRecord:
+    """What an erasure leaves, less the outcomes and other keys' overrides."""
+    own = [
+        o.model_copy(update={"reasons": []}) for o in record.overrides if o.key_id == actor.key_id
+    ]
+    blank: JsonObject = dict.fromkeys(("application_id", "customer_id", "applicant", "bad"))
+    blank |= {name: [] for name in ("links", "reasons", "warnings", "final_reasons", "outcomes")}
+    return record.model_copy(update=blank | {"contributions": {}, "overrides": own})
 
 
 def _reasons(service: Service, record: DecisionRecord, codes: list[str]) -> list[Reason]:

@@ -1,6 +1,6 @@
 """Whether this process can give decisions."""
 
-from lendkern.errors import Unavailable
+from lendkern.errors import Damaged, Unavailable
 from lendkern.services.service import Service
 from lendkern.store import registry
 
@@ -10,7 +10,12 @@ def check_ready(service: Service) -> None:
     with service.database.write() as tx:
         service.database.probe(tx)
         names = registry.model_names(tx)
-    if names and not any(_within_reach(service, name) for name in names):
+    # A champion in memory settles it, without a wait for the files of any other.
+    if (
+        names
+        and not any(map(service.cache.is_serving, names))
+        and not any(_within_reach(service, name) for name in names)
+    ):
         detail = (
             "No champion's file is in this replica's storage. "
             "Replicas must share LENDKERN_HOME or LENDKERN_STORAGE_URL."
@@ -22,6 +27,6 @@ def _within_reach(service: Service, name: str) -> bool:
     """A damaged file counts: every replica has the same one, and a rollback needs one of them."""
     try:
         service.cache.deployment(name)
-    except Unavailable:
+    except Damaged:
         return bool(service.storage.keys(service.cache.row(name).model_file))
     return True

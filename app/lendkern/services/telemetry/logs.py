@@ -8,8 +8,8 @@ from contextvars import ContextVar
 from datetime import UTC, datetime
 from pathlib import Path
 
-import orjson
 import structlog
+from pydantic_core import to_json
 from structlog.typing import EventDict
 
 from lendkern.errors import LendkernError, excerpt
@@ -35,7 +35,7 @@ def unexpected(error: BaseException, **context: object) -> LendkernError:
     frames = traceback.extract_tb(error.__traceback__)
     stack = [f"{Path(frame.filename).name}:{frame.lineno} {frame.name}" for frame in frames]
     kind = type(error).__name__
-    logger.error("unexpected_error", type=kind, stack=stack[-12:], **context)
+    logger.error("unexpected_error", type=kind, stack=stack[-40:], **context)
     return LendkernError("internal_error", f"An unexpected {kind} occurred; the log says where.")
 
 
@@ -43,7 +43,7 @@ def _as_json(_: object, level: str, event: EventDict) -> str:
     line = {"timestamp": datetime.now(UTC), "level": level, "pid": os.getpid(), **event}
     if (identity := request_id.get()) is not None:
         line["request_id"] = identity
-    return orjson.dumps(line, default=str, option=orjson.OPT_UTC_Z).decode()
+    return to_json(line, fallback=str).decode()
 
 
 class _Libraries(logging.Handler):

@@ -46,6 +46,12 @@ class Metrics:
             ["model", "version", "decision"],
             registry=registry,
         )
+        self._fallbacks = Counter(
+            "lendkern_fallbacks",
+            "Decisions that the champion gave in the challenger's place.",
+            ["model", "cause"],
+            registry=registry,
+        )
         # `labels` checks its arguments and takes a lock each time.
         self._requests = cache(requests.labels)
         self._durations = cache(durations.labels)
@@ -59,6 +65,11 @@ class Metrics:
         """Each is a model, a version and a verdict."""
         for labels, count in Tally(decisions).items():
             self._decisions(*labels).inc(count)
+
+    def count_fallbacks(self, fallbacks: Iterable[tuple[str, str]]) -> None:
+        """Each is a model and a cause."""
+        for labels in fallbacks:
+            self._fallbacks.labels(*labels).inc()
 
     def render(self, gauges: Iterable[Metric]) -> bytes:
         """The counts of all of this server's workers, and then `gauges`, as Prometheus text."""

@@ -13,6 +13,7 @@ from lendkern.store.database import Database
 
 def migrate(database: Database) -> None:
     """Apply what is missing in one transaction; replicas that start together take turns."""
+    database.require_utf8()
     config = Config()
     config.set_main_option("script_location", str(Path(__file__).parent).replace("%", "%%"))
     scripts = ScriptDirectory.from_config(config)
@@ -25,6 +26,6 @@ def migrate(database: Database) -> None:
             "newer_database",
             f"The database has format {current}, written by a later release. Upgrade lendkern.",
         )
-    with database.write(lock="migrations") as connection:
+    with database.write(lock="migrations", unlimited=True) as connection:
         config.attributes["connection"] = connection
         command.upgrade(config, "head")

@@ -52,8 +52,10 @@ export function search(query = {}) {
   return given.length ? `?${new URLSearchParams(given)}` : "";
 }
 
-async function send(method, route, { query, body, key = sessionStorage.getItem(STORED_KEY) }) {
+async function send(method, route, options) {
+  let { query, body, retryKey, key = sessionStorage.getItem(STORED_KEY) } = options;
   const headers = { Authorization: `Bearer ${key}` };
+  if (retryKey) headers["Idempotency-Key"] = retryKey;
   if (body !== undefined && !(body instanceof FormData)) {
     headers["Content-Type"] = "application/json";
     body = JSON.stringify(body);
@@ -77,6 +79,18 @@ export const get = (route, query) => call("GET", route, { query });
 export const post = (route, body, query) => call("POST", route, { body, query });
 export const put = (route, body) => call("PUT", route, { body });
 export const remove = (route) => call("DELETE", route, {});
+
+/** A `post` that may be repeated after an error: the same body in a row is recorded once. */
+export function postOnce() {
+  let last, retryKey;
+  return (route, body) => {
+    if (JSON.stringify(body) !== last) {
+      last = JSON.stringify(body);
+      retryKey = `console-${crypto.getRandomValues(new Uint32Array(4)).join("-")}`;
+    }
+    return call("POST", route, { body, retryKey });
+  };
+}
 
 /** Save a reply as a file. A plain link could not carry the key. */
 export async function download(route, query, fileName) {

@@ -1,6 +1,6 @@
 // Which version serves: showing it and changing it.
 
-import { path, put, remove } from "../lib/api.js";
+import { path, post, put, remove } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import * as format from "../lib/format.js";
 import { button, confirm, field, numberInput } from "../lib/forms.js";
@@ -82,5 +82,17 @@ export function aliasButtons(model, { version, retired_at: retired }) {
       () => ({ share: share.valueAsNumber / 100 }),
     ),
     candidate("shadow", "It will be scored beside the champion, and change no decision."),
+    aliasesOf(model, version).length === 0 &&
+      change(
+        "Retire",
+        () => post(path`models/${model.name}/versions/${version}/retire`),
+        `Version ${version} is retired.`,
+        h(
+          "p",
+          {},
+          `The files of version ${version} will be deleted for good. Its report and its ` +
+            "decisions stay on record, but those can no longer be replayed.",
+        ),
+      ),
   ];
 }

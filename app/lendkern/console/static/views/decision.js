@@ -1,6 +1,6 @@
 // One recorded decision: what it said, its inputs, replay and overrides.
 
-import { can, get, path, post } from "../lib/api.js";
+import { can, get, path, post, postOnce } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import * as format from "../lib/format.js";
 import { button, field, fields, form, input, select } from "../lib/forms.js";
@@ -49,8 +49,9 @@ function overrides(decision, route, wording = {}) {
   }
   choice.addEventListener("change", arrange);
   arrange();
+  const submit = postOnce();
   async function action() {
-    await post(`${route}/override`, {
+    await submit(`${route}/override`, {
       decision: choice.value,
       by: by.value.trim(),
       reason: reason.value,
@@ -127,6 +128,7 @@ function record(decision, route) {
         "Model",
         [link(to.report(model, version), `${model}, version ${version}`), alias && ` (${alias})`],
       ],
+      ["Fallback", decision.fallback && format.words(decision.fallback)],
       ["Outcome", format.outcome(decision.bad)],
       ["Policy", decision.policy_version],
       ["Decision id", h("code", {}, decision.decision_id)],

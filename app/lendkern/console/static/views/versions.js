@@ -5,7 +5,7 @@ import { can, get, path, post } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import * as format from "../lib/format.js";
 import { button, confirm, input } from "../lib/forms.js";
-import { card, columns, link } from "../lib/layout.js";
+import { card, columns, link, warnings } from "../lib/layout.js";
 import { go, to } from "../lib/links.js";
 import { deferred, empty, slot } from "../lib/states.js";
 import { number, records, table, text, unseen } from "../lib/table.js";
@@ -56,6 +56,7 @@ export async function versionsView({ id: name }) {
     button("Retrain", () => askToRetrain(name), { scope: "train" }),
   ];
   return [
+    warnings(model.warnings),
     card(
       { title: "Versions", note: "A new version serves only once it is promoted.", actions },
       records(

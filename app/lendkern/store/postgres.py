@@ -1,0 +1,99 @@
+"""Connections to PostgreSQL, also through PgBouncer, with a deadline on either side."""
+
+import re
+import socket
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+import sqlalchemy as sa
+
+from lendkern.errors import missing_extra
+
+WATCH_SECONDS = 0.5
+# A server that vanishes without closing its connections is given up within seconds, not the
+# quarter of an hour that TCP would take. The URL may override each of these.
+_OPTIONS = {
+    "application_name": "lendkern",
+    "client_encoding": "utf8",
+    "connect_timeout": "5",
+    "keepalives_idle": "5",
+    "keepalives_interval": "2",
+    "keepalives_count": "3",
+    "tcp_user_timeout": "10000",
+}
+_SEVERAL_HOSTS = re.compile(r"(postgres[\w+]*://(?:.*@)?)([^@/?]*,[^@/?]*)([/?][^@]*)?")
+# Local to the transaction, since behind PgBouncer a session is shared.
+_LIMIT = """SELECT set_config('statement_timeout', '{0}', true),
+    set_config('lock_timeout', '{1}', true),
+    set_config('idle_in_transaction_session_timeout', '{0}', true)"""
+
+
+def parse_url(text: str) -> sa.URL:
+    """SQLAlchemy's URLs, and libpq's with several hosts, of which one that takes writes is used."""
+    if (found := _SEVERAL_HOSTS.fullmatch(text)) is None:
+        return sa.make_url(text)
+    places = [sa.make_url(f"postgresql://{place}") for place in found[2].split(",")]
+    address = sa.make_url(found[1] + (found[3] or "/"))
+    hosts = {
+        "host": ",".join(place.host or "" for place in places),
+        "port": ",".join(str(place.port or 5432) for place in places),
+        "target_session_attrs": "read-write",
+    }
+    return address.set(query=hosts | {**address.query})
+
+
+def postgres_engine(address: sa.URL, **options: Any) -> sa.Engine:
+    address = address.set(drivername="postgresql+psycopg", query=_OPTIONS | {**address.query})
+    try:
+        # In transaction mode, PgBouncer hands a prepared statement's name to other clients.
+        return sa.create_engine(address, connect_args={"prepare_threshold": None}, **options)
+    except ImportError as error:
+        raise missing_extra("LENDKERN_DATABASE_URL", "postgres") from error
+
+
+def limit_transaction(connection: sa.Connection, seconds: float | None) -> None:
+    """Begin one in which no statement outlasts `seconds`, nor a wait for a lock half of that."""
+    if seconds is None:
+        connection.exec_driver_sql("SELECT 1")
+    else:
+        connection.exec_driver_sql(_LIMIT.format(int(1000 * seconds), int(500 * seconds)))
+
+
+class Watchdog:
+    """Cuts a connection whose server does not answer. A frozen one still keeps TCP alive."""
+
+    def __init__(self) -> None:
+        self._deadlines: dict[socket.socket, float] = {}
+        self._guard = threading.Lock()
+        self._is_watching = False
+
+    @contextmanager
+    def watch(self, connection: sa.Connection, seconds: float) -> Iterator[None]:
+        driver: Any = connection.connection.driver_connection
+        # A handle of our own, so that the number cannot pass to another socket meanwhile.
+        with socket.socket(fileno=socket.dup(driver.fileno())) as handle:
+            with self._guard:
+                self._deadlines[handle] = time.monotonic() + seconds
+                if not self._is_watching:
+                    self._is_watching = True
+                    threading.Thread(target=self._run, name="watchdog", daemon=True).start()
+            try:
+                yield
+            finally:
+                with self._guard:
+                    del self._deadlines[handle]
+
+    def _run(self) -> None:
+        while True:
+            time.sleep(WATCH_SECONDS)
+            with self._guard:
+                if not self._deadlines:
+                    self._is_watching = False
+                    return
+                for handle, deadline in self._deadlines.items():
+                    if time.monotonic() > deadline:
+                        with suppress(OSError):
+                            handle.shutdown(socket.SHUT_RDWR)

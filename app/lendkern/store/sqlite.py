@@ -1,0 +1,45 @@
+"""Connections to SQLite."""
+
+import sqlite3
+import time
+from typing import Any
+
+import sqlalchemy as sa
+
+PATIENCE_SECONDS = 5
+LOG_BYTES = 8 << 20  # a longer write-ahead log is checkpointed
+_PRAGMAS = (
+    "synchronous=FULL",
+    "fullfsync=ON",  # on macOS, fsync leaves the commit in the drive's cache
+    "secure_delete=ON",
+    "wal_autocheckpoint=0",  # `Database.checkpoint` does it, one connection at a time
+    f"journal_size_limit={LOG_BYTES}",
+)
+
+
+def sqlite_engine(address: sa.URL, **options: Any) -> sa.Engine:
+    arguments = {"timeout": PATIENCE_SECONDS, "isolation_level": None}
+    engine = sa.create_engine(address, connect_args=arguments, **options)
+
+    @sa.event.listens_for(engine, "connect")
+    def configure(connection: sqlite3.Connection, _: object) -> None:
+        # A decision fills just over half of the default page. Only a new file takes this size.
+        connection.execute("PRAGMA page_size=8192")
+        _use_wal(connection)
+        for pragma in _PRAGMAS:
+            connection.execute(f"PRAGMA {pragma}")
+
+    return engine
+
+
+def _use_wal(connection: sqlite3.Connection) -> None:
+    """Of two processes that switch a new file at once, SQLite fails one without waiting."""
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    while True:
+        try:
+            connection.execute("PRAGMA journal_mode=WAL")
+            return
+        except sqlite3.OperationalError as error:
+            if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                raise
+            time.sleep(0.01)
