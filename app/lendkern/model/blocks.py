@@ -1,4 +1,4 @@
-"""A block is a kernel, its lift, and the SVM's weights on that lift."""
+"""A block is a kernel, its Nyström lift, and the SVM's weights on that lift."""
 
 from typing import Annotated, Literal, Self
 
@@ -25,14 +25,17 @@ class Composite(Part):
 
     @property
     def width(self) -> int:
+        """m, the length of a row."""
         return int(self.mixes[0].shape[1])
 
     def check(self, partition: Partition) -> None:
+        """Raise ValueError unless each part fits the partition, and its mix is (part.width, m)."""
         for part, mix in zip(self.parts, self.mixes, strict=True):
             part.check(partition)
             require(mix.shape == (part.width, self.width), "a kernel's parts do not fit")
 
     def rows(self, rows: Rows) -> Floats:
+        """(n, m): Σ part.rows·mix."""
         total = np.zeros((len(rows), self.width))
         for part, mix in zip(self.parts, self.mixes, strict=True):
             values = part.rows(rows)
@@ -45,10 +48,12 @@ class Composite(Part):
         return total
 
     def with_means(self, rows: Rows, weight: Floats) -> Self:
+        """A copy whose products know their factors' means over `rows`, weighted (n,)."""
         parts = [p.with_means(rows, weight) if isinstance(p, Product) else p for p in self.parts]
         return self.model_copy(update={"parts": tuple(parts)})
 
     def fold(self, beta: Floats, into: Folded) -> None:
+        """Add rows·β, with β (m,), as Σ part.rows·(mix·β)."""
         for part, mix in zip(self.parts, self.mixes, strict=True):
             part.fold(mix @ beta, into)
 
@@ -57,9 +62,10 @@ Kernel = Simple | Composite
 
 
 class Block(Part):
-    """The lift is φ(x) = √weight·(Λ^−½·Vᵀ·k(x) − centre), and the margin's share is w·φ(x).
+    """The Nyström lift (Williams and Seeger 2001): φ(x) = √weight·(Λ^−½·Vᵀ·k(x) − centre).
 
-    Without eigenvectors the kernel's rows are explicit features, and need no projection.
+    k(x) is (m,), V is (m, r), and V·Λ·Vᵀ is the kernel matrix of the m reference points. The
+    margin's share is w·φ(x). Without eigenvectors, k(x) holds explicit features and r = m.
     """
 
     name: str
@@ -71,6 +77,7 @@ class Block(Part):
     w: Vector
 
     def check(self, partition: Partition) -> None:
+        """Raise ValueError unless V is (m, r), Λ > 0, and w and the centre are (r,)."""
         self.kernel.check(partition)
         if self.eigenvectors is None:
             require(len(self.w) == self.kernel.width, "weights do not fit their kernel")
@@ -82,6 +89,7 @@ class Block(Part):
         require(self.centre is None or len(self.centre) == len(self.w), "a centre does not fit")
 
     def lift(self, rows: Rows) -> Matrix:
+        """Φ, (n, r): the Nyström extension √weight·(K·V·Λ^−½ − centre) of the rows K, (n, m)."""
         lifted = self.kernel.rows(rows)
         if self.eigenvectors is not None:
             lifted = lifted @ self.eigenvectors / np.sqrt(self.eigenvalues)
@@ -90,12 +98,12 @@ class Block(Part):
         return lifted * np.sqrt(self.weight)
 
     def beta(self) -> Floats:
-        """β = V·Λ^−½·w, which multiplies the kernel's rows directly."""
+        """β = √weight·V·Λ^−½·w, (m,), which multiplies the kernel's rows directly."""
         scaled: Floats = self.weight**0.5 * self.w
         if self.eigenvectors is None:
             return scaled
         return np.asarray(self.eigenvectors @ (scaled / np.sqrt(self.eigenvalues)))
 
     def offset(self) -> float:
-        """What centring adds to the intercept."""
+        """−√weight·centre·w: what centring adds to the intercept."""
         return 0.0 if self.centre is None else -float(self.weight**0.5 * self.centre @ self.w)

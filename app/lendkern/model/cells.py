@@ -38,10 +38,12 @@ class Cuts(Part):
 
     @property
     def first_range(self) -> int:
+        """The cell of the lowest range: 1 + the number of special codes."""
         return 1 + len(self.special)
 
     @property
     def size(self) -> int:
+        """The number of cells."""
         return self.first_range + len(self.edges) + 1
 
     def intervals(self) -> tuple[Floats, Ints]:
@@ -60,13 +62,16 @@ class Partition(Part):
 
     @cached_property
     def offsets(self) -> Ints:
+        """(d + 1,): the running sum of the columns' sizes."""
         return np.cumsum([0, *(cuts.size for cuts in self.columns)])
 
     @property
     def size(self) -> int:
+        """The number of cells in all columns."""
         return int(self.offsets[-1])
 
     def span(self, column: int) -> slice:
+        """One column's cells."""
         return slice(self.offsets[column], self.offsets[column + 1])
 
     def cells(self, X: Floats) -> NDArray[np.int32]:
@@ -77,6 +82,7 @@ class Partition(Part):
         return cells[starts.searchsorted(keys, side="right") - 1]
 
     def rows(self, X: Floats, links: Matrix | None = None) -> "Rows":
+        """X, (n, d), with its cells, (n, d), and link vectors, (n, customers)."""
         if len(X) <= 65536:
             return Rows(X, self.cells(X), links)
         return Rows(X, np.concatenate([self.cells(X[part]) for part in chunks(len(X))]), links)
@@ -106,7 +112,7 @@ class Rows:
         return Rows(self.X[which], self.cells[which], links)
 
     def totals(self, values: Floats, size: int) -> Floats:
-        """The sum of `values` over the rows of each cell."""
+        """(size,): the sum of `values`, (n,), over the rows of each cell."""
         total = np.zeros(size)
         for part in chunks(len(self)):
             spread = np.repeat(values[part], self.cells.shape[1])
@@ -115,4 +121,5 @@ class Rows:
 
 
 def chunks(count: int, size: int = 4096) -> Iterator[slice]:
+    """Slices of at most `size` that cover 0 to `count` in order."""
     return (slice(start, min(start + size, count)) for start in range(0, count, size))

@@ -16,10 +16,11 @@ class Term(Protocol):
     base: float  # its mean, with each column drawn independently from the training book
     columns: Ints
 
-    def margin(self, rows: Rows) -> Floats: ...
+    def margin(self, rows: Rows) -> Floats:
+        """(n,): the term's share of the margin."""
 
     def explain(self, rows: Rows) -> tuple[Floats, Floats]:
-        """The margins, and the Shapley values of `columns`, which add up to margin - base."""
+        """Margins (n,), and Shapley values (n, columns), which add up to margin − base."""
 
 
 @dataclass
@@ -35,10 +36,11 @@ class Folded:
 
 @cache
 def quadrature(nodes: int) -> tuple[Floats, Floats]:
-    """Gauss-Legendre points and weights on [0, 1], exact to degree 2·nodes − 1."""
+    """Gauss-Legendre points and weights on [0, 1], each (nodes,); exact to degree 2·nodes − 1."""
     points, weights = np.polynomial.legendre.leggauss(nodes)
     return (points + 1) / 2, weights / 2
 
 
 def exact_nodes(factors: int) -> int:
+    """⌈factors/2⌉: a Shapley value's integrand has the degree factors − 1."""
     return max(1, (factors + 1) // 2)

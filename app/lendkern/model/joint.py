@@ -42,7 +42,7 @@ class Coordinates(Part):
     slope: Vector | None = None
 
     def of(self, rows: Rows) -> Floats:
-        """(n, axes, columns)"""
+        """(n, axes, columns): shift[:, cell] + slope[cell]·x."""
         cells = rows.cells[:, self.columns]
         places: Floats = self.shift[:, cells].transpose(1, 0, 2)
         if self.slope is None:
@@ -61,21 +61,23 @@ class Product(Part):
 
     @property
     def width(self) -> int:
+        """m, the number of reference points or features."""
         return int(self.points.shape[2])
 
     @abstractmethod
     def values(self, places: NDArray[Any]) -> NDArray[Any]:
-        """(n, width), in the precision of `places`."""
+        """(n, m): the rows at `places`, (n, axes, columns), in their precision."""
 
     @abstractmethod
     def factors(self, places: NDArray[Any], points: NDArray[Any]) -> NDArray[Any]:
-        """(n, columns, width)"""
+        """(n, columns, m): each column's factor kⱼ, for `points` (axes, columns, m)."""
 
     def coefficients(self, beta: Floats) -> NDArray[Any]:
         """The numbers c for which the margin is the real part of Σ c·Π factors."""
         return beta
 
     def check(self, partition: Partition) -> None:
+        """Raise ValueError unless coordinates, points and means agree in axes, columns and m."""
         where, (axes, columns, width) = self.coordinates, self.points.shape
         require(within(where.columns, 0, len(partition.columns)), "a kernel names no column")
         require(len(set(where.columns)) == len(where.columns) == columns, "columns do not fit")
@@ -84,10 +86,11 @@ class Product(Part):
         require(self.means is not None and self.means.shape == (columns, width), "means do not fit")
 
     def rows(self, rows: Rows) -> Floats:
+        """(n, m): Πⱼkⱼ, which for a Gaussian is the k(x) of the Nyström lift."""
         return self.values(self.coordinates.of(rows))
 
     def with_means(self, rows: Rows, weight: Floats) -> Self:
-        """A copy that knows each factor's mean over the training rows."""
+        """A copy that knows μ, (columns, m): each factor's weighted mean over the training rows."""
         means = []
         for j, column in enumerate(self.coordinates.columns):
             alike = rows.cells if self.coordinates.slope is None else rows.X
@@ -99,10 +102,12 @@ class Product(Part):
         return self.model_copy(update={"means": np.array(means).reshape(-1, self.width)})
 
     def fold(self, beta: Floats, into: Folded) -> None:
+        """Add the term rows·β, with β (m,)."""
         into.terms.append(ProductTerm(self, beta))
 
     @cached_property
     def flat_points(self) -> Floats:
+        """(axes·columns, m)"""
         return self.points.reshape(-1, self.width)
 
 
@@ -114,6 +119,7 @@ class Gaussian(Product):
     power: Literal[1, 2] = 2
 
     def values(self, places: NDArray[Any]) -> NDArray[Any]:
+        """(n, m): exp(−Σ|place − point|^power)."""
         flat = places.reshape(len(places), len(self.flat_points))
         if self.power == 1:
             exponent = np.negative(cdist(flat, self._listed, "cityblock"), dtype=flat.dtype)
@@ -127,6 +133,7 @@ class Gaussian(Product):
         return values
 
     def factors(self, places: NDArray[Any], points: NDArray[Any]) -> NDArray[Any]:
+        """(n, columns, m): the same, with the sum over one column's axes."""
         gaps = places[..., None] - points
         (np.abs if self.power == 1 else np.square)(gaps, out=gaps)
         exponent = gaps[:, 0] if gaps.shape[1] == 1 else gaps.sum(axis=1)
@@ -150,23 +157,29 @@ class Fourier(Product):
     phases: Vector
 
     def check(self, partition: Partition) -> None:
+        """As for any product, and the phases are (m,)."""
         super().check(partition)
         require(len(self.phases) == self.width, "phases do not fit")
 
     def values(self, places: NDArray[Any]) -> NDArray[Any]:
+        """(n, m): √(2/m)·cos(ω·place + phase) (Rahimi and Recht 2007)."""
         flat = places.reshape(len(places), len(self.flat_points))
         angles = flat @ self.flat_points.astype(flat.dtype) + self.phases.astype(flat.dtype)
         values: NDArray[Any] = np.cos(angles, out=angles) * (2 / self.width) ** 0.5
         return values
 
     def factors(self, places: NDArray[Any], points: NDArray[Any]) -> NDArray[Any]:
+        """(n, columns, m): exp(i·ωⱼ·placeⱼ)."""
         return np.asarray(np.exp(1j * (places[..., None] * points).sum(axis=1)))
 
     def coefficients(self, beta: Floats) -> NDArray[Any]:
+        """(m,): √(2/m)·β·exp(i·phase)."""
         return np.asarray(beta * np.exp(1j * self.phases) * (2 / self.width) ** 0.5)
 
 
 class ProductTerm:
+    """Σₘ βₘ·Πⱼkₘⱼ, whose base is Σₘ βₘ·Πⱼμₘⱼ."""
+
     def __init__(self, kernel: Product, beta: Floats) -> None:
         self.columns = kernel.coordinates.columns
         self._kernel, self._beta = kernel, beta
@@ -184,9 +197,11 @@ class ProductTerm:
         self._step = max(1, _CACHE_ELEMENTS // max(self._means.size, 1))
 
     def margin(self, rows: Rows) -> Floats:
+        """(n,): rows·β."""
         return self._kernel.rows(rows) @ self._beta
 
     def explain(self, rows: Rows) -> tuple[Floats, Floats]:
+        """Margins (n,), and Shapley values (n, columns) by the integral above."""
         places = self._kernel.coordinates.of(rows)
         margins = self._kernel.values(places) @ self._beta
         places = places.astype(self._points.dtype)

@@ -20,21 +20,25 @@ class LinkKernel(Part):
 
     @property
     def width(self) -> int:
+        """m, the number of eigenvalues kept."""
         return int(self.basis.shape[1])
 
     def check(self, partition: Partition) -> None:
+        """Raise ValueError unless the basis is (customers, m)."""
         require(self.basis.shape[0] == len(self.ids), "links and their customers do not fit")
 
     def rows(self, rows: Rows) -> Matrix:
+        """Sparse (n, m): a·U₊·Λ₊^−½, the Nyström extension of link vectors (n, customers)."""
         if rows.links is None:
             return sparse.csr_array((len(rows), self.width))
         return rows.links @ self.basis
 
     def fold(self, beta: Floats, into: Folded) -> None:
+        """One number a customer: basis·β, with β (m,)."""
         into.link_effects = dict(zip(self.ids, (self.basis @ beta).tolist(), strict=True))
 
     def vectors(self, count: int, links: Iterable[tuple[int, str, float]]) -> Matrix:
-        """Link vectors of `count` customers, from (row, id, weight). Unknown ids are left out."""
+        """Sparse (count, customers), from (row, id, weight). Unknown ids are left out."""
         known = [(row, self._place[to], weight) for row, to, weight in links if to in self._place]
         rows, places, weights = zip(*known, strict=True) if known else ((), (), ())
         return sparse.csr_array((weights, (rows, places)), (count, len(self.ids)), float)

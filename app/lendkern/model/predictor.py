@@ -40,12 +40,13 @@ class Predictor(Part):
 
     @cached_property
     def link_kernel(self) -> LinkKernel | None:
+        """The kernel of links, if a block has one."""
         kernels = [block.kernel for block in self.blocks]
         parts = [p for k in kernels for p in (k.parts if isinstance(k, Composite) else [k])]
         return next((part for part in parts if isinstance(part, LinkKernel)), None)
 
     def margin(self, X: Floats, links: Matrix | None = None) -> Floats:
-        """`links` holds the customers' link vectors."""
+        """(n,): b + Σ_blocks w·φ(x), for X (n, d) and link vectors (n, customers)."""
         folded, constant = self._folded
         margins = np.empty(len(X))
         for part in chunks(len(X), 1024):
@@ -58,7 +59,7 @@ class Predictor(Part):
         return margins
 
     def explain(self, X: Floats) -> tuple[Floats, Floats]:
-        """Margins without links, and each column's Shapley value; with `base` they add up."""
+        """Margins without links (n,), and Shapley values (n, d); with `base` they add up."""
         folded, constant = self._folded
         rows = self.partition.rows(X)
         values = folded.effects[rows.cells]
@@ -70,7 +71,7 @@ class Predictor(Part):
         return margins, values
 
     def link_margin(self, links: Iterable[tuple[str, float]]) -> tuple[float, list[int]]:
-        """What one customer's links add to the margin, and the places of unknown ids."""
+        """Σ weight·effect over one customer's links, and the places of unknown ids."""
         effects = self._folded[0].link_effects or {}
         given = list(links)
         unknown = [place for place, (to, _) in enumerate(given) if to not in effects]
@@ -80,13 +81,13 @@ class Predictor(Part):
         ), unknown
 
     def sweep(self, X: Floats, rows: Ints, columns: Ints) -> Floats:
-        """For each (row, column), the margins with that value set to each point of `grid`."""
+        """(pairs, points): each (row, column)'s margins, with that value moved along `grid`."""
         varied = np.repeat(X[rows][:, None], self.grid.shape[1], axis=1)
         varied[np.arange(len(rows)), :, columns] = self.grid[columns]
         return self.margin(varied.reshape(-1, X.shape[1])).reshape(varied.shape[:2])
 
     def lift(self, X: Floats, links: Matrix | None = None) -> Floats:
-        """Φ. `links` holds the customers' link vectors."""
+        """Φ, (n, Σr): the blocks' Nyström lifts side by side. `links` is (n, customers)."""
         rows = self.partition.rows(X, links)
         return np.hstack([np.empty((len(X), 0)), *(dense(b.lift(rows)) for b in self.blocks)])
 

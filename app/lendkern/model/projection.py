@@ -12,7 +12,7 @@ from lendkern.model.model import Model
 
 
 def lifted(model: Model, book: Book, rows: Ints | None = None) -> Iterator[Floats]:
-    """Φ of the book that the model was fitted on, a few rows at a time."""
+    """The Nyström lift Φ of the book that the model was fitted on, as (≤ 512, Σr) pieces."""
     chosen = np.arange(len(book)) if rows is None else rows
     links = book.adjacency() if model.predictor.link_kernel else None
     for part in chunks(len(chosen), 512):
@@ -21,7 +21,7 @@ def lifted(model: Model, book: Book, rows: Ints | None = None) -> Iterator[Float
 
 
 def first_directions(model: Model, book: Book, limit: int) -> tuple[Floats, Bools]:
-    """Up to `limit` customers along the two directions in which their lifts vary most."""
+    """(≤ limit, 2): U·S of the centred Φ's two leading singular values; and the outcomes."""
     rows = np.sort(np.random.default_rng(0).permutation(len(book))[:limit])
     lift = np.vstack(list(lifted(model, book, rows)))
     lift = np.pad(lift - lift.mean(axis=0), ((0, 3), (0, 3)))  # the solver needs three of each

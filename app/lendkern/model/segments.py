@@ -31,9 +31,11 @@ class Segments(Part):
 
     @property
     def width(self) -> int:
+        """m, the number of segments."""
         return len(self.column)
 
     def check(self, partition: Partition) -> None:
+        """Raise ValueError unless the four tables are (m, conditions), and each cell has a rank."""
         shapes = {table.shape for table in (self.column, self.low, self.high, self.empty)}
         require(len(shapes) == 1 and self.column.shape[1] <= MAX_CONDITIONS, "ragged segments")
         require(within(self.column, -1, len(partition.columns)), "a segment names no column")
@@ -43,6 +45,7 @@ class Segments(Part):
 
     @cached_property
     def used_columns(self) -> NDArray[np.int64]:
+        """The columns that some condition names, ascending."""
         return np.unique(self.column[self.column >= 0])
 
     def holds(self, slot: int) -> NDArray[np.bool_]:
@@ -59,6 +62,7 @@ class Segments(Part):
         return np.asarray(np.bitwise_or.reduce(bits, axis=1))
 
     def rows(self, rows: Rows) -> Matrix:
+        """Sparse (n, m): 1 where x meets all of a segment's conditions."""
         inside = [np.flatnonzero(self.misses(rows[p]) == 0) + p.start * self.width
                   for p in chunks(len(rows), 32)]  # fmt: skip
         row, segment = np.divmod(np.concatenate(inside), self.width)
@@ -67,6 +71,7 @@ class Segments(Part):
         return sparse.csr_array(entries, shape=(len(rows), self.width))
 
     def fold(self, beta: Floats, into: Folded) -> None:
+        """Add the term rows·β, with β (m,)."""
         into.terms.append(SegmentTerm(self, beta, into))
 
     @cached_property
@@ -106,10 +111,12 @@ class SegmentTerm:
         self._by_column = sparse.csr_array((np.ones(len(real)), (place, real)), shape=shape)
 
     def margin(self, rows: Rows) -> Floats:
+        """(n,): Σ β over the segments that x is in."""
         parts = chunks(len(rows), 32)
         return np.concatenate([(self._kernel.misses(rows[p]) == 0) @ self._beta for p in parts])
 
     def explain(self, rows: Rows) -> tuple[Floats, Floats]:
+        """Margins (n,), and Shapley values (n, columns): a product's, with factors 0 or 1."""
         values = np.array(
             [
                 self._by_column @ self._table.take(self._starts + misses, axis=0).ravel()

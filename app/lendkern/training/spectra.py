@@ -15,9 +15,9 @@ MAX_BASIS_ENTRIES = 30_000_000
 
 
 def positive_spectrum(matrix: Floats, floor: float | None = None) -> tuple[Floats, Floats]:
-    """Eigenvalues above `floor` times the largest, descending, and their eigenvectors.
+    """Λ (r,) and V (m, r) of K = V·Λ·Vᵀ, (m, m), for the Nyström lift; largest first.
 
-    The default floor drops what is zero to rounding.
+    Those above `floor` times the largest are kept. The default drops what is zero to rounding.
     """
     values, vectors = np.linalg.eigh(matrix)
     floor = 4 * len(matrix) * np.finfo(float).eps if floor is None else floor
@@ -29,7 +29,7 @@ def positive_spectrum(matrix: Floats, floor: float | None = None) -> tuple[Float
 
 
 def link_spectrum(adjacency: Matrix) -> tuple[Floats, Matrix]:
-    """Λ₊ and the sparse U₊ of A⁺ = U₊Λ₊U₊ᵀ, one connected component at a time."""
+    """Λ₊ (m,) and the sparse U₊ (n, m) of A⁺ = U₊Λ₊U₊ᵀ, one connected component at a time."""
     _, labels = connected_components(adjacency, directed=False)
     sizes = np.bincount(labels)
     order = np.lexsort((labels, sizes[labels]))
@@ -45,7 +45,7 @@ def link_spectrum(adjacency: Matrix) -> tuple[Floats, Matrix]:
 
 
 def link_kernel(book: Book) -> tuple[LinkKernel, Floats] | None:
-    """The book's link kernel and its eigenvalues, or None if it has no links."""
+    """The kernel with the basis U₊·Λ₊^−½, (n, m), and Λ₊, (m,); None without links."""
     if book.links is None or book.ids is None or not book.links.weight.any():
         return None
     values, vectors = link_spectrum(book.adjacency())

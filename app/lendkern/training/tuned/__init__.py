@@ -27,6 +27,7 @@ UNVALIDATED_LINK_WEIGHT = 0.1
 
 
 def fit_tuned(book: Book, spec: Spec, splits: Splits | None, progress: Progress) -> Fitted:
+    """The predictor on all rows, and out-of-sample margins for `splits.rows`."""
     _refuse_exact_settings(spec)
     names = VARIANTS if len(book) >= REFINED_FROM_ROWS else VARIANTS[:2]
     link_weights = _link_weights(book, spec, validated=splits is not None)

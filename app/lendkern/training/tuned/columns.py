@@ -26,6 +26,8 @@ _EDGE_RANKS = np.union1d(np.linspace(0, 1, 161), ndtr(np.linspace(-3.1, 3.1, 81)
 
 @dataclass(frozen=True)
 class Columns:
+    """A book in cells, and the blocks on single columns."""
+
     partition: Partition
     rows: Rows
     shares: Floats  # for each cell
@@ -34,6 +36,7 @@ class Columns:
 
 
 def describe_columns(book: Book) -> Columns:
+    """Cells, their normal scores z = Φ⁻¹(mid-rank), and each column's Nyström blocks on z."""
     features = book.schema.scored
     knots = int(np.clip(ALL_KNOTS // max(sum(f.kind == "numeric" for f in features), 1), 4, KNOTS))
     found = (_edges(book, column, knots**2 // 16) for column in range(len(features)))

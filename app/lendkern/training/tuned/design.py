@@ -40,6 +40,7 @@ class Design:
         self._sparse: list[tuple[slice, Matrix]] = []
 
     def add(self, blocks: list[Block]) -> None:
+        """Append the blocks' lifts to Φ, (n, size)."""
         by_cell = [self._by_cell]
         for block in blocks:
             span = slice(self.size, self.size + len(block.w))
@@ -64,10 +65,11 @@ class Design:
         return twin
 
     def cell_effects(self, w: Floats) -> Floats:
+        """(cells,): what the blocks on single columns add to the margin in each cell."""
         return np.asarray(self._by_cell @ w)
 
     def times(self, w: Floats) -> Floats:
-        """Φ·w"""
+        """Φ·w, (n,), for w (size,)."""
         margins: Floats = self._one_hot @ self.cell_effects(w)
         for span, lift in self._joint:
             margins += lift.times(w[span])
@@ -76,7 +78,7 @@ class Design:
         return margins
 
     def transposed(self, r: Floats) -> Floats:
-        """Φᵀ·r"""
+        """Φᵀ·r, (size,), for r (n,)."""
         result: Floats = r @ self._one_hot @ self._by_cell
         for span, lift in self._joint:
             result[span] = lift.transposed(r)

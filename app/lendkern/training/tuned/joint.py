@@ -71,7 +71,10 @@ def joint_block(
     lift: str,
     rng: np.random.Generator,
 ) -> Block:
-    """At the median distance between customers the kernel is exp(−sharpness)."""
+    """The Nyström block of exp(−c·Σ|Δ|^power) on `count` landmarks, or its random features.
+
+    c makes the kernel exp(−sharpness) at the median distance between customers.
+    """
     sample = where.of(rows[rng.permutation(len(rows))[:300]])
     distances = pdist(sample.reshape(len(sample), -1), "sqeuclidean" if power == 2 else "cityblock")
     median = np.median(distances[distances > 0]) if distances.any() else 1.0

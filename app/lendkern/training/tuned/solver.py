@@ -22,6 +22,8 @@ PRIOR_STRENGTH = 1.0  # how many parameters' worth of pull a block's v feels tow
 
 
 class Solver:
+    """The problem above, for y = ±1 and `weight`, each (n,). `margins` is offset + Φ·w + b."""
+
     def __init__(
         self, design: Design, y: Floats, weight: Floats, loss: Loss, offset: Floats | None = None
     ) -> None:
@@ -33,6 +35,7 @@ class Solver:
         self._free: Bools = np.empty(0, bool)
 
     def add(self, blocks: list[Block], v: Floats | float) -> None:
+        """Further blocks, with the weights v and w = 0."""
         self.design.add(blocks)
         self.v = np.append(self.v, np.broadcast_to(v, len(blocks)))
         sizes = [len(block.w) for block in blocks]
@@ -42,11 +45,13 @@ class Solver:
         self.w = np.append(self.w, np.zeros(sum(sizes)))
 
     def fork(self) -> "Solver":
+        """A copy that can take further blocks and steps of its own."""
         twin = copy(self)
         twin.design, twin.v, twin._free = self.design.fork(), self.v.copy(), self._free.copy()
         return twin
 
     def start_from(self, w: Floats, b: float) -> None:
+        """Move to w, (size,), and b."""
         self.margins = self.margins + self.design.times(w - self.w) + (b - self.b)
         self.w, self.b, self._free = w.copy(), b, ~self._signed | (w > 0)
 
@@ -62,6 +67,7 @@ class Solver:
         self._hessian = places, scale * matrix, scale * diagonal
 
     def descend(self, steps: int) -> None:
+        """At most `steps` steps, preconditioned by the last Hessian."""
         self._factorise()
         self._iterate(steps)
         self._settle_signs()
@@ -90,6 +96,7 @@ class Solver:
         self.v[learned] = ((norms + PRIOR_STRENGTH * mean) / (g + PRIOR_STRENGTH)).clip(1e-4, 1e3)
 
     def residual(self) -> Floats:
+        """(n,): −∂loss/∂margin, which for the logistic loss is outcome − probability."""
         return -self.y * self.loss(self.y * self.margins)[0]
 
     def blocks(self) -> list[Block]:

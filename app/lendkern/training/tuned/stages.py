@@ -157,7 +157,7 @@ class Stages:
 
 
 def margins(blocks: list[Block], rows: Rows) -> Floats:
-    """The blocks' share of the margin."""
+    """(n,): Σ_blocks w·φ(x), the blocks' share of the margin."""
     total = np.full(len(rows), sum(block.offset() for block in blocks), float)
     for block in blocks:
         beta = block.beta()
