@@ -17,7 +17,7 @@ from lendkern.model.columnwise import Curve
 from lendkern.training.losses import Loss, line_search
 from lendkern.training.tuned.design import Design
 
-TOLERANCE = 0.02  # stop when a step promises less than this much of the objective, in nats
+TOLERANCE = 0.02  # of the squared Newton decrement gᵀ·H⁻¹·g, twice what a step would gain, in nats
 PRIOR_STRENGTH = 1.0  # how many parameters' worth of pull a block's v feels towards the mean
 
 
@@ -132,20 +132,20 @@ class Solver:
         precision, inner = self._precision(), np.append(self._dense, len(self.w))
         free = np.append(self._free, True)
         direction = last_gradient = np.zeros(len(free))
-        last_promise = np.inf
+        last_decrement = np.inf
         for _ in range(steps):
             gradient = self._gradient() * free
             scaled = gradient / np.append(self._diagonal, 1)
             scaled[inner], _ = lapack.dpotrs(self._root, gradient[inner], lower=1)
-            promise = float(gradient @ scaled)
+            decrement = float(gradient @ scaled)
             enough = TOLERANCE * max(1, len(self.y) / 10_000)
-            self.converged = promise <= 50 * enough  # near enough, should the steps run out
-            if promise <= enough:
+            self.converged = decrement <= 50 * enough  # near enough, should the steps run out
+            if decrement <= enough:
                 return
-            momentum = max(0.0, (promise - float(last_gradient @ scaled)) / last_promise)
+            momentum = max(0.0, (decrement - float(last_gradient @ scaled)) / last_decrement)
             direction = momentum * direction - scaled
             direction = direction if direction @ gradient < 0 else -scaled
-            last_gradient, last_promise = gradient, promise
+            last_gradient, last_decrement = gradient, decrement
             dw, db = direction[:-1], direction[-1]
             step = self.design.times(dw) + db
             penalty = float(dw * precision @ self.w), float(dw * precision @ dw)
