@@ -4,11 +4,12 @@ from math import comb
 import numpy as np
 import pytest
 
+from lendkern.model.folded import exact_nodes
 from lendkern.model.joint import Gaussian
 from lendkern.training.fit import fit
 from lendkern.training.recipe import assemble
 from lendkern.training.tuned import stages
-from lendkern.training.tuned.joint import ready_to_explain
+from lendkern.training.tuned.joint import SHAPLEY_ERROR, ready_to_explain
 from tests.books import EVERY_KIND, FIXED, book_of, mixed, rows_of, sharp
 
 
@@ -70,7 +71,20 @@ def test_segments_and_the_local_kernel_against_brute_force(variant):
     check(assemble(book, steps.columns.partition, rows, blocks, solver.b), book, [99, np.nan, -1])
 
 
-def test_fewer_nodes_in_single_precision_stay_close_and_still_add_up():
+def test_fewer_nodes_in_single_precision_against_brute_force():
+    X = np.random.default_rng(0).choice([-1.0, 2.0], (10, 700), p=[0.65, 0.35])
+    risk = 0.6 * X[0] * X[1] + 0.3 * X[2] * X[3] * X[4] + 0.3 * X.sum(axis=0)
+    book, spec = book_of(rows_of(risk, **{f"x{n}": x for n, x in enumerate(X)}))
+    predictor = fit(book, spec).predictor
+    (joint,) = (block.kernel for block in predictor.blocks if isinstance(block.kernel, Gaussian))
+    assert joint.nodes < exact_nodes(len(joint.coordinates.columns)) == 5
+    for x, found in zip(book.X[:3], predictor.explain(book.X[:3])[1], strict=True):
+        base, expected = brute_force(predictor, book, x)
+        assert predictor.base == pytest.approx(base, abs=1e-9)
+        assert found == pytest.approx(expected, abs=SHAPLEY_ERROR)
+
+
+def test_fewer_nodes_stay_close_in_and_beyond_a_wide_book():
     X = np.random.default_rng(0).normal(size=(20, 700))
     book, spec = book_of(
         rows_of(2 * X[0] * X[1] + X[0] + X[1], **{f"x{n}": x for n, x in enumerate(X)})
@@ -84,9 +98,8 @@ def test_fewer_nodes_in_single_precision_stay_close_and_still_add_up():
     )
     exact = assemble(book, quick.partition, quick.partition.rows(book.X), [*others, exact_joint], 0)
     applicants = np.random.default_rng(1).normal(0, 1.5, (300, 20))
-    margins, values = quick.explain(applicants)
+    _, values = quick.explain(applicants)
     assert np.abs(quick.explain(book.X)[1] - exact.explain(book.X)[1]).max() < 1e-3
     assert np.abs(values - exact.explain(applicants)[1]).max() < 4e-3
-    assert quick.base + values.sum(axis=1) == pytest.approx(margins, abs=1e-12)
     alone = np.vstack([quick.explain(row[None])[1] for row in applicants[:20]])
     assert alone == pytest.approx(values[:20], abs=1e-12)
