@@ -1,5 +1,6 @@
 """The scikit-learn face of the same `fit` that the service runs."""
 
+import warnings
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -14,12 +15,17 @@ from sklearn.utils import Tags, check_array, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets, type_of_target
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, validate_data
 
-from lendkern.artifacts.model_file import write_model
+from lendkern.artifacts.model_file import read_model, write_model
+from lendkern.credit.points import points_per_log_odds, score_of
 from lendkern.datasets.applications import feature_matrix
 from lendkern.datasets.loans import make_book, read_links
 from lendkern.errors import InvalidInput
 from lendkern.model.arrays import Floats, Matrix
+from lendkern.model.cells import chunks
+from lendkern.model.model import Model
+from lendkern.model.schema import LINKS
 from lendkern.model.spec import Spec
+from lendkern.settings import Limits
 from lendkern.storage.folder import Folder
 from lendkern.tables.columns import Distinct
 from lendkern.tables.frames import NO_LIMITS, series_of, table_from_frame
@@ -38,6 +44,8 @@ class KernelCreditClassifier(ClassifierMixin, TransformerMixin, BaseEstimator): 
 
     After `fit`, `report_` is the validation report and `features_` describes each column.
     """
+
+    _is_loaded = False  # from a model file, which knows its columns by name and not by place
 
     def __init__(
         self,
@@ -73,7 +81,11 @@ class KernelCreditClassifier(ClassifierMixin, TransformerMixin, BaseEstimator): 
         self.n_jobs = n_jobs
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, links: Any = None) -> Self:
-        """`links` is a frame or a list of dicts, with the ids `a` and `b` and optional `weight`."""
+        """`links` is a frame or a list of dicts, with the ids `a` and `b` and optional `weight`.
+
+        Links to ids that are not in X are left out with a warning, so a fold may be given them all.
+        """
+        self._is_loaded = False
         table = self._table(X, reset=True)
         outcome = self._outcome(y)
         check_consistent_length(table.lines, outcome)
@@ -93,11 +105,19 @@ class KernelCreditClassifier(ClassifierMixin, TransformerMixin, BaseEstimator): 
             spec = Spec(**{name: value for name, value in asked.items() if value is not None})
         except ValidationError as error:
             raise InvalidInput.from_validation("invalid_spec", error) from error
-        book = make_book(replace(table, columns=columns), spec, _link_table(links))
-        self._model = fit(book, spec, workers=self.n_jobs or 1)
-        self.report_ = self._model.report.model_dump(mode="json")
-        self.features_ = {f.name: f.model_dump(mode="json") for f in self._model.columns.features}
-        return self
+        book = make_book(replace(table, columns=columns), spec, _links_among(table, spec, links))
+        return self._holding(fit(book, spec, workers=self.n_jobs or 1))
+
+    @classmethod
+    def load(cls, path: str | PathLike[str]) -> Self:
+        """Open a model file, from `save` or the service. Its classes are 0, and 1 for default."""
+        limits = NO_LIMITS.model_copy(update={"max_unpacked_bytes": Limits().max_unpacked_bytes})
+        with Path(path).open("rb") as file:
+            model = read_model(file, limits)
+        shared = cls().get_params().keys() - {"bad"}
+        loaded = cls(**model.spec.model_dump(mode="json", include=shared, exclude_defaults=True))
+        loaded.classes_, loaded._bad_place, loaded._is_loaded = np.array([0, 1]), 1, True
+        return loaded._holding(model)
 
     def decision_function(self, X: Any, links: Any = None) -> Floats:
         """The log-odds of `classes_[1]`. `links` ties ids in X to ids of the training rows."""
@@ -114,6 +134,33 @@ class KernelCreditClassifier(ClassifierMixin, TransformerMixin, BaseEstimator): 
         """The likelier class. A lender's cut-off is usually far lower: see `predict_proba`."""
         is_second = self.decision_function(X, links) > 0
         return np.asarray(self.classes_[is_second.astype(int)])
+
+    def explain(self, X: Any, links: Any = None) -> Any:
+        """Each column's contribution in points; with `base_score_`, a row adds up to its score.
+
+        A model with links has a last column, `links`. The table is pandas if X is, else polars.
+        """
+        matrix, vectors = self._read(X, links)
+        model, predictor = self._model, self._model.predictor
+        names, values = list(model.columns.place), np.empty(matrix.shape)
+        for part in chunks(len(matrix), 1024):
+            values[part] = predictor.explain(matrix[part])[1]
+        if predictor.link_kernel is not None:
+            linked = predictor.margin(matrix, vectors) - predictor.margin(matrix)
+            names, values = [*names, LINKS], np.column_stack([values, linked])
+        points = values * (model.calibration.slope * points_per_log_odds(model.spec.scaling))
+        if hasattr(X, "iloc"):
+            import pandas as pd
+
+            return pd.DataFrame(points, X.index, names)
+        return pl.DataFrame(points, names, orient="row")
+
+    @property
+    def base_score_(self) -> float:
+        """The score from which contributions are measured."""
+        check_is_fitted(self)
+        log_odds = self._model.calibration.log_odds(np.array([self._model.predictor.base]))
+        return float(score_of(self._model.spec.scaling, log_odds)[0])
 
     def transform(self, X: Any, links: Any = None) -> Floats:
         """The lift Φ, on which the SVM is linear."""
@@ -144,10 +191,17 @@ class KernelCreditClassifier(ClassifierMixin, TransformerMixin, BaseEstimator): 
         tags.input_tags.allow_nan = tags.input_tags.string = True
         return tags
 
+    def _holding(self, model: Model) -> Self:
+        self._model, self.report_ = model, model.report.model_dump(mode="json")
+        self.features_ = {f.name: f.model_dump(mode="json") for f in model.columns.features}
+        return self
+
     def _table(self, X: Any, reset: bool) -> Table:
         if not hasattr(X, "columns"):
             listed = np.array(X, object) if isinstance(X, list) else X
             X = check_array(listed, dtype=None, ensure_all_finite=False, estimator=self)
+        if self._is_loaded:
+            return table_from_frame(X, _names_of(X))
         validate_data(self, X, reset=reset, skip_check_array=True)
         unnamed = [f"x{place}" for place in range(self.n_features_in_)]
         return table_from_frame(X, list(getattr(self, "feature_names_in_", unnamed)))
@@ -193,6 +247,27 @@ def _link_table(links: Any) -> Table | None:
     return (
         table_from_frame(links) if hasattr(links, "columns") else table_from_rows(links, NO_LIMITS)
     )
+
+
+def _links_among(table: Table, spec: Spec, links: Any) -> Table | None:
+    """The links with both ends in the table. One with a blank end stays, to be refused."""
+    given = _link_table(links)
+    if given is None or not len(given) or spec.id is None:
+        return given
+    known = {None, *Distinct.of(table.columns[table.require(spec.id, "id")]).ids().tolist()}
+    a, b, _ = read_links(given, None)
+    kept = np.array([one in known and other in known for one, other in zip(a, b, strict=True)])
+    if not kept.all():
+        count = f"{np.count_nonzero(~kept):,} of {len(kept):,}"
+        warnings.warn(f"{count} links name an id that is not in X, and are left out.", stacklevel=3)
+    return given.only(kept)
+
+
+def _names_of(X: Any) -> list[str]:
+    """A frame's own names if they are text; otherwise x0, x1 and so on, as in `fit`."""
+    names: list[Any] = list(getattr(X, "columns", range(X.shape[1])))
+    named = all(isinstance(name, str) for name in names)
+    return names if named else [f"x{place}" for place in range(len(names))]
 
 
 def _weights(sample_weight: Any, count: int) -> Floats:

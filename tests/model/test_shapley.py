@@ -8,8 +8,10 @@ from lendkern.model.folded import exact_nodes
 from lendkern.model.joint import Gaussian
 from lendkern.training.fit import fit
 from lendkern.training.recipe import assemble
-from lendkern.training.tuned import stages
 from lendkern.training.tuned.joint import SHAPLEY_ERROR, ready_to_explain
+from lendkern.training.tuned.members import combine
+from lendkern.training.tuned.stages import Stages
+from lendkern.training.tuned.tree_stages import TreeStages
 from tests.books import EVERY_KIND, FIXED, book_of, mixed, rows_of, sharp
 
 
@@ -62,13 +64,19 @@ def test_against_brute_force(recipe, lift):
     check(fit(book, spec).predictor, book, [np.nan, -999, 0, 1], [1e4, 0.5, -1, np.nan])
 
 
-@pytest.mark.parametrize("variant", [stages.MANY_SEGMENTS, stages.LOCAL])
-def test_segments_and_the_local_kernel_against_brute_force(variant):
+@pytest.mark.parametrize("name", ["rules", "segments", "local"])
+def test_a_blend_with_segments_or_the_local_kernel_against_brute_force(name):
     book, spec = book_of(sharp(1000))
-    steps = stages.Stages(book, spec)
-    solver, rows = steps.variant(variant), steps.columns.rows
-    blocks = [ready_to_explain(block, rows, book.weight) for block in solver.blocks()]
-    check(assemble(book, steps.columns.partition, rows, blocks, solver.b), book, [99, np.nan, -1])
+    stages = Stages.of(book, spec)
+    grown, rows = TreeStages(stages), stages.columns.rows
+    member = {"rules": grown.rules, "segments": grown.forest(1), "local": stages.local}[name]
+    blocks, intercept = combine([(0.3, stages.smooth), (0.7, member)], rows)
+    blocks = [ready_to_explain(block, rows, book.weight) for block in blocks]
+    predictor = assemble(book, stages.columns.partition, rows, blocks, intercept)
+    blended = 0.3 * stages.smooth.margins(rows) + 0.7 * member.margins(rows)
+    assert blocks[-1].name == name
+    assert predictor.margin(book.X) == pytest.approx(blended, abs=1e-9)
+    check(predictor, book, [99, np.nan, -1])
 
 
 def test_fewer_nodes_in_single_precision_against_brute_force():
@@ -90,7 +98,8 @@ def test_fewer_nodes_stay_close_in_and_beyond_a_wide_book():
         rows_of(2 * X[0] * X[1] + X[0] + X[1], **{f"x{n}": x for n, x in enumerate(X)})
     )
     quick = fit(book, spec).predictor
-    *others, joint = quick.blocks
+    others = [block for block in quick.blocks if block.name != "joint"]
+    (joint,) = (block for block in quick.blocks if block.name == "joint")
     assert isinstance(joint.kernel, Gaussian)
     assert joint.kernel.nodes < 10
     exact_joint = joint.model_copy(

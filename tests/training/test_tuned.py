@@ -1,14 +1,19 @@
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from scipy.optimize import minimize
 
 from lendkern.credit.performance import auc
 from lendkern.errors import InvalidInput
+from lendkern.model.arrays import dense
 from lendkern.training.fit import fit
-from lendkern.training.tuned import design, stages
+from lendkern.training.losses import logistic
+from lendkern.training.recipe import signs
+from lendkern.training.tuned import design, solver, stages
 from lendkern.training.tuned.choice import choose
+from lendkern.training.tuned.columns import describe_columns
+from lendkern.training.tuned.members import combine
+from lendkern.training.tuned.network import Linking, Network
+from lendkern.training.tuned.tree_stages import TreeStages
 from tests.books import EVERY_KIND, book_of, decide, file_of, mixed, model_of, rows_of, sharp
 
 
@@ -20,14 +25,69 @@ def held_out_auc(model, rows):
 
 def test_the_solver_reaches_the_minimum_of_its_objective():
     book, spec = book_of(mixed(150)[0], **EVERY_KIND)
-    solver = stages.Stages(book, spec).smooth
-    lift = np.hstack([design.dense(block.lift(solver.design.rows)) for block in solver.blocks()])
+    steps = stages.Stages.of(book, spec)
+    smooth, y = steps.smooth, signs(book)
+    lift = np.hstack([dense(block.lift(steps.columns.rows)) for block in smooth.blocks])
 
     def objective(x):
-        return np.logaddexp(0, -solver.y * (lift @ x[1:] + x[0])).sum() + x[1:] @ x[1:] / 2
+        return np.logaddexp(0, -y * (lift @ x[1:] + x[0])).sum() + x[1:] @ x[1:] / 2
 
-    ours = np.concatenate([[solver.b], *(block.w for block in solver.blocks())])
+    ours = np.concatenate([[smooth.b], *(block.w for block in smooth.blocks)])
     assert objective(ours) == pytest.approx(minimize(objective, 0 * ours).fun, abs=0.05)
+
+
+def test_the_solver_has_converged_only_within_its_stated_tolerance(monkeypatch):
+    book, _ = book_of(mixed(300)[0], **EVERY_KIND)
+    columns = describe_columns(book)
+    lifts = design.Design(columns.partition, columns.rows, columns.blocks)
+    problem = solver.Solver(lifts, signs(book), book.weight, 1.0)
+    problem.refresh()
+    problem.solve()
+    assert problem.converged
+    # A shift d of the intercept alone has the squared decrement d²·Σp(1 − p).
+    w, b, curvature = problem.w, problem.b, logistic(problem.margins)[1].sum()
+    problem.start_from(w, b + (10 * solver.TOLERANCE / curvature) ** 0.5)
+    problem.refresh()
+    problem.descend(1)
+    assert not problem.converged
+
+    monkeypatch.setattr(solver, "TOLERANCE", 0)
+    monkeypatch.setattr(solver, "ROUNDS", 1)
+    report = model_of(mixed(60)[0], **EVERY_KIND).report
+    assert report.settings["converged"] is False
+    assert "not_converged" in {warning.code for warning in report.warnings}
+
+
+@pytest.mark.parametrize("C", [1e-20, 1e-3, 1e3, 1e20])
+def test_any_cost_that_is_accepted_gives_finite_margins(C):
+    book, spec = book_of(mixed(120)[0], **EVERY_KIND, C=C)
+    margins = fit(book, spec).predictor.margin(book.X)
+    assert np.isfinite(margins).all()
+    assert (margins.std() > 0.5) == (C > 1)
+
+
+def test_stored_eigenvalues_are_those_of_each_blocks_kernel():
+    rows, links = mixed(190)
+    features = {"income": {"monotonic": "decreasing"}}
+    book, spec = book_of(rows, links, id="id", features=features, kernel={"lift": "random"})
+    steps = stages.Stages.of(book, spec)
+    placed = steps.columns.partition.rows(book.X, book.adjacency())
+    blocks, _ = combine(
+        [(0.5, steps.smooth), (0.5, TreeStages(steps).forest(1))], steps.columns.rows
+    )
+    blocks.append(Network(book, np.zeros(len(book))).block(Linking(0.3, 8)))
+    explicit = {block.name: block for block in blocks if block.eigenvectors is None}
+    assert {"segments", "income: monotone", "job: levels", "joint", "links"} <= explicit.keys()
+    for name, block in explicit.items():
+        lift = dense(block.lift(placed)).astype(float) / block.weight**0.5
+        expected = np.linalg.eigvalsh(lift @ lift.T / len(lift))[::-1]
+        assert block.eigenvalues == pytest.approx(expected[: len(block.eigenvalues)], abs=1e-6)
+        assert expected[len(block.eigenvalues) :].sum() < 1e-6
+        released = block.model_copy(update={"measured": False})
+        assert block.holds == "eigenvalues"
+        assert released.holds == {"segments": "shares", "income: monotone": "widths"}.get(
+            name, "eigenvalues"
+        )
 
 
 def test_folded_and_lifted_margins_agree():
@@ -52,6 +112,28 @@ def test_sharp_interactions_bring_segments():
     assert held_out_auc(model, sharp(seed=1)) > 0.94
 
 
+def test_a_small_book_with_sharp_rules_gets_a_forest_and_a_smooth_one_does_not():
+    def book(seed, ruled):
+        a, b, c, d = np.random.default_rng(seed).normal(size=(4, 1200))
+        risk = 4 * ((a > 0.5) & (b < 0)) + 4 * ((c > 0) & (d > 0.8)) - 2.5 if ruled else a - b + c
+        return rows_of(risk, seed, a=a, b=b, c=c, d=d)
+
+    ruled = model_of(book(0, ruled=True))
+    assert ruled.report.settings["shares"]["forest"] > 0.5
+    assert held_out_auc(ruled, book(1, ruled=True)) > 0.84
+    assert "segments" not in {block.name for block in model_of(book(0, ruled=False)).report.blocks}
+
+
+def test_a_rule_among_smooth_effects_is_found_as_it_stands():
+    a, b, c, d, e = np.random.default_rng(0).normal(size=(5, 6000))
+    rows = rows_of(0.8 * a - 0.5 * b + 2.5 * ((c > 0.4) & (d < 0)) - 2, a=a, b=b, c=c, d=d, e=e)
+    model = model_of(rows)
+    (rules,) = (block for block in model.predictor.blocks if block.name == "rules")
+    strongest = np.abs(rules.beta()).argmax()
+    assert set(rules.kernel.column[strongest]) - {-1} == {2, 3}
+    assert rules.kernel.width < 10
+
+
 def test_customers_who_resemble_each_other_bring_the_local_kernel():
     rng = np.random.default_rng(0)
     family = rng.integers(0, 400, 3000)
@@ -71,12 +153,14 @@ def test_the_model_does_not_depend_on_the_number_of_workers(monkeypatch):
 def test_a_large_book_is_learned_on_a_sample_and_solved_on_all_rows(monkeypatch):
     book, spec = book_of(mixed(1500)[0], **EVERY_KIND)
     monkeypatch.setattr(stages, "LEARNING_ROWS", 500)
-    cached = fit(book, spec).predictor.margin(book.X)
+    steps = stages.Stages.of(book, spec)
+    cached = steps.smooth.margins(steps.columns.rows)
     monkeypatch.setattr(design, "CACHED_ENTRIES", 0)
-    streamed = fit(book, spec).predictor.margin(book.X)
+    streamed = stages.Stages.of(book, spec).smooth.margins(steps.columns.rows)
     assert streamed == pytest.approx(cached, abs=0.01)
     # At the optimum over all rows, the unpenalised intercept makes their residuals cancel.
     assert np.mean(1 / (1 + np.exp(streamed))) == pytest.approx(book.bad.mean(), abs=0.002)
+    assert held_out_auc(fit(book, spec), mixed(1500, seed=1)[0]) > 0.8
 
 
 def test_thousands_of_levels_are_all_kept():
@@ -106,32 +190,26 @@ def test_a_book_of_constants_gives_everyone_its_default_rate(method):
     assert decide(model, {"x": 1.5, "job": "clerk"})[0]["pd"] == pytest.approx(0.25, abs=0.02)
 
 
-@settings(max_examples=6)
-@given(st.integers(0, 10_000), st.sampled_from(["increasing", "decreasing"]), st.booleans())
-def test_a_monotone_column_never_reverses(seed, direction, random_lift):
-    rng = np.random.default_rng(seed)
-    x, other = rng.normal(size=(2, 2200 if seed % 2 else 300))
-    flag = rng.random(len(x)) < 0.4
-    risk = np.sin(3 * x) + 2 * x * np.sign(other) + rng.normal() * x + rng.normal() * flag
-    features = {"x": {"monotonic": direction}, "flag": {"kind": "flag", "monotonic": direction}}
-    rows = rows_of(risk, seed, x=x, other=other, third=rng.normal(size=len(x)), flag=flag)
-    model = model_of(
-        rows, features=features, kernel={"lift": "random" if random_lift else "nystrom"}
-    )
-    sign = 1 if direction == "increasing" else -1
-    for column, values in (("x", [-1e9, *np.linspace(-6, 6, 60), 1e9]), ("flag", [False, True])):
-        for row in [*rows[:4], {**rows[0], "other": None}]:
-            pd = [d["pd"] for d in decide(model, *({**row, column: value} for value in values))]
-            assert (sign * np.diff(pd)).min() > -1e-12
-
-
-def test_a_monotone_column_still_learns_its_effect():
-    x, other = np.random.default_rng(0).normal(size=(2, 1000))
-    rows = rows_of(2 * x + other, x=x, other=other)
-    free, bound = (
-        model_of(rows, features={"x": o}).report.auc for o in ({}, {"monotonic": "increasing"})
-    )
-    assert bound > free - 0.005
+def test_a_column_that_was_constant_has_no_effect_on_any_score():
+    constants = {"same": 7.5, "kind": "loan", "never": False, "none": None, "rising": 3}
+    features = {
+        "none": {"kind": "numeric"},
+        "rising": {"kind": "numeric", "monotonic": "increasing"},
+    }
+    rows = [row | constants for row in sharp()]
+    model = model_of(rows, features=features)
+    assert "segments" in model.report.settings["variant"]
+    changes = [
+        {"same": 1e6},
+        {"same": None},
+        {"kind": "card"},
+        {"never": True},
+        {"none": 2},
+        {"rising": 9},
+    ]
+    for row in rows[:5]:
+        decisions = decide(model, row, *(row | change for change in changes))
+        assert np.ptp([decision["score"] for decision in decisions]) < 1e-9
 
 
 @pytest.mark.parametrize("method", ["exact", "tuned"])

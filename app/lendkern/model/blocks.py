@@ -61,6 +61,9 @@ class Composite(Part):
 Kernel = Simple | Composite
 
 
+Holds = Literal["eigenvalues", "shares", "widths"]
+
+
 class Block(Part):
     """The Nyström lift (Williams and Seeger 2001): φ(x) = √weight·(Λ^−½·Vᵀ·k(x) − centre).
 
@@ -75,6 +78,16 @@ class Block(Part):
     eigenvectors: Array2D | None = None
     centre: Vector | None = None
     w: Vector
+    measured: bool = False  # `eigenvalues` are the kernel's own, whatever its kind
+
+    @property
+    def holds(self) -> Holds:
+        """What `eigenvalues` is. Release 0.1.0 wrote segments' shares and ramps' widths there."""
+        if self.measured or self.eigenvectors is not None:
+            return "eigenvalues"
+        if isinstance(self.kernel, Segments):
+            return "shares"
+        return "widths" if isinstance(self.kernel, Curve) else "eigenvalues"
 
     def check(self, partition: Partition) -> None:
         """Raise ValueError unless V is (m, r), Λ > 0, and w and the centre are (r,)."""

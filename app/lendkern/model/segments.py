@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from lendkern.model.arrays import Floats, Indices, Indices2D, Matrix, Part, require, within
+from lendkern.model.arrays import Floats, Indices, Indices2D, Ints, Matrix, Part, require, within
 from lendkern.model.cells import Partition, Rows, chunks
 from lendkern.model.folded import Folded, exact_nodes, quadrature
 
@@ -56,14 +56,20 @@ class Segments(Part):
         return holds
 
     def misses(self, rows: Rows) -> NDArray[np.uint8]:
-        """(n, segments): one bit for each condition that a row fails."""
-        ranks = self.ranks[rows.cells[:, self.used_columns]]
-        bits = self._miss_bits[np.arange(len(self.used_columns)), ranks]
-        return np.asarray(np.bitwise_or.reduce(bits, axis=1))
+        """(n, m): one bit for each condition that a row fails."""
+        return np.asarray(np.bitwise_or.reduce(self._miss_bits.take(self._keys(rows), axis=0)))
+
+    def met(self, rows: Rows) -> NDArray[np.uint8]:
+        """(n, ⌈m/8⌉): one bit for each segment that a row is in."""
+        return np.asarray(np.bitwise_and.reduce(self._met_bits.take(self._keys(rows), axis=0)))
+
+    def inside(self, rows: Rows) -> NDArray[np.uint8]:
+        """(n, m): 1 where x meets all of a segment's conditions, and otherwise 0."""
+        return np.unpackbits(self.met(rows), axis=1, count=self.width)
 
     def rows(self, rows: Rows) -> Matrix:
         """Sparse (n, m): 1 where x meets all of a segment's conditions."""
-        inside = [np.flatnonzero(self.misses(rows[p]) == 0) + p.start * self.width
+        inside = [np.flatnonzero(self.inside(rows[p])) + p.start * self.width
                   for p in chunks(len(rows), 32)]  # fmt: skip
         row, segment = np.divmod(np.concatenate(inside), self.width)
         starts = np.searchsorted(row, np.arange(len(rows) + 1))
@@ -74,6 +80,14 @@ class Segments(Part):
         """Add the term rows·β, with β (m,)."""
         into.terms.append(SegmentTerm(self, beta, into))
 
+    def _keys(self, rows: Rows) -> Ints:
+        """(used columns, n): the rows of the two tables below."""
+        return np.asarray(self.ranks.take(rows.cells.T[self.used_columns]) + self._first_keys)
+
+    @cached_property
+    def _first_keys(self) -> Ints:
+        return RANKS * np.arange(len(self.used_columns))[:, None]
+
     @cached_property
     def _miss_bits(self) -> NDArray[np.uint8]:
         bits = np.zeros((len(self.used_columns), RANKS, self.width), np.uint8)
@@ -81,7 +95,11 @@ class Segments(Part):
             (real,) = np.nonzero(column >= 0)
             place = np.searchsorted(self.used_columns, column[real])
             bits[place, :, real] |= (~self.holds(slot)[:, real].T).astype(np.uint8) << slot
-        return bits
+        return bits.reshape(-1, self.width)
+
+    @cached_property
+    def _met_bits(self) -> NDArray[np.uint8]:
+        return np.packbits(self._miss_bits == 0, axis=1)
 
 
 class SegmentTerm:
@@ -89,13 +107,18 @@ class SegmentTerm:
 
     def __init__(self, kernel: Segments, beta: Floats, folded: Folded) -> None:
         self.columns = kernel.used_columns
-        self._kernel, self._beta = kernel, beta
+        self._kernel = kernel
         count, slots = kernel.column.shape
         spans = map(folded.partition.span, range(len(folded.partition.columns)))
         shares = np.array([np.bincount(kernel.ranks[s], folded.shares[s], RANKS) for s in spans])
         met = [(shares[kernel.column[:, s]] * kernel.holds(s).T).sum(axis=1) for s in range(slots)]
         means = np.where(kernel.column >= 0, np.array(met).T, 1.0)
         self.base = float(beta @ means.prod(axis=1))
+
+        # For each eight segments, the sum of β under each of the 256 patterns of being inside.
+        patterns = np.unpackbits(np.arange(256, dtype=np.uint8)[None], axis=0)
+        self._sums = (np.pad(beta, (0, -count % 8)).reshape(-1, 8) @ patterns).ravel()
+        self._eights = np.arange(0, len(self._sums), 256)
 
         factors = 1 - (np.arange(2**slots)[:, None] >> np.arange(slots) & 1)
         gaps = factors - means[:, None]
@@ -105,22 +128,20 @@ class SegmentTerm:
             integral += weight * mixed.prod(axis=2, keepdims=True) / mixed
         self._table = (beta[:, None, None] * gaps * integral).reshape(-1, slots)
         self._starts = np.arange(count) * 2**slots
-        (real,) = np.nonzero(kernel.column.ravel() >= 0)
-        place = np.searchsorted(self.columns, kernel.column.ravel()[real])
-        shape = (len(self.columns), count * slots)
-        self._by_column = sparse.csr_array((np.ones(len(real)), (place, real)), shape=shape)
+        named = kernel.column.ravel()
+        self._by_column = np.argsort(named, kind="stable")[np.count_nonzero(named < 0) :]
+        self._firsts = np.searchsorted(named[self._by_column], self.columns)
 
     def margin(self, rows: Rows) -> Floats:
         """(n,): Σ β over the segments that x is in."""
-        parts = chunks(len(rows), 32)
-        return np.concatenate([(self._kernel.misses(rows[p]) == 0) @ self._beta for p in parts])
+        met = (self._kernel.met(rows[part]) for part in chunks(len(rows), 64))
+        return np.concatenate([self._sums.take(self._eights + m).sum(axis=1) for m in met])
 
     def explain(self, rows: Rows) -> tuple[Floats, Floats]:
         """Margins (n,), and Shapley values (n, columns): a product's, with factors 0 or 1."""
-        values = np.array(
-            [
-                self._by_column @ self._table.take(self._starts + misses, axis=0).ravel()
-                for misses in self._kernel.misses(rows)
-            ]
-        )
+        values = np.empty((len(rows), len(self.columns)))
+        for part in chunks(len(rows), 8):
+            for row, misses in enumerate(self._kernel.misses(rows[part]), part.start):
+                found = self._table.take(self._starts + misses, axis=0).ravel()
+                values[row] = np.add.reduceat(found.take(self._by_column), self._firsts)
         return self.base + values.sum(axis=1), values

@@ -70,6 +70,6 @@ def _parse(text: str, order: str) -> date | None:
 
 def _try(text: str, pattern: str) -> date | None:
     try:
-        return datetime.strptime(text, pattern).date()  # noqa: DTZ007
+        return datetime.strptime(text, pattern).date()
     except ValueError:
         return None

@@ -3,21 +3,15 @@
 from collections.abc import Callable
 
 import numpy as np
-from scipy.special import expit
 
 from lendkern.model.arrays import Floats
 
 Loss = Callable[[Floats], tuple[Floats, Floats]]
 
 
-def squared_hinge(m: Floats) -> tuple[Floats, Floats]:
-    """max(0, 2.5 − m)²/12: scaled so that its margins and weights compare with the logistic's."""
-    return np.minimum(m - 2.5, 0) / 6, (m < 2.5) / 6
-
-
 def logistic(m: Floats) -> tuple[Floats, Floats]:
     """log(1 + exp(−m))"""
-    wrong = expit(-m)
+    wrong = 1 / (1 + np.exp(np.minimum(m, 700)))
     return -wrong, wrong * (1 - wrong)
 
 
@@ -28,7 +22,13 @@ def rounded_hinge(m: Floats, width: float) -> tuple[Floats, Floats]:
 
 
 def line_search(
-    loss: Loss, m: Floats, step: Floats, weight: Floats, linear: float, quadratic: float
+    loss: Loss,
+    m: Floats,
+    step: Floats,
+    weight: Floats,
+    linear: float,
+    quadratic: float,
+    tolerance: float = 1e-4,
 ) -> float:
     """The t ≥ 0 that minimises Σ weight·loss(m + t·step) + linear·t + ½·quadratic·t²."""
     low, high, t = 0.0, np.inf, 1.0
@@ -37,7 +37,7 @@ def line_search(
         slope, curvature = loss(m + t * step)
         first = float(weighted @ slope) + linear + quadratic * t
         second = float((weighted * step) @ curvature) + quadratic
-        if abs(first) <= 1e-4 * second * t:
+        if abs(first) <= tolerance * second * t:
             break
         low, high = (t, high) if first < 0 else (low, t)
         newton = t - first / second if second > 0 else np.inf

@@ -1,6 +1,6 @@
 """Parallel work, on this machine's threads or on whatever joblib backend the caller set."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeVar
 
 from joblib import Parallel, delayed, effective_n_jobs
@@ -18,8 +18,9 @@ def each(task: Callable[..., Result], arguments: Iterable[tuple[Any, ...]]) -> l
     return list(parallel(delayed(task)(*call) for call in calls))
 
 
-def each_here(task: Callable[[Any], Result], items: Iterable[Any]) -> list[Result]:
+def each_here(task: Callable[[Any], Result], items: Sequence[Any]) -> list[Result]:
     """The same on this machine's threads, for work whose data would cost more to send."""
-    return list(
-        Parallel(effective_n_jobs(None), require="sharedmem")(delayed(task)(item) for item in items)
-    )
+    if len(items) == 1:
+        return [task(items[0])]
+    parallel = Parallel(effective_n_jobs(None), require="sharedmem")
+    return list(parallel(delayed(task)(item) for item in items))

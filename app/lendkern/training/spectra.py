@@ -1,7 +1,7 @@
 """Eigendecompositions: of a kernel matrix, and of the matrix of links."""
 
 import numpy as np
-from scipy import sparse
+from scipy import linalg, sparse
 from scipy.sparse.csgraph import connected_components
 from scipy.sparse.linalg import eigsh
 
@@ -19,13 +19,20 @@ def positive_spectrum(matrix: Floats, floor: float | None = None) -> tuple[Float
 
     Those above `floor` times the largest are kept. The default drops what is zero to rounding.
     """
-    values, vectors = np.linalg.eigh(matrix)
+    values, vectors = (x.astype(float, copy=False) for x in linalg.eigh(matrix, driver="evd"))
     floor = 4 * len(matrix) * np.finfo(float).eps if floor is None else floor
     kept = np.flatnonzero(values > max(floor * np.abs(values).max(initial=0), 1e-90))[::-1]
     vectors = vectors[:, kept]
     # An eigenvector's sign is arbitrary; fixing it makes lifts comparable between runs.
     leading = np.abs(vectors).argmax(axis=0)
     return values[kept], vectors * np.sign(vectors[leading, np.arange(len(kept))])
+
+
+def gram_spectrum(lift: Floats) -> Floats:
+    """The positive eigenvalues of Φ·Φᵀ/n, largest first, for explicit features Φ, (n, m)."""
+    gram = lift @ lift.T if len(lift) < lift.shape[1] else lift.T @ lift
+    values = np.linalg.eigvalsh(gram / len(lift))[::-1]
+    return np.asarray(values[values > 1e-12 * values[0]])
 
 
 def link_spectrum(adjacency: Matrix) -> tuple[Floats, Matrix]:
@@ -49,10 +56,14 @@ def link_kernel(book: Book) -> tuple[LinkKernel, Floats] | None:
     if book.links is None or book.ids is None or not book.links.weight.any():
         return None
     values, vectors = link_spectrum(book.adjacency())
-    first = book.first_rows()
-    # Links belong to a customer's first row; further rows get no name.
-    names = tuple(c if first.get(c) == row else "" for row, c in enumerate(book.ids.tolist()))
-    return LinkKernel(ids=names, basis=vectors @ sparse.diags_array(values**-0.5)), values
+    basis = vectors @ sparse.diags_array(values**-0.5)
+    return LinkKernel(ids=link_names(book), basis=basis), values
+
+
+def link_names(book: Book) -> tuple[str, ...]:
+    """Each row's id. Links belong to a customer's first row, so further rows get none."""
+    first, ids = book.first_rows(), [] if book.ids is None else book.ids.tolist()
+    return tuple(name if first.get(name) == row else "" for row, name in enumerate(ids))
 
 
 def _components(matrix: Matrix, size: int, count: int) -> tuple[Floats, Matrix]:

@@ -10,6 +10,7 @@ from pydantic import BaseModel, Field
 from lendkern.errors import Conflict
 from lendkern.json_types import JsonObject
 from lendkern.model.applicant import applicant_json_schema
+from lendkern.model.blocks import Block, Holds
 from lendkern.model.book import Book
 from lendkern.model.projection import first_directions
 from lendkern.render.exports import libsvm_lines, lift_lines
@@ -35,6 +36,10 @@ class BlockSpectrum(BaseModel):
     name: str
     weight: float
     eigenvalues: list[float] = Field(description="Largest first.")
+    holds: Holds = Field(
+        description="What `eigenvalues` holds. A model that release 0.1.0 fitted has its segments' "
+        "shares of the book there, and its ramps' widths."
+    )
 
 
 class Spectrum(BaseModel):
@@ -64,11 +69,7 @@ def export(service: Service, name: str, version: int | None, format: Format) -> 
 
 def spectrum(service: Service, name: str, version: int | None) -> Spectrum:
     model = service.cache.load(service.cache.row(name, version)).model
-    blocks = [
-        BlockSpectrum(name=block.name, weight=block.weight, eigenvalues=block.eigenvalues.tolist())
-        for block in model.predictor.blocks
-    ]
-    return Spectrum(blocks=blocks)
+    return Spectrum(blocks=[_block_spectrum(block) for block in model.predictor.blocks])
 
 
 def projection(service: Service, name: str, version: int | None) -> Projection:
@@ -85,6 +86,13 @@ def report_html(service: Service, name: str, version: int | None) -> str:
 
 def applicant_schema(service: Service, name: str, version: int | None) -> JsonObject:
     return applicant_json_schema(service.cache.deployment(name, version).main.model.columns)
+
+
+def _block_spectrum(block: Block) -> BlockSpectrum:
+    values = block.eigenvalues.tolist()
+    return BlockSpectrum(
+        name=block.name, weight=block.weight, eigenvalues=values, holds=block.holds
+    )
 
 
 def _training_book(service: Service, row: VersionRow) -> Book:

@@ -1,9 +1,14 @@
 """The tuned recipe: many small blocks, weighted by the evidence. docs/method.md explains it."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
 import numpy as np
 
 from lendkern.errors import Fault, InvalidInput
-from lendkern.model.arrays import Floats
+from lendkern.json_types import JsonObject
+from lendkern.model.arrays import Floats, Ints
 from lendkern.model.book import Book
 from lendkern.model.spec import Spec
 from lendkern.training.parallel import each
@@ -13,79 +18,144 @@ from lendkern.training.recipe import (
     Split,
     Splits,
     assemble,
+    evidence,
     held_out_links,
     not_converged,
+    signs,
 )
+from lendkern.training.tuned.blend import Blender
 from lendkern.training.tuned.choice import choose
 from lendkern.training.tuned.joint import ready_to_explain
-from lendkern.training.tuned.stages import FEW_SEGMENTS, HINGE, LOCAL, VARIANTS, Stages, margins
+from lendkern.training.tuned.members import Member, combine
+from lendkern.training.tuned.network import Linking, Network, linkings
+from lendkern.training.tuned.stages import Stages
+from lendkern.training.tuned.tree_stages import TreeStages
 
-REFINED_FROM_ROWS = 2_000  # a smaller book cannot tell a refinement's gain from luck
-NEEDED_GAIN = 0.003  # of AUC, for a variant to displace the smooth model
-LINK_WEIGHTS = [0.0, 0.03, 0.1, 0.3, 1.0, 3.0]
-UNVALIDATED_LINK_WEIGHT = 0.1
+PORTIONS = (0.25, 0.5, 1.0)  # of the forest's trees; each is a member
+MEMBERS = ("additive", "smooth", "rules", "local", "forest", "forest", "forest")
+USUAL_SHARES = (0.3, 0.5, 0.0, 0.0, 0.0, 0.1, 0.1)
+REFINEMENTS = ([3], [2], [6], [4, 5, 6])  # local, rules, the whole forest, and any of it
+LOCAL_FROM_ROWS = 2_000  # a smaller book cannot tell the local kernel's gain from luck
+NEEDED_LINK_GAIN = 0.001  # of AUC
+
+
+@dataclass(frozen=True)
+class _Trial:
+    """One fold's test rows."""
+
+    margins: Floats  # (members, rows); a member that the fold lacks has those of a plainer one
+    offered: list[bool]  # for each member
+    links: Floats  # (linkings, rows): what each adds to the margins
 
 
 def fit_tuned(book: Book, spec: Spec, splits: Splits | None, progress: Progress) -> Fitted:
     """The predictor on all rows, and out-of-sample margins for `splits.rows`."""
     _refuse_exact_settings(spec)
-    names = VARIANTS if len(book) >= REFINED_FROM_ROWS else VARIANTS[:2]
-    link_weights = _link_weights(book, spec, validated=splits is not None)
-    variant, link, held_out, unlinked = 0, 0, None, None
+    stages, links = Stages.of(book, spec), linkings(book, spec, validated=splits is not None)
+    shares = np.array([name == "smooth" for name in MEMBERS], float)
+    link, held_out, unlinked = 0, None, None
     if splits is not None:
         progress(0.05, "Validating")
-        trials = each(_trial, [(book, spec, pair, names, link_weights) for pair in splits.pairs])
-        plain, linked = (np.hstack(found) for found in zip(*trials, strict=True))
-        outcomes = book.bad[splits.rows], book.weight[splits.rows], splits.parts
-        variant, unlinked = choose(plain, [NEEDED_GAIN] * len(names), *outcomes)
-        link, held_out = choose(unlinked + linked, [0.0] * len(linked), *outcomes)
+        # Several folds share the book's cells and knots. A single one may be a test out of time.
+        shared = stages if len(splits.pairs) > 1 else None
+        trials = each(_trial, [(book, spec, shared, pair, links) for pair in splits.pairs])
+        shares, unlinked = _blend(trials, book, splits)
+        candidates = unlinked + np.hstack([trial.links for trial in trials])
+        outcomes = book.bad[splits.rows], book.weight[splits.rows], _parts(book, splits)
+        link, held_out = choose(candidates, [NEEDED_LINK_GAIN] * len(candidates), *outcomes)
 
     progress(0.6, "Fitting on all rows")
-    stages = Stages(book, spec)
-    refined = stages.variant(names[variant])
-    solver = stages.on_all_rows(refined or stages.smooth)
+    members = _members(stages, shares)
     rows, partition = stages.columns.rows, stages.columns.partition
-    blocks = [ready_to_explain(block, rows, book.weight) for block in solver.blocks()]
-    blocks += stages.link_blocks(solver, link_weights[link : link + 1])
-    settings = {
-        "variant": names[variant] if refined else names[0],
-        "loss": HINGE if names[variant] == HINGE else "logistic",
+    blocks, intercept = combine([(share, member) for _, share, member in members], rows)
+    blocks = [ready_to_explain(block, rows, book.weight) for block in blocks]
+    if links:
+        blocks.append(Network(book, stages.additive.margins(rows)).block(links[link]))
+    named = {name: sum(s for n, s, _ in members if n == name) for name, _, _ in members}
+    converged = all(member.converged for _, _, member in members)
+    settings: JsonObject = {
+        "variant": _variant(named),
+        "shares": {name: round(share, 4) for name, share in named.items()},
+        "loss": "logistic",
         "lift": spec.kernel.lift,
         "C": spec.C or 1.0,
-        "link_gamma": link_weights[link] if link_weights else None,
-        "converged": solver.converged,
+        "link_gamma": links[link].weight if links else None,
+        "link_reach": links[link].reach if links else None,
+        "converged": converged,
     }
-    predictor = assemble(book, partition, rows, blocks, solver.b)
-    return Fitted(
-        predictor, held_out, unlinked, settings, [not_converged()] * (not solver.converged)
-    )
+    predictor = assemble(book, partition, rows, blocks, intercept)
+    return Fitted(predictor, held_out, unlinked, settings, [not_converged()] * (not converged))
 
 
 def _trial(
-    book: Book, spec: Spec, split: Split, names: tuple[str, ...], link_weights: list[float]
-) -> tuple[Floats, Floats]:
-    """The test rows' margins under each variant, and what each link weight adds to them."""
-    stages = Stages(book.take(split[0]), spec)
-    test = stages.columns.partition.rows(book.X[split[1]], held_out_links(book, split))
-    solvers = {name: stages.variant(name) or stages.smooth for name in names if name != LOCAL}
-    if LOCAL in names:
-        promising = stages.has_local_structure(solvers[FEW_SEGMENTS])
-        solvers[LOCAL] = (promising and stages.variant(LOCAL)) or stages.smooth
-    final = {s: stages.on_all_rows(s) if spec.C else s for s in solvers.values()}
-    found = {s: margins(done.blocks(), test) + done.b for s, done in final.items()}
-    links = [margins([block], test) for block in stages.link_blocks(stages.smooth, link_weights)]
-    nothing = np.zeros((max(len(link_weights), 1), len(test)))
-    return np.array([found[solvers[name]] for name in names]), np.array(links) if links else nothing
+    book: Book, spec: Spec, shared: Stages | None, split: Split, links: list[Linking]
+) -> _Trial:
+    stages = shared.on(split[0]) if shared else Stages.of(book.take(split[0]), spec)
+    test = stages.columns.partition.rows(book.X[split[1]])
+    grown = TreeStages(stages)
+    forest = grown.forest(1.0)
+    promising = len(book) >= LOCAL_FROM_ROWS and stages.has_local_structure(grown.rules, forest)
+    local = stages.local if promising else None
+    found = [stages.additive, stages.smooth, grown.rules, local]
+    margins = [
+        member.margins(test) for member in (stages.additive, stages.smooth or stages.additive)
+    ]
+    margins += [member.margins(test) if member else margins[1] for member in found[2:]]
+    margins += forest.staged_margins(test, PORTIONS) if forest else [margins[1]] * len(PORTIONS)
+    added = np.zeros((max(len(links), 1), len(test)))
+    if links and (vectors := held_out_links(book, split)) is not None:
+        network = Network(stages.book, stages.additive.margins(stages.columns.rows))
+        added = np.array([vectors @ network.effects(linking) for linking in links])
+    offered = [member is not None for member in (*found, *[forest] * len(PORTIONS))]
+    return _Trial(np.array(margins), offered, added)
 
 
-def _link_weights(book: Book, spec: Spec, validated: bool) -> list[float]:
-    """The weights to try, whatever unit the links' own weights are in."""
-    if book.links is None:
-        return []
-    if spec.kernel.link_gamma is not None:
-        return [spec.kernel.link_gamma]
-    unit = 1 / float(book.links.weight.mean()) if len(book.links.weight) else 1.0
-    return [unit * weight for weight in (LINK_WEIGHTS if validated else [UNVALIDATED_LINK_WEIGHT])]
+def _blend(trials: list[_Trial], book: Book, splits: Splits) -> tuple[Floats, Floats]:
+    """Each member's share, and the blended margins. A member needs most folds to offer it."""
+    offered = np.mean([trial.offered for trial in trials], axis=0) > 0.5
+    usual, places = np.array(USUAL_SHARES)[offered], np.flatnonzero(offered)
+    refinements = [np.flatnonzero(np.isin(places, members)).tolist() for members in REFINEMENTS]
+    blender = Blender(usual / usual.sum(), refinements)
+    margins = np.hstack([trial.margins[offered] for trial in trials])
+    y, weight = signs(book)[splits.rows], evidence(book)[splits.rows]
+    shares = np.zeros(len(MEMBERS))
+    shares[offered], blended = blender.blend(margins, y, weight, _parts(book, splits))
+    return shares, blended
+
+
+def _parts(book: Book, splits: Splits) -> Ints:
+    """Each held-out row's part. A single holdout is dealt out a customer at a time."""
+    if book.groups is None or len(splits.pairs) > 1:
+        return splits.parts
+    return np.unique(book.groups[splits.rows], return_inverse=True)[1] % 4
+
+
+def _members(stages: Stages, shares: Floats) -> list[tuple[str, float, Member]]:
+    """Those with a share, fitted on all rows. A plainer one stands in for any that is lacking."""
+    grown = TreeStages(stages)
+    fitters: list[Callable[[], Member | None]] = [
+        lambda: stages.additive,
+        lambda: stages.smooth,
+        lambda: grown.rules,
+        lambda: stages.local,
+        *(partial(grown.forest, portion) for portion in PORTIONS),
+    ]
+    members = []
+    for wanted in np.flatnonzero(shares).tolist():
+        place, member = next((p, found) for p in (wanted, 1, 0) if (found := fitters[p]()))
+        members.append((MEMBERS[place], float(shares[wanted]), member))
+    return members
+
+
+def _variant(shares: dict[str, float]) -> str:
+    """One name for the blend, after its costliest member."""
+    if "local" in shares:
+        return "local"
+    if shares.get("forest", 0) >= 0.5:
+        return "many segments"
+    if shares.keys() & {"rules", "forest"}:
+        return "few segments"
+    return "smooth" if "smooth" in shares else "additive"
 
 
 def _refuse_exact_settings(spec: Spec) -> None:

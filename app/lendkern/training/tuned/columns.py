@@ -4,43 +4,40 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import ndtr, ndtri
+from scipy.special import ndtr
 
 from lendkern.model.arrays import Floats, Ints
 from lendkern.model.blocks import Block
 from lendkern.model.book import Book
 from lendkern.model.cells import Cuts, Partition, Rows
 from lendkern.model.columnwise import Coincidence, Curve
-from lendkern.training.recipe import quantiles
-from lendkern.training.spectra import positive_spectrum
+from lendkern.training.spectra import gram_spectrum, positive_spectrum
+from lendkern.training.tuned.warp import normal_scores, warp
 
-CLIP = 0.001
-KNOTS = 24
-ALL_KNOTS = 720  # shared out when there are many columns
-SPIKE_SHARE, SPIKE_ROWS = 0.02, 20
+KNOTS = 12
+ALL_KNOTS = 400  # shared out when there are many columns
 MIN_LEVEL_ROWS = 2
-EIGENVALUE_FLOOR = 1e-4
-# Cell edges: even in rank for the bulk, and even in normal score for the tails.
-_EDGE_RANKS = np.union1d(np.linspace(0, 1, 161), ndtr(np.linspace(-3.1, 3.1, 81)))
+ZERO_SHARE = 0.01
+EIGENVALUE_FLOOR = 1e-3
 
 
 @dataclass(frozen=True)
 class Columns:
-    """A book in cells, and the blocks on single columns."""
+    """A book in cells, and the blocks on single columns. No outcome has a part in them."""
 
     partition: Partition
     rows: Rows
     shares: Floats  # for each cell
-    z: Floats  # for each cell: a quantity's normal score, and otherwise 0
+    z: Floats  # for each cell: the normal score of a quantity or an ordered level, and otherwise 0
     blocks: list[Block]
 
 
 def describe_columns(book: Book) -> Columns:
     """Cells, their normal scores z = Φ⁻¹(mid-rank), and each column's Nyström blocks on z."""
     features = book.schema.scored
-    knots = int(np.clip(ALL_KNOTS // max(sum(f.kind == "numeric" for f in features), 1), 4, KNOTS))
-    found = (_edges(book, column, knots**2 // 16) for column in range(len(features)))
-    edges, spikes = zip(*found, strict=True)
+    warps = {j: warp(*book.values(j)) for j, f in enumerate(features) if f.kind == "numeric"}
+    knots = int(np.clip(ALL_KNOTS // max(len(warps), 1), 4, KNOTS))
+    edges = (warps[j][0] if j in warps else None for j in range(len(features)))
     partition = Partition(columns=tuple(map(Cuts.of, features, edges)))
     rows = partition.rows(book.X)
     shares = rows.totals(book.weight / book.weight.sum(), partition.size)
@@ -49,17 +46,22 @@ def describe_columns(book: Book) -> Columns:
     blocks: list[Block] = []
     for column, (feature, cuts) in enumerate(zip(features, partition.columns, strict=True)):
         span, first = partition.span(column), cuts.first_range
-        own = _Column(feature.name, column, span, first, shares[span])
+        if column in warps:
+            z[span][first:] = warps[column][1]
+        elif feature.order or feature.monotonic:
+            z[span][first:] = normal_scores(shares[span][first:])
+        own = _Column(feature.name, column, span, first, shares[span], z[span][first:])
         alone = counts[span] > 0
-        if feature.kind == "numeric" or feature.monotonic:
-            z[span][first:] = own.scores()
+        if feature.monotonic:
+            blocks += own.ramps(knots, rising=feature.monotonic == "decreasing")
+        else:
+            blocks += own.curves(knots)
+        if column in warps or feature.monotonic:
             alone[first:] = False
-            if feature.monotonic:
-                blocks += own.ramps(knots, rising=feature.monotonic == "decreasing")
-            else:
-                blocks += own.curves(knots)
-                alone[first + np.searchsorted(cuts.edges, spikes[column], side="right")] = True
             blocks += own.coincidence("states", np.where(alone, alone.cumsum() - 1, -1))
+            if not feature.monotonic and _has_many_zeros(book, column, cuts):
+                zero = first + np.searchsorted(cuts.edges, 0, side="right")
+                blocks += own.coincidence("zero", np.where(np.arange(cuts.size) == zero, 0, -1))
         else:
             common = counts[span] >= MIN_LEVEL_ROWS
             groups = np.where(common, common.cumsum() - 1, np.where(alone, common.sum(), -1))
@@ -67,25 +69,9 @@ def describe_columns(book: Book) -> Columns:
     return Columns(partition, rows, shares, z, blocks)
 
 
-def _edges(book: Book, column: int, most_spikes: int) -> tuple[Floats | None, Floats]:
-    """A numeric column's cell edges, and its spikes: values, such as round sums, that recur."""
-    if book.schema.scored[column].kind != "numeric":
-        return None, np.empty(0)
-    values, weight = book.values(column)
-    step = len(values) // 200_000 + 1
-    distinct, place = np.unique(values[::step], return_inverse=True)
-    if len(distinct) < 2:
-        return None, np.empty(0)
-    share = np.bincount(place, weight[::step]) / weight[::step].sum()
-    rows = np.bincount(place)
-    stands_out = (rows >= SPIKE_ROWS) & (share >= max(5 * np.median(share), SPIKE_SHARE / 8))
-    repeated = stands_out | ((share >= SPIKE_SHARE) & (rows >= 5))
-    spikes = np.flatnonzero(repeated)[np.argsort(-share[repeated], kind="stable")[:most_spikes]]
-    starts = np.union1d(np.searchsorted(share.cumsum(), _EDGE_RANKS), [*spikes, *(spikes + 1)])
-    if len(distinct) <= len(_EDGE_RANKS):
-        starts = np.arange(len(distinct))
-    starts = starts[(starts > 0) & (starts < len(distinct))].astype(int)
-    return np.unique(distinct[starts - 1] / 2 + distinct[starts] / 2), distinct[spikes]
+def _has_many_zeros(book: Book, column: int, cuts: Cuts) -> bool:
+    """Zero is no round sum: having nothing may well differ from having little."""
+    return len(cuts.edges) > KNOTS and bool(np.mean(book.values(column)[0] == 0) >= ZERO_SHARE)
 
 
 def _wide(gaps: Floats) -> Floats:
@@ -103,18 +89,13 @@ class _Column:
     span: slice
     first_range: int
     shares: Floats
-
-    def scores(self) -> Floats:
-        """Normal scores of the ranges' mid-ranks. Values beyond the book act as its edge."""
-        share = self.shares[self.first_range :]
-        ranks = (share.cumsum() - share / 2) / (share.sum() or 1)
-        return np.asarray(ndtri(ranks.clip(CLIP, 1 - CLIP)) * (share.sum() > 0))
+    scores: Floats  # for each range
 
     def curves(self, count: int) -> Iterator[Block]:
         knots = self._knots(count)
         if len(knots) < 2:
             return
-        gaps, between = self.scores()[:, None] - knots, knots[:, None] - knots
+        gaps, between = self.scores[:, None] - knots, knots[:, None] - knots
         # On very few knots the two kernels would span the same curves.
         for label, kernel in [("wide", _wide), ("rough", _rough)][: 2 if count > 5 else 1]:
             values, vectors = positive_spectrum(kernel(between), EIGENVALUE_FLOOR)
@@ -125,8 +106,11 @@ class _Column:
         knots = self._knots(count)
         if len(knots) > 1:
             widths = np.diff(knots)
-            ramps = ((self.scores()[:, None] - knots[:-1]) / widths).clip(0, 1) * np.sqrt(widths)
-            yield self._curve("monotone", ramps if rising else -ramps, np.sort(widths)[::-1], None)
+            ramps = ((self.scores[:, None] - knots[:-1]) / widths).clip(0, 1) * np.sqrt(widths)
+            share = self.shares[self.first_range :]
+            lift = ramps - share @ ramps / share.sum()
+            values = gram_spectrum(lift * np.sqrt(len(share) * share)[:, None])
+            yield self._curve("monotone", ramps if rising else -ramps, values, None)
 
     def coincidence(self, label: str, groups: Ints) -> Iterator[Block]:
         grouped = groups >= 0
@@ -138,13 +122,17 @@ class _Column:
                 weight=1.0,
                 kernel=Coincidence(columns=columns, first_cell=self.span.start, groups=groups),
                 eigenvalues=np.sort(shares)[::-1],
+                measured=True,
                 w=np.zeros(len(shares)),
             )
 
     def _knots(self, count: int) -> Floats:
-        share = self.shares[self.first_range :]
-        levels = np.linspace(0, 1, count)
-        return np.unique(quantiles(self.scores()[share > 0], share[share > 0], levels))
+        """Scores of cells, at even steps of rank from the least to the greatest."""
+        seen = self.scores[self.shares[self.first_range :] > 0]
+        if not len(seen):
+            return seen
+        places = np.searchsorted(ndtr(seen), np.linspace(0, 1, count))
+        return np.unique(seen if len(seen) <= count else seen[places.clip(max=len(seen) - 1)])
 
     def _curve(self, label: str, table: Floats, values: Floats, vectors: Floats | None) -> Block:
         """Empty cells and special codes get the mean row, so the centred lift is 0 for them."""
@@ -158,5 +146,6 @@ class _Column:
             eigenvalues=values,
             eigenvectors=vectors,
             centre=mean if vectors is None else mean @ vectors / np.sqrt(values),
-            w=np.zeros(len(values)),
+            measured=True,
+            w=np.zeros(table.shape[1] if vectors is None else len(values)),
         )

@@ -1,7 +1,9 @@
 """The lifts of all blocks side by side, as products and a Hessian, without one large matrix."""
 
-from collections import defaultdict
 from copy import copy
+from dataclasses import dataclass
+from itertools import groupby
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -18,131 +20,142 @@ from lendkern.training.parallel import each, each_here
 
 DENSE_LEVELS = 48  # a coincidence with more groups stays sparse
 CACHED_ENTRIES = 60_000_000  # a joint lift that is larger is computed again for each product
-DENSE_SEGMENTS = 1_500  # segments overlap, so the Hessian holds them whole up to this many
 CHUNK_ROWS = 4_096
 
 
+@dataclass(frozen=True)
+class _Table:
+    """The lift of a block on one column, for each of the column's cells."""
+
+    column: int
+    dense: NDArray[np.float32] | None  # (cells, r); None where it has many levels
+    values: Floats  # its entries, a weight at a time,
+    cells: Ints  # the cell of each,
+    counts: Ints  # and how many each weight has
+
+
 class Design:
-    """Weights are one vector: each block's in order. Blocks are taken at weight 1."""
+    """Φ, (n, size): the blocks' lifts at weight 1. Those on single columns come first."""
 
-    def __init__(self, partition: Partition, rows: Rows) -> None:
-        self.partition, self.rows = partition, rows
-        self.blocks: list[Block] = []
-        self.spans: list[slice] = []
-        self.size = 0
-        count, columns = rows.cells.shape
-        starts = np.arange(0, count * columns + 1, columns)
-        entries = (np.ones(count * columns), rows.cells.ravel(), starts)
-        self._one_hot = sparse.csr_array(entries, shape=(count, partition.size))
-        self._by_cell: Matrix = sparse.csr_array((partition.size, 0))
-        self._tables: defaultdict[int, list[tuple[slice, Floats]]] = defaultdict(list)
-        self._joint: list[tuple[slice, _JointLift]] = []
-        self._sparse: list[tuple[slice, Matrix]] = []
+    def __init__(self, partition: Partition, rows: Rows, blocks: list[Block]) -> None:
+        self.partition, self.blocks = partition, blocks
+        self._tables = [_table(block, partition) for block in blocks]
+        self._joint: list[_JointLift] = []
+        self._index_tables()
+        self._index_rows(rows)
 
-    def add(self, blocks: list[Block]) -> None:
-        """Append the blocks' lifts to Φ, (n, size)."""
-        by_cell = [self._by_cell]
-        for block in blocks:
-            span = slice(self.size, self.size + len(block.w))
-            self.size = span.stop
-            self.blocks.append(block)
-            self.spans.append(span)
-            lifted = sparse.csr_array((self.partition.size, len(block.w)))
-            if isinstance(block.kernel, Curve | Coincidence):
-                lifted = self._add_columnwise(block, block.kernel, span)
-            elif isinstance(block.kernel, Product):
-                self._joint.append((span, _JointLift(block, block.kernel, self.rows)))
-            else:
-                self._sparse.append((span, block.kernel.rows(self.rows)))
-            by_cell.append(lifted)
-        self._by_cell = sparse.hstack(by_cell, format="csr")
-
-    def fork(self) -> "Design":
-        """A copy that can take further blocks of its own."""
+    def on(self, rows: Rows) -> "Design":
+        """The same blocks on other rows."""
         twin = copy(self)
-        twin.blocks, twin.spans = self.blocks.copy(), self.spans.copy()
-        twin._joint, twin._sparse = self._joint.copy(), self._sparse.copy()
+        twin._index_rows(rows)
+        twin._joint = [_JointLift(block, rows) for block in self.blocks[len(self._tables) :]]
+        return twin
+
+    def with_joint(self, block: Block) -> "Design":
+        """With a further block over several columns, as the last."""
+        twin = copy(self)
+        twin.blocks = [*self.blocks, block]
+        twin._joint = [*self._joint, _JointLift(block, self.rows)]
+        twin.sizes = np.append(self.sizes, len(block.w))
         return twin
 
     def cell_effects(self, w: Floats) -> Floats:
         """(cells,): what the blocks on single columns add to the margin in each cell."""
-        return np.asarray(self._by_cell @ w)
+        return np.asarray(self._by_cell @ w[: self._by_cell.shape[1]])
 
     def times(self, w: Floats) -> Floats:
         """Φ·w, (n,), for w (size,)."""
         margins: Floats = self._one_hot @ self.cell_effects(w)
-        for span, lift in self._joint:
-            margins += lift.times(w[span])
-        for span, matrix in self._sparse:
-            margins += matrix @ w[span].astype(matrix.dtype)
+        ends = self.sizes.cumsum()[len(self._tables) :]
+        for lift, end in zip(self._joint, ends, strict=True):
+            margins += lift.times(w[end - lift.size : end])
         return margins
 
     def transposed(self, r: Floats) -> Floats:
         """Φᵀ·r, (size,), for r (n,)."""
-        result: Floats = r @ self._one_hot @ self._by_cell
-        for span, lift in self._joint:
-            result[span] = lift.transposed(r)
-        for span, matrix in self._sparse:
-            result[span] = r.astype(matrix.dtype) @ matrix
-        return result
+        by_cell = self._by_weight @ (self._by_row @ r)
+        return np.concatenate([by_cell, *(lift.transposed(r) for lift in self._joint)])
 
     def hessian(self, curvature: Floats) -> tuple[Ints, Floats, Floats]:
-        """Φᵀ·diag(curvature)·Φ: the dense blocks' places, their matrix with the intercept last,
-        and the diagonal for the sparse blocks."""
-        tables = {
-            c: np.hstack([t for _, t in parts], dtype=np.float32)
-            for c, parts in self._tables.items()
-        }
-        spans = [span for parts in self._tables.values() for span, _ in parts]
-        segments = [(span, lifted) for span, lifted in self._sparse if self._is_held_whole(span)]
-        spans += [span for span, _ in (*self._joint, *segments)]
-        places = np.concatenate([np.empty(0, int), *(np.arange(s.start, s.stop) for s in spans)])
+        """Φᵀ·diag(curvature)·Φ: the p dense weights' places, their matrix with the intercept
+        last, (p + 1, p + 1), and the diagonal, (size,), which serves for the others."""
+        whole = [table.dense is not None for table in self._tables] + [True] * len(self._joint)
+        places = np.flatnonzero(np.repeat(whole, self.sizes))
         matrix = np.zeros((len(places) + 1, len(places) + 1))
         cells, offsets = self.rows.cells, self.partition.offsets[:-1].astype(np.int32)
         parts = list(chunks(len(cells), CHUNK_ROWS))
         for wave in chunks(len(parts), 8):  # a wave's results are in memory at once
             tasks = [
                 (
-                    tables,
+                    self._dense,
                     cells[p] - offsets,
-                    [lift.chunk(p) for _, lift in self._joint] + [m[p] for _, m in segments],
+                    [lift.chunk(p) for lift in self._joint],
                     curvature[p],
                 )
                 for p in parts[wave]
             ]
-            matrix += sum(each(_gram, tasks), start=np.zeros_like(matrix))
-        diagonal = curvature @ self._one_hot @ self._by_cell.power(2)
-        for span, lifted in self._sparse:
-            diagonal[span] = curvature @ lifted.power(2)
+            for gram in each(_gram, tasks):
+                matrix += gram
+        # The sparse blocks' entries are 1, and so their own squares.
+        diagonal = np.zeros(self.sizes.sum())
+        diagonal[: self._by_cell.shape[1]] = self._by_weight @ (self._by_row @ curvature)
+        diagonal[places] = matrix.diagonal()[:-1]
         return places, matrix, diagonal
 
-    def _is_held_whole(self, span: slice) -> bool:
-        kernel = self.blocks[self.spans.index(span)].kernel
-        return isinstance(kernel, Segments) and kernel.width <= DENSE_SEGMENTS
+    def _index_rows(self, rows: Rows) -> None:
+        count, columns = rows.cells.shape
+        index = sparse.get_index_dtype(maxval=count * columns)
+        starts = np.arange(0, count * columns + 1, columns, dtype=index)
+        entries = (np.ones(count * columns), rows.cells.ravel(), starts)
+        self.rows, self._one_hot = rows, sparse.csr_array(entries, (count, self.partition.size))
+        self._by_row = self._one_hot.T
 
-    def _add_columnwise(self, block: Block, kernel: Curve | Coincidence, span: slice) -> Matrix:
-        column = kernel.column if isinstance(kernel, Curve) else int(kernel.columns[0])
-        own = self.partition.span(column)
-        cells = np.arange(own.start, own.stop, dtype=np.int32)[:, None]
-        every_cell = np.broadcast_to(cells, (len(cells), self.rows.cells.shape[1]))
-        table = block.lift(Rows(np.empty((len(cells), 0)), every_cell))
-        if len(block.w) <= DENSE_LEVELS:
-            self._tables[column].append((span, dense(table)))
-        table = sparse.csr_array(table)
-        starts = np.pad(table.indptr, (own.start, self.partition.size - own.stop), "edge")
-        return sparse.csr_array(
-            (table.data, table.indices, starts), (self.partition.size, len(block.w))
+    def _index_tables(self) -> None:
+        tables = self._tables
+        self.sizes: Ints = np.array([len(table.counts) for table in tables], np.int64)
+        entries = (
+            np.concatenate([np.empty(0), *(table.values for table in tables)]),
+            np.concatenate([np.empty(0, int), *(table.cells for table in tables)]),
+            np.concatenate([[0], *(table.counts for table in tables)]).cumsum(),
         )
+        self._by_cell = sparse.csc_array(entries, (self.partition.size, self.sizes.sum()))
+        self._by_weight = self._by_cell.T
+        held = [(table.column, table.dense) for table in tables if table.dense is not None]
+        self._dense = {
+            column: np.hstack([lift for _, lift in own])
+            for column, own in groupby(held, itemgetter(0))
+        }
+
+
+def column_of(block: Block) -> int:
+    """The column of a block that is on a single one."""
+    kernel = block.kernel
+    assert isinstance(kernel, Curve | Coincidence)
+    return kernel.column if isinstance(kernel, Curve) else int(kernel.columns[0])
+
+
+def _table(block: Block, partition: Partition) -> _Table:
+    column = column_of(block)
+    span = partition.span(column)
+    cells = np.arange(span.start, span.stop, dtype=np.int32)[:, None]
+    every_cell = np.broadcast_to(cells, (len(cells), len(partition.columns)))
+    lift = block.lift(Rows(np.empty((len(cells), 0)), every_cell))
+    if len(block.w) > DENSE_LEVELS:
+        lift = lift.tocsc()
+        return _Table(column, None, lift.data, lift.indices + span.start, np.diff(lift.indptr))
+    lift = dense(lift)
+    weights, places = np.nonzero(lift.T)
+    counts = np.bincount(weights, minlength=len(block.w))
+    return _Table(
+        column, lift.astype(np.float32), lift[places, weights], places + span.start, counts
+    )
 
 
 def _gram(
-    tables: dict[int, NDArray[Any]],
-    cells: NDArray[Any],
-    others: list[Matrix],
-    curvature: Floats,
+    tables: dict[int, NDArray[Any]], cells: NDArray[Any], joint: list[Matrix], curvature: Floats
 ) -> NDArray[Any]:
     lifts = [table.take(cells[:, column], axis=0) for column, table in tables.items()]
-    scaled = np.hstack([*lifts, *map(dense, others), np.ones((len(cells), 1), np.float32)])
+    scaled = np.hstack([*lifts, *joint, np.ones((len(cells), 1), np.float32)])
     scaled *= np.sqrt(curvature, dtype=np.float32)[:, None]
     return np.asarray(scaled.T @ scaled)
 
@@ -150,8 +163,10 @@ def _gram(
 class _JointLift:
     """A joint block's lift, in single precision."""
 
-    def __init__(self, block: Block, kernel: Product, rows: Rows) -> None:
-        self._kernel, self._rows = kernel, rows
+    def __init__(self, block: Block, rows: Rows) -> None:
+        kernel = block.kernel
+        assert isinstance(kernel, Product | Segments)
+        self._kernel, self._rows, self.size = kernel, rows, len(block.w)
         vectors = block.eigenvectors
         projection = (
             np.eye(kernel.width) if vectors is None else vectors / np.sqrt(block.eigenvalues)
@@ -181,4 +196,6 @@ class _JointLift:
         return np.asarray(np.sum(sums, 0, np.float64) @ self._projection)
 
     def _values(self, part: slice) -> NDArray[Any]:
+        if isinstance(self._kernel, Segments):
+            return self._kernel.inside(self._rows[part]).astype(np.float32)
         return self._kernel.values(self._kernel.coordinates.of(self._rows[part]).astype(np.float32))

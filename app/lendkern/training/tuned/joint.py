@@ -5,58 +5,66 @@ from typing import Literal
 import numpy as np
 from scipy.spatial.distance import cdist, pdist
 
-from lendkern.model.arrays import Floats, Ints
+from lendkern.model.arrays import Bools, Floats, Ints
 from lendkern.model.blocks import Block
 from lendkern.model.book import Book
 from lendkern.model.cells import Rows
 from lendkern.model.folded import exact_nodes
 from lendkern.model.joint import Coordinates, Gaussian, Product, ProductTerm
 from lendkern.training.exact.kernel import random_features
-from lendkern.training.spectra import positive_spectrum
+from lendkern.training.spectra import gram_spectrum, positive_spectrum
 from lendkern.training.tuned.columns import Columns
 
 MAX_COLUMNS = 32
 FEW_LEVELS, ROWS_A_LEVEL = 20, 100
-RESIDUAL_FLOOR = 0.02
+ODDS_FLOOR = 0.02
 SPREAD_FLOOR = 0.03  # a column may matter only together with others
-ALIKE_Z = 4.5
 EIGENVALUE_FLOOR = 1e-5
 SHAPLEY_ERROR = 2e-4  # of the margin; about 0.005 points at the default scaling
 
 
-def free_columns(book: Book) -> Ints:
-    """The columns that may interact.
+def thin_columns(book: Book) -> Bools:
+    """(d,): the columns with many thin levels, which stay out of interactions.
 
-    A monotone one may not, so that its direction always holds. Nor may one with many thin
-    levels: their fitted effects echo their own few outcomes, which would pass for a signal.
+    Their levels' fitted effects echo their own few outcomes, which would pass for a signal.
     """
-    most_levels = max(FEW_LEVELS, len(book) / ROWS_A_LEVEL)
-    scored = book.schema.scored
-    return np.flatnonzero([not f.monotonic and len(f.levels) <= most_levels for f in scored])
+    most = max(FEW_LEVELS, len(book) / ROWS_A_LEVEL)
+    return np.array([len(f.levels) > most and not f.order for f in book.schema.scored])
 
 
-def coordinates(book: Book, columns: Columns, effects: Floats, power: float) -> Coordinates | None:
+def strengths(columns: Columns, effects: Floats) -> Floats:
+    """(d,): the standard deviation of each column's `effects`, plus a floor; 0 for a constant."""
+    starts, shares = columns.partition.offsets[:-1], columns.shares
+    mean, square = (np.add.reduceat(shares * effects**power, starts) for power in (1, 2))
+    varies = np.maximum.reduceat(shares, starts) < 1 - 1e-9
+    return np.asarray((np.sqrt((square - mean**2).clip(0)) + SPREAD_FLOOR) * varies)
+
+
+def coordinates(
+    book: Book, columns: Columns, effects: Floats, stretched: bool
+) -> Coordinates | None:
     """A number stands at its normal score, with a mark if it is empty; a category at its effect.
 
-    Each column is stretched by its effect's standard deviation to the given power.
+    If `stretched`, each column is scaled by its strength. A monotone one has no part, since a
+    Gaussian cannot promise a direction.
     """
-    partition = columns.partition
-    shift, strength = np.zeros((2, partition.size)), np.zeros(len(partition.columns))
-    for column in free_columns(book):
+    partition, scored = columns.partition, book.schema.scored
+    free = ~thin_columns(book) & [not feature.monotonic for feature in scored]
+    strength = strengths(columns, effects) * free
+    chosen = np.sort(np.argsort(-strength, kind="stable")[:MAX_COLUMNS])
+    chosen = chosen[strength[chosen] > 0]
+    if len(chosen) < 2:
+        return None
+    shift = np.zeros((2, partition.size))
+    for column in chosen:
         span = partition.span(column)
-        share, effect = columns.shares[span], effects[span] - columns.shares[span] @ effects[span]
-        spread = float(np.sqrt(share @ effect**2))
-        if book.schema.scored[column].kind == "numeric":
+        if scored[column].kind == "numeric" or scored[column].order:
             marked = slice(span.start, span.start + partition.columns[column].first_range)
             shift[0, span], shift[1, marked] = columns.z[span], columns.shares[marked].any()
         else:
-            shift[0, span] = (effect / max(spread, 1e-9)).clip(-4, 4)
-        strength[column] = (spread + SPREAD_FLOOR) * (share.max() < 1 - 1e-9)
-        shift[:, span] *= (spread + SPREAD_FLOOR) ** power
-    chosen = np.argsort(-strength, kind="stable")[:MAX_COLUMNS]
-    chosen = np.sort(chosen[strength[chosen] > 1e-9])
-    if len(chosen) < 2:
-        return None
+            effect = effects[span] - columns.shares[span] @ effects[span]
+            shift[0, span] = (effect / max(strength[column] - SPREAD_FLOOR, 1e-9)).clip(-4, 4)
+        shift[:, span] *= strength[column] if stretched else 1
     return Coordinates(columns=chosen, shift=shift if shift[1].any() else shift[:1])
 
 
@@ -64,7 +72,7 @@ def joint_block(
     name: str,
     where: Coordinates,
     rows: Rows,
-    residual: Floats,
+    odds: Floats,
     count: int,
     sharpness: float,
     power: Literal[1, 2],
@@ -74,6 +82,7 @@ def joint_block(
     """The Nyström block of exp(−c·Σ|Δ|^power) on `count` landmarks, or its random features.
 
     c makes the kernel exp(−sharpness) at the median distance between customers.
+    Landmarks are drawn in proportion to `odds`, (n,).
     """
     sample = where.of(rows[rng.permutation(len(rows))[:300]])
     distances = pdist(sample.reshape(len(sample), -1), "sqeuclidean" if power == 2 else "cityblock")
@@ -82,28 +91,34 @@ def joint_block(
     kernel: Product
     if lift == "random":
         kernel = random_features(where, count, rng)
-        features = kernel.values(where.of(rows[:2000]))
-        values, _ = positive_spectrum(features.T @ features)
-        return Block(name=name, weight=1.0, kernel=kernel, eigenvalues=values, w=np.zeros(count))
+        values = gram_spectrum(kernel.rows(rows[:2000]))
+        w = np.zeros(count)
+        return Block(name=name, weight=1.0, kernel=kernel, eigenvalues=values, measured=True, w=w)
     # Sorting by exponential draws over the odds samples without replacement.
-    keys = rng.exponential(size=len(rows)) / (residual + RESIDUAL_FLOOR)
+    keys = rng.exponential(size=len(rows)) / (odds + ODDS_FLOOR)
     places = np.unique(where.of(rows[np.argsort(keys)[:count]]), axis=0)
     kernel = Gaussian(coordinates=where, points=places.transpose(1, 2, 0), power=power)
-    values, vectors = positive_spectrum(kernel.values(places), EIGENVALUE_FLOOR)
-    w = np.zeros(len(values))
+    precision = np.float32 if power == 1 else np.float64  # the rough kernel is well conditioned
+    values, vectors = positive_spectrum(kernel.values(places).astype(precision), EIGENVALUE_FLOOR)
     return Block(
-        name=name, weight=1.0, kernel=kernel, eigenvalues=values, eigenvectors=vectors, w=w
+        name=name,
+        weight=1.0,
+        kernel=kernel,
+        eigenvalues=values,
+        eigenvectors=vectors,
+        measured=True,
+        w=np.zeros(len(values)),
     )
 
 
-def neighbours_agree(where: Coordinates, rows: Rows, residual: Floats) -> bool:
-    """Whether a customer's nearest neighbour tends to be misjudged in the same direction."""
-    places = where.of(rows[:8000]).reshape(min(len(rows), 8000), -1)
-    worst = np.argsort(-np.abs(residual[: len(places)]), kind="stable")[:400]
+def agreement(where: Coordinates, rows: Rows, groups: Ints, residual: Floats) -> float:
+    """Σr·r'/√Σ(r·r')², a z score, over the worst residuals r and their nearest neighbours' r'."""
+    places = where.of(rows).reshape(len(rows), -1)
+    worst = np.argsort(-np.abs(residual), kind="stable")[:400]
     distances = cdist(places[worst], places, "cityblock")
-    distances[np.arange(len(worst)), worst] = np.inf
+    distances[groups[worst, None] == groups] = np.inf  # a customer is not their own neighbour
     products = residual[worst] * residual[distances.argmin(axis=1)]
-    return bool(products.sum() > ALIKE_Z * np.sqrt(np.square(products).sum()))
+    return float(products.sum() / (np.linalg.norm(products) or 1))
 
 
 def ready_to_explain(block: Block, rows: Rows, weight: Floats) -> Block:

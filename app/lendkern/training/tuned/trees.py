@@ -1,164 +1,166 @@
-"""Segments: the leaves of shallow trees, boosted on what the smooth blocks leave unexplained."""
+"""One regression tree on ranked columns, from each row's residual g and curvature h.
+
+A node's value is v = Σg/(Σh + ridge), and it gains 2·v·Σg − v²·(Σh + ridge), which is twice the
+loss that it saves. A split on a monotone column bounds the values on either side by their
+middle, so the whole tree keeps that column's direction.
+"""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from lendkern.model.arrays import Floats, Ints
-from lendkern.model.blocks import Block
-from lendkern.model.book import Book
-from lendkern.model.cells import Rows
-from lendkern.model.segments import RANKS, Segments
-from lendkern.training.tuned.columns import Columns
-from lendkern.training.tuned.joint import free_columns
-from lendkern.training.tuned.solver import Solver
+from lendkern.model.arrays import Bools, Floats, Ints
+from lendkern.model.segments import RANKS
 
-TREES, DEPTH, RATE = 120, 6, 0.16
-TREE_ROWS, TREE_COLUMNS, COLUMN_SHARE = 30_000, 14, 0.6
-MIN_CURVATURE, RIDGE = 0.15, 0.4
-WEAK_GAIN, STRONG_GAIN = 9.0, 19.0  # a split's gain is about χ² with one degree of freedom
-PATIENCE = 3  # trees in a row without a strong split, before boosting gives up
+Ranks = NDArray[np.uint8]
+Singles = NDArray[np.float32]
 
-# A segment: for each of its columns, the lowest and highest rank, and whether empty is in.
-Conditions = dict[int, tuple[int, int, bool]]
+RIDGE = 2.0
+LEAST_CURVATURE = 0.2  # Σh on either side of a split
+LEAST_GAIN = 0.3  # of a split; for noise it is about χ² with one degree of freedom
+
+
+class Split(NamedTuple):
+    """Ranks up to `last_left` go left, but for rank 0, which is an empty cell."""
+
+    node: int
+    column: int
+    last_left: int
+    empty_left: bool
+
+    def goes_right(self, ranks: Ranks) -> Bools:
+        """(n,), for the column's ranks (n,). Taking 1 from a byte wraps rank 0 round to the top."""
+        return ranks > self.last_left if self.empty_left else ranks - np.uint8(1) >= self.last_left
 
 
 @dataclass(frozen=True)
-class _Splits:
-    """For each node of one level. A node that does not split sends all its rows left."""
+class Tree:
+    """The root is node 0, and split number s makes the nodes 2s + 1 and 2s + 2."""
 
-    column: Ints
-    last_left: Ints
-    empty_left: NDArray[np.bool_]
-    gain: Floats  # once the tree is grown, the greatest at or below the node
+    splits: list[Split]
+    values: Floats  # for each node
+    gain: float  # of the best split
 
-    def route(self, ranked: NDArray[np.uint8], node: Ints, min_gain: float) -> Ints:
-        """Each row's node on the next level."""
-        rank = ranked.ravel()[(self.column * len(node))[node] + np.arange(len(node))]
-        right = np.arange(RANKS) > self.last_left[:, None]
-        right[:, 0] = ~self.empty_left
-        right[self.gain <= min_gain] = False
-        return np.asarray(2 * node + right.ravel()[node * RANKS + rank])
-
-    def children(self, node: int, leaf: Conditions, min_gain: float) -> list[Conditions]:
-        if self.gain[node] <= min_gain:
-            return [leaf]
-        column, last = int(self.column[node]), int(self.last_left[node])
-        low, high, empty = leaf.get(column, (1, RANKS, True))
-        left = (low, min(high, last), empty and bool(self.empty_left[node]))
-        right = (max(low, last + 1), high, empty and not self.empty_left[node])
-        return [leaf | {column: left}, leaf | {column: right}]
+    def leaves(self, ranked: Ranks) -> NDArray[np.uint8]:
+        """(n,): the node in which each row ends. `ranked` is (d, n)."""
+        inside = {0: np.ones(ranked.shape[1], bool)}
+        for number, split in enumerate(self.splits):
+            rows = inside.pop(split.node)
+            right = rows & split.goes_right(ranked[split.column])
+            inside[2 * number + 1], inside[2 * number + 2] = rows ^ right, right
+        members, nodes = np.array([*inside.values()]), np.array([*inside], np.uint8)
+        return np.asarray((members.view(np.uint8) * nodes[:, None]).max(axis=0))
 
 
-def segment_blocks(
-    book: Book, columns: Columns, effects: Floats, start: Solver, rng: np.random.Generator
-) -> tuple[Block, Block] | None:
-    """The leaves of one run of trees, pruned hard and lightly. None if no split is strong."""
-    usable, ranks, rows = free_columns(book), _ranks(book, columns, effects), start.design.rows
-    if len(usable) < 2:
-        return None
-    ranked = np.ascontiguousarray(ranks.astype(np.uint8)[rows.cells].T)
-    y, margins = start.y, start.margins.copy()
-    width = int(np.clip(round(COLUMN_SHARE * len(usable)), 4, TREE_COLUMNS))
-    trees: list[list[_Splits]] = []
-    weak_run = 0
-    while len(trees) < TREES and weak_run < PATIENCE + len(trees) // 3:
-        slope, curvature = start.loss(y * margins)
-        g, h = -start.weight * y * slope, start.weight * curvature
-        sample = rng.permutation(len(y))[: min(TREE_ROWS, int(0.8 * len(y)))]
-        tree = _grow(
-            ranked.take(sample, axis=1), rng.permutation(usable)[:width], g[sample], h[sample]
-        )
-        leaf = np.zeros(len(y), np.int64)
-        for splits in tree:
-            leaf = splits.route(ranked, leaf, WEAK_GAIN)
-        margins += RATE * (np.bincount(leaf, g) / (np.bincount(leaf, h) + RIDGE))[leaf]
-        trees.append(tree)
-        weak_run = 0 if tree[0].gain[0] > STRONG_GAIN else weak_run + 1
-    if weak_run == len(trees):
-        return None
-    return _block(trees, STRONG_GAIN, ranks, rows), _block(trees, WEAK_GAIN, ranks, rows)
+@dataclass(frozen=True)
+class Limits:
+    """A tree's size."""
+
+    depth: int
+    breadth: int  # of a level's nodes, only so many of the best are split
 
 
-def _block(trees: list[list[_Splits]], min_gain: float, ranks: Ints, rows: Rows) -> Block:
-    leaves = (leaf for tree in trees for leaf in _leaves(tree, min_gain) if leaf)
-    segments = list(dict.fromkeys(tuple(sorted(leaf.items())) for leaf in leaves))
-    table = np.full((len(segments), max(map(len, segments)), 4), -1)
-    for row, conditions in zip(table, segments, strict=True):
-        row[: len(conditions)] = [(column, *rule) for column, rule in conditions]
-    column, low, high, empty = table.transpose(2, 0, 1)
-    kernel = Segments(ranks=ranks, column=column, low=low, high=high, empty=empty)
-    shares = np.sort((kernel.misses(rows[:500]) == 0).mean(axis=0))[::-1]
-    return Block(
-        name="segments", weight=1.0, kernel=kernel, eigenvalues=shares, w=np.zeros(len(table))
-    )
+@dataclass(frozen=True)
+class Candidates:
+    """The c columns that one tree may split, with their ranks gathered into bins."""
+
+    columns: Ints
+    bins: Ints  # (c, RANKS), ascending; bin 0 holds rank 0 alone
+    has_empty: Bools
+    signs: Singles  # (c, bins): +1 where a split after that bin must rise, −1 fall, and 0 is free
 
 
-def _ranks(book: Book, columns: Columns, effects: Floats) -> Ints:
-    """Numbers in their order, after the special codes; categories in the order of their effects."""
-    ranks = np.zeros(columns.partition.size, np.int64)
-    for column, feature in enumerate(book.schema.scored):
-        span = columns.partition.span(column)
-        filled = slice(span.start + 1, span.stop)
-        count = filled.stop - filled.start
-        numeric = feature.kind == "numeric"
-        order = np.arange(count) if numeric else np.argsort(effects[filled], kind="stable")
-        share = columns.shares[filled][order]
-        by_share = (share.cumsum() - share / 2) / (share.sum() or 1) * (RANKS - 2)
-        ranks[filled][order] = 1 + (np.arange(count) if count < RANKS else by_share.astype(int))
-    return ranks
+class _Node(NamedTuple):
+    number: int
+    rows: Ints
+    low: float = -np.inf
+    high: float = np.inf
 
 
-def _grow(ranked: NDArray[np.uint8], chosen: Ints, g: Floats, h: Floats) -> list[_Splits]:
-    """One tree, a level at a time. `ranked` is (columns, rows)."""
-    keys = ranked[chosen] + RANKS * np.arange(len(chosen))[:, None]
-    tiled = np.tile(g, len(chosen)), np.tile(h, len(chosen))
-    node, tree = np.zeros(len(g), np.int64), []
-    for level in range(DEPTH):
-        shape = (2**level, len(chosen), RANKS)
-        slots = (keys + node * (len(chosen) * RANKS)).ravel()
-        sums = (np.bincount(slots, x, np.prod(shape)).reshape(shape) for x in tiled)
-        tree.append(_best_splits(chosen, *sums))
-        node = tree[-1].route(ranked, node, 0)
-    # An interaction shows only below its first split, so a split is worth what follows from it.
-    below = np.zeros(2**DEPTH)
-    for splits in reversed(tree):
-        best = np.maximum(splits.gain, below.reshape(-1, 2).max(axis=1))
-        splits.gain[:] = below = best * (splits.gain > 0)
-    return tree
+def grow(ranked: Ranks, among: Candidates, g: Floats, h: Floats, limits: Limits) -> Tree:
+    """A level at a time. `ranked` is (c, n), for the candidates' columns; g and h are (n,)."""
+    sums = _Sums(ranked, among, g, h)
+    nodes, splits, gain = [_Node(0, np.arange(len(g)))], list[Split](), 0.0
+    values = [float(g.sum() / (h.sum() + RIDGE))]
+    signs = among.signs[sums.source] if among.signs.any() else None
+    left = sums.of(nodes)
+    for level in range(1, limits.depth + 1):
+        gains, sides = _gains(left, nodes, [values[node.number] for node in nodes], signs)
+        best, most = gains.argmax(axis=1).tolist(), gains.max(axis=1).tolist()
+        gain, worthy = max(gain, *most), (i for i, own in enumerate(most) if own > LEAST_GAIN)
+        chosen = sorted(worthy, key=lambda i: -most[i])[: limits.breadth]
+        pairs = []
+        for i in chosen:
+            (number, rows, low, high), (way, last) = nodes[i], divmod(best[i], left.shape[3])
+            j, weights = sums.source[way], left[1, i]
+            # Where the node has no empty cell, one goes with the larger side.
+            larger = 2 * weights[way, last] >= weights[j, -1]
+            empty_left = bool(way == j if weights[j, 0] > 1e-4 else larger)
+            last_rank = int(among.bins[j].searchsorted(last, "right")) - 1
+            splits.append(Split(number, int(among.columns[j]), last_rank, empty_left))
+            values += [float(side[i, way, last]) for side in sides]
+            middle, sign = sum(values[-2:]) / 2, 0 if signs is None else int(signs[way, last])
+            bounds = [(low, middle), (middle, high)][::sign] if sign else [(low, high)] * 2
+            right = splits[-1].goes_right(ranked[j].take(rows))
+            one = _Node(len(values) - 2, rows[~right], *bounds[0])
+            other = _Node(len(values) - 1, rows[right], *bounds[1])
+            pairs.append((one, other) if len(one.rows) < len(other.rows) else (other, one))
+        if not pairs or level == limits.depth:
+            break
+        # Only the smaller child is summed; the other is what remains of the parent.
+        smaller, remaining = map(list, zip(*pairs, strict=True))
+        nodes, found = smaller + remaining, sums.of(smaller)
+        left = np.concatenate([found, left[:, chosen] - found], axis=1)
+    return Tree(splits, np.array(values), gain)
 
 
-def _leaves(tree: list[_Splits], min_gain: float) -> list[Conditions]:
-    leaves: dict[int, Conditions] = {0: {}}
-    for splits in tree:
-        leaves = {
-            2 * node + side: child
-            for node, leaf in leaves.items()
-            for side, child in enumerate(splits.children(node, leaf, min_gain))
-        }
-    return list(leaves.values())
+class _Sums:
+    """A column is one way to split, with empty cells left. If it has any, right is a second."""
+
+    def __init__(self, ranked: Ranks, among: Candidates, g: Floats, h: Floats) -> None:
+        self._shape = count, bins = among.signs.shape
+        places = np.arange(count)
+        self._slots = (among.bins + bins * places[:, None]).take(ranked.T + RANKS * places)
+        self._twice, self._terms = np.flatnonzero(among.has_empty), (g, h)
+        self.source: list[int] = [*range(count), *self._twice.tolist()]  # each way's column
+
+    def of(self, nodes: list[_Node]) -> Singles:
+        """(2, nodes, ways, bins): Σg and Σh on the left of a split after each bin."""
+        count, size = self._shape[0], self._shape[0] * self._shape[1]
+        rows = np.concatenate([node.rows for node in nodes])
+        slots = self._slots.take(rows, axis=0)
+        if len(nodes) > 1:
+            slots += np.repeat(size * np.arange(len(nodes)), [len(n.rows) for n in nodes])[:, None]
+        flat, length = slots.ravel(), len(nodes) * size
+        sums = [np.bincount(flat, x.take(rows).repeat(count), length) for x in self._terms]
+        left = np.array(sums, np.float32).reshape(2, len(nodes), *self._shape).cumsum(axis=3)
+        if not len(self._twice):
+            return left
+        again = left[:, :, self._twice]
+        return np.concatenate([left, again - again[..., :1]], axis=2)
 
 
-def _best_splits(chosen: Ints, g: Floats, h: Floats) -> _Splits:
-    """From sums by (node, column, rank). Empty cells, at rank 0, may go either way."""
-    left_g, left_h = g.cumsum(axis=2, dtype=np.float32), h.cumsum(axis=2, dtype=np.float32)
-    all_g, all_h = left_g[:, :1, -1:], left_h[:, :1, -1:]
-    ways = [(left_g, left_h)]
-    if h[:, :, 0].any():
-        ways.append((left_g - left_g[:, :, :1], left_h - left_h[:, :, :1]))
-    gains = np.stack(
-        [
-            (lg**2 / (lh + RIDGE) + (all_g - lg) ** 2 / (all_h - lh + RIDGE))
-            * (np.minimum(lh, all_h - lh) >= MIN_CURVATURE)
-            for lg, lh in ways
-        ],
-        axis=1,
-    ).reshape(len(g), -1)
-    way, column, last_left = np.unravel_index(gains.argmax(axis=1), (len(ways), *g.shape[1:]))
-    gain = gains.max(axis=1) - (all_g**2 / (all_h + RIDGE)).ravel()
-    nodes = np.arange(len(g))
-    # Where training shows no empty cell, one goes with the larger side.
-    larger = 2 * left_h[nodes, column, last_left] >= all_h.ravel()
-    empty_left = np.where(h[nodes, column, 0] > 0, way == 0, larger)
-    return _Splits(chosen[column], last_left, empty_left, gain)
+def _gains(
+    left: Singles, nodes: list[_Node], values: list[float], signs: Singles | None
+) -> tuple[Singles, list[Singles]]:
+    """Each split's gain, (nodes, ways·bins), and its two sides' values, (nodes, ways, bins)."""
+    whole = left[:, :, :1, -1:]
+    right = whole - left
+    allowed = np.minimum(left[1], right[1]) >= LEAST_CURVATURE
+    sides = [g / (np.abs(h) + RIDGE) for g, h in (left, right)]
+
+    def gain(value: Singles, sums: Singles) -> Singles:
+        return np.asarray(value * (2 * sums[0] - value * (sums[1] + RIDGE)))
+
+    if signs is None:
+        gains = sides[0] * left[0] + sides[1] * right[0]
+    else:
+        low, high = np.array([(n.low, n.high) for n in nodes], np.float32).T[:, :, None, None]
+        sides = [np.minimum(np.maximum(side, low), high) for side in sides]
+        gains = gain(sides[0], left) + gain(sides[1], right)
+        allowed &= signs * (sides[1] - sides[0]) >= 0
+    gains -= gain(np.array(values, np.float32)[:, None, None], whole)
+    gains *= allowed
+    return gains.reshape(len(nodes), -1), sides

@@ -10,6 +10,7 @@ import { deferred, empty } from "../lib/states.js";
 import { graphic, number, picker, table, text, unseen } from "../lib/table.js";
 
 const DRAWN_EIGENVALUES = 60;
+const NOUNS = { eigenvalues: "Eigenvalue", shares: "Segment share", widths: "Ramp width" };
 
 export function kernel({ retired_at: retired, origin }, route) {
   if (retired) {
@@ -50,23 +51,24 @@ function blocks(all) {
   return columns(card({ title: "Kernel blocks", note }, h("div.short", {}, list)), detail);
 }
 
-function spectrum({ name, eigenvalues }) {
+function spectrum({ name, eigenvalues, holds }) {
+  const noun = NOUNS[holds];
   const points = eigenvalues.slice(0, DRAWN_EIGENVALUES).map((y, x) => ({
     x,
     y,
     from: x - 0.45,
     to: x + 0.45,
-    tip: `Eigenvalue ${x + 1}: ${format.rounded(y)}`,
+    tip: `${noun} ${x + 1}: ${format.rounded(y)}`,
   }));
   const cut = eigenvalues.length > points.length ? `The largest ${points.length} of ` : "";
-  const note = `${cut}${format.counted(eigenvalues.length, "eigenvalue")}.`;
+  const note = `${cut}${format.counted(eigenvalues.length, noun.toLowerCase())}.`;
   return card(
     { title: `Spectrum of ${name}`, note },
     plot({
       label: "Spectrum",
       height: 300,
       x: { title: "Rank", labels: points.map(({ x }) => x + 1) },
-      y: { title: "Eigenvalue", include: [0] },
+      y: { title: noun, include: [0] },
       series: [{ mark: "bars", tone: "blue", points }],
     }),
   );

@@ -1,0 +1,76 @@
+"""The members' shares of the blend, from their margins on held-out rows."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.optimize import nnls
+
+from lendkern.model.arrays import Floats, Ints
+from lendkern.training.losses import line_search, logistic
+
+PULL = 20.0  # towards the usual shares, in nats for a squared unit of share
+LEAST_SHARE = 0.2  # a refinement that earns less is not worth what it costs to score
+FIRST_SHARE = 0.05  # that the first member keeps in any case
+
+
+@dataclass(frozen=True)
+class Blender:
+    """For k members. The first is the plainest, and costs nothing to score beside the others."""
+
+    usual: Floats  # (k,): the shares where the rows say nothing
+    refinements: list[
+        list[int]
+    ]  # members that are kept or left out together, in the order of trial
+
+    def blend(
+        self, margins: Floats, y: Floats, weight: Floats, parts: Ints
+    ) -> tuple[Floats, Floats]:
+        """The shares, (k,), and the blended margins, (n,), of the members' margins, (k, n).
+
+        Each part is blended by the shares that the other parts would choose, so no row has a say
+        in the margin that it is judged by.
+        """
+        blended = np.empty(len(y))
+        for part in np.unique(parts):
+            own = parts == part
+            blended[own] = self.shares(margins[:, ~own], y[~own], weight[~own]) @ margins[:, own]
+        return self.shares(margins, y, weight), blended
+
+    def shares(self, margins: Floats, y: Floats, weight: Floats) -> Floats:
+        """(k,), not negative and with the sum 1."""
+        kept = np.ones(len(margins), bool)
+        shares = _stack(margins, y, weight, self.usual)
+        for members in self.refinements:
+            if (earned := shares[members].sum()) < LEAST_SHARE:
+                kept[members], shares[members] = False, 0
+                if earned:
+                    usual = self.usual[kept] / self.usual[kept].sum()
+                    shares[kept] = _stack(margins[kept], y, weight, usual)
+        shares *= 1 - FIRST_SHARE
+        shares[0] = 1 - shares[1:].sum()
+        return shares
+
+
+def _stack(margins: Floats, y: Floats, weight: Floats, usual: Floats) -> Floats:
+    """s/Σs for the s ≥ 0 that minimises Σ weight·loss(y·(s·margins + b)) + ½·PULL·‖s − usual·Σs‖².
+
+    A faint pull on s itself keeps it finite where the outcomes are separable.
+    """
+    count = len(usual)
+    away = np.eye(count) - usual[:, None]
+    penalty = PULL * away.T @ away + 0.1 * np.eye(count)
+    s, m = usual, usual @ margins
+    for _ in range(4):
+        slope, curvature = logistic(y * m)
+        g, h = weight * y * slope, weight * (curvature + 1e-9)
+        # Centring takes the intercept out of the Newton step.
+        centred = margins - (margins @ h / h.sum())[:, None]
+        hessian = (centred * h) @ centred.T + penalty
+        root = np.linalg.cholesky(hessian + 1e-12 * hessian.trace() * np.eye(count))
+        target = np.linalg.solve(root, hessian @ s - centred @ g - penalty @ s)
+        ds = nnls(root.T, target, maxiter=100 * count)[0] - s
+        step = ds @ centred - g.sum() / h.sum()
+        bend = float(ds @ penalty @ s), float(ds @ penalty @ ds)
+        t = min(line_search(logistic, y * m, y * step, weight, *bend, tolerance=0.1), 1)
+        s, m = s + t * ds, m + t * step
+    return np.asarray(s.clip(0) / s.sum() if s.sum() > 1e-6 else usual.copy())

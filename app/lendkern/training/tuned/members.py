@@ -1,0 +1,91 @@
+"""A member of the blend is a whole model. Their weighted sum is again one set of blocks."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from lendkern.model.arrays import Bools, Floats
+from lendkern.model.blocks import Block
+from lendkern.model.cells import Partition, Rows, chunks
+from lendkern.model.joint import Product
+from lendkern.model.segments import Segments
+from lendkern.training.tuned.design import column_of
+from lendkern.training.tuned.forest import Ranking
+from lendkern.training.tuned.leaves import Segment, leaf_values, segment_block
+from lendkern.training.tuned.solver import Solver
+from lendkern.training.tuned.trees import Tree
+
+_JOINT = Product | Segments
+
+
+@dataclass(frozen=True)
+class Member:
+    """Its margin is b + Σ_blocks w·φ(x) + Σ_trees the value of x's leaf."""
+
+    partition: Partition
+    blocks: list[Block]
+    effects: Floats  # for each cell: the sum of the blocks on single columns
+    b: float
+    converged: bool
+    ranking: Ranking | None = None
+    trees: list[Tree] = field(default_factory=list)
+
+    @classmethod
+    def of(cls, solver: Solver) -> "Member":
+        """What the solver has reached."""
+        effects = solver.design.cell_effects(solver.w)
+        return cls(solver.design.partition, solver.blocks(), effects, solver.b, solver.converged)
+
+    def only(self, columns: Bools) -> "Member":
+        """An additive member without the other columns' blocks; `columns` is (d,)."""
+        blocks = [block for block in self.blocks if columns[column_of(block)]]
+        effects = self.effects * np.repeat(columns, np.diff(self.partition.offsets))
+        return replace(self, blocks=blocks, effects=effects)
+
+    def margins(self, rows: Rows) -> Floats:
+        """(n,)"""
+        return self.staged_margins(rows, [1.0])[0]
+
+    def staged_margins(self, rows: Rows, portions: Sequence[float]) -> list[Floats]:
+        """For each portion, the margins (n,) with only that portion of the trees."""
+        counts = [int(portion * len(self.trees)) for portion in portions]
+        total = np.full(len(rows), self.b)
+        joint = [(b.kernel, b.beta()) for b in self.blocks if isinstance(b.kernel, _JOINT)]
+        for part in chunks(len(rows)):
+            total[part] += self.effects.take(rows.cells[part]).sum(axis=1)
+            for kernel, beta in joint:
+                total[part] += kernel.rows(rows[part]) @ beta
+        staged = {0: total}
+        if self.ranking:
+            ranked = self.ranking.ranked(rows)
+            for count, tree in enumerate(self.trees, 1):
+                total = total + tree.values.take(tree.leaves(ranked))
+                if count in counts:
+                    staged[count] = total
+        return [staged[count] for count in counts]
+
+
+def combine(members: list[tuple[float, Member]], rows: Rows) -> tuple[list[Block], float]:
+    """The blocks and intercept of Σ share·member.
+
+    A kernel that members share stands once, with the weight Σ share·v. Leaves become one block.
+    """
+    alike: defaultdict[int, list[tuple[float, Block]]] = defaultdict(list)
+    leaves: defaultdict[Segment, float] = defaultdict(float)
+    for share, member in members:
+        for block in member.blocks:
+            alike[id(block.kernel)].append((share, block))
+        for segment, value in leaf_values(member.trees).items():
+            leaves[segment] += share * value
+    blocks = []
+    for parts in alike.values():
+        weight = sum(share * block.weight for share, block in parts)
+        w = sum(share * (block.weight / weight) ** 0.5 * block.w for share, block in parts)
+        blocks.append(parts[0][1].model_copy(update={"weight": weight, "w": w}))
+    intercept = sum(share * member.b for share, member in members) + leaves.pop((), 0.0)
+    if leaves:
+        ranking = next(member.ranking for _, member in members if member.ranking)
+        blocks.append(segment_block("segments", leaves, ranking.ranks, rows))
+    return blocks, float(intercept)

@@ -1,0 +1,97 @@
+"""The few plain rules that a smooth model misses, picked from the nodes of a forest.
+
+With the model's residuals g and curvatures h, a segment gains (Σg)²/(Σh + 1) over its rows. Its
+worth is that gain less a price for each condition, which grows as the logarithm of the rows.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lendkern.model.arrays import Bools, Floats
+from lendkern.model.segments import RANKS
+from lendkern.training.tuned.leaves import Condition, Segment, node_segments
+from lendkern.training.tuned.trees import Ranks, Singles, Tree
+
+CANDIDATES, CANDIDATE_GAIN = 200, 6.0
+PRICE = 0.8  # of a condition, times ln(rows)
+
+
+def missed_rules(
+    trees: list[Tree], ranked: Ranks, g: Floats, h: Floats, barred: Bools
+) -> list[Segment]:
+    """`ranked` is (d, n), g and h are (n,), and no rule names a column that is `barred`, (d,).
+
+    Each candidate sheds the conditions that do not pay for themselves. If it is then worth
+    keeping, its bounds are sharpened and its part of the residual is taken out, so that the next
+    must explain something else.
+    """
+    terms, price, rules = np.array([g, h], np.float32), PRICE * float(np.log(len(g))), []
+    nodes = sorted(_nodes(trees, ranked, g, h), key=lambda node: price * len(node[1]) - node[0])
+
+    def worth(conditions: list[Bools]) -> tuple[float, Singles]:
+        inside = np.logical_and.reduce(conditions).astype(np.float32)
+        total, weight = (terms @ inside).tolist()
+        return total**2 / (weight + 1) - price * len(conditions), inside
+
+    for segment in list(dict.fromkeys(segment for _, segment in nodes))[:CANDIDATES]:
+        held = {rule: _holds(ranked[rule[0]], *rule[1:]) for rule in segment if not barred[rule[0]]}
+        if not held:
+            continue
+        most, inside = worth(list(held.values()))
+        while len(held) > 1:
+            without = {idle: worth([held[rule] for rule in held if rule != idle]) for idle in held}
+            idle = max(without, key=lambda rule: without[rule][0])
+            if without[idle][0] < most:
+                break
+            most, inside = without[idle]
+            del held[idle]
+        if most > 0:
+            for rule in list(held):
+                del held[rule]
+                others = np.logical_and.reduce([np.ones(len(g), bool), *held.values()])
+                moved = _moved(rule, ranked[rule[0], others], terms[:, others])
+                held[moved] = _holds(ranked[rule[0]], *moved[1:])
+            rules.append(tuple(held))
+            _, inside = worth(list(held.values()))
+            total, weight = terms @ inside
+            terms[0] -= terms[1] * inside * (total / (weight + 1))
+    return list(dict.fromkeys(rules))
+
+
+def _nodes(
+    trees: list[Tree], ranked: Ranks, g: Floats, h: Floats
+) -> Iterator[tuple[float, Segment]]:
+    """The promising ones, each with its gain."""
+    for tree in trees:
+        leaves = tree.leaves(ranked).astype(np.intp)
+        sums = np.array([np.bincount(leaves, x, len(tree.values)) for x in (g, h)]).T
+        for number, split in reversed(list(enumerate(tree.splits))):
+            sums[split.node] = sums[2 * number + 1] + sums[2 * number + 2]
+        gains = sums[:, 0] ** 2 / (sums[:, 1] + 1)
+        if gains.max() > CANDIDATE_GAIN:
+            pairs = zip(gains.tolist(), node_segments(tree), strict=True)
+            yield from (pair for pair in pairs if pair[0] > CANDIDATE_GAIN)
+
+
+def _moved(rule: Condition, ranks: Ranks, terms: Singles) -> Condition:
+    """With its bounds where they gain most, among the rows that meet the other conditions."""
+    column, low, high, empty = rule
+    sums = np.array([np.bincount(ranks, term, RANKS + 1) for term in terms])
+    upto, blank = sums.cumsum(axis=1), empty * sums[:, :1]
+
+    def best(inside: Floats) -> int:
+        total, weight = inside + blank
+        return int((total**2 / (weight + 1)).argmax())
+
+    if 1 < low <= high:
+        low = 1 + best(upto[:, [high]] - upto[:, :high])
+    if low <= high < RANKS:
+        high = low + best(upto[:, low:] - upto[:, [low - 1]])
+    return column, low, high, empty
+
+
+def _holds(ranks: Ranks, low: int, high: int, empty: bool) -> NDArray[np.bool_]:
+    holds = (ranks >= low) & (ranks <= high)
+    return holds | (ranks == 0) if empty else holds
