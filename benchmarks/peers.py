@@ -34,7 +34,7 @@ def lendkern(X: pd.DataFrame, y: Any, signs: dict[str, int] | None = None) -> Pr
     """`signs` has +1 for a column with which risk must rise, and −1 where it must fall."""
     words = {1: "increasing", -1: "decreasing"}
     features = {name: {"monotonic": words[sign]} for name, sign in (signs or {}).items()}
-    model = KernelCreditClassifier(features=features).fit(X, y)
+    model = KernelCreditClassifier(features=features, n_jobs=1).fit(X, y)
     return lambda new: model.predict_proba(new)[:, 1]
 
 

@@ -7,10 +7,11 @@ import numpy as np
 from lendkern.artifacts.model_file import write_model
 from lendkern.credit.assess import assess
 from lendkern.credit.policy import Policy
-from lendkern.datasets.loans import make_book
+from lendkern.datasets.loans import expected_columns, make_book
 from lendkern.model.applicant import ApplicantReader
-from lendkern.model.spec import Spec
+from lendkern.model.spec import ReadOptions, Spec
 from lendkern.settings import Limits
+from lendkern.tables.formats import read_table
 from lendkern.tables.table import table_from_rows
 from lendkern.training.fit import fit
 
@@ -101,3 +102,22 @@ def file_of(model):
     file = io.BytesIO()
     write_model(model, file)
     return file.getvalue()
+
+
+def table_of(content, expect=("bad",), applicants=False, **options):
+    data = content.encode() if isinstance(content, str) else content
+    return read_table(data, expect, ReadOptions(**options), LIMITS, applicants)
+
+
+def book_from(content, **spec):
+    spec = Spec(**{"target": "bad", "bad": 1, **spec})
+    data = content.encode() if isinstance(content, str) else content
+    return make_book(read_table(data, expected_columns(spec), spec.read, LIMITS), spec)
+
+
+def cells(table):
+    return {name: column.to_list() for name, column in table.columns.items()}
+
+
+def kinds(book):
+    return {feature.name: feature.kind for feature in book.schema.features}

@@ -225,7 +225,7 @@ class KernelCreditClassifier(ClassifierMixin, TransformerMixin, BaseEstimator): 
     def _read(self, X: Any, links: Any) -> tuple[Floats, Matrix | None]:
         check_is_fitted(self)
         table, model = self._table(X, reset=False), self._model
-        matrix, given = feature_matrix(table, model.columns), _link_table(links)
+        matrix, given = feature_matrix(table, model), _link_table(links)
         if model.predictor.link_kernel is None or given is None or not len(given):
             return matrix, None
         ids = Distinct.of(table.columns[table.require(str(model.spec.id), "id")]).ids()

@@ -8,7 +8,7 @@ from pydantic import TypeAdapter
 
 from lendkern import KernelCreditClassifier
 from lendkern.api.app import create_app
-from lendkern.cli import app
+from lendkern.cli import COMMANDS, application
 from lendkern.settings import Settings
 
 NULL = {"type": "null"}
@@ -20,7 +20,7 @@ def todays_surface():
     """Each part under the name of its file in a release's folder."""
     return {
         "openapi": create_app().openapi(),
-        "commands": dict(_commands(typer.main.get_command(app), "lendkern")),
+        "commands": dict(_commands(typer.main.get_command(application(COMMANDS)), "lendkern")),
         "settings": {"environment": _settings()},
         "estimator": dict(_methods()),
     }

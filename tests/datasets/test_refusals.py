@@ -9,7 +9,6 @@ import openpyxl
 import pytest
 
 from lendkern.datasets.amending import Loan, book_without, extend_book
-from lendkern.datasets.applications import applications_from_table
 from lendkern.datasets.inspection import inspect_table
 from lendkern.datasets.loans import make_book
 from lendkern.errors import InvalidInput, LendkernError, TooLarge
@@ -163,17 +162,6 @@ def test_limits_and_required_hold_at_scoring():
     ]:
         with pytest.raises(InvalidInput, match=cause):
             reader.read({"x": value, "other": 0})
-
-
-def test_in_a_batch_file_a_bad_row_fails_alone_and_a_wrong_column_refuses_all():
-    schema = column(1.5, 3)[1].schema
-    found = table("application_id,x,other\n007,1,2\nB,lots,2\nC,1,2,3\nD,,2")
-    first, word, long, last = applications_from_table(found, schema, SPEC)
-    assert first.request == {"application_id": "007", "applicant": {"x": 1, "other": 2}}
-    assert (word.faults[0].row, word.faults[0].field, long.faults[0].row) == (3, "x", 4)
-    assert last.request["applicant"]["x"] is None
-    with pytest.raises(InvalidInput, match=r"other: the column is missing.*othr"):
-        applications_from_table(table("x,othr\n1,2"), schema, SPEC)
 
 
 def test_inspection_reports_problems_beside_the_columns():

@@ -9,12 +9,13 @@ import openpyxl
 import polars as pl
 import pytest
 
-from lendkern.datasets.applications import applications_from_table
+from lendkern.datasets.applications import read_applicants
 from lendkern.datasets.loans import expected_columns, make_book
 from lendkern.model.applicant import ApplicantReader
 from lendkern.model.spec import Spec
 from lendkern.model.values import category_key, name_key
 from lendkern.tables.formats import read_table
+from lendkern.training.fit import fit
 from tests import needs
 from tests.books import LIMITS, book_of
 
@@ -117,6 +118,12 @@ SPELLINGS = {
     + text([[*row, "", ""] for row in TABLE], [*HEADER, "", ""], delimiter=";"),
     "pages": text([["---"] * 7, *TABLE[:9], [], HEADER, *TABLE[9:]]),
     "sums with no label": text(after=[["", sum(row[1] for row in TABLE), *[""] * 5]]),
+    "postgresql": text(respelt(opened="{} 23:30:00.25+05:30".format, owner=lambda v: "ft"[v])),
+    "spaces": text(respelt("?"), delimiter=" "),
+    "arff": b"% Made up\n@RELATION loans\n"
+    + "".join(f"@attribute '{name}' string\n" for name in HEADER[:-1]).encode()
+    + b"@attribute status {Repaid, 'Written off'}\n\n@data\n"
+    + text(respelt("?")[1:], respelt("?")[0], quotechar="'"),
     "excel": workbook(),
     "parquet": parquet(),
     "json lines": "\n".join(map(json.dumps, RECORDS)).encode(),
@@ -141,11 +148,12 @@ def test_every_spelling_trains_and_scores_as_the_json_rows_do(spelling):
     expected, _ = book_of(RECORDS, **SPEC.model_dump())
     assert [f.kind for f in expected.schema.features] == ["numeric"] * 3 + ["categorical", "flag"]
     assert meaning(read(SPELLINGS[spelling], SPEC)) == meaning(expected)
-    table = read_table(SPELLINGS[spelling], list(expected.schema.place), SPEC.read, LIMITS)
-    reader = ApplicantReader(expected.schema, 1000)
-    requests = applications_from_table(table, expected.schema, SPEC)
-    X = [reader.read(row.request["applicant"]) for row in requests]
+    model = fit(read(SPELLINGS[spelling], SPEC), SPEC)
+    table = read_table(SPELLINGS[spelling], list(expected.schema.place), SPEC.read, LIMITS, True)
+    applicants, reader = read_applicants(table, model), ApplicantReader(model.columns, 1000)
+    X = [reader.read(request["applicant"]) for request in applicants.requests(slice(None))]
     assert np.array_equal(X, expected.X, equal_nan=True)
+    assert np.array_equal(applicants.X, expected.X, equal_nan=True)
 
 
 def test_the_book_says_how_it_was_read():

@@ -86,7 +86,7 @@ def test_public_tables_raise_no_false_alarm(name):
     )
     assert codes(report) | codes(book) <= allowed
     assert {w.code for w in whole.warnings + near_copy_warnings(whole.book, 0)} <= allowed
-    X = feature_matrix(table.only(np.isin(np.arange(len(table)), fresh)), model.columns)
+    X = feature_matrix(table.only(np.isin(np.arange(len(table)), fresh)), model)
     assert len(find_gaps(model, Policy(), X)) < 0.03 * len(X)
 
 

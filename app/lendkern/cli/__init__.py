@@ -1,33 +1,73 @@
 """The `lendkern` command. It works on LENDKERN_HOME directly, with or without a running server."""
 
 import sys
+from collections.abc import Collection
+from importlib import import_module
 from importlib.metadata import version
 from typing import Annotated
 
 import typer
 
-from lendkern.cli import (
-    admin,
-    backup,
-    decisions,
-    erasure,
-    models,
-    monitoring,
-    policy,
-    scoring,
-    serving,
-    training,
-)
-from lendkern.cli.output import notes, printable
 from lendkern.errors import LendkernError
 
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for module in (serving, training, scoring, models, policy, monitoring, erasure, admin, backup):
-    app.add_typer(module.commands)
-app.add_typer(decisions.commands, name="decisions")
-app.add_typer(erasure.hold_commands, name="holds")
-app.add_typer(admin.key_commands, name="keys")
-app.add_typer(admin.job_commands, name="jobs")
+# Each command's module (with `:name` for a group) and its line in --help. Only the module of the
+# command that runs is imported, since NumPy and SQLAlchemy take a second.
+COMMANDS = {
+    "serve": ("serving", "Run the service: the API, the console and training."),
+    "worker": ("serving", "Run training and other jobs apart from serving."),
+    "inspect": (
+        "training",
+        "Show how a file would be read, and its columns' kinds, without training.",
+    ),
+    "train": ("training", "Train a new version of a model on a file of past loans."),
+    "score": ("scoring", "Decide on every applicant in a file."),
+    "models": ("models", "List models and their versions, or describe one."),
+    "report": ("models", "Write a version's validation report as one HTML page."),
+    "schema": ("models", "Print the JSON Schema of a model's applicant."),
+    "export": ("models", "Write a version to a file."),
+    "import": ("models", "Add a model file as a new version."),
+    "promote": ("models", "Make a version the champion, or a challenger or shadow."),
+    "withdraw": ("models", "Stop a challenger or a shadow."),
+    "retire": ("models", "Delete the files of a version that has no alias."),
+    "policy": ("policy", "Show a model's policy, or with options make a new version of it."),
+    "reasons": ("policy", "Show the wording of a model's reasons, or change it."),
+    "outcomes": (
+        "monitoring",
+        "Record which loans defaulted: a file with `bad`, and `decision_id` or `application_id`.",
+    ),
+    "monitor": ("monitoring", "Show drift, rates over time, and performance against outcomes."),
+    "compare": ("monitoring", "Set the champion beside its challenger and its shadow."),
+    "retrain": (
+        "monitoring",
+        "Fit a new version on the champion's loans and the decisions that have outcomes.",
+    ),
+    "erase": ("erasure", "Remove a customer from the decisions, the loan books and the models."),
+    "erasures": ("erasure", "List the latest erasures, or show one's receipt."),
+    "purge": ("erasure", "Delete the decisions past LENDKERN_RETENTION_DAYS now."),
+    "events": ("admin", "Show who changed what: versions, promotions, policies and keys."),
+    "backup": ("backup", "Write the SQLite database and the stored files to one zip."),
+    "restore": ("backup", "Fill a new LENDKERN_HOME, or a new PostgreSQL database, from a backup."),
+    "decisions": ("decisions:commands", "Look up, replay and override decisions."),
+    "holds": ("erasure:hold_commands", "Place, list and release legal holds."),
+    "keys": ("admin:key_commands", "Make, list and revoke API keys."),
+    "jobs": ("admin:job_commands", "List and cancel the service's jobs."),
+}
+
+
+def application(words: Collection[str]) -> typer.Typer:
+    """With the commands among `words`, and a stand-in for each of the others."""
+    app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+    app.callback()(_root)
+    for word, (place, summary) in COMMANDS.items():
+        module, _, group = place.partition(":")
+        if word not in words:
+            app.command(word, help=summary)(lambda: None)
+        elif group:
+            app.add_typer(getattr(import_module(f"{__name__}.{module}"), group), name=word)
+        else:
+            known = import_module(f"{__name__}.{module}").commands.registered_commands
+            app.registered_commands += [c for c in known if (c.name or c.callback.__name__) == word]
+    return app
 
 
 def _show_version(asked: bool) -> None:
@@ -36,7 +76,6 @@ def _show_version(asked: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
 def _root(
     _: Annotated[
         bool, typer.Option("--version", callback=_show_version, help="Show the release and exit.")
@@ -47,13 +86,9 @@ def _root(
 
 def main() -> None:
     try:
-        app(prog_name="lendkern")
-    except LendkernError as error:
-        notes.print(f"Error: {printable(error.detail)}", style="red")
-        for fault in error.faults:
-            if str(fault) not in error.detail:
-                notes.print(f"  {printable(fault)}")
-        sys.exit(1)
-    except OSError as error:
-        notes.print(f"Error: {error}", style="red")
+        application(sys.argv[1:])(prog_name="lendkern")
+    except (LendkernError, OSError) as error:
+        from lendkern.cli.output import print_error
+
+        print_error(error)
         sys.exit(1)

@@ -32,10 +32,15 @@ def outcomes(
     model: Annotated[str | None, typer.Option(help="Match only this model's decisions.")] = None,
     separator: options.Separator = None,
     sheet: options.Sheet = None,
+    encoding: options.Encoding = None,
+    header_row: options.HeaderRow = None,
     as_json: options.AsJson = False,
 ) -> None:
     """Record which loans defaulted: a file with `bad`, and `decision_id` or `application_id`."""
-    read = validated(ReadOptions, given(separator=separator, sheet=sheet))
+    read = validated(
+        ReadOptions,
+        given(separator=separator, sheet=sheet, encoding=encoding, header_row=header_row),
+    )
     with progress_bar("Recording the outcomes"):
         receipt = record_file(options.open_service(), file, read, model, COMMAND_LINE)
     if as_json:

@@ -8,6 +8,7 @@ from pydantic import ValidationError
 
 from lendkern.errors import Fault, InvalidInput
 from lendkern.json_types import JsonObject
+from lendkern.model.spec import ReadOptions
 from lendkern.services.registry.aliases import list_models
 from lendkern.services.service import Role, Service
 from lendkern.settings import Settings
@@ -38,6 +39,17 @@ Separator = Annotated[
     str | None, typer.Option(help="The character between cells.", rich_help_panel=_READING)
 ]
 Sheet = Annotated[str | None, typer.Option(help="A workbook's sheet.", rich_help_panel=_READING)]
+Encoding = Annotated[
+    str | None, typer.Option(help="The text's encoding, such as cp1250.", rich_help_panel=_READING)
+]
+HeaderRow = Annotated[
+    int | None, typer.Option(help="The header's line, or 0 for none.", rich_help_panel=_READING)
+]
+
+
+def reading(*options: object) -> JsonObject:
+    """The reading options that the user set, given in the order of `ReadOptions`."""
+    return given(**dict(zip(ReadOptions.model_fields, options, strict=True)))
 
 
 def given(**options: Any) -> JsonObject:

@@ -1,7 +1,7 @@
 """Terminal output: results on standard output, notes and progress on standard error."""
 
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime
 from pathlib import Path
@@ -12,7 +12,7 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 from rich.table import Column, Table
 
-from lendkern.services.jobs import queue
+from lendkern.errors import LendkernError
 
 # Without markup, a category named "[bold]" stays text.
 results = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
@@ -71,9 +71,23 @@ def write_chunks(chunks: Iterable[bytes], path: Path | None) -> None:
 
 
 @contextmanager
-def progress_bar(stage: str) -> Iterator[queue.Progress]:
+def progress_bar(stage: str) -> Iterator[Callable[[float, str], None]]:
     text = TextColumn("{task.description}", markup=False)
     columns = (BarColumn(), TaskProgressColumn(), TimeElapsedColumn(), text)
-    with Progress(*columns, console=notes, transient=True, disable=not notes.is_terminal) as bar:
+    with Progress(
+        *columns,
+        console=notes,
+        transient=True,
+        redirect_stdout=False,
+        disable=not notes.is_terminal,
+    ) as bar:
         task = bar.add_task(stage, total=1)
         yield lambda fraction, stage: bar.update(task, completed=fraction, description=stage)
+
+
+def print_error(error: LendkernError | OSError) -> None:
+    detail = error.detail if isinstance(error, LendkernError) else str(error)
+    notes.print(f"Error: {printable(detail)}", style="red")
+    for fault in getattr(error, "faults", ()):
+        if str(fault) not in detail:
+            notes.print(f"  {printable(fault)}")

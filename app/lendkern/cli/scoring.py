@@ -1,29 +1,36 @@
 """`score`."""
 
+import sys
 from collections import Counter
-from collections.abc import Iterable, Iterator
-from itertools import chain, islice
-from typing import Annotated
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from itertools import islice
+from pathlib import Path
+from typing import Annotated, BinaryIO
 
+import polars as pl
 import typer
-from pydantic import Field, TypeAdapter
 
 from lendkern.cli import options
-from lendkern.cli.output import notes, write_chunks
+from lendkern.cli.output import notes, printable, progress_bar
+from lendkern.cli.summaries import reading_facts
+from lendkern.errors import InvalidInput
+from lendkern.model.schema import Notice
 from lendkern.model.spec import ReadOptions
-from lendkern.render.csv_out import csv_lines
+from lendkern.render.decision_table import Format, table_of_entries, table_writer
 from lendkern.services.admin.events import COMMAND_LINE
+from lendkern.services.cluster import in_parallel
 from lendkern.services.parsing import validated
-from lendkern.services.scoring.applications import Decision, Refusal
-from lendkern.services.scoring.batches import Batch, score_file
+from lendkern.services.scoring.batches import Batch, FileNotes, score_file
 from lendkern.services.scoring.intake import Query
+from lendkern.services.scoring.portfolio import Portfolio, Scorer
+from lendkern.services.service import Service
+from lendkern.tables.table import Table
 
 commands = typer.Typer()
 
-_FIELDS = ("application_id", "decision_id", "decision", "pd", "score")
-_ENTRY: TypeAdapter[Decision | Refusal] = TypeAdapter(
-    Annotated[Decision | Refusal, Field(union_mode="left_to_right")]
-)
+COMMIT_ROWS = 1024
 
 
 @commands.command()
@@ -40,46 +47,132 @@ def score(
     idempotency_key: Annotated[
         str | None, typer.Option(help="Run again with the same key, and no row is decided twice.")
     ] = None,
+    no_record: Annotated[
+        bool, typer.Option("--no-record", help="Score a portfolio of any size, and record nothing.")
+    ] = False,
+    no_reasons: Annotated[
+        bool,
+        typer.Option("--no-reasons", help="Leave out reason codes; with --no-record, all reasons."),
+    ] = False,
     decimal: options.Decimal = None,
     date_order: options.DateOrder = None,
     separator: options.Separator = None,
     sheet: options.Sheet = None,
+    encoding: options.Encoding = None,
+    header_row: options.HeaderRow = None,
     as_json: Annotated[bool, typer.Option("--json", help="Write JSON Lines, not CSV.")] = False,
 ) -> None:
     """Decide on every applicant in a file. Exits with 1 if any row got no decision."""
     service, name = options.open_model(model)
-    read = options.given(decimal=decimal, date_order=date_order, separator=separator, sheet=sheet)
-    batch = Batch(query=Query(name, version, trial, idempotency_key), actor=COMMAND_LINE)
-    deployment = service.cache.deployment(name, version)
-    tally: Counter[str] = Counter()
-
-    def counted(entries: Iterable[bytes]) -> Iterator[tuple[bytes, Decision | Refusal]]:
-        for entry in entries:
-            result = _ENTRY.validate_json(entry)
-            tally[result.decision if isinstance(result, Decision) else "error"] += 1
-            yield entry, result
-
-    if output is not None:
-        output.touch()  # an unwritable path must fail before any decision is recorded
-    entries = counted(
-        score_file(service, batch, deployment, file.read_bytes(), validated(ReadOptions, read))
+    read = validated(
+        ReadOptions, options.reading(decimal, date_order, separator, sheet, encoding, header_row)
     )
-    entries = chain(list(islice(entries, 1)), entries)  # and a refused file before any output
-    if as_json:
-        write_chunks((entry + b"\n" for entry, _ in entries), output)
+    if no_record and output is not None and output.exists() and output.samefile(file):
+        raise InvalidInput("invalid_request", "--output is the file that is being read.")
+    is_parquet = output is not None and output.suffix.lower() == ".parquet"
+    kind: Format = "jsonl" if as_json else "parquet" if is_parquet else "csv"
+    query = Query(name, version, trial, idempotency_key)
+    with progress_bar("Scoring") as progress:
+        run = _Run(
+            service,
+            query,
+            read,
+            not no_reasons,
+            output,
+            kind,
+            lambda share: progress(share, "Scoring"),
+        )
+        (run.unrecorded if no_record else run.recorded)(file)
+    run.report()
+    raise typer.Exit(1 if run.tally["error"] else 0)
+
+
+@dataclass
+class _Run:
+    service: Service
+    query: Query
+    read: ReadOptions
+    with_reasons: bool
+    output: Path | None
+    kind: Format
+    progress: Callable[[float], None]
+    tally: Counter[str] = field(default_factory=Counter)
+    notes: FileNotes = field(default_factory=FileNotes)
+
+    def recorded(self, file: Path) -> None:
+        deployment = self.service.cache.deployment(self.query.model, self.query.version)
+        batch = Batch(query=self.query, actor=COMMAND_LINE, chunk_rows=COMMIT_ROWS)
+        entries, self.notes, rows = score_file(
+            self.service, batch, deployment, file.read_bytes(), self.read
+        )
+        # Opened after a file is accepted, and before any decision is recorded.
+        with _opened(self.output) as target, table_writer(target, self.kind) as write:
+            for start in range(0, max(rows, 1), COMMIT_ROWS):
+                chunk = list(islice(entries, COMMIT_ROWS))
+                table = self._counted(table_of_entries(chunk, start + 1, self.with_reasons))
+                if self.kind == "jsonl":
+                    target.writelines(entry + b"\n" for entry in chunk)
+                else:
+                    write(table)
+                self.progress((start + len(chunk)) / max(rows, 1))
+
+    def unrecorded(self, file: Path) -> None:
+        deployment = self.service.cache.deployment(self.query.model, self.query.version)
+        scorer = Scorer(deployment.main.model, deployment.policy, self.read, self.with_reasons)
+        portfolio = Portfolio(file, scorer, self.service.settings, self._note)
+        with (
+            _whole_or_absent(self.output) as path,
+            _opened(path) as target,
+            table_writer(target, self.kind) as write,
+        ):
+
+            def work() -> None:
+                for table in portfolio.results():
+                    write(self._counted(table))
+
+            in_parallel(self.service.settings, work)
+
+    def report(self) -> None:
+        if self.notes.reading is not None:
+            notes.print(f"Read as {printable(reading_facts(self.notes.reading)['Read as'])}")
+        for warning in self.notes.warnings:
+            notes.print(printable(warning.message), style="yellow")
+        for cause in dict.fromkeys(skipped.cause for skipped in self.notes.skipped):
+            lines = (str(skipped.line) for skipped in self.notes.skipped if skipped.cause == cause)
+            notes.print(f"Lines skipped ({cause.replace('_', ' ')}): {', '.join(lines)}")
+        if self.output is not None:
+            notes.print(f"Wrote {self.output}")
+        notes.print(", ".join(f"{kind}: {count}" for kind, count in sorted(self.tally.items())))
+
+    def _note(self, piece: Table, warnings: list[Notice], share: float) -> None:
+        found = FileNotes.of(piece, warnings)
+        self.notes = found.model_copy(update={"skipped": self.notes.skipped + found.skipped})
+        self.progress(share)
+
+    def _counted(self, table: pl.DataFrame) -> pl.DataFrame:
+        self.tally.update(dict(table["decision"].fill_null("error").value_counts().iter_rows()))
+        return table
+
+
+@contextmanager
+def _opened(path: Path | None) -> Iterator[BinaryIO]:
+    if path is None:
+        yield sys.stdout.buffer
+        sys.stdout.buffer.flush()
     else:
-        rows = (_csv_row(row, result) for row, (_, result) in enumerate(entries, 1))
-        write_chunks(csv_lines(["row", *_FIELDS, "reasons", "warnings", "error"], rows), output)
-    notes.print(", ".join(f"{kind}: {count}" for kind, count in sorted(tally.items())))
-    raise typer.Exit(1 if tally["error"] else 0)
+        with path.open("wb") as file:
+            yield file
 
 
-def _csv_row(row: int, result: Decision | Refusal) -> list[object]:
-    if isinstance(result, Refusal):
-        return [row, result.application_id, *[None] * 6, result.error.detail]
-    return [
-        *(row, result.application_id, result.decision_id, result.decision, result.pd, result.score),
-        "; ".join(reason.text for reason in result.reasons),
-        "; ".join(warning.message for warning in result.warnings),
-        None,
-    ]
+@contextmanager
+def _whole_or_absent(path: Path | None) -> Iterator[Path | None]:
+    """A run that fails midway must not leave what looks like a smaller portfolio."""
+    if path is None or (path.exists() and not path.is_file()) or path.is_symlink():
+        yield path
+        return
+    partial = path.with_name(f"{path.name}.partial")
+    try:
+        yield partial
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)

@@ -27,7 +27,7 @@ def print_version(version: Version, model: RegisteredModel) -> None:
         "Model": f"{model.name}, version {version.version} ({serving})",
         "Method": version.method,
         "Loans": f"{report.rows:,}, default rate {report.default_rate:.1%}",
-        **_reading_facts(report.reading),
+        **reading_facts(report.reading),
     }
     if report.auc_interval is not None:
         low, high = report.auc_interval
@@ -68,7 +68,7 @@ def print_inspection(inspection: Inspection) -> None:
     for problem in inspection.problems:
         results.print(f"Problem: {printable(problem.detail)}", style="red")
     print_warnings(inspection.warnings)
-    print_facts({"Rows": f"{inspection.rows:,}", **_reading_facts(inspection.reading)})
+    print_facts({"Rows": f"{inspection.rows:,}", **reading_facts(inspection.reading)})
     _print_outcomes(inspection.outcomes)
     results.print()
     rows = (
@@ -122,7 +122,7 @@ def _role(model: RegisteredModel, version: int) -> str:
     return "retired" if retired else ", ".join(aliases)
 
 
-def _reading_facts(reading: Reading) -> dict[str, object]:
+def reading_facts(reading: Reading) -> dict[str, object]:
     shown = reading.model_dump(mode="json", exclude={"format", "skipped"}, exclude_none=True)
     details = [f"{name.replace('_', ' ')} {value!r}" for name, value in shown.items()]
     facts: dict[str, object] = {"Read as": ", ".join([reading.format, *details])}

@@ -59,11 +59,13 @@ def inspect(
     date_order: options.DateOrder = None,
     separator: options.Separator = None,
     sheet: options.Sheet = None,
+    encoding: options.Encoding = None,
+    header_row: options.HeaderRow = None,
     as_json: options.AsJson = False,
 ) -> None:
     """Show how a file would be read, and its columns' kinds, without training."""
     limits = options.load_settings()
-    read = given(decimal=decimal, date_order=date_order, separator=separator, sheet=sheet)
+    read = options.reading(decimal, date_order, separator, sheet, encoding, header_row)
     outcome = {"target": target, "bad": _outcomes(bad), "good": _outcomes(good)}
     asked = _merged(
         spec, read, limits, **outcome, date=date, window_months=window_months, as_of=as_of
@@ -100,6 +102,8 @@ def train(
     date_order: options.DateOrder = None,
     separator: options.Separator = None,
     sheet: options.Sheet = None,
+    encoding: options.Encoding = None,
+    header_row: options.HeaderRow = None,
     as_json: options.AsJson = False,
 ) -> None:
     """Train a new version of a model on a file of past loans."""
@@ -108,7 +112,7 @@ def train(
     name = model or re.sub(r"[^A-Za-z0-9_.]+", "-", file.stem).strip("-_.")[:64] or "model"
     check_model_name(name)
     service = options.open_service()
-    read = given(decimal=decimal, date_order=date_order, separator=separator, sheet=sheet)
+    read = options.reading(decimal, date_order, separator, sheet, encoding, header_row)
     columns = {"target": target, "id": id, "weight": weight, "date": date}
     outcomes = {"bad": _outcomes(bad), "good": _outcomes(good)}
     timing = {"validate_from": validate_from, "window_months": window_months, "as_of": as_of}

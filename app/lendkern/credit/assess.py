@@ -13,6 +13,10 @@ from lendkern.model.arrays import Floats
 from lendkern.model.model import Model
 from lendkern.model.schema import LINKS, Notice
 
+Findings = dict[int, list[Finding]]
+
+_VERDICTS = np.array(["approve", "refer", "decline"], object)
+
 
 class Assessment(TypedDict):
     decision: Verdict
@@ -40,40 +44,46 @@ def assess(
     base, *scores = score_of(
         scaling, calibration.log_odds(np.append(predictor.base, margins))
     ).tolist()
-    approve_below, decline_from = policy.cutoffs(model.default_rate)
-    gaps = find_gaps(model, policy, X)
-
-    results: list[Assessment] = []
-    refused: dict[int, list[Finding]] = {}
-    columns = (calibration.pd(margins).tolist(), scores, margins.tolist(), points.tolist())
-    for row, (pd, score, margin, contributions) in enumerate(zip(*columns, strict=True)):
-        decision: Verdict = (
-            "approve" if pd < approve_below else "refer" if pd < decline_from else "decline"
-        )
-        findings = gaps.get(row, [])
-        if causes := findings and _causes_of_referral(findings, decision, policy):
-            decision = "refer"
-        if decision != "approve":
-            refused[row] = causes
-        warnings = [finding.notice for finding in findings]
-        warnings += [link_warning(model, policy, place) for place in lost_links[row]]
-        results.append(
-            {
-                "decision": decision,
-                "pd": pd,
-                "score": score,
-                "margin": margin,
-                "base_score": base,
-                "contributions": dict(zip(names, contributions, strict=True)),
-                "reasons": [],
-                "warnings": warnings,
-            }
-        )
-    if rows := list(refused):
-        evidence = X[rows], unlinked[rows], points[rows], list(refused.values())
+    pds = calibration.pd(margins)
+    verdicts, findings, causes = judge(model, policy, X, pds)
+    columns = (verdicts, pds.tolist(), scores, margins.tolist(), points.tolist())
+    results: list[Assessment] = [
+        {
+            "decision": decision,
+            "pd": pd,
+            "score": score,
+            "margin": margin,
+            "base_score": base,
+            "contributions": dict(zip(names, contributions, strict=True)),
+            "reasons": [],
+            "warnings": [],
+        }
+        for decision, pd, score, margin, contributions in zip(*columns, strict=True)
+    ]
+    for row, found in findings.items():
+        results[row]["warnings"] = [finding.notice for finding in found]
+    for row, places in enumerate(lost_links):
+        if places:
+            results[row]["warnings"] += [link_warning(model, policy, place) for place in places]
+    if rows := [row for row, verdict in enumerate(verdicts) if verdict != "approve"]:
+        evidence = X[rows], unlinked[rows], points[rows], [causes.get(row, []) for row in rows]
         for row, reasons in zip(rows, find_reasons(model, policy, *evidence), strict=True):
             results[row]["reasons"] = reasons
     return results
+
+
+def judge(
+    model: Model, policy: Policy, X: Floats, pd: Floats
+) -> tuple[list[Verdict], Findings, Findings]:
+    """Each row's verdict; and by row its warnings, and those of them that made it a referral."""
+    verdicts: list[Verdict] = _VERDICTS[
+        np.searchsorted(policy.cutoffs(model.default_rate), pd, side="right")
+    ].tolist()
+    findings, causes = find_gaps(model, policy, X), {}
+    for row, found in findings.items():
+        if referring := _causes_of_referral(found, verdicts[row], policy):
+            verdicts[row], causes[row] = "refer", referring
+    return verdicts, findings, causes
 
 
 def _causes_of_referral(findings: list[Finding], by_pd: Verdict, policy: Policy) -> list[Finding]:

@@ -7,7 +7,7 @@ import numpy as np
 from lendkern.credit.policy import Policy
 from lendkern.credit.warnings import Finding
 from lendkern.credit.wording import Reason, column_reason, general_reason, state_of
-from lendkern.model.arrays import Floats
+from lendkern.model.arrays import Bools, Floats
 from lendkern.model.model import Model
 from lendkern.model.schema import LINKS
 from lendkern.model.values import name_key
@@ -92,28 +92,27 @@ def _with_merged(model: Model, policy: Policy, points: Floats) -> Floats:
 
 def _directions(
     model: Model, X: Floats, margins: Floats, pairs: list[tuple[int, int]], strict: bool
-) -> Iterator[str]:
+) -> list[str]:
     """Try other values in each column, with the rest of the application as it is."""
     rows, columns = np.array(pairs).T
     gains = model.predictor.sweep(X, rows, columns) - margins[rows, None]
-    grids = model.predictor.grid[columns].tolist()
-    for value, grid, gain in zip(X[rows, columns].tolist(), grids, gains.tolist(), strict=True):
-        up = [g for point, g in zip(grid, gain, strict=True) if point > value]
-        down = [g for point, g in zip(grid, gain, strict=True) if point < value][::-1]
-        # The grid's points beside its middle are the book's 35th and 65th percentiles.
-        middle = len(grid) // 2
-        if _helps(up, down) and not (strict and value > grid[middle + 1]):
-            yield "too_low"
-        elif _helps(down, up) and not (strict and value < grid[middle - 1]):
-            yield "too_high"
-        else:
-            yield "higher_risk"
+    grids, values = model.predictor.grid[columns], X[rows, columns][:, None]
+    above, below = grids > values, grids < values
+    is_low, is_high = (
+        _helps(gains, above, below),
+        _helps(gains[:, ::-1], below[:, ::-1], above[:, ::-1]),
+    )
+    if strict:  # the grid's points beside its middle are the book's 35th and 65th percentiles
+        middle = grids.shape[1] // 2
+        is_low &= ~below[:, middle + 1]
+        is_high &= ~above[:, middle - 1]
+    return list(np.where(is_low, "too_low", np.where(is_high, "too_high", "higher_risk")).tolist())
 
 
-def _helps(along: list[float], against: list[float]) -> bool:
-    """Whether one way improves the score, without a dip first, and the other way does not."""
-    best = max(along, default=0.0)
-    if best <= 1e-9:
-        return False
-    dip = min(along[: along.index(best)], default=0.0)
-    return max(-dip, sum(against) / max(len(against), 1)) <= CONTRARY_SHARE * best
+def _helps(gains: Floats, along: Bools, against: Bools) -> Bools:
+    """Whether moving right improves the score, without a dip first, and moving left does not."""
+    ahead = gains * along
+    best = ahead.max(axis=1)
+    dip = (ahead * (np.arange(gains.shape[1]) < ahead.argmax(axis=1)[:, None])).min(axis=1)
+    contrary = (gains * against).sum(axis=1) / np.maximum(against.sum(axis=1), 1)
+    return np.asarray((best > 1e-9) & (np.maximum(-dip, contrary) <= CONTRARY_SHARE * best))

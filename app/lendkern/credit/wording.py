@@ -1,6 +1,7 @@
 """Reason codes and their texts."""
 
 import math
+from functools import lru_cache
 from typing import TypedDict
 
 from lendkern.credit.policy import Policy
@@ -83,6 +84,7 @@ def state_of(feature: Feature, value: float) -> str | None:
     return "category" if feature.kind == "categorical" else "yes" if value else "no"
 
 
+@lru_cache(maxsize=4096)
 def _named(text: str, name: str) -> str:
     words = name.replace("_", " ").strip()
     return text.replace("{name}", words[:1].upper() + words[1:])

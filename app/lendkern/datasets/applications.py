@@ -1,77 +1,179 @@
 """Tables of applicants and of outcomes, as the requests that JSON would have brought."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from difflib import SequenceMatcher
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from lendkern.errors import Fault, InvalidInput, excerpt
 from lendkern.json_types import JsonObject
-from lendkern.model.applicant import FieldReader
-from lendkern.model.arrays import Floats
-from lendkern.model.schema import Schema
-from lendkern.model.spec import Spec
+from lendkern.model.applicant import FieldReader, range_problems
+from lendkern.model.arrays import Bools, Floats, Ints, Texts
+from lendkern.model.model import Model
+from lendkern.model.schema import SCORED_KINDS, Feature, Notice, Reading
 from lendkern.model.values import name_key
-from lendkern.tables.columns import Distinct, NumberReader
+from lendkern.tables.columns import Distinct, ParsedNumbers
 from lendkern.tables.table import Table
 
-_LABELS = ("application_id", "customer_id")
+LABELS = ("application_id", "customer_id")
+_UNDECIDED = (
+    '{} may have a decimal mark or a thousands mark. Set read.decimal (--decimal) to "." or ","'
+)
+
+Problems = list[tuple[Bools, str]]  # which rows, and why; {} stands for the cell
 
 
-@dataclass(frozen=True, slots=True)
-class FileRow:
-    line: int
-    request: JsonObject  # as a caller would send it, and as yet unchecked
-    faults: list[Fault]  # if there are any, the request must not be scored
+@dataclass(frozen=True)
+class Applicants:
+    """A table's rows as one version sees them. No row has a say in how another is read."""
+
+    X: Floats  # (n, d)
+    lines: Ints
+    faults: dict[int, list[Fault]]  # by row; a row with any must not be scored
+    ids: dict[str, Texts]  # under the `LABELS` that the table has a column for
+    sent: dict[str, Floats | Distinct]  # under the model's names, scored or not
+
+    def requests(self, rows: slice) -> list[JsonObject]:
+        """As a caller would have sent them."""
+        columns = (
+            [own.texts[n] or None for n in own.place[rows].tolist()]
+            if isinstance(own, Distinct)
+            else _with_nulls(own[rows])
+            for own in self.sent.values()
+        )
+        names = list(self.sent)
+        requests: list[JsonObject] = [
+            {"applicant": dict(zip(names, values, strict=True))}
+            for values in zip(*columns, strict=True)
+        ]
+        for label, ids in self.ids.items():
+            for request, id in zip(requests, ids[rows].tolist(), strict=True):
+                request[label] = id
+        return requests
 
 
-def applications_from_table(
-    table: Table, schema: Schema, spec: Spec, decimal: str | None = None
-) -> Iterator[FileRow]:
-    """One score request a row. Wrong columns refuse the whole file."""
-    entries, faults = applicant_columns(table, schema, decimal)
-    sources = {
-        "application_id": table.find("application_id"),
-        "customer_id": table.find("customer_id") or (spec.id and table.find(spec.id)),
+def _with_nulls(numbers: Floats) -> list[Any]:
+    empty = np.isnan(numbers)
+    return list((np.where(empty, np.array(None), numbers) if empty.any() else numbers).tolist())
+
+
+def check_columns(table: Table, model: Model) -> list[Notice]:
+    """Refuses a table that lacks a column, and names those that will be ignored."""
+    schema = model.columns
+    audited = (feature.name for feature in schema.features if feature.kind == "audit")
+    known = {
+        name_key(name)
+        for name in (*(f.name for f in schema.features), *schema.role_columns, *LABELS)
     }
-    labels = {label: Distinct.of(table.columns[own]).ids() for label, own in sources.items() if own}
-
-    def request(row: int) -> JsonObject:
-        applicant = {name: values[row] for name, values in entries.items()}
-        return {label: ids[row] for label, ids in labels.items()} | {"applicant": applicant}
-
-    lines = enumerate(table.lines.tolist())
-    return (FileRow(line, request(row), faults.get(line, [])) for row, line in lines)
-
-
-def applicant_columns(
-    table: Table, schema: Schema, decimal: str | None
-) -> tuple[dict[str, list[Any]], dict[int, list[Fault]]]:
-    """JSON values under the model's own names, and by line the cells that have none."""
-    features = {name_key(feature.name): feature for feature in schema.features}
-    accepted = features.keys() | set(map(name_key, [*schema.role_columns, *_LABELS]))
-    wrong = [
-        Fault(f.name, "the column is missing") for f in schema.scored if not table.find(f.name)
-    ]
-    unknown = [own for own in table.columns if name_key(own) not in accepted]
-    wrong += [Fault(excerpt(own), "the model has no such column") for own in unknown]
+    unknown = [own for own in table.columns if name_key(own) not in known]
+    wrong = []
+    for name in (*schema.place, *LABELS, *audited, *filter(None, [model.spec.id])):
+        if table.find(name) is None:
+            is_needed = name in schema.place
+            alike = [own for own in unknown if _looks_like(own, name, slips=3 if is_needed else 1)]
+            wrong += [Fault(name, "the column is missing")] * is_needed
+            wrong += [Fault(excerpt(own), f"looks like a misspelling of {name}") for own in alike]
     if wrong:
         raise InvalidInput.of("invalid_columns", wrong)
-    numbers = NumberReader(table, decimal)
-    faults = {line: [Fault(None, why, line)] for line, why in table.broken.items()}
-    entries = {}
-    for own, column in table.columns.items():
-        feature = features.get(name_key(own))
-        if feature is not None and feature.kind == "numeric":
-            values, unread = numbers.read(own)
-            entries[feature.name] = np.where(np.isnan(values), None, values).tolist()  # type: ignore[call-overload]
-            for row in np.flatnonzero(unread).tolist():
-                line, why = int(table.lines[row]), f"{excerpt(column[row], 40)!r} is not a number"
-                faults.setdefault(line, []).append(Fault(feature.name, why, line))
-        elif feature is not None:
-            entries[feature.name] = Distinct.of(column).map(lambda text: text or None).tolist()
-    return entries, faults
+    return [
+        Notice(
+            code="ignored_column",
+            feature=own,
+            message=f"The model has no column {own}, so it is ignored.",
+        )
+        for own in unknown
+    ]
+
+
+def _looks_like(given: str, name: str, slips: int) -> bool:
+    """Whether they differ in a few letters at most, and in no more than one of four."""
+    one, other = (name_key(text).replace(" ", "") for text in (given, name))
+    shared = sum(block.size for block in SequenceMatcher(None, one, other).get_matching_blocks())
+    return max(len(one), len(other)) - shared <= min(slips, (len(other) - 1) // 4)
+
+
+def id_sources(table: Table, model: Model) -> dict[str, str]:
+    """The column of each of the `LABELS`. Customers may stand in the training book's id column."""
+    found = {label: table.find(label) for label in LABELS}
+    found["customer_id"] = found["customer_id"] or table.find(model.spec.id or "")
+    return {label: own for label, own in found.items() if own}
+
+
+def read_applicants(table: Table, model: Model, decimal: str | None = None) -> Applicants:
+    """For a table that `check_columns` has passed. `decimal` is the caller's option."""
+    found = {
+        feature.name: own
+        for feature in model.columns.features
+        if feature.kind != "ignore" and (own := table.find(feature.name))
+    }
+    sources = id_sources(table, model)
+    broken = table.broken({*found.values(), *sources.values()})
+    lines = table.lines
+    faults = {
+        row: [Fault(None, broken[lines[row]], int(lines[row]))]
+        for row in np.flatnonzero(np.isin(lines, list(broken))).tolist()
+    }
+    X = np.empty((len(model.columns.scored), len(table)))
+    sent: dict[str, Floats | Distinct] = {}
+    for feature in model.columns.features:
+        if (own := table.find(feature.name)) is None or own in table.nested:
+            continue
+        entries, problems = table.columns[own], Problems()
+        if feature.kind == "numeric":
+            values, problems = _numbers(
+                entries, feature, decimal, table.reading, model.report.reading
+            )
+            sent[feature.name] = X[model.columns.place[feature.name]] = values
+        elif feature.kind == "ignore" and any(flaw.column == own for flaw in table.flaws):
+            continue
+        else:
+            sent[feature.name] = distinct = Distinct.of(entries)
+            if feature.kind in SCORED_KINDS:
+                X[model.columns.place[feature.name]], problems = _levels(distinct, feature)
+        for wrong, why in problems:
+            for row in np.flatnonzero(wrong).tolist():
+                message = why.replace("{}", repr(excerpt(entries[row], 40)))
+                faults.setdefault(row, []).append(Fault(feature.name, message, int(lines[row])))
+    ids = {label: Distinct.of(table.columns[own]).ids() for label, own in sources.items()}
+    return Applicants(X.T, lines, faults, ids, sent)
+
+
+def _numbers(
+    entries: pl.Series, feature: Feature, option: str | None, reading: Reading, trained: Reading
+) -> tuple[Floats, Problems]:
+    """An ambiguous cell follows the option, else the training file's mark.
+
+    Where that had none, commas between either file's cells mean a point. So does JSON's or
+    Parquet's text, unless it has a comma.
+    """
+    parsed = ParsedNumbers.of(entries)
+    mark = trained.decimal or ("." if "," in (trained.separator, reading.separator) else None)
+    values = {".": parsed.point, ",": parsed.comma}[option] if option else parsed.each_alone(mark)
+    is_typed_format = reading.format not in ("csv", "excel")
+    if not (option or mark) and is_typed_format and entries.dtype == pl.String:
+        has_comma = entries.str.contains(",").fill_null(False).to_numpy()
+        values = np.where(has_comma, values, parsed.point)
+    unread = np.isnan(values) & ~parsed.empty
+    undecided = unread & ~parsed.words & (option is None)
+    problems = [
+        (unread & ~undecided, "{} is not a number"),
+        (undecided, _UNDECIDED),
+        (parsed.empty & feature.required, "is required"),
+    ]
+    return values, [*problems, *range_problems(feature, values)]
+
+
+def _levels(distinct: Distinct, feature: Feature) -> tuple[Floats, Problems]:
+    reader, codes = FieldReader(feature), np.full(len(distinct.texts), np.nan)
+    problems: Problems = []
+    for place, text in enumerate(distinct.texts):
+        try:
+            codes[place] = reader.read(text or None)
+        except ValueError as error:
+            problems.append((distinct.place == place, str(error)))
+    return codes[distinct.place], problems
 
 
 def outcomes_from_table(table: Table) -> list[JsonObject]:
@@ -80,7 +182,7 @@ def outcomes_from_table(table: Table) -> list[JsonObject]:
     sources = {label: table.find(label) for label in ("decision_id", "application_id")}
     if not any(sources.values()):
         table.require("decision_id", "file")
-    table.require_whole()
+    table.require_whole({own, *filter(None, sources.values())})
     bad, unread = Distinct.of(table.columns[own]).flags()
     table.refuse("not_a_flag", own, unread, "{} is neither true nor false")
     ids = {label: Distinct.of(table.columns[name]).ids() for label, name in sources.items() if name}
@@ -95,23 +197,12 @@ def outcomes_from_table(table: Table) -> list[JsonObject]:
     return outcomes
 
 
-def feature_matrix(table: Table, schema: Schema) -> Floats:
-    """The rows that the service would make of the same values, a column at a time."""
-    numbers = NumberReader(table, None)
-    X = np.empty((len(table), len(schema.scored)))
-    for column, feature in enumerate(schema.scored):
-        own, reader = table.require(feature.name, "X"), FieldReader(feature)
-        try:
-            if feature.kind != "numeric":
-                X[:, column] = Distinct.of(table.columns[own]).map(reader.read)
-                continue
-            X[:, column], unread = numbers.read(own)
-            table.refuse("not_a_number", own, unread, "{} is not a finite number")
-            if feature.required or (feature.min, feature.max) != (None, None):
-                for value in np.unique(X[:, column]).tolist():
-                    reader.read(value)
-        except InvalidInput:
-            raise
-        except ValueError as error:
-            raise InvalidInput("invalid_applicant", f"{own}: {error}") from error
-    return X
+def feature_matrix(table: Table, model: Model) -> Floats:
+    """(n, d): the rows that the service would make of the same values. Any bad cell raises."""
+    scored = (table.require(name, "X") for name in model.columns.place)
+    applicants = read_applicants(
+        replace(table, columns={own: table.columns[own] for own in scored}), model
+    )
+    if faults := [fault for row in applicants.faults.values() for fault in row]:
+        raise InvalidInput.of("invalid_applicant", faults)
+    return np.ascontiguousarray(applicants.X)

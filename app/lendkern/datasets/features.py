@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 import polars as pl
@@ -11,7 +12,7 @@ from lendkern.model.applicant import FieldReader, empty_words, range_problems
 from lendkern.model.arrays import Floats, Texts
 from lendkern.model.schema import UNSEEN, Feature
 from lendkern.model.spec import FeatureSpec, Kind
-from lendkern.model.values import value_text
+from lendkern.model.values import FLAG_FAMILIES, category_key, value_text
 from lendkern.tables.columns import Distinct, NumberReader, ParsedNumbers
 from lendkern.tables.dates import looks_like_dates
 from lendkern.tables.table import Table
@@ -19,8 +20,9 @@ from lendkern.tables.table import Table
 MIN_ROWS_FOR_IDS = 20
 LARGEST_VALUE = 1e50
 
-_ID_WORDS = {"id", "uuid", "key", "ref", "reference", "no", "nr", "number", "index", "unnamed"}
+ID_WORDS = {"id", "uuid", "key", "ref", "reference", "no", "nr", "number", "index", "unnamed"}
 _CODE_WORDS = {"zip", "zipcode", "postcode", "postal", "plz"}
+_REGIONS = {"EU", "EMEA", "APAC", "LATAM", "LAC", "MEA", "ROW", "AP", "OC"}
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,7 @@ class Column:
     values: Floats | None = None  # where it is scored
     texts: Texts | None = None  # where it is audited
     left_out: str | None = None  # why, where that was inferred
+    taken_as_empty: str | None = None  # a text that may be meant as a value
 
 
 def read_column(
@@ -38,10 +41,14 @@ def read_column(
     entries = table.columns[own]
     asks_for_numbers = spec.special or spec.monotonic or (spec.min, spec.max) != (None, None)
     implied: Kind | None = "categorical" if spec.order else "numeric" if asks_for_numbers else None
-    kind, why, parsed = spec.kind or implied, None, None
+    kind, why, parsed, taken_as_empty = spec.kind or implied, None, None, None
     if kind is None:
         parsed = ParsedNumbers.of(entries)
         kind, why = _infer(name, entries, parsed, spare)
+        if own in table.nested:
+            why = "holds lists or binary data"
+        elif own in table.categories and kind == "numeric":
+            kind = "categorical"
     feature = Feature(**(spec.model_dump() | {"kind": kind}), name=name, inferred=spec.kind is None)
     _check_options(feature)
     if kind == "ignore":
@@ -59,22 +66,25 @@ def read_column(
         values = Distinct.of(entries).map(FieldReader(feature).level).astype(float)
         table.refuse("not_in_order", own, values == UNSEEN, "{} is not in the column's order")
     else:
-        declared = spec.kind == "categorical"
-        values, levels = Distinct.of(entries).categories(empty_words(kind, declared))
+        distinct, empty = Distinct.of(entries), empty_words(kind, spec.kind == "categorical")
+        sure, doubtful = _meant_as_values(distinct, entries.has_nulls())
+        values, levels = distinct.categories(empty - sure)
+        taken_as_empty = min(doubtful & empty, default=None)
         if kind == "audit":
             places = np.nan_to_num(values, nan=-1).astype(int)
             return Column(feature, texts=np.array([*levels, None], object)[places])
         feature = feature.model_copy(update={"levels": levels})
     if feature.required:
         table.refuse("value_required", own, np.isnan(values), "is required, and is empty")
-    return Column(with_range(feature, values), values)
+    return Column(with_range(feature, values), values, taken_as_empty=taken_as_empty)
 
 
 def with_range(feature: Feature, values: Floats) -> Feature:
     if feature.kind != "numeric":
         return feature
-    real = values[~np.isnan(values) & ~np.isin(values, feature.special)]
-    low, high = (float(real.min()), float(real.max())) if len(real) else (None, None)
+    real = values[~np.isin(values, feature.special)] if feature.special else values
+    ends = [float(end.reduce(real, initial=np.nan)) for end in (np.fmin, np.fmax)]
+    low, high = (None, None) if np.isnan(ends[0]) else ends
     return feature.model_copy(update={"low": low, "high": high})
 
 
@@ -82,27 +92,63 @@ def _infer(
     name: str, entries: pl.Series, parsed: ParsedNumbers, spare: bool
 ) -> tuple[Kind, str | None]:
     """The kind, and for a column that is left out, why."""
-    filled, words = entries.filter(pl.Series(~parsed.empty)), name_words(name)
-    distinct = filled.n_unique()
+    filled = entries.filter(pl.Series(~parsed.empty)) if parsed.empty.any() else entries
+    words = name_words(name)
     if not len(filled):
         return "ignore", "is empty in every row"
-    if distinct <= 24:
-        flags, unread = Distinct.of(entries).flags()
-        if not unread.any() and {0, 1} <= set(np.unique(flags)):
-            return "flag", None
+    if filled.head(1000).n_unique() <= 24 and _is_a_flag(filled.unique().head(25)):
+        return "flag", None
     if looks_like_dates(filled):
         return "ignore", "holds dates"
-    many = len(filled) >= MIN_ROWS_FOR_IDS and distinct >= 0.95 * len(filled)
+    distinct = cache(filled.n_unique)
+
+    def are_many() -> bool:
+        return len(filled) >= MIN_ROWS_FOR_IDS and distinct() >= 0.95 * len(filled)
+
     if not parsed.is_mostly_numbers:
-        return ("ignore", "looks like an id") if many else ("categorical", None)
-    numbers = parsed.point[~parsed.empty]
-    is_padded = entries.dtype == pl.String and filled.str.contains(r"^0\d+$").any()
-    if many and (numbers % 1 == 0).all():
-        counts_up = np.ptp(numbers) == len(numbers) - 1 and not 1 < numbers.min() < 1000
-        if words & _ID_WORDS or (counts_up and spare):
-            return "ignore", "looks like an id"
-    is_short_code = is_padded and not many and 5 * distinct <= max(len(filled), 50)
+        return ("ignore", "looks like an id") if are_many() else ("categorical", None)
+    numbers = parsed.point[~parsed.empty] if parsed.empty.any() else parsed.point
+    counts_up = np.ptp(numbers) == len(numbers) - 1 and not 1 < numbers.min() < 1000
+    if (words & ID_WORDS or (counts_up and spare)) and are_many() and (numbers % 1 == 0).all():
+        return "ignore", "looks like an id"
+    is_short_code = _is_padded(filled) and not are_many() and 5 * distinct() <= max(len(filled), 50)
     return "categorical" if is_short_code or words & _CODE_WORDS else "numeric", None
+
+
+def _is_a_flag(entries: pl.Series) -> bool:
+    """Both true and false, in the words of one family. Y, N and F are rather three categories."""
+    keys = set(map(category_key, entries))
+    return any(
+        keys <= {*true, *false} and keys & {*true} and keys & {*false}
+        for true, false in FLAG_FAMILIES
+    )
+
+
+def _is_padded(entries: pl.Series) -> bool:
+    if entries.dtype != pl.String:
+        return False
+    suspects = entries.filter(entries.str.starts_with("0") & (entries != "0"))
+    return bool(suspects.str.contains(r"^0\d+$").any())
+
+
+def _meant_as_values(distinct: Distinct, has_blanks: bool) -> tuple[set[str], set[str]]:
+    """The keys of spellings of empty that surely are values here, and of those that may be.
+
+    "-" is one beside "+". "NA" beside other capitals may be Namibia or North America, and surely
+    is where the file leaves unknown values blank.
+    """
+    texts = set(distinct.texts[1:])
+    sure = {"-"} if "+" in texts else set()
+    others = texts - {"NA"}
+    if (
+        "NA" not in texts
+        or not others
+        or not all(re.fullmatch("[A-Z]{2,5}", text) for text in others)
+    ):
+        return sure, set()
+    if has_blanks or others & _REGIONS:
+        return sure | {"na"}, set()
+    return sure, {"na"} if any(len(text) == 2 for text in others) else set()
 
 
 def _check_options(feature: Feature) -> None:

@@ -20,6 +20,7 @@ from lendkern.datasets.suspicions import column_warnings
 from lendkern.errors import Fault, InvalidInput, excerpt
 from lendkern.model.arrays import Bools, Floats, Ints, Texts
 from lendkern.model.book import Book, Links
+from lendkern.model.cells import chunks
 from lendkern.model.schema import LINKS, Schema
 from lendkern.model.spec import FeatureSpec, Spec
 from lendkern.tables.columns import Distinct, NumberReader
@@ -37,7 +38,7 @@ def make_book(table: Table, spec: Spec, links: Table | None = None) -> Book:
     if not len(table):
         raise InvalidInput("no_rows", "There are no rows to train on.")
     roles = _roles(table, spec)
-    table.require_whole()
+    table.require_whole(_used_columns(table, spec, roles))
     outcomes = read_outcomes(table, roles["target"], spec)
     require_a_default(outcomes, spec)
     bad, known = outcomes.bad, outcomes.known
@@ -72,7 +73,7 @@ def make_book(table: Table, spec: Spec, links: Table | None = None) -> Book:
         warnings += column_warnings(column, bad[kept])
     book = Book(
         schema=schema,
-        X=np.column_stack(scored),
+        X=_side_by_side(scored),
         bad=bad[kept],
         weight=weight[kept],
         ids=None if ids is None else ids[kept],
@@ -104,6 +105,13 @@ def distinct_links(a: Ints, b: Ints, weight: Floats) -> Links | None:
     return Links(*(column.to_numpy(writable=True) for column in pairs)) if len(pairs) else None
 
 
+def _side_by_side(columns: list[Floats]) -> Floats:
+    X = np.empty((len(columns[0]), len(columns)))
+    for part in chunks(len(X)):  # which stay in the processor's cache
+        X[part] = np.transpose([column[part] for column in columns])
+    return X
+
+
 def _roles(table: Table, spec: Spec) -> dict[str, str]:
     roles = {"target": table.require(spec.target, "target", "unknown_target")}
     for role in ("id", "weight", "date"):
@@ -112,6 +120,16 @@ def _roles(table: Table, spec: Spec) -> dict[str, str]:
                 raise InvalidInput.of("invalid_spec", [Fault(role, f"{own} has another role")])
             roles[role] = own
     return roles
+
+
+def _used_columns(table: Table, spec: Spec, roles: dict[str, str]) -> set[str]:
+    declared = {table.find(name): options.kind for name, options in spec.features.items()}
+    unused = {
+        own
+        for own in table.columns
+        if declared.get(own) == "ignore" or (own in table.nested and not declared.get(own))
+    }
+    return (table.columns.keys() - unused) | set(roles.values())
 
 
 def _weights(table: Table, name: str | None, needed: Bools, spec: Spec) -> Floats:

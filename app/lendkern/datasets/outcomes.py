@@ -32,17 +32,15 @@ class Outcomes:
 
 
 def read_outcomes(table: Table, name: str, spec: Spec) -> Outcomes:
-    """A spelling of empty is a blank, unless the spec names it."""
+    """A spelling of empty is a blank, unless the spec names it, or it is the - beside a +."""
     sides: dict[Counted, list[str | None]] = {
         "bad": [None if v is None else outcome_key(v) for v in listed(spec.bad)],
         "good": [None if v is None else outcome_key(v) for v in listed(spec.good)],
     }
     named = {key: side for side, keys in sides.items() for key in keys}
     entries = Distinct.of(table.columns[name])
-    keys = [
-        None if key in EMPTY_WORDS and key not in named else key
-        for key in map(outcome_key, entries.texts)
-    ]
+    empty = EMPTY_WORDS - named.keys() - ({"-"} if "+" in entries.texts else set())
+    keys = [None if key in empty else key for key in map(outcome_key, entries.texts)]
     other: Counted = "good" if spec.good is None else "excluded"
     counted = [named.get(key, "excluded" if key is None else other) for key in keys]
 
@@ -59,11 +57,10 @@ def read_outcomes(table: Table, name: str, spec: Spec) -> Outcomes:
         value, side = described[key]
         counts[value if rank < MAX_LISTED else "(others)", side] += size
 
-    by_row = np.array(counted)[entries.place]
     given = [value for value in (*listed(spec.bad), *listed(spec.good)) if value is not None]
     return Outcomes(
-        bad=by_row == "bad",
-        known=by_row != "excluded",
+        bad=(np.array(counted) == "bad")[entries.place],
+        known=(np.array(counted) != "excluded")[entries.place],
         blank=np.array([key is None for key in keys])[entries.place],
         counts=tuple(OutcomeCount(value=v, rows=n, counted_as=s) for (v, s), n in counts.items()),
         absent=[str(value) for value in given if outcome_key(value) not in rows],
@@ -89,7 +86,8 @@ def require_both_outcomes(bad: Bools, spec: Spec) -> None:
         raise InvalidInput(
             "one_class",
             f"{cause} with an outcome and a weight has {spec.target} = {_bad_values(spec)}, so "
-            "there is only one outcome class. Training needs both defaults and good loans.",
+            "there is only one outcome class. Training needs both defaults and good loans. "
+            "If a blank, or a text such as - or NA, stands for one, list it in good or bad.",
         )
 
 

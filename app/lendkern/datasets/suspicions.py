@@ -9,6 +9,7 @@ from lendkern.model.arrays import Bools, Floats, Ints
 from lendkern.model.schema import Feature, Notice
 
 MIN_CODES, ROWS_A_CODE = 8, 20
+LARGEST_SAMPLE = 100_000
 MANY_NEW_LEVELS = 0.02
 _PROTECTED_WORDS = {
     *("sex", "gender", "male", "female", "marital", "married", "marriage", "age", "birth", "dob"),
@@ -39,6 +40,12 @@ def column_warnings(column: Column, bad: Bools | None) -> Iterator[Notice]:
         yield Notice(code="left_out", feature=name, message=message)
     if column.values is None:
         return
+    if column.taken_as_empty:
+        message = (
+            f"{name} has {column.taken_as_empty.upper()} among similar codes, and it is read as "
+            "not supplied. If it is a value, declare the column categorical."
+        )
+        yield Notice(code="taken_as_empty", feature=name, message=message)
     if protected := _protected_notice(feature):
         yield protected
     declared = (
@@ -66,9 +73,13 @@ def column_warnings(column: Column, bad: Bools | None) -> Iterator[Notice]:
 
 
 def _sign_of_a_code(feature: Feature, values: Floats, bad: Bools | None) -> str | None:
+    if (feature.low or 0) < 0:
+        return None
+    step = len(values) // LARGEST_SAMPLE + 1
+    values, bad = values[::step], None if bad is None else bad[::step]
     real = ~np.isnan(values) & ~np.isin(values, feature.special)
     numbers = values[real]
-    if (numbers % 1).any() or (numbers < 0).any():
+    if (numbers % 1).any():
         return None
     codes, place, rows = np.unique(numbers, return_inverse=True, return_counts=True)
     words = name_words(feature.name)

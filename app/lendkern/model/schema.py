@@ -47,7 +47,7 @@ class Reading(Shape):
     encoding: str | None = None
     separator: str | None = None
     sheet: str | None = None
-    header_row: int | None = None
+    header_row: int | None = Field(None, description="The header's line; 0 where there is none.")
     decimal: str | None = Field(None, description="The decimal mark, where the table shows one.")
     as_of: date | None = Field(None, description="The day on which loans' ages were taken.")
     skipped: dict[str, int] = Field({}, description="Rows left out, counted by cause.")

@@ -85,6 +85,19 @@ class ReadOptions(Shape):
     date_order: Literal["dmy", "mdy"] | None = None
     separator: str | None = Field(None, min_length=1, max_length=1)
     sheet: str | None = None
+    encoding: str | None = Field(None, max_length=64, description="Any of Python's codecs.")
+    header_row: int | None = Field(
+        None, ge=0, le=10_000, description="The header's line. With 0, the columns are 1, 2, ..."
+    )
+
+    @field_validator("encoding")
+    @classmethod
+    def _is_a_codec(cls, name: str | None) -> str | None:
+        try:
+            "x".encode("utf-8" if name is None else name)
+        except (LookupError, ValueError):
+            raise ValueError("is no text encoding; try utf-8, cp1250 or cp932") from None
+        return name
 
 
 class Spec(Shape):

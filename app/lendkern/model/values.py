@@ -10,9 +10,19 @@ EMPTY_WORDS = frozenset(
     ["", "na", "n/a", "n.a.", "n.a", "#n/a", "#na", "<na>", "nan", "nat", "null", "(null)", "\\n"]
 ) | {"-", "--", "–", "—", "?", ".", "(blank)", "k.a.", "k.a"}
 EMPTY_NUMBER_WORDS = EMPTY_WORDS | {"none", "missing"}
-FLAG_WORDS = dict.fromkeys(["1", "true", "t", "yes", "y", "ja", "wahr", "oui", "vrai"], 1.0) | (
-    dict.fromkeys(["0", "false", "f", "no", "n", "nein", "falsch", "non", "faux"], 0.0)
+# Each family's words for true, and for false.
+FLAG_FAMILIES = (
+    (("1",), ("0",)),
+    (("true", "t"), ("false", "f")),
+    (("yes", "y"), ("no", "n")),
+    (("ja",), ("nein", "n")),
+    (("wahr",), ("falsch",)),
+    (("oui",), ("non", "n")),
+    (("vrai",), ("faux",)),
 )
+FLAG_WORDS = {word: 1.0 for true, _ in FLAG_FAMILIES for word in true} | {
+    word: 0.0 for _, false in FLAG_FAMILIES for word in false
+}
 
 _CURRENCY = (
     r"(?:(?:US|[ACR]|NZ|HK)?\$|[€£¥₹₩₽₺]|kr\.?|zł|Kč"

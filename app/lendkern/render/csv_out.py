@@ -2,10 +2,12 @@
 
 import csv
 import io
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 
 CHUNK_CHARACTERS = 1 << 16
+FORMULA = r"^([\t\r]|\s*[=+@-])"
 
 
 def csv_lines(header: Sequence[str], rows: Iterable[Sequence[object]]) -> Iterator[bytes]:
@@ -22,5 +24,4 @@ def csv_lines(header: Sequence[str], rows: Iterable[Sequence[object]]) -> Iterat
 
 
 def _inert(text: str) -> str:
-    runs = text.startswith(("\t", "\r")) or text.lstrip().startswith(("=", "+", "-", "@"))
-    return f"'{text}" if runs else text
+    return f"'{text}" if re.match(FORMULA, text) else text

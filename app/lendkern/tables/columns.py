@@ -24,7 +24,14 @@ class Distinct:
     @classmethod
     def of(cls, entries: pl.Series) -> "Distinct":
         found = entries.drop_nulls().unique().sort()
-        place = entries.rank("dense").fill_null(0).to_numpy().astype(np.int64)
+        coded = (
+            entries.cast(pl.Enum(found)).to_physical()
+            if entries.dtype == pl.String
+            else found.search_sorted(entries)
+        )
+        place = (
+            coded.fill_null(0).to_numpy().astype(np.int64) + 1
+        ) * entries.is_not_null().to_numpy()
         return cls(["", *map(values.value_text, found.to_list())], place)
 
     def map(self, meaning: Callable[[str], object]) -> Texts:
@@ -62,17 +69,20 @@ class ParsedNumbers:
     @classmethod
     def of(cls, entries: pl.Series) -> "ParsedNumbers":
         plain = entries.cast(pl.Float64, strict=False).to_numpy()
-        point = np.where(np.isfinite(plain), plain, np.nan)
         empty = entries.is_null().to_numpy().copy()
+        if entries.dtype == pl.Int64:
+            return cls(plain, plain, empty)
+        point = np.where(np.isfinite(plain), plain, np.nan)
         if entries.dtype != pl.String:
             return cls(point, point, empty)
         # Plain numbers are the bulk of most files, and skip the rules for all other spellings.
-        dotted, thousands = (
-            entries.str.contains(pattern).fill_null(False).to_numpy()
-            for pattern in (r"\.", r"^[+-]?[1-9]\d{0,2}\.\d{3}$")
-        )
-        comma = np.where(dotted, np.nan, point)
-        comma[thousands] = (point[thousands] * 1000).round()
+        comma = point.copy()
+        if (dotted := entries.str.contains(".", literal=True)).any():
+            comma[dotted.fill_null(False).to_numpy()] = np.nan
+            thousands = (
+                entries.str.contains(r"^[+-]?[1-9]\d{0,2}\.\d{3}$").fill_null(False).to_numpy()
+            )
+            comma[thousands] = (point[thousands] * 1000).round()
         if (others := np.isnan(point) & ~empty).any():
             rest = Distinct.of(entries.filter(pl.Series(others)))
             found = np.array([values.parse_number(text) for text in rest.texts])
@@ -80,20 +90,35 @@ class ParsedNumbers:
             empty[others] = rest.map(lambda text: text.casefold() in values.EMPTY_NUMBER_WORDS)
         return cls(point, comma, empty)
 
-    @property
+    @cached_property
     def words(self) -> Bools:
         return np.asarray(np.isnan(self.point) & np.isnan(self.comma) & ~self.empty)
 
     @property
     def is_mostly_numbers(self) -> bool:
-        return bool(2 * self.words.sum() < (~self.empty).sum())
+        return bool(2 * np.count_nonzero(self.words) < np.count_nonzero(~self.empty))
+
+    @cached_property
+    def ambiguous(self) -> Bools:
+        if self.point is self.comma:
+            return np.zeros(len(self.empty), bool)
+        return np.asarray(np.abs(self.point - self.comma) > 0)
+
+    def each_alone(self, mark: str | None) -> Floats:
+        """Each cell in the one way that it can be read, or else with `mark`; NaN without one."""
+        if self.point is self.comma:
+            return self.point
+        either = {".": self.point, ",": self.comma}.get(mark or "", np.nan)
+        return np.where(self.ambiguous, either, np.fmax(self.point, self.comma))
 
     def mark(self) -> str | None:
         """The decimal mark, if some cells can be read in one way only."""
-        with_point, with_comma = (np.isfinite(side).sum() for side in (self.point, self.comma))
-        if np.array_equal(np.isnan(self.point), np.isnan(self.comma)):
+        if self.point is self.comma:
             return None
-        return "." if with_point >= with_comma else ","
+        no_point, no_comma = np.isnan(self.point), np.isnan(self.comma)
+        if np.array_equal(no_point, no_comma):
+            return None
+        return "." if np.count_nonzero(no_point) <= np.count_nonzero(no_comma) else ","
 
 
 class NumberReader:
@@ -110,10 +135,9 @@ class NumberReader:
     def read(self, name: str, parsed: ParsedNumbers | None = None) -> tuple[Floats, Bools]:
         """The numbers, and which cells are neither a number nor empty."""
         parsed = parsed or ParsedNumbers.of(self._table.columns[name])
-        ambiguous = np.abs(parsed.point - parsed.comma) > 0
         mark = self._option or parsed.mark()
-        if mark is None and ambiguous.any():
-            mark = self._table_mark or self._default_mark(name, ambiguous)
+        if mark is None and parsed.ambiguous.any():
+            mark = self._table_mark or self._default_mark(name, parsed.ambiguous)
         if mark is not None:
             self._used[mark] += 1
         numbers = parsed.comma if mark == "," else parsed.point

@@ -1,7 +1,7 @@
 """Dates in their usual spellings. The time of day is dropped."""
 
 import re
-from datetime import date, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
 
 import numpy as np
 import polars as pl
@@ -11,7 +11,8 @@ from lendkern.model.values import EMPTY_NUMBER_WORDS
 from lendkern.tables.columns import Distinct
 from lendkern.tables.table import Table
 
-_TIME = r"(?i)(T|,? +|:)\d{1,2}:\d\d(:\d\d([.,]\d+)?)? ?([ap]m)? ?(Z|UTC|[+-]\d\d:?\d\d)?$"
+_ZONE = r"Z|UTC|[+-]\d\d(:?\d\d){0,2}|[A-Z]{2,5}"
+_TIME = rf"(?i)(T|,? +|:)\d{{1,2}}:\d\d(:\d\d([.,]\d+)?)? ?([ap]m)? ?({_ZONE})?$"
 _NUMERIC = re.compile(r"(\d{1,2})([-/.]) ?(\d{1,2})\2 ?(\d{4}|\d\d)", re.ASCII)
 _FORMATS = ("%Y %m %d", "%Y %m", "%m %Y", "%d %b %Y", "%d %b %y", "%b %d %Y", "%b %Y", "%b %y")
 _EXCEL_EPOCH = date(1899, 12, 30)
@@ -70,6 +71,6 @@ def _parse(text: str, order: str) -> date | None:
 
 def _try(text: str, pattern: str) -> date | None:
     try:
-        return datetime.strptime(text, pattern).date()
+        return datetime.strptime(text, pattern).replace(tzinfo=UTC).date()
     except ValueError:
         return None

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from lendkern.model.values import value_text
 from lendkern.settings import Limits
 from lendkern.tables.table import Table, build_table, column_of
 
@@ -25,8 +26,21 @@ def table_from_frame(frame: Any, names: list[str] | None = None) -> Table:
 
 
 def series_of(name: str, entries: Any) -> pl.Series:
+    """A period is its first day."""
+    kind = str(entries.dtype)
     if isinstance(entries.dtype, np.dtype) and entries.dtype.kind in "biuf":
         return pl.Series(np.ascontiguousarray(entries))
+    if kind.startswith("period"):
+        entries = entries.dt.start_time
     if hasattr(entries, "isna"):  # pandas has several kinds of empty
         entries = np.where(entries.isna(), np.array(None), entries.astype(object))
-    return column_of(name, entries.tolist())
+    values = entries.tolist()
+    if set(map(type, values)) & {list, tuple, set, dict, np.ndarray}:
+        return pl.Series(dtype=pl.List(pl.Null)).clear(len(values))
+    if kind == "category":
+        texts = {
+            value: value_text(value) if isinstance(value, str | float | bool) else str(value)
+            for value in set(values) - {None}
+        }
+        return pl.Series(list(map(texts.get, values)), dtype=pl.Enum(sorted({*texts.values()})))
+    return column_of(name, values)

@@ -3,10 +3,11 @@
 import math
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from datetime import date
+from datetime import date, timedelta
 from decimal import Decimal
 from numbers import Integral, Real
 from typing import Any
+from uuid import UUID
 
 import numpy as np
 import polars as pl
@@ -19,11 +20,24 @@ from lendkern.settings import Limits
 
 
 @dataclass(frozen=True)
+class Flaw:
+    """Why a column's cells on some lines cannot be trusted; without a column, the whole rows."""
+
+    column: str | None
+    lines: Ints
+    why: str
+
+
+@dataclass(frozen=True)
 class Table:
     columns: dict[str, pl.Series]  # String, Float64 or Int64; null where a cell is blank
     lines: Ints  # each row's line in its file, or its place in a list, from 1
     reading: Reading = field(default_factory=Reading)
-    broken: dict[int, str] = field(default_factory=dict)  # by line: why a row cannot be trusted
+    flaws: tuple[Flaw, ...] = ()
+    skipped: Mapping[int, str] = field(default_factory=dict)  # by line: why it is no row
+    categories: frozenset[str] = frozenset()  # columns that the file's types call categorical
+    nested: frozenset[str] = frozenset()  # columns of lists or the like, which stand empty
+    share: float | None = None  # of a Parquet file's rows, up to the end of this piece
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -37,7 +51,13 @@ class Table:
             return own
         known = excerpt(", ".join(excerpt(column, 40) for column in self.columns), 600)
         message = f"no column is named {excerpt(name)!r}; the columns are {known}"
+        if self.reading.header_row == 0:
+            message += ". If the file has a header, give its line as read.header_row (--header-row)"
         raise InvalidInput.of(code, [Fault(role, message)])
+
+    def part(self, rows: slice) -> "Table":
+        columns = {name: entries[rows] for name, entries in self.columns.items()}
+        return replace(self, columns=columns, lines=self.lines[rows])
 
     def only(self, kept: Bools) -> "Table":
         if kept.all():
@@ -58,9 +78,21 @@ class Table:
         if rows.any():
             raise InvalidInput.of(code, self.faults(column, rows, message))
 
-    def require_whole(self) -> None:
-        if self.broken:
-            faults = [Fault(None, why, line) for line, why in sorted(self.broken.items())]
+    def broken(self, used: Collection[str]) -> dict[int, str]:
+        """By line, why a row cannot be trusted by one who reads these columns."""
+        for name in self.nested.intersection(used):
+            why = "holds lists or binary data, where single values are needed"
+            raise InvalidInput.of("invalid_cell", [Fault(excerpt(name), why)])
+        return {
+            line: flaw.why if flaw.column is None else f"{flaw.column} {flaw.why}"
+            for flaw in self.flaws
+            if flaw.column is None or flaw.column in used
+            for line in flaw.lines.tolist()
+        }
+
+    def require_whole(self, used: Collection[str] | None = None) -> None:
+        if broken := self.broken(self.columns.keys() - self.nested if used is None else used):
+            faults = [Fault(None, why, line) for line, why in sorted(broken.items())]
             raise InvalidInput.of("broken_rows", faults)
 
 
@@ -70,31 +102,49 @@ def build_table(
     limits: Limits,
     lines: Ints | None = None,
     reading: Reading | None = None,
-    broken: dict[int, str] | None = None,
+    is_tidy: bool = False,
 ) -> Table:
-    """Name the columns, drop those with neither name nor content, and apply the limits."""
+    """Name the columns, drop those with neither name nor content, and apply the limits.
+
+    `is_tidy` says that texts are stripped already, and null where they are blank.
+    """
     check_size(0, len(names), limits)
     named: dict[str, pl.Series] = {}
     keys: set[str] = set()
+    categories, nested = set(), set()
     for place, (given, entries) in enumerate(zip(names, columns, strict=True), 1):
         check_size(len(entries), len(names), limits)
-        name, entries = tidy(given), _uniform(given, entries)
-        if name or entries.null_count() < len(entries):
-            name = name or f"column {place}"
+        kind, name = entries.dtype, column_name(given, place)
+        entries = entries if is_tidy else _uniform(entries)
+        if tidy(given) or entries.null_count() < len(entries):
             if len(name) > limits.max_value_length or name_key(name) in keys:
                 why = "names two columns" if name_key(name) in keys else "is too long for a name"
                 raise InvalidInput.of("invalid_header", [Fault(excerpt(name), why)])
             keys.add(name_key(name))
             named[name] = entries
+            categories |= {name} if kind in (pl.Categorical, pl.Enum) else set()
+            nested |= {name} if is_nested(kind) else set()
     if lines is None:
         lines = np.arange(1, max(map(len, named.values()), default=0) + 1)
-    broken, longest = dict(broken or {}), limits.max_value_length
-    for name, entries in named.items():
-        if entries.dtype == pl.String:
-            why = f"{name} is longer than {longest:,} characters (LENDKERN_MAX_VALUE_LENGTH)"
-            too_long = (entries.str.len_chars() > longest).arg_true().to_numpy()
-            broken |= dict.fromkeys(lines[too_long].tolist(), why)
-    return Table(named, lines, reading or Reading(), broken)
+    longest = limits.max_value_length
+    why = f"is longer than {longest:,} characters (LENDKERN_MAX_VALUE_LENGTH)"
+    flaws = tuple(
+        Flaw(name, lines[(entries.str.len_chars() > longest).arg_true().to_numpy()], why)
+        for name, entries in named.items()
+        if entries.dtype == pl.String and (entries.str.len_bytes() > longest).any()
+    )
+    return Table(
+        named, lines, reading or Reading(), flaws, {}, frozenset(categories), frozenset(nested)
+    )
+
+
+def column_name(given: str, place: int) -> str:
+    return tidy(given) or f"column {place}"
+
+
+def unreadable(cause: object, line: int | None = None) -> InvalidInput:
+    message = f"the file cannot be read: {excerpt(cause, 200)}"
+    return InvalidInput.of("unreadable_file", [Fault(None, message, line)])
 
 
 def check_size(rows: int, columns: int, limits: Limits) -> None:
@@ -150,8 +200,12 @@ def _text(name: str, row: int, entry: Any) -> str | None:
         return entry
     if isinstance(entry, bool | np.bool_):
         return value_text(bool(entry))
-    if isinstance(entry, Integral):
-        return str(entry)
+    if isinstance(entry, Integral) or (isinstance(entry, Decimal) and entry.adjusted() > 14):
+        return f"{entry:f}" if isinstance(entry, Decimal) else str(entry)  # with every digit
+    if isinstance(entry, timedelta):
+        entry = entry / timedelta(days=1)
+    if isinstance(entry, bytes) and len(entry) == 16:
+        return str(UUID(bytes=entry))
     if isinstance(entry, Real | Decimal):
         text = value_text(float(entry))
         # A fourth decimal keeps a true 1.234 from being taken for a thousand and more.
@@ -163,20 +217,24 @@ def _text(name: str, row: int, entry: Any) -> str | None:
     return entry.isoformat() if isinstance(entry, date) else str(entry)
 
 
-def require_single_values(name: str, kind: pl.DataType) -> None:
-    if kind.is_nested() or kind in (pl.Object, pl.Binary):
-        raise InvalidInput.of("invalid_cell", [Fault(excerpt(name), f"cannot be read: {kind}")])
+def is_nested(kind: pl.DataType) -> bool:
+    return kind.is_nested() or kind in (pl.Object, pl.Binary)
 
 
-def _uniform(name: str, entries: pl.Series) -> pl.Series:
+def _uniform(entries: pl.Series) -> pl.Series:
+    """A duration is its number of days."""
     kind = entries.dtype
-    require_single_values(name, kind)
-    if kind == pl.Float32:  # 0.1 stays 0.1
-        entries = entries.cast(pl.String).cast(pl.Float64)
-    if kind.is_float() or kind.is_decimal():
+    if is_nested(kind):
+        return pl.Series(dtype=pl.String).clear(len(entries))
+    if kind == pl.Duration:
+        return entries.dt.total_microseconds() / 86_400e6
+    if kind == pl.Float32 or kind.is_decimal():  # by way of text, so that 0.1 stays 0.1
+        texts = entries.cast(pl.String)
+        entries = texts.cast(pl.Float64)
+        if kind.is_decimal() and (entries.abs() >= 1e15).any():  # ids keep every digit
+            return texts.str.replace(r"\.\d{3}$", "${0}0")
+    if entries.dtype.is_float():
         return entries.cast(pl.Float64).fill_nan(None)
     if kind.is_integer() and kind not in (pl.UInt64, pl.Int128):
         return entries.cast(pl.Int64)
-    if kind == pl.Duration:
-        return entries.dt.total_days()
     return entries.cast(pl.String).str.strip_chars().replace("", None)

@@ -1,37 +1,43 @@
 """Excel and OpenDocument workbooks."""
 
 import io
-import re
 import zipfile
-from collections.abc import Collection, Iterator
+from collections import defaultdict
+from collections.abc import Collection
+from dataclasses import replace
 from itertools import islice
+from typing import Any
 from xml.etree import ElementTree
 from xml.parsers import expat
 
+import numpy as np
+import polars as pl
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetVisibleEnum
 
 from lendkern.errors import InvalidInput, LendkernError, excerpt
 from lendkern.model.schema import Reading
-from lendkern.model.spec import ReadOptions
-from lendkern.settings import Limits
-from lendkern.tables.layout import HEAD_ROWS, Line, matches, table_from_lines
-from lendkern.tables.table import Table, check_size
-from lendkern.zips import ZIP_ERRORS, unpacked_size
+from lendkern.model.values import EMPTY_WORDS, category_key
+from lendkern.tables.layout import HEAD_ROWS, Cells, Layout, Wanted, matches
+from lendkern.tables.surveys import Survey, survey
+from lendkern.tables.table import Flaw, Table, check_size, column_name, column_of
+from lendkern.zips import ZIP_ERRORS
 
-_BUILT_IN_PERCENT = {"9", "10"}
-_CELL = re.compile(rb'<(?:\w+:)?c r="([A-Z]{1,3})(\d+)"([^>]*[^/>])?>')
+_UNCOMPUTED = "has a formula with no stored result; open the workbook and save it"
+_MERGED = "is merged with the cell to its left, so it has no value of its own"
 
 
-def read_workbook(
-    data: bytes, expect: Collection[str], options: ReadOptions, limits: Limits
-) -> Table:
+def read_workbook(data: bytes, wanted: Wanted) -> Table:
     try:
-        package = zipfile.ZipFile(io.BytesIO(data)) if data.startswith(b"PK") else None
-        percentages = {} if package is None else _survey(package, limits)
+        surveys = (
+            survey(zipfile.ZipFile(io.BytesIO(data)), wanted.limits)
+            if data.startswith(b"PK")
+            else {}
+        )
         workbook = CalamineWorkbook.from_filelike(io.BytesIO(data))
-        sheet = _choose_sheet(workbook, expect, options.sheet)
-        lines = _lines(sheet, percentages.get(sheet.name, set()))
-        return table_from_lines(lines, expect, limits, Reading(format="excel", sheet=sheet.name))
+        sheet = _choose_sheet(workbook, wanted.expect, wanted.options.sheet)
+        return _table(
+            sheet, surveys.get(sheet.name) or Survey(merges=sheet.merged_cell_ranges or []), wanted
+        )
     except LendkernError:
         raise
     except (
@@ -59,7 +65,10 @@ def _choose_sheet(
         raise InvalidInput("no_rows", f"That sheet is missing or has no rows. Sheets: {listed}.")
     if not expect:
         return max(sheets, key=lambda sheet: sheet.height)
-    found = [max(matches(r, expect) for r in islice(s.iter_rows(), HEAD_ROWS)) for s in sheets]
+    found = [
+        max(matches(map(_text, r), expect) for r in islice(s.iter_rows(), HEAD_ROWS))
+        for s in sheets
+    ]
     best = [sheet for sheet, count in zip(sheets, found, strict=True) if count == max(found)]
     if len(best) > 1 and max(found):
         raise InvalidInput(
@@ -70,103 +79,59 @@ def _choose_sheet(
     return best[0]
 
 
-def _lines(sheet: CalamineSheet, percentages: set[tuple[int, int]]) -> Iterator[Line]:
-    """A cell shown as 10.5% holds 0.105; it is read as shown, as it would be from CSV."""
-    for number, entries in enumerate(sheet.to_python(skip_empty_area=False), 1):
-        if percentages:
-            entries = [
-                float(f"{entry * 100:.15g}")
-                if isinstance(entry, int | float) and (number, column) in percentages
-                else entry
-                for column, entry in enumerate(entries)
-            ]
-        yield number, entries
+def _table(sheet: CalamineSheet, found: Survey, wanted: Wanted) -> Table:
+    rows = _as_shown(sheet, found)
+    count = max(HEAD_ROWS, wanted.options.header_row or 0)
+    layout = Layout([(n, list(map(_text, row))) for n, row in enumerate(rows[:count], 1)], wanted)
+    width, lines = len(layout.names), np.arange(layout.first_line, len(rows) + 1)
+    check_size(len(lines) - HEAD_ROWS, width, wanted.limits)
+    below = rows[layout.first_line - 1 :]
+    texts = {str(n): [str(row[n]).strip() or None for row in below] for n in range(width)}
+    cells = Cells(
+        pl.DataFrame(texts, dict.fromkeys(texts, pl.String)), lines, np.full(len(lines), width)
+    )
+    body, skipped = layout.body(cells)
+    kept = [rows[line - 1] for line in body.lines.tolist()]
+    typed = [column_of(name, [row[n] for row in kept]) for n, name in enumerate(layout.names)]
+    table = layout.table(body, skipped, Reading(format="excel", sheet=sheet.name), typed)
+
+    doubts: defaultdict[tuple[int, str], list[int]] = defaultdict(list)
+    for row, column in found.uncomputed:
+        doubts[column, _UNCOMPUTED].append(row + 1)
+    for (top, left), (bottom, right) in found.merges:
+        if (
+            top < len(rows)
+            and left < width
+            and category_key(_text(rows[top][left])) not in EMPTY_WORDS
+        ):
+            for column in range(left + 1, min(right + 1, width)):
+                doubts[column, _MERGED] += range(top + 1, min(bottom + 1, len(rows)) + 1)
+    flaws = (
+        Flaw(column_name(layout.names[column], column + 1), np.intersect1d(own, body.lines), why)
+        for (column, why), own in doubts.items()
+        if column < width
+    )
+    return replace(table, flaws=(*table.flaws, *flaws))
 
 
-def _survey(package: zipfile.ZipFile, limits: Limits) -> dict[str, set[tuple[int, int]]]:
-    """Check a workbook's extent before it is loaded, and find each .xlsx sheet's percent cells."""
-    limits.check_unpacked(unpacked_size(package))
-    if "content.xml" in package.namelist():
-        _OpenDocumentExtent(limits).check(package)
-    if "xl/workbook.xml" not in package.namelist():
-        return {}
-    styles = _percent_styles(package)
-    relations = ElementTree.fromstring(package.read("xl/_rels/workbook.xml.rels"))
-    targets = {relation.get("Id"): relation.get("Target", "") for relation in relations}
-    found: dict[str, set[tuple[int, int]]] = {}
-    for sheet in ElementTree.fromstring(package.read("xl/workbook.xml")).iterfind(".//{*}sheet"):
-        target = targets[{key.rpartition("}")[2]: v for key, v in sheet.items()}["id"]]
-        content = package.read(target[1:] if target.startswith("/") else f"xl/{target}")
-        percent = found[sheet.get("name", "")] = set()
-        rows, letters = 0, set()
-        for entry in _CELL.finditer(content):
-            rows = max(rows, int(entry[2]))
-            limits.check_rows(rows - HEAD_ROWS)
-            letters.add(entry[1])
-            if (
-                styles
-                and (style := re.search(rb' s="(\d+)"', entry[3] or b""))
-                and int(style[1]) in styles
-            ):
-                percent.add((int(entry[2]), _column_number(entry[1])))
-        check_size(rows - HEAD_ROWS, max(map(_column_number, letters), default=0), limits)
-    return found
+def _as_shown(sheet: CalamineSheet, found: Survey) -> list[list[Any]]:
+    """As they would be in CSV: 0.105 shown as 10.5% is 10.5, and an error is its text.
+
+    A cell that is merged down a column holds for each of its rows.
+    """
+    rows: list[list[Any]] = sheet.to_python(skip_empty_area=False)
+    height, width = len(rows), len(rows[0])
+    for (row, column), text in found.errors.items():
+        if row < height and column < width:
+            rows[row][column] = text
+    for row, column in found.percentages:
+        if row < height and column < width and type(rows[row][column]) in (int, float):
+            rows[row][column] = float(f"{rows[row][column] * 100:.15g}")
+    for (top, left), (bottom, _) in found.merges:
+        for below in rows[top + 1 : bottom + 1] if left < width else ():
+            below[left] = rows[top][left]
+    return rows
 
 
-def _percent_styles(package: zipfile.ZipFile) -> set[int]:
-    if "xl/styles.xml" not in package.namelist():
-        return set()
-    styles = ElementTree.fromstring(package.read("xl/styles.xml"))
-    formats = _BUILT_IN_PERCENT | {
-        entry.get("numFmtId")
-        for entry in styles.iterfind("{*}numFmts/{*}numFmt")
-        if "%" in re.sub(r'"[^"]*"|\\.', "", entry.get("formatCode", ""))  # a quoted % is only text
-    }
-    entries = enumerate(styles.iterfind("{*}cellXfs/{*}xf"))
-    return {index for index, entry in entries if entry.get("numFmtId") in formats}
-
-
-def _column_number(letters: bytes) -> int:
-    return sum((letter - 64) * 26**power for power, letter in enumerate(letters[::-1])) - 1
-
-
-class _OpenDocumentExtent:
-    """One element may stand for a billion cells. Only empty ones at the end cost nothing."""
-
-    def __init__(self, limits: Limits) -> None:
-        self._limits = limits
-        self._row = self._column = self._width = self._text = 0
-        self._rows = self._columns = 1  # how often the open row and the open cell repeat
-        self._is_filled = False
-
-    def check(self, package: zipfile.ZipFile) -> None:
-        parser = expat.ParserCreate(namespace_separator=" ")
-        parser.StartElementHandler = self._start
-        parser.CharacterDataHandler = lambda text: self._fill(len(text))
-        with package.open("content.xml") as content:
-            parser.ParseFile(content)
-
-    def _start(self, name: str, attributes: dict[str, str]) -> None:
-        own = {key.rpartition(" ")[2]: value for key, value in attributes.items()}
-        match name.rpartition(" ")[2]:
-            case "table":
-                self._row = self._width = 0
-            case "table-row":
-                self._rows, self._column = int(own.get("number-rows-repeated", 1)), 0
-                self._row += self._rows
-                self._is_filled = False
-            case "table-cell" | "covered-table-cell":
-                self._columns = int(own.get("number-columns-repeated", 1))
-                self._column += self._columns
-                self._is_filled = "value-type" in own
-                if self._is_filled:
-                    self._width = max(self._width, self._column)
-                    check_size(self._row - HEAD_ROWS, self._width, self._limits)
-                    self._fill(len(own.get("string-value", "")))
-            case "s":
-                self._fill(int(own.get("c", 1)))
-
-    def _fill(self, characters: int) -> None:
-        if self._is_filled:
-            self._text += characters * self._rows * self._columns
-            self._limits.check_unpacked(self._text)
+def _text(entry: object) -> str:
+    return category_key(entry) if isinstance(entry, float) else str(entry)

@@ -23,6 +23,7 @@ from lendkern.training.vintages import mature_rows
 
 RECIPES = {"exact": fit_exact, "tuned": fit_tuned}
 LARGEST_COST = 1e20
+THREADS_FROM_ROWS = 15_000  # below, threads only queue for the interpreter
 
 
 def fit(book: Book, spec: Spec, progress: Progress | None = None, workers: int = -1) -> Model:
@@ -31,6 +32,7 @@ def fit(book: Book, spec: Spec, progress: Progress | None = None, workers: int =
         why = f"is above {LARGEST_COST:g}, where the solvers' sums overflow; 0.1 to 10 is usual"
         raise InvalidInput.of("invalid_spec", [Fault("C", why)])
     report_progress = progress or (lambda fraction, stage: None)
+    workers = workers if len(book) >= THREADS_FROM_ROWS else 1
     # Cores go to whole tasks. BLAS threads beside them would spin, and change the rounding.
     with parallel_config(n_jobs=workers), threadpool_limits(1):
         # Given its C, the textbook SVM solves the problem as it stands.

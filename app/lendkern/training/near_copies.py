@@ -4,6 +4,7 @@ import numpy as np
 
 from lendkern.model.arrays import Bools, Floats, Ints
 from lendkern.model.book import Book
+from lendkern.model.cells import chunks
 from lendkern.model.schema import Notice
 
 PROBES, WINDOW, COLUMNS = 400, 3_000, 12
@@ -84,8 +85,11 @@ def _nearest(low: Floats, high: Floats, probes: Ints, groups: Ints) -> Ints:
     """Each probe's neighbours in other groups, by Πⱼ of the share of rows between their values."""
     chance = np.ones((len(probes), len(groups)), np.float32)
     # The factor keeps a product of twelve within single precision.
-    for below, upto in zip(*(16 * span.astype(np.float32) for span in (low, high)), strict=True):
-        chance *= np.maximum(upto[probes, None], upto) - np.minimum(below[probes, None], below)
+    spans = list(zip(*(16 * span.astype(np.float32) for span in (low, high)), strict=True))
+    for part in chunks(len(probes), 16):  # which stay in the processor's cache
+        own = probes[part, None]
+        for below, upto in spans:
+            chance[part] *= np.maximum(upto[own], upto) - np.minimum(below[own], below)
     chance[groups[probes, None] == groups] = np.inf
     nearest = np.argpartition(chance, FARTHER.stop, axis=1)[:, : FARTHER.stop]
     return np.take_along_axis(nearest, np.take_along_axis(chance, nearest, 1).argsort(), 1)

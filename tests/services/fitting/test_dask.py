@@ -16,7 +16,7 @@ from tests.engines import kill_family
 from tests.harness import RISKY, SPEC, Server, eventually, free_port, loans
 
 needs.module("distributed")
-from lendkern.services.fitting import dask as backend
+from lendkern.services import dask as backend  # noqa: E402
 
 
 def margins(scheduler, method="exact"):

@@ -4,7 +4,7 @@ import time
 from typing import Annotated
 
 from fastapi import Query, Request, Response
-from pydantic import BaseModel, Field
+from pydantic import Field
 
 from lendkern.api import examples
 from lendkern.api.bodies import Parts, is_multipart
@@ -24,7 +24,7 @@ from lendkern.services.names import VersionNumber
 from lendkern.services.parsing import validated
 from lendkern.services.scoring import intake
 from lendkern.services.scoring.applications import Application, Decision, Refusal
-from lendkern.services.scoring.batches import Batch, score_file, score_json
+from lendkern.services.scoring.batches import Batch, FileNotes, score_file, score_json
 from lendkern.services.scoring.decide import ScoreRequest
 from lendkern.services.scoring.intake import Idempotency
 
@@ -40,7 +40,7 @@ class BatchRequest(Shape):
     applications: list[Application]
 
 
-class BatchResults(BaseModel):
+class BatchResults(FileNotes):
     results: list[Decision | Refusal] = Field(description="One entry an application, in order.")
 
 
@@ -102,12 +102,14 @@ async def score_batch(
         if is_multipart(request):
             parts = await Parts.of(request, "file", "read")
             file, options = parts.file("file"), validated(ReadOptions, await parts.json("read"))
-            scoring = await batcher.read(
+            scoring, notes, _ = await batcher.read(
                 lambda: score_file(service, batch, deployment, file.read(), options)
             )
         else:
+            notes = FileNotes()
             scoring = await batcher.read(
                 score_json, service, batch, deployment, await request.body()
             )
         entries = await batcher.drain(scoring)
-        return Response(b'{"results":[%b]}' % b",".join(entries), media_type="application/json")
+        body = b'{"results":[%b],%b' % (b",".join(entries), notes.model_dump_json()[1:].encode())
+        return Response(body, media_type="application/json")

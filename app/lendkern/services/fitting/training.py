@@ -4,11 +4,11 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from lendkern.datasets.loans import expected_columns, make_book
-from lendkern.errors import missing_extra
 from lendkern.model.book import Book
 from lendkern.model.model import Model
 from lendkern.model.spec import Spec
 from lendkern.services.admin.events import Actor
+from lendkern.services.cluster import in_parallel
 from lendkern.services.fitting.uploads import (
     TrainingPayload,
     TrainingRequest,
@@ -18,7 +18,6 @@ from lendkern.services.jobs import queue
 from lendkern.services.names import check_model_name
 from lendkern.services.registry.registration import Draft, add_version
 from lendkern.services.service import Service
-from lendkern.services.telemetry.logs import logger
 from lendkern.settings import Limits, Settings
 from lendkern.store.jobs import JobRow
 from lendkern.tables.formats import read_table
@@ -28,7 +27,7 @@ from lendkern.training.fit import fit
 
 def book_from_files(spec: Spec, file: Path, links: Path | None, limits: Limits) -> Book:
     table = read_table(file, expected_columns(spec), spec.read, limits)
-    link_options = spec.read.model_copy(update={"sheet": None, "separator": None})
+    link_options = spec.read.model_copy(update=dict.fromkeys(("sheet", "separator", "header_row")))
     link_table = None if links is None else read_table(links, ["a", "b"], link_options, limits)
     return make_book(table, spec, link_table)
 
@@ -39,19 +38,7 @@ def book_from_request(request: TrainingRequest, limits: Limits) -> Book:
 
 
 def fit_model(settings: Settings, book: Book, spec: Spec, progress: queue.Progress | None) -> Model:
-    """A cluster that cannot be reached is an error; one lost midway is replaced by this process."""
-    if settings.dask_scheduler is None:
-        return fit(book, spec, progress)
-    try:
-        from lendkern.services.fitting.dask import ClusterLost, on_cluster
-    except ImportError as error:
-        raise missing_extra("LENDKERN_DASK_SCHEDULER", "dask") from error
-    try:
-        with on_cluster(settings.dask_scheduler):
-            return fit(book, spec, progress)
-    except ClusterLost as lost:
-        logger.warning("dask_lost", cause=str(lost))
-    return fit(book, spec, progress)
+    return in_parallel(settings, lambda: fit(book, spec, progress))
 
 
 def train(

@@ -6,12 +6,16 @@ import time
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from itertools import chain, islice
-from typing import Any
+from typing import Any, NamedTuple
 
+from pydantic import BaseModel, Field
 from pydantic_core import to_json
 
-from lendkern.datasets.applications import FileRow, applications_from_table
+from lendkern.datasets.applications import Applicants, check_columns, read_applicants
 from lendkern.errors import Fault, InvalidInput, LendkernError
+from lendkern.json_types import JsonObject
+from lendkern.model.cells import chunks
+from lendkern.model.schema import Notice, Reading
 from lendkern.model.spec import ReadOptions
 from lendkern.services.admin.events import Actor
 from lendkern.services.parsing import validated
@@ -29,6 +33,32 @@ from lendkern.services.scoring.intake import (
 from lendkern.services.service import Service
 from lendkern.store.decisions import fingerprint_under
 from lendkern.tables.formats import read_table
+from lendkern.tables.table import Table
+
+
+class SkippedLine(BaseModel):
+    line: int
+    cause: str = Field(examples=["title", "empty", "repeated_header", "subtotal", "footer"])
+
+
+class FileNotes(BaseModel):
+    """What became of a file, beside its decisions."""
+
+    reading: Reading | None = Field(None, description="How a file was read.")
+    skipped: list[SkippedLine] = Field([], description="A file's lines that hold no applicant.")
+    warnings: list[Notice] = Field([], description="A file's columns that were ignored.")
+
+    @classmethod
+    def of(cls, table: Table, warnings: list[Notice]) -> "FileNotes":
+        skipped = [SkippedLine(line=line, cause=cause) for line, cause in table.skipped.items()]
+        return cls(reading=table.reading, skipped=skipped, warnings=warnings)
+
+
+class _FileRow(NamedTuple):
+    line: int
+    request: JsonObject  # as a caller would send it, and as yet unchecked
+    values: list[float]
+    faults: list[Fault] | None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,17 +66,19 @@ class Batch:
     query: Query
     actor: Actor
     received: float = field(default_factory=time.time)
+    chunk_rows: int = CHUNK_ROWS
 
     def request(
         self, deployment: Deployment, given: Any, idempotency: Idempotency | None, row: int
     ) -> ScoreRequest:
-        if isinstance(given, FileRow):
+        values = None
+        if type(given) is _FileRow:
             if given.faults:
                 raise InvalidInput.of("invalid_applicant", given.faults)
-            given = given.request
+            given, values = given.request, given.values
         application, trial = validated(Application, given), self.query.trial
         return ScoreRequest(
-            deployment, application, self.actor, idempotency, row, trial, self.received
+            deployment, application, self.actor, idempotency, row, trial, self.received, values
         )
 
 
@@ -59,23 +91,36 @@ def score_json(
     """
     limits = service.settings.for_batches()
     reader = service.batch_reader if len(body) > SMALL_BYTES else OwnProcess()
-    chunks, idempotency = reader.run(limits, read_json_batch, body, batch.query, limits)
+    pickles, idempotency = reader.run(limits, read_json_batch, body, batch.query, limits)
     _check_key(service, idempotency)
-    applications = chain.from_iterable(map(pickle.loads, chunks))
+    applications = chain.from_iterable(map(pickle.loads, pickles))
     return _score(service, batch, deployment, applications, idempotency)
 
 
 def score_file(
     service: Service, batch: Batch, deployment: Deployment, content: bytes, options: ReadOptions
-) -> Iterator[bytes]:
+) -> tuple[Iterator[bytes], FileNotes, int]:
+    """Entries like those of `score_json`, the notes on the file, and its number of rows."""
     model, limits = deployment.main.model, service.settings.for_batches()
-    names = [feature.name for feature in model.columns.scored]
-    table = service.batch_reader.run(limits, read_table, content, names, options, limits)
-    body = [hashlib.sha256(content).hexdigest(), options.model_dump()]
-    idempotency = batch.query.idempotency(body)
+    table = service.batch_reader.run(
+        limits, read_table, content, list(model.columns.place), options, limits, True
+    )
+    # Options that came after the first release count only if set, so a retry outlasts an upgrade.
+    unset = {name for name in ("encoding", "header_row") if getattr(options, name) is None}
+    idempotency = batch.query.idempotency(
+        [hashlib.sha256(content).hexdigest(), options.model_dump(exclude=unset)]
+    )
     _check_key(service, idempotency)
-    applications = applications_from_table(table, model.columns, model.spec, options.decimal)
-    return _score(service, batch, deployment, applications, idempotency)
+    notes = FileNotes.of(table, check_columns(table, model))
+    rows = _file_rows(read_applicants(table, model, options.decimal), batch.chunk_rows)
+    return _score(service, batch, deployment, rows, idempotency), notes, len(table)
+
+
+def _file_rows(applicants: Applicants, chunk_rows: int) -> Iterator[_FileRow]:
+    for rows in chunks(len(applicants.lines), chunk_rows):
+        faults = map(applicants.faults.get, range(rows.start, rows.stop))
+        lines, values = applicants.lines[rows].tolist(), applicants.X[rows].tolist()
+        yield from map(_FileRow, lines, applicants.requests(rows), values, faults)
 
 
 def score_all_or_none(
@@ -126,7 +171,7 @@ def _score(
     idempotency: Idempotency | None,
 ) -> Iterator[bytes]:
     numbered = enumerate(applications)
-    while chunk := dict(islice(numbered, CHUNK_ROWS)):
+    while chunk := dict(islice(numbered, batch.chunk_rows)):
         answers: dict[int, Answer] = {}
         requests = []
         for row, given in chunk.items():
@@ -143,7 +188,9 @@ def _score(
 
 
 def _refusal(error: LendkernError, row: int, given: Any) -> bytes:
-    place, request = (given.line, given.request) if isinstance(given, FileRow) else (row + 1, given)
+    place, request = (
+        (given.line, given.request) if isinstance(given, _FileRow) else (row + 1, given)
+    )
     error.faults = [replace(fault, row=place) for fault in error.faults]
     label = request.get("application_id") if isinstance(request, dict) else None
     shown = str(label)[:256] if type(label) in (str, int) else None

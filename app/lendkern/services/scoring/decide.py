@@ -42,6 +42,7 @@ class ScoreRequest:
     row: int = 0
     trial: bool = False
     received: float = field(default_factory=time.time)
+    values: list[float] | None = None  # its row of X for the main version, if it came in a file
 
 
 @dataclass(frozen=True, slots=True)
@@ -92,13 +93,10 @@ def decide(
 
 def route(request: ScoreRequest) -> Routed:
     """Raises on bad input."""
-    deployment, application, customer = (
-        request.deployment,
-        request.application,
-        _customer_of(request),
-    )
+    deployment, application = request.deployment, request.application
+    customer = _customer_of(request)
     # The champion says what is valid, and decides where the challenger cannot.
-    encoded, fallback = encode(deployment.main, application), None
+    encoded, fallback = encode(deployment.main, application, request.values), None
     if deployment.share and not request.trial:
         subject = customer or application.application_id
         if deployment.draws_challenger(
@@ -113,8 +111,10 @@ def route(request: ScoreRequest) -> Routed:
     return Routed(request, customer, deployment.main, deployment.alias, encoded, fallback)
 
 
-def encode(loaded: LoadedVersion, application: Application) -> EncodedApplication:
-    values = loaded.reader.read(application.applicant)
+def encode(
+    loaded: LoadedVersion, application: Application, values: list[float] | None = None
+) -> EncodedApplication:
+    values = values or loaded.reader.read(application.applicant)
     if not application.links:
         return EncodedApplication(values, 0.0, [])
     links = ((link.to, link.weight) for link in application.links)

@@ -9,6 +9,7 @@ const SEPARATORS = [
   [";", "Semicolon"],
   ["\t", "Tab"],
   ["|", "Bar"],
+  [" ", "Space"],
 ];
 const DECIMALS = [
   [".", "Point"],
@@ -30,7 +31,7 @@ export function readingFacts(reading) {
     ["Encoding", reading.encoding],
     ["Separator", named(SEPARATORS, reading.separator)],
     ["Sheet", reading.sheet],
-    ["Header row", reading.header_row],
+    ["Header row", reading.header_row === 0 ? "None" : reading.header_row],
     ["Decimal mark", named(DECIMALS, reading.decimal)],
     ["Outcomes taken on", reading.as_of],
     ["Rows left out", skipped.join(", ") || "None"],
@@ -44,6 +45,8 @@ export function readOptions(onChange) {
     ["decimal", "Decimal mark", choice(DECIMALS)],
     ["date_order", "Dates", choice(DATE_ORDERS)],
     ["sheet", "Excel sheet", input()],
+    ["encoding", "Encoding", input({ placeholder: "Detect, or such as cp1250" })],
+    ["header_row", "Header row", input({ inputmode: "numeric", placeholder: "Detect; 0 for none" })],
   ];
   return {
     element: h(

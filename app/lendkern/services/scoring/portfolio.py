@@ -1,0 +1,148 @@
+"""Scoring a whole portfolio: a piece at a time, on all cores, with nothing recorded."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+from joblib import Parallel, cpu_count, delayed, effective_n_jobs
+from threadpoolctl import threadpool_limits
+
+from lendkern.credit.assess import assess, judge
+from lendkern.credit.points import score_of
+from lendkern.credit.policy import Policy
+from lendkern.datasets.applications import check_columns, id_sources, read_applicants
+from lendkern.datasets.features import ID_WORDS, name_words
+from lendkern.errors import InvalidInput
+from lendkern.model.arrays import Floats
+from lendkern.model.cells import chunks
+from lendkern.model.model import Model
+from lendkern.model.schema import Notice
+from lendkern.model.spec import ReadOptions
+from lendkern.settings import Limits
+from lendkern.tables.formats import stream_table
+from lendkern.tables.layout import Wanted
+from lendkern.tables.table import Table
+
+TASK_ROWS = 25_000
+EXPLAINED_ROWS = 1024
+_VERDICT = {"decision": pl.String, "pd": pl.Float64, "score": pl.Float64}
+_RESULTS = ("row", *_VERDICT, "reasons", "warnings", "error", "reason_codes")
+
+
+@dataclass(frozen=True)
+class Scorer:
+    """All that a task needs, wherever it runs."""
+
+    model: Model
+    policy: Policy
+    options: ReadOptions
+    with_reasons: bool
+
+    def score(self, table: Table, first_row: int) -> pl.DataFrame:
+        applicants = read_applicants(table, self.model, self.options.decimal)
+        is_sound = np.ones(len(table), bool)
+        is_sound[list(applicants.faults)] = False
+        X = np.ascontiguousarray(applicants.X[is_sound] if applicants.faults else applicants.X)
+        found = self._explained(X) if self.with_reasons else self._judged(X)
+        if applicants.faults:
+            found = found.select(
+                pl.all().gather(pl.Series(is_sound.cumsum() - 1).set(pl.Series(~is_sound), None))
+            )
+        errors = {
+            row: InvalidInput.of("", faults).detail for row, faults in applicants.faults.items()
+        }
+        found = found.with_columns(error=_sparse(errors, len(table)))
+        ids = [pl.Series(label, own.tolist(), pl.String) for label, own in applicants.ids.items()]
+        ids += list(_other_ids(table, self.model))
+        results = found.select(name for name in _RESULTS if name in found.columns)
+        return pl.DataFrame([*ids, *results]).with_row_index("row", first_row)
+
+    def _judged(self, X: Floats) -> pl.DataFrame:
+        model, margins = self.model, self.model.predictor.margin(X)
+        pd, scores = (
+            model.calibration.pd(margins),
+            score_of(model.spec.scaling, model.calibration.log_odds(margins)),
+        )
+        verdicts, findings, _ = judge(model, self.policy, X, pd)
+        warnings = {row: "; ".join(f.notice.message for f in own) for row, own in findings.items()}
+        return pl.DataFrame([verdicts, pd, scores], _VERDICT, orient="col").with_columns(
+            warnings=_sparse(warnings, len(X))
+        )
+
+    def _explained(self, X: Floats) -> pl.DataFrame:
+        rows: list[tuple[Any, ...]] = []
+        for part in (X[own] for own in chunks(len(X), EXPLAINED_ROWS)):
+            rows += (
+                (
+                    *(found["decision"], found["pd"], found["score"]),
+                    "; ".join([reason["text"] for reason in found["reasons"]]) or None,
+                    "; ".join([warning.message for warning in found["warnings"]]) or None,
+                    "; ".join([reason["code"] for reason in found["reasons"]]) or None,
+                )
+                for found in assess(self.model, self.policy, part, np.zeros(len(part)), [])
+            )
+        texts = dict.fromkeys(("reasons", "warnings", "reason_codes"), pl.String)
+        return pl.DataFrame(rows, _VERDICT | texts, orient="row")
+
+
+class Portfolio:
+    """A file on its way through a scorer. `on_piece` hears of each piece, and the share read."""
+
+    def __init__(
+        self,
+        path: Path,
+        scorer: Scorer,
+        limits: Limits,
+        on_piece: Callable[[Table, list[Notice], float], None],
+    ) -> None:
+        self._scorer, self._on_piece = scorer, on_piece
+        wanted = Wanted(list(scorer.model.columns.place), scorer.options, limits, applicants=True)
+        self._tasks = self._cut(stream_table(path, wanted))
+        self._wave: list[tuple[Table, int]] = []
+
+    def results(self) -> Iterator[pl.DataFrame]:
+        """In the file's order. After a lost cluster, a second call goes on where this ended."""
+        is_local = effective_n_jobs(None) == 1
+        workers = cpu_count() if is_local else effective_n_jobs(None)
+        # Reasons are put into words by Python, which threads cannot share out.
+        prefer = "processes" if self._scorer.with_reasons else "threads"
+        with threadpool_limits(1), Parallel(workers, prefer=prefer, max_nbytes=None) as parallel:
+            while wave := self._wave or list(islice(self._tasks, 4 * workers)):
+                self._wave = wave
+                if is_local and len(wave) == 1:
+                    found = [self._scorer.score(*wave[0])]
+                else:
+                    found = parallel(delayed(self._scorer.score)(*task) for task in wave)
+                self._wave = []
+                yield from found
+
+    def _cut(self, pieces: Iterator[tuple[Table, float]]) -> Iterator[tuple[Table, int]]:
+        row = 1
+        for table, share in pieces:
+            self._on_piece(table, check_columns(table, self._scorer.model), share)
+            for start in range(0, max(len(table), 1), TASK_ROWS):
+                yield table.part(slice(start, start + TASK_ROWS)), row + start
+            row += len(table)
+
+
+def _other_ids(table: Table, model: Model) -> Iterator[pl.Series]:
+    """Columns that are not scored and have a name such as loan_id, which travel with their rows."""
+    taken = {
+        *id_sources(table, model).values(),
+        *map(table.find, model.columns.place),
+        *table.nested,
+        *_RESULTS,
+    }
+    for own, entries in table.columns.items():
+        if own not in taken and name_words(own) & ID_WORDS:
+            # One piece of a CSV file may hold numbers where the next has texts.
+            yield (entries.cast(pl.String) if table.reading.separator else entries).alias(own)
+
+
+def _sparse(texts: dict[int, str], rows: int) -> pl.Series:
+    empty = pl.Series(dtype=pl.String).clear(rows)
+    return empty.scatter(sorted(texts), [texts[row] for row in sorted(texts)]) if texts else empty

@@ -1,0 +1,115 @@
+"""Reading and scoring whole files, beside polars and CatBoost, on taiwan.csv resampled.
+
+python -m benchmarks.portfolio DATA_FOLDER [--limits]
+"""
+
+import argparse
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import pandas as pd
+import polars as pl
+
+from benchmarks.targets import Targets, cpu_so_far
+from lendkern.model.spec import Spec
+from lendkern.services.fitting.training import book_from_files
+from lendkern.settings import Limits
+from tests.harness import command, environment
+
+GIB = 2**30
+
+
+def cpu(work: Callable[[], Any], turns: int = 1) -> float:
+    """The least of several turns."""
+    spent = []
+    for _ in range(turns):
+        started = cpu_so_far()
+        work()
+        spent.append(cpu_so_far() - started)
+    return min(spent)
+
+
+def resampled(source: Path, rows: int, path: Path) -> Path:
+    table = pl.read_csv(source, infer_schema=False)
+    with path.open("wb") as file:
+        for start in range(0, rows, 500_000):
+            piece = table.sample(min(500_000, rows - start), with_replacement=True, seed=start)
+            piece.write_csv(file, include_header=not start)
+    return path
+
+
+def lendkern(home: Path, *words: object) -> float:
+    """Runs a command. Gives the peak GiB of its largest process."""
+    with subprocess.Popen(command(*words), env=environment(home), stdout=subprocess.DEVNULL) as run:
+        _, status, use = os.wait4(run.pid, 0)
+    if status:
+        raise SystemExit(f"lendkern {words[0]} failed.")
+    return use.ru_maxrss * 1024 / GIB
+
+
+def reading(targets: Targets, small: Path, large: Path) -> None:
+    def read(path: Path) -> float:
+        return cpu(lambda: book_from_files(Spec(target="bad", bad=1), path, None, Limits()), 3)
+
+    tenth, ours, theirs = read(small), read(large), cpu(lambda: pl.read_csv(large), 3)
+    print(f"CPU s to read a million rows: {ours:.2f}; polars {theirs:.2f}; a tenth {tenth:.2f}")
+    targets.judge("Reading and typing, to polars.read_csv", ours / theirs, high=5)
+    targets.judge("Ten times the rows", ours / tenth, high=10)
+
+
+def scoring(targets: Targets, source: Path, small: Path, large: Path, home: Path) -> None:
+    from catboost import CatBoostClassifier, Pool
+
+    X = pd.read_csv(source)
+    y, texts = X.pop("bad"), list(X.select_dtypes(exclude="number"))
+    peer = CatBoostClassifier(verbose=0, allow_writing_files=False, cat_features=texts).fit(X, y)
+    lendkern(home, "train", source, "--model", "cards", "--target", "bad", "--bad", 1)
+    output = ("--output", home / "decisions.csv")
+
+    pool = Pool(pd.read_csv(small)[X.columns], cat_features=texts)
+    theirs = cpu(lambda: peer.get_feature_importance(pool, type="ShapValues"))
+    ours = cpu(lambda: lendkern(home, "score", small, *output))
+    print(f"CPU s for 100,000 explained and recorded: {ours:.1f}; ShapValues {theirs:.1f}")
+    targets.judge("Recorded decisions, to CatBoost's ShapValues", ours / theirs, high=2 / 3)
+
+    theirs = cpu(lambda: peer.predict_proba(pd.read_csv(large)[X.columns]), 2)
+    ours = cpu(lambda: lendkern(home, "score", large, "--no-record", "--no-reasons", *output), 2)
+    print(f"CPU s for a million without record or reasons: {ours:.1f}; the peers {theirs:.1f}")
+    targets.judge("A portfolio, to pandas.read_csv and predict_proba", ours / theirs, high=4)
+
+
+def at_the_limits(source: Path, folder: Path) -> None:
+    path, home = resampled(source, Limits().max_rows, folder / "limits.csv"), folder / "limits"
+    print(f"{Limits().max_rows:,} rows, {path.stat().st_size / GIB:.2f} GiB")
+    for words in (
+        ("train", path, "--model", "cards", "--target", "bad", "--bad", 1),
+        ("score", path, "--no-record", "--no-reasons", "--output", folder / "out.parquet"),
+    ):
+        started, peak = time.perf_counter(), lendkern(home, *words)
+        print(f"{words[0]}: {time.perf_counter() - started:.0f} s, {peak:.1f} GiB", flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--limits", action="store_true", help="run the largest file instead")
+    arguments, targets = parser.parse_args(), Targets()
+    source = arguments.data / "taiwan.csv"
+    with TemporaryDirectory() as name:
+        folder = Path(name)
+        if arguments.limits:
+            return at_the_limits(source, folder)
+        small, large = (resampled(source, n, folder / f"{n}.csv") for n in (100_000, 1_000_000))
+        reading(targets, small, large)
+        scoring(targets, source, small, large, folder / "home")
+    sys.exit(targets.missed)
+
+
+if __name__ == "__main__":
+    main()
