@@ -4,8 +4,10 @@ from math import comb
 import numpy as np
 import pytest
 
+from lendkern.model import products
 from lendkern.model.folded import exact_nodes
 from lendkern.model.joint import Gaussian
+from lendkern.model.predictor import Predictor
 from lendkern.training.fit import fit
 from lendkern.training.recipe import assemble
 from lendkern.training.tuned.joint import SHAPLEY_ERROR, ready_to_explain
@@ -71,7 +73,7 @@ def test_a_blend_with_segments_or_the_local_kernel_against_brute_force(name):
     grown, rows = TreeStages(stages), stages.columns.rows
     member = {"rules": grown.rules, "segments": grown.forest(1), "local": stages.local}[name]
     blocks, intercept = combine([(0.3, stages.smooth), (0.7, member)], rows)
-    blocks = [ready_to_explain(block, rows, book.weight) for block in blocks]
+    blocks = [ready_to_explain(block, stages.columns, book.weight) for block in blocks]
     predictor = assemble(book, stages.columns.partition, rows, blocks, intercept)
     blended = 0.3 * stages.smooth.margins(rows) + 0.7 * member.margins(rows)
     assert blocks[-1].name == name
@@ -112,3 +114,32 @@ def test_fewer_nodes_stay_close_in_and_beyond_a_wide_book():
     assert np.abs(values - exact.explain(applicants)[1]).max() < 4e-3
     alone = np.vstack([quick.explain(row[None])[1] for row in applicants[:20]])
     assert alone == pytest.approx(values[:20], abs=1e-12)
+
+
+def test_tables_by_cell_give_what_the_direct_sums_give(monkeypatch):
+    X = np.random.default_rng(0).normal(size=(12, 500))
+    book, spec = book_of(rows_of(2 * X[0] * X[1] + X[0], **{f"x{n}": x for n, x in enumerate(X)}))
+    predictor = fit(book, spec).predictor
+    assert predictor._folded[0].terms[0]._tables is not None
+    monkeypatch.setattr(products, "LARGEST_TABLE", 0)
+    direct = Predictor(**{name: getattr(predictor, name) for name in Predictor.model_fields})
+    assert direct._folded[0].terms[0]._tables is None
+    assert predictor.explain(book.X)[1] == pytest.approx(direct.explain(book.X)[1], abs=2e-5)
+
+
+@pytest.mark.parametrize("lift", ["nystrom", "random"])
+@pytest.mark.parametrize("recipe", ["exact", "tuned", "monotone"])
+def test_a_sweep_gives_the_margins_of_the_changed_applicants(recipe, lift):
+    spec = FIXED if recipe == "exact" else {"kernel": {}}
+    features = EVERY_KIND["features"] | {"income": {"monotonic": "decreasing"}}
+    spec = spec | EVERY_KIND | ({"features": features} if recipe == "monotone" else {})
+    book, spec = book_of(mixed(400)[0], **spec | {"kernel": spec["kernel"] | {"lift": lift}})
+    predictor = fit(book, spec).predictor
+    X = np.array([*book.X[:70], [1e4, -50, -1, np.nan]])
+    rows, columns = np.divmod(np.arange(2 * len(X)), 2)
+    for row, column, found in zip(rows, columns, predictor.sweep(X, rows, columns), strict=True):
+        changed = np.tile(X[row], (len(found), 1))
+        changed[:, column] = predictor.grid[column]
+        assert found == pytest.approx(predictor.margin(changed), abs=1e-10)
+    cells = predictor.partition.cells
+    assert np.array_equal(cells(X), np.vstack([cells(x[None]) for x in X]))

@@ -65,7 +65,7 @@ def test_no_member_ever_reverses_a_direction(seed, count, directions):
     members = [stages.additive, stages.smooth, stages.local, grown.rules, grown.forest(1)]
     for member in filter(None, members):
         blocks, intercept = combine([(1.0, member)], rows)
-        blocks = [ready_to_explain(block, rows, book.weight) for block in blocks]
+        blocks = [ready_to_explain(block, stages.columns, book.weight) for block in blocks]
         predictor = assemble(book, partition, rows, blocks, intercept)
         assert worst_reversal(predictor, book, directions) < 1e-12
 

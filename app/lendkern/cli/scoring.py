@@ -1,5 +1,6 @@
 """`score`."""
 
+import gc
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -11,6 +12,7 @@ from typing import Annotated, BinaryIO
 
 import polars as pl
 import typer
+from threadpoolctl import threadpool_limits
 
 from lendkern.cli import options
 from lendkern.cli.output import notes, printable, progress_bar
@@ -72,6 +74,9 @@ def score(
     is_parquet = output is not None and output.suffix.lower() == ".parquet"
     kind: Format = "jsonl" if as_json else "parquet" if is_parquet else "csv"
     query = Query(name, version, trial, idempotency_key)
+    threadpool_limits(1)  # the matrices are small, and idle BLAS threads spin
+    gc.freeze()
+    gc.set_threshold(100_000)  # a chunk's replies are many objects, and form no cycles
     with progress_bar("Scoring") as progress:
         run = _Run(
             service,

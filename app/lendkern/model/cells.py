@@ -77,6 +77,11 @@ class Partition(Part):
     def cells(self, X: Floats) -> NDArray[np.int32]:
         """(n, d). Complex numbers sort by real part first, so one search serves all columns."""
         starts, cells = self._intervals
+        if len(X) > 64:  # then a search for each column is quicker
+            found, values = np.empty(X.shape, np.int32), np.fmax(X.T, _EMPTY, order="C")
+            for column, (own, numbers) in enumerate(self._by_column):
+                found[:, column] = numbers.take(own.searchsorted(values[column], "right") - 1)
+            return found
         keys = np.empty(X.shape, np.complex128)
         keys.real, keys.imag = np.arange(X.shape[1]), np.fmax(X, _EMPTY)
         return cells[starts.searchsorted(keys, side="right") - 1]
@@ -88,12 +93,17 @@ class Partition(Part):
         return Rows(X, np.concatenate([self.cells(X[part]) for part in chunks(len(X))]), links)
 
     @cached_property
+    def _by_column(self) -> list[tuple[Floats, Ints]]:
+        found = enumerate(cuts.intervals() for cuts in self.columns)
+        return [(starts, cells + self.offsets[column]) for column, (starts, cells) in found]
+
+    @cached_property
     def _intervals(self) -> tuple[NDArray[np.complex128], NDArray[np.int32]]:
-        starts, cells = zip(*(cuts.intervals() for cuts in self.columns), strict=True)
+        starts, cells = zip(*self._by_column, strict=True)
         column = np.repeat(np.arange(len(starts)), [len(part) for part in starts])
         keys = column.astype(np.complex128)
         keys.imag = np.concatenate(starts)
-        return keys, (np.concatenate(cells) + self.offsets[column]).astype(np.int32)
+        return keys, np.concatenate(cells).astype(np.int32)
 
 
 @dataclass(frozen=True, slots=True)

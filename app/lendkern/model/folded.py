@@ -1,26 +1,39 @@
 """The folded form of a kernel and its weights: what scoring evaluates."""
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from functools import cache
-from typing import Protocol
 
 import numpy as np
 
 from lendkern.model.arrays import Floats, Ints
-from lendkern.model.cells import Partition, Rows
+from lendkern.model.cells import Partition, Rows, chunks
 
 
-class Term(Protocol):
+class Term(ABC):
     """A part of the margin in which columns interact."""
 
     base: float  # its mean, with each column drawn independently from the training book
     columns: Ints
 
+    @abstractmethod
     def margin(self, rows: Rows) -> Floats:
         """(n,): the term's share of the margin."""
 
+    @abstractmethod
     def explain(self, rows: Rows) -> tuple[Floats, Floats]:
         """Margins (n,), and Shapley values (n, columns), which add up to margin − base."""
+
+    def sweep(self, rows: Rows, which: Ints, columns: Ints, grid: Rows) -> Floats:
+        """(pairs, points): the margins of `rows[which]`, with one column at each row of `grid`."""
+        found = np.empty((len(which), len(grid)))
+        for part in chunks(len(which), 128):
+            own = np.repeat(which[part], len(grid))
+            varied, moved = rows[own], (np.arange(len(own)), np.repeat(columns[part], len(grid)))
+            varied.X[moved] = grid.X.T[columns[part]].ravel()
+            varied.cells[moved] = grid.cells.T[columns[part]].ravel()
+            found[part] = self.margin(varied).reshape(-1, len(grid))
+        return found
 
 
 @dataclass

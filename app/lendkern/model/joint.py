@@ -1,11 +1,4 @@
-"""Kernels over several columns at once: sums of products with one factor a column.
-
-With μ a factor's mean over the training rows, column j's Shapley value in β·Πⱼkⱼ is
-
-    β·(kⱼ − μⱼ)·∫₀¹ Π_{i≠j} (μᵢ + t·(kᵢ − μᵢ)) dt
-
-(QuadraSHAP, arXiv 2605.05870). The integrand is a polynomial, so quadrature is exact.
-"""
+"""Kernels over several columns at once: sums of products with one factor a column."""
 
 from abc import abstractmethod
 from functools import cached_property
@@ -28,10 +21,10 @@ from lendkern.model.arrays import (
     within,
 )
 from lendkern.model.cells import Partition, Rows, chunks
-from lendkern.model.folded import Folded, exact_nodes, quadrature
+from lendkern.model.folded import Folded
+from lendkern.model.products import GaussianTerm, ProductTerm, exponential
 
 _FAR = 1e12  # further than any kernel reaches, and near enough to be squared
-_CACHE_ELEMENTS = 1 << 16
 
 
 class Coordinates(Part):
@@ -58,6 +51,7 @@ class Product(Part):
     points: Array3D  # (axes, columns, width)
     means: Any = None  # (columns, width)
     nodes: int | None = Field(None, ge=1, le=64)  # fewer than exact; then in single precision
+    tabled: bool = False  # its Shapley values come from tables by cell, which round otherwise
 
     @property
     def width(self) -> int:
@@ -103,7 +97,7 @@ class Product(Part):
 
     def fold(self, beta: Floats, into: Folded) -> None:
         """Add the term rows·β, with β (m,)."""
-        into.terms.append(ProductTerm(self, beta))
+        into.terms.append(ProductTerm(self, beta, into.partition))
 
     @cached_property
     def flat_points(self) -> Floats:
@@ -120,25 +114,34 @@ class Gaussian(Product):
 
     def values(self, places: NDArray[Any]) -> NDArray[Any]:
         """(n, m): exp(−Σ|place − point|^power)."""
+        return exponential(self.exponents(places))
+
+    def exponents(self, places: NDArray[Any]) -> NDArray[Any]:
+        """(n, m): −Σ|place − point|^power."""
         flat = places.reshape(len(places), len(self.flat_points))
         if self.power == 1:
-            exponent = np.negative(cdist(flat, self._listed, "cityblock"), dtype=flat.dtype)
-        else:
-            exponent = (2 * flat) @ self.flat_points.astype(flat.dtype, copy=False)
-            exponent -= self._norms.astype(flat.dtype, copy=False)
-            exponent -= (flat * flat).sum(axis=1, keepdims=True)
-        # The floor keeps subnormal numbers, which are slow, out of later products.
-        exponent.clip(-40, 0, out=exponent)
-        values: NDArray[Any] = np.exp(exponent, out=exponent)
-        return values
+            return np.asarray(np.negative(cdist(flat, self._listed, "cityblock"), dtype=flat.dtype))
+        exponent: NDArray[Any] = (2 * flat) @ self.flat_points.astype(flat.dtype, copy=False)
+        exponent -= self._norms.astype(flat.dtype, copy=False)
+        exponent -= (flat * flat).sum(axis=1, keepdims=True)
+        return exponent
 
     def factors(self, places: NDArray[Any], points: NDArray[Any]) -> NDArray[Any]:
         """(n, columns, m): the same, with the sum over one column's axes."""
-        gaps = places[..., None] - points
-        (np.abs if self.power == 1 else np.square)(gaps, out=gaps)
-        exponent = gaps[:, 0] if gaps.shape[1] == 1 else gaps.sum(axis=1)
+        exponent = self.distances(places, points)
         factors: NDArray[Any] = np.exp(np.negative(exponent, out=exponent), out=exponent)
         return factors
+
+    def distances(self, places: NDArray[Any], points: NDArray[Any]) -> NDArray[Any]:
+        """(n, columns, m): Σ|place − point|^power over one column's axes."""
+        gaps = places[..., None] - points
+        (np.abs if self.power == 1 else np.square)(gaps, out=gaps)
+        return np.asarray(gaps[:, 0] if gaps.shape[1] == 1 else gaps.sum(axis=1))
+
+    def fold(self, beta: Floats, into: Folded) -> None:
+        """Add the term rows·β, with β (m,)."""
+        kind = GaussianTerm if self.coordinates.slope is None else ProductTerm
+        into.terms.append(kind(self, beta, into.partition))
 
     @cached_property
     def _norms(self) -> Floats:
@@ -175,51 +178,3 @@ class Fourier(Product):
     def coefficients(self, beta: Floats) -> NDArray[Any]:
         """(m,): √(2/m)·β·exp(i·phase)."""
         return np.asarray(beta * np.exp(1j * self.phases) * (2 / self.width) ** 0.5)
-
-
-class ProductTerm:
-    """Σₘ βₘ·Πⱼkₘⱼ, whose base is Σₘ βₘ·Πⱼμₘⱼ."""
-
-    def __init__(self, kernel: Product, beta: Floats) -> None:
-        self.columns = kernel.coordinates.columns
-        self._kernel, self._beta = kernel, beta
-        coefficients = kernel.coefficients(beta)
-        self.base = float((coefficients @ kernel.means.prod(axis=0)).real)
-        real = np.float64 if kernel.nodes is None else np.float32
-        number = np.result_type(real, np.complex64) if np.iscomplexobj(coefficients) else real
-        used = np.abs(beta) > 1e-13 * np.abs(beta).max(initial=0)  # the support vectors
-        nodes, weights = quadrature(kernel.nodes or exact_nodes(len(self.columns)))
-        self._points = np.ascontiguousarray(kernel.points[..., used], real)
-        # The nudge keeps a factor that is zero from dividing by zero.
-        self._means = np.ascontiguousarray(kernel.means[:, used] + 1e-18, number)
-        self._nodes = nodes.astype(real)
-        self._weighted = np.outer(weights, coefficients[used]).astype(number)
-        self._step = max(1, _CACHE_ELEMENTS // max(self._means.size, 1))
-
-    def margin(self, rows: Rows) -> Floats:
-        """(n,): rows·β."""
-        return self._kernel.rows(rows) @ self._beta
-
-    def explain(self, rows: Rows) -> tuple[Floats, Floats]:
-        """Margins (n,), and Shapley values (n, columns) by the integral above."""
-        places = self._kernel.coordinates.of(rows)
-        margins = self._kernel.values(places) @ self._beta
-        places = places.astype(self._points.dtype)
-        values = np.empty((len(rows), len(self.columns)))
-        for part in chunks(len(rows), self._step):
-            values[part] = self._shapley(places[part])
-        # What rounding and quadrature left over is shared out, so that the values add up.
-        sizes = np.abs(values) + 1e-200
-        missing = margins - self.base - values.sum(axis=1)
-        return margins, values + sizes * (missing / (sizes.sum(axis=1) + 1e-300))[:, None]
-
-    def _shapley(self, places: NDArray[Any]) -> NDArray[Any]:
-        gaps = self._kernel.factors(places, self._points)
-        gaps -= self._means
-        mixed, integral = np.empty_like(gaps), np.zeros_like(gaps)
-        for node, weighted in zip(self._nodes, self._weighted, strict=True):
-            np.multiply(gaps, node, out=mixed)
-            mixed += self._means
-            whole = mixed.prod(axis=1) * weighted
-            integral += np.divide(whole[:, None], mixed, out=mixed)
-        return np.asarray(np.einsum("ndm,ndm->nd", gaps, integral).real)

@@ -9,7 +9,7 @@ from pydantic import model_validator
 
 from lendkern.model.arrays import Array2D, Floats, Ints, Matrix, Part, Vector, dense, require
 from lendkern.model.blocks import Block, Composite
-from lendkern.model.cells import Partition, chunks
+from lendkern.model.cells import Partition, Rows, chunks
 from lendkern.model.folded import Folded
 from lendkern.model.links import LinkKernel
 
@@ -82,14 +82,22 @@ class Predictor(Part):
 
     def sweep(self, X: Floats, rows: Ints, columns: Ints) -> Floats:
         """(pairs, points): each (row, column)'s margins, with that value moved along `grid`."""
-        varied = np.repeat(X[rows][:, None], self.grid.shape[1], axis=1)
-        varied[np.arange(len(rows)), :, columns] = self.grid[columns]
-        return self.margin(varied.reshape(-1, X.shape[1])).reshape(varied.shape[:2])
+        (folded, constant), grid, own = self._folded, self._grid_rows, self.partition.rows(X)
+        effects = folded.effects[own.cells]
+        others = constant + effects.sum(axis=1)[rows] - effects[rows, columns]
+        margins: Floats = others[:, None] + folded.effects[grid.cells.T[columns]]
+        for term in folded.terms:
+            margins += term.sweep(own, rows, columns, grid)
+        return margins
 
     def lift(self, X: Floats, links: Matrix | None = None) -> Floats:
         """Φ, (n, Σr): the blocks' Nyström lifts side by side. `links` is (n, customers)."""
         rows = self.partition.rows(X, links)
         return np.hstack([np.empty((len(X), 0)), *(dense(b.lift(rows)) for b in self.blocks)])
+
+    @cached_property
+    def _grid_rows(self) -> Rows:
+        return self.partition.rows(self.grid.T)
 
     @cached_property
     def _folded(self) -> tuple[Folded, float]:

@@ -9,7 +9,7 @@ from scipy import sparse
 
 from lendkern.model.arrays import Floats, Indices, Indices2D, Ints, Matrix, Part, require, within
 from lendkern.model.cells import Partition, Rows, chunks
-from lendkern.model.folded import Folded, exact_nodes, quadrature
+from lendkern.model.folded import Folded, Term, exact_nodes, quadrature
 
 RANKS = 256
 MAX_CONDITIONS = 6
@@ -102,7 +102,7 @@ class Segments(Part):
         return np.packbits(self._miss_bits == 0, axis=1)
 
 
-class SegmentTerm:
+class SegmentTerm(Term):
     """A segment's Shapley values depend only on which conditions fail, so they are tabled."""
 
     def __init__(self, kernel: Segments, beta: Floats, folded: Folded) -> None:

@@ -23,15 +23,14 @@ class Distinct:
 
     @classmethod
     def of(cls, entries: pl.Series) -> "Distinct":
-        found = entries.drop_nulls().unique().sort()
-        coded = (
-            entries.cast(pl.Enum(found)).to_physical()
-            if entries.dtype == pl.String
-            else found.search_sorted(entries)
-        )
-        place = (
-            coded.fill_null(0).to_numpy().astype(np.int64) + 1
-        ) * entries.is_not_null().to_numpy()
+        found = entries.unique().drop_nulls().sort()
+        if entries.dtype == pl.String:
+            coded = entries.cast(pl.Enum(found)).to_physical()
+        else:
+            coded = found.search_sorted(entries)
+        place = coded.fill_null(0).to_numpy().astype(np.int64) + 1
+        if entries.has_nulls():
+            place *= entries.is_not_null().to_numpy()
         return cls(["", *map(values.value_text, found.to_list())], place)
 
     def map(self, meaning: Callable[[str], object]) -> Texts:
@@ -68,10 +67,11 @@ class ParsedNumbers:
 
     @classmethod
     def of(cls, entries: pl.Series) -> "ParsedNumbers":
+        if entries.dtype == pl.Int64:
+            plain = np.concatenate([[], *(part.to_numpy() for part in entries.get_chunks())])
+            return cls(plain, plain, np.isnan(plain))
         plain = entries.cast(pl.Float64, strict=False).to_numpy()
         empty = entries.is_null().to_numpy().copy()
-        if entries.dtype == pl.Int64:
-            return cls(plain, plain, empty)
         point = np.where(np.isfinite(plain), plain, np.nan)
         if entries.dtype != pl.String:
             return cls(point, point, empty)

@@ -4,6 +4,7 @@ A record is a row's text, which has several lines where a quoted cell does.
 """
 
 import csv
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -13,12 +14,14 @@ import numpy as np
 import polars as pl
 
 from lendkern.model.arrays import Ints
+from lendkern.model.cells import chunks
 from lendkern.model.values import plain_number
 from lendkern.tables.layout import FOOT_ROWS, Cells, Line
 from lendkern.tables.table import unreadable
 
 LONGEST_RECORD = 1 << 22
 HELD_BACK = 2 * FOOT_ROWS
+_WHOLE = re.compile("-?[0-9]{1,18}").fullmatch
 _OPEN_QUOTE = "a quotation mark is opened and not closed"
 
 
@@ -36,7 +39,7 @@ class Block:
     def lines(self) -> Ints:
         """Each record's first line, and then the line after the block."""
         if isinstance(self.content, str):
-            return self.line + np.arange(self.content.count("\n") + 1)
+            return self.line + np.arange(_count(self.content, "\n") + 1)
         heights = self.content.str.count_matches("\n", literal=True).to_numpy() + 1
         return np.cumsum(np.append(self.line, heights), dtype=np.int64)
 
@@ -65,7 +68,6 @@ class Dialect:
         self._record = rf"{cell}(?:{mark}{cell})*(?:\n|\z)"
         cell = rf'(?:"(?:[^"]|"")*"|[^"{mark}\n]*)'
         self._rfc_4180 = rf"^{cell}(?:{mark}{cell})*$"
-        self._padded_number = rf'[{mark}\n\t "](?:\+|0[0-9]|-0[^.])'
 
     def blocks(self, pieces: Iterator[str]) -> Iterator[tuple[Block, bool]]:
         """Each with whether it is the last.
@@ -92,7 +94,7 @@ class Dialect:
 
     def cells(self, block: Block, width: int) -> Cells:
         text, lines = block.content, block.lines[:-1]
-        if isinstance(text, str) and text.count(self.separator) == len(block) * (width - 1) > 0:
+        if isinstance(text, str) and _count(text, self.separator) == len(block) * (width - 1) > 0:
             with suppress(pl.exceptions.PolarsError):  # if no row is too long, none is too short
                 return Cells(self._frame(text, width, False), lines, np.full(len(lines), width))
         bare = records = block.records()
@@ -115,10 +117,10 @@ class Dialect:
         text = f"{self.separator.join(texts)}\n{text}"
         data, frame = text.replace(self.separator, separator).encode(), None
         read = partial(pl.read_csv, data, separator=separator, truncate_ragged_lines=is_ragged)
-        if not pl.Series([text]).str.contains(self._padded_number).item():
+        if not _has_padded_number(data, separator):
             with suppress(pl.exceptions.PolarsError):
-                first = read(schema=texts, n_rows=100)
-                whole = [c.name for c in first if c.str.contains("^-?[0-9]{1,18}$").all()]
+                first = read(schema=texts, n_rows=20).to_dict(as_series=False)
+                whole = [n for n, own in first.items() if all(map(_WHOLE, filter(None, own)))]
                 frame = read(schema=texts | dict.fromkeys(whole, pl.Int64))
         frame = read(schema=texts) if frame is None else frame
         if not text.isascii() or any(pad in text for pad in ' \t"' if pad != separator):
@@ -167,3 +169,22 @@ class Dialect:
             all(plain_number(cell) is not None for cell in column)
             for column in zip(*rows, strict=True)
         )
+
+
+def _count(text: str, character: str) -> int:
+    if not character.isascii():
+        return text.count(character)
+    return int(np.count_nonzero(np.frombuffer(text.encode(), np.uint8) == ord(character)))
+
+
+def _has_padded_number(data: bytes, separator: str) -> bool:
+    """Whether a cell may start as 007, +7 or -0 do."""
+    every = np.frombuffer(data + b"\n\n", np.uint8)
+    for part in chunks(len(data), 1 << 17):  # which stay in the processor's cache
+        own = every[part.start : part.stop + 3]
+        lead, one, two, three = own[:-3], own[1:-2], own[2:-1], own[3:]
+        found = (one == ord("+")) | (one == ord("0")) & (two - ord("0") < 10)
+        found |= (one == ord("-")) & (two == ord("0")) & (three != ord("."))
+        if (found & ((lead <= ord('"')) | (lead == ord(separator)))).any():
+            return True
+    return False

@@ -68,7 +68,7 @@ def fit_tuned(book: Book, spec: Spec, splits: Splits | None, progress: Progress)
     members = _members(stages, shares)
     rows, partition = stages.columns.rows, stages.columns.partition
     blocks, intercept = combine([(share, member) for _, share, member in members], rows)
-    blocks = [ready_to_explain(block, rows, book.weight) for block in blocks]
+    blocks = [ready_to_explain(block, stages.columns, book.weight) for block in blocks]
     if links:
         blocks.append(Network(book, stages.additive.margins(rows)).block(links[link]))
     named = {name: sum(s for n, s, _ in members if n == name) for name, _, _ in members}

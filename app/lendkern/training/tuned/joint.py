@@ -10,7 +10,8 @@ from lendkern.model.blocks import Block
 from lendkern.model.book import Book
 from lendkern.model.cells import Rows
 from lendkern.model.folded import exact_nodes
-from lendkern.model.joint import Coordinates, Gaussian, Product, ProductTerm
+from lendkern.model.joint import Coordinates, Gaussian, Product
+from lendkern.model.products import ProductTerm
 from lendkern.training.exact.kernel import random_features
 from lendkern.training.spectra import gram_spectrum, positive_spectrum
 from lendkern.training.tuned.columns import Columns
@@ -121,17 +122,20 @@ def agreement(where: Coordinates, rows: Rows, groups: Ints, residual: Floats) ->
     return float(products.sum() / (np.linalg.norm(products) or 1))
 
 
-def ready_to_explain(block: Block, rows: Rows, weight: Floats) -> Block:
+def ready_to_explain(block: Block, columns: Columns, weight: Floats) -> Block:
     """With its factors' means, and the fewest quadrature nodes that keep Shapley values true."""
     if not isinstance(block.kernel, Product):
         return block
+    rows, partition = columns.rows, columns.partition
     kernel, beta = block.kernel.with_means(rows, weight), block.beta()
     needed = exact_nodes(len(kernel.coordinates.columns))
     if needed > 4:
         sample = rows[np.linspace(0, len(rows) - 1, 48).astype(int)]
-        _, exact = ProductTerm(kernel, beta).explain(sample)
+        _, exact = ProductTerm(kernel, beta, partition).explain(sample)
         for nodes in range(2, needed + 1):
             quick = kernel.model_copy(update={"nodes": nodes})
-            if np.abs(ProductTerm(quick, beta).explain(sample)[1] - exact).max() < SHAPLEY_ERROR:
-                return block.model_copy(update={"kernel": quick})
-    return block.model_copy(update={"kernel": kernel})
+            _, values = ProductTerm(quick, beta, partition).explain(sample)
+            if np.abs(values - exact).max() < SHAPLEY_ERROR:
+                kernel = quick
+                break
+    return block.model_copy(update={"kernel": kernel.model_copy(update={"tabled": True})})

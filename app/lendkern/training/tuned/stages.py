@@ -120,7 +120,7 @@ class Stages:
     @cached_property
     def _smooth(self) -> Solver | None:
         count, curvature = len(self._rows), logistic(self._additive.margins)[1]
-        landmarks = int(np.clip(4 * count**0.5, 50, 400))
+        landmarks = int(np.clip(4 * count**0.5, 50, 300))
         sharpness = float(np.clip(np.sqrt(count / 4000), 1, 3))  # more rows, more detail
         block = self._joint_block("joint", curvature, landmarks, sharpness, power=2)
         return _with_learned(self._additive, block, FIRST_JOINT_WEIGHT) if block else None
