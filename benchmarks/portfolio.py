@@ -9,6 +9,9 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from multiprocessing import get_context
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -53,11 +56,16 @@ def lendkern(home: Path, *words: object) -> float:
     return use.ru_maxrss * 1024 / GIB
 
 
-def reading(targets: Targets, small: Path, large: Path) -> None:
-    def read(path: Path) -> float:
-        return cpu(lambda: book_from_files(Spec(target="bad", bad=1), path, None, Limits()), 3)
+def as_book(path: Path) -> None:
+    book_from_files(Spec(target="bad", bad=1), path, None, Limits())
 
-    tenth, ours, theirs = read(small), read(large), cpu(lambda: pl.read_csv(large), 3)
+
+def reading(targets: Targets, small: Path, large: Path) -> None:
+    """Each read has a new process, as a command or a job does. Imports are not timed."""
+    reads = [(as_book, small), (as_book, large), (pl.read_csv, large)]
+    with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool:
+        turns = [[pool.submit(cpu, partial(*read)).result() for read in reads] for _ in range(3)]
+    tenth, ours, theirs = map(min, zip(*turns, strict=True))
     print(f"CPU s to read a million rows: {ours:.2f}; polars {theirs:.2f}; a tenth {tenth:.2f}")
     targets.judge("Reading and typing, to polars.read_csv", ours / theirs, high=5)
     targets.judge("Ten times the rows", ours / tenth, high=10)

@@ -79,6 +79,9 @@ def test_a_blend_with_segments_or_the_local_kernel_against_brute_force(name):
     assert blocks[-1].name == name
     assert predictor.margin(book.X) == pytest.approx(blended, abs=1e-9)
     check(predictor, book, [99, np.nan, -1])
+    alone = np.vstack([predictor.explain(x[None])[1] for x in book.X[:100]])
+    assert predictor.explain(book.X[:100])[1] == pytest.approx(alone, abs=1e-12)
+    check_sweep(predictor, book.X[:70])
 
 
 def test_fewer_nodes_in_single_precision_against_brute_force():
@@ -135,7 +138,10 @@ def test_a_sweep_gives_the_margins_of_the_changed_applicants(recipe, lift):
     spec = spec | EVERY_KIND | ({"features": features} if recipe == "monotone" else {})
     book, spec = book_of(mixed(400)[0], **spec | {"kernel": spec["kernel"] | {"lift": lift}})
     predictor = fit(book, spec).predictor
-    X = np.array([*book.X[:70], [1e4, -50, -1, np.nan]])
+    check_sweep(predictor, np.array([*book.X[:70], [1e4, -50, -1, np.nan]]))
+
+
+def check_sweep(predictor, X):
     rows, columns = np.divmod(np.arange(2 * len(X)), 2)
     for row, column, found in zip(rows, columns, predictor.sweep(X, rows, columns), strict=True):
         changed = np.tile(X[row], (len(found), 1))

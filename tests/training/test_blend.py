@@ -72,3 +72,13 @@ def test_a_held_out_outcome_has_no_say_in_its_own_margin():
     after = fit_tuned(book, spec, splits, lambda *_: None).margins
     assert np.array_equal(before[own], after[own])
     assert not np.allclose(before[~own], after[~own], atol=0.01)
+
+
+def test_a_refinement_that_changes_too_little_is_left_out():
+    rng = np.random.default_rng(0)
+    shared, own, other = rng.normal(size=(3, 400_000))
+    for size, is_kept in ((0.05, False), (0.4, True)):
+        margins = np.array([shared + size * own, shared + size * other])
+        y = np.where(rng.logistic(size=len(shared)) < margins.mean(axis=0), 1.0, -1.0)
+        shares = Blender(np.array([0.5, 0.5]), [[1]]).shares(margins, y, np.ones(len(y)))
+        assert (shares[1] > 0) == is_kept

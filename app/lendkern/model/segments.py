@@ -61,7 +61,11 @@ class Segments(Part):
 
     def met(self, rows: Rows) -> NDArray[np.uint8]:
         """(n, ⌈m/8⌉): one bit for each segment that a row is in."""
-        return np.asarray(np.bitwise_and.reduce(self._met_bits.take(self._keys(rows), axis=0)))
+        return np.asarray(np.bitwise_and.reduce(self.met_by_column(rows)))
+
+    def met_by_column(self, rows: Rows) -> NDArray[np.uint8]:
+        """(used columns, n, ⌈m/8⌉): one bit for each segment that the column's value allows."""
+        return self._met_bits.take(self._keys(rows), axis=0)
 
     def inside(self, rows: Rows) -> NDArray[np.uint8]:
         """(n, m): 1 where x meets all of a segment's conditions, and otherwise 0."""
@@ -145,3 +149,17 @@ class SegmentTerm(Term):
                 found = self._table.take(self._starts + misses, axis=0).ravel()
                 values[row] = np.add.reduceat(found.take(self._by_column), self._firsts)
         return self.base + values.sum(axis=1), values
+
+    def sweep(self, rows: Rows, which: Ints, columns: Ints, grid: Rows) -> Floats:
+        """(pairs, points): among the segments whose other conditions hold, those the grid meets."""
+        kernel, found = self._kernel, np.empty((len(which), len(grid)))
+        own, at_grid = kernel.met_by_column(rows), kernel.met_by_column(grid)
+        for part in chunks(len(which), 32):
+            is_moved = self.columns[:, None] == columns[part]  # (used columns, pairs)
+            others = own.take(which[part], axis=1)
+            others[is_moved] = 255
+            moved = at_grid[is_moved.argmax(axis=0)]
+            moved[~is_moved.any(axis=0)] = 255
+            met = np.bitwise_and.reduce(others)[:, None] & moved
+            found[part] = self._sums.take(self._eights + met).sum(axis=2)
+        return found

@@ -9,7 +9,8 @@ from lendkern.model.arrays import Floats, Ints
 from lendkern.training.losses import line_search, logistic
 
 PULL = 20.0  # towards the usual shares, in nats for a squared unit of share
-LEAST_SHARE = 0.2  # a refinement that earns less is not worth what it costs to score
+# A refinement is worth what it costs to score if it earns this share, and saves this of the loss.
+LEAST_SHARE, LEAST_GAIN = 0.2, 0.001
 FIRST_SHARE = 0.05  # that the first member keeps in any case
 
 
@@ -18,9 +19,7 @@ class Blender:
     """For k members. The first is the plainest, and costs nothing to score beside the others."""
 
     usual: Floats  # (k,): the shares where the rows say nothing
-    refinements: list[
-        list[int]
-    ]  # members that are kept or left out together, in the order of trial
+    refinements: list[list[int]]  # members that are kept or left out together, in order of trial
 
     def blend(
         self, margins: Floats, y: Floats, weight: Floats, parts: Ints
@@ -41,7 +40,8 @@ class Blender:
         kept = np.ones(len(margins), bool)
         shares = _stack(margins, y, weight, self.usual)
         for members in self.refinements:
-            if (earned := shares[members].sum()) < LEAST_SHARE:
+            earned = shares[members].sum()
+            if earned < LEAST_SHARE or _gain(margins, y, weight, shares, members) < LEAST_GAIN:
                 kept[members], shares[members] = False, 0
                 if earned:
                     usual = self.usual[kept] / self.usual[kept].sum()
@@ -49,6 +49,18 @@ class Blender:
         shares *= 1 - FIRST_SHARE
         shares[0] = 1 - shares[1:].sum()
         return shares
+
+
+def _gain(margins: Floats, y: Floats, weight: Floats, shares: Floats, members: list[int]) -> float:
+    """½·Σh·Δ² over the loss, where Δ is what these members change in the blend's margins."""
+    others = shares.copy()
+    others[members] = 0
+    if not others.any():
+        return 1.0
+    blended = shares @ margins
+    h, change = weight * logistic(y * blended)[1], blended - others @ margins / others.sum()
+    change -= h @ change / (h.sum() + 1e-300)
+    return float(h @ change**2 / (2 * weight @ np.logaddexp(0, -y * blended) + 1e-300))
 
 
 def _stack(margins: Floats, y: Floats, weight: Floats, usual: Floats) -> Floats:

@@ -46,7 +46,11 @@ export function readOptions(onChange) {
     ["date_order", "Dates", choice(DATE_ORDERS)],
     ["sheet", "Excel sheet", input()],
     ["encoding", "Encoding", input({ placeholder: "Detect, or such as cp1250" })],
-    ["header_row", "Header row", input({ inputmode: "numeric", placeholder: "Detect; 0 for none" })],
+    [
+      "header_row",
+      "Header row",
+      input({ inputmode: "numeric", placeholder: "Detect; 0 for none" }),
+    ],
   ];
   return {
     element: h(
