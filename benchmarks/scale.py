@@ -5,6 +5,7 @@ python -m benchmarks.scale [--rows 100000]
 
 import argparse
 import resource
+import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
@@ -14,6 +15,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import polars as pl
 
+from benchmarks.targets import Targets
 from lendkern.model.spec import Spec
 from lendkern.services.fitting.training import book_from_files
 from lendkern.settings import Limits
@@ -64,6 +66,9 @@ def main() -> None:
             print(line.format(rows, *found[-1]), flush=True)
     line = "   ratios: read {:.1f}x time, {:.1f}x memory; fit {:.1f}x time, {:.1f}x memory"
     print(line.format(*np.divide(found[1], found[0])))
+    targets = Targets()
+    targets.judge("Peak GiB", found[1][3], high=2)
+    sys.exit(targets.missed)
 
 
 if __name__ == "__main__":

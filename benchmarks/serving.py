@@ -25,6 +25,7 @@ import psutil
 from benchmarks import serving_peers as peers
 from benchmarks.serving_load import FRESH_ID, Run, Target, cpu_seconds, in_turns, load
 from benchmarks.serving_log import multiply
+from benchmarks.targets import Targets
 from tests.harness import Server, ok
 
 SPEC = {"target": "bad", "bad": 1}
@@ -33,12 +34,11 @@ LOG_ROWS = 1_000_000
 
 
 @dataclass
-class Bench:
+class Bench(Targets):
     data: Path
     work: Path  # may outlast the run
     scratch: Path
     seconds: int
-    missed: bool = False
 
     def applicants(self, name: str = "german") -> list[dict]:
         table = pl.read_csv(self.data / f"{name}.csv", infer_schema_length=None).drop("bad")
@@ -68,12 +68,6 @@ class Bench:
         ]
         return json.dumps({"applications": applications}).encode()
 
-    def judge(self, what: str, ratio: float, low: float = 0, high: float = float("inf")) -> None:
-        met = low <= ratio <= high
-        self.missed |= not met
-        bound = f"at least {low:.3g}" if low else f"at most {high:.3g}"
-        print(f"{what}: {ratio:.2f} ({bound}: {'met' if met else 'MISSED'})")
-
 
 def against_peers(bench: Bench) -> None:
     environment, applicants = bench.work / "mlserver", bench.applicants()
@@ -98,7 +92,7 @@ def against_peers(bench: Bench) -> None:
         runs = in_turns(targets, bench.seconds)
     show(runs)
     ours = runs["lendkern"]
-    bench.judge("CPU a request, to the bare endpoint's", ours.cpu_ms / runs["bare"].cpu_ms, high=4)
+    bench.judge("CPU a request, to the bare endpoint's", ours.cpu_ms / runs["bare"].cpu_ms, high=3)
     bench.judge("Rate, to MLServer's", ours.rate / runs["MLServer"].rate, low=10)
     bench.judge("Rate, to MLServer's with batching", ours.rate / runs["MLServer, batching"].rate, 3)
 
