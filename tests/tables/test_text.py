@@ -35,6 +35,12 @@ def test_an_encoding_is_found_and_named(encoding, rows):
     assert (cells(table)["home"][:3], table.reading.encoding) == (HOMES[encoding], encoding)
 
 
+@pytest.mark.parametrize("word", ["Gië Lövü-Taçdänô", "键节境愤", "Beta 👩 ✅"])
+def test_valid_utf_8_is_utf_8_however_odd_its_words(word):
+    words = [word, "São Paulo", "Leeds"]
+    assert cells(table_of(homes(words, 40)))["home"][:3] == words
+
+
 def test_a_lone_euro_sign_is_western():
     book = book_from("x;bad\n5 €;0\n7 €;1\n".encode("cp1252"))
     assert (book.X.tolist(), book.reading.encoding) == ([[5], [7]], "cp1252")

@@ -79,11 +79,11 @@ def _tables(
 
 def _encoding(data: bytes) -> str:
     found = charset_normalizer.from_bytes(data, cp_isolation=ENCODINGS, threshold=10)
-    if not found:
+    if not (fitting := sorted(found, key=lambda match: ENCODINGS.index(match.encoding))):
         raise _not_text("any common encoding")
-    return min(sorted(found, key=lambda match: ENCODINGS.index(match.encoding))).encoding.replace(
-        "_", "-"
-    )
+    # Other bytes are hardly ever valid UTF-8, whatever the library makes of the words.
+    best = min(fitting, key=lambda match: (match.encoding != "utf_8", match))
+    return best.encoding.replace("_", "-")
 
 
 def _pieces(text: io.TextIOWrapper, encoding: str) -> Iterator[str]:
