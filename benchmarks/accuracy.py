@@ -78,6 +78,8 @@ def measure(name: str, path: Path, monotone: bool) -> list[float]:
 def compare(paths: list[Path], names: list[str], monotone: bool, jobs: int) -> Figures:
     with ProcessPoolExecutor(jobs, get_context("spawn")) as pool:
         runs = [[pool.submit(measure, name, path, monotone) for path in paths] for name in names]
+        for name, row in zip(names, runs, strict=True):
+            print(name, np.round([run.result() for run in row], 4).T.tolist(), flush=True)
         found = np.moveaxis([[run.result() for run in row] for row in runs], 2, 0)
     frames = (pd.DataFrame(figure, names, [path.stem for path in paths]) for figure in found)
     figures = dict(zip(FIGURES, frames, strict=True))

@@ -15,7 +15,7 @@ from lendkern import KernelCreditClassifier
 Predict = Callable[[pd.DataFrame], Any]
 
 SVC_ROWS = 10_000
-EBM_BAGS = 2  # its default of 14 takes hours on these tables
+EBM_BAGS = 1  # its default of 14 takes hours on these tables
 BAGGED = {
     "n_estimators": 2000,
     "learning_rate": 0.05,

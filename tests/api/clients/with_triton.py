@@ -22,7 +22,7 @@ client = triton.InferenceServerClient(url.removeprefix("http://"))
 result = client.infer(model, inputs, headers=headers, request_id="r-1")
 for coding in ("gzip", "deflate"):
     packing = {"request_compression_algorithm": coding, "response_compression_algorithm": coding}
-    packed = client.infer(model, inputs, headers=headers, **packing)
+    packed = client.infer(model, inputs, headers=dict(headers), **packing)  # it adds to them
     assert packed.as_numpy("pd").tolist() == result.as_numpy("pd").tolist()
 try:
     client.infer(model, inputs[:2], headers=headers)

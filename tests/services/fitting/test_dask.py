@@ -42,6 +42,8 @@ def test_the_service_trains_on_the_cluster(dask, home, server, model):
 
 @pytest.mark.parametrize("victims", ["one worker", "both workers", "the scheduler"])
 def test_a_fit_outlives_the_death_of(dask, victims, monkeypatch):
+    # The first task makes the scheduler import the package, which may outlast the short patience.
+    dask.client.run_on_scheduler(lambda: bool(__import__("lendkern.training.fit")))
     monkeypatch.setattr(backend, "PATIENCE_SECONDS", 3)
     doomed = {"one worker": dask.workers[:1], "both workers": dask.workers}
     with ThreadPoolExecutor(1) as pool:

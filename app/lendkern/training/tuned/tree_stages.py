@@ -49,8 +49,9 @@ class TreeStages:
 
     @cached_property
     def rules(self) -> Member | None:
-        """The smooth model, solved again with the segments that it misjudges most.
+        """The smooth model, solved again with the segments that the additive one misjudges most.
 
+        The Gaussian has half learned a rule, so its own residual would show only the rule's edges.
         Their weights keep no direction, so no monotone column is among their conditions.
         """
         if (forest := self.forest(RULES_PORTION)) is None:
@@ -58,7 +59,7 @@ class TreeStages:
         stages, ranking = self._stages, self._ranking
         rows = stages.columns.rows[stages.sample]
         y, weight = stages.y[stages.sample], stages.weight[stages.sample]
-        margins, ranked = (stages.smooth or stages.additive).margins(rows), ranking.ranked(rows)
+        margins, ranked = stages.additive.margins(rows), ranking.ranked(rows)
         slope, curvature = logistic(y * margins)
         probes = self._probes(Booster(ranking, ranked, self._usable, y, weight), margins)
         g, h = -weight * y * slope, weight * curvature
