@@ -31,9 +31,15 @@ for line in sys.stdin:
         X = pd.read_csv(line.strip(), keep_default_na=False, na_values=[""])
         estimator = KernelCreditClassifier().fit(X.drop(columns="bad"), X["bad"])
         fitted[line] = estimator._model, estimator._read(X[:300].drop(columns="bad"), None)[0]
-    (model, rows), policy, started = fitted[line], Policy(), time.process_time()
+    (model, rows), policy = fitted[line], Policy()
+    given = lambda X: (model, policy, X)
+    if Path("lendkern/credit/strategy.py").exists():
+        from lendkern.credit.strategy import Strategy
+        strategy = Strategy(model, policy)
+        given = lambda X: (strategy, strategy.fields(X, None))
+    started = time.process_time()
     for row in rows:
-        assess(model, policy, row[None], np.zeros(1), [[]])
+        assess(*given(row[None]), np.zeros(1), [[]])
     print(time.process_time() - started, flush=True)
 """
 

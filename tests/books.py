@@ -7,8 +7,10 @@ import numpy as np
 from lendkern.artifacts.model_file import write_model
 from lendkern.credit.assess import assess
 from lendkern.credit.policy import Policy
+from lendkern.credit.strategy import Strategy
 from lendkern.datasets.loans import expected_columns, make_book
 from lendkern.model.applicant import ApplicantReader
+from lendkern.model.fields import sent_in
 from lendkern.model.spec import ReadOptions, Spec
 from lendkern.settings import Limits
 from lendkern.tables.formats import read_table
@@ -93,9 +95,9 @@ def message(report, code):
 
 
 def decide(model, *applicants, policy=None):
-    reader = ApplicantReader(model.columns, 1000)
-    X = np.array(list(map(reader.read, applicants)))
-    return assess(model, policy or Policy(), X, np.zeros(len(X)), [[]] * len(X))
+    strategy = Strategy(model, policy or Policy())
+    X = np.array(list(map(ApplicantReader(strategy.model.columns, 1000).read, applicants)))
+    return assess(strategy, strategy.fields(X, sent_in(applicants)), np.zeros(len(X)), [])
 
 
 def file_of(model):

@@ -46,12 +46,16 @@ class KernelCreditClassifier(ClassifierMixin, TransformerMixin, BaseEstimator): 
     """
 
     _is_loaded = False  # from a model file, which knows its columns by name and not by place
+    derived: dict[str, str] | None = None  # for the dumps of releases that had neither
+    allow_columns: list[str] | None = None
 
     def __init__(
         self,
         *,
         method: str = "tuned",
         features: dict[str, dict[str, Any]] | None = None,
+        derived: dict[str, str] | None = None,
+        allow_columns: list[str] | None = None,
         kernel: dict[str, Any] | None = None,
         C: float | None = None,
         id: str | None = None,
@@ -67,6 +71,8 @@ class KernelCreditClassifier(ClassifierMixin, TransformerMixin, BaseEstimator): 
     ) -> None:
         self.method = method
         self.features = features
+        self.derived = derived
+        self.allow_columns = allow_columns
         self.kernel = kernel
         self.C = C
         self.id = id

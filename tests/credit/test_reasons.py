@@ -3,6 +3,7 @@ import pytest
 
 from lendkern.credit.assess import assess
 from lendkern.credit.policy import Policy
+from lendkern.credit.strategy import Strategy
 from lendkern.credit.wording import reason_catalogue
 from lendkern.datasets.loans import make_book
 from lendkern.model.spec import Spec
@@ -179,7 +180,8 @@ def test_contributions_add_up_on_every_row_of_public_data(name):
     book = make_book(read_table(needs.shared(f"data/{name}.csv"), ["bad"], spec.read, LIMITS), spec)
     model = fit(book.take(np.random.default_rng(0).permutation(len(book))[:4000]), spec)
     for X in np.array_split(book.X, 30):
-        for d in assess(model, Policy(), X, np.zeros(len(X)), [[]] * len(X)):
+        strategy = Strategy(model, Policy())
+        for d in assess(strategy, strategy.fields(X, None), np.zeros(len(X)), []):
             assert abs(d["base_score"] + sum(d["contributions"].values()) - d["score"]) < 1e-8
             assert 0 < d["pd"] < 1
             assert len(d["reasons"]) in ((0,) if d["decision"] == "approve" else (1, 2, 3, 4))

@@ -27,6 +27,7 @@ from lendkern.api.routes import (
     monitoring,
     policy,
     scoring,
+    strategy,
     training,
 )
 from lendkern.console import mount_console
@@ -41,6 +42,7 @@ ROUTERS = (
     training,
     models,
     policy,
+    strategy,
     decisions,
     monitoring,
     erasures,

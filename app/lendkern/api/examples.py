@@ -30,3 +30,14 @@ INFERENCE = {
 }
 POLICY = {"approve_below": 0.3, "decline_from": 0.6}
 WORDING = {"wording": {"income.too_low": "Your income is too low for this loan"}}
+PROPOSAL = {
+    "rules": [
+        {
+            "code": "floor",
+            "when": "income < 20000",
+            "action": "decline",
+            "text": "Income is too low",
+        }
+    ]
+}
+ALTERNATIVES = APPLICATION | {"changeable": {"housing": {"values": ["own", "rent"]}}}

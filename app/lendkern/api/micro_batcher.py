@@ -38,6 +38,7 @@ class MicroBatcher:
         self._thread = ThreadPoolExecutor(1, "decisions")
         self._batch_thread = ThreadPoolExecutor(1, "batches")
         self._reading = ThreadPoolExecutor(8, "reading")
+        self._studies = ThreadPoolExecutor(2, "studies")
         self._checks = ThreadPoolExecutor(256, "models")
         self._look_ups: dict[tuple[str, int | None], asyncio.Future[Deployment]] = {}
         self._batch_bytes: Counter[str] = Counter()
@@ -48,7 +49,8 @@ class MicroBatcher:
 
     async def __aexit__(self, *_: object) -> None:
         self._task.cancel()
-        for threads in (self._reading, self._checks, self._thread, self._batch_thread):
+        pools = self._reading, self._studies, self._checks, self._thread, self._batch_thread
+        for threads in pools:
             threads.shutdown(wait=False, cancel_futures=True)
 
     async def decide(self, request: ScoreRequest) -> bytes:
@@ -100,6 +102,10 @@ class MicroBatcher:
     async def read(self, function: Callable[..., Result], *arguments: Any) -> Result:
         """Read a batch. Those that wait for the reader hold none of the shared threads."""
         return await asyncio.get_running_loop().run_in_executor(self._reading, function, *arguments)
+
+    async def study(self, function: Callable[..., Result], *arguments: Any) -> Result:
+        """Simulations and searches take turns on a few threads, so that decisions keep theirs."""
+        return await asyncio.get_running_loop().run_in_executor(self._studies, function, *arguments)
 
     async def drain(self, scoring: Iterator[bytes]) -> list[bytes]:
         """Run a batch to its end."""

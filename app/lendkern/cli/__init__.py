@@ -31,6 +31,8 @@ COMMANDS = {
     "retire": ("models", "Delete the files of a version that has no alias."),
     "policy": ("policy", "Show a model's policy, or with options make a new version of it."),
     "reasons": ("policy", "Show the wording of a model's reasons, or change it."),
+    "simulate": ("strategy", "Try a policy on recorded decisions or on a file, and save nothing."),
+    "alternatives": ("strategy", "Find the smallest changes that get an application approved."),
     "outcomes": (
         "monitoring",
         "Record which loans defaulted: a file with `bad`, and `decision_id` or `application_id`.",

@@ -13,6 +13,7 @@ from lendkern.services.parsing import validated
 from lendkern.services.registry import aliases, exports
 from lendkern.services.registry.registration import import_version
 from lendkern.services.registry.versions import get_version
+from lendkern.services.strategy.figures import report_under
 
 commands = typer.Typer()
 
@@ -42,16 +43,21 @@ def report(
     model: options.ModelName = None,
     version: options.VersionOption = None,
     output: options.OutputFile = None,
+    policy: Annotated[
+        int | None,
+        typer.Option(min=1, max=2**31 - 1, help="Add this policy version's grades and rules."),
+    ] = None,
     as_json: options.AsJson = False,
 ) -> None:
     """Write a version's validation report as one HTML page."""
     service, name = options.open_model(model)
-    found = get_version(service, name, version)
+    number = service.cache.row(name, version).version
+    found = report_under(service, name, number, policy)
     if as_json:
-        write_chunks([found.report.model_dump_json(indent=2).encode(), b"\n"], output)
+        write_chunks([found.model_dump_json(indent=2).encode(), b"\n"], output)
     else:
-        page = exports.report_html(service, name, found.version)
-        write_chunks([page.encode()], output or Path(f"{name}-{found.version}-report.html"))
+        page = exports.report_html(name, number, found)
+        write_chunks([page.encode()], output or Path(f"{name}-{number}-report.html"))
 
 
 @commands.command()

@@ -7,7 +7,14 @@ import typer
 
 from lendkern.cli import options
 from lendkern.cli.options import given
-from lendkern.cli.output import print_facts, print_json, print_section, progress_bar, results
+from lendkern.cli.output import (
+    percent,
+    print_facts,
+    print_json,
+    print_section,
+    progress_bar,
+    results,
+)
 from lendkern.cli.summaries import print_version, print_warnings
 from lendkern.cli.waiting import see_through
 from lendkern.model.spec import ReadOptions
@@ -91,9 +98,18 @@ def monitor(
             (
                 p.start,
                 p.decisions,
-                *map(_percent, (p.approval_rate, p.referral_rate, p.decline_rate, p.override_rate)),
+                *map(percent, (p.approval_rate, p.referral_rate, p.decline_rate, p.override_rate)),
             )
             for p in found.periods
+        ],
+    )
+    rules = [(rule.code, rule.decisions, rule.fired, percent(rule.rate)) for rule in found.rules]
+    print_section(["Rule", "Decisions", "Fired", "Rate"], rules)
+    print_section(
+        ["Grade", "Decisions", "Outcomes", "Predicted", "Actual"],
+        [
+            (g.name, g.decisions, g.outcomes, percent(g.predicted), percent(g.actual))
+            for g in found.grades
         ],
     )
     live = found.performance
@@ -149,18 +165,18 @@ def _print_rivalry(rivalry: comparison.Rivalry) -> None:
         {
             **{
                 label: f"version {side.version}; gave {side.served.decisions:,} decisions, "
-                f"approves {_percent(side.approval_rate)}"
+                f"approves {percent(side.approval_rate)}"
                 for label, side in sides.items()
             },
             "Compared": f"{rivalry.compared:,} ({rivalry.pending:,} pending, "
             f"{rivalry.unreadable:,} unreadable)",
-            "Agreement": _percent(rivalry.agreement),
+            "Agreement": percent(rivalry.agreement),
         }
     )
     print_section(
         ["Champion", candidate, "Applicants", "Outcomes", "Defaulted"],
         [
-            (p.champion, p.rival, p.decisions, p.outcomes, _percent(p.default_rate))
+            (p.champion, p.rival, p.decisions, p.outcomes, percent(p.default_rate))
             for p in rivalry.pairs
             if p.decisions
         ],
@@ -178,14 +194,10 @@ def _print_rivalry(rivalry: comparison.Rivalry) -> None:
 
 def _print_figures(heading: str, groups: Iterable[tuple[str, Figures]]) -> None:
     rows = [
-        (label, f.outcomes, *map(_percent, (f.predicted, f.actual)), *map(_decimal, (f.auc, f.ks)))
+        (label, f.outcomes, *map(percent, (f.predicted, f.actual)), *map(_decimal, (f.auc, f.ks)))
         for label, f in groups
     ]
     print_section([heading, "Outcomes", "Predicted", "Actual", "AUC", "KS"], rows)
-
-
-def _percent(value: float | None) -> str:
-    return "-" if value is None else f"{value:.1%}"
 
 
 def _decimal(value: float | None) -> str:

@@ -1,5 +1,6 @@
 """Arguments that several commands share, and the service that they open."""
 
+from codecs import BOM_UTF8
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -9,9 +10,10 @@ from pydantic import ValidationError
 from lendkern.errors import Fault, InvalidInput
 from lendkern.json_types import JsonObject
 from lendkern.model.spec import ReadOptions
+from lendkern.services.parsing import parse_json
 from lendkern.services.registry.aliases import list_models
 from lendkern.services.service import Role, Service
-from lendkern.settings import Settings
+from lendkern.settings import Limits, Settings
 
 InputFile = Annotated[Path, typer.Argument(exists=True, dir_okay=False, metavar="FILE")]
 ModelName = Annotated[
@@ -55,6 +57,16 @@ def reading(*options: object) -> JsonObject:
 def given(**options: Any) -> JsonObject:
     """The options that the user set."""
     return {name: value for name, value in options.items() if value is not None}
+
+
+def json_file(path: Path | None, limits: Limits) -> JsonObject:
+    """An editor may have put a byte-order mark first."""
+    if path is None:
+        return {}
+    found = parse_json(path.read_bytes().removeprefix(BOM_UTF8), limits, str(path))
+    if not isinstance(found, dict):
+        raise InvalidInput("invalid_request", f"{path} must hold one JSON object.")
+    return found
 
 
 def load_settings() -> Settings:

@@ -33,6 +33,17 @@ def printable(value: object) -> str:
     return "".join(char if char.isprintable() else " " for char in str(value))
 
 
+def brief(value: object) -> object:
+    """A JSON object or list on one line."""
+    if isinstance(value, dict):
+        return ", ".join(f"{name} {brief(own)}" for name, own in value.items()) or None
+    return to_json(value).decode() if isinstance(value, list) else value
+
+
+def percent(value: float | None) -> str:
+    return "-" if value is None else f"{value:.1%}"
+
+
 def print_json(value: object) -> None:
     write_chunks([to_json(value, indent=2), b"\n"], None)
 

@@ -1,14 +1,26 @@
 """`policy` and `reasons`."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
+from pydantic_core import to_json
 
 from lendkern.cli import options
-from lendkern.cli.output import print_facts, print_json, print_table
+from lendkern.cli.output import (
+    brief,
+    print_facts,
+    print_json,
+    print_section,
+    print_table,
+    write_chunks,
+)
+from lendkern.cli.summaries import print_warnings
+from lendkern.errors import InvalidInput
 from lendkern.services.admin.events import COMMAND_LINE
 from lendkern.services.parsing import parse_json, validated
 from lendkern.services.scoring import policies
+from lendkern.services.strategy import review
 
 commands = typer.Typer()
 
@@ -51,11 +63,34 @@ def policy(
         str | None,
         typer.Option(metavar="JSON", help="A list of objects with code, columns and text."),
     ] = None,
+    file: Annotated[
+        Path | None,
+        typer.Option(
+            exists=True, dir_okay=False, help="A policy as JSON; other options add to it."
+        ),
+    ] = None,
+    champion: Annotated[
+        int | None, typer.Option(help="Promote this version at the same moment.")
+    ] = None,
+    check: Annotated[
+        bool, typer.Option("--check", help="Show what would change, and save nothing.")
+    ] = False,
+    version: Annotated[
+        int | None, typer.Option(min=1, max=2**31 - 1, help="Show an earlier policy.")
+    ] = None,
+    diff: Annotated[
+        int | None, typer.Option(min=1, max=2**31 - 1, help="Show how it differs from this one.")
+    ] = None,
+    output: Annotated[
+        Path | None,
+        typer.Option("--output", "-o", dir_okay=False, help="Write it as --file takes it."),
+    ] = None,
     as_json: options.AsJson = False,
 ) -> None:
     """Show a model's policy, or with options make a new version of it."""
     service, name = options.open_model(model)
-    changes = options.given(
+    changes = options.json_file(file, service.settings) | options.given(
+        champion=champion,
         approve_below=approve_below,
         decline_from=decline_from,
         approval_rate=approval_rate,
@@ -71,15 +106,30 @@ def policy(
         merged_reasons=merged_reasons
         and parse_json(merged_reasons.encode(), service.settings, "--merged-reasons"),
     )
+    if check:
+        checked = review.review(service, name, changes)
+        if checked.errors:
+            raise InvalidInput.of("invalid_policy", checked.errors)
+        if not as_json:
+            print_warnings(checked.warnings)
+        (print_json if as_json else _print_differences)(checked)
+        return
     if changes:
         policies.set_policy(service, name, validated(policies.PolicyRequest, changes), COMMAND_LINE)
-    found = policies.get_policy(service, name)
-    if as_json:
-        print_json(found)
-        return
+    found = policies.get_policy(service, name, version)
+    if diff is not None:
+        differences = review.compare(service, name, diff, found.version)
+        (print_json if as_json else _print_differences)(differences)
+    elif output is not None:
+        write_chunks([to_json(found.as_request(), indent=2), b"\n"], output)
+    else:
+        (print_json if as_json else _print_policy)(found)
+
+
+def _print_policy(found: policies.PolicyVersion) -> None:
     print_facts(
         {
-            "Policy": f"{name}, version {found.version}",
+            "Policy": f"{found.model}, version {found.version}",
             "Approve below pd": found.approve_below,
             "Decline from pd": found.decline_from,
             "Default cut-offs": found.default_cutoffs,
@@ -90,8 +140,22 @@ def policy(
             "Strict reasons": found.strict_reasons,
             "Least points of a reason": found.min_reason_points,
             **{f"Merged as {m.code}": ", ".join(m.columns) for m in found.merged_reasons},
+            **({"Allowed columns": ", ".join(found.allow_columns)} if found.allow_columns else {}),
         }
     )
+    print_section(["Input", "Kind"], list(found.inputs.items()))
+    print_section(["Rule", "When", "Action", "Text"], [[*dict(r).values()] for r in found.rules])
+    segments = [[*dict(segment).values()] for segment in found.segments]
+    print_section(["Segment", "When", "Approve below", "Decline from"], segments)
+    grades = [(grade.name, grade.below, brief(grade.terms)) for grade in found.grades]
+    print_section(["Grade", "Below", "Terms"], grades)
+    allowed = [(n, brief(own.model_dump(exclude_none=True))) for n, own in found.changeable.items()]
+    print_section(["Changeable", "To"], allowed)
+
+
+def _print_differences(found: review.Differences) -> None:
+    rows = [(d.part, d.name, brief(d.before), brief(d.after)) for d in found.differences]
+    print_table(["Part", "Name", "Before", "After"], rows, "They do not differ.")
 
 
 @commands.command()

@@ -114,7 +114,8 @@ class _Run:
         with _opened(self.output) as target, table_writer(target, self.kind) as write:
             for start in range(0, max(rows, 1), COMMIT_ROWS):
                 chunk = list(islice(entries, COMMIT_ROWS))
-                table = self._counted(table_of_entries(chunk, start + 1, self.with_reasons))
+                columns = self.with_reasons, deployment.policy.has_strategy
+                table = self._counted(table_of_entries(chunk, start + 1, *columns))
                 if self.kind == "jsonl":
                     target.writelines(entry + b"\n" for entry in chunk)
                 else:
@@ -123,7 +124,7 @@ class _Run:
 
     def unrecorded(self, file: Path) -> None:
         deployment = self.service.cache.deployment(self.query.model, self.query.version)
-        scorer = Scorer(deployment.main.model, deployment.policy, self.read, self.with_reasons)
+        scorer = Scorer(deployment.main.strategy, self.read, self.with_reasons)
         portfolio = Portfolio(file, scorer, self.service.settings, self._note)
         with (
             _whole_or_absent(self.output) as path,

@@ -1,6 +1,6 @@
 """Versions, files and decisions, laid out for people."""
 
-from lendkern.cli.output import print_facts, print_section, print_table, printable, results
+from lendkern.cli.output import brief, print_facts, print_section, print_table, printable, results
 from lendkern.datasets.inspection import Inspection
 from lendkern.model.schema import Notice, OutcomeCount, Reading
 from lendkern.services.registry.aliases import RegisteredModel
@@ -88,6 +88,8 @@ def print_inspection(inspection: Inspection) -> None:
 
 def print_decision(record: DecisionRecord) -> None:
     print_warnings(record.warnings)
+    strategy = {"Segment": record.segment, "Grade": record.grade, "Terms": brief(record.terms)}
+    strategy["Rules"] = ", ".join(record.rules)
     print_facts(
         {
             "Id": record.decision_id,
@@ -97,6 +99,7 @@ def print_decision(record: DecisionRecord) -> None:
             "Application": record.application_id,
             "Customer": record.customer_id,
             "Decision": f"{record.decision}; pd {record.pd:.4f}, score {record.score:.1f}",
+            **{label: value for label, value in strategy.items() if value},
             **{f"Reason {n}": reason.text for n, reason in enumerate(record.reasons, 1)},
             **{
                 f"Override {n}": f"{override.decision}, by {override.by}: {override.reason}"

@@ -95,6 +95,10 @@ def train(
         Path | None,
         typer.Option(exists=True, dir_okay=False, help="A table of links: a, b and weight."),
     ] = None,
+    derived: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME=FORMULA", help="A column to compute. May be repeated."),
+    ] = None,
     method: Annotated[Literal["tuned", "exact"] | None, typer.Option(help="The recipe.")] = None,
     seed: Annotated[int | None, typer.Option(help="The random seed.")] = None,
     spec: SpecOption = None,
@@ -119,6 +123,9 @@ def train(
     asked = _merged(
         spec, read, service.settings, **columns, **outcomes, **timing, method=method, seed=seed
     )
+    if derived and isinstance(earlier := asked.get("derived", {}), dict):
+        pairs = (text.partition("=") for text in derived)
+        asked["derived"] = earlier | {name.strip(): formula.strip() for name, _, formula in pairs}
     if not {"target", "bad"} <= asked.keys():
         raise InvalidInput(
             "invalid_spec",

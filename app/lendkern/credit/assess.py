@@ -6,16 +6,14 @@ import numpy as np
 
 from lendkern.credit.points import points_per_log_odds, score_of
 from lendkern.credit.policy import Policy, Verdict
-from lendkern.credit.reasons import find_reasons
-from lendkern.credit.warnings import Finding, find_gaps, link_warning
-from lendkern.credit.wording import Reason
+from lendkern.credit.reasons import MAX_REASONS, find_reasons
+from lendkern.credit.strategy import REFER, Ruling, Strategy
+from lendkern.credit.warnings import link_warning
+from lendkern.credit.wording import Reason, general_reason
+from lendkern.json_types import JsonObject
 from lendkern.model.arrays import Floats
-from lendkern.model.model import Model
+from lendkern.model.fields import Fields
 from lendkern.model.schema import LINKS, Notice
-
-Findings = dict[int, list[Finding]]
-
-_VERDICTS = np.array(["approve", "refer", "decline"], object)
 
 
 class Assessment(TypedDict):
@@ -27,26 +25,28 @@ class Assessment(TypedDict):
     contributions: dict[str, float]
     reasons: list[Reason]
     warnings: list[Notice]
+    rules: list[str]
+    segment: str | None
+    grade: str | None
+    terms: JsonObject | None
 
 
 def assess(
-    model: Model, policy: Policy, X: Floats, link_margins: Floats, lost_links: list[list[int]]
+    strategy: Strategy, fields: Fields, link_margins: Floats, lost_links: list[list[int]]
 ) -> list[Assessment]:
-    """For each row of `X`, with its links' margin and the places of those that have no effect."""
+    """For each applicant, with their links' margin and the places of those that have no effect."""
+    model, policy = strategy.model, strategy.policy
     predictor, calibration, scaling = model.predictor, model.calibration, model.spec.scaling
-    unlinked, shapley = predictor.explain(X)
+    unlinked, shapley = predictor.explain(fields.X)
     names = list(model.columns.place)
     if predictor.link_kernel is not None:
         names.append(LINKS)
         shapley = np.column_stack([shapley, link_margins])
     margins = unlinked + link_margins
     points = shapley * (calibration.slope * points_per_log_odds(scaling))
-    base, *scores = score_of(
-        scaling, calibration.log_odds(np.append(predictor.base, margins))
-    ).tolist()
-    pds = calibration.pd(margins)
-    verdicts, findings, causes = judge(model, policy, X, pds)
-    columns = (verdicts, pds.tolist(), scores, margins.tolist(), points.tolist())
+    base = float(score_of(scaling, calibration.log_odds(np.array([predictor.base])))[0])
+    ruling = strategy.judge(fields, margins)
+    figures = (own.tolist() for own in (ruling.pd, ruling.score, margins, points))
     results: list[Assessment] = [
         {
             "decision": decision,
@@ -57,38 +57,44 @@ def assess(
             "contributions": dict(zip(names, contributions, strict=True)),
             "reasons": [],
             "warnings": [],
+            "rules": [],
+            "segment": None,
+            "grade": None,
+            "terms": None,
         }
-        for decision, pd, score, margin, contributions in zip(*columns, strict=True)
+        for decision, pd, score, margin, contributions in zip(
+            ruling.verdicts(), *figures, strict=True
+        )
     ]
-    for row, found in findings.items():
-        results[row]["warnings"] = [finding.notice for finding in found]
+    for row, warnings in ruling.warnings().items():
+        results[row]["warnings"] = warnings
     for row, places in enumerate(lost_links):
         if places:
             results[row]["warnings"] += [link_warning(model, policy, place) for place in places]
-    if rows := [row for row, verdict in enumerate(verdicts) if verdict != "approve"]:
-        evidence = X[rows], unlinked[rows], points[rows], [causes.get(row, []) for row in rows]
+    # Where only a rule stands in the way, what cost the most points is no reason.
+    if rows := np.flatnonzero(ruling.by_model).tolist():
+        causes = [ruling.causes.get(row, []) for row in rows]
+        evidence = fields.take(rows), unlinked[rows], points[rows], causes
         for row, reasons in zip(rows, find_reasons(model, policy, *evidence), strict=True):
             results[row]["reasons"] = reasons
+    if policy.has_strategy:
+        _add_strategy(results, ruling, policy)
     return results
 
 
-def judge(
-    model: Model, policy: Policy, X: Floats, pd: Floats
-) -> tuple[list[Verdict], Findings, Findings]:
-    """Each row's verdict; and by row its warnings, and those of them that made it a referral."""
-    verdicts: list[Verdict] = _VERDICTS[
-        np.searchsorted(policy.cutoffs(model.default_rate), pd, side="right")
-    ].tolist()
-    findings, causes = find_gaps(model, policy, X), {}
-    for row, found in findings.items():
-        if referring := _causes_of_referral(found, verdicts[row], policy):
-            verdicts[row], causes[row] = "refer", referring
-    return verdicts, findings, causes
-
-
-def _causes_of_referral(findings: list[Finding], by_pd: Verdict, policy: Policy) -> list[Finding]:
-    if by_pd == "decline":
-        return [finding for finding in findings if finding.refers_decline]
-    if by_pd == "refer" and not policy.strict_warnings:
-        return []
-    return [finding for finding in findings if finding.refers_approval]
+def _add_strategy(results: list[Assessment], ruling: Ruling, policy: Policy) -> None:
+    places = zip(results, ruling.segment.tolist(), ruling.grade.tolist(), strict=True)
+    for result, segment, grade in places:
+        if segment >= 0:
+            result["segment"] = policy.segments[segment].name
+        if grade >= 0:
+            result["grade"], result["terms"] = policy.grades[grade].name, policy.grades[grade].terms
+    for row in {*np.flatnonzero(ruling.fired.any(axis=0)).tolist(), *ruling.doubts}:
+        result = results[row]
+        fired = [policy.rules[place] for place in np.flatnonzero(ruling.fired[:, row]).tolist()]
+        declines_first = sorted(fired, key=lambda rule: rule.action != "decline")
+        reasons = [general_reason(rule.code, 0.0, policy, rule.text) for rule in declines_first]
+        if row in ruling.doubts and ruling.verdict[row] == REFER:
+            reasons.append(general_reason("rule_not_evaluated", 0.0, policy))
+        result["rules"] = [rule.code for rule in fired]
+        result["reasons"] = [*reasons, *result["reasons"]][: max(MAX_REASONS, len(reasons))]

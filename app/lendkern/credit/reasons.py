@@ -7,7 +7,8 @@ import numpy as np
 from lendkern.credit.policy import Policy
 from lendkern.credit.warnings import Finding
 from lendkern.credit.wording import Reason, column_reason, general_reason, state_of
-from lendkern.model.arrays import Bools, Floats
+from lendkern.model.arrays import Bools, Floats, Ints
+from lendkern.model.fields import Fields
 from lendkern.model.model import Model
 from lendkern.model.schema import LINKS
 from lendkern.model.values import name_key
@@ -24,7 +25,7 @@ _KIND_OF_GAP = {"far": "out_of_range", "negative": "out_of_range", "level": "uns
 def find_reasons(
     model: Model,
     policy: Policy,
-    X: Floats,
+    fields: Fields,
     margins: Floats,
     points: Floats,
     causes: list[list[Finding]],
@@ -33,7 +34,7 @@ def find_reasons(
 
     `points` has a last column for links if the model has them; `margins` are without links.
     """
-    features, values, own = model.columns.scored, X.tolist(), points.tolist()
+    features, values, own = model.columns.scored, fields.X.tolist(), points.tolist()
     sums = _with_merged(model, policy, points) if policy.merged_reasons else points
     worst, costs = np.argsort(sums, axis=1, kind="stable")[:, :MAX_REASONS].tolist(), sums.tolist()
     least = max(policy.min_reason_points, NEGLIGIBLE_POINTS)
@@ -52,7 +53,7 @@ def find_reasons(
         if column < len(features)
     }
     if numbers := [pair for pair, kind in kinds.items() if kind is None]:
-        directions = _directions(model, X, margins, numbers, policy.strict_reasons)
+        directions = _directions(model, fields, margins, numbers, policy.strict_reasons)
         kinds.update(zip(numbers, directions, strict=True))
 
     def about(row: int, column: int, kind: str | None) -> Reason:
@@ -75,7 +76,7 @@ def find_reasons(
             elif all(cause.column != column for cause in causes[row]):
                 yield about(row, column, kinds[row, column])
 
-    found = (list(of(row))[:MAX_REASONS] for row in range(len(X)))
+    found = (list(of(row))[:MAX_REASONS] for row in range(len(fields)))
     return [reasons or [general_reason("overall_risk", 0.0, policy)] for reasons in found]
 
 
@@ -91,12 +92,12 @@ def _with_merged(model: Model, policy: Policy, points: Floats) -> Floats:
 
 
 def _directions(
-    model: Model, X: Floats, margins: Floats, pairs: list[tuple[int, int]], strict: bool
+    model: Model, fields: Fields, margins: Floats, pairs: list[tuple[int, int]], strict: bool
 ) -> list[str]:
     """Try other values in each column, with the rest of the application as it is."""
     rows, columns = np.array(pairs).T
-    gains = model.predictor.sweep(X, rows, columns) - margins[rows, None]
-    grids, values = model.predictor.grid[columns], X[rows, columns][:, None]
+    gains = _sweep(model, fields, rows, columns) - margins[rows, None]
+    grids, values = model.predictor.grid[columns], fields.X[rows, columns][:, None]
     above, below = grids > values, grids < values
     is_low, is_high = (
         _helps(gains, above, below),
@@ -107,6 +108,20 @@ def _directions(
         is_low &= ~below[:, middle + 1]
         is_high &= ~above[:, middle - 1]
     return list(np.where(is_low, "too_low", np.where(is_high, "too_high", "higher_risk")).tolist())
+
+
+def _sweep(model: Model, fields: Fields, rows: Ints, columns: Ints) -> Floats:
+    """The predictor's, where a derived column moves along with those that it is made from."""
+    schema, predictor = model.columns, model.predictor
+    margins = predictor.sweep(fields.X, rows, columns)
+    sources = [schema.place.get(name) for own in schema.derived.values() for name in own.reads]
+    if sources and (pairs := [n for n, own in enumerate(columns.tolist()) if own in sources]):
+        count = predictor.grid.shape[1]
+        varied, moved = fields.take(rows[pairs].repeat(count)), columns[pairs]
+        varied.X[np.arange(len(varied)), moved.repeat(count)] = predictor.grid[moved].ravel()
+        varied.derive()
+        margins[pairs] = predictor.margin(varied.X).reshape(-1, count)
+    return margins
 
 
 def _helps(gains: Floats, along: Bools, against: Bools) -> Bools:

@@ -31,6 +31,7 @@ GENERAL = {
     LINKS: "Links to other customers point to higher risk",
     "overall_risk": "The overall risk of default is above the limit for approval",
     "no_values": "No information about the applicant was supplied",
+    "rule_not_evaluated": "The information that a lending rule needs is incomplete",
 }
 _NEGATIVE = "{name} is negative, unlike in any past loan"
 
@@ -51,7 +52,8 @@ def reason_catalogue(schema: Schema, policy: Policy) -> dict[str, str]:
         if kind != "special" or feature.special
     }
     merged = {reason.code: reason.text for reason in policy.merged_reasons}
-    return GENERAL | own | merged | policy.wording
+    rules = {rule.code: rule.text for rule in policy.rules}
+    return GENERAL | own | merged | rules | policy.wording
 
 
 def general_reason(code: str, points: float, policy: Policy, text: str | None = None) -> Reason:

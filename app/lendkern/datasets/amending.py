@@ -10,9 +10,10 @@ import numpy as np
 from lendkern.datasets.features import LARGEST_VALUE, with_range
 from lendkern.datasets.loans import distinct_links
 from lendkern.json_types import JsonObject
-from lendkern.model.applicant import FieldReader
 from lendkern.model.arrays import Floats, Texts
 from lendkern.model.book import Book, Links
+from lendkern.model.field_reader import FieldReader
+from lendkern.model.fields import Fields
 from lendkern.model.schema import UNSEEN, Feature, Schema
 from lendkern.model.values import category_key, name_key, value_text
 
@@ -45,6 +46,7 @@ def extend_book(book: Book, loans: Sequence[Loan]) -> Book:
     added = np.empty((len(loans), book.X.shape[1]))
     for column, feature in enumerate(book.schema.scored):
         features[feature.name], added[:, column] = _encoded(feature, entries(feature.name))
+    Fields(_schema(book, features), added, entries, book.reading.decimal).derive()
     old_ids = np.full(len(book), None, object) if book.ids is None else book.ids
     ids = np.append(old_ids, np.array([loan.customer_id for loan in loans], object))
     longer = replace(

@@ -9,8 +9,9 @@ import polars as pl
 
 from lendkern.errors import Fault, InvalidInput, excerpt
 from lendkern.json_types import JsonObject
-from lendkern.model.applicant import FieldReader, range_problems
 from lendkern.model.arrays import Bools, Floats, Ints, Texts
+from lendkern.model.field_reader import FieldReader, range_problems
+from lendkern.model.fields import Fields
 from lendkern.model.model import Model
 from lendkern.model.schema import SCORED_KINDS, Feature, Notice, Reading
 from lendkern.model.values import name_key
@@ -18,6 +19,8 @@ from lendkern.tables.columns import Distinct, ParsedNumbers
 from lendkern.tables.table import Table
 
 LABELS = ("application_id", "customer_id")
+_IGNORED = "The model takes no column {}, so it is ignored."
+_ABSENT = "The policy reads {}, and the file has no such column, so it is not supplied."
 _UNDECIDED = (
     '{} may have a decimal mark or a thousands mark. Set read.decimal (--decimal) to "." or ","'
 )
@@ -37,13 +40,8 @@ class Applicants:
 
     def requests(self, rows: slice) -> list[JsonObject]:
         """As a caller would have sent them."""
-        columns = (
-            [own.texts[n] or None for n in own.place[rows].tolist()]
-            if isinstance(own, Distinct)
-            else _with_nulls(own[rows])
-            for own in self.sent.values()
-        )
         names = list(self.sent)
+        columns = (self._values(name, rows) for name in names)
         requests: list[JsonObject] = [
             {"applicant": dict(zip(names, values, strict=True))}
             for values in zip(*columns, strict=True)
@@ -52,6 +50,22 @@ class Applicants:
             for request, id in zip(requests, ids[rows].tolist(), strict=True):
                 request[label] = id
         return requests
+
+    def fields(self, model: Model) -> Fields:
+        return Fields(model.columns, self.X, self._values, model.report.reading.decimal)
+
+    def sound_fields(self, model: Model) -> tuple[Bools, Fields]:
+        """Which rows have no fault, and their fields."""
+        is_sound = np.ones(len(self.lines), bool)
+        is_sound[list(self.faults)] = False
+        return is_sound, self.fields(model).take(np.flatnonzero(is_sound))
+
+    def _values(self, name: str, rows: slice = slice(None)) -> list[Any]:
+        if (own := self.sent.get(name)) is None:
+            return [None] * len(self.lines[rows])
+        if isinstance(own, Distinct):
+            return [own.texts[n] or None for n in own.place[rows].tolist()]
+        return _with_nulls(own[rows])
 
 
 def _with_nulls(numbers: Floats) -> list[Any]:
@@ -63,27 +77,26 @@ def check_columns(table: Table, model: Model) -> list[Notice]:
     """Refuses a table that lacks a column, and names those that will be ignored."""
     schema = model.columns
     audited = (feature.name for feature in schema.features if feature.kind == "audit")
-    known = {
-        name_key(name)
-        for name in (*(f.name for f in schema.features), *schema.role_columns, *LABELS)
-    }
+    accepted = (f.name for f in (*schema.features, *schema.inputs) if not f.expression)
+    known = set(map(name_key, (*accepted, *schema.role_columns, *LABELS)))
     unknown = [own for own in table.columns if name_key(own) not in known]
     wrong = []
-    for name in (*schema.place, *LABELS, *audited, *filter(None, [model.spec.id])):
+    read = (feature.name for feature in schema.sent)
+    for name in dict.fromkeys((*read, *LABELS, *audited, *filter(None, [model.spec.id]))):
         if table.find(name) is None:
-            is_needed = name in schema.place
+            is_needed = name in schema.needed
             alike = [own for own in unknown if _looks_like(own, name, slips=3 if is_needed else 1)]
             wrong += [Fault(name, "the column is missing")] * is_needed
             wrong += [Fault(excerpt(own), f"looks like a misspelling of {name}") for own in alike]
     if wrong:
         raise InvalidInput.of("invalid_columns", wrong)
+    absent = (f.name for f in schema.sent if table.find(f.name) is None)
     return [
-        Notice(
-            code="ignored_column",
-            feature=own,
-            message=f"The model has no column {own}, so it is ignored.",
-        )
-        for own in unknown
+        *(
+            Notice(code="ignored_column", feature=own, message=_IGNORED.format(own))
+            for own in unknown
+        ),
+        *(Notice(code="absent_input", feature=own, message=_ABSENT.format(own)) for own in absent),
     ]
 
 
@@ -103,11 +116,10 @@ def id_sources(table: Table, model: Model) -> dict[str, str]:
 
 def read_applicants(table: Table, model: Model, decimal: str | None = None) -> Applicants:
     """For a table that `check_columns` has passed. `decimal` is the caller's option."""
-    found = {
-        feature.name: own
-        for feature in model.columns.features
-        if feature.kind != "ignore" and (own := table.find(feature.name))
-    }
+    schema = model.columns
+    features = {f.name: f for f in schema.features if not f.expression}
+    features |= {feature.name: feature for feature in schema.sent}
+    found = {n: own for n, f in features.items() if f.kind != "ignore" and (own := table.find(n))}
     sources = id_sources(table, model)
     broken = table.broken({*found.values(), *sources.values()})
     lines = table.lines
@@ -115,9 +127,9 @@ def read_applicants(table: Table, model: Model, decimal: str | None = None) -> A
         row: [Fault(None, broken[lines[row]], int(lines[row]))]
         for row in np.flatnonzero(np.isin(lines, list(broken))).tolist()
     }
-    X = np.empty((len(model.columns.scored), len(table)))
+    X = np.empty((len(schema.scored), len(table)))
     sent: dict[str, Floats | Distinct] = {}
-    for feature in model.columns.features:
+    for feature in features.values():
         if (own := table.find(feature.name)) is None or own in table.nested:
             continue
         entries, problems = table.columns[own], Problems()
@@ -125,19 +137,23 @@ def read_applicants(table: Table, model: Model, decimal: str | None = None) -> A
             values, problems = _numbers(
                 entries, feature, decimal, table.reading, model.report.reading
             )
-            sent[feature.name] = X[model.columns.place[feature.name]] = values
+            sent[feature.name] = values
         elif feature.kind == "ignore" and any(flaw.column == own for flaw in table.flaws):
             continue
         else:
             sent[feature.name] = distinct = Distinct.of(entries)
             if feature.kind in SCORED_KINDS:
-                X[model.columns.place[feature.name]], problems = _levels(distinct, feature)
+                values, problems = _levels(distinct, feature)
+        if feature.name in schema.place:
+            X[schema.place[feature.name]] = values
         for wrong, why in problems:
             for row in np.flatnonzero(wrong).tolist():
                 message = why.replace("{}", repr(excerpt(entries[row], 40)))
                 faults.setdefault(row, []).append(Fault(feature.name, message, int(lines[row])))
     ids = {label: Distinct.of(table.columns[own]).ids() for label, own in sources.items()}
-    return Applicants(X.T, lines, faults, ids, sent)
+    applicants = Applicants(X.T, lines, faults, ids, sent)
+    applicants.fields(model).derive()
+    return applicants
 
 
 def _numbers(
@@ -199,7 +215,7 @@ def outcomes_from_table(table: Table) -> list[JsonObject]:
 
 def feature_matrix(table: Table, model: Model) -> Floats:
     """(n, d): the rows that the service would make of the same values. Any bad cell raises."""
-    scored = (table.require(name, "X") for name in model.columns.place)
+    scored = (table.require(name, "X") for name in model.columns.needed)
     applicants = read_applicants(
         replace(table, columns={own: table.columns[own] for own in scored}), model
     )

@@ -8,8 +8,8 @@ import numpy as np
 import polars as pl
 
 from lendkern.errors import Fault, InvalidInput
-from lendkern.model.applicant import FieldReader, empty_words, range_problems
 from lendkern.model.arrays import Floats, Texts
+from lendkern.model.field_reader import FieldReader, empty_words, range_problems
 from lendkern.model.schema import UNSEEN, Feature
 from lendkern.model.spec import FeatureSpec, Kind
 from lendkern.model.values import FLAG_FAMILIES, category_key, value_text

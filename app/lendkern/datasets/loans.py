@@ -9,6 +9,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from lendkern.credit.maturity import is_mature
+from lendkern.datasets.derived import derived_columns
 from lendkern.datasets.features import Column, read_column
 from lendkern.datasets.outcomes import (
     outcome_warnings,
@@ -23,6 +24,7 @@ from lendkern.model.book import Book, Links
 from lendkern.model.cells import chunks
 from lendkern.model.schema import LINKS, Schema
 from lendkern.model.spec import FeatureSpec, Spec
+from lendkern.model.values import name_key
 from lendkern.tables.columns import Distinct, NumberReader
 from lendkern.tables.dates import read_dates
 from lendkern.tables.table import Table
@@ -60,6 +62,7 @@ def make_book(table: Table, spec: Spec, links: Table | None = None) -> Book:
     loans = table.only(kept)
     numbers = NumberReader(loans, spec.read.decimal)
     columns = list(_columns(loans, spec, set(roles.values()), numbers))
+    columns += list(derived_columns(loans, spec, columns, roles, numbers))
     scored = [column.values for column in columns if column.values is not None]
     schema = Schema(features=tuple(c.feature for c in columns), role_columns=tuple(roles.values()))
     _check_schema(schema, spec, has_links=links is not None)
@@ -168,7 +171,9 @@ def _mature(
 
 
 def _columns(table: Table, spec: Spec, roles: set[str], numbers: NumberReader) -> Iterator[Column]:
-    declared = {table.require(name, f"features.{excerpt(name)}"): name for name in spec.features}
+    derived = set(map(name_key, spec.derived))
+    given = (name for name in spec.features if name_key(name) not in derived)
+    declared = {table.require(name, f"features.{excerpt(name)}"): name for name in given}
     for own in roles & declared.keys():
         if spec.features[declared[own]].kind not in (None, "ignore"):
             fault = Fault(

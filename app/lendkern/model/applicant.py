@@ -1,24 +1,33 @@
 """An applicant's fields, checked and turned into a row of the feature matrix."""
 
 import math
-from collections.abc import Iterator, Mapping
-from functools import reduce
-from operator import and_
+from collections.abc import Mapping
 from typing import Any
+
+import numpy as np
 
 from lendkern.errors import Fault, InvalidInput, excerpt
 from lendkern.json_types import JsonObject
 from lendkern.model import values
-from lendkern.model.schema import UNSEEN, Feature, Schema
+from lendkern.model.field_reader import FieldReader
+from lendkern.model.fields import Fields, sent_in
+from lendkern.model.schema import Feature, Schema
+
+_DERIVED = "is derived from other fields, so leave it out"
 
 
 class ApplicantReader:
     def __init__(self, schema: Schema, max_value_length: int, decimal: str | None = None) -> None:
         """`decimal` is the training file's mark; after a comma, the text "1.234" is ambiguous."""
-        self._fields = [FieldReader(feature, decimal) for feature in schema.scored]
-        self._longest = max_value_length
+        self._schema, self._decimal, self._longest = schema, decimal, max_value_length
+        # Places beyond X's columns are those of the unscored fields that something reads.
+        self._fields = [FieldReader(feature, decimal) for feature in schema.readable.values()]
+        places = {name: place for place, name in enumerate(schema.readable)}
+        self._needed = {places[name] for name in schema.needed}
         unscored = [*schema.role_columns, *(feature.name for feature in schema.features)]
-        self._places = dict.fromkeys(unscored, -1) | schema.place
+        self._places = dict.fromkeys(unscored, -1) | places
+        for name in schema.derived:
+            del self._places[name]
         self._places_by_key = {values.name_key(name): n for name, n in self._places.items()}
 
     def knows(self, name: str) -> bool:
@@ -27,6 +36,15 @@ class ApplicantReader:
 
     def read(self, applicant: Mapping[str, Any]) -> list[float]:
         """One row of X, (d,)."""
+        row = self.read_sent(applicant)
+        if not self._schema.derived:
+            return row
+        fields = Fields(self._schema, np.array([row]), sent_in([applicant]), self._decimal)
+        fields.derive()
+        return list(fields.X[0].tolist())
+
+    def read_sent(self, applicant: Mapping[str, Any]) -> list[float]:
+        """The same, with the derived columns left empty."""
         row = [math.nan] * len(self._fields)
         given: set[int] = set()
         faults = []
@@ -36,7 +54,8 @@ class ApplicantReader:
                 place = self._places_by_key.get(values.name_key(name[: self._longest]))
             try:
                 if place is None:
-                    raise ValueError("the model has no such field")
+                    is_derived = values.name_key(name) in map(values.name_key, self._schema.derived)
+                    raise ValueError(_DERIVED if is_derived else "the model has no such field")
                 if place in given:
                     raise ValueError("is given twice")
                 if place >= 0:
@@ -50,99 +69,26 @@ class ApplicantReader:
                     row[place] = self._fields[place].read(value)
             except ValueError as error:
                 faults.append(Fault(excerpt(name), str(error)))
-        if len(given) < len(row):
-            absent = (field for place, field in enumerate(self._fields) if place not in given)
+        if not given >= self._needed:
+            absent = (self._fields[place] for place in sorted(self._needed - given))
             faults += [
                 Fault(f.feature.name, "is missing; send null if not supplied") for f in absent
             ]
         if faults:
             raise InvalidInput.of("invalid_applicant", faults)
-        return row
-
-
-class FieldReader:
-    def __init__(self, feature: Feature, decimal: str | None = None) -> None:
-        self.feature, self._decimal = feature, decimal
-        self._is_numeric = feature.kind == "numeric"
-        self._is_bounded = (feature.min, feature.max) != (None, None)
-        self._spellings = {level: float(place) for place, level in enumerate(feature.levels)}
-        keyed = {values.category_key(level): place for level, place in self._spellings.items()}
-        self._keys = values.FLAG_WORDS if feature.kind == "flag" else keyed
-
-    def read(self, value: str | float | bool | None) -> float:
-        """Raises ValueError with words that follow the field's name."""
-        if isinstance(value, str) and value in self._spellings:
-            return self._spellings[value]
-        if value is None:
-            number = math.nan
-        elif self._is_numeric:
-            number = self._number(value)
-            if self._is_bounded:
-                for outside, problem in range_problems(self.feature, number):
-                    if outside:
-                        raise ValueError(problem)
-        else:
-            number = self.level(value)
-        if self.feature.required and math.isnan(number):
-            raise ValueError("is required")
-        return number
-
-    def _number(self, value: str | float) -> float:
-        if not isinstance(value, str):
-            if abs(value) > 1e308:
-                raise ValueError("must be a finite number")
-            return float(value)
-        if values.category_key(value) in values.EMPTY_NUMBER_WORDS:
-            return math.nan
-        point, comma = values.parse_number(value)
-        if math.isnan(point) and math.isnan(comma):
-            raise ValueError(f"{excerpt(value, 40)!r} is not a number")
-        if math.isnan(point) or math.isnan(comma):
-            return comma if math.isnan(point) else point
-        if point != comma and ("," in value or self._decimal == ","):
-            raise ValueError(
-                f"{excerpt(value, 40)!r} is {point:g} or {comma:g}; send a JSON number"
-            )
-        return point
-
-    def level(self, value: str | float | bool) -> float:
-        """A category's or a flag's number in X."""
-        key = values.category_key(value)
-        if key in self._keys:
-            return self._keys[key]
-        if key in empty_words(self.feature.kind, declared=False):
-            return math.nan
-        if self.feature.kind == "flag" and not self.feature.inferred:
-            raise ValueError(f"{excerpt(value, 40)!r} is neither true nor false")
-        return UNSEEN
-
-
-def empty_words(kind: str, declared: bool) -> frozenset[str]:
-    """A declared category keeps its text, so that "NA" can be a region."""
-    if kind in ("numeric", "flag"):
-        return values.EMPTY_NUMBER_WORDS
-    return frozenset([""]) if declared else values.EMPTY_WORDS
-
-
-def range_problems(feature: Feature, numbers: Any) -> Iterator[tuple[Any, str]]:
-    """For `min` and `max`: whether a number, or each of an array, is beyond it, and the words."""
-    is_quantity = reduce(and_, (numbers != code for code in feature.special), True)
-    if feature.min is not None:
-        yield is_quantity & (numbers < feature.min), f"is below its minimum, {feature.min:g}"
-    if feature.max is not None:
-        yield is_quantity & (numbers > feature.max), f"is above its maximum, {feature.max:g}"
+        return row[: len(self._schema.scored)]
 
 
 def applicant_json_schema(schema: Schema) -> JsonObject:
     """The JSON Schema of what `ApplicantReader.read` accepts."""
     unscored = [*(feature.name for feature in schema.features), *schema.role_columns]
     ignored = {"description": "Accepted, and not scored."}
-    scored = {feature.name: _field_schema(feature) for feature in schema.scored}
+    read = {feature.name: _field_schema(feature) for feature in schema.sent}
     return {
         "$schema": "https://json-schema.org/draft/2020-12/schema",
         "type": "object",
-        "properties": scored | {name: ignored for name in unscored if name not in scored},
-        "required": list(scored),
+        "properties": read | {name: ignored for name in unscored if name not in schema.readable},
+        "required": list(schema.needed),
         "additionalProperties": False,
     }
 

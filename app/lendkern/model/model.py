@@ -51,6 +51,10 @@ class Model(Part):
     def _parts_fit(self) -> Self:
         scored, cuts = self.columns.scored, self.predictor.partition.columns
         require(len(scored) == len(cuts) == len(self.bins.baselines) - 1, "columns do not fit")
+        require(not self.columns.inputs, "inputs belong to a policy")
+        for name, expression in self.columns.derived.items():
+            require(name in self.columns.place, "a derived column is not scored")
+            require(self.columns.readable[name].kind == expression.type, "a formula does not fit")
         for feature, found in zip(scored, cuts, strict=True):
             expected = Cuts.of(feature, found.edges)
             require(expected.size == found.size, "a column's levels or codes do not fit")

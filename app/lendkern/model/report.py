@@ -102,6 +102,28 @@ class RowsUsed(Shape):
     description: str
 
 
+class GradeFigures(Shape):
+    name: str
+    share: float = Field(description="Of the loans.")
+    predicted: float | None = Field(description="The mean `pd`.")
+    actual: float | None = Field(description="The share that defaulted.")
+
+
+class RuleFigures(Shape):
+    """Shares of the training loans; null for a rule that reads what the book does not hold."""
+
+    code: str
+    fired: float | None
+    not_evaluated: float | None
+    default_rate: float | None = Field(description="Where it fired.")
+
+
+class PolicyFigures(Shape):
+    version: int
+    grades: list[GradeFigures] = Field(description="Read off `cutoffs`, so on held-out rows.")
+    rules: list[RuleFigures]
+
+
 class Report(Shape):
     """Figures are out of sample. Where `validation` is null the book was too small for that:
     they are null too, and the curves and tables come from the training rows."""
@@ -133,3 +155,4 @@ class Report(Shape):
     outcomes: list[OutcomeCount] = Field([], description="As the training file had them.")
     vintages: list[Vintage] = Field([], description="With `date`; the oldest first.")
     rows_used: list[RowsUsed] = Field([], description="Which rows fitted what.")
+    policy: PolicyFigures | None = Field(None, description="Only where it is asked for.")

@@ -9,13 +9,20 @@ A feature matrix `X` is float64, one row a customer and one column for each of `
 NaN means "not supplied" in every kind.
 """
 
+from collections.abc import Iterable, Mapping
 from datetime import date
+from difflib import get_close_matches
 from functools import cached_property
 from typing import Literal
 
+import numpy as np
 from pydantic import Field
 
+from lendkern.errors import excerpt
+from lendkern.model.arrays import Texts
+from lendkern.model.expressions import Expression, Resolver, Type, parse
 from lendkern.model.spec import FeatureSpec, Kind, Shape
+from lendkern.model.values import category_key, name_key
 
 UNSEEN = -1.0
 LINKS = "links"  # the name of the links' contribution
@@ -70,6 +77,7 @@ class Feature(FeatureSpec):
     levels: tuple[str, ...] = Field((), description="The categories seen in training.")
     low: float | None = Field(None, description="The least number seen in training.")
     high: float | None = Field(None, description="The greatest number seen in training.")
+    expression: str | None = Field(None, description="How a derived column is computed.")
 
 
 class Schema(Shape):
@@ -77,6 +85,7 @@ class Schema(Shape):
     role_columns: tuple[str, ...] = Field(
         (), description="The outcome, id, weight and date columns, as the file spells them."
     )
+    inputs: tuple[Feature, ...] = Field((), description="The unscored fields that a policy reads.")
 
     @cached_property
     def scored(self) -> tuple[Feature, ...]:
@@ -87,3 +96,60 @@ class Schema(Shape):
     def place(self) -> dict[str, int]:
         """Each scored column's place in `X`."""
         return {feature.name: column for column, feature in enumerate(self.scored)}
+
+    @cached_property
+    def derived(self) -> dict[str, Expression]:
+        """The columns of X that are computed from others."""
+        made = [feature for feature in self.features if feature.expression]
+        sources = [feature for feature in self.features if not feature.expression]
+        return {f.name: parse(str(f.expression), resolver(sources)) for f in made}
+
+    @cached_property
+    def readable(self) -> dict[str, Feature]:
+        """X's columns; then the unscored fields that an expression reads, as what it reads them."""
+        found = {feature.name: feature for feature in self.scored}
+        for expression in self.derived.values():
+            for name, kind in expression.reads.items():
+                if name not in self.place and (name not in found or kind != "categorical"):
+                    found[name] = read_as(next(f for f in self.features if f.name == name), kind)
+        return found | {f.name: f for f in self.inputs if f.name not in found}
+
+    @cached_property
+    def sent(self) -> tuple[Feature, ...]:
+        """Those of `readable` that callers send."""
+        return tuple(feature for feature in self.readable.values() if not feature.expression)
+
+    @cached_property
+    def needed(self) -> tuple[str, ...]:
+        """Those of `sent` that X is made from, which no request may leave out."""
+        sources = {name for expression in self.derived.values() for name in expression.reads}
+        return tuple(f.name for f in self.sent if f.name in self.place or f.name in sources)
+
+    @cached_property
+    def level_keys(self) -> dict[str, Texts]:
+        """For each scored category: its levels' keys, and then ""."""
+        named = (feature for feature in self.scored if feature.kind == "categorical")
+        return {f.name: np.array([*map(category_key, f.levels), ""], object) for f in named}
+
+
+def read_as(feature: Feature, kind: Type) -> Feature:
+    """An audited or ignored column as a field of this kind."""
+    return Feature(name=feature.name, kind=kind, special=feature.special, inferred=True)
+
+
+def resolver(features: Iterable[Feature], refusals: Mapping[str, str] = {}) -> Resolver:
+    """Names match as columns' do. `refusals` says by name why one may not be read."""
+    known = {name_key(feature.name): feature for feature in features}
+    refused = {name_key(name): f"{name} {why}" for name, why in refusals.items()}
+
+    def resolve(name: str, is_quoted: bool) -> tuple[str, Type | None]:
+        if (key := name_key(name)) in refused:
+            raise ValueError(refused[key])
+        if key not in known:
+            close = [f"; is it {known[k].name}?" for k in get_close_matches(key, known, 1)]
+            hint = "".join(close) or "; a text needs quotation marks"
+            raise ValueError(f"no field is named {excerpt(name)}{hint}")
+        kind = known[key].kind
+        return known[key].name, None if kind in ("audit", "ignore") else kind
+
+    return resolve

@@ -120,6 +120,12 @@ class Spec(Shape):
         None, description="The day on which outcomes were taken; by default the latest `date`."
     )
     features: dict[str, FeatureSpec] = {}
+    derived: dict[ColumnName, str] = Field(
+        {}, max_length=100, description="Columns to compute, such as `amount / income`, by name."
+    )
+    allow_columns: list[ColumnName] = Field(
+        [], max_length=100, description="Audit or protected columns that `derived` may read."
+    )
     kernel: KernelSpec = KernelSpec()
     C: float | None = Field(None, gt=0, description="The SVM's cost.")
     seed: int = Field(0, ge=0, lt=2**32)

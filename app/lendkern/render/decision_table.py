@@ -1,18 +1,21 @@
 """Decisions as a table with one row an applicant, and that table as a file."""
 
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
-from typing import BinaryIO, Literal
+from typing import Any, BinaryIO, Literal
 
 import polars as pl
+from pydantic_core import from_json, to_json
 
+from lendkern.json_types import JsonObject
 from lendkern.render.csv_out import FORMULA, csv_lines
 
 Format = Literal["csv", "jsonl", "parquet"]
 
+STRATEGY = ("rules", "segment", "grade", "terms")  # where the policy has any of them
 _ENTRY = pl.Schema(
     {
         **dict.fromkeys(("application_id", "decision_id", "decision"), pl.String()),
@@ -24,7 +27,19 @@ _ENTRY = pl.Schema(
 )
 
 
-def table_of_entries(entries: list[bytes], first_row: int, with_codes: bool) -> pl.DataFrame:
+def as_json(terms: JsonObject | None) -> str | None:
+    return to_json(terms).decode() if terms else None
+
+
+def strategy_cells(decision: Mapping[str, Any]) -> tuple[str | None, ...]:
+    """Under `STRATEGY`."""
+    rules, segment, grade, terms = map(decision.get, STRATEGY)
+    return "; ".join(rules or ()) or None, segment, grade, as_json(terms)
+
+
+def table_of_entries(
+    entries: list[bytes], first_row: int, with_codes: bool, with_strategy: bool
+) -> pl.DataFrame:
     """From a batch's JSON entries."""
 
     def joined(column: str, field: str) -> pl.Expr:
@@ -36,6 +51,9 @@ def table_of_entries(entries: list[bytes], first_row: int, with_codes: bool) -> 
         )
 
     found = pl.read_ndjson(b"\n".join(entries), schema=_ENTRY) if entries else _ENTRY.to_frame()
+    if with_strategy:
+        cells = [strategy_cells(from_json(entry)) for entry in entries]
+        found = found.hstack(pl.DataFrame(cells, dict.fromkeys(STRATEGY, pl.String), orient="row"))
     table = found.with_columns(
         joined("reasons", "text"),
         joined("warnings", "message"),

@@ -44,6 +44,8 @@ class Head(NamedTuple):
     retry_row: int | None
     fingerprint: str | None
     fallback: str | None = None
+    grade: str | None = None
+    rules: str | None = None
 
 
 class Body(NamedTuple):

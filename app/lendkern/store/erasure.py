@@ -23,7 +23,10 @@ from lendkern.store.tables import (
 
 ERASED = "[erased]"
 
-_PERSONAL = ("application_hash", "customer_hash", "bins", "retry_key", "retry_row", "fingerprint")
+_PERSONAL = (
+    *("application_hash", "customer_hash", "bins", "rules"),
+    *("retry_key", "retry_row", "fingerprint"),
+)
 _MARKS = (
     sa.select(*erasure_marks.c, jobs.c.finished_at)
     .join_from(erasure_marks, jobs, erasure_marks.c.job_id == jobs.c.id)

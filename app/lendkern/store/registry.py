@@ -155,6 +155,12 @@ def policy(tx: Connection, model: str, number: int | None = None) -> PolicyRow |
     return fetch_one(tx, PolicyRow, query.order_by(policies.c.version.desc()).limit(1))
 
 
+def policies_of(tx: Connection, model: str) -> list[PolicyRow]:
+    """Oldest first."""
+    query = sa.select(policies).where(policies.c.model == model)
+    return fetch(tx, PolicyRow, query.order_by(policies.c.version))
+
+
 def add_policy(tx: Connection, model: str, rules: JsonObject) -> int:
     return _append(tx, policies, model, rules=rules)
 

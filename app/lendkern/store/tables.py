@@ -133,6 +133,8 @@ decisions = Table(
     Column("retry_row", Integer),
     Column("fingerprint", Text),
     Column("fallback", Text),  # why the champion answered in the challenger's place
+    Column("grade", Text),
+    Column("rules", Text),  # the codes that fired, with spaces between
     Index("decisions_by_model", "model", "id"),
     _sparse_index("decisions_by_application", "application_hash", "id"),
     _sparse_index("decisions_by_customer", "customer_hash", "id"),

@@ -41,6 +41,11 @@ OUTPUTS: dict[str, Datatype] = {
     "reasons": "BYTES",
     "warnings": "BYTES",
 }
+# Given unasked where the policy has rules, segments or grades.
+STRATEGY_OUTPUTS: dict[str, Datatype] = dict.fromkeys(
+    ("rules", "segment", "grade", "terms"), "BYTES"
+)
+_EVERY_OUTPUT = OUTPUTS | STRATEGY_OUTPUTS
 _INPUTS: dict[str, Datatype] = {"numeric": "FP64", "categorical": "BYTES", "flag": "BOOL"}
 _ABOUT_THE_APPLICATION = ("application_id", "customer_id", "links")
 _TINY_BYTES = 16_384  # quicker to read than to hand to a thread
@@ -166,14 +171,15 @@ def _metadata(service: Service, name: str, version: int | None) -> ModelMetadata
     def described(datatypes: dict[str, Datatype]) -> list[TensorMetadata]:
         return [TensorMetadata(name=n, datatype=d, shape=[-1]) for n, d in datatypes.items()]
 
-    scored = service.cache.deployment(name, version).main.model.columns.scored
+    deployment = service.cache.deployment(name, version)
+    sent = deployment.main.model.columns.sent
     numbers = service.cache.active_versions(name) if version is None else [version]
     return ModelMetadata(
         name=name,
         versions=[str(number) for number in numbers],
         platform="lendkern",
-        inputs=described({feature.name: _INPUTS[feature.kind] for feature in scored}),
-        outputs=described(OUTPUTS),
+        inputs=described({feature.name: _INPUTS[feature.kind] for feature in sent}),
+        outputs=described(_usual_outputs(deployment)),
     )
 
 
@@ -189,7 +195,7 @@ async def _infer(
         run = _run_here if len(body) <= _TINY_BYTES else batcher.read
         reader = service.batch_reader if len(body) > SMALL_BYTES else OwnProcess()
         asked, columns = await run(reader.run, limits, tensors.decode, body, json_length, limits)
-        wanted = _wanted(asked)
+        wanted = _wanted(asked, deployment)
         trial = asked.parameters is not None and asked.parameters.trial
         batch = Batch(query=Query(name, version, trial, key), actor=state.actor, received=received)
         rows = await run(_applications, service, deployment, columns)
@@ -206,22 +212,28 @@ async def _run_here(function: Callable[..., Result], *arguments: Any) -> Result:
     return function(*arguments)
 
 
-def _wanted(request: InferenceRequest) -> dict[str, bool]:
+def _usual_outputs(deployment: Deployment) -> dict[str, Datatype]:
+    return _EVERY_OUTPUT if deployment.policy.has_strategy else OUTPUTS
+
+
+def _wanted(request: InferenceRequest, deployment: Deployment) -> dict[str, bool]:
     """The outputs to give, and whether each is binary."""
     binary = request.parameters is not None and request.parameters.binary_data_output
     wanted = {}
     for output in request.outputs or ():
-        if output.name not in OUTPUTS:
-            fault = Fault(excerpt(output.name), f"no such output; there are {', '.join(OUTPUTS)}")
+        if output.name not in _EVERY_OUTPUT:
+            fault = Fault(
+                excerpt(output.name), f"no such output; there are {', '.join(_EVERY_OUTPUT)}"
+            )
             raise InvalidInput.of("invalid_request", [fault])
         own = output.parameters.binary_data if output.parameters else None
         wanted[output.name] = binary if own is None else own
-    return wanted or dict.fromkeys(OUTPUTS, binary)
+    return wanted or dict.fromkeys(_usual_outputs(deployment), binary)
 
 
 def _applications(service: Service, deployment: Deployment, columns: Columns) -> list[JsonObject]:
     """The rows as /v1 would take them. A column that the model scores keeps its name."""
-    scored = deployment.main.model.columns.place
+    scored = deployment.main.model.columns.readable
     apart = [name for name in _ABOUT_THE_APPLICATION if name in columns and name not in scored]
     applications = []
     for row, values in enumerate(zip(*columns.values(), strict=True), start=1):
@@ -233,10 +245,17 @@ def _applications(service: Service, deployment: Deployment, columns: Columns) ->
     return applications
 
 
+def _output(decision: JsonObject, name: str) -> Any:
+    """No segment or grade is an empty text."""
+    return decision.get(name) or "" if name in ("segment", "grade") else decision.get(name)
+
+
 def _reply(name: str, id: str | None, wanted: dict[str, bool], answers: list[bytes]) -> Response:
     decisions = [from_json(answer) for answer in answers]
     outputs = [
-        tensors.encode(output, OUTPUTS[output], [d[output] for d in decisions], binary)
+        tensors.encode(
+            output, _EVERY_OUTPUT[output], [_output(d, output) for d in decisions], binary
+        )
         for output, binary in wanted.items()
     ]
     versions = {str(decision["version"]) for decision in decisions}

@@ -17,11 +17,16 @@ from lendkern.services.registry import aliases, exports, versions
 from lendkern.services.registry.aliases import Alias, AliasRequest, RegisteredModel
 from lendkern.services.registry.registration import import_version
 from lendkern.services.registry.versions import Version
+from lendkern.services.strategy.figures import report_under
 
 router = make_router("Models")
 
 _VERSION = "/models/{name}/versions/{version}"
 _INERT_PAGE = {"Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'"}
+
+UnderPolicy = Annotated[
+    VersionNumber | None, Query(description="A policy version, for figures by grade and by rule.")
+]
 
 
 class ModelList(BaseModel):
@@ -95,15 +100,20 @@ def retire_version(
 
 
 @router.get(f"{_VERSION}/report", openapi_extra=needs("read"))
-def get_report(service: TheService, name: ModelName, version: PathVersion) -> Report:
+def get_report(
+    service: TheService, name: ModelName, version: PathVersion, policy: UnderPolicy = None
+) -> Report:
     """The validation report."""
-    return versions.get_version(service, name, version).report
+    return report_under(service, name, version, policy)
 
 
 @router.get(f"{_VERSION}/report.html", response_class=HTMLResponse, openapi_extra=needs("read"))
-def get_report_page(service: TheService, name: ModelName, version: PathVersion) -> Response:
+def get_report_page(
+    service: TheService, name: ModelName, version: PathVersion, policy: UnderPolicy = None
+) -> Response:
     """The validation report as one self-contained, printable page."""
-    return HTMLResponse(exports.report_html(service, name, version), headers=_INERT_PAGE)
+    report = report_under(service, name, version, policy)
+    return HTMLResponse(exports.report_html(name, version, report), headers=_INERT_PAGE)
 
 
 @router.get(f"{_VERSION}/spectrum", openapi_extra=needs("read"))

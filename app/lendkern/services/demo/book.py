@@ -18,7 +18,41 @@ DEMO_SPEC: JsonObject = {
         "income": {"min": 0, "monotonic": "decreasing"},
         "bureau_score": {"special": [NO_BUREAU_FILE]},
         "sex": {"kind": "audit"},
+        "burden": {"monotonic": "increasing"},
     },
+    "derived": {"burden": "amount / income"},
+}
+DEMO_POLICY: JsonObject = {
+    "inputs": {"channel": "categorical", "fraud_flag": "flag"},
+    "rules": [
+        {
+            "code": "fraud",
+            "when": "fraud_flag",
+            "action": "decline",
+            "text": "The application could not be verified",
+        },
+        {
+            "code": "large_loan",
+            "when": "amount > 30000",
+            "action": "refer",
+            "text": "A loan of this size is reviewed by a person",
+        },
+    ],
+    "segments": [
+        {
+            "name": "brokers",
+            "when": 'channel == "broker"',
+            "approve_below": 0.15,
+            "decline_from": 0.3,
+        }
+    ],
+    "grades": [
+        {"name": "A", "below": 0.05, "terms": {"rate": 6.9}},
+        {"name": "B", "below": 0.12, "terms": {"rate": 9.9}},
+        {"name": "C", "below": 0.25, "terms": {"rate": 14.9}},
+        {"name": "D", "below": 1},
+    ],
+    "changeable": {"amount": {"min": 1000, "max": 50000, "step": 100}},
 }
 DEMO_APPLICATION: JsonObject = {
     "application_id": "A-1001",
@@ -70,6 +104,8 @@ def later_applications(
         applicant, bad = _applicant(rng, circle, risk_shift)
         if applicant["income"] is not None:
             applicant["income"] = round(applicant["income"] * income_factor)
+        applicant |= {"channel": "broker" if number % 5 == 0 else "direct"}
+        applicant |= {"fraud_flag": (seed + 7 * number) % 61 == 0}
         known = range(circle, LOANS, _CIRCLES)
         request = {
             "application_id": f"A-{seed}-{number:05}",

@@ -2,12 +2,13 @@
 
 from lendkern.services.admin.events import Actor
 from lendkern.services.admin.keys import KeyRequest
-from lendkern.services.demo.book import DEMO_SPEC, demo_loans
+from lendkern.services.demo.book import DEMO_POLICY, DEMO_SPEC, demo_loans
 from lendkern.services.demo.traffic import add_traffic
 from lendkern.services.fitting.training import book_from_request, train
 from lendkern.services.fitting.uploads import TrainingRequest
 from lendkern.services.jobs import queue
 from lendkern.services.registry.aliases import list_models
+from lendkern.services.scoring.policies import PolicyRequest, set_policy
 from lendkern.services.service import Service
 
 NAME = "demo"
@@ -21,6 +22,7 @@ def set_up_demo(service: Service, progress: queue.Progress) -> str:
         request = TrainingRequest(**DEMO_SPEC, rows=rows, links=links)
         book = book_from_request(request, service.settings)
         train(service, NAME, request.spec(), book, ACTOR, progress)
+        set_policy(service, NAME, PolicyRequest(**DEMO_POLICY), ACTOR)
         progress(1, "Making up four months of decisions")
         add_traffic(service, NAME, ACTOR)
     wanted = KeyRequest(name="lendkern serve --demo", scopes=["score", "read"])

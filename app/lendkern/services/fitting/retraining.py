@@ -19,7 +19,7 @@ from lendkern.services.registry.cache import LoadedVersion
 from lendkern.services.registry.registration import Draft, add_version
 from lendkern.services.registry.versions import Holdout, Retraining, describe
 from lendkern.services.scoring.applications import Application, Link
-from lendkern.services.scoring.decide import EncodedApplication, encode_for_candidate
+from lendkern.services.scoring.decide import EncodedApplication, encode_for_candidate, fields_of
 from lendkern.services.service import Service
 from lendkern.store import labelled
 from lendkern.store.clock import now
@@ -134,8 +134,8 @@ def _compare(
 
     def figures_of(version: LoadedVersion) -> Figures:
         rows = [encoded for loan in usable if (encoded := _encoded(version, loan))]
-        margins = version.model.predictor.margin(np.array([row.values for row in rows]))
-        pd = version.model.calibration.pd(margins + np.array([row.link_margin for row in rows]))
+        fields, link_margins = fields_of(version, rows)
+        pd = version.model.calibration.pd(version.model.predictor.margin(fields.X) + link_margins)
         return figures(np.array([loan.bad for loan in usable]), pd)
 
     return Holdout(

@@ -20,6 +20,7 @@ from lendkern.services.period import Period
 from lendkern.services.registry.cache import find_version
 from lendkern.services.registry.versions import describe
 from lendkern.services.service import Service
+from lendkern.services.strategy.figures import LiveGrade, LiveRule, in_service
 from lendkern.store import monitoring, registry
 from lendkern.store.clock import now
 from lendkern.store.database import Connection
@@ -69,6 +70,8 @@ class Monitoring(Recent):
     interval: Interval
     periods: list[PeriodRates] = Field(description="Oldest first; only those with decisions.")
     performance: Performance
+    grades: list[LiveGrade] = Field(description="The safest first.")
+    rules: list[LiveRule]
 
 
 def monitor(service: Service, name: str, query: MonitoringQuery) -> Monitoring:
@@ -79,6 +82,7 @@ def monitor(service: Service, name: str, query: MonitoringQuery) -> Monitoring:
         days = monitoring.by_day(tx, traffic)
         moved = _drift(tx, row, traffic)
         judged = _performance(tx, traffic, describe(row).spec, days)
+        grades, rules = in_service(tx, traffic)
     interval = query.interval or _suitable_interval(days)
     return Monitoring(
         **dict(moved),
@@ -91,6 +95,8 @@ def monitor(service: Service, name: str, query: MonitoringQuery) -> Monitoring:
         interval=interval,
         periods=_periods(days, interval),
         performance=judged,
+        grades=grades,
+        rules=rules,
     )
 
 

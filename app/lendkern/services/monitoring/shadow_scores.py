@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from datetime import timedelta
 
 from lendkern.credit.policy import Policy
-from lendkern.errors import InvalidInput
-from lendkern.services.registry.cache import LoadedVersion, find_policy
+from lendkern.errors import Conflict, InvalidInput
+from lendkern.services.registry.cache import Decider, find_policy
 from lendkern.services.scoring.applications import Application
 from lendkern.services.scoring.decide import (
     EncodedApplication,
@@ -71,7 +71,11 @@ def _catch_up_side(
             policies = {n: Policy.stored(find_policy(tx, name, n).rules) for n in numbers}
         if found:
             loaded = service.cache.load(service.cache.row(name, others[0]))
-            given = _scores(loaded, policies, found)
+            under = {}
+            for number, policy in policies.items():
+                with suppress(Conflict):  # an earlier policy may read a column that it lacks
+                    under[number] = service.cache.under(loaded, policy)
+            given = _scores(under, found)
             with service.database.write(lock=shadow_scores.LOCK) as tx:
                 shadow_scores.add(tx, loaded.version, given)
         if len(found) < CHUNK_ROWS:
@@ -81,19 +85,17 @@ def _catch_up_side(
             return after
 
 
-def _scores(
-    loaded: LoadedVersion, policies: dict[int, Policy], found: list[Unscored]
-) -> dict[str, ShadowScore]:
+def _scores(under: dict[int, Decider], found: list[Unscored]) -> dict[str, ShadowScore]:
     """Each under the policy of the decision itself, so that only the version differs."""
     scores = {row.id: ShadowScore() for row in found}
     groups: defaultdict[int, dict[str, EncodedApplication]] = defaultdict(dict)
     for row in found:
-        if row.request is not None:
+        if row.request is not None and (decider := under.get(row.policy_version)):
             with suppress(InvalidInput):
                 application = Application.model_validate_json(row.request)
-                groups[row.policy_version][row.id] = encode_for_candidate(loaded, application)
+                groups[row.policy_version][row.id] = encode_for_candidate(decider, application)
     for number, group in groups.items():
-        _, results = assess_encoded(loaded, policies[number], list(group.values()))
+        _, results = assess_encoded(under[number], list(group.values()))
         for decision_id, result in zip(group, results, strict=True):
             scores[decision_id] = ShadowScore(result["decision"], result["pd"])
     return scores

@@ -44,6 +44,7 @@ CHUNK_ROWS = 200
 GRACE_SECONDS = 0.5  # for a process that read an alias just before it moved
 
 _BLANK: JsonObject = {"application_id": None, "contributions": {}, "reasons": [], "warnings": []}
+_BLANK |= {"rules": [], "segment": None}
 # Where errors and versions hold text.
 _PROSE = {"report", "warnings", "errors", "message", "detail"}
 

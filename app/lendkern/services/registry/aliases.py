@@ -4,6 +4,8 @@ from typing import Literal, cast
 
 from pydantic import BaseModel, Field
 
+from lendkern.credit.conditions import Conditions
+from lendkern.credit.policy import Policy
 from lendkern.errors import Conflict, InvalidInput, Unavailable, excerpt
 from lendkern.model.model import Model
 from lendkern.model.schema import Notice
@@ -14,7 +16,10 @@ from lendkern.services.names import VersionNumber
 from lendkern.services.parsing import reply_from
 from lendkern.services.registry.cache import (
     CANDIDATE_SECONDS,
+    LoadedVersion,
+    find_policy,
     find_version,
+    misfit,
     require_active,
     unknown_model,
 )
@@ -96,23 +101,42 @@ def set_alias(
         raise InvalidInput("invalid_request", "Only the challenger takes a share.")
     loaded = service.cache.load(service.cache.row(name, request.version))
     share = DEFAULT_SHARE if request.share is None and alias == "challenger" else request.share
-    detail = {"alias": alias, "version": loaded.version} | (
-        {} if share is None else {"share": share}
-    )
     with service.database.write(lock=name) as tx:
-        require_active(find_version(tx, name, loaded.version))
-        aliases = registry.aliases_of(tx, name)
-        if alias != "champion" and loaded.version == aliases["champion"].version:
-            raise Conflict("already_champion", f"Version {loaded.version} is the champion.")
-        if alias != "champion":
-            _require_columns(find_version(tx, name, None), loaded.model)
-        registry.set_alias(tx, name, alias, loaded.version, share)
-        record(tx, actor, "alias_set", name, **detail, previous=_number(aliases.get(alias)))
-        for candidate in ("challenger", "shadow") if alias == "champion" else ():
-            if _number(aliases.get(candidate)) == loaded.version:  # its trial is over
-                drop_alias(tx, name, candidate, loaded.version, actor)
+        move_alias(tx, name, alias, loaded, share, actor)
     service.cache.forget(name)
     return get_model(service, name)
+
+
+def move_alias(
+    tx: Connection,
+    name: str,
+    alias: Alias,
+    loaded: LoadedVersion,
+    share: float | None,
+    actor: Actor,
+) -> None:
+    """In a transaction that holds the model's lock."""
+    row, aliases = find_version(tx, name, loaded.version), registry.aliases_of(tx, name)
+    policy = Policy.stored(find_policy(tx, name).rules)
+    require_active(row)
+    require_fit(row, policy)
+    if alias != "champion" and loaded.version == aliases["champion"].version:
+        raise Conflict("already_champion", f"Version {loaded.version} is the champion.")
+    if alias != "champion":
+        _require_columns(find_version(tx, name, None), loaded.model, policy)
+    registry.set_alias(tx, name, alias, loaded.version, share)
+    detail = {"alias": alias, "version": row.version} | ({} if share is None else {"share": share})
+    record(tx, actor, "alias_set", name, **detail, previous=_number(aliases.get(alias)))
+    for candidate in ("challenger", "shadow") if alias == "champion" else ():
+        if _number(aliases.get(candidate)) == loaded.version:  # its trial is over
+            drop_alias(tx, name, candidate, loaded.version, actor)
+
+
+def require_fit(row: VersionRow, policy: Policy) -> None:
+    try:
+        Conditions(describe(row).columns(), policy)
+    except InvalidInput as error:
+        raise misfit(row.version, error) from error
 
 
 def remove_alias(service: Service, name: str, alias: Alias, actor: Actor) -> RegisteredModel:
@@ -131,10 +155,11 @@ def drop_alias(tx: Connection, name: str, alias: str, version: int, actor: Actor
     record(tx, actor, "alias_removed", name, alias=alias, previous=version)
 
 
-def _require_columns(champion: VersionRow, candidate: Model) -> None:
+def _require_columns(champion: VersionRow, candidate: Model, policy: Policy) -> None:
     """Callers send what the champion takes, so a candidate can count on nothing else."""
-    sent = set(map(name_key, describe(champion).features))
-    if extra := [f.name for f in candidate.columns.scored if name_key(f.name) not in sent]:
+    taken = (name for name, own in describe(champion).features.items() if not own.expression)
+    sent = set(map(name_key, [*taken, *policy.inputs]))
+    if extra := [name for name in candidate.columns.needed if name_key(name) not in sent]:
         raise Conflict(
             "columns_differ",
             "This version scores columns that the champion does not take: "

@@ -13,6 +13,7 @@ from weakref import WeakValueDictionary
 from lendkern.artifacts.book_file import read_book
 from lendkern.artifacts.model_file import read_model
 from lendkern.credit.policy import Policy
+from lendkern.credit.strategy import Strategy
 from lendkern.errors import Conflict, InvalidInput, LendkernError, NotFound, Unavailable, excerpt
 from lendkern.model.applicant import ApplicantReader
 from lendkern.model.book import Book
@@ -38,20 +39,31 @@ class LoadedVersion:
     reader: ApplicantReader
 
 
+@dataclass(frozen=True, eq=False)
+class Decider(LoadedVersion):
+    """A version under a policy. Its model and its reader take the policy's inputs too."""
+
+    strategy: Strategy
+    source: LoadedVersion  # which stays in memory for as long as this does
+
+
 @dataclass(eq=False)
 class Deployment:
     """What answers for a name: the champion or a pinned version, and perhaps a challenger."""
 
     name: str
     alias: str | None
-    main: LoadedVersion
-    challenger: LoadedVersion | None  # None also while it cannot be loaded
+    main: Decider
+    challenger: Decider | None  # None also while it cannot be loaded
     share: float
-    policy: Policy
     policy_version: int
     state: object  # of the registry, read before all of the above
     checked_at: float
     retry_at: float = math.inf  # when to try the challenger's file again
+
+    @property
+    def policy(self) -> Policy:
+        return self.main.strategy.policy
 
     def draws_challenger(self, subject: str) -> bool:
         """A customer lands on the same side every time."""
@@ -130,6 +142,14 @@ class ModelCache:
         longest, decimal = self._limits.max_value_length, model.report.reading.decimal
         return LoadedVersion(version, model, ApplicantReader(model.columns, longest, decimal))
 
+    def under(self, loaded: LoadedVersion, policy: Policy) -> Decider:
+        try:
+            strategy = Strategy(loaded.model, policy)
+        except InvalidInput as error:
+            raise misfit(loaded.version, error) from error
+        own = self.prepare(loaded.version, strategy.model)
+        return Decider(own.version, own.model, own.reader, strategy, loaded)
+
     def book(self, row: VersionRow) -> Book | None:
         """The loans that a version was fitted on; an imported version has none."""
         require_active(row)
@@ -164,16 +184,18 @@ class ModelCache:
             trial = registry.aliases_of(tx, name).get("challenger") if version is None else None
             challenger = find_version(tx, name, trial.version) if trial else None
             policy = find_policy(tx, name)
+            is_steady = state == registry.service_state(tx, name, version)
+        if not is_steady:  # a version and a policy that changed together must not be mixed
+            return self._check(name, version)
         if old is not None and started - old.checked_at < BUSY_SECONDS:
             old.checked_at = math.inf
         try:
             deployment = Deployment(
                 name=name,
                 alias="champion" if version is None else None,
-                main=self.load(main),
+                main=self.under(self.load(main), Policy.stored(policy.rules)),
                 challenger=None,
                 share=(trial and trial.share) or 0.0,
-                policy=Policy.stored(policy.rules),
                 policy_version=policy.version,
                 state=state,
                 checked_at=started,
@@ -189,8 +211,9 @@ class ModelCache:
     def _add_challenger(self, deployment: Deployment, row: VersionRow, is_new: bool) -> None:
         """Only the first attempt is waited for, and logged. The next finds a later one's load."""
         try:
-            deployment.challenger = self.load(row, CANDIDATE_SECONDS if is_new else 0)
-        except Unavailable as error:
+            loaded = self.load(row, CANDIDATE_SECONDS if is_new else 0)
+            deployment.challenger = self.under(loaded, deployment.policy)
+        except (Unavailable, Conflict) as error:
             deployment.retry_at = time.monotonic() + CANDIDATE_SECONDS
             if is_new:
                 about = {"model": row.model, "version": row.version, "cause": error.detail}
@@ -245,6 +268,11 @@ def require_active(row: VersionRow) -> None:
             "version_retired",
             f"Version {row.version} of {row.model!r} was retired, and its files are gone.",
         )
+
+
+def misfit(version: int, error: InvalidInput) -> Conflict:
+    detail = f"Version {version} cannot serve under this policy. {error.detail}"
+    return Conflict("policy_does_not_fit", detail, error.faults)
 
 
 def _still_loading(name: str) -> Unavailable:

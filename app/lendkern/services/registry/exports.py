@@ -13,9 +13,9 @@ from lendkern.model.applicant import applicant_json_schema
 from lendkern.model.blocks import Block, Holds
 from lendkern.model.book import Book
 from lendkern.model.projection import first_directions
+from lendkern.model.report import Report
 from lendkern.render.exports import libsvm_lines, lift_lines
 from lendkern.render.report_page import report_page
-from lendkern.services.registry.versions import get_version
 from lendkern.services.service import Service
 from lendkern.settings import MIB
 from lendkern.store.registry import VersionRow
@@ -79,9 +79,8 @@ def projection(service: Service, name: str, version: int | None) -> Projection:
     return Projection(x=points[:, 0].tolist(), y=points[:, 1].tolist(), bad=bad.tolist())
 
 
-def report_html(service: Service, name: str, version: int | None) -> str:
-    found = get_version(service, name, version)
-    return report_page(f"{name}, version {found.version}", found.report)
+def report_html(name: str, version: int, report: Report) -> str:
+    return report_page(f"{name}, version {version}", report)
 
 
 def applicant_schema(service: Service, name: str, version: int | None) -> JsonObject:

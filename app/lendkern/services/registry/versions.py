@@ -7,7 +7,7 @@ from pydantic import BaseModel, Field
 
 from lendkern.model.bins import Baseline
 from lendkern.model.report import Report
-from lendkern.model.schema import Feature
+from lendkern.model.schema import Feature, Schema
 from lendkern.model.spec import Spec
 from lendkern.services.monitoring.performance import Figures
 from lendkern.services.parsing import reply_from
@@ -65,6 +65,10 @@ class Description(BaseModel):
     report: Report
     baselines: list[Baseline]
     retraining: Retraining | None = None
+
+    def columns(self) -> Schema:
+        roles = (self.spec.target, self.spec.id, self.spec.weight, self.spec.date)
+        return Schema(features=(*self.features.values(),), role_columns=(*filter(None, roles),))
 
 
 def describe(row: VersionRow) -> Description:

@@ -20,7 +20,9 @@ class Link(Shape):
 class Application(Shape):
     application_id: ExternalId | None = Field(None, description="The caller's label.")
     customer_id: ExternalId | None = None
-    applicant: JsonObject = Field(description="Every scored field; `null` means not supplied.")
+    applicant: JsonObject = Field(
+        description="Every scored field, and any of the policy's inputs; `null` means not supplied."
+    )
     links: list[Link] | None = Field(None, max_length=10_000)
 
 
@@ -48,6 +50,10 @@ class Decision(BaseModel):
     )
     reasons: list[Reason]
     warnings: list[Notice]
+    rules: list[str] = Field([], description="The codes of the policy's rules that fired.")
+    segment: str | None = Field(None, description="The segment whose cut-offs applied.")
+    grade: str | None = None
+    terms: JsonObject | None = Field(None, description="The grade's.")
 
 
 class Refusal(BaseModel):

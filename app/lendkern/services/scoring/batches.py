@@ -103,7 +103,7 @@ def score_file(
     """Entries like those of `score_json`, the notes on the file, and its number of rows."""
     model, limits = deployment.main.model, service.settings.for_batches()
     table = service.batch_reader.run(
-        limits, read_table, content, list(model.columns.place), options, limits, True
+        limits, read_table, content, model.columns.needed, options, limits, True
     )
     # Options that came after the first release count only if set, so a retry outlasts an upgrade.
     unset = {name for name in ("encoding", "header_row") if getattr(options, name) is None}

@@ -12,13 +12,14 @@ import numpy as np
 from pydantic_core import to_json
 
 from lendkern.credit.assess import Assessment, assess
-from lendkern.credit.policy import Policy
 from lendkern.errors import Conflict, InvalidInput, LendkernError
+from lendkern.json_types import JsonObject
 from lendkern.model.arrays import Floats
+from lendkern.model.fields import Fields, sent_in
 from lendkern.model.values import customer_key, name_key
 from lendkern.services.admin.events import Actor
 from lendkern.services.parsing import validated
-from lendkern.services.registry.cache import Deployment, LoadedVersion
+from lendkern.services.registry.cache import Decider, Deployment, LoadedVersion
 from lendkern.services.scoring.applications import Application
 from lendkern.services.scoring.intake import Idempotency
 from lendkern.services.service import Service
@@ -49,7 +50,8 @@ class ScoreRequest:
 class EncodedApplication:
     """An application as one version sees it."""
 
-    values: list[float]
+    applicant: JsonObject
+    values: list[float]  # its row of X, whose derived columns may yet be empty
     link_margin: float
     lost_links: list[int]  # the places of those that have no effect
 
@@ -60,7 +62,7 @@ class Routed:
 
     request: ScoreRequest
     customer: str | None
-    version: LoadedVersion
+    version: Decider
     alias: str | None
     encoded: EncodedApplication
     fallback: str | None = None  # why the champion answers in the challenger's place
@@ -114,11 +116,12 @@ def route(request: ScoreRequest) -> Routed:
 def encode(
     loaded: LoadedVersion, application: Application, values: list[float] | None = None
 ) -> EncodedApplication:
-    values = values or loaded.reader.read(application.applicant)
+    values = values or loaded.reader.read_sent(application.applicant)
     if not application.links:
-        return EncodedApplication(values, 0.0, [])
+        return EncodedApplication(application.applicant, values, 0.0, [])
     links = ((link.to, link.weight) for link in application.links)
-    return EncodedApplication(values, *loaded.model.predictor.link_margin(links))
+    linked = loaded.model.predictor.link_margin(links)
+    return EncodedApplication(application.applicant, values, *linked)
 
 
 def encode_for_candidate(loaded: LoadedVersion, application: Application) -> EncodedApplication:
@@ -127,13 +130,21 @@ def encode_for_candidate(loaded: LoadedVersion, application: Application) -> Enc
     return encode(loaded, application.model_copy(update={"applicant": known}))
 
 
+def fields_of(loaded: LoadedVersion, rows: Sequence[EncodedApplication]) -> tuple[Fields, Floats]:
+    """With their derived columns; and their links' margins."""
+    model, sent = loaded.model, sent_in([row.applicant for row in rows])
+    X = np.array([row.values for row in rows], dtype=np.float64)
+    fields = Fields(model.columns, X, sent, model.report.reading.decimal)
+    fields.derive()
+    return fields, np.array([row.link_margin for row in rows], dtype=np.float64)
+
+
 def assess_encoded(
-    loaded: LoadedVersion, policy: Policy, rows: Sequence[EncodedApplication]
+    decider: Decider, rows: Sequence[EncodedApplication]
 ) -> tuple[Floats, list[Assessment]]:
     """The feature matrix, and for each row what a decision says. Nothing is recorded."""
-    X = np.array([row.values for row in rows], dtype=np.float64)
-    link_margins = np.array([row.link_margin for row in rows], dtype=np.float64)
-    return X, assess(loaded.model, policy, X, link_margins, [row.lost_links for row in rows])
+    fields, link_margins = fields_of(decider, rows)
+    return fields.X, assess(decider.strategy, fields, link_margins, [r.lost_links for r in rows])
 
 
 def key_reused() -> InvalidInput:
@@ -145,20 +156,20 @@ def _decide(
     service: Service, requests: Sequence[ScoreRequest], at: datetime, marks: list[Mark]
 ) -> list[Answer]:
     answers = _earlier_answers(service, requests)
-    groups: defaultdict[tuple[Deployment, LoadedVersion], dict[int, Routed]] = defaultdict(dict)
+    groups: defaultdict[Decider, dict[int, Routed]] = defaultdict(dict)
     for place, request in enumerate(requests):
         if place not in answers:
             try:
                 routed = _heeding(marks, route(request)) if marks else route(request)
-                groups[request.deployment, routed.version][place] = routed
+                groups[routed.version][place] = routed
             except LendkernError as error:
                 answers[place] = error
 
     ids, decided_at = new_ids(at, len(requests)), stamp(at)
     heads: list[Head] = []
     bodies: list[Body] = []
-    for (deployment, version), group in groups.items():
-        X, results = assess_encoded(version, deployment.policy, [r.encoded for r in group.values()])
+    for version, group in groups.items():
+        X, results = assess_encoded(version, [r.encoded for r in group.values()])
         bins = version.model.bins.assign(X, np.array([result["pd"] for result in results]))
         for (place, routed), result, row_bins in zip(group.items(), results, bins, strict=True):
             head = _head(ids[place], decided_at, routed, result, row_bins.tobytes())
@@ -224,6 +235,8 @@ def _head(id: str, decided_at: str, routed: Routed, result: Assessment, bins: by
         retry_row=request.row if idempotency else None,
         fingerprint=idempotency.fingerprint if idempotency else None,
         fallback=routed.fallback,
+        grade=result["grade"],
+        rules=" ".join(result["rules"]) or None,
     )
 
 

@@ -134,7 +134,7 @@ def export_decisions(service: Service, which: Filter) -> Iterator[bytes]:
             page = find_decisions(service, which, page.next_cursor, 500)
 
     extras = ("reasons", "overridden_by", "override_reason", "applicant", "links", "final_reasons")
-    return csv_lines([*CSV_COLUMNS, *extras], rows(page))
+    return csv_lines([*CSV_COLUMNS, *extras, "rules", "segment", "grade", "terms"], rows(page))
 
 
 def replay(service: Service, decision_id: str) -> Replay:
@@ -146,12 +146,14 @@ def replay(service: Service, decision_id: str) -> Replay:
     with service.database.read() as tx:
         policy = Policy.stored(find_policy(tx, record.model, record.policy_version).rules)
     encoder = encode_for_candidate if record.alias == "challenger" else encode
-    encoded = encoder(loaded, Application(applicant=record.applicant, links=record.links))
-    _, (result,) = assess_encoded(loaded, policy, [encoded])
+    decider = service.cache.under(loaded, policy)
+    encoded = encoder(decider, Application(applicant=record.applicant, links=record.links))
+    _, (result,) = assess_encoded(decider, [encoded])
     original = Decision(**record.model_dump(include=set(Decision.model_fields)))
     replayed = Decision.model_validate({**dict(original), **result})
     before, after = original.model_dump(), replayed.model_dump()
-    differences = [field for field in result if not _same(before[field], after[field])]
+    recorded = (field for field in result if field in record.model_fields_set)
+    differences = [field for field in recorded if not _same(before[field], after[field])]
     return Replay(
         matches=not differences, differences=differences, original=original, replayed=replayed
     )
@@ -193,6 +195,10 @@ def _csv_row(record: DecisionRecord) -> list[Any]:
         to_json(record.applicant).decode(),
         to_json(record.links).decode(),
         "; ".join(reason.text for reason in record.final_reasons),
+        "; ".join(record.rules),
+        record.segment,
+        record.grade,
+        to_json(record.terms).decode() if record.terms else None,
     ]
 
 

@@ -16,7 +16,6 @@ from lendkern.credit.wording import (
 from lendkern.errors import Conflict, Fault, InvalidInput, excerpt
 from lendkern.json_types import JsonObject
 from lendkern.model.applicant import ApplicantReader
-from lendkern.model.schema import Schema
 from lendkern.model.spec import Shape
 from lendkern.model.values import name_key
 from lendkern.services.admin.events import Actor
@@ -105,7 +104,8 @@ def _without_the_customer(record: DecisionRecord, actor: Actor) -> DecisionRecor
     ]
     blank: JsonObject = dict.fromkeys(("application_id", "customer_id", "applicant", "bad"))
     blank |= {name: [] for name in ("links", "reasons", "warnings", "final_reasons", "outcomes")}
-    return record.model_copy(update=blank | {"contributions": {}, "overrides": own})
+    blank |= {"contributions": {}, "rules": [], "segment": None}
+    return record.model_copy(update=blank | {"overrides": own})
 
 
 def _reasons(service: Service, record: DecisionRecord, codes: list[str]) -> list[Reason]:
@@ -115,7 +115,7 @@ def _reasons(service: Service, record: DecisionRecord, codes: list[str]) -> list
     with service.database.read() as tx:
         version = describe(find_version(tx, record.model, record.version))
         policy = Policy.stored(find_policy(tx, record.model).rules)
-    schema = Schema(features=tuple(version.features.values()))
+    schema, rules = version.columns(), {rule.code for rule in policy.rules}
     reader = ApplicantReader(schema, service.settings.max_value_length)
     values = reader.read({k: v for k, v in record.applicant.items() if reader.knows(k)})
     texts, points = reason_catalogue(schema, policy), record.contributions
@@ -128,6 +128,8 @@ def _reasons(service: Service, record: DecisionRecord, codes: list[str]) -> list
             faults.append(
                 Fault("reason_codes", f"{excerpt(code)!r} is no reason code of this model")
             )
+        elif code in rules and code not in record.rules:
+            faults.append(Fault("reason_codes", f"the rule {code!r} did not fire"))
         elif name not in schema.place:
             members = merged.get(code, {code})
             total = sum(own for column, own in points.items() if name_key(column) in members)

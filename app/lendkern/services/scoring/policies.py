@@ -1,26 +1,43 @@
-"""A model's policy: its cut-offs and the wording of its reasons, versioned apart from the model."""
+"""A model's policy: its cut-offs, strategy and wording, versioned apart from the model."""
 
 import re
 from collections import Counter
-from collections.abc import Callable
 from datetime import datetime
-from typing import Annotated, Self, TypedDict
+from typing import Annotated, Self
 
 from pydantic import BaseModel, Field, model_validator
 
-from lendkern.credit.policy import MergedReason, Policy, cutoff_for_approval_rate, cutoff_from_costs
+from lendkern.credit.conditions import Conditions
+from lendkern.credit.policy import (
+    Changeables,
+    Grade,
+    Grades,
+    Inputs,
+    MergedReason,
+    Policy,
+    Rule,
+    Rules,
+    Segment,
+    Segments,
+    cutoff_for_approval_rate,
+    cutoff_from_costs,
+)
 from lendkern.credit.wording import GENERAL, MANUAL, reason_catalogue
 from lendkern.errors import Fault, InvalidInput, excerpt
 from lendkern.json_types import JsonObject
+from lendkern.model.model import Model
 from lendkern.model.schema import Schema
 from lendkern.model.spec import ColumnName, Shape
 from lendkern.model.values import name_key
 from lendkern.services.admin.events import Actor, record
-from lendkern.services.names import Sentence
+from lendkern.services.names import Sentence, VersionNumber
 from lendkern.services.parsing import validated
-from lendkern.services.registry.cache import find_policy
+from lendkern.services.registry.aliases import move_alias, require_fit
+from lendkern.services.registry.cache import LoadedVersion, find_policy, find_version
+from lendkern.services.registry.versions import describe
 from lendkern.services.service import Service
 from lendkern.store import registry
+from lendkern.store.database import Connection
 
 Probability = Annotated[float, Field(ge=0, le=1)]
 _MANUAL_CODE = re.compile(re.escape(MANUAL) + r"[\w-]{1,64}")
@@ -53,13 +70,24 @@ class Safeguards(Shape):
     )
     merged_reasons: list[MergedReason] | None = Field(None, max_length=200)
 
-    def changes(self) -> JsonObject:
-        return self.model_dump(include=set(Safeguards.model_fields), exclude_none=True)
+
+class StrategyParts(Shape):
+    """Each that is given replaces the whole of that part."""
+
+    inputs: Inputs | None = Field(None, description="Fields that only the policy reads.")
+    allow_columns: list[ColumnName] | None = Field(
+        None, max_length=100, description="Audit or protected columns that conditions may read."
+    )
+    rules: Rules | None = None
+    segments: Segments | None = Field(None, description="The first that matches applies.")
+    grades: Grades | None = Field(None, description="From the safest on.")
+    changeable: Changeables | None = Field(None, description="What alternatives may change.")
 
 
-class PolicyRequest(Safeguards):
-    """What is left out stays as it is. Set the approval cut-off in one of three ways."""
+PARTS = {*Safeguards.model_fields, *StrategyParts.model_fields}
 
+
+class Proposal(Safeguards, StrategyParts):
     approve_below: Probability | None = Field(None, description="Approve where `pd` is lower.")
     approval_rate: Probability | None = Field(
         None, description="The share of the champion's validation book to approve."
@@ -72,6 +100,12 @@ class PolicyRequest(Safeguards):
         "it defaults to the approval cut-off, which leaves no band of referrals.",
     )
     default_cutoffs: bool = Field(False, description="Go back to the default cut-offs.")
+    champion: VersionNumber | None = Field(
+        None, description="A version that becomes the champion at the same moment."
+    )
+
+    def changes(self) -> JsonObject:
+        return self.model_dump(include=PARTS, exclude_none=True)
 
     @model_validator(mode="after")
     def _says_one_thing(self) -> Self:
@@ -85,7 +119,15 @@ class PolicyRequest(Safeguards):
         sets_cutoffs = bool(ways) or self.decline_from is not None
         if sets_cutoffs and self.default_cutoffs:
             raise ValueError("default_cutoffs cannot go with other cut-offs")
-        if not sets_cutoffs and not self.default_cutoffs and not self.changes():
+        return self
+
+
+class PolicyRequest(Proposal):
+    """What is left out stays as it is. Set the approval cut-off in one of three ways."""
+
+    @model_validator(mode="after")
+    def _changes_something(self) -> Self:
+        if not self.model_dump(exclude_defaults=True):
             raise ValueError("the request changes nothing: give cut-offs or another field")
         return self
 
@@ -107,6 +149,17 @@ class PolicyVersion(BaseModel):
     min_reason_points: float
     merged_reasons: list[MergedReason]
     wording: dict[str, str] = Field(description="The lender's own texts, by reason code.")
+    inputs: Inputs
+    allow_columns: list[str]
+    rules: list[Rule]
+    segments: list[Segment]
+    grades: list[Grade]
+    changeable: Changeables
+
+    def as_request(self) -> JsonObject:
+        """What would put this policy in force again, but for its `wording`."""
+        cutoffs = {"default_cutoffs"} if self.default_cutoffs else {"approve_below", "decline_from"}
+        return self.model_dump(include=PARTS | cutoffs, exclude_none=True)
 
 
 class WordingRequest(Shape):
@@ -120,12 +173,6 @@ class ReasonTexts(BaseModel):
     wording: dict[str, str] = Field(description="The text in force for every reason code.")
 
 
-class PolicyChanges(TypedDict, total=False):
-    approve_below: float | None
-    decline_from: float | None
-    wording: dict[str, str]
-
-
 def get_policy(service: Service, name: str, version: int | None = None) -> PolicyVersion:
     with service.database.read() as tx:
         row = find_policy(tx, name, version)
@@ -133,12 +180,40 @@ def get_policy(service: Service, name: str, version: int | None = None) -> Polic
     approve, decline = policy.cutoffs(service.cache.deployment(name).main.model.default_rate)
     shown = {"approve_below": approve, "decline_from": decline}
     return PolicyVersion(
-        **vars(row), **(policy.model_dump() | shown), default_cutoffs=policy.approve_below is None
+        **(vars(row) | policy.model_dump() | shown), default_cutoffs=policy.approve_below is None
     )
 
 
 def set_policy(service: Service, name: str, request: PolicyRequest, actor: Actor) -> PolicyVersion:
-    champion = service.cache.deployment(name).main.model
+    champion = service.cache.load(service.cache.row(name, request.champion))
+    with service.database.write(lock=name) as tx:
+        new = proposed(tx, name, request, champion)
+        asked = request.model_dump(exclude_defaults=True)
+        number = _add(tx, name, new, actor, "policy_set", asked)
+        if request.champion is not None:
+            move_alias(tx, name, "champion", champion, None, actor)
+    service.cache.forget(name)
+    return get_policy(service, name, number)
+
+
+def proposed(tx: Connection, name: str, request: Proposal, champion: LoadedVersion) -> Policy:
+    """The policy in force with these changes, if every version with an alias can serve under it."""
+    old, model = Policy.stored(find_policy(tx, name).rules), champion.model
+    _check_names(request, model.columns, old)
+    # The texts of merged reasons and of rules come with them.
+    pairs = ((old.merged_reasons, request.merged_reasons), (old.rules, request.rules))
+    codes = {own.code for before, now in pairs if now is not None for own in (*before, *now)}
+    wording = {code: text for code, text in old.wording.items() if code not in codes}
+    changes = request.changes() | _cutoffs(request, old, model) | {"wording": wording}
+    new = validated(Policy, old.model_dump() | changes, "invalid_policy")
+    Conditions(describe(find_version(tx, name, request.champion)).columns(), new)
+    for alias in registry.aliases_of(tx, name).values():
+        if alias.alias != "champion":
+            require_fit(find_version(tx, name, alias.version), new)
+    return new
+
+
+def _cutoffs(request: Proposal, old: Policy, champion: Model) -> JsonObject:
     approve, decline = request.approve_below, request.decline_from
     if request.approval_rate is not None:
         approve = cutoff_for_approval_rate(champion.report, request.approval_rate)
@@ -146,24 +221,15 @@ def set_policy(service: Service, name: str, request: PolicyRequest, actor: Actor
         approve = cutoff_from_costs(request.loss, request.gain)
     if decline is None and request.approve_below is None:
         decline = approve
-
-    def changes(old: Policy) -> PolicyChanges:
-        _check_names(request, champion.columns, old)
-        new = PolicyChanges()
-        if request.merged_reasons is not None:  # their texts come with them
-            codes = {reason.code for reason in (*old.merged_reasons, *request.merged_reasons)}
-            new["wording"] = {code: text for code, text in old.wording.items() if code not in codes}
-        if request.default_cutoffs:
-            new |= {"approve_below": None, "decline_from": None}
-        elif approve is not None or decline is not None:
-            old_approve, old_decline = old.cutoffs(champion.default_rate)
-            new["approve_below"] = old_approve if approve is None else approve
-            new["decline_from"] = old_decline if decline is None else decline
-        return new
-
-    asked = request.model_dump(exclude_defaults=True)
-    number = _amend(service, name, changes, actor, "policy_set", asked, request)
-    return get_policy(service, name, number)
+    if request.default_cutoffs:
+        return {"approve_below": None, "decline_from": None}
+    if approve is None and decline is None:
+        return {}
+    old_approve, old_decline = old.cutoffs(champion.default_rate)
+    return {
+        "approve_below": old_approve if approve is None else approve,
+        "decline_from": old_decline if decline is None else decline,
+    }
 
 
 def get_reasons(service: Service, name: str) -> ReasonTexts:
@@ -182,16 +248,17 @@ def set_reasons(service: Service, name: str, request: WordingRequest, actor: Act
         faults = [Fault(excerpt(code), why) for code in unknown]
         raise InvalidInput.of("unknown_reason_code", faults)
 
-    def changes(old: Policy) -> PolicyChanges:
+    with service.database.write(lock=name) as tx:
+        old = Policy.stored(find_policy(tx, name).rules)
         merged = {**old.wording, **request.wording}
         wording = {code: text for code, text in merged.items() if text is not None}
-        return {"wording": wording}
-
-    _amend(service, name, changes, actor, "wording_set", {"codes": list(request.wording)})
+        new = old.model_copy(update={"wording": wording})
+        _add(tx, name, new, actor, "wording_set", {"codes": list(request.wording)})
+    service.cache.forget(name)
     return get_reasons(service, name)
 
 
-def _check_names(request: Safeguards, champion: Schema, old: Policy) -> None:
+def _check_names(request: Proposal, champion: Schema, old: Policy) -> None:
     """A name that the policy has already may stay, since it may be another version's."""
     earlier = [*old.exempt_columns, *(name for m in old.merged_reasons for name in m.columns)]
     known = set(map(name_key, [*champion.place, *earlier]))
@@ -210,24 +277,18 @@ def _check_names(request: Safeguards, champion: Schema, old: Policy) -> None:
     for what, counts in zip(("column", "code"), taken, strict=True):
         twice = (name for name, count in counts.items() if count > 1)
         faults += [Fault("merged_reasons", f"the {what} {excerpt(n)!r} is taken") for n in twice]
+    rules = old.rules if request.rules is None else request.rules
+    merged = old.merged_reasons if request.merged_reasons is None else merged
+    for row, rule in enumerate(rules, 1):
+        if rule.code in (*GENERAL, *(reason.code for reason in merged)):
+            faults.append(Fault("rules.code", f"the code {rule.code!r} is another reason's", row))
     if faults:
         raise InvalidInput.of("invalid_policy", faults)
 
 
-def _amend(
-    service: Service,
-    name: str,
-    changes: Callable[[Policy], PolicyChanges],
-    actor: Actor,
-    action: str,
-    detail: JsonObject,
-    safeguards: Safeguards | None = None,
+def _add(
+    tx: Connection, name: str, policy: Policy, actor: Actor, action: str, detail: JsonObject
 ) -> int:
-    with service.database.write(lock=name) as tx:
-        old = Policy.stored(find_policy(tx, name).rules)
-        given = safeguards.changes() if safeguards else {}
-        new = validated(Policy, {**old.model_dump(), **changes(old), **given}, "invalid_policy")
-        number = registry.add_policy(tx, name, new.model_dump(mode="json"))
-        record(tx, actor, action, name, policy_version=number, **detail)
-    service.cache.forget(name)
+    number = registry.add_policy(tx, name, policy.model_dump(mode="json"))
+    record(tx, actor, action, name, policy_version=number, **detail)
     return number

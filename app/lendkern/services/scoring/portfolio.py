@@ -4,24 +4,24 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import polars as pl
 from joblib import Parallel, cpu_count, delayed, effective_n_jobs
 from threadpoolctl import threadpool_limits
 
-from lendkern.credit.assess import assess, judge
-from lendkern.credit.points import score_of
-from lendkern.credit.policy import Policy
+from lendkern.credit.assess import assess
+from lendkern.credit.strategy import Strategy
 from lendkern.datasets.applications import check_columns, id_sources, read_applicants
 from lendkern.datasets.features import ID_WORDS, name_words
 from lendkern.errors import InvalidInput
-from lendkern.model.arrays import Floats
+from lendkern.model.arrays import Ints
 from lendkern.model.cells import chunks
+from lendkern.model.fields import Fields
 from lendkern.model.model import Model
 from lendkern.model.schema import Notice
 from lendkern.model.spec import ReadOptions
+from lendkern.render.decision_table import STRATEGY, as_json, strategy_cells
 from lendkern.settings import Limits
 from lendkern.tables.formats import stream_table
 from lendkern.tables.layout import Wanted
@@ -30,63 +30,68 @@ from lendkern.tables.table import Table
 TASK_ROWS = 25_000
 EXPLAINED_ROWS = 1024
 _VERDICT = {"decision": pl.String, "pd": pl.Float64, "score": pl.Float64}
-_RESULTS = ("row", *_VERDICT, "reasons", "warnings", "error", "reason_codes")
+_RESULTS = ("row", *_VERDICT, "reasons", "warnings", "error", *STRATEGY, "reason_codes")
 
 
 @dataclass(frozen=True)
 class Scorer:
     """All that a task needs, wherever it runs."""
 
-    model: Model
-    policy: Policy
+    strategy: Strategy
     options: ReadOptions
     with_reasons: bool
 
     def score(self, table: Table, first_row: int) -> pl.DataFrame:
-        applicants = read_applicants(table, self.model, self.options.decimal)
-        is_sound = np.ones(len(table), bool)
-        is_sound[list(applicants.faults)] = False
-        X = np.ascontiguousarray(applicants.X[is_sound] if applicants.faults else applicants.X)
-        found = self._explained(X) if self.with_reasons else self._judged(X)
+        model = self.strategy.model
+        applicants = read_applicants(table, model, self.options.decimal)
+        is_sound, fields = applicants.sound_fields(model)
+        found = self._explained(fields) if self.with_reasons else self._judged(fields)
         if applicants.faults:
-            found = found.select(
-                pl.all().gather(pl.Series(is_sound.cumsum() - 1).set(pl.Series(~is_sound), None))
-            )
-        errors = {
-            row: InvalidInput.of("", faults).detail for row, faults in applicants.faults.items()
-        }
+            places = pl.Series(is_sound.cumsum() - 1).set(pl.Series(~is_sound), None)
+            found = found.select(pl.all().gather(places))
+        faults = applicants.faults.items()
+        errors = {row: InvalidInput.of("", own).detail for row, own in faults}
         found = found.with_columns(error=_sparse(errors, len(table)))
         ids = [pl.Series(label, own.tolist(), pl.String) for label, own in applicants.ids.items()]
-        ids += list(_other_ids(table, self.model))
+        ids += list(_other_ids(table, model))
         results = found.select(name for name in _RESULTS if name in found.columns)
         return pl.DataFrame([*ids, *results]).with_row_index("row", first_row)
 
-    def _judged(self, X: Floats) -> pl.DataFrame:
-        model, margins = self.model, self.model.predictor.margin(X)
-        pd, scores = (
-            model.calibration.pd(margins),
-            score_of(model.spec.scaling, model.calibration.log_odds(margins)),
-        )
-        verdicts, findings, _ = judge(model, self.policy, X, pd)
-        warnings = {row: "; ".join(f.notice.message for f in own) for row, own in findings.items()}
-        return pl.DataFrame([verdicts, pd, scores], _VERDICT, orient="col").with_columns(
-            warnings=_sparse(warnings, len(X))
+    def _judged(self, fields: Fields) -> pl.DataFrame:
+        policy = self.strategy.policy
+        ruling = self.strategy.judge(fields, self.strategy.model.predictor.margin(fields.X))
+        warnings = {r: "; ".join(n.message for n in own) for r, own in ruling.warnings().items()}
+        found = pl.DataFrame([ruling.verdicts(), ruling.pd, ruling.score], _VERDICT, orient="col")
+        found = found.with_columns(warnings=_sparse(warnings, len(fields)))
+        if not policy.has_strategy:
+            return found
+        codes = np.array([rule.code for rule in policy.rules], object)
+        rows = np.flatnonzero(ruling.fired.any(axis=0)).tolist()
+        return found.with_columns(
+            rules=_sparse({r: "; ".join(codes[ruling.fired[:, r]]) for r in rows}, len(fields)),
+            segment=_picked([segment.name for segment in policy.segments], ruling.segment),
+            grade=_picked([grade.name for grade in policy.grades], ruling.grade),
+            terms=_picked([as_json(grade.terms) for grade in policy.grades], ruling.grade),
         )
 
-    def _explained(self, X: Floats) -> pl.DataFrame:
-        rows: list[tuple[Any, ...]] = []
-        for part in (X[own] for own in chunks(len(X), EXPLAINED_ROWS)):
-            rows += (
-                (
-                    *(found["decision"], found["pd"], found["score"]),
-                    "; ".join([reason["text"] for reason in found["reasons"]]) or None,
-                    "; ".join([warning.message for warning in found["warnings"]]) or None,
-                    "; ".join([reason["code"] for reason in found["reasons"]]) or None,
-                )
-                for found in assess(self.model, self.policy, part, np.zeros(len(part)), [])
+    def _explained(self, fields: Fields) -> pl.DataFrame:
+        parts = (
+            fields.take(np.arange(p.start, p.stop)) for p in chunks(len(fields), EXPLAINED_ROWS)
+        )
+        rows = [
+            (
+                *(found["decision"], found["pd"], found["score"]),
+                "; ".join([reason["text"] for reason in found["reasons"]]) or None,
+                "; ".join([warning.message for warning in found["warnings"]]) or None,
+                "; ".join([reason["code"] for reason in found["reasons"]]) or None,
+                *strategy_cells(found),
             )
-        texts = dict.fromkeys(("reasons", "warnings", "reason_codes"), pl.String)
-        return pl.DataFrame(rows, _VERDICT | texts, orient="row")
+            for part in parts
+            for found in assess(self.strategy, part, np.zeros(len(part)), [])
+        ]
+        texts = dict.fromkeys(("reasons", "warnings", "reason_codes", *STRATEGY), pl.String)
+        table = pl.DataFrame(rows, _VERDICT | texts, orient="row")
+        return table if self.strategy.policy.has_strategy else table.drop(STRATEGY)
 
 
 class Portfolio:
@@ -100,7 +105,9 @@ class Portfolio:
         on_piece: Callable[[Table, list[Notice], float], None],
     ) -> None:
         self._scorer, self._on_piece = scorer, on_piece
-        wanted = Wanted(list(scorer.model.columns.place), scorer.options, limits, applicants=True)
+        wanted = Wanted(
+            scorer.strategy.model.columns.needed, scorer.options, limits, applicants=True
+        )
         self._tasks = self._cut(stream_table(path, wanted))
         self._wave: list[tuple[Table, int]] = []
 
@@ -123,7 +130,7 @@ class Portfolio:
     def _cut(self, pieces: Iterator[tuple[Table, float]]) -> Iterator[tuple[Table, int]]:
         row = 1
         for table, share in pieces:
-            self._on_piece(table, check_columns(table, self._scorer.model), share)
+            self._on_piece(table, check_columns(table, self._scorer.strategy.model), share)
             for start in range(0, max(len(table), 1), TASK_ROWS):
                 yield table.part(slice(start, start + TASK_ROWS)), row + start
             row += len(table)
@@ -141,6 +148,11 @@ def _other_ids(table: Table, model: Model) -> Iterator[pl.Series]:
         if own not in taken and name_words(own) & ID_WORDS:
             # One piece of a CSV file may hold numbers where the next has texts.
             yield (entries.cast(pl.String) if table.reading.separator else entries).alias(own)
+
+
+def _picked(names: list[str | None], places: Ints) -> pl.Series:
+    """Null at −1."""
+    return pl.Series([*names, None], dtype=pl.String).gather(places)
 
 
 def _sparse(texts: dict[int, str], rows: int) -> pl.Series:

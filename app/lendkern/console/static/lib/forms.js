@@ -123,3 +123,12 @@ export function confirm({ title, submit, action }, ...content) {
     ),
   );
 }
+
+/** Calls `action` once typing has paused. */
+export function afterPause(action, milliseconds = 250) {
+  let timer;
+  return () => {
+    clearTimeout(timer);
+    timer = setTimeout(action, milliseconds);
+  };
+}

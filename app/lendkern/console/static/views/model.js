@@ -6,6 +6,7 @@ import { to } from "../lib/links.js";
 import { monitoringView } from "./monitoring.js";
 import { policyView } from "./policy.js";
 import { reportView } from "./report.js";
+import { strategyView } from "./strategy.js";
 import { trialView } from "./trial.js";
 import { versionsView } from "./versions.js";
 
@@ -13,6 +14,7 @@ export const TABS = {
   versions: { title: "Versions", scope: "read", view: versionsView },
   report: { title: "Report", scope: "read", view: reportView },
   policy: { title: "Policy", scope: "read", view: policyView },
+  strategy: { title: "Strategy", scope: "read", view: strategyView },
   try: { title: "Try an applicant", scope: "score", view: trialView },
   monitoring: { title: "Monitoring", scope: "read", view: monitoringView },
 };

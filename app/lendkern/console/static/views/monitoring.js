@@ -12,6 +12,7 @@ import { deferred, empty } from "../lib/states.js";
 import { graphic, number, picker, table, text, unseen } from "../lib/table.js";
 import { versionOptions } from "./aliases.js";
 import { candidates } from "./candidates.js";
+import { liveStrategy } from "./grades.js";
 
 const STATUSES = {
   alert: "Alert",
@@ -90,6 +91,7 @@ function inService(monitoring, model) {
       overTime(monitoring),
     ),
     livePerformance(performance),
+    liveStrategy(monitoring),
   ];
 }
 

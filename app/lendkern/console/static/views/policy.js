@@ -1,16 +1,27 @@
-// The cut-offs, with what they would have done to the champion's validation loans.
+// The cut-offs, with what they would have done to recent decisions, or else to validation loans.
 
 import { plot } from "../charts/plot.js";
-import { get, path, put } from "../lib/api.js";
+import { get, path, post, put } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
 import * as format from "../lib/format.js";
-import { button, confirm, field, fields, form, input, numberInput, tick } from "../lib/forms.js";
+import {
+  afterPause,
+  button,
+  confirm,
+  field,
+  fields,
+  form,
+  input,
+  numberInput,
+  tick,
+} from "../lib/forms.js";
 import { card, columns, notice, stack } from "../lib/layout.js";
 import { refresh } from "../lib/links.js";
-import { toast } from "../lib/states.js";
+import { deferred, slot, toast } from "../lib/states.js";
 import { number, table, text } from "../lib/table.js";
 import { safeguards } from "./safeguards.js";
 
+const PREVIEW_ROWS = 5000;
 const IN_SAMPLE = "The book is too small to hold rows out, so this preview flatters the model.";
 
 export async function policyView({ id: name }) {
@@ -18,6 +29,8 @@ export async function policyView({ id: name }) {
   const [{ aliases }, policy] = await Promise.all([get(route), get(`${route}/policy`)]);
   const report = await get(`${route}/versions/${aliases.champion}/report`);
   const { cutoffs } = report;
+  const simulate = (request) => post(`${route}/policy/simulate`, request, { limit: PREVIEW_ROWS });
+  const live = await simulate({});
   const approve = cutoffControl("Approve below", policy.approve_below, cutoffs, (pd) => {
     if (pd > decline.pd) decline.set(pd);
   });
@@ -26,12 +39,26 @@ export async function policyView({ id: name }) {
   });
   const cautious = input({ type: "checkbox", checked: policy.refer_on_warning });
   const loss = numberInput({ value: 10000, min: 0 });
-  const [effect, curve] = [stack(), stack()];
+  const [effect, curve] = [slot(), stack()];
   const proposed = () => ({ approve_below: approve.pd, decline_from: decline.pd });
-  const comparison = () => effectTable(cutoffs, policy, proposed(), loss.valueAsNumber || 0);
+
+  async function comparison() {
+    const cost = loss.valueAsNumber || 0;
+    if (!live.rows)
+      return effectTable(
+        [policy, proposed()].map((own) => estimate(cutoffs, own)),
+        cost,
+      );
+    if (approve.pd > decline.pd) return h("p", {}, "The first cut-off is above the second.");
+    const found = await simulate({ ...proposed(), refer_on_warning: cautious.checked });
+    return effectTable(simulated(found), cost);
+  }
+  const compare = () => effect.load(comparison);
+  const compareSoon = live.rows ? afterPause(compare) : compare;
 
   function preview() {
-    fill(effect, comparison());
+    if (live.rows) effect.load(() => new Promise(() => {})); // the old figures must not stay
+    compareSoon();
     fill(curve, tradeOff(cutoffs, policy.approve_below, approve.pd));
   }
 
@@ -51,7 +78,7 @@ export async function policyView({ id: name }) {
     // Cut-offs that nobody moved are not sent, so default ones go on following each version.
     const moved = approve.pd !== policy.approve_below || decline.pd !== policy.decline_from;
     const request = { ...(moved && proposed()), refer_on_warning: cautious.checked };
-    askToSave("Save this policy?", request, comparison());
+    askToSave("Save this policy?", request, deferred(comparison));
   }
 
   const restore = () => askToSave("Go back to the default cut-offs?", { default_cutoffs: true });
@@ -60,12 +87,15 @@ export async function policyView({ id: name }) {
   const note =
     `Policy ${policy.version} has been in force since ${format.moment(policy.created_at)}.` +
     (policy.default_cutoffs ? " Its cut-offs follow the training book's default rate." : "");
-  const basis = `Estimated from version ${aliases.champion}'s report. Referrals count as not approved.`;
+  const source = live.rows
+    ? `Simulated on the latest ${format.counted(live.rows, "decision")}, with expected defaults.`
+    : `Estimated from version ${aliases.champion}'s report, without rules, segments or warnings.`;
+  const basis = `${source} Referrals count as not approved.`;
   preview();
   return h(
     "div.stack",
     { oninput: preview },
-    report.validation === null && notice("warn", IN_SAMPLE),
+    report.validation === null && !live.rows && notice("warn", IN_SAMPLE),
     columns(
       card(
         { title: "Cut-offs on the probability of default", note },
@@ -133,18 +163,26 @@ function below(cutoffs, pd) {
   return { share, bad, defaultRate: share ? bad / share : null };
 }
 
-function effectTable(cutoffs, current, proposed, loss) {
-  const [before, after] = [current, proposed].map((policy) => {
-    const approved = below(cutoffs, policy.approve_below);
-    const kept = Math.max(below(cutoffs, policy.decline_from).share, approved.share);
-    return [
-      approved.share,
-      kept - approved.share,
-      1 - kept,
-      approved.defaultRate,
-      approved.bad * loss * 1000,
-    ];
+/** The shares approved, referred and declined, and that of approved loans which default. */
+function estimate(cutoffs, policy) {
+  const approved = below(cutoffs, policy.approve_below);
+  const kept = Math.max(below(cutoffs, policy.decline_from).share, approved.share);
+  return [approved.share, kept - approved.share, 1 - kept, approved.bad];
+}
+
+const simulated = (found) =>
+  ["current", "proposed"].map((side) => {
+    const { approve, refer, decline } = found[side];
+    const counts = [approve, refer, decline, found[`${side}_approved`].expected_defaults];
+    return counts.map((count) => count / found.rows);
   });
+
+function effectTable(sides, loss) {
+  const [before, after] = sides.map(([approved, referred, declined, bad]) => [
+    ...[approved, referred, declined],
+    approved ? bad / approved : null,
+    bad * loss * 1000,
+  ]);
   const rate = [format.percent, (change) => `${format.signed(change * 100)} pp`];
   const rows = [
     ["Approval rate", ...rate],

@@ -8,9 +8,11 @@ import * as format from "../lib/format.js";
 import { button, select } from "../lib/forms.js";
 import { card, columns, facts, figures, warnings } from "../lib/layout.js";
 import { go, to } from "../lib/links.js";
+import { deferred } from "../lib/states.js";
 import { number, table, text } from "../lib/table.js";
 import { aliasButtons, versionOptions } from "./aliases.js";
 import { effects } from "./effects.js";
+import { strategyOnTheBook } from "./grades.js";
 import { kernel } from "./kernel.js";
 import { loans } from "./loans.js";
 import { readingFacts } from "./reading.js";
@@ -20,10 +22,14 @@ const IN_SAMPLE = { message: "The charts and tables below come from the training
 export async function reportView({ id: name, query }) {
   const model = await get(path`models/${name}`);
   const route = path`models/${name}/versions/${query.version ?? model.aliases.champion}`;
-  const version = await get(route);
+  const [version, policy] = await Promise.all([get(route), get(path`models/${name}/policy`)]);
+  // An idle version may lack what today's policy reads.
+  const serves = Object.values(model.aliases).includes(version.version);
+  const under =
+    serves && policy.rules.length + policy.grades.length ? { policy: policy.version } : {};
   const { report } = version;
   return [
-    toolbar(model, version, route),
+    toolbar(model, version, route, under),
     warnings([...report.warnings, ...(report.validation ? [] : [IN_SAMPLE])]),
     headline(report),
     version.retraining && retraining(version),
@@ -41,6 +47,8 @@ export async function reportView({ id: name, query }) {
         distribution(report.score_bands),
       ),
     ),
+    under.policy &&
+      deferred(async () => strategyOnTheBook((await get(`${route}/report`, under)).policy)),
     loans(report),
     effects(report.columns),
     kernel(version, route),
@@ -49,11 +57,11 @@ export async function reportView({ id: name, query }) {
   ];
 }
 
-function toolbar(model, version, route) {
+function toolbar(model, version, route, under) {
   const stem = `${model.name}-${version.version}`;
   const onchange = ({ target }) => go(to.report(model.name, target.value));
-  const save = (label, part, file) =>
-    button(label, () => download(`${route}/${part}`, {}, file), { kind: "small" });
+  const save = (label, part, file, query) =>
+    button(label, () => download(`${route}/${part}`, query, file), { kind: "small" });
   return h(
     "div.toolbar",
     {},
@@ -66,7 +74,7 @@ function toolbar(model, version, route) {
     h(
       "div.actions",
       {},
-      save("Download report", "report.html", `${stem}-report.html`),
+      save("Download report", "report.html", `${stem}-report.html`, under),
       !version.retired_at && save("Download model file", "export", `${stem}.lendkern`),
     ),
   );

@@ -4,6 +4,7 @@ import { fill, h } from "../lib/dom.js";
 import * as format from "../lib/format.js";
 import { field, fields, input, numberInput, select } from "../lib/forms.js";
 import { badge } from "../lib/layout.js";
+import { rowList } from "../lib/rows.js";
 import { number, records, text } from "../lib/table.js";
 import { outcomeEditor } from "./outcomes.js";
 
@@ -52,6 +53,7 @@ export function specEditor(inspected, start) {
     field("Outcomes taken on", timing.as_of, "By default, the latest application date."),
     field("Validate from", timing.validate_from, "By default, the latest fifth of the loans."),
   );
+  const derived = derivedEditor(start);
   const roleOf = ({ name }) => roles.find(([, control]) => control.value === name)?.[0];
 
   function listOutcomes(chosen) {
@@ -100,7 +102,10 @@ export function specEditor(inspected, start) {
       ],
       rows,
     ),
+    derived: derived.element,
     values: () => ({
+      derived: derived.formulas(),
+      allow_columns: derived.allowed(),
       ...Object.fromEntries(roles.map(([role, { value }]) => [role, value || undefined])),
       ...outcomes.values(),
       ...Object.fromEntries(Object.entries(timing).map(([name, own]) => [name, given(own)])),
@@ -108,9 +113,35 @@ export function specEditor(inspected, start) {
         rows
           .filter((row) => !roleOf(row))
           .map((row) => [row.name, row.declared()])
+          .concat(derived.options())
           .filter(([, declared]) => Object.values(declared).some((own) => own !== undefined)),
       ),
     }),
+  };
+}
+
+function derivedEditor({ derived = {}, features = {}, allow_columns: allowedAtStart = [] }) {
+  const starts = Object.entries(derived).map(([name, formula]) => ({ name, formula }));
+  const list = rowList("Derived column", starts, (start) => {
+    const name = input({ value: start.name, required: true });
+    const formula = input({ value: start.formula, required: true, placeholder: "amount / income" });
+    const direction = select(DIRECTIONS, features[start.name]?.monotonic ?? "");
+    const options = () => ({ ...features[start.name], monotonic: direction.value || undefined });
+    return {
+      controls: [
+        field("New column", name),
+        field("Formula", formula),
+        field("Its direction", direction),
+      ],
+      value: () => [name.value, formula.value, options()],
+    };
+  });
+  const allowed = h("textarea", { rows: 1 }, allowedAtStart.join("\n"));
+  return {
+    element: [list.element, field("Audit columns that formulas may read", allowed, "One a line.")],
+    formulas: () => Object.fromEntries(list.values()),
+    options: () => list.values().map(([name, , options]) => [name, options]),
+    allowed: () => allowed.value.split("\n").filter((line) => line.trim()),
   };
 }
 

@@ -196,6 +196,7 @@ function trainingForm({ file, inspection, editor, model, spec, onStart }) {
     card(
       { title: "4. Columns", note: "“Audit” columns are never scored, but get a report by group." },
       editor.columns,
+      editor.derived,
     ),
     card({ title: "5. Model" }, model.element),
     checked,

@@ -8,6 +8,7 @@ import { card, columns, link, stack } from "../lib/layout.js";
 import { go, to } from "../lib/links.js";
 import { empty } from "../lib/states.js";
 import { versionOptions } from "./aliases.js";
+import { alternatives } from "./alternatives.js";
 import { verdict } from "./verdict.js";
 
 const NOT_SUPPLIED = "Not supplied";
@@ -27,11 +28,12 @@ export async function trialView({ id: name, query: { version, from } }) {
   const application = applicationFields(schema, linked, earlier || {});
   const [result, announcer] = [stack(waiting()), h("p.unseen", { role: "status" })];
 
-  function show(decision) {
+  function show(decision, request) {
     from = decision.decision_id; // another version starts from the same applicant
     const record = can("read") && link(to.decision(from), "Open the record");
     const origin = h("p.muted", {}, `Decided by version ${decision.version}. `, record);
-    fill(result, verdict(decision), origin).classList.remove("stale");
+    const ways = decision.decision !== "approve" && alternatives(route, request, version);
+    fill(result, verdict(decision, ways), origin).classList.remove("stale");
     fill(announcer, `${format.words(decision.decision)}, score ${format.score(decision.score)}`);
     result.querySelector(".figures").scrollIntoView({ block: "nearest" });
   }
@@ -39,7 +41,8 @@ export async function trialView({ id: name, query: { version, from } }) {
   async function action() {
     application.mark([]);
     try {
-      show(await post(`${route}/score`, application.values(), { version, trial: true }));
+      const request = application.values();
+      show(await post(`${route}/score`, request, { version, trial: true }), request);
     } catch (error) {
       application.mark(error.faults ?? []);
       fill(result, waiting());
@@ -63,7 +66,10 @@ export async function trialView({ id: name, query: { version, from } }) {
 function applicationFields(schema, linked, { applicant, links = [], customer_id: customer }) {
   const pairs = Object.entries(applicant ?? {});
   const given = new Map(pairs.map(([column, value]) => [format.nameKey(column), value]));
-  const entries = schema.required.map((column) =>
+  const read = Object.keys(schema.properties).filter(
+    (column) => schema.properties[column]["x-kind"],
+  );
+  const entries = [...new Set([...schema.required, ...read])].map((column) =>
     entry(column, schema.properties[column], given.get(format.nameKey(column))),
   );
   const partners = h("textarea", { rows: 3 }, links.map((own) => own.to).join("\n"));
@@ -142,7 +148,7 @@ const CONTROLS = {
   }),
 
   categorical({ examples = [] }, start, required) {
-    if (examples.length <= 40) {
+    if (examples.length > 0 && examples.length <= 40) {
       return {
         control: choose(
           examples.map((level) => [level, level]),

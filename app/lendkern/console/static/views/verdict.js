@@ -5,7 +5,8 @@ import { h } from "../lib/dom.js";
 import * as format from "../lib/format.js";
 import { badge, card, figures, stack, warnings } from "../lib/layout.js";
 
-export function verdict(decision) {
+/** `next` stands after the reasons. */
+export function verdict(decision, next) {
   const { overrides = [] } = decision;
   const own = overrides.at(-1)?.reasons ?? [];
   const reasons = own.length ? own : decision.reasons;
@@ -16,6 +17,8 @@ export function verdict(decision) {
       ["Decision", badge(final), overrides.length > 0 && `The model said ${decision.decision}`],
       ["Probability of default", format.probability(decision.pd)],
       ["Score", format.score(decision.score)],
+      ...(decision.grade ? [["Grade", decision.grade, format.brief(decision.terms ?? {})]] : []),
+      ...(decision.segment ? [["Segment", decision.segment]] : []),
     ),
     reasons.length > 0 &&
       card(
@@ -26,6 +29,7 @@ export function verdict(decision) {
           reasons.map(({ text, code }) => h("li", {}, text, " ", h("code.muted", {}, code))),
         ),
       ),
+    next,
     card(
       { title: "Points", note: "What each column adds to the base score, or takes from it." },
       waterfall(decision),

@@ -1,0 +1,104 @@
+"""Trying a policy before it is saved, and finding a way to yes. None of these changes anything."""
+
+from typing import Annotated
+
+from fastapi import Body, Query, Request
+
+from lendkern.api import examples
+from lendkern.api.bodies import Parts, is_multipart
+from lendkern.api.micro_batcher import MicroBatcher
+from lendkern.api.openapi import FILE, form_body, json_body, json_text, request_body
+from lendkern.api.routes.scoring import Pinned
+from lendkern.api.routing import ModelName, TheActor, TheService, make_router, needs
+from lendkern.errors import InvalidInput, TooLarge
+from lendkern.json_types import JsonObject
+from lendkern.model.spec import ReadOptions
+from lendkern.services.names import VersionNumber
+from lendkern.services.parsing import parse_json, validated
+from lendkern.services.scoring.policies import Proposal
+from lendkern.services.strategy import review, simulation
+from lendkern.services.strategy.alternatives import (
+    Alternatives,
+    AlternativesRequest,
+    find_alternatives,
+)
+from lendkern.services.strategy.simulation import Selection, Simulation, SimulationRequest
+
+router = make_router("Strategy")
+
+
+@router.post("/models/{name}/policy/check", openapi_extra=needs("read"))
+def check_policy(
+    service: TheService,
+    name: ModelName,
+    body: Annotated[JsonObject, Body(examples=[examples.PROPOSAL])],
+) -> review.Review:
+    """What is wrong with a policy request, and what it would change."""
+    return review.review(service, name, body)
+
+
+@router.get("/models/{name}/policy/differences", openapi_extra=needs("read"))
+def compare_policies(
+    service: TheService,
+    name: ModelName,
+    before: Annotated[VersionNumber, Query(description="A policy version.")] = 1,
+    after: Annotated[
+        VersionNumber | None, Query(description="By default, the one in force.")
+    ] = None,
+) -> review.Differences:
+    return review.compare(service, name, before, after)
+
+
+@router.post(
+    "/models/{name}/policy/simulate",
+    openapi_extra=needs(
+        "read",
+        limit="max_batch_bytes",
+        requestBody=request_body(
+            json_body(SimulationRequest, examples.PROPOSAL)
+            | form_body(
+                ["file"],
+                file=FILE,
+                policy=json_text("the proposed policy.", "{}"),
+                read=json_text("how to read the file.", "{}"),
+            )
+        ),
+    ),
+)
+async def simulate_policy(
+    request: Request, service: TheService, name: ModelName, chosen: Annotated[Selection, Query()]
+) -> Simulation:
+    """Apply the policy in force and a proposed one to recorded decisions, or to a file."""
+    batcher: MicroBatcher = request.state.batcher
+    selection = chosen.model_dump(exclude_none=True)
+    with batcher.room_for(request):
+        if not is_multipart(request):
+            body = await request.body()
+            if len(body) > service.settings.max_body_bytes:
+                raise TooLarge("body_too_large", "The policy is over LENDKERN_MAX_BODY_BYTES.")
+            asked = validated(SimulationRequest, parse_json(body or b"{}", service.settings))
+            return await batcher.study(
+                simulation.on_record, service, name, asked.model_copy(update=selection)
+            )
+        if selection:
+            raise InvalidInput("invalid_request", "since, until and limit do not apply to a file.")
+        parts = await Parts.of(request, "file", "policy", "read")
+        proposal, file = validated(Proposal, await parts.json("policy")), parts.file("file")
+        options = validated(ReadOptions, await parts.json("read"))
+        return await batcher.study(
+            lambda: simulation.on_file(service, name, proposal, file.read(), options)
+        )
+
+
+@router.post("/models/{name}/alternatives", openapi_extra=needs("score"))
+async def get_alternatives(
+    request: Request,
+    service: TheService,
+    actor: TheActor,
+    name: ModelName,
+    body: Annotated[AlternativesRequest, Body(examples=[examples.ALTERNATIVES])],
+    version: Pinned = None,
+) -> Alternatives:
+    """The smallest changes that the whole policy approves. No decision is recorded."""
+    batcher: MicroBatcher = request.state.batcher
+    return await batcher.study(find_alternatives, service, name, version, body, actor)

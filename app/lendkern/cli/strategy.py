@@ -1,0 +1,124 @@
+"""`simulate` and `alternatives`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from lendkern.cli import options
+from lendkern.cli.output import (
+    brief,
+    percent,
+    print_facts,
+    print_json,
+    print_section,
+    progress_bar,
+    results,
+)
+from lendkern.cli.summaries import print_warnings
+from lendkern.credit.tally import Applicants
+from lendkern.errors import InvalidInput
+from lendkern.model.spec import ReadOptions
+from lendkern.services.admin.events import COMMAND_LINE
+from lendkern.services.parsing import validated
+from lendkern.services.strategy import simulation
+from lendkern.services.strategy.alternatives import AlternativesRequest, find_alternatives
+
+commands = typer.Typer()
+
+Model = Annotated[str | None, typer.Option(help="May be left out where there is only one.")]
+_FIGURES = ["Expected defaults", "Outcomes", "Defaults"]
+
+
+@commands.command()
+def simulate(
+    policy: Annotated[Path, typer.Argument(exists=True, dir_okay=False, help="A policy as JSON.")],
+    model: Model = None,
+    file: Annotated[
+        Path | None,
+        typer.Option(exists=True, dir_okay=False, help="Applicants, in place of the record."),
+    ] = None,
+    since: options.Since = None,
+    until: options.Until = None,
+    limit: Annotated[int | None, typer.Option(help="Only the latest so many decisions.")] = None,
+    decimal: options.Decimal = None,
+    date_order: options.DateOrder = None,
+    separator: options.Separator = None,
+    sheet: options.Sheet = None,
+    encoding: options.Encoding = None,
+    header_row: options.HeaderRow = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """Try a policy on recorded decisions or on a file, and save nothing."""
+    service, name = options.open_model(model)
+    chosen = options.given(since=since, until=until, limit=limit)
+    if chosen and file:
+        raise InvalidInput(
+            "invalid_request", "--since, --until and --limit do not apply to --file."
+        )
+    asked = options.json_file(policy, service.settings) | chosen
+    request = validated(simulation.SimulationRequest, asked)
+    read = options.reading(decimal, date_order, separator, sheet, encoding, header_row)
+    with progress_bar("Simulating"):
+        if file is None:
+            found = simulation.on_record(service, name, request)
+        else:
+            content, reading = file.read_bytes(), validated(ReadOptions, read)
+            found = simulation.on_file(service, name, request, content, reading)
+    (print_json if as_json else _print_simulation)(found)
+
+
+@commands.command()
+def alternatives(
+    file: Annotated[
+        Path, typer.Argument(exists=True, dir_okay=False, help="A score request as JSON.")
+    ],
+    model: Model = None,
+    version: options.VersionOption = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """Find the smallest changes that get an application approved."""
+    service, name = options.open_model(model)
+    request = validated(AlternativesRequest, options.json_file(file, service.settings))
+    found = find_alternatives(service, name, version, request, COMMAND_LINE)
+    if as_json:
+        print_json(found)
+        return
+    results.print(f"As it is: {found.decision}; pd {found.pd:.4f}. {found.message or ''}".rstrip())
+    rows = [(brief(a.changes), a.pd, a.score, a.grade, brief(a.terms)) for a in found.alternatives]
+    print_section(["Approved with", "pd", "Score", "Grade", "Terms"], rows)
+
+
+def _print_simulation(found: simulation.Simulation) -> None:
+    print_warnings(found.warnings)
+    print_facts(
+        {"Applicants": f"{found.rows:,}", "Left out as unreadable": f"{found.unreadable:,}"}
+    )
+    if not found.rows:
+        results.print("There is nothing to try it on. Give --file, or another period.")
+        return
+    print_section(
+        ["Policy", "Approved", "Referred", "Declined"],
+        [
+            (label, *(f"{n:,} ({percent(n / found.rows)})" for n in dict(counts).values()))
+            for label, counts in (("In force", found.current), ("Proposed", found.proposed))
+        ],
+    )
+    groups = {
+        "Approved now": found.current_approved,
+        "Approved then": found.proposed_approved,
+        "Swap in": found.swap_in,
+        "Swap out": found.swap_out,
+    }
+    print_section(["Group", "Applicants", *_FIGURES], [(n, *_cells(g)) for n, g in groups.items()])
+    print_section(
+        ["Rule", "Fires", "Not evaluated", "Alone", "Approvals stopped", *_FIGURES],
+        [(r.code, r.fired, r.not_evaluated, r.alone, *_cells(r.stopped)) for r in found.rules],
+    )
+    for title, parts in (("Segment", found.segments), ("Grade", found.grades)):
+        rows = [(part.name, part.approve, *_cells(part.applicants)) for part in parts]
+        print_section([title, "Approved", "Applicants", *_FIGURES], rows)
+
+
+def _cells(group: Applicants) -> tuple[object, ...]:
+    return group.rows, f"{group.expected_defaults:,.1f}", group.outcomes, group.defaults

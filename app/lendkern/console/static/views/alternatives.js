@@ -1,0 +1,36 @@
+// A way to yes for an applicant who was not approved.
+
+import { post } from "../lib/api.js";
+import { h } from "../lib/dom.js";
+import * as format from "../lib/format.js";
+import { button } from "../lib/forms.js";
+import { card } from "../lib/layout.js";
+import { slot } from "../lib/states.js";
+import { number, table, text } from "../lib/table.js";
+
+export function alternatives(route, request, version) {
+  const result = slot();
+  const find = async () => listed(await post(`${route}/alternatives`, request, { version }));
+  const actions = button("Find alternatives", () => result.load(find, "Searching"), {
+    scope: "score",
+  });
+  const note = "The smallest changes that the whole policy approves.";
+  return card({ title: "Alternatives", note, actions }, result);
+}
+
+function listed({ alternatives: found, message }) {
+  if (!found.length) return h("p", {}, message);
+  const changed = ({ changes }) =>
+    Object.entries(changes)
+      .map(([name, value]) => `${name} ${format.value(value)}`)
+      .join(", ");
+  return table(
+    "Alternatives",
+    [
+      text("Approved with", changed),
+      number("Probability of default", ({ pd }) => format.probability(pd)),
+      text("Grade", ({ grade }) => grade ?? format.MISSING),
+    ],
+    found,
+  );
+}

@@ -1,0 +1,49 @@
+// Grades and rules in figures: in service, and on a version's own loans.
+
+import * as format from "../lib/format.js";
+import { card, columns } from "../lib/layout.js";
+import { number, table, text } from "../lib/table.js";
+
+const percent = (title, key) => number(title, (row) => format.percent(row[key]));
+const count = (title, key) => number(title, (row) => format.count(row[key]));
+const GRADE = text("Grade", ({ name }) => name);
+const RULE = text("Rule", ({ code }) => code);
+const RATES = [percent("Predicted", "predicted"), percent("Actual", "actual")];
+
+function tables(...each) {
+  const filled = each.filter(({ rows }) => rows.length);
+  const cards = filled.map((own) => card(own, table(own.title, own.columns, own.rows)));
+  return cards.length > 0 && columns(cards);
+}
+
+export const liveStrategy = ({ grades, rules }) =>
+  tables(
+    {
+      title: "Grades",
+      note: "Default rates of the decisions that have an outcome.",
+      columns: [GRADE, count("Decisions", "decisions"), count("Outcomes", "outcomes"), ...RATES],
+      rows: grades,
+    },
+    {
+      title: "Rules",
+      note: "Among the decisions under a policy that had the rule.",
+      columns: [RULE, count("Fired", "fired"), percent("Rate", "rate")],
+      rows: rules,
+    },
+  );
+
+export const strategyOnTheBook = ({ version, grades, rules }) =>
+  tables(
+    {
+      title: "Grades",
+      note: `Policy ${version}'s, on held-out loans.`,
+      columns: [GRADE, percent("Loans", "share"), ...RATES],
+      rows: grades,
+    },
+    {
+      title: "Rules",
+      note: `Policy ${version}'s, on the training loans. A dash: the book lacks what a rule reads.`,
+      columns: [RULE, percent("Fires", "fired"), percent("Default rate there", "default_rate")],
+      rows: rules,
+    },
+  );

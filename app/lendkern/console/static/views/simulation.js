@@ -1,0 +1,73 @@
+// What a proposed policy would have done.
+
+import { h } from "../lib/dom.js";
+import * as format from "../lib/format.js";
+import { warnings } from "../lib/layout.js";
+import { empty } from "../lib/states.js";
+import { number, table, text } from "../lib/table.js";
+
+const VERDICTS = { approve: "Approved", refer: "Referred", decline: "Declined" };
+const GROUPS = {
+  current_approved: "Approved now",
+  proposed_approved: "Approved then",
+  swap_in: "Swap in",
+  swap_out: "Swap out",
+};
+
+/** The columns for a group of applicants, which `of` finds in a row. */
+const group = (title, of) => [
+  number(title, (row) => format.count(of(row).rows)),
+  number("Expected defaults", (row) => format.score(of(row).expected_defaults)),
+  number("With an outcome", (row) => format.count(of(row).outcomes)),
+  number("Defaulted", (row) => format.count(of(row).defaults)),
+];
+
+export function simulationResult(found) {
+  const left = found.unreadable ? ` ${format.count(found.unreadable)} could not be read.` : "";
+  if (!found.rows)
+    return empty("Nothing to simulate on", `Choose another period, or a file.${left}`);
+  const counted = (count) => `${format.count(count)} (${format.percent(count / found.rows)})`;
+  const parts = (title, rows) =>
+    rows.length > 0 &&
+    table(
+      `By ${title.toLowerCase()}`,
+      [
+        text(title, ({ name }) => name),
+        number("Approved", ({ approve }) => format.count(approve)),
+        ...group("Applicants", ({ applicants }) => applicants),
+      ],
+      rows,
+    );
+  return [
+    warnings(found.warnings),
+    h("p", {}, `On ${format.counted(found.rows, "applicant")}.${left}`),
+    table(
+      "Decisions now and then",
+      [
+        text("Decision", (verdict) => VERDICTS[verdict]),
+        number("In force", (verdict) => counted(found.current[verdict])),
+        number("Proposed", (verdict) => counted(found.proposed[verdict])),
+      ],
+      Object.keys(VERDICTS),
+    ),
+    table(
+      "Who swaps",
+      [text("Group", (key) => GROUPS[key]), ...group("Applicants", (key) => found[key])],
+      Object.keys(GROUPS),
+    ),
+    found.rules.length > 0 &&
+      table(
+        "By rule",
+        [
+          text("Rule", ({ code }) => code),
+          number("Fires", ({ fired }) => format.count(fired)),
+          number("Not evaluated", (rule) => format.count(rule.not_evaluated)),
+          number("Decides alone", ({ alone }) => format.count(alone)),
+          ...group("Approvals it alone stops", ({ stopped }) => stopped),
+        ],
+        found.rules,
+      ),
+    parts("Segment", found.segments),
+    parts("Grade", found.grades),
+  ];
+}

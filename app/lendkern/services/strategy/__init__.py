@@ -1,0 +1,1 @@
+"""Working on a strategy: checks, simulations, alternatives, and figures by grade and rule."""

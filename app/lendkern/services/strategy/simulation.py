@@ -1,0 +1,151 @@
+"""A proposed policy beside the one in force, on recorded decisions or on a file."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+import numpy as np
+from pydantic import Field
+
+from lendkern.credit.tally import Effects, Tally
+from lendkern.datasets.applications import check_columns, read_applicants
+from lendkern.datasets.outcomes import read_outcomes
+from lendkern.errors import InvalidInput
+from lendkern.model.arrays import Floats
+from lendkern.model.fields import Fields
+from lendkern.model.schema import Notice
+from lendkern.model.spec import ReadOptions
+from lendkern.services.period import Period
+from lendkern.services.registry.cache import Decider
+from lendkern.services.scoring.applications import Application
+from lendkern.services.scoring.batches import FileNotes
+from lendkern.services.scoring.decide import (
+    EncodedApplication,
+    encode,
+    encode_for_candidate,
+    fields_of,
+)
+from lendkern.services.scoring.policies import Proposal, proposed
+from lendkern.services.service import Service
+from lendkern.store import strategy
+from lendkern.store.decisions import Filter
+from lendkern.store.strategy import Recorded
+from lendkern.tables.formats import read_table
+
+CHUNK_ROWS = 2000
+
+
+class Selection(Period):
+    """Which recorded decisions."""
+
+    limit: int | None = Field(None, ge=1, le=10**9, description="Only the latest so many.")
+
+
+class SimulationRequest(Proposal, Selection):
+    """A policy, whose omitted fields are today's."""
+
+
+class Simulation(Effects, FileNotes):
+    unreadable: int = Field(description="Left out, since one of the policies would refuse them.")
+    warnings: list[Notice] = Field(default_factory=list)
+
+
+def on_record(service: Service, name: str, request: SimulationRequest) -> Simulation:
+    """The real decisions of all versions, as the champion would give them today."""
+    pair = _Pair.of(service, name, request)
+    for page in _pages(service, name, request):
+        applications = [Application.model_validate_json(row.request) for row in page]
+        rows = [[_encoded(decider, own) for own in applications] for decider in pair.readers]
+        kept = [n for n, own in enumerate(zip(*rows, strict=True)) if all(own)]
+        pair.unreadable += len(page) - len(kept)
+        if kept:
+            sound = ([own for n in kept if (own := side[n])] for side in rows)
+            sides = list(map(fields_of, pair.readers, sound))
+            pair.add(sides, np.array([page[n].bad for n in kept], float))
+    return pair.result(FileNotes())
+
+
+def on_file(
+    service: Service, name: str, request: Proposal, content: bytes, options: ReadOptions
+) -> Simulation:
+    """If the file has the champion's outcome column, that gives the actual defaults."""
+    pair, limits = _Pair.of(service, name, request), service.settings.for_batches()
+    model = pair.new.model
+    table = service.batch_reader.run(
+        limits, read_table, content, model.columns.needed, options, limits, True
+    )
+    notices = [check_columns(table, decider.model) for decider in pair.readers]
+    bad = np.full(len(table), np.nan)
+    if target := table.find(model.spec.target):
+        outcomes = read_outcomes(table, target, model.spec)
+        bad[outcomes.known] = outcomes.bad[outcomes.known]
+    read = [read_applicants(table, decider.model, options.decimal) for decider in pair.readers]
+    kept = np.setdiff1d(np.arange(len(table)), [row for own in read for row in own.faults])
+    pair.unreadable = len(table) - len(kept)
+    if len(kept):
+        sides = zip(read, pair.readers, strict=True)
+        pair.add(
+            [(own.fields(d.model).take(kept), np.zeros(len(kept))) for own, d in sides], bad[kept]
+        )
+    return pair.result(FileNotes.of(table, notices[-1]))
+
+
+@dataclass
+class _Pair:
+    old: Decider
+    new: Decider
+    tally: Tally = field(init=False)
+    unreadable: int = 0
+
+    @classmethod
+    def of(cls, service: Service, name: str, request: Proposal) -> "_Pair":
+        champion = service.cache.load(service.cache.row(name, request.champion))
+        with service.database.read() as tx:
+            policy = proposed(tx, name, request, champion)
+        return cls(service.cache.deployment(name).main, service.cache.under(champion, policy))
+
+    def __post_init__(self) -> None:
+        self.tally = Tally(self.new.strategy.policy)
+
+    @property
+    def readers(self) -> list[Decider]:
+        """The proposal's alone, where it reads all that the current policy does in the same way."""
+        old, new = (own.model.columns.readable for own in (self.old, self.new))
+        is_enough = self.old.version == self.new.version and all(new.get(n) == old[n] for n in old)
+        return [self.new] if is_enough else [self.old, self.new]
+
+    def add(self, sides: list[tuple[Fields, Floats]], bad: Floats) -> None:
+        margins = [
+            decider.model.predictor.margin(fields.X) + linked
+            for decider, (fields, linked) in zip(self.readers, sides, strict=True)
+        ]
+        current = self.old.strategy.judge(sides[0][0], margins[0])
+        self.tally.add(current, self.new.strategy.judge(sides[-1][0], margins[-1]), bad)
+
+    def result(self, notes: FileNotes) -> Simulation:
+        warnings = [*notes.warnings, *self.new.strategy.conditions.warnings()]
+        for own in self.old.model.columns.sent:
+            if not self.new.reader.knows(own.name):
+                message = f"A request that still holds {own.name} would be refused."
+                warnings.append(Notice(code="field_dropped", feature=own.name, message=message))
+        found = dict(notes) | dict(self.tally.effects()) | {"warnings": warnings}
+        return Simulation(**found, unreadable=self.unreadable)
+
+
+def _pages(service: Service, name: str, chosen: Selection) -> Iterator[list[Recorded]]:
+    which = Filter(model=name, trial=False, since=chosen.since, until=chosen.until)
+    before, left = None, chosen.limit or 2**62
+    while left:
+        with service.database.read(slow=True) as tx:
+            page = strategy.requests(tx, which, before, min(left, CHUNK_ROWS))
+        if not page:
+            return
+        yield page
+        before, left = page[-1].id, left - len(page)
+
+
+def _encoded(decider: Decider, application: Application) -> EncodedApplication | None:
+    for encoder in (encode, encode_for_candidate):
+        with suppress(InvalidInput):
+            return encoder(decider, application)
+    return None

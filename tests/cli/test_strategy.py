@@ -1,0 +1,53 @@
+"""The worked example of docs/strategy.md, as it is written there."""
+
+import json
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import polars as pl
+
+from lendkern.services.demo.book import demo_loans, later_applications
+from tests import needs
+from tests.harness import as_csv, environment
+
+PAGE = (needs.ROOT / "docs/strategy.md").read_text()
+
+
+def test_the_worked_example(home, tmp_path):
+    env = environment(home)
+    env["PATH"] = f"{Path(sys.executable).parent}:{env['PATH']}"
+
+    def run(script):
+        done = subprocess.run(
+            ["sh", "-ec", script], cwd=tmp_path, env=env, capture_output=True, text=True
+        )
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+    columns = ("income", "amount", "bureau_score", "housing")
+    loans = [{name: row[name] for name in (*columns, "status")} for row in demo_loans()[0][:800]]
+    (tmp_path / "loans.csv").write_bytes(as_csv(loans))
+    later = [request["applicant"] for request, _ in later_applications(200, 1)]
+    later = [{name: own[name] for name in (*columns, "channel", "fraud_flag")} for own in later]
+    (tmp_path / "applicants.csv").write_bytes(as_csv(later))
+    policy, application = re.findall(r"```json\n(.*?)```", PAGE, re.DOTALL)
+    (tmp_path / "policy.json").write_text(policy, "utf-8-sig")
+    (tmp_path / "application.json").write_text(application)
+    printed = "".join(map(run, re.findall(r"```sh\n(.*?)```", PAGE, re.DOTALL)))
+    for words in ("Swap out", "brokers", "Approved with", "Fired"):
+        assert words in printed
+    assert "Under policy 2" in (tmp_path / "retail-1-report.html").read_text()
+
+    saved = json.loads((tmp_path / "saved.json").read_text())
+    assert json.loads(policy).items() <= saved.items()
+    assert "do not differ" in run("lendkern policy --file saved.json --check")
+    simulated = json.loads(run("lendkern simulate policy.json --json"))
+    recorded = pl.read_csv(tmp_path / "decisions.csv")
+    assert dict(recorded["decision"].value_counts().rows()) == simulated["proposed"]
+    assert recorded.columns[-5:] == ["rules", "segment", "grade", "terms", "reason_codes"]
+    same = ["decision", "warnings", *recorded.columns[-5:-1]]
+    for flags in ("--no-record", "--no-record --no-reasons"):
+        run(f"lendkern score applicants.csv {flags} --output book.csv")
+        assert pl.read_csv(tmp_path / "book.csv").select(same).equals(recorded.select(same))
