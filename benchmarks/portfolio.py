@@ -99,8 +99,9 @@ def at_the_limits(source: Path, folder: Path) -> None:
         ("train", path, "--model", "cards", "--target", "bad", "--bad", 1),
         ("score", path, "--no-record", "--no-reasons", "--output", folder / "out.parquet"),
     ):
-        started, peak = time.perf_counter(), lendkern(home, *words)
-        print(f"{words[0]}: {time.perf_counter() - started:.0f} s, {peak:.1f} GiB", flush=True)
+        started, used, peak = time.perf_counter(), cpu_so_far(), lendkern(home, *words)
+        seconds = f"{time.perf_counter() - started:.0f} s, {cpu_so_far() - used:.0f} CPU s"
+        print(f"{words[0]}: {seconds}, {peak:.1f} GiB", flush=True)
 
 
 def main() -> None:
