@@ -5,9 +5,10 @@ from tests.lending import monitoring
 def test_the_demo_has_months_of_traffic_with_a_drift_and_outcomes(home):
     with Server(home, "--demo") as server:
         found = monitoring(server, "demo")
-        assert [n for n, drift in found["features"].items() if drift["status"] != "ok"] == [
-            "income"
-        ]
+        drifted = [n for n, drift in found["features"].items() if drift["status"] != "ok"]
+        assert drifted == ["income", "burden"]
+        assert [grade["name"] for grade in found["grades"]] == list("ABCD")
+        assert [rule["code"] for rule in found["rules"] if rule["fired"]] == ["fraud", "large_loan"]
         assert found["features"]["income"]["status"] == "alert"
         assert len(found["performance"]["months"]) >= 4
         assert found["rates"]["override_rate"] > 0
