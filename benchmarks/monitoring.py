@@ -28,6 +28,7 @@ from sklearn.metrics import roc_auc_score
 
 from lendkern.services.demo.book import (
     DEMO_APPLICATION,
+    DEMO_POLICY,
     DEMO_SPEC,
     LOANS,
     demo_loans,
@@ -47,6 +48,7 @@ RUNS = 3
 def fill(server: Server, settings: Settings, count: int) -> None:
     rows, links = demo_loans()
     server.train("retail", rows, links=links, **DEMO_SPEC)
+    ok(server.put("/v1/models/retail/policy", json=DEMO_POLICY))
     began, made_up = id_floor(now()), later_applications(count // DAYS, seed=1)
     server.batch("retail", [request for request, _ in made_up])
     told = [{"application_id": request["application_id"], "bad": bad} for request, bad in made_up]
