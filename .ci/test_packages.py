@@ -16,6 +16,7 @@ from tests.harness import RISKY, SPEC, Server, as_csv, environment, eventually, 
 from tests.needs import ROOT
 
 NEWEST_PYTHON = "3.15"
+UV = (sys.executable, "-m", "uv", "pip")
 
 
 def run(*arguments, **options):
@@ -79,7 +80,7 @@ def test_the_lowest_declared_versions_train_and_score(dist, tmp_path, monkeypatc
     lowest = [line.replace(">=", "==") for line in declared("postgres", "s3", "dask")]
     programs, wheel = tmp_path / "venv/bin", next(dist.glob("*.whl"))
     run(sys.executable, "-m", "venv", programs.parent)
-    run(programs / "pip", "install", "--quiet", wheel, *lowest)
+    run(*UV, "install", "--quiet", "--python", programs / "python", wheel, *lowest)
     with ExitStack() as stack:
         endpoint = stack.enter_context(started_s3(tmp_path))
         settings = {
@@ -113,11 +114,7 @@ def test_the_lowest_declared_versions_train_and_score(dist, tmp_path, monkeypatc
     assert len((tmp_path / "decisions.csv").read_text().splitlines()) == 301
 
 
-def test_a_plain_install_needs_no_compiler_on_the_newest_python(tmp_path):
-    wheels_only = [
-        "--only-binary=:all:",
-        f"--python-version={NEWEST_PYTHON}",
-        f"--target={tmp_path}",
-    ]
-    said = run(sys.executable, "-m", "pip", "install", "--dry-run", *wheels_only, *declared())
-    assert "Would install" in said
+def test_a_plain_install_needs_no_compiler_on_the_newest_python():
+    """By uv, since pip checks Requires-Python against the Python that runs it."""
+    wheels_only = ["--only-binary=:all:", f"--python-version={NEWEST_PYTHON}"]
+    assert "numpy==" in run(*UV, "compile", *wheels_only, "-", input="\n".join(declared()))
