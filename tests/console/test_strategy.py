@@ -19,6 +19,7 @@ def enter(console, noun, **values):
 def test_an_analyst_edits_checks_simulates_and_saves(console, server, name):
     server.train(name)
     lend(server, name, loans(200, seed=1))
+    console.tolerate("422")
     console.sign_in(f"models/{name}/strategy")
     row = enter(console, "Rule", Code="debt", When="dept > 0.5", Reason="Too much debt")
     expect(row).to_contain_text("at position 1, no field is named dept; is it debt?")

@@ -16,7 +16,6 @@ from lendkern.cli.output import (
     write_chunks,
 )
 from lendkern.cli.summaries import print_warnings
-from lendkern.errors import InvalidInput
 from lendkern.services.admin.events import COMMAND_LINE
 from lendkern.services.parsing import parse_json, validated
 from lendkern.services.scoring import policies
@@ -107,9 +106,7 @@ def policy(
         and parse_json(merged_reasons.encode(), service.settings, "--merged-reasons"),
     )
     if check:
-        checked = review.review(service, name, changes)
-        if checked.errors:
-            raise InvalidInput.of("invalid_policy", checked.errors)
+        checked = review.review(service, name, validated(policies.Proposal, changes))
         if not as_json:
             print_warnings(checked.warnings)
         (print_json if as_json else _print_differences)(checked)

@@ -144,7 +144,10 @@ def test_a_faulty_policy_is_refused_alike_when_saved_simulated_and_checked(
 ):
     for attempt in (put, simulate):
         assert words in problem(attempt(server, model, **request_), 422)["detail"]
-    assert ok(server.post(f"/v1/models/{model}/policy/check", json=request_))["errors"]
+    assert (
+        words
+        in problem(server.post(f"/v1/models/{model}/policy/check", json=request_), 422)["detail"]
+    )
     assert ok(server.get(f"/v1/models/{model}/policy"))["version"] == 1
 
 
@@ -292,7 +295,7 @@ def test_monitoring_and_simulation_count_grades_rules_and_outcomes(server_on, da
         402,
         None,
     )
-    assert ok(server.post(path, params={"until": "2020-01-01"}))["rows"] == 0
+    assert ok(server.post(path, json={}, params={"until": "2020-01-01"}))["rows"] == 0
     assert ok(simulate(server, name, since="2020-01-01", limit=7))["rows"] == 7
     assert ok(server.get(f"/v1/models/{name}/policy"))["version"] == 2
 

@@ -11,7 +11,6 @@ from lendkern.api.openapi import FILE, form_body, json_body, json_text, request_
 from lendkern.api.routes.scoring import Pinned
 from lendkern.api.routing import ModelName, TheActor, TheService, make_router, needs
 from lendkern.errors import InvalidInput, TooLarge
-from lendkern.json_types import JsonObject
 from lendkern.model.spec import ReadOptions
 from lendkern.services.names import VersionNumber
 from lendkern.services.parsing import parse_json, validated
@@ -31,9 +30,9 @@ router = make_router("Strategy")
 def check_policy(
     service: TheService,
     name: ModelName,
-    body: Annotated[JsonObject, Body(examples=[examples.PROPOSAL])],
+    body: Annotated[Proposal, Body(examples=[examples.PROPOSAL])],
 ) -> review.Review:
-    """What is wrong with a policy request, and what it would change."""
+    """What a policy request would change, or the error that saving it would give."""
     return review.review(service, name, body)
 
 
@@ -76,7 +75,7 @@ async def simulate_policy(
             body = await request.body()
             if len(body) > service.settings.max_body_bytes:
                 raise TooLarge("body_too_large", "The policy is over LENDKERN_MAX_BODY_BYTES.")
-            asked = validated(SimulationRequest, parse_json(body or b"{}", service.settings))
+            asked = validated(SimulationRequest, parse_json(body, service.settings))
             return await batcher.study(
                 simulation.on_record, service, name, asked.model_copy(update=selection)
             )

@@ -7,9 +7,7 @@ from pydantic import BaseModel, Field
 
 from lendkern.credit.conditions import Conditions
 from lendkern.credit.policy import Policy
-from lendkern.errors import Conflict, Fault, InvalidInput
 from lendkern.model.schema import Notice
-from lendkern.services.parsing import validated
 from lendkern.services.registry.cache import find_policy
 from lendkern.services.scoring.policies import Proposal, proposed
 from lendkern.services.service import Service
@@ -31,27 +29,16 @@ class Differences(BaseModel):
 class Review(Differences):
     """The differences are from the policy in force."""
 
-    errors: list[Fault] = Field(description="What would stop it from being saved.")
     warnings: list[Notice]
 
 
-def review(service: Service, name: str, given: Any) -> Review:
-    """Nothing is saved."""
-    service.cache.row(name)
-    try:
-        request = validated(Proposal, given)
-        champion = service.cache.load(service.cache.row(name, request.champion))
-        with service.database.read() as tx:
-            old, new = (
-                Policy.stored(find_policy(tx, name).rules),
-                proposed(tx, name, request, champion),
-            )
-    except InvalidInput as error:
-        return Review(errors=error.faults, warnings=[], differences=[])
-    except Conflict as error:
-        return Review(errors=[Fault(None, error.detail)], warnings=[], differences=[])
+def review(service: Service, name: str, request: Proposal) -> Review:
+    """Raises what saving would. Nothing is saved."""
+    champion = service.cache.load(service.cache.row(name, request.champion))
+    with service.database.read() as tx:
+        old, new = Policy.stored(find_policy(tx, name).rules), proposed(tx, name, request, champion)
     warnings = list(Conditions(champion.model.columns, new).warnings())
-    return Review(errors=[], warnings=warnings, differences=list(_differences(old, new)))
+    return Review(warnings=warnings, differences=list(_differences(old, new)))
 
 
 def compare(service: Service, name: str, before: int, after: int | None) -> Differences:

@@ -32,7 +32,7 @@ export async function strategyView({ id: name }) {
 
   async function check() {
     const mine = ++latest;
-    const review = await post(`${route}/check`, proposal());
+    const review = { errors: [], ...(await post(`${route}/check`, proposal()).catch(refused)) };
     if (mine === latest) showReview(review);
     return review;
   }
@@ -74,6 +74,12 @@ export async function strategyView({ id: name }) {
     simulated.load(async () => null); // it was of another proposal
   });
   return [editor, simulation(route, proposal, simulated), history(route, policy.version)];
+}
+
+/** A refusal of the policy itself, as a review; any other error is thrown on. */
+function refused(error) {
+  if (error.status !== 422 && error.status !== 409) throw error;
+  return { errors: error.status === 422 ? error.faults : [error], warnings: [] };
 }
 
 function simulation(route, proposal, result) {
