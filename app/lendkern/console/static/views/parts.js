@@ -70,13 +70,17 @@ function segment(start) {
 function grade(start) {
   const [name, below] = [words(start.name), percentage(start.below)];
   const given = Object.entries(start.terms ?? {}).map(([key, own]) => `${key} = ${shown(own)}`);
-  const terms = h("textarea", { rows: 2, placeholder: "rate = 6.9" }, given.join("\n"));
+  const terms = h("textarea", { rows: 2 }, given.join("\n"));
   const pair = (line) => {
     const [key, ...rest] = line.split("=");
     return [key.trim(), parsed(rest.join("="))];
   };
   return {
-    controls: [field("Name", name), field("Below (%)", below.control), field("Terms", terms)],
+    controls: [
+      field("Name", name),
+      field("Below (%)", below.control),
+      field("Terms", terms, "One a line, as in: rate = 6.9"),
+    ],
     value: () => ({
       name: name.value,
       below: below.read(),
