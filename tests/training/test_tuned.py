@@ -119,7 +119,8 @@ def test_a_small_book_with_sharp_rules_gets_a_forest_and_a_smooth_one_does_not()
         return rows_of(risk, seed, a=a, b=b, c=c, d=d)
 
     ruled = model_of(book(0, ruled=True))
-    assert ruled.report.settings["shares"]["forest"] > 0.5
+    shares = ruled.report.settings["shares"]
+    assert shares["forest"] > 0 and shares["forest"] + shares.get("rules", 0) > 0.75
     assert held_out_auc(ruled, book(1, ruled=True)) > 0.84
     assert "segments" not in {block.name for block in model_of(book(0, ruled=False)).report.blocks}
 

@@ -1,7 +1,7 @@
 """The few plain rules that a smooth model misses, picked from the nodes of a forest.
 
 With the model's residuals g and curvatures h, a segment gains (Σg)²/(Σh + 1) over its rows. Its
-worth is that gain less a price for each condition, which grows as the logarithm of the rows.
+worth is that gain less a price for each bound, which grows as the logarithm of the rows.
 """
 
 from collections.abc import Iterator
@@ -15,7 +15,7 @@ from lendkern.training.tuned.leaves import Condition, Segment, node_segments
 from lendkern.training.tuned.trees import Ranks, Singles, Tree
 
 CANDIDATES, CANDIDATE_GAIN = 200, 6.0
-PRICE = 0.8  # of a condition, times ln(rows)
+PRICE = 0.8  # of a bound, times ln(rows)
 
 
 def missed_rules(
@@ -30,18 +30,19 @@ def missed_rules(
     terms, price, rules = np.array([g, h], np.float32), PRICE * float(np.log(len(g))), []
     nodes = sorted(_nodes(trees, ranked, g, h), key=lambda node: price * len(node[1]) - node[0])
 
-    def worth(conditions: list[Bools]) -> tuple[float, Singles]:
-        inside = np.logical_and.reduce(conditions).astype(np.float32)
+    def worth(held: dict[Condition, Bools]) -> tuple[float, Singles]:
+        inside = np.logical_and.reduce(list(held.values())).astype(np.float32)
         total, weight = (terms @ inside).tolist()
-        return total**2 / (weight + 1) - price * len(conditions), inside
+        bounds = sum(1 + (1 < low < high < RANKS) for _, low, high, _ in held)
+        return total**2 / (weight + 1) - price * bounds, inside
 
     for segment in list(dict.fromkeys(segment for _, segment in nodes))[:CANDIDATES]:
         held = {rule: _holds(ranked[rule[0]], *rule[1:]) for rule in segment if not barred[rule[0]]}
         if not held:
             continue
-        most, inside = worth(list(held.values()))
+        most, inside = worth(held)
         while len(held) > 1:
-            without = {idle: worth([held[rule] for rule in held if rule != idle]) for idle in held}
+            without = {idle: worth({r: held[r] for r in held if r != idle}) for idle in held}
             idle = max(without, key=lambda rule: without[rule][0])
             if without[idle][0] < most:
                 break
@@ -54,7 +55,7 @@ def missed_rules(
                 moved = _moved(rule, ranked[rule[0], others], terms[:, others])
                 held[moved] = _holds(ranked[rule[0]], *moved[1:])
             rules.append(tuple(held))
-            _, inside = worth(list(held.values()))
+            _, inside = worth(held)
             total, weight = terms @ inside
             terms[0] -= terms[1] * inside * (total / (weight + 1))
     return list(dict.fromkeys(rules))
