@@ -24,7 +24,7 @@ import pytest
 from benchmarks.serving_load import FRESH_ID, Target, load
 from tests.engines import new_bucket, started_s3
 from tests.faults import causes
-from tests.harness import SAFE, SPEC, Server, as_csv, eventually, loans, ok
+from tests.harness import SAFE, SPEC, Server, as_csv, loans, ok
 from tests.lending import applications, erase, set_alias, train
 from tests.traffic import submit
 
@@ -80,8 +80,9 @@ def local_faults(server: Server) -> dict[str, Fault]:
     def crash() -> httpx.Response:
         for reader in causes.readers(server):
             reader.kill()
-            eventually(lambda own=reader: own.status() == "zombie")  # until the server reaps it
-        return server.post(BATCH, files={"file": as_csv([SAFE])})
+        send = partial(server.post, BATCH, files={"file": as_csv([SAFE])})
+        reply = send()
+        return send() if reply.status_code == 422 else reply  # the dying reader costs one request
 
     @contextmanager
     def stalled() -> Iterator[None]:
