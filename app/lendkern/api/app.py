@@ -5,8 +5,10 @@ import sys
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from importlib.metadata import version
+from typing import cast
 
 from fastapi import FastAPI
+from fastapi.routing import APIRoute
 from fastapi_offline import FastAPIOffline
 from threadpoolctl import threadpool_limits
 
@@ -30,6 +32,7 @@ from lendkern.api.routes import (
     strategy,
     training,
 )
+from lendkern.api.shortcut import Shortcut
 from lendkern.console import mount_console
 from lendkern.services.service import Service
 from lendkern.services.telemetry.logs import configure_logs
@@ -78,6 +81,7 @@ def create_app(settings: Settings | None = None) -> FastAPI:
         telemetry={"tracing": False, "metrics": False, "logs": False},
     )
     problems.install(app)
+    app.add_middleware(Shortcut, cast(APIRoute, scoring.router.routes[0]))
     if app.root_path:
         app.add_middleware(Prefix, app.root_path)
     app.add_middleware(Observer)

@@ -1,5 +1,6 @@
 """Who may come in: keys, their scopes and their request rate."""
 
+import asyncio
 import time
 from collections.abc import Collection
 
@@ -17,6 +18,7 @@ class Guard:
         self._rate = service.settings.max_requests_per_second
         self._threads = CapacityLimiter(16)  # of its own, which no route that hangs can use up
         self._buckets: dict[str, tuple[float, float]] = {}
+        self._look_ups: dict[str, asyncio.Future[Actor]] = {}
 
     async def admit(self, authorization: str | None, scopes: Collection[str]) -> Actor:
         """The holder of the key, which must have one of `scopes`."""
@@ -24,13 +26,19 @@ class Guard:
         secret = secret.strip()
         if scheme.lower() != "bearer" or not secret:
             raise Unauthorized("missing_key", "Send a key in the header Authorization: Bearer KEY.")
-        actor = self._keys.recall(secret) or await run_sync(
-            self._keys.identify, secret, limiter=self._threads
-        )
+        actor = self._keys.recall(secret) or await self._identify(secret)
         if actor.scopes.isdisjoint(scopes):
             raise Forbidden("missing_scope", f"This needs a key with scope {' or '.join(scopes)}.")
         self._spend(actor.key_id)
         return actor
+
+    async def _identify(self, secret: str) -> Actor:
+        """A key's requests share one look-up, where each would read all keys again."""
+        if secret not in self._look_ups:
+            asking = run_sync(self._keys.identify, secret, limiter=self._threads)
+            self._look_ups[secret] = asyncio.ensure_future(asking)
+            self._look_ups[secret].add_done_callback(lambda _: self._look_ups.pop(secret))
+        return await asyncio.shield(self._look_ups[secret])
 
     def _spend(self, key_id: str) -> None:
         """A token bucket that holds one second's requests."""
