@@ -50,6 +50,17 @@ class ApplicantReader:
         faults = []
         for name, value in applicant.items():
             place = self._places.get(name)
+            if place is not None and place >= 0 and place not in given:
+                # Nearly every value is an ordinary number, or a category as training spelt it.
+                field, kind = self._fields[place], type(value)
+                if kind is str and value in field.spellings and len(value) <= self._longest:
+                    row[place] = field.spellings[value]
+                    given.add(place)
+                    continue
+                if (kind is float or kind is int) and field.is_free and -1e300 < value < 1e300:
+                    row[place] = float(value)
+                    given.add(place)
+                    continue
             if place is None:
                 place = self._places_by_key.get(values.name_key(name[: self._longest]))
             try:

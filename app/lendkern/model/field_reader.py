@@ -16,14 +16,15 @@ class FieldReader:
         self.feature, self._decimal = feature, decimal
         self._is_numeric = feature.kind == "numeric"
         self._is_bounded = (feature.min, feature.max) != (None, None)
-        self._spellings = {level: float(place) for place, level in enumerate(feature.levels)}
-        keyed = {values.category_key(level): place for level, place in self._spellings.items()}
+        self.is_free = self._is_numeric and not self._is_bounded  # any finite number will do
+        self.spellings = {level: float(place) for place, level in enumerate(feature.levels)}
+        keyed = {values.category_key(level): place for level, place in self.spellings.items()}
         self._keys = values.FLAG_WORDS if feature.kind == "flag" else keyed
 
     def read(self, value: str | float | bool | None) -> float:
         """Raises ValueError with words that follow the field's name."""
-        if isinstance(value, str) and value in self._spellings:
-            return self._spellings[value]
+        if isinstance(value, str) and value in self.spellings:
+            return self.spellings[value]
         if value is None:
             number = math.nan
         elif self._is_numeric:

@@ -7,7 +7,6 @@ from typing import Any, Literal, Self
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
-from scipy.spatial.distance import cdist
 
 from lendkern.model.arrays import (
     Array2D,
@@ -120,6 +119,8 @@ class Gaussian(Product):
         """(n, m): −Σ|place − point|^power."""
         flat = places.reshape(len(places), len(self.flat_points))
         if self.power == 1:
+            from scipy.spatial.distance import cdist  # slow to import, and few models need it
+
             return np.asarray(np.negative(cdist(flat, self._listed, "cityblock"), dtype=flat.dtype))
         exponent: NDArray[Any] = (2 * flat) @ self.flat_points.astype(flat.dtype, copy=False)
         exponent -= self._norms.astype(flat.dtype, copy=False)

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 LARGEST_TABLE = 6_000_000  # entries; a term has two, of four bytes an entry
 _CACHE_ELEMENTS = 1 << 16
+_BLOCK_ROWS = 32  # fewer are quicker one by one
 
 
 def exponential(exponent: NDArray[Any]) -> NDArray[Any]:
@@ -114,7 +115,21 @@ class GaussianTerm(ProductTerm):
             return super()._values(rows, places)
         mixed, ratios, shifts = self._tables
         values, weighted = np.empty((len(rows), len(self.columns))), self._weighted.ravel()
-        for row, cells in enumerate(rows.cells[:, self.columns] + shifts):
+        every, step = rows.cells[:, self.columns] + shifts, _CACHE_ELEMENTS // max(len(weighted), 1)
+        if min(len(rows), step) >= _BLOCK_ROWS:
+            # The same arithmetic in the same order, a column of many rows at a time.
+            room = np.empty((step, len(weighted)), mixed.dtype)
+            for part in chunks(len(rows), step):
+                first, *others = own = every[part].T
+                whole, taken = mixed.take(first, axis=0), room[: len(first)]
+                for cells in others:
+                    whole *= mixed.take(cells, 0, taken, "clip")
+                whole *= weighted
+                for j, cells in enumerate(own):
+                    ratios.take(cells, 0, taken, "clip")
+                    values[part, j] = np.einsum("nk,nk->n", taken, whole)
+            return values
+        for row, cells in enumerate(every):
             whole = np.multiply.reduce(mixed.take(cells, axis=0))
             whole *= weighted
             values[row] = np.einsum("dk,k->d", ratios.take(cells, axis=0), whole)
