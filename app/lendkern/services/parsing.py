@@ -25,17 +25,20 @@ def parse_json(data: bytes, limits: Limits, what: str = "The body") -> Any:
 
 def parse_batch(data: bytes, field: str, limits: Limits) -> Any:
     """A body with its rows under `field`. Too many are refused from as little as shows them."""
-    for part in (16, 4) if len(data) > 8 * MIB else ():
+    if len(data) > 8 * MIB:
         with suppress(ValueError):
-            _check_rows(from_json(data[: len(data) // part], allow_partial=True), field, limits)
+            # The first megabyte tells where the limit would be passed.
+            rows = _count_rows(from_json(data[:MIB], allow_partial=True), field)
+            reach = int(1.1 * MIB * limits.max_rows / max(rows, 1))
+            if reach < len(data) // 2:
+                limits.check_rows(_count_rows(from_json(data[:reach], allow_partial=True), field))
     value = parse_json(data, limits)
-    _check_rows(value, field, limits)
+    limits.check_rows(_count_rows(value, field))
     return value
 
 
-def _check_rows(body: Any, field: str, limits: Limits) -> None:
-    if isinstance(body, dict) and isinstance(body.get(field), list):
-        limits.check_rows(len(body[field]))
+def _count_rows(body: Any, field: str) -> int:
+    return len(body[field]) if isinstance(body, dict) and isinstance(body.get(field), list) else 0
 
 
 def validated(shape: type[Parsed], value: Any, code: str = "invalid_request") -> Parsed:
