@@ -72,13 +72,16 @@ def fill(server: Server, settings: Settings, count: int) -> None:
 
 
 def with_pandas(settings: Settings) -> float:
-    query = sa.select(*decisions.c["decided_at", "decision", "pd", "score", "bins"], outcomes.c.bad)
+    wanted = decisions.c["decided_at", "decision", "pd", "score", "bins", "grade", "rules"]
+    query = sa.select(*wanted, outcomes.c.bad)
     with closing(Database(settings)) as database, database.read() as tx:
         frame = pd.read_sql(query.join_from(decisions, outcomes, STANDING), tx)
     bins = np.frombuffer(b"".join(frame.bins.dropna()), np.uint8).reshape(frame.bins.count(), -1)
     for column in bins.T:
         np.bincount(column)
     frame.groupby([frame.decided_at.str[:10], "decision"]).size()
+    frame.groupby("grade")[["pd", "bad"]].mean()
+    frame.groupby("rules").size()
     for groups in (frame.decided_at.str[:7], frame.score // 20):
         for _, group in frame.groupby(groups):
             if group.bad.nunique() > 1:
