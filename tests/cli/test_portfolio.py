@@ -14,7 +14,7 @@ from lendkern.services.scoring import portfolio
 from lendkern.tables import formats, parquet
 from tests import needs
 from tests.books import plain
-from tests.harness import as_csv, command, environment, loans, ok
+from tests.harness import SPEC, as_csv, command, environment, loans, ok
 
 BOOK = pl.DataFrame(loans(700, seed=5)).drop("status").with_row_index("loan_no", 9000)
 BOOK = BOOK.with_columns(
@@ -95,6 +95,18 @@ def test_a_bad_row_keeps_its_place_and_skipped_lines_are_told(score, capsys, fla
     assert "row 3" in found["error"][0] and "'lots' is not a number" in found["error"][0]
     told = capsys.readouterr().err
     assert "Lines skipped (title): 1" in told and "Lines skipped (empty): 4" in told
+
+
+@pytest.mark.parametrize("flags", [[], ["--no-record"]])
+def test_a_decimal_mark_taken_from_training_is_told_once(server, model, score, capsys, flags):
+    ok(server.upload(model, as_csv(loans()), SPEC), 201)
+    flags = ["--version", "2", *flags]
+    rows = "income;debt;housing\n" + "70.000;0,1;own\n" * 300 + "70000;0,1;own\n" * 300
+    score(rows.encode(), *flags)
+    told = " ".join(capsys.readouterr().err.split())
+    assert told.count("--decimal") == 1 and "income" in told and "'70.000'" in told
+    score(rows.encode(), "--decimal", ",", *flags)
+    assert "--decimal" not in capsys.readouterr().err
 
 
 def test_a_run_that_fails_midway_leaves_no_output(score, tmp_path):

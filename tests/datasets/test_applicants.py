@@ -48,6 +48,24 @@ def test_an_ambiguous_number_follows_the_option_and_then_training(model, option,
     assert found.X[0].tolist() == [0, income, 10] and 0 not in found.faults
 
 
+@pytest.mark.parametrize(
+    ("model", "row", "option", "is_told"),
+    [
+        (POINT, "A;80.000;10", None, True),
+        (COMMA, "A,80.000,10", None, True),
+        (POINT, "A;80.000;10", ".", False),
+        (POINT, "A;80.5;10,5", None, False),
+        (POINT, "A,80.000,10", None, False),
+        (COMMA, "A;80.000;10", None, False),
+    ],
+)
+def test_a_mark_taken_from_another_kind_of_file_is_told(model, row, option, is_told):
+    header = row[1].join(["employer", "income", "years"])
+    table = table_of(f"{header}\n{row}\n", list(model.columns.place), applicants=True)
+    told = [(notice.code, notice.feature) for notice in check_columns(table, model, option)]
+    assert told == [("assumed_decimal_mark", "income")] * is_told
+
+
 def test_with_neither_it_fails_alone_and_names_the_option():
     found = read(NO_MARK, "employer;income;years\nA;80.000;10\nA;10,5;10.5\n")
     assert list(found.faults) == [0] and "read.decimal" in found.faults[0][0].message

@@ -151,7 +151,9 @@ class _Run:
         notes.print(", ".join(f"{kind}: {count}" for kind, count in sorted(self.tally.items())))
 
     def _note(self, piece: Table, warnings: list[Notice], share: float) -> None:
-        found = FileNotes.of(piece, warnings)
+        told = {(warning.code, warning.feature) for warning in self.notes.warnings}
+        new = [warning for warning in warnings if (warning.code, warning.feature) not in told]
+        found = FileNotes.of(piece, self.notes.warnings + new)
         self.notes = found.model_copy(update={"skipped": self.notes.skipped + found.skipped})
         self.progress(share)
 

@@ -1,5 +1,6 @@
 """Tables of applicants and of outcomes, as the requests that JSON would have brought."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from difflib import SequenceMatcher
 from typing import Any
@@ -23,6 +24,10 @@ _IGNORED = "The model takes no column {}, so it is ignored."
 _ABSENT = "The policy reads {}, and the file has no such column, so it is not supplied."
 _UNDECIDED = (
     '{} may have a decimal mark or a thousands mark. Set read.decimal (--decimal) to "." or ","'
+)
+_ASSUMED = (
+    '{name} holds {cell!r}, which was read with the training file\'s decimal mark, "{mark}". '
+    "If that is not this file's, set read.decimal (--decimal)."
 )
 
 Problems = list[tuple[Bools, str]]  # which rows, and why; {} stands for the cell
@@ -73,8 +78,8 @@ def _with_nulls(numbers: Floats) -> list[Any]:
     return list((np.where(empty, np.array(None), numbers) if empty.any() else numbers).tolist())
 
 
-def check_columns(table: Table, model: Model) -> list[Notice]:
-    """Refuses a table that lacks a column, and names those that will be ignored."""
+def check_columns(table: Table, model: Model, decimal: str | None = None) -> list[Notice]:
+    """Refuses a table that lacks a column, and names those that are ignored or may be misread."""
     schema = model.columns
     audited = (feature.name for feature in schema.features if feature.kind == "audit")
     accepted = (f.name for f in (*schema.features, *schema.inputs) if not f.expression)
@@ -97,7 +102,25 @@ def check_columns(table: Table, model: Model) -> list[Notice]:
             for own in unknown
         ),
         *(Notice(code="absent_input", feature=own, message=_ABSENT.format(own)) for own in absent),
+        *([] if decimal else _assumed_marks(table, model)),
     ]
+
+
+def _assumed_marks(table: Table, model: Model) -> Iterator[Notice]:
+    """A file that is not laid out like the training file may not share its decimal mark."""
+    reading, trained = table.reading, model.report.reading
+    mark = _mark(reading, trained)
+    is_alike = (reading.format, reading.separator) == (trained.format, trained.separator)
+    if mark is None or is_alike or (mark, reading.separator) == (".", ","):
+        return
+    for feature in model.columns.sent:
+        own = table.find(feature.name)
+        if feature.kind == "numeric" and own and table.columns[own].dtype == pl.String:
+            entries = table.columns[own]
+            if (ambiguous := ParsedNumbers.of(entries).ambiguous).any():
+                cell = excerpt(entries[int(ambiguous.argmax())], 40)
+                message = _ASSUMED.format(name=own, cell=cell, mark=mark)
+                yield Notice(code="assumed_decimal_mark", feature=own, message=message)
 
 
 def _looks_like(given: str, name: str, slips: int) -> bool:
@@ -156,16 +179,20 @@ def read_applicants(table: Table, model: Model, decimal: str | None = None) -> A
     return applicants
 
 
+def _mark(reading: Reading, trained: Reading) -> str | None:
+    """The training file's. Where that had none, commas between either file's cells mean a point."""
+    return trained.decimal or ("." if "," in (trained.separator, reading.separator) else None)
+
+
 def _numbers(
     entries: pl.Series, feature: Feature, option: str | None, reading: Reading, trained: Reading
 ) -> tuple[Floats, Problems]:
     """An ambiguous cell follows the option, else the training file's mark.
 
-    Where that had none, commas between either file's cells mean a point. So does JSON's or
-    Parquet's text, unless it has a comma.
+    With neither, JSON's or Parquet's text has a decimal point, unless it has a comma.
     """
     parsed = ParsedNumbers.of(entries)
-    mark = trained.decimal or ("." if "," in (trained.separator, reading.separator) else None)
+    mark = _mark(reading, trained)
     values = {".": parsed.point, ",": parsed.comma}[option] if option else parsed.each_alone(mark)
     is_typed_format = reading.format not in ("csv", "excel")
     if not (option or mark) and is_typed_format and entries.dtype == pl.String:

@@ -46,7 +46,7 @@ class FileNotes(BaseModel):
 
     reading: Reading | None = Field(None, description="How a file was read.")
     skipped: list[SkippedLine] = Field([], description="A file's lines that hold no applicant.")
-    warnings: list[Notice] = Field([], description="A file's columns that were ignored.")
+    warnings: list[Notice] = Field([], description="Columns that are ignored or may be misread.")
 
     @classmethod
     def of(cls, table: Table, warnings: list[Notice]) -> "FileNotes":
@@ -111,7 +111,7 @@ def score_file(
         [hashlib.sha256(content).hexdigest(), options.model_dump(exclude=unset)]
     )
     _check_key(service, idempotency)
-    notes = FileNotes.of(table, check_columns(table, model))
+    notes = FileNotes.of(table, check_columns(table, model, options.decimal))
     rows = _file_rows(read_applicants(table, model, options.decimal), batch.chunk_rows)
     return _score(service, batch, deployment, rows, idempotency), notes, len(table)
 

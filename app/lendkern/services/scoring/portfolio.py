@@ -128,9 +128,9 @@ class Portfolio:
                 yield from found
 
     def _cut(self, pieces: Iterator[tuple[Table, float]]) -> Iterator[tuple[Table, int]]:
-        row = 1
+        row, model, decimal = 1, self._scorer.strategy.model, self._scorer.options.decimal
         for table, share in pieces:
-            self._on_piece(table, check_columns(table, self._scorer.strategy.model), share)
+            self._on_piece(table, check_columns(table, model, decimal), share)
             for start in range(0, max(len(table), 1), TASK_ROWS):
                 yield table.part(slice(start, start + TASK_ROWS)), row + start
             row += len(table)

@@ -74,7 +74,7 @@ def on_file(
     table = service.batch_reader.run(
         limits, read_table, content, model.columns.needed, options, limits, True
     )
-    notices = [check_columns(table, decider.model) for decider in pair.readers]
+    notices = [check_columns(table, decider.model, options.decimal) for decider in pair.readers]
     bad = np.full(len(table), np.nan)
     if target := table.find(model.spec.target):
         outcomes = read_outcomes(table, target, model.spec)
