@@ -61,8 +61,8 @@ def test_an_ambiguous_number_follows_the_option_and_then_training(model, option,
 )
 def test_a_mark_taken_from_another_kind_of_file_is_told(model, row, option, is_told):
     header = row[1].join(["employer", "income", "years"])
-    table = table_of(f"{header}\n{row}\n", list(model.columns.place), applicants=True)
-    told = [(notice.code, notice.feature) for notice in check_columns(table, model, option)]
+    found = read(model, f"{header}\n{row}\n", option)
+    told = [(notice.code, notice.feature) for notice in found.warnings]
     assert told == [("assumed_decimal_mark", "income")] * is_told
 
 

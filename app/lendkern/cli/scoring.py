@@ -18,7 +18,6 @@ from lendkern.cli import options
 from lendkern.cli.output import notes, printable, progress_bar
 from lendkern.cli.summaries import reading_facts
 from lendkern.errors import InvalidInput
-from lendkern.model.schema import Notice
 from lendkern.model.spec import ReadOptions
 from lendkern.render.decision_table import Format, table_of_entries, table_writer
 from lendkern.services.admin.events import COMMAND_LINE
@@ -137,6 +136,7 @@ class _Run:
                     write(self._counted(table))
 
             in_parallel(self.service.settings, work)
+        self.notes = self.notes.model_copy(update={"warnings": portfolio.warnings})
 
     def report(self) -> None:
         if self.notes.reading is not None:
@@ -150,10 +150,8 @@ class _Run:
             notes.print(f"Wrote {self.output}")
         notes.print(", ".join(f"{kind}: {count}" for kind, count in sorted(self.tally.items())))
 
-    def _note(self, piece: Table, warnings: list[Notice], share: float) -> None:
-        told = {(warning.code, warning.feature) for warning in self.notes.warnings}
-        new = [warning for warning in warnings if (warning.code, warning.feature) not in told]
-        found = FileNotes.of(piece, self.notes.warnings + new)
+    def _note(self, piece: Table, share: float) -> None:
+        found = FileNotes.of(piece, [])
         self.notes = found.model_copy(update={"skipped": self.notes.skipped + found.skipped})
         self.progress(share)
 

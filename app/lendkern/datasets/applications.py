@@ -1,6 +1,5 @@
 """Tables of applicants and of outcomes, as the requests that JSON would have brought."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from difflib import SequenceMatcher
 from typing import Any
@@ -42,6 +41,7 @@ class Applicants:
     faults: dict[int, list[Fault]]  # by row; a row with any must not be scored
     ids: dict[str, Texts]  # under the `LABELS` that the table has a column for
     sent: dict[str, Floats | Distinct]  # under the model's names, scored or not
+    warnings: list[Notice]  # of columns that may be misread
 
     def requests(self, rows: slice) -> list[JsonObject]:
         """As a caller would have sent them."""
@@ -78,8 +78,8 @@ def _with_nulls(numbers: Floats) -> list[Any]:
     return list((np.where(empty, np.array(None), numbers) if empty.any() else numbers).tolist())
 
 
-def check_columns(table: Table, model: Model, decimal: str | None = None) -> list[Notice]:
-    """Refuses a table that lacks a column, and names those that are ignored or may be misread."""
+def check_columns(table: Table, model: Model) -> list[Notice]:
+    """Refuses a table that lacks a column, and names those that will be ignored."""
     schema = model.columns
     audited = (feature.name for feature in schema.features if feature.kind == "audit")
     accepted = (f.name for f in (*schema.features, *schema.inputs) if not f.expression)
@@ -102,25 +102,7 @@ def check_columns(table: Table, model: Model, decimal: str | None = None) -> lis
             for own in unknown
         ),
         *(Notice(code="absent_input", feature=own, message=_ABSENT.format(own)) for own in absent),
-        *([] if decimal else _assumed_marks(table, model)),
     ]
-
-
-def _assumed_marks(table: Table, model: Model) -> Iterator[Notice]:
-    """A file that is not laid out like the training file may not share its decimal mark."""
-    reading, trained = table.reading, model.report.reading
-    mark = _mark(reading, trained)
-    is_alike = (reading.format, reading.separator) == (trained.format, trained.separator)
-    if mark is None or is_alike or (mark, reading.separator) == (".", ","):
-        return
-    for feature in model.columns.sent:
-        own = table.find(feature.name)
-        if feature.kind == "numeric" and own and table.columns[own].dtype == pl.String:
-            entries = table.columns[own]
-            if (ambiguous := ParsedNumbers.of(entries).ambiguous).any():
-                cell = excerpt(entries[int(ambiguous.argmax())], 40)
-                message = _ASSUMED.format(name=own, cell=cell, mark=mark)
-                yield Notice(code="assumed_decimal_mark", feature=own, message=message)
 
 
 def _looks_like(given: str, name: str, slips: int) -> bool:
@@ -152,15 +134,20 @@ def read_applicants(table: Table, model: Model, decimal: str | None = None) -> A
     }
     X = np.empty((len(schema.scored), len(table)))
     sent: dict[str, Floats | Distinct] = {}
+    reading, trained = table.reading, model.report.reading
+    assumed = None if decimal else _assumed_mark(reading, trained)
+    warnings = []
     for feature in features.values():
         if (own := table.find(feature.name)) is None or own in table.nested:
             continue
         entries, problems = table.columns[own], Problems()
         if feature.kind == "numeric":
-            values, problems = _numbers(
-                entries, feature, decimal, table.reading, model.report.reading
-            )
+            values, ambiguous, problems = _numbers(entries, feature, decimal, reading, trained)
             sent[feature.name] = values
+            if assumed and feature.name in schema.readable and ambiguous.any():
+                cell = excerpt(entries[int(ambiguous.argmax())], 40)
+                message = _ASSUMED.format(name=own, cell=cell, mark=assumed)
+                warnings.append(Notice(code="assumed_decimal_mark", feature=own, message=message))
         elif feature.kind == "ignore" and any(flaw.column == own for flaw in table.flaws):
             continue
         else:
@@ -174,7 +161,7 @@ def read_applicants(table: Table, model: Model, decimal: str | None = None) -> A
                 message = why.replace("{}", repr(excerpt(entries[row], 40)))
                 faults.setdefault(row, []).append(Fault(feature.name, message, int(lines[row])))
     ids = {label: Distinct.of(table.columns[own]).ids() for label, own in sources.items()}
-    applicants = Applicants(X.T, lines, faults, ids, sent)
+    applicants = Applicants(X.T, lines, faults, ids, sent, warnings)
     applicants.fields(model).derive()
     return applicants
 
@@ -184,10 +171,17 @@ def _mark(reading: Reading, trained: Reading) -> str | None:
     return trained.decimal or ("." if "," in (trained.separator, reading.separator) else None)
 
 
+def _assumed_mark(reading: Reading, trained: Reading) -> str | None:
+    """`_mark`, for a file that is not laid out like the training file and so may not share it."""
+    mark = _mark(reading, trained)
+    is_alike = (reading.format, reading.separator) == (trained.format, trained.separator)
+    return None if is_alike or (mark, reading.separator) == (".", ",") else mark
+
+
 def _numbers(
     entries: pl.Series, feature: Feature, option: str | None, reading: Reading, trained: Reading
-) -> tuple[Floats, Problems]:
-    """An ambiguous cell follows the option, else the training file's mark.
+) -> tuple[Floats, Bools, Problems]:
+    """The values, and which were ambiguous. Those follow the option, else the training file's mark.
 
     With neither, JSON's or Parquet's text has a decimal point, unless it has a comma.
     """
@@ -205,7 +199,7 @@ def _numbers(
         (undecided, _UNDECIDED),
         (parsed.empty & feature.required, "is required"),
     ]
-    return values, [*problems, *range_problems(feature, values)]
+    return values, parsed.ambiguous, [*problems, *range_problems(feature, values)]
 
 
 def _levels(distinct: Distinct, feature: Feature) -> tuple[Floats, Problems]:

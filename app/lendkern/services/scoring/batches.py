@@ -111,8 +111,10 @@ def score_file(
         [hashlib.sha256(content).hexdigest(), options.model_dump(exclude=unset)]
     )
     _check_key(service, idempotency)
-    notes = FileNotes.of(table, check_columns(table, model, options.decimal))
-    rows = _file_rows(read_applicants(table, model, options.decimal), batch.chunk_rows)
+    warnings = check_columns(table, model)
+    applicants = read_applicants(table, model, options.decimal)
+    notes = FileNotes.of(table, warnings + applicants.warnings)
+    rows = _file_rows(applicants, batch.chunk_rows)
     return _score(service, batch, deployment, rows, idempotency), notes, len(table)
 
 

@@ -41,7 +41,7 @@ class Scorer:
     options: ReadOptions
     with_reasons: bool
 
-    def score(self, table: Table, first_row: int) -> pl.DataFrame:
+    def score(self, table: Table, first_row: int) -> tuple[pl.DataFrame, list[Notice]]:
         model = self.strategy.model
         applicants = read_applicants(table, model, self.options.decimal)
         is_sound, fields = applicants.sound_fields(model)
@@ -55,7 +55,7 @@ class Scorer:
         ids = [pl.Series(label, own.tolist(), pl.String) for label, own in applicants.ids.items()]
         ids += list(_other_ids(table, model))
         results = found.select(name for name in _RESULTS if name in found.columns)
-        return pl.DataFrame([*ids, *results]).with_row_index("row", first_row)
+        return pl.DataFrame([*ids, *results]).with_row_index("row", first_row), applicants.warnings
 
     def _judged(self, fields: Fields) -> pl.DataFrame:
         policy = self.strategy.policy
@@ -102,7 +102,7 @@ class Portfolio:
         path: Path,
         scorer: Scorer,
         limits: Limits,
-        on_piece: Callable[[Table, list[Notice], float], None],
+        on_piece: Callable[[Table, float], None],
     ) -> None:
         self._scorer, self._on_piece = scorer, on_piece
         wanted = Wanted(
@@ -110,6 +110,12 @@ class Portfolio:
         )
         self._tasks = self._cut(stream_table(path, wanted))
         self._wave: list[tuple[Table, int]] = []
+        self._warnings: dict[tuple[str, str | None], Notice] = {}
+
+    @property
+    def warnings(self) -> list[Notice]:
+        """So far: the first of each kind for each column."""
+        return list(self._warnings.values())
 
     def results(self) -> Iterator[pl.DataFrame]:
         """In the file's order. After a lost cluster, a second call goes on where this ended."""
@@ -125,12 +131,19 @@ class Portfolio:
                 else:
                     found = parallel(delayed(self._scorer.score)(*task) for task in wave)
                 self._wave = []
-                yield from found
+                for table, warnings in found:
+                    self._warn(warnings)
+                    yield table
+
+    def _warn(self, warnings: list[Notice]) -> None:
+        for warning in warnings:
+            self._warnings.setdefault((warning.code, warning.feature), warning)
 
     def _cut(self, pieces: Iterator[tuple[Table, float]]) -> Iterator[tuple[Table, int]]:
-        row, model, decimal = 1, self._scorer.strategy.model, self._scorer.options.decimal
+        row = 1
         for table, share in pieces:
-            self._on_piece(table, check_columns(table, model, decimal), share)
+            self._warn(check_columns(table, self._scorer.strategy.model))
+            self._on_piece(table, share)
             for start in range(0, max(len(table), 1), TASK_ROWS):
                 yield table.part(slice(start, start + TASK_ROWS)), row + start
             row += len(table)

@@ -74,7 +74,7 @@ def on_file(
     table = service.batch_reader.run(
         limits, read_table, content, model.columns.needed, options, limits, True
     )
-    notices = [check_columns(table, decider.model, options.decimal) for decider in pair.readers]
+    notices = [check_columns(table, decider.model) for decider in pair.readers]
     bad = np.full(len(table), np.nan)
     if target := table.find(model.spec.target):
         outcomes = read_outcomes(table, target, model.spec)
@@ -87,7 +87,7 @@ def on_file(
         pair.add(
             [(own.fields(d.model).take(kept), np.zeros(len(kept))) for own, d in sides], bad[kept]
         )
-    return pair.result(FileNotes.of(table, notices[-1]))
+    return pair.result(FileNotes.of(table, notices[-1] + read[-1].warnings))
 
 
 @dataclass
