@@ -58,10 +58,22 @@ def test_a_batch_over_the_row_limit_is_refused_before_its_end_is_read(served):
     problem(served.post(BATCH, files={"file": table}), 413, "batch_too_large")
 
 
-def test_json_that_swells_is_refused(served):
+def test_json_that_swells_is_refused_before_it_is_built(served):
     body = b'{"applications": [[%b]]}' % b",".join([b"{}"] * 40_000_000)
-    problem(served.post(BATCH, content=body), 413, "unpacks_too_large")
+    with causes.memory_cap(served) as seen:
+        problem(served.post(BATCH, content=body), 413, "unpacks_too_large")
+    assert max(seen) - seen[1] < 6 * len(body)  # copies of the body, where its objects take 20
     ok(served.post(BATCH, content=ONE))
+
+
+def test_a_reader_that_outgrows_its_room_is_stopped(tmp_path, model_file):
+    body = b'{"applications": [[%b]]}' % b",".join([b"0.5"] * 25_000_000)
+    with Server(tmp_path / "home", max_batch_unpacked_bytes=1_000_000) as server:
+        give(server, "retail", model_file)
+        with causes.memory_cap(server):
+            problem(server.post(BATCH, content=body), 413, "unpacks_too_large")
+            assert not causes.readers(server)
+            ok(server.post(BATCH, content=ONE))
 
 
 def test_a_reader_that_crashes_costs_one_request(served):

@@ -11,14 +11,18 @@ from lendkern.settings import MIB, Limits
 
 Parsed = TypeVar("Parsed", bound=BaseModel)
 
+CONTAINER_BYTES = 64  # what an empty object or list takes in memory, from two bytes of JSON
+
 
 def parse_json(data: bytes, limits: Limits, what: str = "The body") -> Any:
     """NaN is accepted, and means "not supplied" as it does in a data frame."""
+    containers = data.count(b"{") + data.count(b"[")
+    limits.check_unpacked(CONTAINER_BYTES * containers)
     try:
         value = from_json(data.removeprefix(b"\xef\xbb\xbf"))
     except ValueError as error:
         raise Malformed("invalid_json", f"{what} is not JSON: {excerpt(error)}.") from error
-    if data.count(b"{") + data.count(b"[") > limits.max_nesting:
+    if containers > limits.max_nesting:
         _check_nesting(value, limits.max_nesting, what)
     return value
 
