@@ -69,6 +69,7 @@ class Settings(BaseSettings, Limits):
     dask_scheduler: str | None = None
     admin_key: SecretStr | None = None
     retention_days: PositiveInt | None = None
+    fairness_threshold: float = Field(0.8, gt=0, le=1)
     job_lease_seconds: PositiveFloat = 10
     database_timeout_seconds: PositiveFloat = 10
     shutdown_grace_seconds: PositiveInt = 25  # under the 30 that orchestrators allow

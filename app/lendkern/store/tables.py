@@ -179,6 +179,7 @@ outcomes = Table(
     Column("recorded_at", Text, nullable=False),
     Column("replaced_at", Text),
     Column("key_id", Text, nullable=False),
+    Column("date", Text),  # when the loan defaulted, or was last seen good
     Index("outcomes_by_decision", "decision_id", "replaced_at", "bad"),
 )
 
