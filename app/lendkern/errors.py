@@ -84,6 +84,10 @@ class Conflict(LendkernError):
     status = 409
 
 
+class Stale(LendkernError):
+    status = 412
+
+
 class TooLarge(LendkernError):
     status = 413
 

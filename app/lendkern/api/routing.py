@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Protocol, TypeVar
 
 from fastapi import APIRouter, Depends, Header, Path, Request, Response
 from fastapi.exceptions import RequestValidationError
@@ -147,3 +147,23 @@ IdempotencyKey = Annotated[
         description="A retry with the same key and body returns the first reply.",
     ),
 ]
+IfMatch = Annotated[
+    str | None,
+    Header(
+        alias="If-Match",
+        max_length=1024,
+        description="The `ETag` that was read. If it is stale, the reply is 412.",
+    ),
+]
+
+
+class _HasTag(Protocol):
+    etag: str
+
+
+Tagged = TypeVar("Tagged", bound=_HasTag)
+
+
+def tagged(response: Response, reply: Tagged) -> Tagged:
+    response.headers["ETag"] = reply.etag
+    return reply

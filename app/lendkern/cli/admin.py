@@ -23,10 +23,11 @@ Id = Annotated[str, typer.Argument(metavar="ID")]
 def create_key(
     name: str,
     scope: Annotated[list[str], typer.Option(help="score, train, read or admin; may be repeated.")],
+    owner: Annotated[str | None, typer.Option(help="Whose key it is; by default its name.")] = None,
     as_json: options.AsJson = False,
 ) -> None:
     """Make a key and print it, this once."""
-    request = validated(KeyRequest, {"name": name, "scopes": scope})
+    request = validated(KeyRequest, {"name": name, "scopes": scope, "owner": owner})
     key = options.open_service().keys.create(request, COMMAND_LINE)
     if as_json:
         print_json(key)
@@ -39,8 +40,8 @@ def create_key(
 def list_keys(as_json: options.AsJson = False) -> None:
     """List keys, without their secrets."""
     keys = options.open_service().keys.every()
-    rows = ((k.id, k.name, " ".join(k.scopes), k.created_at, k.revoked_at) for k in keys)
-    headers = ["Id", "Name", "Scopes", "Created", "Revoked"]
+    rows = ((k.id, k.name, k.owner, " ".join(k.scopes), k.created_at, k.revoked_at) for k in keys)
+    headers = ["Id", "Name", "Owner", "Scopes", "Created", "Revoked"]
     print_json({"keys": keys}) if as_json else print_table(headers, rows, "No keys.")
 
 
@@ -78,6 +79,6 @@ def events(
 ) -> None:
     """Show who changed what: versions, promotions, policies and keys."""
     found = list_events(options.open_service().database, model, limit=limit)
-    rows = ((e.at, e.model, e.action, e.key_name, json.dumps(e.detail)) for e in found)
-    headers = ["At", "Model", "Action", "By", "Detail"]
+    rows = ((e.at, e.model, e.action, e.person, e.key_name, json.dumps(e.detail)) for e in found)
+    headers = ["At", "Model", "Action", "Person", "By", "Detail"]
     print_json({"events": found}) if as_json else print_table(headers, rows, "No events.")

@@ -89,9 +89,12 @@ def override(
     idempotency_key: Annotated[
         str | None, typer.Option(help="Run again with the same key, and it is recorded once.")
     ] = None,
+    if_match: options.IfMatch = None,
 ) -> None:
     """Record a person's decision beside the model's."""
     asked = {"decision": decision, "by": by, "reason": reason, "reason_codes": reason_code or []}
     request = validated(overrides.OverrideRequest, asked)
     service = options.open_service()
-    print_decision(overrides.override(service, decision_id, request, COMMAND_LINE, idempotency_key))
+    print_decision(
+        overrides.override(service, decision_id, request, COMMAND_LINE, idempotency_key, if_match)
+    )

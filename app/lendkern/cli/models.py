@@ -101,16 +101,21 @@ def promote(
     share: Annotated[
         float | None, typer.Option(help="A challenger's share of customers; 0.1 by default.")
     ] = None,
+    if_match: options.IfMatch = None,
 ) -> None:
     """Make a version the champion, or a challenger or shadow. An older one is a rollback."""
     request = validated(aliases.AliasRequest, {"version": version, "share": share})
-    print_models([aliases.set_alias(options.open_service(), model, alias, request, COMMAND_LINE)])
+    print_models(
+        [aliases.set_alias(options.open_service(), model, alias, request, COMMAND_LINE, if_match)]
+    )
 
 
 @commands.command()
-def withdraw(model: NamedModel, alias: aliases.Alias) -> None:
+def withdraw(model: NamedModel, alias: aliases.Alias, if_match: options.IfMatch = None) -> None:
     """Stop a challenger or a shadow."""
-    print_models([aliases.remove_alias(options.open_service(), model, alias, COMMAND_LINE)])
+    print_models(
+        [aliases.remove_alias(options.open_service(), model, alias, COMMAND_LINE, if_match)]
+    )
 
 
 @commands.command()

@@ -23,6 +23,10 @@ VersionOption = Annotated[
     int | None, typer.Option(min=1, max=2**31 - 1, help="A version, in place of the champion.")
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, as the API gives it.")]
+IfMatch = Annotated[
+    str | None,
+    typer.Option(metavar="ETAG", help="Fail if it has changed since `--json` showed this `etag`."),
+]
 OutputFile = Annotated[
     Path | None, typer.Option("--output", "-o", dir_okay=False, help="Where to write.")
 ]

@@ -84,6 +84,7 @@ def policy(
         Path | None,
         typer.Option("--output", "-o", dir_okay=False, help="Write it as --file takes it."),
     ] = None,
+    if_match: options.IfMatch = None,
     as_json: options.AsJson = False,
 ) -> None:
     """Show a model's policy, or with options make a new version of it."""
@@ -112,7 +113,9 @@ def policy(
         (print_json if as_json else _print_differences)(checked)
         return
     if changes:
-        policies.set_policy(service, name, validated(policies.PolicyRequest, changes), COMMAND_LINE)
+        policies.set_policy(
+            service, name, validated(policies.PolicyRequest, changes), COMMAND_LINE, if_match
+        )
     found = policies.get_policy(service, name, version)
     if diff is not None:
         differences = review.compare(service, name, diff, found.version)
@@ -164,6 +167,7 @@ def reasons(
     reset: Annotated[
         list[str] | None, typer.Option(metavar="CODE", help="Restore the built-in text.")
     ] = None,
+    if_match: options.IfMatch = None,
     as_json: options.AsJson = False,
 ) -> None:
     """Show the wording of a model's reasons, or change it."""
@@ -171,6 +175,6 @@ def reasons(
     wording = dict.fromkeys(reset or ()) | dict(text.partition("=")[::2] for text in texts or ())
     if wording:
         request = validated(policies.WordingRequest, {"wording": wording})
-        policies.set_reasons(service, name, request, COMMAND_LINE)
+        policies.set_reasons(service, name, request, COMMAND_LINE, if_match)
     found = policies.get_reasons(service, name)
     print_json(found) if as_json else print_table(["Code", "Text"], found.wording.items())

@@ -14,6 +14,9 @@ ID_PATTERN = r"^[^\x00-\x1f]+$"
 
 VersionNumber = Annotated[int, Field(ge=1, le=2**31 - 1)]
 Label = Annotated[str, StringConstraints(min_length=1, max_length=256, pattern=ID_PATTERN)]
+Person = Annotated[
+    str, StringConstraints(strip_whitespace=True, min_length=1, max_length=256, pattern=ID_PATTERN)
+]
 Sentence = Annotated[
     str,
     StringConstraints(strip_whitespace=True, min_length=1, max_length=1000, pattern=r"^[^\x00]+$"),

@@ -68,6 +68,7 @@ class OverrideRow:
     reasons: list[Reason] | None = None
     retry_key: str | None = None
     fingerprint: str | None = None
+    person: str | None = None
 
 
 @dataclass(frozen=True)
@@ -162,6 +163,10 @@ def page(tx: Connection, which: Filter, before: str | None, limit: int) -> list[
 
 def add_override(tx: Connection, override: OverrideRow) -> None:
     tx.execute(overrides.insert(), asdict(override))
+
+
+def count_overrides(tx: Connection, decision_id: str) -> int:
+    return tx.scalar(sa.select(sa.func.count()).where(overrides.c.decision_id == decision_id)) or 0
 
 
 def override_under(tx: Connection, retry_key: str) -> str | None:

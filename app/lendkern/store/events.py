@@ -1,5 +1,6 @@
 """The log of who changed what."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
 import sqlalchemy as sa
@@ -17,6 +18,7 @@ class NewEvent:
     key_id: str
     key_name: str
     detail: JsonObject
+    person: str | None
 
 
 @dataclass(frozen=True)
@@ -36,3 +38,12 @@ def latest(tx: Connection, model: str | None, before: int | None, limit: int) ->
     if before is not None:
         query = query.where(events.c.id < before)
     return fetch(tx, EventRow, query)
+
+
+def last_move(tx: Connection, model: str, aliases: Collection[str]) -> int | None:
+    """The latest event that set or removed one of these aliases."""
+    moved = events.c.detail["alias"].as_string().in_(aliases)
+    kinds = events.c.action.in_(("alias_set", "alias_removed"))
+    return tx.scalar(
+        sa.select(sa.func.max(events.c.id)).where(events.c.model == model, kinds, moved)
+    )

@@ -4,7 +4,7 @@ A claim raises `attempts`, and every later write names that attempt, so a worker
 lease, or whose job was cancelled, can change nothing.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import Any, TypedDict
 
@@ -32,6 +32,7 @@ class NewJob:
     key_name: str
     payload: JsonObject
     result: JsonObject | None
+    person: str | None = field(default=None, kw_only=True)
 
 
 @dataclass(frozen=True)

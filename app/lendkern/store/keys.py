@@ -16,6 +16,7 @@ class KeyRow:
     digest: str
     scopes: list[str]
     created_at: str
+    owner: str
     revoked_at: str | None = None
 
 

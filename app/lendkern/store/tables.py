@@ -28,6 +28,7 @@ keys = Table(
     Column("scopes", JSON, nullable=False),
     Column("created_at", Text, nullable=False),
     Column("revoked_at", Text),
+    Column("owner", Text, nullable=False, server_default=""),
 )
 
 events = Table(
@@ -40,6 +41,7 @@ events = Table(
     Column("key_id", Text, nullable=False),
     Column("key_name", Text, nullable=False),
     Column("detail", JSON, nullable=False),
+    Column("person", Text),
 )
 
 versions = Table(
@@ -100,6 +102,7 @@ jobs = Table(
     Column("lease_until", Text),
     Column("created_at", Text, nullable=False),
     Column("finished_at", Text),
+    Column("person", Text),
     Index("jobs_by_status", "status", "id"),
 )
 
@@ -165,6 +168,7 @@ overrides = Table(
     Column("reasons", JSON(none_as_null=True)),  # to send to the borrower
     Column("retry_key", Text),
     Column("fingerprint", Text),
+    Column("person", Text),  # who was signed in; `by` is whatever the caller said
     Index("overrides_by_decision", "decision_id", "id"),
     _sparse_index("overrides_by_retry_key", "retry_key", unique=True),
 )

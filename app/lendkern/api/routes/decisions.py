@@ -7,7 +7,16 @@ from fastapi.responses import StreamingResponse
 from pydantic import Field
 
 from lendkern.api.openapi import download
-from lendkern.api.routing import IdempotencyKey, PathId, TheActor, TheService, make_router, needs
+from lendkern.api.routing import (
+    IdempotencyKey,
+    IfMatch,
+    PathId,
+    TheActor,
+    TheService,
+    make_router,
+    needs,
+    tagged,
+)
 from lendkern.services.names import Label
 from lendkern.services.scoring import log, overrides
 from lendkern.services.scoring.log import (
@@ -46,9 +55,9 @@ def export_decisions(service: TheService, search: Annotated[Search, Query()]) ->
 
 
 @router.get("/decisions/{id}", openapi_extra=needs("read"))
-def get_decision(service: TheService, id: PathId) -> DecisionRecord:
+def get_decision(service: TheService, response: Response, id: PathId) -> DecisionRecord:
     """The decision as it was given, with its inputs and any overrides."""
-    return log.get_decision(service, id)
+    return tagged(response, log.get_decision(service, id))
 
 
 @router.post("/decisions/{id}/replay", openapi_extra=needs("read"))
@@ -63,10 +72,12 @@ def override_decision(
     actor: TheActor,
     id: PathId,
     body: OverrideRequest,
+    response: Response,
     idempotency_key: IdempotencyKey = None,
+    if_match: IfMatch = None,
 ) -> DecisionRecord:
     """Record a person's decision beside the model's.
 
     The customer's fields are blank, unless this key made the decision or has the scope `read`.
     """
-    return overrides.override(service, id, body, actor, idempotency_key)
+    return tagged(response, overrides.override(service, id, body, actor, idempotency_key, if_match))

@@ -9,7 +9,16 @@ from starlette.concurrency import run_in_threadpool
 
 from lendkern.api.bodies import Parts, is_multipart, spooled
 from lendkern.api.openapi import FILE, download, form_body, request_body
-from lendkern.api.routing import ModelName, PathVersion, TheActor, TheService, make_router, needs
+from lendkern.api.routing import (
+    IfMatch,
+    ModelName,
+    PathVersion,
+    TheActor,
+    TheService,
+    make_router,
+    needs,
+    tagged,
+)
 from lendkern.json_types import JsonObject
 from lendkern.model.report import Report
 from lendkern.services.names import VersionNumber
@@ -39,8 +48,8 @@ def list_models(service: TheService) -> ModelList:
 
 
 @router.get("/models/{name}", openapi_extra=needs("read"))
-def get_model(service: TheService, name: ModelName) -> RegisteredModel:
-    return aliases.examine_model(service, name)
+def get_model(service: TheService, response: Response, name: ModelName) -> RegisteredModel:
+    return tagged(response, aliases.examine_model(service, name))
 
 
 @router.get("/models/{name}/schema", openapi_extra=needs("score", "read"))
@@ -71,18 +80,29 @@ async def import_model(
 
 @router.put("/models/{name}/aliases/{alias}", openapi_extra=needs("admin"))
 def set_alias(
-    service: TheService, actor: TheActor, name: ModelName, alias: Alias, body: AliasRequest
+    service: TheService,
+    actor: TheActor,
+    name: ModelName,
+    alias: Alias,
+    body: AliasRequest,
+    response: Response,
+    if_match: IfMatch = None,
 ) -> RegisteredModel:
     """Promote or roll back the champion, or start a challenger or a shadow."""
-    return aliases.set_alias(service, name, alias, body, actor)
+    return tagged(response, aliases.set_alias(service, name, alias, body, actor, if_match))
 
 
 @router.delete("/models/{name}/aliases/{alias}", openapi_extra=needs("admin"))
 def remove_alias(
-    service: TheService, actor: TheActor, name: ModelName, alias: Alias
+    service: TheService,
+    actor: TheActor,
+    name: ModelName,
+    alias: Alias,
+    response: Response,
+    if_match: IfMatch = None,
 ) -> RegisteredModel:
     """Stop a challenger or a shadow."""
-    return aliases.remove_alias(service, name, alias, actor)
+    return tagged(response, aliases.remove_alias(service, name, alias, actor, if_match))
 
 
 @router.get(_VERSION, openapi_extra=needs("read"))

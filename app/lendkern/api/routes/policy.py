@@ -2,10 +2,18 @@
 
 from typing import Annotated
 
-from fastapi import Body, Query
+from fastapi import Body, Query, Response
 
 from lendkern.api import examples
-from lendkern.api.routing import ModelName, TheActor, TheService, make_router, needs
+from lendkern.api.routing import (
+    IfMatch,
+    ModelName,
+    TheActor,
+    TheService,
+    make_router,
+    needs,
+    tagged,
+)
 from lendkern.services.names import VersionNumber
 from lendkern.services.scoring import policies
 from lendkern.services.scoring.policies import (
@@ -21,10 +29,11 @@ router = make_router("Policy")
 @router.get("/models/{name}/policy", openapi_extra=needs("read"))
 def get_policy(
     service: TheService,
+    response: Response,
     name: ModelName,
     version: Annotated[VersionNumber | None, Query(description="An earlier policy.")] = None,
 ) -> PolicyVersion:
-    return policies.get_policy(service, name, version)
+    return tagged(response, policies.get_policy(service, name, version))
 
 
 @router.put("/models/{name}/policy", openapi_extra=needs("admin"))
@@ -33,15 +42,17 @@ def set_policy(
     actor: TheActor,
     name: ModelName,
     body: Annotated[PolicyRequest, Body(examples=[examples.POLICY])],
+    response: Response,
+    if_match: IfMatch = None,
 ) -> PolicyVersion:
     """Make a new policy version, which applies at once."""
-    return policies.set_policy(service, name, body, actor)
+    return tagged(response, policies.set_policy(service, name, body, actor, if_match))
 
 
 @router.get("/models/{name}/reasons", openapi_extra=needs("score", "read"))
-def get_reasons(service: TheService, name: ModelName) -> ReasonTexts:
+def get_reasons(service: TheService, response: Response, name: ModelName) -> ReasonTexts:
     """Every reason code of the champion, with its text."""
-    return policies.get_reasons(service, name)
+    return tagged(response, policies.get_reasons(service, name))
 
 
 @router.put("/models/{name}/reasons", openapi_extra=needs("admin"))
@@ -50,6 +61,8 @@ def set_reasons(
     actor: TheActor,
     name: ModelName,
     body: Annotated[WordingRequest, Body(examples=[examples.WORDING])],
+    response: Response,
+    if_match: IfMatch = None,
 ) -> ReasonTexts:
     """Reword reasons. This makes a new policy version."""
-    return policies.set_reasons(service, name, body, actor)
+    return tagged(response, policies.set_reasons(service, name, body, actor, if_match))

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Literal, get_args
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from lendkern.json_types import JsonObject
 from lendkern.services.parsing import reply_from
@@ -19,6 +19,7 @@ class Actor:
     key_id: str
     key_name: str
     scopes: frozenset[Scope] = frozenset()
+    person: str | None = None  # a key's owner; None for a command or the service itself
 
 
 COMMAND_LINE = Actor("cli", "command line", frozenset(get_args(Scope)))
@@ -31,11 +32,14 @@ class Event(BaseModel):
     action: str
     key_id: str
     key_name: str
+    person: str | None = Field(description="Null for a command, or for the service itself.")
     detail: JsonObject
 
 
 def record(tx: Connection, actor: Actor, action: str, model: str | None, **detail: Any) -> None:
-    events.add(tx, events.NewEvent(model, action, actor.key_id, actor.key_name, detail))
+    events.add(
+        tx, events.NewEvent(model, action, actor.key_id, actor.key_name, detail, actor.person)
+    )
 
 
 def list_events(

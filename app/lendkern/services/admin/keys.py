@@ -14,7 +14,7 @@ from pydantic import BaseModel, Field, SecretStr
 from lendkern.errors import Conflict, NotFound, Unauthorized, excerpt
 from lendkern.model.spec import Shape
 from lendkern.services.admin.events import Actor, Scope, record
-from lendkern.services.names import Label
+from lendkern.services.names import Label, Person
 from lendkern.services.parsing import reply_from
 from lendkern.store import keys
 from lendkern.store.clock import stamp
@@ -26,11 +26,15 @@ FRESH_SECONDS = 1.0  # how long another process may go on accepting a revoked ke
 class KeyRequest(Shape):
     name: Label = Field(examples=["loan-system"])
     scopes: list[Scope] = Field(min_length=1, examples=[["score"]])
+    owner: Person | None = Field(
+        None, description="Whose key it is. By default the caller's; by command, the key's name."
+    )
 
 
 class Key(BaseModel):
     id: str
     name: str
+    owner: str
     scopes: list[Scope]
     created_at: datetime
     revoked_at: datetime | None = None
@@ -43,6 +47,7 @@ class NewKey(Key):
 class CurrentKey(BaseModel):
     id: str
     name: str
+    owner: str | None
     scopes: list[Scope] = Field(description="What it may do; an admin key has every scope.")
 
 
@@ -51,7 +56,7 @@ class Keyring:
         self._database = database
         self._configured: dict[str, Actor] = {}
         if admin_key is not None:
-            admin = _actor("admin", "LENDKERN_ADMIN_KEY", ["admin"])
+            admin = _actor("admin", "LENDKERN_ADMIN_KEY", ["admin"], "admin")
             self._configured[_digest(admin_key.get_secret_value().strip())] = admin
         self._stored: dict[str, Actor] = {}
         self._read_at = -FRESH_SECONDS
@@ -72,7 +77,7 @@ class Keyring:
 
     def current(self, actor: Actor) -> CurrentKey:
         scopes = [scope for scope in get_args(Scope) if scope in actor.scopes]
-        return CurrentKey(id=actor.key_id, name=actor.key_name, scopes=scopes)
+        return CurrentKey(id=actor.key_id, name=actor.key_name, owner=actor.person, scopes=scopes)
 
     def every(self) -> list[Key]:
         with self._database.read() as tx:
@@ -107,17 +112,18 @@ class Keyring:
         with self._database.read() as tx:
             live = [row for row in keys.every(tx) if row.revoked_at is None]
         if started > self._read_at:
-            self._stored = {k.digest: _actor(k.id, k.name, k.scopes) for k in live}
+            self._stored = {k.digest: _actor(k.id, k.name, k.scopes, k.owner) for k in live}
             self._read_at = started
 
 
 def _add(tx: Connection, request: KeyRequest, actor: Actor) -> NewKey:
     secret = f"lk_{secrets.token_urlsafe(32)}"
+    owner = request.owner or actor.person or request.name
     row = keys.KeyRow(
-        secrets.token_hex(6), request.name, _digest(secret), [*request.scopes], stamp()
+        secrets.token_hex(6), request.name, _digest(secret), [*request.scopes], stamp(), owner
     )
     keys.add(tx, row)
-    record(tx, actor, "key_created", None, id=row.id, name=row.name, scopes=row.scopes)
+    record(tx, actor, "key_created", None, id=row.id, name=row.name, scopes=row.scopes, owner=owner)
     return reply_from(NewKey, row, key=secret)
 
 
@@ -125,9 +131,9 @@ def _admin_ids(tx: Connection) -> list[str]:
     return [k.id for k in keys.every(tx) if "admin" in k.scopes and not k.revoked_at]
 
 
-def _actor(key_id: str, name: str, scopes: list[str]) -> Actor:
+def _actor(key_id: str, name: str, scopes: list[str], person: str) -> Actor:
     held = (scope for scope in get_args(Scope) if scope in scopes or "admin" in scopes)
-    return Actor(key_id, name, frozenset(held))
+    return Actor(key_id, name, frozenset(held), person)
 
 
 def _digest(secret: str) -> str:

@@ -85,7 +85,9 @@ def submit(
     with service.database.read() as tx:
         if jobs.count_open_like(tx, kind) >= MAX_OPEN_JOBS:
             raise Unavailable("too_many_jobs", f"{MAX_OPEN_JOBS} jobs are waiting already.")
-    job = NewJob(new_id(), kind, model, actor.key_id, actor.key_name, payload, result)
+    job = NewJob(
+        new_id(), kind, model, actor.key_id, actor.key_name, payload, result, person=actor.person
+    )
     try:
         for part, source in (uploads or {}).items():
             with service.storage.write(upload_key(job.id, part)) as file:
@@ -173,7 +175,7 @@ def clean_up(service: Service, job: JobRow) -> None:
 
 
 def actor_of(job: JobRow) -> Actor:
-    return Actor(job.key_id, job.key_name)
+    return Actor(job.key_id, job.key_name, person=job.person)
 
 
 def file_stem(job: JobRow) -> str:

@@ -1,6 +1,6 @@
 """Models, and the aliases that say which of their versions serves."""
 
-from typing import Literal, cast
+from typing import Literal, cast, get_args
 
 from pydantic import BaseModel, Field
 
@@ -12,6 +12,7 @@ from lendkern.model.schema import Notice
 from lendkern.model.spec import Shape
 from lendkern.model.values import name_key
 from lendkern.services.admin.events import Actor, record
+from lendkern.services.etags import ETag, etag, require_match
 from lendkern.services.names import VersionNumber
 from lendkern.services.parsing import reply_from
 from lendkern.services.registry.cache import (
@@ -25,7 +26,7 @@ from lendkern.services.registry.cache import (
 )
 from lendkern.services.registry.versions import VersionSummary, describe
 from lendkern.services.service import Service
-from lendkern.store import registry
+from lendkern.store import events, registry
 from lendkern.store.database import Connection
 from lendkern.store.registry import AliasRow, VersionRow
 
@@ -41,6 +42,7 @@ class RegisteredModel(BaseModel):
     warnings: list[Notice] = Field(
         [], description="For a single model: a challenger or shadow that cannot be loaded."
     )
+    etag: ETag
 
 
 class AliasRequest(Shape):
@@ -94,7 +96,12 @@ def retire(service: Service, name: str, number: int, actor: Actor) -> Registered
 
 
 def set_alias(
-    service: Service, name: str, alias: Alias, request: AliasRequest, actor: Actor
+    service: Service,
+    name: str,
+    alias: Alias,
+    request: AliasRequest,
+    actor: Actor,
+    if_match: str | None = None,
 ) -> RegisteredModel:
     """Promote or roll back. The version must load first, so a damaged file never goes live."""
     if request.share is not None and alias != "challenger":
@@ -102,6 +109,7 @@ def set_alias(
     loaded = service.cache.load(service.cache.row(name, request.version))
     share = DEFAULT_SHARE if request.share is None and alias == "challenger" else request.share
     with service.database.write(lock=name) as tx:
+        _require_unchanged(tx, name, if_match)
         move_alias(tx, name, alias, loaded, share, actor)
     service.cache.forget(name)
     return get_model(service, name)
@@ -139,9 +147,11 @@ def require_fit(row: VersionRow, policy: Policy) -> None:
         raise misfit(row.version, error) from error
 
 
-def remove_alias(service: Service, name: str, alias: Alias, actor: Actor) -> RegisteredModel:
+def remove_alias(
+    service: Service, name: str, alias: Alias, actor: Actor, if_match: str | None = None
+) -> RegisteredModel:
     with service.database.write(lock=name) as tx:
-        version = _described(tx, name).aliases.get(alias)
+        version = _require_unchanged(tx, name, if_match).aliases.get(alias)
         if alias == "champion":
             raise Conflict("champion_needed", "A model keeps a champion. Promote another version.")
         if version is not None:
@@ -171,7 +181,14 @@ def _number(alias: AliasRow | None) -> int | None:
     return None if alias is None else alias.version
 
 
+def _require_unchanged(tx: Connection, name: str, if_match: str | None) -> RegisteredModel:
+    model = _described(tx, name)
+    require_match(if_match, model.etag, "The model")
+    return model
+
+
 def _described(tx: Connection, name: str) -> RegisteredModel:
+    moved = events.last_move(tx, name, get_args(Alias))
     aliases = registry.aliases_of(tx, name)
     if not aliases:
         raise unknown_model(name)
@@ -180,4 +197,5 @@ def _described(tx: Connection, name: str) -> RegisteredModel:
         aliases={cast(Alias, alias): row.version for alias, row in aliases.items()},
         challenger_share=aliases["challenger"].share if "challenger" in aliases else None,
         versions=[reply_from(VersionSummary, row) for row in registry.versions_of(tx, name)],
+        etag=etag(name, moved, sorted((a.alias, a.version, a.share) for a in aliases.values())),
     )

@@ -12,6 +12,7 @@ from lendkern.credit.policy import Policy, Verdict
 from lendkern.errors import Conflict, NotFound, excerpt
 from lendkern.json_types import JsonObject
 from lendkern.render.csv_out import csv_lines
+from lendkern.services.etags import ETag, etag
 from lendkern.services.names import ExternalId, Label, VersionNumber
 from lendkern.services.parsing import reply_from
 from lendkern.services.period import Period
@@ -51,6 +52,7 @@ class Override(BaseModel):
     reason: str
     reasons: list[Reason] = Field(description="Those that its `reason_codes` named.")
     key_id: str
+    person: str | None = Field(description="Who was signed in, or the key's owner.")
 
 
 class RecordedOutcome(BaseModel):
@@ -81,6 +83,7 @@ class DecisionRecord(Decision):
         description="The outcome and its corrections, in order."
     )
     bad: bool | None = Field(description="The latest outcome; null while there is none.")
+    etag: ETag
 
 
 class DecisionPage(BaseModel):
@@ -181,6 +184,7 @@ def _record(row: LoggedDecision, digest: str, told: list[OutcomeRow]) -> Decisio
         final_reasons=[] if final == "approve" else reasons,
         outcomes=[reply_from(RecordedOutcome, outcome) for outcome in told],
         bad=told[-1].bad if told else None,
+        etag=etag(head.id, len(overrides)),
     )
 
 

@@ -19,6 +19,7 @@ from lendkern.model.applicant import ApplicantReader
 from lendkern.model.spec import Shape
 from lendkern.model.values import name_key
 from lendkern.services.admin.events import Actor
+from lendkern.services.etags import etag, require_match
 from lendkern.services.names import Label, Sentence
 from lendkern.services.registry.cache import find_policy, find_version
 from lendkern.services.registry.versions import describe
@@ -28,7 +29,7 @@ from lendkern.services.scoring.log import DecisionRecord, get_decision
 from lendkern.services.service import Service
 from lendkern.store import decisions
 from lendkern.store.clock import stamp
-from lendkern.store.database import Duplicate
+from lendkern.store.database import Connection, Duplicate
 
 _OF_A_QUANTITY = ("too_low", "too_high", "higher_risk", "out_of_range")
 
@@ -56,13 +57,16 @@ def override(
     request: OverrideRequest,
     actor: Actor,
     idempotency_key: str | None = None,
+    if_match: str | None = None,
 ) -> DecisionRecord:
     """Add a person's decision beside the model's, which stays as it was given."""
     record, given = get_decision(service, decision_id), None
     if idempotency_key is not None:
         body = {"override": [decision_id, request.model_dump()]}
         given = Idempotency.of(idempotency_key, record.model, None, False, body)
-    if not _is_recorded(service, given):
+    with service.database.read() as tx:
+        is_retry = _is_recorded(tx, given)
+    if not is_retry:
         row = decisions.OverrideRow(
             decision_id=decision_id,
             at=stamp(),
@@ -75,23 +79,26 @@ def override(
             else None,
             retry_key=given.key if given else None,
             fingerprint=given.fingerprint if given else None,
+            person=actor.person,
         )
         try:
-            with service.database.write() as tx:
-                decisions.add_override(tx, row)
-        except Duplicate:  # its retry got there first
-            _is_recorded(service, given)
+            with service.database.write(lock=f"decision/{decision_id}") as tx:
+                if not _is_recorded(tx, given):  # or its retry got there first
+                    current = etag(decision_id, decisions.count_overrides(tx, decision_id))
+                    require_match(if_match, current, "The decision")
+                    decisions.add_override(tx, row)
+        except Duplicate:  # the key went to another decision's override meanwhile
+            raise key_reused() from None
     record = get_decision(service, decision_id)
     may_read = "read" in actor.scopes or actor.key_id == record.key_id
     return record if may_read else _without_the_customer(record, actor)
 
 
-def _is_recorded(service: Service, given: Idempotency | None) -> bool:
+def _is_recorded(tx: Connection, given: Idempotency | None) -> bool:
     """Raises if the key came with another override."""
     if given is None:
         return False
-    with service.database.read() as tx:
-        earlier = decisions.override_under(tx, given.key)
+    earlier = decisions.override_under(tx, given.key)
     if earlier not in (None, given.fingerprint):
         raise key_reused()
     return earlier is not None

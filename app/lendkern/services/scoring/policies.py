@@ -30,6 +30,7 @@ from lendkern.model.schema import Schema
 from lendkern.model.spec import ColumnName, Shape
 from lendkern.model.values import name_key
 from lendkern.services.admin.events import Actor, record
+from lendkern.services.etags import ETag, etag, require_match
 from lendkern.services.names import Sentence, VersionNumber
 from lendkern.services.parsing import validated
 from lendkern.services.registry.aliases import move_alias, require_fit
@@ -155,6 +156,7 @@ class PolicyVersion(BaseModel):
     segments: list[Segment]
     grades: list[Grade]
     changeable: Changeables
+    etag: ETag
 
     def as_request(self) -> JsonObject:
         """What would put this policy in force again, but for its `wording`."""
@@ -171,22 +173,29 @@ class WordingRequest(Shape):
 class ReasonTexts(BaseModel):
     policy_version: int
     wording: dict[str, str] = Field(description="The text in force for every reason code.")
+    etag: ETag
 
 
 def get_policy(service: Service, name: str, version: int | None = None) -> PolicyVersion:
     with service.database.read() as tx:
         row = find_policy(tx, name, version)
+        tag = _etag(tx, name, row.version)
     policy = Policy.stored(row.rules)
     approve, decline = policy.cutoffs(service.cache.deployment(name).main.model.default_rate)
     shown = {"approve_below": approve, "decline_from": decline}
     return PolicyVersion(
-        **(vars(row) | policy.model_dump() | shown), default_cutoffs=policy.approve_below is None
+        **(vars(row) | policy.model_dump() | shown),
+        default_cutoffs=policy.approve_below is None,
+        etag=tag,
     )
 
 
-def set_policy(service: Service, name: str, request: PolicyRequest, actor: Actor) -> PolicyVersion:
+def set_policy(
+    service: Service, name: str, request: PolicyRequest, actor: Actor, if_match: str | None = None
+) -> PolicyVersion:
     champion = service.cache.load(service.cache.row(name, request.champion))
     with service.database.write(lock=name) as tx:
+        _require_unchanged(tx, name, if_match)
         new = proposed(tx, name, request, champion)
         asked = request.model_dump(exclude_defaults=True)
         number = _add(tx, name, new, actor, "policy_set", asked)
@@ -235,10 +244,13 @@ def _cutoffs(request: Proposal, old: Policy, champion: Model) -> JsonObject:
 def get_reasons(service: Service, name: str) -> ReasonTexts:
     deployment = service.cache.deployment(name)
     wording = reason_catalogue(deployment.main.model.columns, deployment.policy)
-    return ReasonTexts(policy_version=deployment.policy_version, wording=wording)
+    tag = etag(name, deployment.policy_version, deployment.main.version)
+    return ReasonTexts(policy_version=deployment.policy_version, wording=wording, etag=tag)
 
 
-def set_reasons(service: Service, name: str, request: WordingRequest, actor: Actor) -> ReasonTexts:
+def set_reasons(
+    service: Service, name: str, request: WordingRequest, actor: Actor, if_match: str | None = None
+) -> ReasonTexts:
     known = get_reasons(service, name).wording
     unknown = [
         code for code in request.wording if code not in known and not _MANUAL_CODE.fullmatch(code)
@@ -249,6 +261,7 @@ def set_reasons(service: Service, name: str, request: WordingRequest, actor: Act
         raise InvalidInput.of("unknown_reason_code", faults)
 
     with service.database.write(lock=name) as tx:
+        _require_unchanged(tx, name, if_match)
         old = Policy.stored(find_policy(tx, name).rules)
         merged = {**old.wording, **request.wording}
         wording = {code: text for code, text in merged.items() if text is not None}
@@ -284,6 +297,16 @@ def _check_names(request: Proposal, champion: Schema, old: Policy) -> None:
             faults.append(Fault("rules.code", f"the code {rule.code!r} is another reason's", row))
     if faults:
         raise InvalidInput.of("invalid_policy", faults)
+
+
+def _etag(tx: Connection, name: str, version: int) -> str:
+    """The champion counts, since a request may replace it or take its cut-offs from it."""
+    return etag(name, version, registry.aliases_of(tx, name)["champion"].version)
+
+
+def _require_unchanged(tx: Connection, name: str, if_match: str | None) -> None:
+    current = _etag(tx, name, find_policy(tx, name).version)
+    require_match(if_match, current, "The policy or the champion")
 
 
 def _add(

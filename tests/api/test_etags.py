@@ -1,0 +1,63 @@
+"""Two people never overwrite each other unseen."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from tests.harness import SAFE, ok, problem
+
+OVERRIDE = {"decision": "decline", "by": "u7", "reason": "A review"}
+
+
+@pytest.fixture
+def writes(server_on, database_kind, model_file, name):
+    """A server, and for each kind of write: what is read first, the method, path and body."""
+    server, M = server_on(database_kind), f"/v1/models/{name}"
+    for _ in range(3):
+        ok(server.post(f"{M}/import", content=model_file), 201)
+    ok(server.put(f"{M}/aliases/shadow", json={"version": 3}))
+    D = f"/v1/decisions/{server.score(name, SAFE)['decision_id']}"
+    return server, {
+        "policy": (f"{M}/policy", "PUT", f"{M}/policy", {"approve_below": 0.01}),
+        "wording": (f"{M}/reasons", "PUT", f"{M}/reasons", {"wording": {"links": "Links"}}),
+        "promotion": (M, "PUT", f"{M}/aliases/champion", {"version": 2}),
+        "withdrawal": (M, "DELETE", f"{M}/aliases/shadow", None),
+        "override": (D, "POST", f"{D}/override", OVERRIDE),
+    }
+
+
+def test_of_writers_who_read_the_same_one_wins(writes):
+    server, kinds = writes
+    for kind, (read, method, path, body) in kinds.items():
+        seen = server.get(read)
+        assert seen.headers["etag"] == ok(seen)["etag"]
+        request = server.build_request(
+            method, path, json=body, headers={"If-Match": seen.headers["etag"]}
+        )
+        with ThreadPoolExecutor(4) as pool:
+            won, *lost = sorted(pool.map(server.send, [request] * 4), key=lambda r: r.status_code)
+        for response in lost:
+            problem(response, 412, "precondition_failed")
+        assert ok(won)["etag"] == won.headers["etag"] == server.get(read).headers["etag"], kind
+        for tag in ('"other", W/{}', "*"):
+            headers = {"If-Match": tag.format(server.get(read).headers["etag"])}
+            ok(server.request(method, path, json=body, headers=headers))
+
+
+def test_a_promotion_makes_tags_stale_even_once_it_is_rolled_back(server, model, model_file):
+    M = f"/v1/models/{model}"
+    ok(server.post(f"{M}/import", content=model_file), 201)
+    aliases, policy = ({"If-Match": server.get(p).headers["etag"]} for p in (M, f"{M}/policy"))
+    ok(server.put(f"{M}/aliases/champion", json={"version": 2}))
+    problem(server.put(f"{M}/policy", json={"champion": 1}, headers=policy), 412)
+    ok(server.put(f"{M}/aliases/champion", json={"version": 1}))
+    problem(server.put(f"{M}/aliases/champion", json={"version": 2}, headers=aliases), 412)
+
+
+def test_a_retried_override_is_not_stale(writes, name):
+    server, kinds = writes
+    read, _, path, body = kinds["override"]
+    headers = {"If-Match": server.get(read).headers["etag"], "Idempotency-Key": name}
+    with ThreadPoolExecutor(4) as pool:
+        replies = pool.map(lambda _: server.post(path, json=body, headers=headers), range(5))
+    assert [len(ok(reply)["overrides"]) for reply in replies] == [1] * 5
