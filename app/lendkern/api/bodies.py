@@ -1,5 +1,6 @@
 """Request bodies, read no further than their limit."""
 
+from pathlib import PureWindowsPath
 import asyncio
 import time
 import zlib
@@ -114,6 +115,11 @@ class Parts:
             fault = Fault(name, f"must be a file; with curl, write -F {name}=@PATH")
             raise InvalidInput.of("invalid_request", [fault])
         return None
+
+    def file_name(self, name: str) -> str | None:
+        """Without any folders that the client sent."""
+        given = getattr(self._form.get(name), "filename", None) or ""
+        return "".join(filter(str.isprintable, PureWindowsPath(given).name))[:200] or None
 
     def file(self, name: str) -> BinaryIO:
         file = self.optional_file(name)

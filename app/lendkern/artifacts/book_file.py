@@ -25,6 +25,7 @@ def write_book(book: Book, file: BinaryIO) -> None:
         "bad": book.bad,
         "weight": book.weight,
         "dates": book.dates,
+        "held_out_pd": book.held_out_pd,
     }
     if book.links is not None:
         arrays |= {f"links/{name}": array for name, array in vars(book.links).items()}
@@ -43,6 +44,7 @@ def read_book(file: BinaryIO) -> Book:
         weight=arrays["weight"],
         ids=None if content["ids"] is None else np.array(content["ids"], object),
         dates=arrays.get("dates"),
+        held_out_pd=arrays.get("held_out_pd"),
         links=Links(*links) if links else None,
         audit={name: np.array(entries, object) for name, entries in content["audit"].items()},
         reading=Reading(**content["reading"]),

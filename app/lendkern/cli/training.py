@@ -1,5 +1,6 @@
 """`inspect` and `train`."""
 
+from lendkern.cli.output import printable
 import re
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -135,7 +136,7 @@ def train(
     checked = validated(Spec, asked, "invalid_spec")
     with progress_bar("Reading the loans") as progress:
         book = training.book_from_files(checked, file, links, service.settings)
-        number = training.train(service, name, checked, book, COMMAND_LINE, progress)
+        number = training.train(service, name, checked, book, COMMAND_LINE, progress, file_name=printable(file.name))
     version = get_version(service, name, number)
     if as_json:
         print_json(version)

@@ -1,5 +1,9 @@
 """The curves and tables of a validation report, from outcomes and their `pd`."""
 
+from lendkern.credit.fairness import ratios
+from lendkern.credit.groups import Grouping
+from lendkern.credit.performance import effective_count, jeffreys
+from lendkern.model.arrays import Ints
 from itertools import pairwise
 
 import numpy as np
@@ -11,11 +15,11 @@ from lendkern.model.report import CalibrationBin, Cutoff, Group, RocPoint, Score
 from lendkern.model.spec import Scaling
 
 STEPS = 200
-MIN_GROUP_ROWS = 30  # a smaller group is shown, but is not the yardstick for others
 
 
 class Outcomes:
-    def __init__(self, bad: Bools, pd: Floats, weight: Floats) -> None:
+    def __init__(self, bad: Bools, pd: Floats, weight: Floats, independence: float = 1.0) -> None:
+        self.independence = independence  # how much of an independent loan a row is worth
         self.bad, self.pd, self.weight = bad, pd, weight / weight.sum()
         levels, goods, bads = by_level(bad, pd, self.weight)
         goods, bads = np.append(0, goods.cumsum()), np.append(0, bads.cumsum())
@@ -46,14 +50,7 @@ class Outcomes:
         count = int(np.clip(len(self.pd) // 80, 2, 10))
         edges = np.quantile(self.pd, np.linspace(0, 1, count + 1)[1:-1])
         place = np.searchsorted(edges, self.pd)
-        return [
-            CalibrationBin(
-                predicted=self._mean(self.pd, rows),
-                actual=self._mean(self.bad, rows),
-                rows=rows.sum(),
-            )
-            for rows in (place == number for number in np.unique(place))
-        ]
+        return [self.calibration_of(place == number) for number in np.unique(place)]
 
     def score_bands(self, scaling: Scaling) -> list[ScoreBand]:
         scores = score_of(scaling, np.log1p(-self.pd) - np.log(self.pd))
@@ -68,24 +65,35 @@ class Outcomes:
             for (start, end), good, bad in zip(pairwise(edges), goods, bads, strict=True)
         ]
 
-    def groups(self, labels: Texts, order: list[str], approve_below: float) -> list[Group]:
-        members = {label: rows for label in order if (rows := labels == label).any()}
-        rates = {
-            label: self._mean(self.pd < approve_below, rows) for label, rows in members.items()
-        }
-        large = [rates[label] for label, rows in members.items() if rows.sum() >= MIN_GROUP_ROWS]
-        best = max(large or rates.values())
+    def groups(self, grouping: Grouping, place: Ints, approved: Bools) -> list[Group]:
+        """`place` is each loan's among the grouping's labels."""
+        rows, total, squares, approvals = (
+            np.bincount(place, weight, len(grouping.labels))
+            for weight in (None, self.weight, self.weight**2, self.weight * approved)
+        )
+        with np.errstate(invalid="ignore"):
+            rates = np.nan_to_num(approvals / total).clip(0, 1)
+            worth = self.independence * total**2 / squares
+        found = ratios(rates, rows.astype(float), worth, grouping.reference())
         return [
             Group(
-                label=label,
-                rows=rows.sum(),
-                approval_rate=rates[label],
-                approval_ratio=rates[label] / best if best else None,
-                default_rate=self._mean(self.bad, rows),
-                auc=auc(self.bad[rows], self.pd[rows], self.weight[rows]),
+                label=grouping.labels[n],
+                rows=rows[n],
+                approval_rate=rates[n],
+                approval_ratio=found[n].value,
+                ratio_interval=found[n].interval,
+                is_reference=found[n].is_reference,
+                default_rate=self._mean(self.bad, own := place == n),
+                auc=auc(self.bad[own], self.pd[own], self.weight[own]),
             )
-            for label, rows in members.items()
+            for n in np.flatnonzero(rows).tolist()
         ]
+
+    def calibration_of(self, rows: Bools) -> CalibrationBin:
+        predicted, actual = self._mean(self.pd, rows), min(self._mean(self.bad, rows), 1)
+        count = self.independence * effective_count(self.weight[rows])
+        p_value = jeffreys(actual, predicted, count)
+        return CalibrationBin(predicted=predicted, actual=actual, rows=rows.sum(), p_value=p_value)
 
     def _mean(self, values: Floats | Bools, rows: Bools) -> float:
         return float(np.average(values[rows], weights=self.weight[rows]))

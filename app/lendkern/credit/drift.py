@@ -1,5 +1,6 @@
 """Population stability: how far applicants have moved from the training book."""
 
+from lendkern.model.report import Shift, Status
 from collections.abc import Sequence
 from typing import Literal
 
@@ -7,7 +8,7 @@ import numpy as np
 from pydantic import BaseModel, Field
 from scipy.special import chdtri
 
-from lendkern.model.arrays import Ints
+from lendkern.model.arrays import Floats, Ints
 from lendkern.model.bins import Baseline
 
 WARN, ALERT = 0.10, 0.25
@@ -22,8 +23,11 @@ class DriftBin(BaseModel):
 
 class Stability(BaseModel):
     psi: float | None = Field(description="Null without any decision.")
-    status: Literal["ok", "warn", "alert", "not_enough_data"]
+    status: Status
     bins: list[DriftBin]
+
+    def shift(self) -> Shift:
+        return Shift(psi=self.psi, status=self.status)
 
 
 class Drift(BaseModel):
@@ -38,9 +42,9 @@ def drift(baselines: Sequence[Baseline], counts: Ints) -> Drift:
     return Drift(features=dict(zip(names, found[:-1], strict=True)), score=found[-1])
 
 
-def stability(baseline: Baseline, counts: Ints) -> Stability:
+def stability(baseline: Baseline, counts: Ints | Floats) -> Stability:
     expected, counts = np.array(baseline.shares), counts[: len(baseline.shares)]
-    total = int(counts.sum())
+    total = round(counts.sum())
     actual = counts / max(total, 1)
     bins = [
         DriftBin(label=label, expected=before, actual=after if total else None)
@@ -57,7 +61,5 @@ def stability(baseline: Baseline, counts: Ints) -> Stability:
     noise = (1 / total + 1 / baseline.rows) * chdtri(max(len(bins) - 1, 1), 0.001)
     if total < MIN_DECISIONS or WARN <= psi <= noise:
         return Stability(psi=psi, status="not_enough_data", bins=bins)
-    status: Literal["ok", "warn", "alert"] = (
-        "alert" if psi >= ALERT else "warn" if psi >= WARN else "ok"
-    )
+    status: Status = "alert" if psi >= ALERT else "warn" if psi >= WARN else "ok"
     return Stability(psi=psi, status=status, bins=bins)

@@ -1,5 +1,6 @@
 """How well `pd` ranks and predicts. A figure that needs both outcomes is None without them."""
 
+from scipy.special import betainc
 import numpy as np
 
 from lendkern.model.arrays import Bools, Floats
@@ -28,19 +29,29 @@ def auc_interval(
 
     `independence` is how much of an independent loan a row is worth, on average.
     """
-    centre = auc(bad, pd, weight)
-    if centre is None:
+    if bad.all() or not bad.any():
         return None
-    _, goods, bads = by_level(bad, pd, weight)
-    variance = 0.0
-    for own, wins, side in (
-        (bads, _share_below(goods), bad),
-        (goods, 1 - _share_below(bads), ~bad),
-    ):
-        count = independence * weight[side].sum() ** 2 / np.square(weight[side]).sum()
-        variance += own @ (wins - centre) ** 2 / own.sum() / max(count - 1, 1)
-    reach = 1.96 * variance**0.5
+    centre, reach = _mean_of_wins(_wins(bad, pd, weight), bad, weight, independence)
     return max(centre - reach, 0.0), min(centre + reach, 1.0)
+
+
+def auc_gain(
+    bad: Bools, ours: Floats, theirs: Floats, weight: Floats, independence: float = 1.0
+) -> tuple[float, tuple[float, float]]:
+    """Our AUC less theirs on the same loans, of both outcomes, with DeLong's paired interval."""
+    lead = _wins(bad, ours, weight) - _wins(bad, theirs, weight)
+    gain, reach = _mean_of_wins(lead, bad, weight, independence)
+    return gain, (max(gain - reach, -1.0), min(gain + reach, 1.0))
+
+
+def jeffreys(actual: float, predicted: float, count: float) -> float:
+    """P(the true default rate ≤ predicted), under Beta(defaults + ½, good loans + ½)."""
+    return float(betainc(actual * count + 0.5, (1 - actual) * count + 0.5, predicted))
+
+
+def effective_count(weight: Floats) -> float:
+    """Kish's (Σw)² / Σw²: so many equal loans tell as much."""
+    return float(weight.sum() ** 2 / np.square(weight).sum())
 
 
 def ks(bad: Bools, pd: Floats, weight: Floats | None = None) -> float | None:
@@ -57,3 +68,21 @@ def brier(bad: Bools, pd: Floats, weight: Floats | None = None) -> float | None:
 
 def _share_below(weights: Floats) -> Floats:
     return np.asarray((weights.cumsum() - weights / 2) / weights.sum())
+
+
+def _wins(bad: Bools, pd: Floats, weight: Floats) -> Floats:
+    """(n,): the share of the other outcome's loans that each loan is rightly ranked against."""
+    levels, goods, bads = by_level(bad, pd, weight)
+    place = levels.searchsorted(pd)
+    return np.where(bad, _share_below(goods)[place], 1 - _share_below(bads)[place])
+
+
+def _mean_of_wins(
+    wins: Floats, bad: Bools, weight: Floats, independence: float
+) -> tuple[float, float]:
+    """Their mean, which is the same over either outcome, and 1.96 standard errors."""
+    centre, variance = float(np.average(wins[bad], weights=weight[bad])), 0.0
+    for side in (bad, ~bad):
+        spread = np.average((wins[side] - centre) ** 2, weights=weight[side])
+        variance += spread / max(independence * effective_count(weight[side]) - 1, 1)
+    return centre, float(1.96 * variance**0.5)

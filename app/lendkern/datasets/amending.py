@@ -56,6 +56,7 @@ def extend_book(book: Book, loans: Sequence[Loan]) -> Book:
         bad=np.append(book.bad, np.array([loan.bad for loan in loans], bool)),
         weight=np.append(book.weight, np.full(len(loans), book.weight.mean())),
         ids=ids,
+        held_out_pd=None,
         dates=None if book.dates is None else np.append(book.dates, days),
         audit={name: _more_texts(old, entries(name)) for name, old in book.audit.items()},
     )

@@ -81,7 +81,7 @@ def _with_nulls(numbers: Floats) -> list[Any]:
 def check_columns(table: Table, model: Model) -> list[Notice]:
     """Refuses a table that lacks a column, and names those that will be ignored."""
     schema = model.columns
-    audited = (feature.name for feature in schema.features if feature.kind == "audit")
+    audited = (feature.name for feature in schema.of_kind("audit"))
     accepted = (f.name for f in (*schema.features, *schema.inputs) if not f.expression)
     known = set(map(name_key, (*accepted, *schema.role_columns, *LABELS)))
     unknown = [own for own in table.columns if name_key(own) not in known]

@@ -64,6 +64,7 @@ def _feature(
     guarded = [f.name for f in sources if f.kind == "audit" or f.protected]
     refusals = dict.fromkeys(spec.derived, "is derived itself, so write its formula out")
     refusals |= {own: f"is the {role} column, which is never read" for role, own in roles.items()}
+    refusals |= {f.name: "is a benchmark, never scored" for f in sources if f.kind == "benchmark"}
     why = "is audited or protected, and is read only if allow_columns names it"
     refusals |= {own: why for own in guarded if name_key(own) not in allowed}
     try:

@@ -12,7 +12,7 @@ from lendkern.model.arrays import Floats, Texts
 from lendkern.model.field_reader import FieldReader, empty_words, range_problems
 from lendkern.model.schema import UNSEEN, Feature
 from lendkern.model.spec import FeatureSpec, Kind
-from lendkern.model.values import FLAG_FAMILIES, category_key, value_text
+from lendkern.model.values import FLAG_FAMILIES, category_key, number_text, value_text
 from lendkern.tables.columns import Distinct, NumberReader, ParsedNumbers
 from lendkern.tables.dates import looks_like_dates
 from lendkern.tables.table import Table
@@ -29,7 +29,7 @@ _REGIONS = {"EU", "EMEA", "APAC", "LATAM", "LAC", "MEA", "ROW", "AP", "OC"}
 class Column:
     feature: Feature
     values: Floats | None = None  # where it is scored
-    texts: Texts | None = None  # where it is audited
+    texts: Texts | None = None  # where it is audited, or a benchmark
     left_out: str | None = None  # why, where that was inferred
     taken_as_empty: str | None = None  # a text that may be meant as a value
 
@@ -41,6 +41,8 @@ def read_column(
     entries = table.columns[own]
     asks_for_numbers = spec.special or spec.monotonic or (spec.min, spec.max) != (None, None)
     implied: Kind | None = "categorical" if spec.order else "numeric" if asks_for_numbers else None
+    if spec.bands or spec.reference is not None:
+        implied = "audit"
     kind, why, parsed, taken_as_empty = spec.kind or implied, None, None, None
     if kind is None:
         parsed = ParsedNumbers.of(entries)
@@ -53,6 +55,8 @@ def read_column(
     _check_options(feature)
     if kind == "ignore":
         return Column(feature, left_out=why)
+    if kind in ("audit", "benchmark"):
+        return Column(feature, texts=_kept_texts(table, own, feature, numbers))
     if kind == "numeric":
         values, unread = numbers.read(own, parsed)
         remedy = "; correct it, or declare the column categorical" * feature.inferred
@@ -62,7 +66,7 @@ def read_column(
         values, unread = Distinct.of(entries).flags()
         table.refuse("not_a_flag", own, unread, "{} is neither true nor false")
     elif kind == "categorical" and spec.order:
-        feature = feature.model_copy(update={"levels": tuple(map(value_text, spec.order))})
+        feature = feature.model_copy(update={"levels": order_of(feature)})
         values = Distinct.of(entries).map(FieldReader(feature).level).astype(float)
         table.refuse("not_in_order", own, values == UNSEEN, "{} is not in the column's order")
     else:
@@ -70,13 +74,36 @@ def read_column(
         sure, doubtful = _meant_as_values(distinct, entries.has_nulls())
         values, levels = distinct.categories(empty - sure)
         taken_as_empty = min(doubtful & empty, default=None)
-        if kind == "audit":
-            places = np.nan_to_num(values, nan=-1).astype(int)
-            return Column(feature, texts=np.array([*levels, None], object)[places])
         feature = feature.model_copy(update={"levels": levels})
     if feature.required:
         table.refuse("value_required", own, np.isnan(values), "is required, and is empty")
     return Column(with_range(feature, values), values, taken_as_empty=taken_as_empty)
+
+
+def _kept_texts(table: Table, own: str, feature: Feature, numbers: NumberReader) -> Texts:
+    """An unscored column's cells. Numbers that will be ranked or banded are spelt plainly."""
+    entries = table.columns[own]
+    distinct = Distinct.of(entries)
+    sure, _ = _meant_as_values(distinct, entries.has_nulls())
+    places, levels = distinct.categories(empty_words(feature.kind, False) - sure)
+    texts = np.array([*levels, None], object)[np.nan_to_num(places, nan=-1).astype(int)]
+    if feature.order and feature.kind == "benchmark":
+        reader = FieldReader(feature.model_copy(update={"levels": order_of(feature)}))
+        unknown = distinct.map(reader.level) == UNSEEN
+        table.refuse("not_in_order", own, unknown, "{} is not in the column's order")
+    elif feature.bands or feature.kind == "benchmark":
+        parsed = ParsedNumbers.of(entries)
+        if feature.bands or parsed.is_mostly_numbers:
+            values, unread = numbers.read(own, parsed)
+            if feature.bands:
+                table.refuse("not_a_number", own, unread, "{} is not a number, which bands need")
+            kept, place = np.unique(values[known := ~np.isnan(values)], return_inverse=True)
+            texts[known] = np.array([*map(number_text, kept.tolist())], object)[place]
+    return texts
+
+
+def order_of(feature: Feature) -> tuple[str, ...]:
+    return tuple(map(value_text, feature.order))
 
 
 def with_range(feature: Feature, values: Floats) -> Feature:
@@ -154,6 +181,7 @@ def _meant_as_values(distinct: Distinct, has_blanks: bool) -> tuple[set[str], se
 def _check_options(feature: Feature) -> None:
     options = ["special", "min", "max"] if feature.kind in ("categorical", "flag") else []
     options += ["order"] * (feature.kind in ("numeric", "flag"))
+    options += ["bands", "reference"] * (feature.kind not in ("audit", "ignore"))
     faults = [
         Fault(f"features.{feature.name}.{option}", f"does not apply to a {feature.kind} column")
         for option in options

@@ -30,10 +30,11 @@ class Book:
     ids: Texts | None = None  # an id may repeat, or be None
     dates: NDArray[np.datetime64] | None = None
     links: Links | None = None
-    audit: dict[str, Texts] = field(default_factory=dict)  # None where a cell is empty
+    audit: dict[str, Texts] = field(default_factory=dict)  # benchmarks too; None for an empty cell
     reading: Reading = field(default_factory=Reading)
     warnings: tuple[Notice, ...] = ()
     outcomes: tuple[OutcomeCount, ...] = ()  # as the training file had them
+    held_out_pd: Floats | None = None  # as validation scored a row; NaN for the others
     # Training works these out, and they are not stored.
     groups: Ints | None = None  # rows with one number stay on one side of every split
     discount: Floats | None = None  # how much of an independent loan each row is worth
@@ -86,6 +87,7 @@ class Book:
             ids=None if self.ids is None else self.ids[rows],
             dates=None if self.dates is None else self.dates[rows],
             links=links,
+            held_out_pd=None if self.held_out_pd is None else self.held_out_pd[rows],
             groups=None if self.groups is None else self.groups[rows],
             discount=None if self.discount is None else self.discount[rows],
             audit={name: entries[rows] for name, entries in self.audit.items()},

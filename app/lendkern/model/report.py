@@ -7,7 +7,10 @@ from pydantic import Field
 
 from lendkern.json_types import JsonObject
 from lendkern.model.schema import Notice, OutcomeCount, Reading
-from lendkern.model.spec import Shape
+from lendkern.model.spec import Direction, Shape
+
+_JEFFREYS = "Jeffreys' test. Near 0, `pd` is too low; near 1, too high."
+Status = Literal["ok", "warn", "alert", "not_enough_data"]
 
 
 class RocPoint(Shape):
@@ -19,6 +22,7 @@ class CalibrationBin(Shape):
     predicted: float
     actual: float
     rows: int
+    p_value: float | None = Field(None, description=_JEFFREYS)
 
 
 class ScoreBand(Shape):
@@ -57,12 +61,66 @@ class ColumnEffect(Shape):
 class Group(Shape):
     label: str
     rows: int
-    approval_rate: float = Field(description="Under the default policy.")
-    approval_ratio: float | None = Field(
-        description="To the rate of the most approved group of 30 loans or more."
-    )
+    approval_rate: float = Field(description="Of its loans.")
+    approval_ratio: float | None = Field(description="To the reference group's rate.")
     default_rate: float
     auc: float | None
+    ratio_interval: tuple[float, float] | None = Field(None, description="95%.")
+    is_reference: bool = False
+
+
+class Proxy(Shape):
+    name: str
+    strength: float = Field(description="From 0 to 1: how well it tells one group from the rest.")
+
+
+class WithoutProxy(Shape):
+    """The same training and validation, without the strongest proxy."""
+
+    removed: list[str] = Field(description="The proxy, and the columns derived from it.")
+    auc: float | None
+    groups: list[Group]
+
+
+class Audit(Shape):
+    bands: list[float] = Field(description="Where a number's groups begin.")
+    proxies: list[Proxy] = Field(description="The strongest first.")
+    without_strongest: WithoutProxy | None = Field(description="Null if none stands out.")
+
+
+class SwapSet(Shape):
+    rows: float = Field(description="Loans that tie at the cut-off count in part.")
+    default_rate: float | None
+
+
+class Incumbent(Shape):
+    """A `benchmark` column against the model, on the held-out loans that have a value in it."""
+
+    rows: int
+    without_value: int
+    direction: Direction = Field(description="Of risk, as the value grows or `order` goes on.")
+    direction_inferred: bool
+    order: list[str] = Field(description="Its grades; empty for a number.")
+    auc: float
+    model_auc: float
+    gain: float = Field(description="`model_auc` less `auc`.")
+    gain_interval: tuple[float, float] = Field(description="95%, by DeLong's paired method.")
+    approval_rate: float = Field(description="The default policy's, which both are held to.")
+    swap_in: SwapSet = Field(description="Approved by the model alone.")
+    swap_out: SwapSet = Field(description="Approved by the benchmark alone.")
+
+
+class Shift(Shape):
+    psi: float | None
+    status: Status
+
+
+class PeriodStability(Shape):
+    """The loans of the out-of-time test against the earlier ones."""
+
+    earlier_auc: float | None = Field(description="The same model's, held out among the earlier.")
+    score: Shift
+    features: dict[str, Shift]
 
 
 class BlockWeight(Shape):
@@ -107,6 +165,8 @@ class GradeFigures(Shape):
     share: float = Field(description="Of the loans.")
     predicted: float | None = Field(description="The mean `pd`.")
     actual: float | None = Field(description="The share that defaulted.")
+    rows: int | None = Field(None, description="Null where the version's loans are not stored.")
+    p_value: float | None = Field(None, description=_JEFFREYS)
 
 
 class RuleFigures(Shape):
@@ -120,8 +180,15 @@ class RuleFigures(Shape):
 
 class PolicyFigures(Shape):
     version: int
-    grades: list[GradeFigures] = Field(description="Read off `cutoffs`, so on held-out rows.")
+    grades: list[GradeFigures] = Field(description="On held-out rows.")
     rules: list[RuleFigures]
+    approve_below: float
+    decline_from: float
+    groups: dict[str, list[Group]] = Field(description="Empty without the version's loans.")
+    not_applied: list[str] = Field(
+        description="Rules and segments that `groups` leave out: the book lacks what they read."
+    )
+    warnings: list[Notice]
 
 
 class Report(Shape):
@@ -149,10 +216,17 @@ class Report(Shape):
     score_bands: list[ScoreBand]
     cutoffs: list[Cutoff] = Field(min_length=1)
     columns: list[ColumnEffect] = Field(description="The most important first.")
-    groups: dict[str, list[Group]] = Field(description="For each `audit` column.")
+    groups: dict[str, list[Group]] = Field(description="For each `audit` column, under the default policy.")
     blocks: list[BlockWeight]
     warnings: list[Notice]
     outcomes: list[OutcomeCount] = Field([], description="As the training file had them.")
     vintages: list[Vintage] = Field([], description="With `date`; the oldest first.")
     rows_used: list[RowsUsed] = Field([], description="Which rows fitted what.")
+    software: str | None = Field(None, description="The release that fitted it.")
+    approve_below: float | None = Field(
+        None, description="The default policy's cut-off, which `groups` and swap sets assume."
+    )
+    audits: dict[str, Audit] = Field({}, description="For each `audit` column.")
+    benchmarks: dict[str, Incumbent] = Field({}, description="For each `benchmark` column.")
+    stability: PeriodStability | None = Field(None, description="With an out-of-time test.")
     policy: PolicyFigures | None = Field(None, description="Only where it is asked for.")

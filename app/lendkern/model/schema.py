@@ -13,7 +13,7 @@ from collections.abc import Iterable, Mapping
 from datetime import date
 from difflib import get_close_matches
 from functools import cached_property
-from typing import Literal
+from typing import Literal, cast
 
 import numpy as np
 from pydantic import Field
@@ -92,6 +92,9 @@ class Schema(Shape):
         """The d columns of X, in order."""
         return tuple(feature for feature in self.features if feature.kind in SCORED_KINDS)
 
+    def of_kind(self, kind: Kind) -> list[Feature]:
+        return [feature for feature in self.features if feature.kind == kind]
+
     @cached_property
     def place(self) -> dict[str, int]:
         """Each scored column's place in `X`."""
@@ -133,7 +136,7 @@ class Schema(Shape):
 
 
 def read_as(feature: Feature, kind: Type) -> Feature:
-    """An audited or ignored column as a field of this kind."""
+    """An unscored column as a field of this kind."""
     return Feature(name=feature.name, kind=kind, special=feature.special, inferred=True)
 
 
@@ -150,6 +153,6 @@ def resolver(features: Iterable[Feature], refusals: Mapping[str, str] = {}) -> R
             hint = "".join(close) or "; a text needs quotation marks"
             raise ValueError(f"no field is named {excerpt(name)}{hint}")
         kind = known[key].kind
-        return known[key].name, None if kind in ("audit", "ignore") else kind
+        return known[key].name, cast(Type, kind) if kind in SCORED_KINDS else None
 
     return resolve

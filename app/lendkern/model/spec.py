@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field, field_validator, model_valida
 
 from lendkern.model.values import category_key, outcome_key
 
-Kind = Literal["numeric", "categorical", "flag", "audit", "ignore"]
+Kind = Literal["numeric", "categorical", "flag", "audit", "benchmark", "ignore"]
 Direction = Literal["increasing", "decreasing"]
 ColumnName = Annotated[str, Field(min_length=1, max_length=1000)]
 Outcome = bool | int | float | str
@@ -44,6 +44,12 @@ class FeatureSpec(Shape):
     max: float | None = None
     required: bool = Field(False, description="Refuse an empty value.")
     protected: bool = Field(False, description="A legally protected attribute.")
+    bands: tuple[float, ...] = Field(
+        (), max_length=50, description="audit: where a number's groups begin, ascending."
+    )
+    reference: str | bool | int | float | None = Field(
+        None, description="audit: the group to compare with, or a value in it."
+    )
 
     @model_validator(mode="after")
     def _range_is_ordered(self) -> Self:
@@ -52,6 +58,8 @@ class FeatureSpec(Shape):
         keys = set(map(category_key, self.order)) - {""}
         if len(keys) < len(self.order):
             raise ValueError("order has a level twice, or an empty one")
+        if list(self.bands) != sorted(set(self.bands)):
+            raise ValueError("bands must ascend")
         return self
 
 

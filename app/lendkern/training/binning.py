@@ -1,5 +1,6 @@
-"""Coarse, labelled bins of a book's columns: for drift, effects and groups."""
+"""Coarse, labelled bins of a book's columns: for drift and effects."""
 
+from lendkern.credit.groups import EMPTY, OTHER, even_edges, range_labels
 from collections import Counter
 from dataclasses import dataclass
 from itertools import pairwise
@@ -16,7 +17,7 @@ from lendkern.training.recipe import quantiles
 RANGES = 10
 NAMED_LEVELS = 20
 RARE_SHARE = 0.005
-EMPTY, UNSEEN, OTHER = "(not supplied)", "(unseen)", "(other)"
+UNSEEN = "(unseen)"
 
 
 @dataclass(frozen=True)
@@ -29,8 +30,8 @@ class Binned:
 def freeze_bins(book: Book, pd: Floats, pd_weight: Floats) -> Bins:
     """Bins for each scored column of the book, and for `pd` as it is out of sample."""
     columns = [_column(book, column) for column in range(book.X.shape[1])]
-    edges = _edges(pd, pd_weight, RANGES)
-    labels = [EMPTY, *(f"pd {label}" for label in _range_labels(edges))]
+    edges = even_edges(pd, pd_weight, RANGES)
+    labels = [EMPTY, *(f"pd {label}" for label in range_labels(edges))]
     score = Binned(Cuts(special=np.empty(0), edges=edges), np.arange(len(labels)), labels)
     samples = [(book.X[:, j], book.weight) for j in range(len(columns))] + [(pd, pd_weight)]
     names = [*book.schema.place, "score"]
@@ -50,28 +51,11 @@ def freeze_bins(book: Book, pd: Floats, pd_weight: Floats) -> Bins:
     )
 
 
-def audit_groups(texts: Texts) -> tuple[Texts, list[str]]:
-    """Each row's group, and the groups in order. Many numbers become five bands."""
-    counts = Counter(text for text in texts.tolist() if text is not None)
-    numbers = {text: plain_number(text) for text in counts}
-    if len(counts) > RANGES and None not in numbers.values():
-        values = np.array(list(numbers.values()), float)
-        edges = _edges(values, np.array(list(counts.values()), float), 5)
-        order = _range_labels(edges)
-        bands = np.searchsorted(edges, values, side="right")
-        label = {text: order[band] for text, band in zip(counts, bands, strict=True)}
-    else:
-        order = sorted(text for text, _ in counts.most_common(NAMED_LEVELS))
-        label = {text: text for text in order}
-    labels = [EMPTY if text is None else label.get(text, OTHER) for text in texts.tolist()]
-    return np.array(labels, object), list(dict.fromkeys([*order, OTHER, EMPTY]))
-
-
 def _column(book: Book, column: int) -> Binned:
     feature = book.schema.scored[column]
     if feature.kind == "numeric":
-        edges = _edges(*book.values(column), RANGES)
-        ranges = _range_labels(edges)
+        edges = even_edges(*book.values(column), RANGES)
+        ranges = range_labels(edges)
         if feature.low is not None and feature.low == feature.high:  # any change is drift
             edges, only = (
                 np.array([feature.low, np.nextafter(feature.low, np.inf)]),
@@ -91,25 +75,3 @@ def _column(book: Book, column: int) -> Binned:
     bin_of_cell = np.full(cuts.size, 2 + len(named))
     bin_of_cell[[0, 1, *(2 + named)]] = np.arange(2 + len(named))
     return Binned(cuts, bin_of_cell, [EMPTY, UNSEEN, *(feature.levels[n] for n in named), OTHER])
-
-
-def _edges(values: Floats, weight: Floats, count: int) -> Floats:
-    """Quantiles; a value that fills a whole range gets that range to itself."""
-    if not len(values):
-        return np.empty(0)
-    found = quantiles(values, weight, np.linspace(0, 1, count + 1)[:-1])
-    heavy = np.unique(found[1:][np.diff(found) == 0])
-    after = [values[values > value].min(initial=np.inf) for value in heavy]
-    edges = np.unique([*found, *after])[1:]
-    return np.asarray(edges[np.isfinite(edges)])
-
-
-def _range_labels(edges: Floats) -> list[str]:
-    if not len(edges):
-        return ["any number"]
-    for digits in range(3, 18):
-        shown = [f"{float(f'{edge:.{digits}g}'):,.{max(digits, 12)}g}" for edge in edges]
-        if len(set(shown)) == len(shown):
-            break
-    between = [f"{low} to under {high}" for low, high in pairwise(shown)]
-    return [f"under {shown[0]}", *between, f"{shown[-1]} or more"]

@@ -28,6 +28,13 @@ THREADS_FROM_ROWS = 15_000  # below, threads only queue for the interpreter
 
 def fit(book: Book, spec: Spec, progress: Progress | None = None, workers: int = -1) -> Model:
     """`workers` counts as joblib's `n_jobs` does; the model does not depend on it."""
+    return fit_and_score(book, spec, progress, workers)[0]
+
+
+def fit_and_score(
+    book: Book, spec: Spec, progress: Progress | None = None, workers: int = -1
+) -> tuple[Model, Floats | None]:
+    """The model, and the book's `held_out_pd`."""
     if (spec.C or 0) > LARGEST_COST:
         why = f"is above {LARGEST_COST:g}, where the solvers' sums overflow; 0.1 to 10 is usual"
         raise InvalidInput.of("invalid_spec", [Fault("C", why)])
@@ -52,8 +59,17 @@ def fit(book: Book, spec: Spec, progress: Progress | None = None, workers: int =
         report_progress(0.95, "Writing the report")
         warnings = [*near_copy_warnings(repeats.book, spec.seed), *repeats.warnings]
         warnings += vintage_warnings
-        report, bins = validate(book, spec, repeats, trained, later, warnings)
-    return Model(
+
+        def refit(smaller: Book) -> HeldOut:
+            def progress(fraction: float, stage: str) -> None:
+                report_progress(0.95, "Fitting without a proxy")
+
+            if split is None:
+                return _train(smaller, repeats.weight, spec, mature, progress).held_out
+            return _test_on_later(replace(repeats, book=smaller), spec, split, mature, progress)
+
+        report, bins, scores = validate(book, spec, repeats, trained, later, warnings, refit)
+    model = Model(
         spec=spec,
         columns=book.schema,
         predictor=trained.fitted.predictor,
@@ -62,6 +78,7 @@ def fit(book: Book, spec: Spec, progress: Progress | None = None, workers: int =
         bins=bins,
         report=report,
     )
+    return model, scores
 
 
 def _train(book: Book, weight: Floats, spec: Spec, mature: Bools, progress: Progress) -> Trained:
@@ -100,7 +117,7 @@ def _test_on_later(
     predictor, X = trained.fitted.predictor, book.X[late]
     pd = trained.calibration.pd(predictor.margin(X, held_out_links(book, split)))
     unlinked = None if book.links is None else predictor.margin(X)
-    return HeldOut(Splits(OUT_OF_TIME, [split]), late, pd, unlinked)
+    return HeldOut(Splits(OUT_OF_TIME, [split]), late, pd, unlinked, trained.held_out)
 
 
 def _merged(book: Book) -> Book:

@@ -1,5 +1,10 @@
 """The validation report of a fitted model."""
 
+from collections.abc import Callable
+from importlib.metadata import version
+from lendkern.model.report import PeriodStability
+from lendkern.training import proxies
+from lendkern.training.committee import between_periods, examine
 import hashlib
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -22,7 +27,7 @@ from lendkern.model.report import (
 )
 from lendkern.model.schema import Notice, by_gravity
 from lendkern.model.spec import Spec
-from lendkern.training.binning import audit_groups, freeze_bins
+from lendkern.training.binning import freeze_bins
 from lendkern.training.effects import column_effects
 from lendkern.training.logistic import logistic_pd
 from lendkern.training.recipe import Fitted, Splits
@@ -42,6 +47,7 @@ class HeldOut:
     rows: Ints
     pd: Floats
     margins_without_links: Floats | None
+    earlier: "HeldOut | None" = None  # of an out-of-time test: its model's own held-out rows
 
 
 @dataclass(frozen=True)
@@ -60,13 +66,18 @@ def validate(
     trained: Trained,
     later: HeldOut | None,
     warnings: list[Notice],
-) -> tuple[Report, Bins]:
-    """Figures are those of the out-of-time test `later`, if there is one."""
+    refit: Callable[[Book], HeldOut],
+) -> tuple[Report, Bins, Floats | None]:
+    """Figures are those of the out-of-time test `later`, if there is one.
+
+    `refit` validates the same rows with fewer columns. The array is the book's `held_out_pd`.
+    """
     fitted, held_out = trained.fitted, later or trained.held_out
     splits = held_out.splits
     rows, place = repeats.rows_behind(held_out.rows)
     bad, pd, weight = book.bad[rows], held_out.pd[place], book.weight[rows]
-    outcomes = Outcomes(bad, pd, weight)
+    independence = repeats.book.independence()[held_out.rows].sum() / len(rows)
+    outcomes = Outcomes(bad, pd, weight, independence)
     # Cut-offs and the score's bins describe the served sigmoid, on loans old enough to judge.
     level_rows, level_place = repeats.rows_behind(trained.held_out.rows[trained.calibrated_on])
     level_pd = trained.held_out.pd[trained.calibrated_on][level_place]
@@ -83,7 +94,12 @@ def validate(
         without = None if unlinked is None else auc(bad, -unlinked[place], weight)
         gain = None if ours is None or without is None else ours - without
         links = LinkGain(links=len(book.links.a), auc_without=without, gain=gain)
-    independence = repeats.book.independence()[held_out.rows].sum() / len(rows)
+
+    def pd_without(name: str) -> tuple[list[str], Floats] | None:
+        smaller, removed = proxies.without(repeats.book, name)
+        return None if smaller is None else (removed, refit(smaller).pd[place])
+
+    found = examine(book, rows, outcomes, trained.default_rate, splits and pd_without)
     to_points = trained.calibration.slope * points_per_log_odds(spec.scaling)
     report = Report(
         rows=len(book),
@@ -107,22 +123,38 @@ def validate(
         score_bands=outcomes.score_bands(spec.scaling),
         cutoffs=level.cutoffs(),
         columns=column_effects(book, fitted.predictor, bins, to_points),
-        groups={
-            name: outcomes.groups(*audit_groups(texts[rows]), trained.default_rate)
-            for name, texts in book.audit.items()
-        },
+        groups=found.groups,
         blocks=[
             BlockWeight(name=block.name, weight=block.weight, size=len(block.w))
             for block in fitted.predictor.blocks
         ],
-        warnings=[*book.warnings, *warnings, *fitted.warnings],
+        warnings=[*book.warnings, *warnings, *fitted.warnings, *found.warnings],
         outcomes=list(book.outcomes),
         vintages=vintages(book),
         rows_used=list(_rows_used(book, repeats, trained, later)),
+        software=f"lendkern {version('lendkern')}",
+        approve_below=trained.default_rate,
+        audits=found.audits,
+        benchmarks=found.benchmarks,
+        stability=later and _stability(book, repeats, bins, later, outcomes),
     )
     report.warnings.extend(_warnings(report, dated=book.dates is not None))
     report.warnings.sort(key=by_gravity)
-    return report, bins
+    scores = np.full(len(book), np.nan)
+    scores[rows] = pd
+    return report, bins, splits and scores
+
+
+def _stability(
+    book: Book, repeats: Repeats, bins: Bins, later: HeldOut, outcomes: Outcomes
+) -> PeriodStability | None:
+    if later.splits is None or later.earlier is None or later.earlier.splits is None:
+        return None
+    early, late = later.splits.pairs[0]
+    rows, place = repeats.rows_behind(early[later.earlier.rows])
+    earlier = Outcomes(book.bad[rows], later.earlier.pd[place], book.weight[rows])
+    periods = repeats.rows_behind(early)[0], repeats.rows_behind(late)[0]
+    return between_periods(book, bins, periods, earlier, outcomes)
 
 
 def _rows_used(

@@ -23,7 +23,7 @@ def margins(scheduler, method="exact"):
     settings = Settings(dask_scheduler=scheduler)
     request = TrainingRequest(**SPEC, method=method, rows=loans(400))
     book = book_from_request(request, settings)
-    return fit_model(settings, book, request.spec(), None).predictor.margin(book.X)
+    return fit_model(settings, book, request.spec(), None)[0].predictor.margin(book.X)
 
 
 @pytest.mark.parametrize("method", RECIPES)

@@ -49,7 +49,7 @@ async def train(
         parts = await Parts.of(request, "file", "spec", "links")
         spec = validated(Spec, await parts.json("spec"), "invalid_spec")
         files = parts.file("file"), parts.optional_file("links")
-        job = await run_in_threadpool(uploads.submit_files, service, name, spec, *files, actor)
+        job = await run_in_threadpool(uploads.submit_files, service, name, spec, *files, actor, parts.file_name("file"))
     else:
         async with spooled(request) as body:
             job = await run_in_threadpool(uploads.submit_json, service, name, body, actor)

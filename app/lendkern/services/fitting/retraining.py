@@ -49,7 +49,7 @@ def run_retraining_job(service: Service, job: JobRow, progress: queue.Progress) 
     book = extend_book(base, added)
     warnings.append(_biased_sample(len(added), without_outcome))
     book = replace(book, warnings=(*book.warnings, *warnings))
-    model = fit_model(service.settings, book, champion.model.spec, progress)
+    model, book = fit_model(service.settings, book, champion.model.spec, progress)
     retraining = Retraining(
         added=len(added),
         held_out=len(held_out),
@@ -59,7 +59,7 @@ def run_retraining_job(service: Service, job: JobRow, progress: queue.Progress) 
         last_added=added[-1].decision_id if added else "",
         comparison=_compare(champion, service.cache.prepare(0, model), held_out),
     )
-    draft = Draft("retrained", model, book, base, champion.version, retraining)
+    draft = Draft("retrained", model, book, base, champion.version, retraining, describe(row).file_name)
     with add_version(service, name, draft, queue.actor_of(job), queue.file_stem(job)) as (
         tx,
         number,

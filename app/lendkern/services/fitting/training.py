@@ -1,5 +1,7 @@
 """From a loan book to a new version, for a job or for the command line."""
 
+from dataclasses import replace
+from lendkern.credit.fairness import low_ratios
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -22,7 +24,7 @@ from lendkern.settings import Limits, Settings
 from lendkern.store.jobs import JobRow
 from lendkern.tables.formats import read_table
 from lendkern.tables.table import table_from_rows
-from lendkern.training.fit import fit
+from lendkern.training.fit import fit_and_score
 
 
 def book_from_files(spec: Spec, file: Path, links: Path | None, limits: Limits) -> Book:
@@ -37,8 +39,14 @@ def book_from_request(request: TrainingRequest, limits: Limits) -> Book:
     return make_book(table_from_rows(request.rows, limits), request.spec(), links)
 
 
-def fit_model(settings: Settings, book: Book, spec: Spec, progress: queue.Progress | None) -> Model:
-    return in_parallel(settings, lambda: fit(book, spec, progress))
+def fit_model(
+    settings: Settings, book: Book, spec: Spec, progress: queue.Progress | None
+) -> tuple[Model, Book]:
+    """The model, and the book as it is stored with it."""
+    model, scores = in_parallel(settings, lambda: fit_and_score(book, spec, progress))
+    threshold, when = settings.fairness_threshold, "Under the default policy"
+    model.report.warnings.extend(low_ratios(model.report.groups, threshold, when))
+    return model, replace(book, held_out_pd=scores)
 
 
 def train(
@@ -49,12 +57,14 @@ def train(
     actor: Actor,
     progress: queue.Progress | None = None,
     job: JobRow | None = None,
+    file_name: str | None = None,
 ) -> int:
     """Fit and store a version, and return its number. A job ends in the same transaction."""
     check_model_name(name)
-    model = fit_model(service.settings, book, spec, progress)
+    model, book = fit_model(service.settings, book, spec, progress)
     stem = None if job is None else queue.file_stem(job)
-    with add_version(service, name, Draft("trained", model, book), actor, stem) as (tx, number):
+    draft = Draft("trained", model, book, file_name=file_name)
+    with add_version(service, name, draft, actor, stem) as (tx, number):
         if job is not None:
             queue.succeed(tx, job, queue.MadeVersion(model=name, version=number))
     return number
@@ -63,7 +73,8 @@ def train(
 def run_training_job(service: Service, job: JobRow, progress: queue.Progress) -> None:
     progress(0, "Reading the loans")
     spec, book = _uploaded_book(service, job)
-    train(service, str(job.model), spec, book, queue.actor_of(job), progress, job)
+    file_name = TrainingPayload(**job.payload).file_name
+    train(service, str(job.model), spec, book, queue.actor_of(job), progress, job, file_name)
 
 
 def _uploaded_book(service: Service, job: JobRow) -> tuple[Spec, Book]:

@@ -34,6 +34,7 @@ class TrainingPayload(BaseModel):
 
     spec: Spec | None = None
     links: bool = False
+    file_name: str | None = None
 
 
 def parse_training_request(body: bytes, limits: Limits) -> TrainingRequest:
@@ -70,10 +71,10 @@ def submit_json(service: Service, name: str, body: BinaryIO, actor: Actor) -> qu
 
 
 def submit_files(
-    service: Service, name: str, spec: Spec, file: BinaryIO, links: BinaryIO | None, actor: Actor
+    service: Service, name: str, spec: Spec, file: BinaryIO, links: BinaryIO | None, actor: Actor, file_name: str | None = None
 ) -> queue.Job:
     check_model_name(name)
-    payload = TrainingPayload(spec=spec, links=bool(links)).model_dump(
+    payload = TrainingPayload(spec=spec, links=bool(links), file_name=file_name).model_dump(
         mode="json", exclude_unset=True
     )
     parts = {"file": file} if links is None else {"file": file, "links": links}

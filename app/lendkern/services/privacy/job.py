@@ -158,10 +158,9 @@ class _Erasure:
         stage = f"Refitting {row.model}, version {row.version}"
         book, spec = book_without(book, self.customer), describe(row).spec
         require_both_outcomes(book.bad, spec)
-        model = fit_model(
+        return fit_model(
             self.service.settings, book, spec, lambda part, _: self.progress(0.9 * part, stage)
         )
-        return model, book
 
     def _replace(self, row: VersionRow, model: Model, book: Book, base: Book | None) -> None:
         retraining = describe(row).retraining
@@ -169,7 +168,7 @@ class _Erasure:
             base = book_without(base, self.customer)
         if retraining is not None:
             retraining = retraining.model_copy(update={"comparison": None})
-        draft = Draft("refitted", model, book, base, row.version, retraining)
+        draft = Draft("refitted", model, book, base, row.version, retraining, describe(row).file_name)
         stem = f"{queue.file_stem(self.job)}-{row.version}"
         with add_version(self.service, row.model, draft, self.actor, stem) as (tx, number):
             self._retire(tx, row, number)

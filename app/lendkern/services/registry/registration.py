@@ -39,6 +39,7 @@ class Draft:
     base: Book | None = None  # the part of a retrained version's book that came from no decision
     parent: int | None = None
     retraining: Retraining | None = None
+    file_name: str | None = None  # of the loans, as they were uploaded
     file: BinaryIO | None = None  # an imported model file, which is kept byte for byte
 
 
@@ -106,6 +107,7 @@ def _store_files(service: Service, prefix: str, draft: Draft) -> NewVersion:
         report=model.report,
         baselines=list(model.bins.baselines),
         retraining=draft.retraining,
+        file_name=draft.file_name,
     )
     return NewVersion(
         origin=draft.origin,

@@ -55,6 +55,7 @@ class Version(VersionSummary):
     features: dict[str, Feature]
     report: Report
     retraining: Retraining | None = None
+    file_name: str | None = Field(None, description="Of the loans, if they came as a file.")
 
 
 class Description(BaseModel):
@@ -65,6 +66,7 @@ class Description(BaseModel):
     report: Report
     baselines: list[Baseline]
     retraining: Retraining | None = None
+    file_name: str | None = None
 
     def columns(self) -> Schema:
         roles = (self.spec.target, self.spec.id, self.spec.weight, self.spec.date)
