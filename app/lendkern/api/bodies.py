@@ -1,11 +1,11 @@
 """Request bodies, read no further than their limit."""
 
-from pathlib import PureWindowsPath
 import asyncio
 import time
 import zlib
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
+from pathlib import PureWindowsPath
 from tempfile import SpooledTemporaryFile
 from typing import Any, BinaryIO, cast
 

@@ -38,6 +38,7 @@ COMMANDS = {
         "Record which loans defaulted: a file with `bad`, and `decision_id` or `application_id`.",
     ),
     "monitor": ("monitoring", "Show drift, rates over time, and performance against outcomes."),
+    "fairness": ("fairness", "Show approval rates by group, over recorded decisions."),
     "compare": ("monitoring", "Set the champion beside its challenger and its shadow."),
     "retrain": (
         "monitoring",

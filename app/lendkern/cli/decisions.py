@@ -10,8 +10,8 @@ from lendkern.cli.summaries import print_decision
 from lendkern.credit.policy import Verdict
 from lendkern.services.admin.events import COMMAND_LINE
 from lendkern.services.parsing import validated
-from lendkern.services.scoring import log, overrides
-from lendkern.services.scoring.log import Search
+from lendkern.services.scoring import export, log, overrides, referrals
+from lendkern.services.scoring.log import Order
 
 commands = typer.Typer(help="Look up, replay and override decisions.", no_args_is_help=True)
 
@@ -22,6 +22,7 @@ DecisionId = Annotated[str, typer.Argument(metavar="ID")]
 @commands.command("list")
 def list_decisions(
     context: typer.Context,
+    decision_id: Text = None,
     model: Text = None,
     version: Annotated[int | None, typer.Option()] = None,
     application_id: Text = None,
@@ -29,21 +30,27 @@ def list_decisions(
     decision: Annotated[Verdict | None, typer.Option()] = None,
     overridden: Annotated[bool | None, typer.Option()] = None,
     trial: Annotated[bool | None, typer.Option()] = None,
+    erased: Annotated[bool | None, typer.Option()] = None,
+    order: Annotated[Order, typer.Option(help="Which come first.")] = "newest",
+    count: Annotated[bool, typer.Option("--count", help="Also count all matches.")] = False,
     since: options.Since = None,
     until: options.Until = None,
     limit: Annotated[int, typer.Option(min=1, max=1000)] = 20,
     cursor: Annotated[str | None, typer.Option(help="Go on from the last page.")] = None,
     as_json: options.AsJson = False,
     as_csv: Annotated[bool, typer.Option("--csv", help="Export every match as CSV.")] = False,
+    excel: Annotated[bool, typer.Option("--excel", help="CSV that Excel knows as UTF-8.")] = False,
+    decimal: Annotated[str, typer.Option(help="The CSV's decimal mark; `,` goes with `;`.")] = ".",
     output: options.OutputFile = None,
 ) -> None:
-    """Find decisions, newest first."""
+    """Find decisions, by default newest first."""
     service = options.open_service()
-    which = validated(Search, {name: context.params[name] for name in Search.model_fields}).filter()
-    if as_csv or (output and not as_json):
-        write_chunks(log.export_decisions(service, which), output)
+    names = export.Export.model_fields
+    asked = validated(export.Export, {name: context.params[name] for name in names})
+    if as_csv or excel or (output and not as_json):
+        write_chunks(export.export_decisions(service, asked), output)
         return
-    page = log.find_decisions(service, which, cursor, limit)
+    page = log.find_decisions(service, asked.filter(), cursor, limit, order, count)
     if as_json:
         write_chunks([page.model_dump_json(indent=2).encode(), b"\n"], output)
         return
@@ -52,8 +59,29 @@ def list_decisions(
         for d in page.decisions
     )
     print_table(["Id", "At", "Model", "Application", "Decision", "pd"], rows, "No decisions match.")
+    if page.total is not None:
+        notes.print(f"{page.total:,} in all")
     if page.next_cursor:
-        notes.print(f"For older ones, add --cursor {page.next_cursor}")
+        following = "older" if order == "newest" else "newer"
+        notes.print(f"For {following} ones, add --cursor {page.next_cursor}")
+
+
+@commands.command()
+def claim(
+    reviewer: Annotated[str, typer.Option(help="Any text that no colleague uses.")],
+    model: Text = None,
+    decision_id: Text = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """Set the oldest free referral aside for a reviewer, for 15 minutes, and print its id."""
+    asked = {"reviewer": reviewer, "model": model, "decision_id": decision_id}
+    found = referrals.claim(options.open_service(), validated(referrals.ClaimRequest, asked))
+    if as_json:
+        print_json(found)
+    elif found.decision_id:
+        results.print(found.decision_id)
+    else:
+        notes.print(f"No open referral is free. Colleagues hold {found.held_by_others:,}.")
 
 
 @commands.command()

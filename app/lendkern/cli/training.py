@@ -1,6 +1,5 @@
 """`inspect` and `train`."""
 
-from lendkern.cli.output import printable
 import re
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -9,7 +8,7 @@ import typer
 
 from lendkern.cli import options
 from lendkern.cli.options import given
-from lendkern.cli.output import print_json, progress_bar
+from lendkern.cli.output import print_json, printable, progress_bar
 from lendkern.cli.summaries import print_inspection, print_version
 from lendkern.errors import InvalidInput
 from lendkern.json_types import JsonObject
@@ -40,6 +39,10 @@ WindowMonths = Annotated[
 AsOf = Annotated[
     str | None, typer.Option(help="The day on which outcomes were taken, as YYYY-MM-DD.")
 ]
+Links = Annotated[
+    Path | None,
+    typer.Option(exists=True, dir_okay=False, help="A table of links: a, b and weight."),
+]
 SpecOption = Annotated[
     str | None,
     typer.Option("--spec", help="The spec as JSON text or a JSON file; other options add to it."),
@@ -55,6 +58,7 @@ def inspect(
     date: Date = None,
     window_months: WindowMonths = None,
     as_of: AsOf = None,
+    links: Links = None,
     spec: SpecOption = None,
     decimal: options.Decimal = None,
     date_order: options.DateOrder = None,
@@ -71,7 +75,7 @@ def inspect(
     asked = _merged(
         spec, read, limits, **outcome, date=date, window_months=window_months, as_of=as_of
     )
-    inspection = inspect_file(file, asked, limits)
+    inspection = inspect_file(file, asked, limits, links)
     (print_json if as_json else print_inspection)(inspection)
 
 
@@ -92,10 +96,7 @@ def train(
     ] = None,
     window_months: WindowMonths = None,
     as_of: AsOf = None,
-    links: Annotated[
-        Path | None,
-        typer.Option(exists=True, dir_okay=False, help="A table of links: a, b and weight."),
-    ] = None,
+    links: Links = None,
     derived: Annotated[
         list[str] | None,
         typer.Option(metavar="NAME=FORMULA", help="A column to compute. May be repeated."),
@@ -136,7 +137,9 @@ def train(
     checked = validated(Spec, asked, "invalid_spec")
     with progress_bar("Reading the loans") as progress:
         book = training.book_from_files(checked, file, links, service.settings)
-        number = training.train(service, name, checked, book, COMMAND_LINE, progress, file_name=printable(file.name))
+        number = training.train(
+            service, name, checked, book, COMMAND_LINE, progress, file_name=printable(file.name)
+        )
     version = get_version(service, name, number)
     if as_json:
         print_json(version)

@@ -1,16 +1,14 @@
 """The curves and tables of a validation report, from outcomes and their `pd`."""
 
-from lendkern.credit.fairness import ratios
-from lendkern.credit.groups import Grouping
-from lendkern.credit.performance import effective_count, jeffreys
-from lendkern.model.arrays import Ints
 from itertools import pairwise
 
 import numpy as np
 
-from lendkern.credit.performance import auc, by_level
+from lendkern.credit.fairness import ratios
+from lendkern.credit.groups import Grouping
+from lendkern.credit.performance import auc, by_level, effective_count, jeffreys
 from lendkern.credit.points import score_of
-from lendkern.model.arrays import Bools, Floats, Texts
+from lendkern.model.arrays import Bools, Floats, Ints
 from lendkern.model.report import CalibrationBin, Cutoff, Group, RocPoint, ScoreBand
 from lendkern.model.spec import Scaling
 

@@ -1,8 +1,6 @@
 """Population stability: how far applicants have moved from the training book."""
 
-from lendkern.model.report import Shift, Status
 from collections.abc import Sequence
-from typing import Literal
 
 import numpy as np
 from pydantic import BaseModel, Field
@@ -10,6 +8,7 @@ from scipy.special import chdtri
 
 from lendkern.model.arrays import Floats, Ints
 from lendkern.model.bins import Baseline
+from lendkern.model.report import Shift, Status
 
 WARN, ALERT = 0.10, 0.25
 MIN_DECISIONS = 100

@@ -1,7 +1,7 @@
 """How well `pd` ranks and predicts. A figure that needs both outcomes is None without them."""
 
-from scipy.special import betainc
 import numpy as np
+from scipy.special import betainc
 
 from lendkern.model.arrays import Bools, Floats
 

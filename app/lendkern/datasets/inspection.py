@@ -1,5 +1,7 @@
 """What training would make of a table."""
 
+from collections.abc import Callable
+
 import numpy as np
 from pydantic import BaseModel, Field
 
@@ -8,6 +10,7 @@ from lendkern.datasets.loans import make_book
 from lendkern.datasets.outcomes import read_outcomes
 from lendkern.datasets.suspicions import column_warnings
 from lendkern.errors import Fault, InvalidInput, excerpt
+from lendkern.model.book import Book
 from lendkern.model.schema import Notice, OutcomeCount, Reading
 from lendkern.model.spec import FeatureSpec, Kind, Spec
 from lendkern.model.values import EMPTY_WORDS
@@ -43,14 +46,19 @@ class Inspection(BaseModel):
     problems: list[InspectionProblem] = Field(description="What would stop training.")
 
 
-def inspect_table(table: Table, spec: Spec | None, decimal: str | None = None) -> Inspection:
+def inspect_table(
+    table: Table,
+    spec: Spec | None,
+    decimal: str | None = None,
+    make: Callable[[Table, Spec], Book] = make_book,
+) -> Inspection:
     """With a spec that trains, the result is training's own. Else each column is read alone."""
     errors: list[InvalidInput] = []
     try:
         if spec is None:
             table.require_whole()
         else:
-            book = make_book(table, spec)
+            book = make(table, spec)
             kinds = {table.find(feature.name): feature.kind for feature in book.schema.features}
             return Inspection(
                 rows=len(book),

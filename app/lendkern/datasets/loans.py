@@ -1,8 +1,10 @@
 """From a table and a spec to a loan book."""
 
 from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from datetime import date
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -25,8 +27,10 @@ from lendkern.model.cells import chunks
 from lendkern.model.schema import LINKS, Schema
 from lendkern.model.spec import FeatureSpec, Spec
 from lendkern.model.values import name_key
+from lendkern.settings import Limits
 from lendkern.tables.columns import Distinct, NumberReader
 from lendkern.tables.dates import read_dates
+from lendkern.tables.formats import read_table
 from lendkern.tables.table import Table
 
 LARGEST_WEIGHT = 1e15
@@ -87,6 +91,23 @@ def make_book(table: Table, spec: Spec, links: Table | None = None) -> Book:
         outcomes=outcomes.counts,
     )
     return book if links is None else replace(book, links=_links(links, ids, book, spec))
+
+
+@contextmanager
+def about_the_links() -> Iterator[None]:
+    """An error's row would otherwise be taken for one of the loans'."""
+    try:
+        yield
+    except InvalidInput as error:
+        raise InvalidInput(
+            error.code, f"In the links file: {error.detail}", error.faults
+        ) from error
+
+
+def read_link_table(source: Path | bytes, spec: Spec, limits: Limits) -> Table:
+    options = spec.read.model_copy(update=dict.fromkeys(("sheet", "separator", "header_row")))
+    with about_the_links():
+        return read_table(source, ["a", "b"], options, limits)
 
 
 def read_links(links: Table, decimal: str | None) -> tuple[Texts, Texts, Floats]:
@@ -207,9 +228,10 @@ def _links(links: Table, ids: Texts | None, book: Book, spec: Spec) -> Links | N
             "invalid_spec", [Fault("id", "links need the column of customer ids")]
         )
     rows = dict.fromkeys(set(ids.tolist()) - {None}, -1) | book.first_rows()
-    *named, weight = read_links(links, spec.read.decimal)
-    a, b = (np.array([rows.get(customer, -2) for customer in end.tolist()]) for end in named)
-    for end, found in (("a", a), ("b", b)):
-        own = links.require(end, "links")
-        links.refuse("unknown_link_id", own, found == -2, "a link names the unknown id {}")
+    with nullcontext() if links.reading.format == "rows" else about_the_links():
+        *named, weight = read_links(links, spec.read.decimal)
+        a, b = (np.array([rows.get(customer, -2) for customer in end.tolist()]) for end in named)
+        for end, found in (("a", a), ("b", b)):
+            own = links.require(end, "links")
+            links.refuse("unknown_link_id", own, found == -2, "a link names the unknown id {}")
     return distinct_links(a, b, weight)

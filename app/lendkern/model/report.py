@@ -133,6 +133,9 @@ class LinkGain(Shape):
     links: int
     auc_without: float | None
     gain: float | None
+    importance: float | None = Field(
+        None, description="The mean size of their contribution, in points, as for a column."
+    )
 
 
 class Benchmark(Shape):
@@ -216,7 +219,9 @@ class Report(Shape):
     score_bands: list[ScoreBand]
     cutoffs: list[Cutoff] = Field(min_length=1)
     columns: list[ColumnEffect] = Field(description="The most important first.")
-    groups: dict[str, list[Group]] = Field(description="For each `audit` column, under the default policy.")
+    groups: dict[str, list[Group]] = Field(
+        description="For each `audit` column, under the default policy."
+    )
     blocks: list[BlockWeight]
     warnings: list[Notice]
     outcomes: list[OutcomeCount] = Field([], description="As the training file had them.")

@@ -10,12 +10,20 @@ CHUNK_CHARACTERS = 1 << 16
 FORMULA = r"^([\t\r]|\s*[=+@-])"
 
 
-def csv_lines(header: Sequence[str], rows: Iterable[Sequence[object]]) -> Iterator[bytes]:
-    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+def csv_lines(
+    header: Sequence[str], rows: Iterable[Sequence[object]], decimal: str = "."
+) -> Iterator[bytes]:
+    """Text that a spreadsheet would run as a formula gets a leading apostrophe.
+
+    With a decimal comma, semicolons separate the cells.
+    """
     buffer = io.StringIO()
-    writer = csv.writer(buffer)
+    writer = csv.writer(buffer, delimiter=";" if decimal == "," else ",")
     for row in chain([header], rows):
-        writer.writerow([_inert(entry) if isinstance(entry, str) else entry for entry in row])
+        cells = [_inert(entry) if isinstance(entry, str) else entry for entry in row]
+        if decimal != ".":
+            cells = [str(c).replace(".", decimal) if isinstance(c, float) else c for c in cells]
+        writer.writerow(cells)
         if buffer.tell() > CHUNK_CHARACTERS:
             yield buffer.getvalue().encode()
             buffer.seek(0)

@@ -98,6 +98,7 @@ class Filter:
     decision: str | None = None
     trial: bool | None = None
     overridden: bool | None = None
+    erased: bool | None = None
     since: datetime | None = None
     until: datetime | None = None
 
@@ -119,6 +120,12 @@ class Filter:
         if self.overridden is not None:
             overridden = sa.exists().where(overrides.c.decision_id == decisions.c.id)
             found.append(overridden if self.overridden else ~overridden)
+        if self.erased is not None:
+            body = decision_bodies.alias()
+            erased = sa.exists().where(
+                body.c.decision_id == decisions.c.id, body.c.request.is_(None)
+            )
+            found.append(erased if self.erased else ~erased)
         return found
 
 
@@ -143,16 +150,24 @@ def fingerprint_under(tx: Connection, retry_key: str) -> str | None:
     return next(iter(tx.scalars(query)), None)
 
 
-def page(tx: Connection, which: Filter, before: str | None, limit: int) -> list[LoggedDecision]:
-    """Newest first."""
+def count(tx: Connection, which: Filter) -> int:
+    query = sa.select(sa.func.count()).select_from(decisions).where(*which.conditions())
+    return int(tx.scalar(query) or 0)
+
+
+def page(
+    tx: Connection, which: Filter, cursor: str | None, limit: int, oldest_first: bool = False
+) -> list[LoggedDecision]:
+    """Those that follow the decision `cursor`."""
+    place = decisions.c.id
     query: sa.Select[Any] = sa.select(*decisions.c[Head._fields], *decision_bodies.c[Body._fields])
     query = query.select_from(WITH_BODIES).where(*which.conditions())
-    if before is not None:
-        query = query.where(decisions.c.id < before)
+    if cursor is not None:
+        query = query.where(place > cursor if oldest_first else place < cursor)
     split = len(Head._fields)
     found = {
         row.id: LoggedDecision(Head(*row[:split]), Body(*row[split:]), [])
-        for row in tx.execute(query.order_by(decisions.c.id.desc()).limit(limit))
+        for row in tx.execute(query.order_by(place if oldest_first else place.desc()).limit(limit))
     }
     changes = sa.select(*(column for column in overrides.c if column.name != "id"))
     changes = changes.where(overrides.c.decision_id.in_(found)).order_by(overrides.c.id)

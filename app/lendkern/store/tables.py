@@ -173,6 +173,15 @@ overrides = Table(
     _sparse_index("overrides_by_retry_key", "retry_key", unique=True),
 )
 
+# The referral that each reviewer has open.
+claims = Table(
+    "claims",
+    metadata,
+    Column("decision_id", Text, primary_key=True),
+    Column("reviewer", Text, nullable=False),
+    Column("until", Text, nullable=False),
+)
+
 # A correction closes the row that it replaces, so a decision has at most one open row.
 outcomes = Table(
     "outcomes",

@@ -1,18 +1,15 @@
 """Coarse, labelled bins of a book's columns: for drift and effects."""
 
-from lendkern.credit.groups import EMPTY, OTHER, even_edges, range_labels
-from collections import Counter
 from dataclasses import dataclass
-from itertools import pairwise
 
 import numpy as np
 
-from lendkern.model.arrays import Floats, Ints, Texts
+from lendkern.credit.groups import EMPTY, OTHER, even_edges, range_labels
+from lendkern.model.arrays import Floats, Ints
 from lendkern.model.bins import Baseline, Bins
 from lendkern.model.book import Book
 from lendkern.model.cells import Cuts, Partition
-from lendkern.model.values import number_text, plain_number
-from lendkern.training.recipe import quantiles
+from lendkern.model.values import number_text
 
 RANGES = 10
 NAMED_LEVELS = 20

@@ -50,5 +50,13 @@ def column_effects(
     return sorted(effects, key=lambda effect: -effect.importance)
 
 
+def link_importance(book: Book, predictor: Predictor, to_points: float) -> float:
+    """The mean size of the links' points, over the same loans as a column's."""
+    sample = np.random.default_rng(0).permutation(len(book))[:EXPLAINED_ROWS]
+    X, links = book.X[sample], book.adjacency()[sample]
+    points = (predictor.margin(X, links) - predictor.margin(X)) * to_points
+    return float(np.average(np.abs(points), weights=book.weight[sample]))
+
+
 def _means(place: Ints, values: Floats, weight: Floats) -> Floats:
     return np.bincount(place, weight * values) / np.maximum(np.bincount(place, weight), 1e-300)

@@ -42,9 +42,7 @@ def fit_and_score(
     workers = workers if len(book) >= THREADS_FROM_ROWS else 1
     # Cores go to whole tasks. BLAS threads beside them would spin, and change the rounding.
     with parallel_config(n_jobs=workers), threadpool_limits(1):
-        # Given its C, the textbook SVM solves the problem as it stands.
-        as_given = len(book) < MIN_ROWS or (spec.method == "exact" and spec.C is not None)
-        repeats = find_repeats(book, keep_rows=as_given)
+        repeats = repeats_of(book, spec)
         mature, vintage_warnings = mature_rows(replace(repeats.book, weight=repeats.weight))
         split = out_of_time(repeats.book, spec)
         start = 0.0 if split is None else 0.45
@@ -79,6 +77,12 @@ def fit_and_score(
         report=report,
     )
     return model, scores
+
+
+def repeats_of(book: Book, spec: Spec) -> Repeats:
+    # Given its C, the textbook SVM solves the problem as it stands.
+    as_given = len(book) < MIN_ROWS or (spec.method == "exact" and spec.C is not None)
+    return find_repeats(book, keep_rows=as_given)
 
 
 def _train(book: Book, weight: Floats, spec: Spec, mature: Bools, progress: Progress) -> Trained:

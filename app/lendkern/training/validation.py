@@ -1,13 +1,9 @@
 """The validation report of a fitted model."""
 
-from collections.abc import Callable
-from importlib.metadata import version
-from lendkern.model.report import PeriodStability
-from lendkern.training import proxies
-from lendkern.training.committee import between_periods, examine
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from importlib.metadata import version
 
 import numpy as np
 
@@ -22,13 +18,16 @@ from lendkern.model.report import (
     Benchmark,
     BlockWeight,
     LinkGain,
+    PeriodStability,
     Report,
     RowsUsed,
 )
 from lendkern.model.schema import Notice, by_gravity
 from lendkern.model.spec import Spec
+from lendkern.training import proxies
 from lendkern.training.binning import freeze_bins
-from lendkern.training.effects import column_effects
+from lendkern.training.committee import between_periods, examine
+from lendkern.training.effects import column_effects, link_importance
 from lendkern.training.logistic import logistic_pd
 from lendkern.training.recipe import Fitted, Splits
 from lendkern.training.repeats import Repeats
@@ -89,18 +88,19 @@ def validate(
     if splits is not None and ours is not None:
         theirs = auc(bad, logistic_pd(repeats.book, splits, spec.seed)[place], weight) or 0.0
         logistic = Benchmark(auc=theirs, ours_is_better=ours >= theirs)
+    to_points = trained.calibration.slope * points_per_log_odds(spec.scaling)
     if book.links is not None:
         unlinked = held_out.margins_without_links
         without = None if unlinked is None else auc(bad, -unlinked[place], weight)
         gain = None if ours is None or without is None else ours - without
-        links = LinkGain(links=len(book.links.a), auc_without=without, gain=gain)
+        size = link_importance(book, fitted.predictor, to_points)
+        links = LinkGain(links=len(book.links.a), auc_without=without, gain=gain, importance=size)
 
     def pd_without(name: str) -> tuple[list[str], Floats] | None:
         smaller, removed = proxies.without(repeats.book, name)
         return None if smaller is None else (removed, refit(smaller).pd[place])
 
     found = examine(book, rows, outcomes, trained.default_rate, splits and pd_without)
-    to_points = trained.calibration.slope * points_per_log_odds(spec.scaling)
     report = Report(
         rows=len(book),
         defaults=int(book.bad.sum()),

@@ -18,7 +18,7 @@ from lendkern.api.routing import (
     tagged,
 )
 from lendkern.services.names import Label
-from lendkern.services.scoring import log, overrides
+from lendkern.services.scoring import export, log, overrides, referrals
 from lendkern.services.scoring.log import (
     DecisionPage,
     DecisionRecord,
@@ -33,12 +33,16 @@ router = make_router("Decisions")
 class PagedSearch(Search):
     cursor: Label | None = Field(None, description="The last page's `next_cursor`.")
     limit: int = Field(100, ge=1, le=1000)
+    count: bool = Field(False, description="Also give `total`, which reads every match.")
 
 
 @router.get("/decisions", openapi_extra=needs("read"))
 def list_decisions(service: TheService, search: Annotated[PagedSearch, Query()]) -> DecisionPage:
-    """Look decisions up, newest first."""
-    return log.find_decisions(service, search.filter(), search.cursor, search.limit)
+    """Look decisions up, by default newest first."""
+    which = search.filter()
+    return log.find_decisions(
+        service, which, search.cursor, search.limit, search.order, search.count
+    )
 
 
 @router.get(
@@ -47,10 +51,10 @@ def list_decisions(service: TheService, search: Annotated[PagedSearch, Query()])
     responses=download("text/csv"),
     openapi_extra=needs("read"),
 )
-def export_decisions(service: TheService, search: Annotated[Search, Query()]) -> Response:
+def export_decisions(service: TheService, asked: Annotated[export.Export, Query()]) -> Response:
     """Every matching decision as CSV."""
     headers = {"Content-Disposition": 'attachment; filename="decisions.csv"'}
-    lines = log.export_decisions(service, search.filter())
+    lines = export.export_decisions(service, asked)
     return StreamingResponse(lines, headers=headers, media_type="text/csv")
 
 
@@ -81,3 +85,12 @@ def override_decision(
     The customer's fields are blank, unless this key made the decision or has the scope `read`.
     """
     return tagged(response, overrides.override(service, id, body, actor, idempotency_key, if_match))
+
+
+@router.post("/referrals/claim", openapi_extra=needs("read"))
+def claim_referral(service: TheService, body: referrals.ClaimRequest) -> referrals.Claim:
+    """Set the oldest free referral aside for one reviewer, for 15 minutes or until their next.
+
+    A claim only keeps reviewers off each other's cases. It stops no override.
+    """
+    return referrals.claim(service, body)

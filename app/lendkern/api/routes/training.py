@@ -49,7 +49,9 @@ async def train(
         parts = await Parts.of(request, "file", "spec", "links")
         spec = validated(Spec, await parts.json("spec"), "invalid_spec")
         files = parts.file("file"), parts.optional_file("links")
-        job = await run_in_threadpool(uploads.submit_files, service, name, spec, *files, actor, parts.file_name("file"))
+        job = await run_in_threadpool(
+            uploads.submit_files, service, name, spec, *files, actor, parts.file_name("file")
+        )
     else:
         async with spooled(request) as body:
             job = await run_in_threadpool(uploads.submit_json, service, name, body, actor)
@@ -61,16 +63,16 @@ async def train(
     openapi_extra=needs(
         "train",
         limit="max_upload_bytes",
-        requestBody=request_body(form_body(["file"], file=FILE, spec=_SPEC)),
+        requestBody=request_body(form_body(["file"], file=FILE, spec=_SPEC, links=FILE)),
     ),
 )
 async def inspect(request: Request, service: TheService) -> Inspection:
     """Show how a file would be read. Nothing is stored. The spec may hold only `read`."""
-    parts = await Parts.of(request, "file", "spec")
-    file, given = parts.file("file"), await parts.json("spec")
+    parts = await Parts.of(request, "file", "spec", "links")
+    file, links, given = parts.file("file"), parts.optional_file("links"), await parts.json("spec")
     limits, reader = service.settings, service.upload_reader
     return await run_in_threadpool(
-        lambda: reader.run(limits, inspect_file, file.read(), given, limits)
+        lambda: reader.run(limits, inspect_file, file.read(), given, limits, links and links.read())
     )
 
 

@@ -6,19 +6,31 @@ import { link, pageHead } from "./lib/layout.js";
 import { refresh, to } from "./lib/links.js";
 import { empty, lacking, slot } from "./lib/states.js";
 import { decisionView } from "./views/decision.js";
-import { decisionsView, referralsView } from "./views/decisions.js";
+import { decisionsView } from "./views/decisions.js";
+import { erasuresView } from "./views/erasures.js";
 import { jobView } from "./views/job.js";
+import { keysView } from "./views/keys.js";
 import { modelHead, TABS } from "./views/model.js";
 import { modelsView } from "./views/models.js";
+import { referralsView } from "./views/referrals.js";
+import { outcomesView } from "./views/repayment.js";
 import { brand, signInView } from "./views/signin.js";
 import { trainView } from "./views/train.js";
+import { chooseModelView } from "./views/trial.js";
 
 const SECTIONS = {
   models: { title: "Models", scope: "read", view: modelsView },
   train: { title: "Train", scope: "train", view: trainView },
   decisions: { title: "Decisions", scope: "read", view: decisionsView },
   referrals: { title: "Referrals", scope: "read", view: referralsView },
+  // A key that can list the models finds this among each model's tabs.
+  try: { title: "Try an applicant", scope: "score", unless: "read", view: chooseModelView },
+  outcomes: { title: "Outcomes", scope: "score", view: outcomesView },
+  erasures: { title: "Erasures", scope: "read", view: erasuresView },
+  keys: { title: "Keys", scope: "admin", view: keysView },
 };
+const offered = () =>
+  Object.entries(SECTIONS).filter(([, { scope, unless }]) => can(scope) && !can(unless));
 const UNKNOWN = {
   title: "Not found",
   view: async () =>
@@ -50,7 +62,7 @@ function sidebar(current) {
     h(
       "nav",
       { "aria-label": "Sections" },
-      Object.entries(SECTIONS).map(([section, { title }]) =>
+      offered().map(([section, { title }]) =>
         h("a", { href: to[section](), "aria-current": section === current && "page" }, title),
       ),
     ),
@@ -74,7 +86,7 @@ function show() {
   }
   const address = new URL(location.hash.replace(/^#\/*/, ""), "https://console.invalid");
   const [first, id, tab] = address.pathname.split("/").filter(Boolean);
-  const section = first ?? (can("train") && !can("read") ? "train" : "models");
+  const section = first ?? offered()[0]?.[0] ?? "models";
   const { title, scope, view, head = pageHead(title) } = pageAt(section, id, tab);
   const query = Object.fromEntries(address.searchParams);
   const content = slot();

@@ -59,7 +59,9 @@ def run_retraining_job(service: Service, job: JobRow, progress: queue.Progress) 
         last_added=added[-1].decision_id if added else "",
         comparison=_compare(champion, service.cache.prepare(0, model), held_out),
     )
-    draft = Draft("retrained", model, book, base, champion.version, retraining, describe(row).file_name)
+    draft = Draft(
+        "retrained", model, book, base, champion.version, retraining, describe(row).file_name
+    )
     with add_version(service, name, draft, queue.actor_of(job), queue.file_stem(job)) as (
         tx,
         number,

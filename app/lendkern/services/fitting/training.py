@@ -1,11 +1,11 @@
 """From a loan book to a new version, for a job or for the command line."""
 
-from dataclasses import replace
-from lendkern.credit.fairness import low_ratios
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 
-from lendkern.datasets.loans import expected_columns, make_book
+from lendkern.credit.fairness import low_ratios
+from lendkern.datasets.loans import expected_columns, make_book, read_link_table
 from lendkern.model.book import Book
 from lendkern.model.model import Model
 from lendkern.model.spec import Spec
@@ -29,9 +29,7 @@ from lendkern.training.fit import fit_and_score
 
 def book_from_files(spec: Spec, file: Path, links: Path | None, limits: Limits) -> Book:
     table = read_table(file, expected_columns(spec), spec.read, limits)
-    link_options = spec.read.model_copy(update=dict.fromkeys(("sheet", "separator", "header_row")))
-    link_table = None if links is None else read_table(links, ["a", "b"], link_options, limits)
-    return make_book(table, spec, link_table)
+    return make_book(table, spec, None if links is None else read_link_table(links, spec, limits))
 
 
 def book_from_request(request: TrainingRequest, limits: Limits) -> Book:

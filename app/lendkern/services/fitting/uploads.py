@@ -71,7 +71,13 @@ def submit_json(service: Service, name: str, body: BinaryIO, actor: Actor) -> qu
 
 
 def submit_files(
-    service: Service, name: str, spec: Spec, file: BinaryIO, links: BinaryIO | None, actor: Actor, file_name: str | None = None
+    service: Service,
+    name: str,
+    spec: Spec,
+    file: BinaryIO,
+    links: BinaryIO | None,
+    actor: Actor,
+    file_name: str | None = None,
 ) -> queue.Job:
     check_model_name(name)
     payload = TrainingPayload(spec=spec, links=bool(links), file_name=file_name).model_dump(

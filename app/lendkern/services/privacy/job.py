@@ -168,7 +168,9 @@ class _Erasure:
             base = book_without(base, self.customer)
         if retraining is not None:
             retraining = retraining.model_copy(update={"comparison": None})
-        draft = Draft("refitted", model, book, base, row.version, retraining, describe(row).file_name)
+        draft = Draft(
+            "refitted", model, book, base, row.version, retraining, describe(row).file_name
+        )
         stem = f"{queue.file_stem(self.job)}-{row.version}"
         with add_version(self.service, row.model, draft, self.actor, stem) as (tx, number):
             self._retire(tx, row, number)

@@ -1,17 +1,15 @@
-"""The record of decisions: look-up, export and replay."""
+"""The record of decisions: look-up and replay."""
 
 import math
-from collections.abc import Iterator
 from datetime import datetime
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import BaseModel, Field
-from pydantic_core import from_json, to_json
+from pydantic_core import from_json
 
 from lendkern.credit.policy import Policy, Verdict
 from lendkern.errors import Conflict, NotFound, excerpt
 from lendkern.json_types import JsonObject
-from lendkern.render.csv_out import csv_lines
 from lendkern.services.etags import ETag, etag
 from lendkern.services.names import ExternalId, Label, VersionNumber
 from lendkern.services.parsing import reply_from
@@ -24,15 +22,13 @@ from lendkern.store import decisions, outcomes, registry
 from lendkern.store.decisions import Filter, LoggedDecision
 from lendkern.store.outcomes import OutcomeRow
 
+Order = Literal["newest", "oldest"]
+
 REPLAY_TOLERANCE = 1e-6  # processors and BLAS builds round differently
-CSV_COLUMNS = (
-    *("decision_id", "decided_at", "application_id", "customer_id", "model", "version"),
-    *("model_digest", "policy_version", "trial", "decision", "final_decision", "pd", "score"),
-    "bad",
-)
 
 
 class Search(Period):
+    decision_id: Label | None = None
     model: Label | None = None
     version: VersionNumber | None = None
     application_id: ExternalId | None = None
@@ -40,9 +36,12 @@ class Search(Period):
     decision: Verdict | None = Field(None, description="The model's decision.")
     overridden: bool | None = None
     trial: bool | None = None
+    erased: bool | None = Field(None, description="Whether its inputs were erased or purged.")
+    order: Order = Field("newest", description="Which come first.")
 
     def filter(self) -> Filter:
-        return Filter(**{name: getattr(self, name) for name in Search.model_fields})
+        names = Search.model_fields.keys() - {"decision_id", "order"}
+        return Filter(id=self.decision_id, **{name: getattr(self, name) for name in names})
 
 
 class Override(BaseModel):
@@ -88,7 +87,8 @@ class DecisionRecord(Decision):
 
 class DecisionPage(BaseModel):
     decisions: list[DecisionRecord]
-    next_cursor: str | None = Field(description="Pass as `cursor` for older decisions.")
+    next_cursor: str | None = Field(description="Pass as `cursor` for the next page.")
+    total: int | None = Field(None, description="With `count`: the matches on all pages.")
 
 
 class Replay(BaseModel):
@@ -106,11 +106,16 @@ def get_decision(service: Service, decision_id: str) -> DecisionRecord:
 
 
 def find_decisions(
-    service: Service, which: Filter, cursor: str | None = None, limit: int = 100
+    service: Service,
+    which: Filter,
+    cursor: str | None = None,
+    limit: int = 100,
+    order: Order = "newest",
+    count: bool = False,
 ) -> DecisionPage:
-    """Newest first."""
     with service.database.read(slow=which.id is None) as tx:
-        rows = decisions.page(tx, which, cursor, limit + 1)
+        rows = decisions.page(tx, which, cursor, limit + 1, oldest_first=order == "oldest")
+        total = decisions.count(tx, which) if count else None
         told = outcomes.history(tx, [row.head.id for row in rows])
         digests = {
             (name, version.version): version.digest
@@ -121,23 +126,8 @@ def find_decisions(
         _record(row, digests[row.head.model, row.head.version], told[row.head.id])
         for row in rows[:limit]
     ]
-    more = len(rows) > limit
-    return DecisionPage(decisions=records, next_cursor=records[-1].decision_id if more else None)
-
-
-def export_decisions(service: Service, which: Filter) -> Iterator[bytes]:
-    """Every matching decision as CSV, read a page at a time."""
-    page = find_decisions(service, which, limit=500)
-
-    def rows(page: DecisionPage) -> Iterator[list[Any]]:
-        while True:
-            yield from map(_csv_row, page.decisions)
-            if page.next_cursor is None:
-                return
-            page = find_decisions(service, which, page.next_cursor, 500)
-
-    extras = ("reasons", "overridden_by", "override_reason", "applicant", "links", "final_reasons")
-    return csv_lines([*CSV_COLUMNS, *extras, "rules", "segment", "grade", "terms"], rows(page))
+    following = records[-1].decision_id if len(rows) > limit else None
+    return DecisionPage(decisions=records, next_cursor=following, total=total)
 
 
 def replay(service: Service, decision_id: str) -> Replay:
@@ -186,24 +176,6 @@ def _record(row: LoggedDecision, digest: str, told: list[OutcomeRow]) -> Decisio
         bad=told[-1].bad if told else None,
         etag=etag(head.id, len(overrides)),
     )
-
-
-def _csv_row(record: DecisionRecord) -> list[Any]:
-    fields = record.model_dump(mode="json", include=set(CSV_COLUMNS))
-    last = record.overrides[-1] if record.overrides else None
-    return [
-        *(fields[column] for column in CSV_COLUMNS),
-        "; ".join(reason.text for reason in record.reasons),
-        last and last.by,
-        last and last.reason,
-        to_json(record.applicant).decode(),
-        to_json(record.links).decode(),
-        "; ".join(reason.text for reason in record.final_reasons),
-        "; ".join(record.rules),
-        record.segment,
-        record.grade,
-        to_json(record.terms).decode() if record.terms else None,
-    ]
 
 
 def _same(a: Any, b: Any) -> bool:

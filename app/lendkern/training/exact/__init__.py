@@ -16,6 +16,7 @@ from lendkern.training.exact.kernel import Hyperparameters, Prepared
 from lendkern.training.exact.lift import FINE, Lifted
 from lendkern.training.parallel import each
 from lendkern.training.recipe import Fitted, Progress, Split, Splits, held_out_links, not_converged
+from lendkern.training.refusals import refuse_what_the_method_lacks
 from lendkern.training.splits import MIN_MINORITY, folds, minority
 
 SEARCH_ROWS = 1_500
@@ -27,7 +28,7 @@ LINK_GAMMAS = (0.0, 0.03, 0.1, 0.3, 1.0)
 
 def fit_exact(book: Book, spec: Spec, splits: Splits | None, progress: Progress) -> Fitted:
     """The C-SVM on the Nyström lift of K = exp(−s·‖x − x'‖²) + γ·S + γ_link·A⁺."""
-    _refuse_monotonic(book)
+    refuse_what_the_method_lacks(book, spec)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)  # reported below
         prepared = Prepared(book, spec)
@@ -111,10 +112,3 @@ def _fold_margins(
         solution = lifted.solve(settings.C)
         margins.append(design @ solution.coefficients + solution.intercept)
     return np.array(margins)
-
-
-def _refuse_monotonic(book: Book) -> None:
-    why = "a Gaussian over all columns cannot promise a direction; monotonic needs method tuned"
-    faults = [Fault(feature.name, why) for feature in book.schema.scored if feature.monotonic]
-    if faults:
-        raise InvalidInput.of("monotonic_needs_tuned", faults)

@@ -23,6 +23,7 @@ from lendkern.training.recipe import (
     not_converged,
     signs,
 )
+from lendkern.training.refusals import refuse_what_the_method_lacks
 from lendkern.training.tuned.blend import Blender
 from lendkern.training.tuned.choice import choose
 from lendkern.training.tuned.joint import ready_to_explain
@@ -50,7 +51,7 @@ class _Trial:
 
 def fit_tuned(book: Book, spec: Spec, splits: Splits | None, progress: Progress) -> Fitted:
     """The predictor on all rows, and out-of-sample margins for `splits.rows`."""
-    _refuse_exact_settings(spec)
+    refuse_what_the_method_lacks(book, spec)
     stages, links = Stages.of(book, spec), linkings(book, spec, validated=splits is not None)
     shares = np.array([name == "smooth" for name in MEMBERS], float)
     link, held_out, unlinked = 0, None, None
@@ -156,10 +157,3 @@ def _variant(shares: dict[str, float]) -> str:
     if shares.keys() & {"rules", "forest"}:
         return "few segments"
     return "smooth" if "smooth" in shares else "additive"
-
-
-def _refuse_exact_settings(spec: Spec) -> None:
-    given = spec.kernel.model_dump(include={"s", "gamma", "standardize"}, exclude_defaults=True)
-    faults = [Fault(f"kernel.{name}", "applies to the method exact only") for name in given]
-    if faults:
-        raise InvalidInput.of("invalid_spec", faults)

@@ -3,19 +3,41 @@ import * as format from "../lib/format.js";
 import { graphic, number, table, text, unseen } from "../lib/table.js";
 import { barScale } from "./bars.js";
 
+const printedTenths = (points) => Math.round(10 * format.score(points).replace("−", "-"));
+
+/** Each of `points` to a tenth, such that they add up to `tenths`. The nearest to a tie gives way. */
+function apportioned(points, tenths) {
+  const rounded = points.map((own) => Math.round(own * 10));
+  const gap = tenths - rounded.reduce((sum, own) => sum + own, 0);
+  const pull = (place) => Math.sign(gap) * (points[place] * 10 - rounded[place]) - !points[place];
+  const order = [...points.keys()].sort((a, b) => pull(b) - pull(a));
+  for (let step = 0; step < Math.abs(gap); step++)
+    rounded[order[step % order.length]] += Math.sign(gap);
+  return rounded.map((own) => own / 10);
+}
+
 /** From the base score to a decision's score, the largest step first. */
 export function waterfall({ base_score: base, contributions, score }) {
   let total = base;
-  const steps = Object.entries(contributions)
+  const known = Object.entries(contributions);
+  const steps = (known.length ? known : [["Erased columns", score - base]])
     .sort(([, a], [, b]) => Math.abs(b) - Math.abs(a))
     .map(([name, points]) => ({ name, points, from: total, to: (total += points) }));
+  const printed = apportioned(
+    steps.map(({ points }) => points),
+    printedTenths(score) - printedTenths(base),
+  );
   const bar = barScale(
     steps.map((step) => step.to),
     base,
   );
   const rows = [
     [h("strong", {}, "Base score"), bar(base, base), h("strong", {}, format.score(base))],
-    ...steps.map(({ name, points, from, to }) => [name, bar(from, to), format.signed(points)]),
+    ...steps.map(({ name, from, to }, place) => [
+      name,
+      bar(from, to),
+      format.signed(printed[place]),
+    ]),
     [h("strong", {}, "Score"), bar(base, score, "navy"), h("strong", {}, format.score(score))],
   ];
   return h(

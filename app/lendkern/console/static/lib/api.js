@@ -1,11 +1,30 @@
 // Requests to the public API, and the key that they carry.
 
 const STORED_KEY = "lendkern.key";
+const STORED_NAME = "lendkern.reviewer";
 
 /** The signed-in key's name and scopes. It fires "change" on signing in and out. */
 export const session = Object.assign(new EventTarget(), { holder: null, farewell: null });
 
 export const can = (scope) => session.holder.scopes.includes(scope);
+
+/** The name that this person gave with their last override, until they sign out. */
+export const reviewer = {
+  get name() {
+    return sessionStorage.getItem(STORED_NAME);
+  },
+  set name(given) {
+    sessionStorage.setItem(STORED_NAME, given);
+  },
+};
+
+const randomId = () => `console-${crypto.getRandomValues(new Uint32Array(4)).join("-")}`;
+
+/** Tells two people apart who share a key. It outlasts a reload. */
+export function tabId() {
+  if (!sessionStorage.getItem("lendkern.tab")) sessionStorage.setItem("lendkern.tab", randomId());
+  return sessionStorage.getItem("lendkern.tab");
+}
 
 export class ApiError extends Error {
   constructor({ status = 0, code, detail, errors = [] }) {
@@ -27,7 +46,7 @@ export async function signIn(key) {
 }
 
 export function signOut(cause = null) {
-  sessionStorage.removeItem(STORED_KEY);
+  for (const name of [STORED_KEY, STORED_NAME]) sessionStorage.removeItem(name);
   announce(null, cause);
 }
 
@@ -52,10 +71,14 @@ export function search(query = {}) {
   return given.length ? `?${new URLSearchParams(given)}` : "";
 }
 
+const etags = new WeakMap();
+
+/** With `basis`, an earlier reply, the service answers 412 if that is no longer how things stand. */
 async function send(method, route, options) {
-  let { query, body, retryKey, key = sessionStorage.getItem(STORED_KEY) } = options;
+  let { query, body, basis, retryKey, key = sessionStorage.getItem(STORED_KEY) } = options;
   const headers = { Authorization: `Bearer ${key}` };
   if (retryKey) headers["Idempotency-Key"] = retryKey;
+  if (etags.get(basis)) headers["If-Match"] = etags.get(basis);
   if (body !== undefined && !(body instanceof FormData)) {
     headers["Content-Type"] = "application/json";
     body = JSON.stringify(body);
@@ -73,22 +96,29 @@ async function send(method, route, options) {
   throw error;
 }
 
-const call = async (method, route, options) => (await send(method, route, options)).json();
+async function call(method, route, options) {
+  const response = await send(method, route, options);
+  if (response.status === 204) return null;
+  const reply = await response.json();
+  // A proxy that compresses replies marks their tags as weak.
+  etags.set(reply, response.headers.get("ETag")?.replace(/^W\//, ""));
+  return reply;
+}
 
 export const get = (route, query) => call("GET", route, { query });
 export const post = (route, body, query) => call("POST", route, { body, query });
-export const put = (route, body) => call("PUT", route, { body });
-export const remove = (route) => call("DELETE", route, {});
+export const put = (route, body, basis) => call("PUT", route, { body, basis });
+export const remove = (route, basis) => call("DELETE", route, { basis });
 
 /** A `post` that may be repeated after an error: the same body in a row is recorded once. */
 export function postOnce() {
   let last, retryKey;
-  return (route, body) => {
+  return (route, body, basis) => {
     if (JSON.stringify(body) !== last) {
       last = JSON.stringify(body);
-      retryKey = `console-${crypto.getRandomValues(new Uint32Array(4)).join("-")}`;
+      retryKey = randomId();
     }
-    return call("POST", route, { body, retryKey });
+    return call("POST", route, { body, basis, retryKey });
   };
 }
 

@@ -27,6 +27,14 @@ export const counted = (number, noun) => `${count(number)} ${noun}${number === 1
 export const moment = (text) =>
   `${new Date(text).toISOString().slice(0, 16).replace("T", " ")} UTC`;
 
+/** How long ago, in the largest unit that gives two or more. */
+export function age(text) {
+  const minutes = Math.max(0, Math.floor((Date.now() - new Date(text)) / 60_000));
+  if (minutes < 120) return counted(minutes, "minute");
+  const hours = Math.floor(minutes / 60);
+  return hours < 48 ? counted(hours, "hour") : counted(Math.floor(hours / 24), "day");
+}
+
 /** An identifier of the API, such as `not_enough_data`, as words. */
 export const words = (name) => name.charAt(0).toUpperCase() + name.slice(1).replaceAll("_", " ");
 

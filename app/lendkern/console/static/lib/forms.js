@@ -6,9 +6,9 @@ import { can } from "./api.js";
 import { fill, h, newId } from "./dom.js";
 import { failure } from "./states.js";
 
-export const input = (attributes = {}) => h("input", { autocomplete: "off", ...attributes });
+export { numberInput } from "./numbers.js";
 
-export const numberInput = (attributes) => input({ type: "number", step: "any", ...attributes });
+export const input = (attributes = {}) => h("input", { autocomplete: "off", ...attributes });
 
 /** Each option is a value, or `[value, label]`. */
 export function select(options, chosen, attributes = {}) {
@@ -27,12 +27,14 @@ export function setOptions(control, options, chosen) {
 
 export function field(label, control, hint) {
   control.id = newId();
-  if (hint) control.setAttribute("aria-describedby", `${control.id}-hint`);
+  const notes = [control.remark?.id, hint && `${control.id}-hint`].filter(Boolean);
+  if (notes.length) control.setAttribute("aria-describedby", notes.join(" "));
   return h(
     "div.field",
     {},
     h("label", { for: control.id }, label),
     control,
+    control.remark,
     hint && h("p.hint", { id: `${control.id}-hint` }, hint),
   );
 }
@@ -73,8 +75,11 @@ async function whileBusy(control, action, onError) {
   }
 }
 
-/** A form that shows its own error. `beside` goes next to the submit button. */
-export function form({ submit, action, scope, beside }, ...content) {
+/**
+ * A form that shows its own error. `beside` goes next to the submit button. A `deliberate` form is
+ * sent by that button alone, and not by Enter in a field.
+ */
+export function form({ submit, action, scope, beside, deliberate = false }, ...content) {
   const refused = refusal(scope);
   const send = h("button.primary", { type: "submit", disabled: !!refused }, submit);
   const problem = h("div.slot");
@@ -85,9 +90,13 @@ export function form({ submit, action, scope, beside }, ...content) {
       fill(problem, failure(error)).scrollIntoView({ block: "nearest" });
     });
   }
+  function onkeydown(event) {
+    const isField = event.target.matches("input:not([type=file]), select");
+    if (deliberate && isField && event.key === "Enter") event.preventDefault();
+  }
   return h(
     "form.stack",
-    { onsubmit },
+    { onsubmit, onkeydown },
     content,
     problem,
     h("div.actions", {}, send, beside, refused && h("span.muted", {}, refused)),

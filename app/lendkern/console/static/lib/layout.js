@@ -2,6 +2,7 @@
 
 import { h } from "./dom.js";
 import { words } from "./format.js";
+import { plainly } from "./messages.js";
 
 export function pageHead(title, { parent, note, actions } = {}) {
   return h(
@@ -82,7 +83,7 @@ export function warnings(list) {
     h(
       "ul",
       {},
-      list.map(({ message }) => h("li", {}, message)),
+      list.map(({ message }) => h("li", {}, plainly(message))),
     ),
   );
 }

@@ -2,7 +2,13 @@
 
 import { path, search } from "./api.js";
 
-export const OPEN_REFERRALS = { decision: "refer", overridden: "false", trial: "false" };
+export const OPEN_REFERRALS = {
+  decision: "refer",
+  overridden: "false",
+  trial: "false",
+  erased: "false",
+  order: "oldest",
+};
 
 export const to = {
   models: () => "#/models",
@@ -13,6 +19,11 @@ export const to = {
   decisions: (query) => `#/decisions${search(query)}`,
   referrals: (query) => `#/referrals${search(query)}`,
   decision: (id) => path`#/decisions/${id}`,
+  try: () => "#/try",
+  outcomes: () => "#/outcomes",
+  erasures: () => "#/erasures",
+  keys: () => "#/keys",
+  changes: () => "#/changes",
 };
 
 /** Draw the current view again, from fresh data. */

@@ -2,6 +2,7 @@
 
 import { fill, h } from "./dom.js";
 import { button, fields } from "./forms.js";
+import { faultText } from "./messages.js";
 
 /**
  * `make(start)` gives a row's `{ controls, value }`. Changes to the list itself fire "input".
@@ -57,7 +58,11 @@ export function rowList(noun, starts, make) {
         const own = faults.filter(({ row }) => row === place + 1);
         fill(
           problem,
-          own.map(({ field, message }) => `${field.split(".")[1] ?? ""} ${message}`).join("; "),
+          own
+            .map(({ field, message }) =>
+              faultText({ field: field.split(".")[1], message }, "invalid_policy"),
+            )
+            .join("; "),
         );
       });
     },

@@ -2,6 +2,7 @@
 
 import { ApiError } from "./api.js";
 import { fill, h } from "./dom.js";
+import { explained } from "./messages.js";
 
 export const loading = (text = "Loading") => h("p.loading", { role: "status" }, `${text}…`);
 
@@ -11,23 +12,20 @@ export const empty = (title, text, action) =>
 export const lacking = (scope) =>
   empty("This key has no access here", `Sign in with a key that has the scope “${scope}”.`);
 
-/** An error's cause, and the faults that the cause does not spell out. */
+/** The one way to show an error: its cause and its faults, in the console's words. */
 export function failure(error, retry) {
   if (!(error instanceof ApiError)) console.error(error);
-  const unsaid = (error.faults ?? []).filter(({ message }) => !error.message.includes(message));
-  const place = ({ row, field }) => [row && `Row ${row}`, field].filter(Boolean).join(", ");
+  const { cause, lines } = explained(error);
   const mayPass = !error.status || error.status === 429 || error.status >= 500;
   return h(
     "div.notice.bad",
     { role: "alert" },
-    h("p", {}, error.message),
-    unsaid.length > 0 &&
+    cause ? h("p", {}, cause) : null,
+    lines.length > 0 &&
       h(
         "ul",
         {},
-        unsaid.map((fault) =>
-          h("li", {}, [place(fault), fault.message].filter(Boolean).join(": ")),
-        ),
+        lines.map((line) => h("li", {}, line)),
       ),
     retry && mayPass ? h("button", { type: "button", onclick: retry }, "Try again") : null,
   );
@@ -42,6 +40,10 @@ export function slot() {
     fill(element, loading(text));
     const content = await make().catch((error) => failure(error, () => element.load(make, text)));
     if (mine === latest) fill(element, content);
+  };
+  element.clear = () => {
+    latest += 1;
+    fill(element);
   };
   return element;
 }

@@ -5,6 +5,18 @@ export const text = (title, cell) => ({ title, cell, kind: "text" });
 export const number = (title, cell) => ({ title, cell, kind: "number" });
 export const graphic = (title, cell) => ({ title, cell, kind: "graphic" });
 
+// A table that scrolls must be within the keyboard's reach.
+const overflow = new ResizeObserver((entries) => {
+  for (const { target } of entries) {
+    const frame = target.closest(".scroll");
+    const scrolls =
+      frame.scrollWidth > frame.clientWidth || frame.scrollHeight > frame.clientHeight;
+    if (!target.isConnected) overflow.unobserve(target);
+    else if (scrolls) frame.tabIndex = 0;
+    else frame.removeAttribute("tabindex");
+  }
+});
+
 /** The first column names its row. */
 export function table(label, columns, rows) {
   const line = (row) =>
@@ -19,7 +31,7 @@ export function table(label, columns, rows) {
         ),
       ),
     );
-  return h(
+  const frame = h(
     "div.scroll",
     {},
     h(
@@ -37,6 +49,8 @@ export function table(label, columns, rows) {
       h("tbody", {}, rows.map(line)),
     ),
   );
+  for (const part of [frame, frame.firstChild]) overflow.observe(part);
+  return frame;
 }
 
 /** A table too wide for a narrow window, where each row becomes a small record instead. */

@@ -1,12 +1,13 @@
 // Which version serves: showing it and changing it.
 
-import { path, post, put, remove } from "../lib/api.js";
+import { get, path, post, put, remove } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import * as format from "../lib/format.js";
-import { button, confirm, field, numberInput } from "../lib/forms.js";
-import { badge } from "../lib/layout.js";
-import { refresh } from "../lib/links.js";
-import { toast } from "../lib/states.js";
+import { button, confirm, field } from "../lib/forms.js";
+import { badge, notice } from "../lib/layout.js";
+import { percentInput } from "../lib/numbers.js";
+import { write } from "../lib/writes.js";
+import { aliasesSince } from "./history.js";
 
 const aliasesOf = (model, version) =>
   Object.keys(model.aliases).filter((alias) => model.aliases[alias] === version);
@@ -34,52 +35,59 @@ export function aliasButtons(model, { version, retired_at: retired }) {
   if (retired || version === champion) return null;
   const route = (alias) => path`models/${model.name}/aliases/${alias}`;
 
+  /** `content` may hold functions, which are awaited when the question is put. */
   function change(label, request, done, ...content) {
     const action = () =>
-      request()
-        .then(() => toast(done))
-        .then(refresh);
-    const ask = () =>
-      confirm({ title: `${label}: version ${version}`, submit: label, action }, content);
+      write(request, { done: () => done, whatChanged: () => aliasesSince(model) });
+    async function ask() {
+      const parts = await Promise.all(
+        content.map((own) => (own instanceof Function ? own() : own)),
+      );
+      confirm({ title: `${label}: version ${version}`, submit: label, action }, parts);
+    }
     return button(label, ask, { scope: "admin", kind: "small" });
   }
 
   function candidate(alias, effect, control, details = () => ({})) {
     const holder = model.aliases[alias];
+    const set = () => put(route(alias), { version, ...details() }, model);
+    if (!champion) return null;
     if (holder === version) {
-      return change(
-        `Stop ${alias}`,
-        () => remove(route(alias)),
-        `The ${alias} has stopped.`,
-        h("p", {}, `Version ${version} will score no more applications as the ${alias}.`),
-      );
+      return [
+        control &&
+          change("Change share", set, "The share is changed.", h("p", {}, effect), control),
+        change(
+          `Stop ${alias}`,
+          () => remove(route(alias), model),
+          `The ${alias} has stopped.`,
+          h("p", {}, `Version ${version} will score no more applications as the ${alias}.`),
+        ),
+      ];
     }
     return change(
       `Start ${alias}`,
-      () => put(route(alias), { version, ...details() }),
+      set,
       `Version ${version} is the ${alias}.`,
       h("p", {}, effect, holder && ` It replaces version ${holder} in that role.`),
       control,
     );
   }
 
-  const share = numberInput({ value: 10, min: 0, max: 100, required: true });
+  const share = percentInput(model.aliases.challenger === version ? model.challenger_share : 0.1);
+  const instead = champion ? `, in place of version ${champion}` : "";
   return [
     change(
-      version > champion ? "Promote" : "Roll back",
-      () => put(route("champion"), { version }),
+      version < champion ? "Roll back" : "Promote",
+      () => put(route("champion"), { version }, model),
       `Version ${version} is the champion.`,
-      h(
-        "p",
-        {},
-        `Version ${version} will decide applications at once, in place of version ${champion}.`,
-      ),
+      h("p", {}, `Version ${version} will decide applications at once${instead}.`),
+      () => champion && refusedCallers(model.name, version),
     ),
     candidate(
       "challenger",
       "It will decide for a share of real customers, each always on the same side.",
       field("Share of customers (%)", share),
-      () => ({ share: share.valueAsNumber / 100 }),
+      () => ({ share: share.share() }),
     ),
     candidate("shadow", "It will be scored beside the champion, and change no decision."),
     aliasesOf(model, version).length === 0 &&
@@ -95,4 +103,30 @@ export function aliasButtons(model, { version, retired_at: retired }) {
         ),
       ),
   ];
+}
+
+/** A warning if the requests that suit the champion would not suit this version. */
+async function refusedCallers(name, version) {
+  const schemaOf = (query) => get(path`models/${name}/schema`, query);
+  let now, then;
+  try {
+    [now, then] = await Promise.all([schemaOf(), schemaOf({ version })]);
+  } catch (error) {
+    return notice(
+      "warn",
+      `Its columns could not be compared with the champion's. ${error.message}`,
+    );
+  }
+  const beyond = (names, known) =>
+    names.filter((own) => !known.map(format.nameKey).includes(format.nameKey(own)));
+  const unsent = beyond(then.required, now.required);
+  const unknown = beyond(Object.keys(now.properties), Object.keys(then.properties));
+  if (!unsent.length && !unknown.length) return null;
+  return notice(
+    "warn",
+    h("p", {}, h("strong", {}, "Its columns differ from the champion's.")),
+    unsent.length > 0 &&
+      h("p", {}, `Callers will be refused unless they send ${unsent.join(", ")}.`),
+    unknown.length > 0 && h("p", {}, `Callers will be refused if they send ${unknown.join(", ")}.`),
+  );
 }

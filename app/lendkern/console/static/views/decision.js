@@ -1,96 +1,98 @@
 // One recorded decision: what it said, its inputs, replay and overrides.
 
-import { can, get, path, post, postOnce } from "../lib/api.js";
-import { h } from "../lib/dom.js";
+import { can, get, path, post } from "../lib/api.js";
+import { fill, h } from "../lib/dom.js";
 import * as format from "../lib/format.js";
-import { button, field, fields, form, input, select } from "../lib/forms.js";
-import { badge, card, columns, facts, link, notice, stack } from "../lib/layout.js";
-import { go, OPEN_REFERRALS, refresh, to } from "../lib/links.js";
-import { empty, slot, toast } from "../lib/states.js";
+import { button } from "../lib/forms.js";
+import { card, columns, facts, link, notice, stack } from "../lib/layout.js";
+import { to } from "../lib/links.js";
+import { empty, slot } from "../lib/states.js";
+import { overrideCard, pastOverride } from "./override.js";
+import { claim } from "./referrals.js";
 import { verdict } from "./verdict.js";
 
-const STORED_NAME = "lendkern.reviewer";
+const TRIAL = "This was a trial. It stays out of monitoring and retraining, and takes no override.";
+const HELD =
+  "A colleague has this referral open. If both of you decide, the first decision stands.";
+
+const isWaiting = ({ decision, overrides, trial, applicant }) =>
+  decision === "refer" && !overrides.length && !trial && applicant !== null;
 
 export async function decisionView({ id }) {
   const route = path`decisions/${id}`;
-  const decision = await get(route);
-  const { wording } = await get(path`models/${decision.model}/reasons`).catch(() => ({}));
-  return [
-    decision.trial &&
-      notice("info", "This was a trial. It stays out of monitoring and retraining."),
-    columns(
-      verdict(decision),
-      stack(overrides(decision, route, wording), inputs(decision), record(decision, route)),
-    ),
-  ];
-}
+  const first = await get(route);
+  const [{ wording = {} }, isAudited, claimed] = await Promise.all([
+    get(path`models/${first.model}/reasons`).catch(() => ({})),
+    auditedIn(first).catch(() => () => true),
+    isWaiting(first) && can("score") && claim({ decision_id: id }).catch(() => null),
+  ]);
+  const page = stack();
 
-function overrides(decision, route, wording = {}) {
-  const choice = select(
-    [
-      ["", "Choose"],
-      ["approve", "Approve"],
-      ["decline", "Decline"],
-    ],
-    "",
-    { required: true },
-  );
-  const by = input({ required: true, maxlength: 256, value: sessionStorage.getItem(STORED_NAME) });
-  const reason = h("textarea", { required: true, maxlength: 1000, rows: 2 });
-  const codes = [1, 2, 3, 4].map(() => select([["", "None"], ...Object.entries(wording)], ""));
-  const otherwise = decision.reasons.length
-    ? "Without any, the model's reasons stand."
-    : "The model gave none, so choose at least one.";
-  const toSend = fields(
-    codes.map((code, place) => field(`To send, ${place + 1}`, code, place === 0 && otherwise)),
-  );
-  function arrange() {
-    toSend.hidden = choice.value !== "decline" || decision.applicant === null;
-  }
-  choice.addEventListener("change", arrange);
-  arrange();
-  const submit = postOnce();
-  async function action() {
-    await submit(`${route}/override`, {
-      decision: choice.value,
-      by: by.value.trim(),
-      reason: reason.value,
-      reason_codes: toSend.hidden ? [] : codes.map(({ value }) => value).filter(Boolean),
-    });
-    sessionStorage.setItem(STORED_NAME, by.value);
-    toast("The override is recorded.");
-    refresh();
-  }
-  const worked = decision.decision === "refer" && decision.overrides.length > 0;
-  const actions = worked && button("Next referral", () => openNextReferral(decision.model));
-  return card(
-    { title: "Override", note: "The model's decision stays on record beside yours.", actions },
-    decision.overrides.map((past) =>
-      h(
-        "div.override",
-        {},
-        h("p", {}, badge(past.decision), h("strong", {}, past.by)),
-        h("p", {}, past.reason),
-        h("p.hint", {}, format.moment(past.at)),
+  function draw(decision, news) {
+    const past = decision.overrides.map(pastOverride);
+    const overriding = decision.trial
+      ? past.length > 0 && card({ title: "Overrides" }, past)
+      : overrideCard(decision, wording, redraw);
+    fill(
+      page,
+      subject(decision),
+      decision.trial && notice("info", TRIAL),
+      news,
+      columns(
+        verdict(decision),
+        stack(overriding, inputs(decision, isAudited), record(decision, route)),
       ),
-    ),
-    form(
-      { submit: "Record override", action, scope: "score" },
-      fields(field("Your decision", choice), field("Your name", by)),
-      field("Reason", reason),
-      toSend,
+    );
+    return overriding;
+  }
+
+  // The focus goes to what must be read, or else to the next case.
+  function redraw(decision, news) {
+    const alert = news && h("div", { role: "alert", tabindex: -1 }, news);
+    const heading = draw(decision, alert).querySelector("header");
+    (alert ?? heading.querySelector("button") ?? Object.assign(heading, { tabIndex: -1 })).focus();
+  }
+
+  draw(first, claimed?.held_by_others > 0 && notice("warn", HELD));
+  return page;
+}
+
+function subject(decision) {
+  const { customer_id: customer, decided_at: at } = decision;
+  const pairs = [
+    [
+      "Customer",
+      customer ? link(to.decisions({ customer_id: customer }), customer) : format.MISSING,
+    ],
+    ["Application", format.value(decision.application_id)],
+    ["Decided", format.moment(at)],
+    ...(isWaiting(decision) ? [["Waiting", format.age(at)]] : []),
+  ];
+  return card(
+    {},
+    h(
+      "dl.inline.subject",
+      {},
+      pairs.map(([label, value]) => h("div", {}, h("dt.muted", {}, label), h("dd", {}, value))),
     ),
   );
 }
 
-async function openNextReferral(model) {
-  const {
-    decisions: [next],
-  } = await get("decisions", { ...OPEN_REFERRALS, model, limit: 1 });
-  go(next ? to.decision(next.decision_id) : to.referrals({ model }));
+/** Tells whether a column is for audit. A challenger is sent the champion's columns. */
+async function auditedIn({ model, version, alias }) {
+  const route = path`models/${model}`;
+  const numbers = [version, alias === "challenger" && (await get(route)).aliases.champion];
+  const versions = await Promise.all(
+    numbers.filter(Boolean).map((n) => get(`${route}/versions/${n}`)),
+  );
+  const audited = versions
+    .flatMap(({ features }) => Object.values(features))
+    .filter(({ kind }) => kind === "audit")
+    .map(({ name }) => format.nameKey(name));
+  return (name) => audited.includes(format.nameKey(name));
 }
 
-function inputs({ applicant, links, model, version, decision_id: from }) {
+function inputs({ applicant, links, model, version, decision_id: from }, isAudited) {
   if (applicant === null) {
     return card(
       { title: "Applicant" },
@@ -100,20 +102,32 @@ function inputs({ applicant, links, model, version, decision_id: from }) {
   const actions =
     can("score") &&
     h("a.button", { href: to.model(model, "try", { version, from }) }, "Try changes");
+  const pairs = Object.entries(applicant).map(([name, value]) => [
+    name,
+    value === null ? h("span.muted", {}, "Not supplied") : format.value(value),
+  ]);
+  const audited = pairs.filter(([name]) => isAudited(name));
   return card(
     { title: "Applicant", actions },
     facts([
-      ...Object.entries(applicant).map(([name, value]) => [
-        name,
-        value === null ? h("span.muted", {}, "Not supplied") : format.value(value),
-      ]),
+      ...pairs.filter((pair) => !audited.includes(pair)),
       ...links.map((own) => ["Linked to", `${own.to} (weight ${own.weight})`]),
     ]),
+    audited.length > 0 &&
+      h(
+        "details",
+        {},
+        h("summary", {}, `Show ${format.counted(audited.length, "hidden column")}`),
+        stack(
+          h("p.hint", {}, "Audit columns are kept to check fairness, not to decide by."),
+          facts(audited),
+        ),
+      ),
   );
 }
 
 function record(decision, route) {
-  const { model, version, alias, customer_id: customer } = decision;
+  const { model, version, alias } = decision;
   const result = slot();
   const replay = () =>
     result.load(async () => replayed(await post(`${route}/replay`)), "Replaying");
@@ -121,9 +135,6 @@ function record(decision, route) {
     { title: "Record", actions: decision.applicant !== null && button("Replay", replay) },
     result,
     facts([
-      ["Decided", format.moment(decision.decided_at)],
-      ["Application", decision.application_id],
-      ["Customer", customer && link(to.decisions({ customer_id: customer }), customer)],
       [
         "Model",
         [link(to.report(model, version), `${model}, version ${version}`), alias && ` (${alias})`],

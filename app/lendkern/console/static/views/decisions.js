@@ -1,11 +1,12 @@
-// Searching the record, and the referrals that wait for a person.
+// Searching the record.
 
 import { download, get } from "../lib/api.js";
-import { fill, h } from "../lib/dom.js";
+import { h } from "../lib/dom.js";
 import * as format from "../lib/format.js";
 import { button, field, fields, form, input, select } from "../lib/forms.js";
-import { badge, card, link, stack } from "../lib/layout.js";
-import { go, OPEN_REFERRALS, to } from "../lib/links.js";
+import { badge, card, link } from "../lib/layout.js";
+import { go, to } from "../lib/links.js";
+import { paged } from "../lib/paging.js";
 import { deferred, empty } from "../lib/states.js";
 import { number, records, text } from "../lib/table.js";
 
@@ -27,8 +28,15 @@ export async function decisionsView({ query }) {
     ["since", "From (UTC)", typed("since", "date")],
     ["until", "Through (UTC)", typed("until", "date")],
   ];
-  const asked = () =>
-    Object.fromEntries(controls.map(([name, , { value }]) => [name, value.trim()]));
+  // The address may hold filters that have no field here.
+  const asked = () => ({
+    ...query,
+    ...Object.fromEntries(controls.map(([name, , { value }]) => [name, value.trim()])),
+  });
+  function showExported() {
+    const searched = to.decisions(asked());
+    if (id.isConnected && !id.value.trim() && searched !== to.decisions(query)) go(searched);
+  }
   const action = () => go(id.value.trim() ? to.decision(id.value.trim()) : to.decisions(asked()));
   const filtered = Object.keys(query).length > 0;
   const nothing = filtered
@@ -46,57 +54,39 @@ export async function decisionsView({ query }) {
       ),
     ),
     card(
-      { title: "Newest first", actions: exportButton(query) },
-      deferred(() => results(query, nothing)),
+      {
+        title: "Newest first",
+        actions: exportButton(() => ({ ...asked(), decision_id: id.value.trim() }), showExported),
+      },
+      deferred(async () => (await decisionList(query, "Show older")) ?? nothing),
     ),
   ];
 }
 
-export async function referralsView({ query: { model } }) {
-  const query = { ...OPEN_REFERRALS, model };
-  const choice = await modelSelect(model, {
-    "aria-label": "Model",
-    onchange: () => go(to.referrals({ model: choice.value })),
-  });
-  const nothing = empty("No open referrals", "Applications that a model refers wait here.");
-  const note = "Open one to approve or decline it. Trials are left out.";
-  return card(
-    { title: "Waiting for a person", note, actions: [choice, exportButton(query)] },
-    deferred(() => results(query, nothing)),
-  );
+export async function modelSelect(chosen, attributes) {
+  const names = (await get("models")).models.map(({ name }) => name);
+  const all = new Set([...names, ...(chosen ? [chosen] : [])]);
+  return select([["", "All models"], ...all], chosen, attributes);
 }
 
-async function modelSelect(chosen, attributes) {
-  const { models } = await get("models");
-  return select([["", "All models"], ...models.map(({ name }) => name)], chosen, attributes);
+/** Saves the rows of `query()` as Excel expects them in the browser's language. */
+export function exportButton(query, onSaved) {
+  const decimal = (0.5).toLocaleString().includes(",") ? "," : ".";
+  const save = () =>
+    download("decisions/export", { ...query(), excel: true, decimal }, "decisions.csv");
+  return button("Export CSV", () => save().then(onSaved));
 }
 
-const exportButton = (query) =>
-  button("Export CSV", () => download("decisions/export", query, "decisions.csv"));
-
-async function results(query, nothing) {
-  const [element, found] = [stack(), []];
-  async function extend(cursor) {
+/** Null if nothing matches. `extra` columns stand after the time. */
+export function decisionList(query, more, ...extra) {
+  async function load(cursor) {
     const page = await get("decisions", { ...query, cursor, limit: PAGE });
-    const known = found.length;
-    found.push(...page.decisions);
-    fill(
-      element,
-      decisionTable(found),
-      h(
-        "div.actions",
-        {},
-        page.next_cursor && button("Show older", () => extend(page.next_cursor)),
-        h("span.muted", {}, `${format.counted(found.length, "decision")} shown`),
-      ),
-    );
-    if (cursor) element.querySelectorAll("tbody a")[known]?.focus();
+    return { rows: page.decisions, next: page.next_cursor };
   }
-  await extend();
-  return found.length ? element : nothing;
+  return paged({ load, draw: (rows) => decisionTable(rows, extra), noun: "decision", more });
 }
 
-function decisionTable(decisions) {
+function decisionTable(decisions, extra) {
   const outcome = (row) => [
     badge(row.final_decision),
     row.overrides.length > 0 && badge("overridden"),
@@ -108,6 +98,7 @@ function decisionTable(decisions) {
       text("Time", (row) =>
         h("a.whole", { href: to.decision(row.decision_id) }, format.moment(row.decided_at)),
       ),
+      ...extra,
       text("Decision", outcome),
       text("Application", (row) => format.value(row.application_id)),
       text("Customer", (row) => format.value(row.customer_id)),

@@ -1,12 +1,12 @@
 // A job's progress, followed until it ends.
 
-import { ApiError, can, get, path, remove } from "../lib/api.js";
+import { ApiError, get, path, remove } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
 import * as format from "../lib/format.js";
 import { button } from "../lib/forms.js";
-import { badge, card, notice, stack, warnings } from "../lib/layout.js";
-import { to } from "../lib/links.js";
+import { badge, card, notice, stack } from "../lib/layout.js";
 import { deferred, failure } from "../lib/states.js";
+import { erased, madeVersion } from "./endings.js";
 
 const POLL_MILLISECONDS = 600;
 
@@ -14,8 +14,11 @@ const isOpen = ({ status }) => status === "queued" || status === "running";
 
 export const jobView = async ({ id }) => jobCard(await get(path`jobs/${id}`));
 
-/** It follows the job for as long as it is on the page, and calls `onEnd` with the ended job. */
-export function jobCard(first, onEnd) {
+/**
+ * It follows the job for as long as it is on the page, and calls `onEnd` with the ended job.
+ * `reword` may add to the job's error what only its sender knows.
+ */
+export function jobCard(first, { onEnd, reword = (error) => error } = {}) {
   const route = path`jobs/${first.id}`;
   const [status, body, trouble] = [h("span", { role: "status" }), stack(), h("div.slot")];
   const [bar, stage] = [h("progress", { max: 1, "aria-label": "Progress" }), h("p.muted")];
@@ -37,7 +40,7 @@ export function jobCard(first, onEnd) {
         : `${job.stage} (${Math.round(job.progress * 100)}%)`,
     );
     if (isOpen(job)) return;
-    fill(body, ending(job));
+    fill(body, ending(job, reword));
     onEnd?.(job);
   }
 
@@ -67,25 +70,13 @@ export function jobCard(first, onEnd) {
   return element;
 }
 
-function ending({ status, error, result }) {
-  if (error) return failure(new ApiError(error));
-  if (status === "cancelled") return notice("info", "The job was cancelled.");
-  const { model, version } = result;
-  if (!version) return notice("good", "The job is done.");
-  const report = path`models/${model}/versions/${version}/report`;
+function ending({ kind, status, error, result }, reword) {
+  const isErasure = kind === "erase";
   return [
-    can("read") && deferred(async () => warnings((await get(report)).warnings)),
-    notice(
-      "good",
-      `Version ${version} of ${model} is ready. `,
-      version === 1 ? "It is the champion." : "It serves only once it is promoted.",
-    ),
-    can("read") &&
-      h(
-        "div.actions",
-        {},
-        h("a.button.primary", { href: to.report(model, version) }, "Open the report"),
-        h("a.button", { href: to.model(model) }, "Compare versions"),
-      ),
+    error && failure(reword(new ApiError(error))),
+    status === "cancelled" && notice("info", "The job was cancelled."),
+    isErasure && status === "succeeded" && notice("good", "The erasure is done."),
+    isErasure && result && deferred(() => erased(result)),
+    !isErasure && status === "succeeded" && deferred(() => madeVersion(result)),
   ];
 }

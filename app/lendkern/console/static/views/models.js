@@ -25,7 +25,8 @@ export async function modelsView() {
 function modelTable(models) {
   const rows = models.map((model) => ({
     ...model,
-    ...model.versions.find(({ version }) => version === model.aliases.champion),
+    ...(model.versions.find(({ version }) => version === model.aliases.champion) ??
+      model.versions.at(-1)),
   }));
   const candidates = ({ aliases }) =>
     ["challenger", "shadow"]
@@ -35,7 +36,12 @@ function modelTable(models) {
     "Models",
     [
       text("Model", ({ name }) => link(to.model(name), h("strong", {}, name))),
-      text("Serving", (row) => [badge("champion", `Champion v${row.version}`), candidates(row)]),
+      text("Serving", (row) => [
+        row.aliases.champion
+          ? badge("champion", `Champion v${row.version}`)
+          : badge("none", "No champion yet"),
+        candidates(row),
+      ]),
       text("Method", ({ method }) => method),
       number("AUC", ({ auc }) => format.ratio(auc)),
       number("Loans", (row) => format.count(row.rows)),

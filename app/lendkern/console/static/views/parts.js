@@ -2,7 +2,8 @@
 
 import { h } from "../lib/dom.js";
 import * as format from "../lib/format.js";
-import { field, input, numberInput, select } from "../lib/forms.js";
+import { field, input, select } from "../lib/forms.js";
+import { interpreted, numberInput, numberText, percentInput, readNumber } from "../lib/numbers.js";
 import { rowList } from "../lib/rows.js";
 
 const KINDS = ["categorical", "numeric", "flag"].map((kind) => [kind, format.words(kind)]);
@@ -10,28 +11,29 @@ const ACTIONS = ["decline", "refer"].map((action) => [action, format.words(actio
 
 const words = (value, attributes) => input({ value, required: true, ...attributes });
 const condition = (value) => words(value, { class: "wide", spellcheck: "false" });
-const numberOf = (control) => (control.value === "" ? undefined : control.valueAsNumber);
 
-/** A probability, shown in percent. One that nobody touches keeps every digit. */
-function percentage(start) {
-  const value = start === undefined ? "" : String(Number((start * 100).toPrecision(12)));
-  const control = numberInput({ value, min: 0, max: 100, required: true });
-  const read = () =>
-    control.value === value ? start : Number((control.valueAsNumber / 100).toPrecision(12));
-  return { control, read };
-}
-
-/** `6.9` is a number and `gold` a text, as in JSON without its quotation marks. */
+/** `6.9` is a number and `gold` a text. Anything else is JSON, so `"6.9"` is a text too. */
 function parsed(text) {
+  if (/^\s*[-+−]?[.,]?\d[\d.,' ]*$/.test(text)) return readNumber(text);
   try {
     return JSON.parse(text);
   } catch {
     return text.trim();
   }
 }
-const shown = (value) =>
-  typeof value === "string" && parsed(value) === value ? value : JSON.stringify(value);
-const lines = ({ value }) => value.split("\n").filter((line) => line.trim());
+function shown(value) {
+  if (typeof value === "number") return numberText(value);
+  const isWord = typeof value === "string" && /^\p{L}/u.test(value) && parsed(value) === value;
+  return isWord ? value : JSON.stringify(value);
+}
+const lines = (text) => text.split("\n").filter((line) => line.trim());
+
+/** A box of `given` values, one a line, each read by `parse` and written by `write`. */
+function linesInput(given, parse, write) {
+  const control = h("textarea", { rows: 2 }, given.map(write).join("\n"));
+  const tell = (values) => values.length > 0 && `Read as ${values.map(write).join("; ")}`;
+  return interpreted(control, (text) => lines(text).map(parse), tell);
+}
 
 function rule(start) {
   const code = words(start.code, { pattern: "[A-Za-z0-9_\\-]{1,64}" });
@@ -50,41 +52,46 @@ function rule(start) {
 
 function segment(start) {
   const [name, when] = [words(start.name), condition(start.when)];
-  const [approve, decline] = [start.approve_below, start.decline_from].map(percentage);
+  const [approve, decline] = [start.approve_below, start.decline_from].map((own) =>
+    percentInput(own),
+  );
   return {
     controls: [
       field("Name", name),
-      field("Approve below (%)", approve.control),
-      field("Decline from (%)", decline.control),
+      field("Approve below (%)", approve),
+      field("Decline from (%)", decline),
       field("When", when),
     ],
     value: () => ({
       name: name.value,
       when: when.value,
-      approve_below: approve.read(),
-      decline_from: decline.read(),
+      approve_below: approve.share(),
+      decline_from: decline.share(),
     }),
   };
 }
 
 function grade(start) {
-  const [name, below] = [words(start.name), percentage(start.below)];
-  const given = Object.entries(start.terms ?? {}).map(([key, own]) => `${key} = ${shown(own)}`);
-  const terms = h("textarea", { rows: 2 }, given.join("\n"));
+  const [name, below] = [words(start.name), percentInput(start.below)];
   const pair = (line) => {
     const [key, ...rest] = line.split("=");
     return [key.trim(), parsed(rest.join("="))];
   };
+  const terms = linesInput(
+    Object.entries(start.terms ?? {}),
+    pair,
+    ([key, own]) => `${key} = ${shown(own)}`,
+  );
   return {
     controls: [
       field("Name", name),
-      field("Below (%)", below.control),
+      field("Below (%)", below),
       field("Terms", terms, "One a line, as in: rate = 6.9"),
     ],
     value: () => ({
       name: name.value,
-      below: below.read(),
-      terms: Object.fromEntries(lines(terms).map(pair)),
+      below: below.share(),
+      terms: Object.fromEntries(terms.read() ?? []),
     }),
   };
 }
@@ -102,7 +109,7 @@ function changeable([start, allowed = {}] = []) {
   const [min, max, step] = ["min", "max", "step"].map((key) =>
     numberInput({ value: allowed[key] }),
   );
-  const values = h("textarea", { rows: 2 }, (allowed.values ?? []).map(shown).join("\n"));
+  const values = linesInput(allowed.values ?? [], parsed, shown);
   return {
     controls: [
       field("Field", name),
@@ -114,10 +121,10 @@ function changeable([start, allowed = {}] = []) {
     value: () => [
       name.value,
       {
-        min: numberOf(min),
-        max: numberOf(max),
-        step: numberOf(step),
-        values: lines(values).length ? lines(values).map(parsed) : undefined,
+        min: min.read(),
+        max: max.read(),
+        step: step.read(),
+        values: values.read()?.length ? values.read() : undefined,
       },
     ],
   };
@@ -162,7 +169,7 @@ export function strategyParts(policy) {
       title: "Audited and protected columns",
       note: "No condition reads one unless it is named here, as for a minimum age.",
       element: field("Allowed columns", allowed, "One a line."),
-      values: () => lines(allowed).map((line) => line.trim()),
+      values: () => lines(allowed.value).map((line) => line.trim()),
     },
   };
 }

@@ -3,22 +3,15 @@
 import { plot } from "../charts/plot.js";
 import { get, path, post, put } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
+import { draft } from "../lib/drafts.js";
 import * as format from "../lib/format.js";
-import {
-  afterPause,
-  button,
-  confirm,
-  field,
-  fields,
-  form,
-  input,
-  numberInput,
-  tick,
-} from "../lib/forms.js";
+import { afterPause, button, confirm, field, fields, form, input, tick } from "../lib/forms.js";
 import { card, columns, notice, stack } from "../lib/layout.js";
-import { refresh } from "../lib/links.js";
-import { deferred, slot, toast } from "../lib/states.js";
+import { numberInput, percentInput } from "../lib/numbers.js";
+import { deferred, empty, slot } from "../lib/states.js";
 import { number, table, text } from "../lib/table.js";
+import { unsaved, write } from "../lib/writes.js";
+import { policySince } from "./history.js";
 import { safeguards } from "./safeguards.js";
 
 const PREVIEW_ROWS = 5000;
@@ -26,24 +19,31 @@ const IN_SAMPLE = "The book is too small to hold rows out, so this preview flatt
 
 export async function policyView({ id: name }) {
   const route = path`models/${name}`;
-  const [{ aliases }, policy] = await Promise.all([get(route), get(`${route}/policy`)]);
-  const report = await get(`${route}/versions/${aliases.champion}/report`);
-  const { cutoffs } = report;
+  const { aliases } = await get(route);
+  if (!aliases.champion) return empty("No champion yet", "Promote a version to set its policy.");
   const simulate = (request) => post(`${route}/policy/simulate`, request, { limit: PREVIEW_ROWS });
-  const live = await simulate({});
-  const approve = cutoffControl("Approve below", policy.approve_below, cutoffs, (pd) => {
-    if (pd > decline.pd) decline.set(pd);
-  });
-  const decline = cutoffControl("Decline from", policy.decline_from, cutoffs, (pd) => {
-    if (pd < approve.pd) approve.set(pd);
-  });
-  const cautious = input({ type: "checkbox", checked: policy.refer_on_warning });
+  const [policy, report, live] = await Promise.all([
+    get(`${route}/policy`),
+    get(`${route}/versions/${aliases.champion}/report`),
+    simulate({}),
+  ]);
+  const { cutoffs } = report;
+  const typed = draft(`${route}/cutoffs`, policy);
+  const { start } = typed;
+  const approve = cutoffControl("Approve below", start.approve_below, cutoffs, (pd) =>
+    Math.min(pd, decline.pd),
+  );
+  const decline = cutoffControl("Decline from", start.decline_from, cutoffs, (pd) =>
+    Math.max(pd, approve.pd),
+  );
+  decline.box.objection = () => approve.pd > decline.pd && "This is below “Approve below”.";
+  const cautious = input({ type: "checkbox", checked: start.refer_on_warning });
   const loss = numberInput({ value: 10000, min: 0 });
   const [effect, curve] = [slot(), stack()];
   const proposed = () => ({ approve_below: approve.pd, decline_from: decline.pd });
 
   async function comparison() {
-    const cost = loss.valueAsNumber || 0;
+    const cost = loss.read();
     if (!live.rows)
       return effectTable(
         [policy, proposed()].map((own) => estimate(cutoffs, own)),
@@ -57,16 +57,19 @@ export async function policyView({ id: name }) {
   const compareSoon = live.rows ? afterPause(compare) : compare;
 
   function preview() {
+    decline.box.read();
     if (live.rows) effect.load(() => new Promise(() => {})); // the old figures must not stay
     compareSoon();
     fill(curve, tradeOff(cutoffs, policy.approve_below, approve.pd));
   }
 
-  function askToSave(title, request, ...content) {
-    async function action() {
-      toast(`Policy ${(await put(`${route}/policy`, request)).version} is in force.`);
-      refresh();
-    }
+  function askToSave(title, request, own, ...content) {
+    const action = () =>
+      write(() => put(`${route}/policy`, request, policy), {
+        done: ({ version }) => `Policy ${version} is in force.`,
+        whatChanged: () => policySince(policy),
+        draft: own,
+      });
     confirm(
       { title, submit: "Put in force", action },
       h("p", {}, "It applies at once, to every version of this model."),
@@ -78,10 +81,11 @@ export async function policyView({ id: name }) {
     // Cut-offs that nobody moved are not sent, so default ones go on following each version.
     const moved = approve.pd !== policy.approve_below || decline.pd !== policy.decline_from;
     const request = { ...(moved && proposed()), refer_on_warning: cautious.checked };
-    askToSave("Save this policy?", request, deferred(comparison));
+    askToSave("Save this policy?", request, typed, deferred(comparison));
   }
 
-  const restore = () => askToSave("Go back to the default cut-offs?", { default_cutoffs: true });
+  const restore = () =>
+    askToSave("Go back to the default cut-offs?", { default_cutoffs: true }, typed);
   const beside =
     !policy.default_cutoffs && button("Use default cut-offs", restore, { scope: "admin" });
   const note =
@@ -91,21 +95,21 @@ export async function policyView({ id: name }) {
     ? `Simulated on the latest ${format.counted(live.rows, "decision")}, with expected defaults.`
     : `Estimated from version ${aliases.champion}'s report, without rules, segments or warnings.`;
   const basis = `${source} Referrals count as not approved.`;
+  const editor = form(
+    { submit: "Save policy", action: save, scope: "admin", beside },
+    unsaved(typed),
+    approve.element,
+    decline.element,
+    tick("Refer, not approve, on a value unlike any in training", cautious),
+  );
+  typed.follow(editor, () => ({ ...proposed(), refer_on_warning: cautious.checked }));
   preview();
   return h(
     "div.stack",
     { oninput: preview },
     report.validation === null && !live.rows && notice("warn", IN_SAMPLE),
     columns(
-      card(
-        { title: "Cut-offs on the probability of default", note },
-        form(
-          { submit: "Save policy", action: save, scope: "admin", beside },
-          approve.element,
-          decline.element,
-          tick("Refer, not approve, on a value unlike any in training", cautious),
-        ),
-      ),
+      card({ title: "Cut-offs on the probability of default", note }, editor),
       card(
         { title: "What would change", note: basis },
         effect,
@@ -120,36 +124,31 @@ export async function policyView({ id: name }) {
   );
 }
 
-/** A number and a slider for one cut-off. Each step of the slider moves as many applicants. */
-function cutoffControl(label, start, cutoffs, onMove) {
-  const box = numberInput({ min: 0, max: 100, required: true });
+/**
+ * A number and a slider for one cut-off. Each step of the slider moves as many applicants, and
+ * `stopped(pd)` is where a drag to `pd` ends.
+ */
+function cutoffControl(label, start, cutoffs, stopped) {
+  const box = percentInput(start, 4);
   const slider = input({
     type: "range",
     max: cutoffs.length - 1,
     "aria-label": `${label}, slider`,
   });
-  const control = {
-    element: h("div.cutoff", {}, field(`${label} (%)`, box), slider),
-    set(pd, source) {
-      control.pd = pd;
-      if (source !== box) box.value = Number((pd * 100).toPrecision(4));
-      if (source !== slider) slider.value = cutoffs.findIndex((cutoff) => cutoff.pd >= pd);
-      slider.setAttribute("aria-valuetext", format.probability(pd));
-    },
-  };
+  const control = { box, element: h("div.cutoff", {}, field(`${label} (%)`, box), slider) };
+  function set(pd, moveSlider) {
+    control.pd = pd;
+    const place = cutoffs.findIndex((cutoff) => cutoff.pd >= pd);
+    if (moveSlider) slider.value = place < 0 ? slider.max : place;
+    slider.setAttribute("aria-valuetext", format.probability(pd));
+  }
   slider.addEventListener("input", () => {
-    control.set(Number(cutoffs[slider.value].pd.toPrecision(4)), slider);
-    onMove(control.pd);
+    const wanted = Number(cutoffs[slider.value].pd.toPrecision(4));
+    set(stopped(wanted), stopped(wanted) !== wanted);
+    box.writeShare(control.pd);
   });
-  // Half-typed numbers must not drag the other cut-off along, so that waits for "change".
-  box.addEventListener("input", () => {
-    if (box.validity.valid) control.set(Number((box.valueAsNumber / 100).toPrecision(12)), box);
-  });
-  box.addEventListener("change", () => {
-    onMove(control.pd);
-    box.dispatchEvent(new Event("input", { bubbles: true }));
-  });
-  control.set(start);
+  box.addEventListener("input", () => set(box.share() ?? control.pd, true));
+  set(start, true);
   return control;
 }
 
@@ -181,7 +180,7 @@ function effectTable(sides, loss) {
   const [before, after] = sides.map(([approved, referred, declined, bad]) => [
     ...[approved, referred, declined],
     approved ? bad / approved : null,
-    bad * loss * 1000,
+    loss === undefined ? null : bad * loss * 1000,
   ]);
   const rate = [format.percent, (change) => `${format.signed(change * 100)} pp`];
   const rows = [

@@ -2,7 +2,7 @@
 
 import { h } from "../lib/dom.js";
 import * as format from "../lib/format.js";
-import { field, fields, input, select } from "../lib/forms.js";
+import { field, fields, input, numberInput, select } from "../lib/forms.js";
 
 const SEPARATORS = [
   [",", "Comma"],
@@ -38,28 +38,29 @@ export function readingFacts(reading) {
   ];
 }
 
-export function readOptions(onChange) {
-  const choice = (options) => select([["", "Detect"], ...options], "");
+export function readOptions(onChange, start = {}) {
+  const choice = (name, options) => select([["", "Detect"], ...options], start[name] ?? "");
+  const header = { value: start.header_row, min: 0, max: 10_000, step: 1 };
   const controls = [
-    ["separator", "Separator", choice(SEPARATORS)],
-    ["decimal", "Decimal mark", choice(DECIMALS)],
-    ["date_order", "Dates", choice(DATE_ORDERS)],
-    ["sheet", "Excel sheet", input()],
-    ["encoding", "Encoding", input({ placeholder: "Detect, or such as cp1250" })],
+    ["separator", "Separator", choice("separator", SEPARATORS)],
+    ["decimal", "Decimal mark", choice("decimal", DECIMALS)],
+    ["date_order", "Dates", choice("date_order", DATE_ORDERS)],
+    ["sheet", "Excel sheet", input({ value: start.sheet })],
     [
-      "header_row",
-      "Header row",
-      input({ inputmode: "numeric", placeholder: "Detect; 0 for none" }),
+      "encoding",
+      "Encoding",
+      input({ value: start.encoding, placeholder: "Detect, or such as cp1250" }),
     ],
+    ["header_row", "Header row", numberInput({ ...header, placeholder: "Detect; 0 for none" })],
   ];
+  const given = (control) => control.read?.() ?? (control.value || undefined);
   return {
     element: h(
       "details",
-      { onchange: () => onChange() },
+      { onchange: () => onChange?.(), open: Object.values(start).some((own) => own != null) },
       h("summary", {}, "Reading options"),
       fields(controls.map(([, label, control]) => field(label, control))),
     ),
-    values: () =>
-      Object.fromEntries(controls.map(([name, , { value }]) => [name, value || undefined])),
+    values: () => Object.fromEntries(controls.map(([name, , control]) => [name, given(control)])),
   };
 }

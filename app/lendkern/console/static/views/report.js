@@ -50,7 +50,7 @@ export async function reportView({ id: name, query }) {
     under.policy &&
       deferred(async () => strategyOnTheBook((await get(`${route}/report`, under)).policy)),
     loans(report),
-    effects(report.columns),
+    effects(version),
     kernel(version, route),
     groups(report.groups),
     training(version),

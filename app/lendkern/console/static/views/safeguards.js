@@ -1,9 +1,11 @@
 // The part of a policy that says which warnings refer, and how reasons are chosen.
 
 import { h } from "../lib/dom.js";
+import { draft } from "../lib/drafts.js";
 import * as format from "../lib/format.js";
 import { button, field, fields, form, input, numberInput, select, tick } from "../lib/forms.js";
 import { card, stack } from "../lib/layout.js";
+import { unsaved } from "../lib/writes.js";
 
 const SWITCHES = {
   strict_warnings: "Refer an empty value, a negative one or a code that training never met",
@@ -11,7 +13,9 @@ const SWITCHES = {
   strict_reasons: "Never call a high value too low, nor a low one too high",
 };
 
-export function safeguards(policy, report, askToSave) {
+export function safeguards(inForce, report, askToSave) {
+  const typed = draft(`models/${inForce.model}/safeguards`, inForce);
+  const policy = typed.start;
   const scored = report.columns.map(({ name }) => name);
   const switches = Object.keys(SWITCHES).map((name) => [
     name,
@@ -29,6 +33,7 @@ export function safeguards(policy, report, askToSave) {
     function remove() {
       merged.delete(values);
       element.remove();
+      list.dispatchEvent(new Event("input", { bubbles: true }));
     }
     const element = stack(
       fields(field("Code", code), field("Text", words), field("Merged columns", members)),
@@ -39,26 +44,25 @@ export function safeguards(policy, report, askToSave) {
   }
   policy.merged_reasons.forEach((reason) => addMerged(reason));
 
-  const action = () =>
-    askToSave("Save these warnings and reasons?", {
-      ...Object.fromEntries(switches.map(([name, { checked }]) => [name, checked])),
-      exempt_columns: chosen(exempt),
-      min_reason_points: least.valueAsNumber,
-      merged_reasons: [...merged].map((values) => values()),
-    });
+  const values = () => ({
+    ...Object.fromEntries(switches.map(([name, { checked }]) => [name, checked])),
+    exempt_columns: chosen(exempt),
+    min_reason_points: least.read(),
+    merged_reasons: [...merged].map((own) => own()),
+  });
+  const action = () => askToSave("Save these warnings and reasons?", values(), typed);
   const beside = button("Merge columns into one reason", () => addMerged());
-  return card(
-    { title: "Warnings and reasons" },
-    form(
-      { submit: "Save warnings and reasons", action, scope: "admin", beside },
-      switches.map(([name, control]) => tick(SWITCHES[name], control)),
-      fields(
-        field("Exempt columns", exempt, "Their warnings refer nobody."),
-        field("Least points of a reason", least, "The first reason is always given."),
-      ),
-      list,
+  const editor = form(
+    { submit: "Save warnings and reasons", action, scope: "admin", beside },
+    unsaved(typed),
+    switches.map(([name, control]) => tick(SWITCHES[name], control)),
+    fields(
+      field("Exempt columns", exempt, "Their warnings refer nobody."),
+      field("Least points of a reason", least, "The first reason is always given."),
     ),
+    list,
   );
+  return card({ title: "Warnings and reasons" }, typed.follow(editor, values));
 }
 
 /** Any of `names`. One that the policy has, and the champion lacks, stays on offer. */

@@ -1,32 +1,24 @@
 // What each column of a training file is for.
 
-import { fill, h } from "../lib/dom.js";
+import { h } from "../lib/dom.js";
 import * as format from "../lib/format.js";
 import { field, fields, input, numberInput, select } from "../lib/forms.js";
-import { badge } from "../lib/layout.js";
 import { rowList } from "../lib/rows.js";
 import { number, records, text } from "../lib/table.js";
+import { CHOOSE, columnControls, DIRECTIONS } from "./columns.js";
 import { outcomeEditor } from "./outcomes.js";
 
-const KINDS = ["numeric", "categorical", "flag", "audit", "ignore"].map((kind) => [
-  kind,
-  format.words(kind),
-]);
-const DIRECTIONS = [
-  ["", "Free"],
-  ["increasing", "Only rises"],
-  ["decreasing", "Only falls"],
-];
-const CHOOSE = ["", "Choose"];
 const ROLES = {
   target: "Outcome",
   id: "Customer id",
   date: "Application date",
   weight: "Row weight",
 };
-const CODES = String.raw`\s*(-?\d+(\.\d+)?(\s*,\s*|\s+|$))*`;
 
-/** Controls for an inspection's columns, set as in the spec `start`; `values()` gives their part of a spec. */
+/**
+ * Controls for an inspection's columns, set as in the spec `start`. `values()` gives their part of
+ * a spec, and `choices()` adds what `start` says of columns that this inspection lacks.
+ */
 export function specEditor(inspected, start) {
   const earlier = new Map(
     Object.entries(start.features ?? {}).map(([name, own]) => [format.nameKey(name), own]),
@@ -67,16 +59,46 @@ export function specEditor(inspected, start) {
   }
 
   function showRoles() {
-    rows.forEach((row) => row.setRole(roleOf(row)));
+    rows.forEach((row) => row.setRole(ROLES[roleOf(row)]));
     dated.hidden = !date.value;
     for (const control of Object.values(timing)) control.disabled = !date.value;
   }
-  const given = ({ value, disabled, type }) =>
-    value && !disabled ? (type === "number" ? Number(value) : value) : undefined;
+  const given = (control) =>
+    control.value && !control.disabled ? (control.read?.() ?? control.value) : undefined;
   target.addEventListener("change", () => listOutcomes({}));
   for (const [, control] of roles) control.addEventListener("change", showRoles);
   listOutcomes(start);
   showRoles();
+
+  const values = () => ({
+    derived: derived.formulas(),
+    allow_columns: derived.allowed(),
+    ...Object.fromEntries(roles.map(([role, { value }]) => [role, value || undefined])),
+    ...outcomes.values(),
+    ...Object.fromEntries(Object.entries(timing).map(([name, own]) => [name, given(own)])),
+    features: Object.fromEntries(
+      rows
+        .filter((row) => !roleOf(row))
+        .map((row) => [row.name, row.declared()])
+        .concat(derived.options())
+        .filter(([, declared]) => Object.values(declared).some((own) => own !== undefined)),
+    ),
+  });
+
+  function choices() {
+    const [now, present] = [values(), new Set(names.map(format.nameKey))];
+    const isAbsent = (name) => name && !present.has(format.nameKey(name));
+    const along = { target: ["bad", "good"], date: Object.keys(timing) };
+    const kept = Object.keys(ROLES)
+      .filter((role) => !now[role] && isAbsent(start[role]))
+      .flatMap((role) => [role, ...(along[role] ?? [])]);
+    const others = Object.entries(start.features ?? {}).filter(([name]) => isAbsent(name));
+    return {
+      ...now,
+      ...Object.fromEntries(kept.map((name) => [name, start[name]])),
+      features: { ...Object.fromEntries(others), ...now.features },
+    };
+  }
 
   return {
     roles: [
@@ -98,25 +120,13 @@ export function specEditor(inspected, start) {
         number("Distinct", ({ distinct }) => format.count(distinct)),
         text("Kind", ({ controls }) => [controls.kind, controls.role]),
         text("Risk as it grows", ({ controls }) => controls.monotonic),
-        text("Special codes, or order", ({ controls }) => [controls.special, controls.order]),
+        text("Special codes, or order", ({ controls }) => controls.options),
       ],
       rows,
     ),
     derived: derived.element,
-    values: () => ({
-      derived: derived.formulas(),
-      allow_columns: derived.allowed(),
-      ...Object.fromEntries(roles.map(([role, { value }]) => [role, value || undefined])),
-      ...outcomes.values(),
-      ...Object.fromEntries(Object.entries(timing).map(([name, own]) => [name, given(own)])),
-      features: Object.fromEntries(
-        rows
-          .filter((row) => !roleOf(row))
-          .map((row) => [row.name, row.declared()])
-          .concat(derived.options())
-          .filter(([, declared]) => Object.values(declared).some((own) => own !== undefined)),
-      ),
-    }),
+    values,
+    choices,
   };
 }
 
@@ -143,67 +153,4 @@ function derivedEditor({ derived = {}, features = {}, allow_columns: allowedAtSt
     options: () => list.values().map(([name, , options]) => [name, options]),
     allowed: () => allowed.value.split("\n").filter((line) => line.trim()),
   };
-}
-
-function columnControls(column, start = {}) {
-  const named = (label) => ({ "aria-label": `${label} of ${column.name}` });
-  const kind = select(
-    column.kind ? KINDS : [CHOOSE, ...KINDS],
-    start.kind ?? column.kind,
-    named("Kind"),
-  );
-  const monotonic = select(DIRECTIONS, start.monotonic ?? "", named("Direction"));
-  const special = input({
-    value: start.special?.join(", "),
-    size: 8,
-    pattern: CODES,
-    title: "Numbers, such as -999, -1",
-    ...named("Special codes"),
-  });
-  const order = h(
-    "textarea",
-    { rows: 1, cols: 12, placeholder: "Low to high, one a line", ...named("Order") },
-    start.order?.join("\n"),
-  );
-  const levels = () =>
-    order.value
-      .split("\n")
-      .map((level) => level.trim())
-      .filter(Boolean);
-  const role = h("span");
-
-  function arrange() {
-    const [numeric, categorical] = ["numeric", "categorical"].map(
-      (name) => !kind.hidden && kind.value === name,
-    );
-    const offer = (control, on) => Object.assign(control, { hidden: !on, disabled: !on });
-    offer(special, numeric);
-    offer(order, categorical);
-    offer(monotonic, numeric || (categorical && levels().length > 1));
-  }
-
-  function setRole(name) {
-    kind.hidden = Boolean(name);
-    fill(role, name && badge("role", ROLES[name]));
-    arrange();
-  }
-
-  /** A kind that nobody chose is left out, so that training infers it and gives its warnings. */
-  function declared() {
-    const codes = special.value
-      .split(/[\s,]+/)
-      .filter(Boolean)
-      .map(Number);
-    return {
-      ...start,
-      kind: kind.value && (start.kind || kind.value !== column.kind) ? kind.value : undefined,
-      monotonic: monotonic.value && !monotonic.disabled ? monotonic.value : undefined,
-      special: codes.length && !special.disabled ? codes : undefined,
-      order: levels().length && !order.disabled ? levels() : undefined,
-    };
-  }
-
-  kind.addEventListener("change", arrange);
-  order.addEventListener("input", arrange);
-  return { ...column, controls: { kind, monotonic, special, order, role }, setRole, declared };
 }

@@ -2,12 +2,13 @@
 
 import { get, path, post, put } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
-import * as format from "../lib/format.js";
+import { draft } from "../lib/drafts.js";
 import { afterPause, button, confirm, field, fields, form, input, select } from "../lib/forms.js";
 import { card, notice, stack, warnings } from "../lib/layout.js";
-import { refresh } from "../lib/links.js";
-import { deferred, empty, failure, slot, toast } from "../lib/states.js";
-import { table, text } from "../lib/table.js";
+import { faultText } from "../lib/messages.js";
+import { deferred, failure, slot, toast } from "../lib/states.js";
+import { unsaved, write } from "../lib/writes.js";
+import { differenceTable, policySince } from "./history.js";
 import { strategyParts } from "./parts.js";
 import { simulationResult } from "./simulation.js";
 
@@ -16,17 +17,11 @@ const LISTS = ["rules", "segments", "grades"];
 export async function strategyView({ id: name }) {
   const route = path`models/${name}/policy`;
   const policy = await get(route);
-  const parts = strategyParts(policy);
+  const typed = draft(route, policy);
+  const parts = strategyParts(typed.start);
   const values = () =>
     Object.fromEntries(Object.entries(parts).map(([part, own]) => [part, own.values()]));
-  const start = values();
-  // Parts that nobody touched are not sent, so a colleague's change to them stands.
-  const proposal = () =>
-    Object.fromEntries(
-      Object.entries(values()).filter(
-        ([part, own]) => JSON.stringify(own) !== JSON.stringify(start[part]),
-      ),
-    );
+  const proposal = typed.changes; // parts that nobody touched are not sent
   const [remarks, simulated] = [h("div.stack.slot", { role: "status" }), slot()];
   let latest = 0;
 
@@ -41,9 +36,7 @@ export async function strategyView({ id: name }) {
     const partOf = ({ field, row }) => row && LISTS.find((part) => field?.split(".")[0] === part);
     for (const part of LISTS) parts[part].mark(errors.filter((fault) => partOf(fault) === part));
     const others = errors.filter((fault) => !partOf(fault));
-    const lines = others.map(({ field, message }) =>
-      h("p", {}, [field, message].filter(Boolean).join(": ")),
-    );
+    const lines = others.map((fault) => h("p", {}, faultText(fault, "invalid_policy")));
     fill(remarks, lines.length > 0 && notice("bad", lines), warnings(doubts));
   }
 
@@ -52,10 +45,12 @@ export async function strategyView({ id: name }) {
     const { errors, differences } = await check();
     if (errors.length) return toast("Nothing is saved until the errors are corrected.");
     if (!differences.length) return toast("Nothing has changed.");
-    async function action() {
-      toast(`Policy ${(await put(route, request)).version} is in force.`);
-      refresh();
-    }
+    const action = () =>
+      write(() => put(route, request, policy), {
+        done: ({ version }) => `Policy ${version} is in force.`,
+        whatChanged: () => policySince(policy),
+        draft: typed,
+      });
     confirm(
       { title: "Save this strategy?", submit: "Put in force", action },
       h("p", {}, "It applies at once, to every version of this model."),
@@ -66,14 +61,15 @@ export async function strategyView({ id: name }) {
   const checkSoon = afterPause(() => check().catch((error) => fill(remarks, failure(error))));
   const editor = form(
     { submit: "Save strategy", action: save, scope: "admin" },
+    unsaved(typed),
     Object.values(parts).map(({ title, note, element }) => card({ title, note }, element)),
     remarks,
   );
-  editor.addEventListener("input", () => {
+  typed.follow(editor, values).addEventListener("input", () => {
     checkSoon();
-    simulated.load(async () => null); // it was of another proposal
+    simulated.clear(); // it was of another proposal
   });
-  return [editor, simulation(route, proposal, simulated), history(route, policy.version)];
+  return [editor, simulation(route, proposal, simulated, editor), history(route, policy.version)];
 }
 
 /** A refusal of the policy itself, as a review; any other error is thrown on. */
@@ -82,7 +78,7 @@ function refused(error) {
   return { errors: error.status === 422 ? error.faults : [error], warnings: [] };
 }
 
-function simulation(route, proposal, result) {
+function simulation(route, proposal, result, editor) {
   const [since, until] = [input({ type: "date" }), input({ type: "date" })];
   const file = input({ type: "file" });
   function run() {
@@ -94,7 +90,8 @@ function simulation(route, proposal, result) {
     body.set("policy", JSON.stringify(proposal()));
     return post(`${route}/simulate`, body);
   }
-  const action = () => result.load(async () => simulationResult(await run()), "Simulating");
+  const action = () =>
+    editor.reportValidity() && result.load(async () => simulationResult(await run()), "Simulating");
   return card(
     { title: "Simulation", note: "The strategy above beside the one in force. Nothing is saved." },
     fields(
@@ -121,18 +118,5 @@ function history(route, current) {
   return card(
     { title: "Between two policies" },
     stack(fields(field("Earlier policy", before), field("Later policy", after)), result),
-  );
-}
-
-function differenceTable(differences) {
-  if (!differences.length) return empty("No difference", "These two policies are the same.");
-  return table(
-    "Differences",
-    [
-      text("Part", ({ part, name }) => [format.words(part), name && `: ${name}`]),
-      text("Before", ({ before }) => format.brief(before)),
-      text("After", ({ after }) => format.brief(after)),
-    ],
-    differences,
   );
 }

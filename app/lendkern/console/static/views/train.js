@@ -2,9 +2,11 @@
 
 import { ApiError, can, get, path, post } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
+import { draft } from "../lib/drafts.js";
 import * as format from "../lib/format.js";
 import { button, field, fields, form, input, select } from "../lib/forms.js";
 import { card, notice, stack, warnings } from "../lib/layout.js";
+import { to } from "../lib/links.js";
 import { failure, slot } from "../lib/states.js";
 import { jobCard } from "./job.js";
 import { outcomeTable } from "./outcomes.js";
@@ -26,62 +28,61 @@ function multipart(file, spec, links) {
 
 export async function trainView({ query }) {
   const models = can("read") ? (await get("models")).models : [];
-  const known = models.find(({ name }) => name === query.model);
+  const known = models.find(({ name, aliases }) => name === query.model && aliases.champion);
   const champion =
     known && (await get(path`models/${known.name}/versions/${known.aliases.champion}`));
   // Those two days belong to the champion's file.
   const inherited = champion ? { ...champion.spec, as_of: null, validate_from: null } : {};
+  const chosen = draft(`train/${query.model ?? ""}`);
   const [inspected, progress] = [slot(), h("div.slot", { tabindex: -1 })];
-  const read = readOptions(inspect);
-  const model = modelControls(models, query.model, inherited);
+  const read = readOptions(() => inspect(), chosen.start.read);
+  const model = modelControls(models, query.model, inherited, chosen);
   const note =
     champion &&
     `The settings start from version ${champion.version} of ${champion.model}.` +
       (champion.report.links ? " It has links, which need their file again." : "");
   const setup = stack(
-    card({ title: "1. Past loans", note }, dropZone(inspect), read.element),
+    card({ title: "1. Past loans", note }, dropZone(inspect, chosen.start.file), read.element),
     inspected,
   );
-  let [file, editor] = [null, null];
 
-  // Choices survive a corrected file, and a change to how it is read.
-  function inspect(chosen = file) {
-    if (!chosen) return;
-    file = chosen;
+  // The choices are the draft's, so they outlive a reading in which their columns are not found.
+  function inspect(file = chosen.changes().file) {
+    if (!file) return;
+    chosen.keep({ file, read: read.values() });
     fill(progress);
-    model.suggestName(chosen.name);
+    model.suggestName(file.name);
     inspected.load(async () => {
-      const inspection = await post("inspect", multipart(chosen, { read: read.values() }));
-      const own = specEditor(inspection.columns, editor?.values() ?? inherited);
-      const spec = () => ({
-        ...inherited,
-        ...own.values(),
-        ...model.values(),
-        read: read.values(),
-      });
-      if (chosen !== file) return null;
-      editor = own;
-      return trainingForm({ file, inspection, editor, model, spec, onStart });
+      const reading = read.values();
+      const inspection = await post("inspect", multipart(file, { read: reading }));
+      const editor = specEditor(inspection.columns, chosen.changes().spec ?? inherited);
+      const spec = () => ({ ...inherited, ...editor.values(), ...model.values(), read: reading });
+      const element = trainingForm({ file, inspection, editor, model, spec, onStart });
+      for (const type of ["input", "change"]) {
+        element.addEventListener(type, () => chosen.keep({ spec: editor.choices() }));
+      }
+      return element;
     }, "Reading the file");
   }
 
   // The form is only hidden, so that a failed or cancelled job costs no choices.
   function onStart(job) {
+    function onEnd({ status }) {
+      setup.hidden = status === "succeeded";
+      if (!setup.hidden) chosen.keep({});
+    }
+    chosen.discard();
+    if (setup.isConnected) history.pushState(null, "", to.job(job.id)); // for a reload
     setup.hidden = true;
-    fill(
-      progress,
-      jobCard(job, ({ status }) => {
-        setup.hidden = status === "succeeded";
-      }),
-    );
-    progress.focus();
+    fill(progress, jobCard(job, { onEnd, reword: model.nameLinks })).focus();
   }
 
+  inspect();
   return [progress, setup];
 }
 
-function dropZone(onFile) {
-  const name = h("strong", {}, "Drop a file here, or choose one");
+function dropZone(onFile, start) {
+  const name = h("strong", {}, start?.name ?? "Drop a file here, or choose one");
   function take([file]) {
     if (!file) return;
     fill(name, file.name);
@@ -107,14 +108,15 @@ function dropZone(onFile) {
   return zone;
 }
 
-function findings(inspection) {
+function findings(inspection, reword = (error) => error) {
   return [
-    inspection.problems.map(({ detail, errors }) => failure(new ApiError({ detail, errors }))),
+    inspection.problems.map((problem) => failure(reword(new ApiError(problem)))),
     warnings(inspection.warnings),
   ];
 }
 
-function modelControls(models, wanted, inherited) {
+function modelControls(models, wanted, inherited, chosen) {
+  const { start } = chosen;
   const name = input({
     value: wanted,
     required: true,
@@ -129,9 +131,14 @@ function modelControls(models, wanted, inherited) {
         ? "It exists, so this adds a version."
         : "Letters, digits, “_”, “-” and “.”",
     );
+  if (start.name) name.value = start.name;
   name.addEventListener("input", tellFate);
-  const method = select(METHODS, inherited.method ?? "tuned");
-  const links = input({ type: "file" });
+  name.addEventListener("input", () => chosen.keep({ name: name.value }));
+  const method = select(METHODS, start.method ?? inherited.method ?? "tuned", {
+    onchange: () => chosen.keep({ method: method.value }),
+  });
+  const links = input({ type: "file", onchange: () => chosen.keep({ links: links.files }) });
+  if (start.links) links.files = start.links;
   return {
     name,
     links,
@@ -144,6 +151,10 @@ function modelControls(models, wanted, inherited) {
         field("Customer links", links, "Optional: columns a, b and weight. Needs a customer id."),
       ),
     ),
+    nameLinks(error) {
+      const named = (words) => [words, links.files[0]?.name].filter(Boolean).join(" ");
+      return Object.assign(error, { message: error.message.replace("the links file", named) });
+    },
     suggestName(fileName) {
       const stem = fileName.replace(/\.[^.]*$/, "").replace(/[^\w.]+/g, "-");
       // The default shows for as long as nobody has typed a name.
@@ -163,11 +174,11 @@ function trainingForm({ file, inspection, editor, model, spec, onStart }) {
   function check() {
     if (!name.form.reportValidity()) return;
     checked.load(async () => {
-      const result = await post("inspect", multipart(file, spec()));
+      const result = await post("inspect", multipart(file, spec(), links.files[0]));
       fill(first);
       const fine = notice("good", `${format.counted(result.rows, "loan")} are ready for training.`);
       return [
-        findings(result),
+        findings(result, model.nameLinks),
         result.problems.length === 0 && fine,
         outcomeTable(result.outcomes),
       ];
@@ -175,12 +186,13 @@ function trainingForm({ file, inspection, editor, model, spec, onStart }) {
   }
 
   async function action() {
+    checked.clear();
     onStart(await post(path`models/${name.value}/train`, multipart(file, spec(), links.files[0])));
   }
 
   const summary = [["Rows", format.count(inspection.rows)], ...readingFacts(inspection.reading)];
-  return form(
-    { submit: "Train", action, beside: button("Check first", check) },
+  const element = form(
+    { submit: "Train", action, deliberate: true, beside: button("Check first", check) },
     card(
       { title: "2. How it was read" },
       h(
@@ -201,4 +213,6 @@ function trainingForm({ file, inspection, editor, model, spec, onStart }) {
     card({ title: "5. Model" }, model.element),
     checked,
   );
+  element.addEventListener("input", checked.clear); // it was of other choices
+  return element;
 }

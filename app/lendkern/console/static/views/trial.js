@@ -2,87 +2,137 @@
 
 import { can, get, path, post } from "../lib/api.js";
 import { fill, h, newId } from "../lib/dom.js";
+import { draft } from "../lib/drafts.js";
 import * as format from "../lib/format.js";
-import { field, fields, form, input, numberInput, select } from "../lib/forms.js";
-import { card, columns, link, stack } from "../lib/layout.js";
+import { field, fields, form, input, select } from "../lib/forms.js";
+import { card, columns, link, notice, stack } from "../lib/layout.js";
 import { go, to } from "../lib/links.js";
+import { numberInput, numberText } from "../lib/numbers.js";
 import { empty } from "../lib/states.js";
 import { versionOptions } from "./aliases.js";
 import { alternatives } from "./alternatives.js";
 import { verdict } from "./verdict.js";
 
 const NOT_SUPPLIED = "Not supplied";
+const STALE = "This result is stale: the inputs have changed since. Press Decide again.";
 
 const waiting = () => card({}, empty("No decision yet", "Describe an applicant and press Decide."));
 
+/** For a key that may score, and may not list the models. */
+export async function chooseModelView() {
+  const name = input({ required: true });
+  async function action() {
+    await get(path`models/${name.value.trim()}/schema`);
+    go(to.model(name.value.trim(), "try"));
+  }
+  return card(
+    { title: "Which model?", note: "Listing the models takes a key with the scope “read”." },
+    form({ submit: "Open", action }, fields(field("Model", name))),
+  );
+}
+
 /** `from` names a recorded decision whose inputs fill the form. */
-export async function trialView({ id: name, query: { version, from } }) {
+export async function trialView({ id: name, query: { version: asked, from } }) {
   const route = path`models/${name}`;
-  const [schema, model, earlier] = await Promise.all([
-    get(`${route}/schema`, { version }),
+  const [model, earlier] = await Promise.all([
     can("read") && get(route),
     from && get(path`decisions/${from}`),
   ]);
+  const live = model && model.versions.filter((own) => !own.retired_at);
+  const isRetired =
+    model && model.versions.some((own) => own.retired_at && `${own.version}` === asked);
+  let version = isRetired ? undefined : asked;
+  if (model && !model.aliases.champion) version ??= live.at(-1)?.version;
   const shown = model && (version ?? model.aliases.champion);
-  const linked = model && (await get(path`models/${name}/versions/${shown}/report`)).links;
-  const application = applicationFields(schema, linked, earlier || {});
+  const [schema, report] = await Promise.all([
+    get(`${route}/schema`, { version }),
+    model && get(path`models/${name}/versions/${shown}/report`),
+  ]);
+  const typed = draft(`${route}/try/${from ?? ""}`, { texts: [] });
+  const application = applicationFields(schema, report.links, earlier || {}, typed.start);
   const [result, announcer] = [stack(waiting()), h("p.unseen", { role: "status" })];
+  const staleness = h("div.slot", { role: "status" });
+  const state = () => JSON.stringify(application.typed());
+  let decidedOn = null;
+
+  function tellStale() {
+    const isStale = decidedOn !== null && decidedOn !== state();
+    if (isStale === result.classList.contains("stale")) return;
+    result.classList.toggle("stale", isStale);
+    fill(staleness, isStale && notice("warn", STALE));
+  }
 
   function show(decision, request) {
-    from = decision.decision_id; // another version starts from the same applicant
-    const record = can("read") && link(to.decision(from), "Open the record");
+    const record = can("read") && link(to.decision(decision.decision_id), "Open the record");
     const origin = h("p.muted", {}, `Decided by version ${decision.version}. `, record);
     const ways = decision.decision !== "approve" && alternatives(route, request, version);
-    fill(result, verdict(decision, ways), origin).classList.remove("stale");
+    fill(result, verdict(decision, ways), origin);
     fill(announcer, `${format.words(decision.decision)}, score ${format.score(decision.score)}`);
     result.querySelector(".figures").scrollIntoView({ block: "nearest" });
   }
 
   async function action() {
     application.mark([]);
+    const [request, sent] = [application.values(), state()];
     try {
-      const request = application.values();
       show(await post(`${route}/score`, request, { version, trial: true }), request);
+      decidedOn = sent;
     } catch (error) {
       application.mark(error.faults ?? []);
       fill(result, waiting());
+      decidedOn = null;
       throw error;
+    } finally {
+      tellStale();
     }
   }
 
   const onchange = ({ target }) => go(to.model(name, "try", { version: target.value, from }));
-  const live = model && model.versions.filter((own) => !own.retired_at);
   const actions =
     model && select(versionOptions(model, live), shown, { "aria-label": "Version", onchange });
   const note = "A trial is recorded, but stays out of monitoring and retraining.";
-  const inputs = card(
-    { title: "Applicant", note, actions },
-    form({ submit: "Decide", action }, application.element),
-  );
-  inputs.addEventListener("input", () => result.classList.add("stale"));
-  return columns(stack(inputs, announcer), result);
+  const editor = form({ submit: "Decide", action }, application.element);
+  typed.follow(editor, application.typed).addEventListener("input", tellStale);
+  return [
+    isRetired && notice("info", `Version ${asked} is retired, so version ${shown} decides here.`),
+    columns(
+      stack(card({ title: "Applicant", note, actions }, editor), announcer),
+      stack(staleness, result),
+    ),
+  ];
 }
 
-function applicationFields(schema, linked, { applicant, links = [], customer_id: customer }) {
-  const pairs = Object.entries(applicant ?? {});
-  const given = new Map(pairs.map(([column, value]) => [format.nameKey(column), value]));
+/** The fields hold a recorded decision's inputs, and over those what was typed before. */
+function applicationFields(schema, linked, recorded, { texts, partners: typedPartners }) {
+  const { applicant, links = [], customer_id: customer } = recorded;
+  const byName = (pairs) => new Map(pairs.map(([name, value]) => [format.nameKey(name), value]));
+  const [given, typed] = [byName(Object.entries(applicant ?? {})), byName(texts)];
   const read = Object.keys(schema.properties).filter(
     (column) => schema.properties[column]["x-kind"],
   );
-  const entries = [...new Set([...schema.required, ...read])].map((column) =>
-    entry(column, schema.properties[column], given.get(format.nameKey(column))),
+  const entries = [...new Set([...schema.required, ...read])].map((column) => {
+    const key = format.nameKey(column);
+    return entry(column, schema.properties[column], given.get(key), typed.get(key));
+  });
+  const partners = h(
+    "textarea",
+    { rows: 3 },
+    typedPartners ?? links.map((own) => own.to).join("\n"),
   );
-  const partners = h("textarea", { rows: 3 }, links.map((own) => own.to).join("\n"));
   const linkTo = (id) => links.find((own) => own.to === id) ?? { to: id };
   return {
     element: [
       fields(entries.map(({ element }) => element)),
       linked && field("Linked customers", partners, "Ids from the training book, one a line."),
     ],
+    typed: () => ({
+      texts: entries.map(({ column, control }) => [column, control.value]),
+      partners: partners.value,
+    }),
     values: () => ({
       customer_id: customer, // so that erasing the customer also finds this copy of their inputs
       applicant: Object.fromEntries(entries.map(({ column, value }) => [column, value()])),
-      links: partners.value
+      links: (linked ? partners.value : "")
         .split("\n")
         .map((id) => id.trim())
         .filter(Boolean)
@@ -95,26 +145,21 @@ function applicationFields(schema, linked, { applicant, links = [], customer_id:
   };
 }
 
-function entry(column, schema, start) {
+function entry(column, schema, recorded, typed) {
   const required = !schema.type.includes("null");
-  const {
-    control,
-    hint,
-    list,
-    parse = String,
-  } = CONTROLS[schema["x-kind"]](schema, start, required);
+  const { control, hint, list } = CONTROLS[schema["x-kind"]](schema, typed ?? recorded, required);
   control.required = required;
   return {
     column,
     control,
     element: [field(column, control, hint), list],
-    value: () => (control.value === "" ? null : parse(control.value)),
+    value: () => (control.value.trim() === "" ? null : (control.read?.() ?? control.value)),
   };
 }
 
 /** A choice among `options`, and `start` too if it is none of them. */
 function choose(options, start, required) {
-  const known = start == null || options.some(([value]) => value === String(start));
+  const known = (start ?? "") === "" || options.some(([value]) => value === String(start));
   const blank = ["", required ? "Choose" : NOT_SUPPLIED];
   return select([blank, ...options, ...(known ? [] : [String(start)])], start ?? "");
 }
@@ -126,14 +171,11 @@ const CONTROLS = {
       [
         minimum !== undefined && `At least ${format.plain(minimum)}.`,
         maximum !== undefined && `At most ${format.plain(maximum)}.`,
-        schema["x-special"] && `Codes: ${schema["x-special"].join(", ")}.`,
+        schema["x-special"] && `Codes: ${schema["x-special"].map(numberText).join(", ")}.`,
       ]
         .filter(Boolean)
         .join(" ") || null;
-    const attributes = { value: start, placeholder: !required && NOT_SUPPLIED };
-    // A recorded number may be text, such as "$24,000", which only the service can read.
-    if (typeof start === "string") return { control: input(attributes), hint };
-    return { control: numberInput(attributes), hint, parse: Number };
+    return { control: numberInput({ value: start, placeholder: !required && NOT_SUPPLIED }), hint };
   },
 
   flag: (schema, start, required) => ({

@@ -10,6 +10,7 @@ import { go, to } from "../lib/links.js";
 import { deferred, empty, slot } from "../lib/states.js";
 import { number, records, table, text, unseen } from "../lib/table.js";
 import { aliasButtons, roles } from "./aliases.js";
+import { history } from "./history.js";
 
 const TONES = ["blue", "orange", "purple", "good", "navy", "bad"];
 
@@ -133,19 +134,5 @@ async function sideBySide(name, numbers) {
       { title: "ROC curves", note: "Nearer the top left corner is better." },
       rocChart(curves, 330),
     ),
-  );
-}
-
-async function history(model) {
-  const { events } = await get("events", { model, limit: 10 });
-  return records(
-    "Latest changes",
-    [
-      text("Change", ({ action }) => format.words(action)),
-      text("Details", ({ detail }) => format.brief({ ...detail, digest: null })),
-      text("Key", (event) => event.key_name),
-      number("Time", ({ at }) => format.moment(at)),
-    ],
-    events,
   );
 }

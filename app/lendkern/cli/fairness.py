@@ -1,0 +1,5 @@
+"""Approval rates by group."""
+
+import typer
+
+commands = typer.Typer()

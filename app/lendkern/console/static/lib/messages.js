@@ -1,0 +1,96 @@
+// The service's messages in the console's words: its labels for the API's fields and options.
+
+const LABELS = new Map(
+  Object.entries({
+    target: "Outcome",
+    bad: "Value that means default",
+    good: "Outcomes that count as good",
+    id: "Customer id",
+    date: "Application date",
+    weight: "Row weight",
+    window_months: "Months to show an outcome",
+    as_of: "Outcomes taken on",
+    validate_from: "Validate from",
+    derived: "Derived column",
+    allow_columns: "Allowed columns",
+    decimal: "Decimal mark",
+    date_order: "Dates",
+    sheet: "Excel sheet",
+    special: "Special codes",
+    monotonic: "Direction",
+    by: "Your name",
+    reason_codes: "To send",
+    min_reason_points: "Least points of a reason",
+    since: "From (UTC)",
+    until: "Through (UTC)",
+  }),
+);
+// Under other codes, a fault's field is one of the user's own columns.
+const ABOUT_OPTIONS = ["invalid_spec", "invalid_request", "invalid_policy", "unknown_target"];
+
+const label = (name) =>
+  LABELS.get(name) ?? name.charAt(0).toUpperCase() + name.slice(1).replaceAll("_", " ");
+const option = (name) => `“${label(name)}” under “Reading options”`;
+
+const PHRASES = [
+  [
+    /Set (?:the option )?read\.(\w+) \(--[\w-]+\) to "\S+" or "\S+"/g,
+    (name) => `Choose ${option(name)}`,
+  ],
+  [/(?:the option )?\bread\.([a-z_]+)(?: \(--[\w-]+\))?/g, option],
+  [/\b(window_months|as_of|validate_from|allow_columns)\b/g, (name) => `“${label(name)}”`],
+  [
+    /(?:Tuple|List|Dictionary|Value) should have at (most|least) (\d+) items?(?: after validation)?/g,
+    (end, count) => `takes at ${end} ${count}`,
+  ],
+  [/String should have at least 1 character|Field required/g, () => "is needed"],
+  [/String should have at most/g, () => "takes at most"],
+  [/String should match pattern .*/g, () => "holds a character that is not allowed"],
+  [/Input should be a valid integer.*/g, () => "must be a whole number"],
+  [/Input should be a (?:valid|finite) (number|date).*/g, (noun) => `must be a ${noun}`],
+  [
+    /Input should be (less|greater) than or equal to/g,
+    (way) => `must be at ${way === "less" ? "most" : "least"}`,
+  ],
+  [/Input should be/g, () => "must be"],
+  [/add null to bad or to good/g, () => "count “(blank)” as a default or as good"],
+  [/list it in good or bad/g, () => "count it as good or as a default"],
+  [/List every default under bad and the repaid under good/g, () => "Say how each outcome counts"],
+  [/unless `order` lists its levels/g, () => "unless its levels are put in order"],
+  [/a higher `below`/g, () => "a higher “Below (%)”"],
+  [/; send null if not supplied/g, () => ""],
+];
+
+export const plainly = (message) =>
+  PHRASES.reduce(
+    (text, [pattern, reword]) => text.replace(pattern, (_, ...parts) => reword(...parts)),
+    message,
+  );
+
+/** `features.debt.special` is “Special codes of debt”. */
+function fieldLabel(field) {
+  const [, column, part] = /^features\.(.+)\.([a-z]+)$/.exec(field) ?? [];
+  if (column) return `${label(part)} of ${column}`;
+  const [first, ...rest] = field.replace(/^(features|read|outcomes)\./, "").split(".");
+  if (field.startsWith("features.")) return [first, ...rest].join(".");
+  return [label(first), ...(["bad", "good"].includes(first) ? [] : rest)].join(", ");
+}
+
+const placed = (place, message) =>
+  [place.filter(Boolean).join(", "), message].filter(Boolean).join(": ");
+
+export function faultText({ row, field, message }, code) {
+  const name = field && ABOUT_OPTIONS.includes(code) ? fieldLabel(field) : field;
+  return placed([row && `Row ${row}`, name], plainly(message));
+}
+
+/** An error's `cause`, and as `lines` each fault that the cause does not spell out. */
+export function explained({ message: detail, faults = [], code }) {
+  const [first] = faults;
+  const listed = first
+    ? detail.indexOf(placed([first.row && `row ${first.row}`, first.field], first.message))
+    : -1;
+  const cause = listed < 0 ? detail : detail.slice(0, listed).trim();
+  const unsaid = faults.filter(({ message }) => !cause.includes(message));
+  return { cause: plainly(cause), lines: [...new Set(unsaid.map((own) => faultText(own, code)))] };
+}

@@ -1,0 +1,65 @@
+// How a change ends: it is made, it waits for a second person, or a colleague's came first.
+
+import { h } from "./dom.js";
+import * as format from "./format.js";
+import { button } from "./forms.js";
+import { link, notice } from "./layout.js";
+import { refresh, to } from "./links.js";
+import { toast } from "./states.js";
+
+export const isPending = (reply) => reply?.status === "pending";
+
+export const awaitingApproval = () =>
+  notice(
+    "info",
+    "This change waits for approval by another person, and is not in force yet. ",
+    link(to.changes(), "See the changes that wait"),
+  );
+
+/** Draw the view afresh, with `message` under its heading and in focus. */
+function refreshWith(message) {
+  refresh();
+  const element = h("div", { role: "alert", tabindex: -1 }, message);
+  document.querySelector("main > :first-child")?.after(element);
+  element.focus();
+}
+
+/**
+ * Send a change and show its end. `done(reply)` says what is now so, `whatChanged()` resolves to
+ * what a colleague did since the page was drawn, and `draft` is the form's.
+ */
+export async function write(send, { done, whatChanged, draft }) {
+  let reply;
+  try {
+    reply = await send();
+  } catch (error) {
+    if (error.status !== 412) throw error;
+    const title = "Nothing was saved: someone else changed this after you opened the page.";
+    const changed = await whatChanged?.().catch(() => null);
+    return refreshWith(notice("warn", h("p", {}, h("strong", {}, title)), changed));
+  }
+  draft?.discard();
+  if (isPending(reply)) return refreshWith(awaitingApproval());
+  toast(done(reply));
+  refresh();
+}
+
+/** Says that a form shows a draft, and not what is in force. */
+export function unsaved(draft) {
+  if (!draft.restored) return null;
+  const names = draft.overtaken.map((name) => `“${format.words(name)}”`).join(", ");
+  function discard() {
+    draft.discard();
+    refresh();
+  }
+  return notice(
+    names ? "warn" : "info",
+    h(
+      "p",
+      {},
+      "This form shows your unsaved changes.",
+      names && ` Someone else has changed ${names} since, and saving would replace that.`,
+    ),
+    button("Discard my changes", discard, { kind: "small" }),
+  );
+}

@@ -1,0 +1,100 @@
+// The controls for one column of a training file.
+
+import { fill, h } from "../lib/dom.js";
+import * as format from "../lib/format.js";
+import { input, select } from "../lib/forms.js";
+import { badge } from "../lib/layout.js";
+import { interpreted, numberText, readNumbers } from "../lib/numbers.js";
+
+const KINDS = ["numeric", "categorical", "flag", "audit", "benchmark", "ignore"].map((kind) => [
+  kind,
+  format.words(kind),
+]);
+export const DIRECTIONS = [
+  ["", "Free"],
+  ["increasing", "Only rises"],
+  ["decreasing", "Only falls"],
+];
+export const CHOOSE = ["", "Choose"];
+
+function numbersInput(start, noun, attributes) {
+  const control = input({ value: start?.map(numberText).join(", "), size: 12, ...attributes });
+  const tell = (numbers) =>
+    numbers.length > 0 && `Read as ${format.counted(numbers.length, noun)}: ${numbers.join("; ")}`;
+  return interpreted(control, readNumbers, tell);
+}
+
+/** An inspected column with its `controls`, set as in the options `start`. */
+export function columnControls(column, start = {}) {
+  const named = (label) => ({ "aria-label": `${label} of ${column.name}` });
+  const kind = select(
+    column.kind ? KINDS : [CHOOSE, ...KINDS],
+    start.kind ?? column.kind,
+    named("Kind"),
+  );
+  const monotonic = select(DIRECTIONS, start.monotonic ?? "", named("Direction"));
+  const special = numbersInput(start.special, "code", {
+    placeholder: "Codes: -999, -1",
+    ...named("Special codes"),
+  });
+  const bands = numbersInput(start.bands, "edge", {
+    placeholder: "Bands: 25, 60",
+    ...named("Bands"),
+  });
+  const reference = input({
+    value: start.reference,
+    size: 12,
+    placeholder: "Reference group",
+    ...named("Reference group"),
+  });
+  const order = h(
+    "textarea",
+    { rows: 1, cols: 12, placeholder: "Low to high, one a line", ...named("Order") },
+    start.order?.join("\n"),
+  );
+  const levels = () =>
+    order.value
+      .split("\n")
+      .map((level) => level.trim())
+      .filter(Boolean);
+  const role = h("span");
+
+  function arrange() {
+    const is = (name) => !kind.hidden && kind.value === name;
+    function offer(control, on) {
+      Object.assign(control, { hidden: !on, disabled: !on });
+      control.remark?.toggleAttribute("hidden", !on);
+    }
+    offer(special, is("numeric"));
+    offer(order, is("categorical"));
+    offer(monotonic, is("numeric") || (is("categorical") && levels().length > 1));
+    offer(bands, is("audit") && column.kind === "numeric");
+    offer(reference, is("audit"));
+  }
+
+  /** `title` is that of the role which the column has in place of a kind, if it has one. */
+  function setRole(title) {
+    kind.hidden = Boolean(title);
+    fill(role, title && badge("role", title));
+    arrange();
+  }
+
+  /** A kind that nobody chose is left out, so that training infers it and gives its warnings. */
+  function declared() {
+    const given = (control, value) => (value?.length && !control.disabled ? value : undefined);
+    return {
+      ...start,
+      kind: kind.value && (start.kind || kind.value !== column.kind) ? kind.value : undefined,
+      monotonic: given(monotonic, monotonic.value),
+      special: given(special, special.read()),
+      order: given(order, levels()),
+      bands: given(bands, bands.read()),
+      reference: given(reference, reference.value.trim()),
+    };
+  }
+
+  kind.addEventListener("change", arrange);
+  order.addEventListener("input", arrange);
+  const options = [special, special.remark, order, bands, bands.remark, reference];
+  return { ...column, controls: { kind, monotonic, options, role }, setRole, declared };
+}

@@ -1,0 +1,3 @@
+// Approval rates by group.
+
+export const fairnessView = async () => null;

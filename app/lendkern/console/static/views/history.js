@@ -1,0 +1,105 @@
+// Who changed what in a model, in words.
+
+import { get, path } from "../lib/api.js";
+import { h } from "../lib/dom.js";
+import * as format from "../lib/format.js";
+import { paged } from "../lib/paging.js";
+import { empty } from "../lib/states.js";
+import { number, records, table, text } from "../lib/table.js";
+
+const PAGE = 10;
+const CUTOFFS = ["approve_below", "decline_from", "approval_rate"];
+
+const made = (how) => (detail) => `Version ${detail.version} was ${how}.`;
+
+function policyPart([name, value]) {
+  if (CUTOFFS.includes(name)) return `${format.words(name)} ${format.probability(value)}`;
+  if (typeof value === "boolean") return `${format.words(name)}: ${value ? "yes" : "no"}`;
+  return format.words(name) + (typeof value === "number" ? ` ${format.plain(value)}` : "");
+}
+
+const SENTENCES = {
+  version_trained: made("trained"),
+  version_imported: made("imported"),
+  version_retrained: made("retrained on the outcomes"),
+  version_refitted: made("refitted without an erased customer"),
+  version_retired: ({ version, replaced_by: heir, erasure }) =>
+    `Version ${version} was retired${erasure ? " by an erasure" : ""}.` +
+    (heir ? ` Version ${heir} took its place.` : ""),
+  alias_set: ({ alias, version, share, previous }) =>
+    `Version ${version} ${previous === version ? "stayed" : "became"} the ${alias}` +
+    (share == null ? "" : `, for ${format.axisPercent(share)} of customers`) +
+    (previous && previous !== version ? `, in place of version ${previous}.` : "."),
+  alias_removed: ({ alias, previous }) => `Version ${previous} stopped being the ${alias}.`,
+  policy_set: ({ policy_version: version, ...parts }) =>
+    `Policy ${version} came into force. ${Object.entries(parts).map(policyPart).join("; ")}.`,
+  wording_set: ({ policy_version: version, codes }) =>
+    `Policy ${version} reworded ${codes.join(", ")}.`,
+  job_cancelled: () => "A job was cancelled.",
+};
+
+const sentence = ({ action, detail }) =>
+  Object.hasOwn(SENTENCES, action)
+    ? SENTENCES[action](detail)
+    : [format.words(action), format.brief(detail)].filter(Boolean).join(": ");
+
+const author = (event) => event.person ?? event.key_name;
+
+export function history(model) {
+  async function load(before) {
+    const { events } = await get("events", { model, before, limit: PAGE + 1 });
+    return { rows: events.slice(0, PAGE), next: events[PAGE] ? events[PAGE - 1].id : null };
+  }
+  const columns = [
+    text("Change", sentence),
+    text("By", author),
+    number("Time", ({ at }) => format.moment(at)),
+  ];
+  const draw = (events) => records("Latest changes", columns, events);
+  return paged({ load, draw, noun: "change", more: "Show older" });
+}
+
+async function latestChange(model) {
+  const [event] = (await get("events", { model, limit: 1 })).events;
+  const who = `${author(event)} at ${format.moment(event.at)}`;
+  return h("p", {}, `The latest change, by ${who}: ${sentence(event)}`);
+}
+
+/** How a model's aliases differ from those of `earlier`, the reply that a page was drawn from. */
+export async function aliasesSince(earlier) {
+  const now = await get(path`models/${earlier.name}`);
+  const holder = ({ aliases, challenger_share: share }, alias) =>
+    aliases[alias]
+      ? `version ${aliases[alias]}${alias === "challenger" ? ` at ${format.axisPercent(share)}` : ""}`
+      : "none";
+  const lines = ["champion", "challenger", "shadow"]
+    .map((alias) => [alias, holder(earlier, alias), holder(now, alias)])
+    .filter(([, before, after]) => before !== after)
+    .map(([alias, before, after]) =>
+      h("p", {}, `The ${alias} was ${before}, and is now ${after}.`),
+    );
+  return [lines, await latestChange(earlier.name)];
+}
+
+/** How the policy in force differs from the policy `earlier`. */
+export async function policySince({ model, version: before }) {
+  const route = path`models/${model}/policy`;
+  const { version: after } = await get(route);
+  const { differences } = await get(`${route}/differences`, { before, after });
+  return [differences.length > 0 && differenceTable(differences), await latestChange(model)];
+}
+
+export function differenceTable(differences) {
+  if (!differences.length) return empty("No difference", "These two policies are the same.");
+  const shown = (part, value) =>
+    CUTOFFS.includes(part) && value != null ? format.probability(value) : format.brief(value);
+  return table(
+    "Differences",
+    [
+      text("Part", ({ part, name }) => [format.words(part), name && `: ${name}`]),
+      text("Before", ({ part, before }) => shown(part, before)),
+      text("After", ({ part, after }) => shown(part, after)),
+    ],
+    differences,
+  );
+}

@@ -1,0 +1,87 @@
+// The API keys: making and revoking them.
+
+import { get, path, post, remove, session } from "../lib/api.js";
+import { fill, h } from "../lib/dom.js";
+import * as format from "../lib/format.js";
+import { button, confirm, field, fields, form, input, tick } from "../lib/forms.js";
+import { badge, card, notice } from "../lib/layout.js";
+import { deferred, empty } from "../lib/states.js";
+import { number, records, text, unseen } from "../lib/table.js";
+import { awaitingApproval, isPending, write } from "../lib/writes.js";
+
+const SCOPES = {
+  score: "Score: decide, override and report outcomes",
+  read: "Read: models, decisions and monitoring",
+  train: "Train: add versions",
+  admin: "Admin: everything, with promotion, policy, keys and erasure",
+};
+
+export async function keysView() {
+  const list = deferred(keyTable);
+  const name = input({ required: true, maxlength: 256 });
+  const owner = input({ maxlength: 256 });
+  const scopes = Object.keys(SCOPES).map((value) => input({ type: "checkbox", value }));
+  const made = h("div.stack.slot", { tabindex: -1 });
+
+  async function action() {
+    const chosen = scopes.filter(({ checked }) => checked).map(({ value }) => value);
+    const request = { name: name.value.trim(), owner: owner.value.trim() || undefined };
+    const reply = await post("keys", { ...request, scopes: chosen });
+    fill(
+      made,
+      isPending(reply) && awaitingApproval(),
+      reply.key && secret(request.name, reply.key),
+    );
+    editor.reset();
+    made.focus();
+    list.load(keyTable);
+  }
+
+  const editor = form(
+    { submit: "Make key", action },
+    fields(
+      field("Name", name, "The system or the job that it is for."),
+      field("Owner", owner, "Who answers for it. By default, this key's owner."),
+    ),
+    h(
+      "fieldset.stack",
+      {},
+      h("legend", {}, "Scopes"),
+      scopes.map((control) => tick(SCOPES[control.value], control)),
+    ),
+  );
+  return [card({ title: "New key" }, editor, made), card({ title: "Keys" }, list)];
+}
+
+function secret(name, key) {
+  const shown = input({ value: key, readonly: true, onfocus: () => shown.select() });
+  return notice("good", field(`The key for ${name}`, shown, "Copy it now: it is shown this once."));
+}
+
+async function keyTable() {
+  const { keys } = await get("keys");
+  if (!keys.length)
+    return empty("No stored keys", "A key from the service's settings is not listed.");
+  const state = (key) =>
+    key.revoked_at ? badge("revoked") : button("Revoke", () => askToRevoke(key), { kind: "small" });
+  return records(
+    "Keys",
+    [
+      text("Key", ({ name }) => name),
+      text("Held by", ({ owner }) => format.value(owner)),
+      text("May", ({ scopes }) => scopes.join(", ")),
+      number("Created", (key) => format.moment(key.created_at)),
+      number(unseen("Actions"), state),
+    ],
+    keys,
+  );
+}
+
+function askToRevoke({ id, name }) {
+  const action = () => write(() => remove(path`keys/${id}`), { done: () => `${name} is revoked.` });
+  confirm(
+    { title: `Revoke ${name}`, submit: "Revoke", action },
+    h("p", {}, "Whatever uses this key is refused from now on. This cannot be undone."),
+    id === session.holder.id && notice("warn", "You are signed in with this key."),
+  );
+}

@@ -1,0 +1,107 @@
+// A person's decision beside the model's.
+
+import { get, path, postOnce, reviewer, session } from "../lib/api.js";
+import { h } from "../lib/dom.js";
+import { draft } from "../lib/drafts.js";
+import * as format from "../lib/format.js";
+import { field, fields, form, input, select } from "../lib/forms.js";
+import { badge, card, notice } from "../lib/layout.js";
+import { toast } from "../lib/states.js";
+import { nextReferral } from "./referrals.js";
+
+const CHOICES = [
+  ["", "Choose"],
+  ["approve", "Approve"],
+  ["decline", "Decline"],
+];
+
+/** `redraw(decision, news)` shows the record as it stands after a try to override it. */
+export function overrideCard(decision, wording, redraw) {
+  const route = path`decisions/${decision.decision_id}`;
+  const typed = draft(route, { decision: "", reason: "", by: reviewer.name, codes: [] });
+  const { start } = typed;
+  const { person } = session.holder;
+  const choice = select(CHOICES, start.decision, { required: true });
+  const by = input({
+    required: true,
+    maxlength: 256,
+    value: person ?? start.by,
+    readonly: !!person,
+  });
+  const reason = h("textarea", { required: true, maxlength: 1000, rows: 2 }, start.reason);
+  const codes = [0, 1, 2, 3].map((place) =>
+    select([["", "None"], ...Object.entries(wording)], start.codes[place] ?? ""),
+  );
+  const otherwise = decision.reasons.length
+    ? "Without any, the model's reasons stand."
+    : "The model gave none, so choose at least one.";
+  const toSend = fields(
+    codes.map((code, place) => field(`To send, ${place + 1}`, code, place === 0 && otherwise)),
+  );
+  function arrange() {
+    toSend.hidden = choice.value !== "decline" || decision.applicant === null;
+  }
+  choice.addEventListener("change", arrange);
+  arrange();
+  const values = () => ({
+    decision: choice.value,
+    by: by.value.trim(),
+    reason: reason.value,
+    codes: toSend.hidden ? [] : codes.map(({ value }) => value).filter(Boolean),
+  });
+
+  const submit = postOnce();
+  async function action() {
+    const { codes: chosen, ...request } = values();
+    reviewer.name = request.by;
+    try {
+      const now = await submit(`${route}/override`, { ...request, reason_codes: chosen }, decision);
+      typed.discard();
+      toast("The override is recorded.");
+      redraw(now);
+    } catch (error) {
+      if (error.status !== 412) throw error;
+      const now = await get(route);
+      typed.keep({ decision: "" }); // reversing a colleague takes a new choice
+      redraw(now, overtaken(now, decision));
+    }
+  }
+
+  const worked = decision.overrides.length > 0;
+  const note = worked
+    ? "A further override takes the place of the last. All stay on record."
+    : "The model's decision stays on record beside yours.";
+  return card(
+    { title: "Override", note, actions: worked && decision.decision === "refer" && nextReferral() },
+    decision.overrides.map(pastOverride),
+    typed.follow(
+      form(
+        { submit: "Record override", action, scope: "score" },
+        fields(field("Your decision", choice), field("Your name", by)),
+        field("Reason", reason),
+        toSend,
+      ),
+      values,
+    ),
+  );
+}
+
+export const pastOverride = (past) =>
+  h(
+    "div.override",
+    {},
+    h("p", {}, badge(past.decision), h("strong", {}, past.by)),
+    h("p", {}, past.reason),
+    h("p.hint", {}, format.moment(past.at)),
+  );
+
+function overtaken({ overrides }, seen) {
+  const last = overrides.length > seen.overrides.length && overrides.at(-1);
+  return notice(
+    "warn",
+    h("strong", {}, "Your override was not recorded. "),
+    last
+      ? `${last.by} already decided this case after you opened it: ${last.decision}, at ${format.moment(last.at)}.`
+      : "The record changed after you opened it. Look at it again.",
+  );
+}

@@ -1,0 +1,95 @@
+// Reporting what became of the loans: a file of outcomes, or one at a time.
+
+import { can, get, post } from "../lib/api.js";
+import { fill, h } from "../lib/dom.js";
+import * as format from "../lib/format.js";
+import { field, fields, form, input, select } from "../lib/forms.js";
+import { card, columns, figures, notice } from "../lib/layout.js";
+import { number, table, text } from "../lib/table.js";
+import { readOptions } from "./reading.js";
+
+const LISTED = 50;
+const OUTCOMES = [
+  ["", "Choose"],
+  ["false", "Good"],
+  ["true", "Defaulted"],
+];
+const IDS = [
+  ["application_id", "Application id"],
+  ["decision_id", "Decision id"],
+];
+
+export async function outcomesView() {
+  const names = can("read") ? (await get("models")).models.map(({ name }) => name) : [];
+  const receipt = h("div.stack.slot", { tabindex: -1 });
+
+  function sender({ title, note, submit, body }, controls, more) {
+    const model = select([["", "Any"], ...names], "");
+    async function action() {
+      fill(receipt);
+      fill(receipt, received(await post("outcomes", body(), { model: model.value }))).focus();
+    }
+    const only = names.length > 0 && field("Model", model, "Match only its decisions.");
+    return card({ title, note }, form({ submit, action }, fields(controls, only), more));
+  }
+
+  return [columns(fromFile(sender), oneLoan(sender)), receipt];
+}
+
+function fromFile(sender) {
+  const [file, read] = [input({ type: "file", required: true }), readOptions()];
+  function body() {
+    const parts = new FormData();
+    parts.set("file", file.files[0]);
+    parts.set("read", JSON.stringify(read.values()));
+    return parts;
+  }
+  const hint = "Columns: application_id or decision_id; bad (yes or no); and, if known, date.";
+  const note = "Sending an outcome again is harmless, and a different one corrects it.";
+  return sender(
+    { title: "From a file", note, submit: "Record outcomes", body },
+    h("div.wide", {}, field("File of outcomes", file, hint)),
+    read.element,
+  );
+}
+
+function oneLoan(sender) {
+  const [kind, id] = [select(IDS), input({ required: true, maxlength: 256 })];
+  const [bad, date] = [select(OUTCOMES, "", { required: true }), input({ type: "date" })];
+  const body = () => ({
+    outcomes: [
+      { [kind.value]: id.value.trim(), bad: bad.value === "true", date: date.value || undefined },
+    ],
+  });
+  return sender({ title: "One loan", submit: "Record outcome", body }, [
+    field("Find it by", kind),
+    field("Id", id),
+    field("Outcome", bad),
+    field("Date", date, "When it defaulted, or was last seen good."),
+  ]);
+}
+
+function received({ unknown, ...counts }) {
+  const cut = unknown.length > LISTED ? ` The first ${LISTED} are listed.` : "";
+  return [
+    figures(
+      ["Received", format.count(counts.received)],
+      ["Recorded", format.count(counts.recorded), "Had no outcome"],
+      ["Corrected", format.count(counts.corrected)],
+      ["Unchanged", format.count(counts.unchanged)],
+    ),
+    unknown.length > 0 &&
+      card(
+        {},
+        notice("warn", `${format.counted(unknown.length, "outcome")} matched no decision.${cut}`),
+        table(
+          "Not matched",
+          [
+            text("Id", (own) => own.decision_id ?? own.application_id),
+            number("Place among the outcomes", ({ row }) => format.count(row)),
+          ],
+          unknown.slice(0, LISTED),
+        ),
+      ),
+  ];
+}

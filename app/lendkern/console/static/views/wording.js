@@ -1,0 +1,104 @@
+// The texts that borrowers are sent, by reason code.
+
+import { get, path, put } from "../lib/api.js";
+import { fill, h } from "../lib/dom.js";
+import { draft } from "../lib/drafts.js";
+import * as format from "../lib/format.js";
+import { confirm, field, fields, form, input } from "../lib/forms.js";
+import { badge, card, stack } from "../lib/layout.js";
+import { toast } from "../lib/states.js";
+import { records, table, text } from "../lib/table.js";
+import { unsaved, write } from "../lib/writes.js";
+import { policySince } from "./history.js";
+
+const LISTED = 60;
+const MANUAL = "manual.";
+
+export async function wordingView({ id: name }) {
+  const route = path`models/${name}`;
+  // In this order, a change between the two is caught on saving.
+  const policy = await get(`${route}/policy`);
+  const { wording } = await get(`${route}/reasons`);
+  const typed = draft(`${route}/reasons`, wording);
+  const texts = () => ({ ...wording, ...typed.changes() });
+  const list = stack();
+  const filter = input({ oninput: show });
+  const code = input({ pattern: "[\\w\\-]{1,64}", title: "Letters, digits, “_” and “-”" });
+  const words = input({ maxlength: 1000 });
+
+  function show() {
+    const wanted = filter.value.trim().toLowerCase();
+    const found = Object.entries(texts()).filter((own) =>
+      own.join(" ").toLowerCase().includes(wanted),
+    );
+    const control = ([own, value]) =>
+      input({
+        value,
+        class: "whole-cell",
+        maxlength: 1000,
+        "aria-label": `Text of ${own}`,
+        oninput: ({ target }) => typed.keep({ [own]: target.value }),
+      });
+    const label = ([own]) => [own, " ", Object.hasOwn(policy.wording, own) && badge("reworded")];
+    fill(
+      list,
+      records("Reasons", [text("Code", label), text("Text", control)], found.slice(0, LISTED)),
+      found.length > LISTED &&
+        h(
+          "p.muted",
+          {},
+          `${LISTED} of ${format.count(found.length)} are shown. Use “Find” for the rest.`,
+        ),
+    );
+  }
+
+  function save() {
+    const added = code.value || words.value.trim();
+    if (added && !(code.value && words.value.trim())) {
+      return toast("A reason of your own needs both a code and a text.");
+    }
+    const changes = Object.entries({
+      ...typed.changes(),
+      ...(added && { [MANUAL + code.value]: words.value }),
+    })
+      .map(([own, value]) => [own, value.trim() || null])
+      .filter(([own, value]) => value !== wording[own]);
+    if (!changes.length) return toast("Nothing has changed.");
+    const action = () =>
+      write(() => put(`${route}/reasons`, { wording: Object.fromEntries(changes) }, policy), {
+        done: (reply) => `Policy ${reply.policy_version} is in force.`,
+        whatChanged: () => policySince(policy),
+        draft: typed,
+      });
+    const blank = (own) => (own.startsWith(MANUAL) ? "Removed" : "The built-in text");
+    confirm(
+      { title: "Save this wording?", submit: "Put in force", action },
+      h("p", {}, "It applies to new decisions. Recorded ones keep their texts."),
+      table(
+        "New wording",
+        [
+          text("Code", ([own]) => own),
+          text("Before", ([own]) => format.value(wording[own])),
+          text("After", ([own, value]) => value ?? h("span.muted", {}, blank(own))),
+        ],
+        changes,
+      ),
+    );
+  }
+
+  show();
+  const note =
+    "{value} stands for the applicant's value. An emptied text goes back to the built-in one.";
+  return form(
+    { submit: "Save wording", action: save, scope: "admin", deliberate: true },
+    unsaved(typed),
+    card({ title: "What borrowers are told", note }, fields(field("Find", filter)), list),
+    card(
+      { title: "A reason of your own", note: "For people to send with an override." },
+      fields(
+        field("New code", code, `It gets “${MANUAL}” in front.`),
+        h("div.wide", {}, field("Its text", words)),
+      ),
+    ),
+  );
+}

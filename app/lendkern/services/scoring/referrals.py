@@ -1,0 +1,46 @@
+"""Handing open referrals out, so that two reviewers do not work the same one."""
+
+from datetime import timedelta
+
+from pydantic import BaseModel, Field
+
+from lendkern.model.spec import Shape
+from lendkern.services.names import Label
+from lendkern.services.service import Service
+from lendkern.store import claims
+from lendkern.store.clock import now, stamp
+from lendkern.store.decisions import Filter
+
+HELD_FOR = timedelta(minutes=15)
+
+
+class ClaimRequest(Shape):
+    reviewer: Label = Field(description="Any text that no colleague uses.", examples=["desk-7"])
+    model: Label | None = Field(None, description="Only this model's referrals.")
+    decision_id: Label | None = Field(None, description="Only this referral.")
+
+
+class Claim(BaseModel):
+    decision_id: str | None = Field(description="Null if no open referral is free.")
+    held_by_others: int = Field(description="The older matches that colleagues have claimed.")
+
+
+def claim(service: Service, request: ClaimRequest) -> Claim:
+    which = Filter(
+        id=request.decision_id,
+        model=request.model,
+        decision="refer",
+        overridden=False,
+        trial=False,
+        erased=False,
+    )
+    held: list[str] = []
+    while True:
+        # The search may be long, so it stays out of the transaction that decisions wait for.
+        with service.database.read(slow=which.id is None) as tx:
+            found = claims.oldest(tx, which, after=held[-1] if held else "")
+        with service.database.write(lock="claims") as tx:
+            claims.release(tx, request.reviewer)
+            if found is None or claims.take(tx, found, request.reviewer, stamp(now() + HELD_FOR)):
+                return Claim(decision_id=found, held_by_others=len(held))
+        held.append(found)
