@@ -86,7 +86,7 @@ def _kept_texts(table: Table, own: str, feature: Feature, numbers: NumberReader)
     distinct = Distinct.of(entries)
     sure, _ = _meant_as_values(distinct, entries.has_nulls())
     places, levels = distinct.categories(empty_words(feature.kind, False) - sure)
-    texts = np.array([*levels, None], object)[np.nan_to_num(places, nan=-1).astype(int)]
+    texts: Texts = np.array([*levels, None], object)[np.nan_to_num(places, nan=-1).astype(int)]
     if feature.order and feature.kind == "benchmark":
         reader = FieldReader(feature.model_copy(update={"levels": order_of(feature)}))
         unknown = distinct.map(reader.level) == UNSEEN

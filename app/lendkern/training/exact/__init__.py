@@ -8,7 +8,6 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from lendkern.credit.performance import auc
-from lendkern.errors import Fault, InvalidInput
 from lendkern.model.arrays import Floats
 from lendkern.model.book import Book
 from lendkern.model.spec import Spec

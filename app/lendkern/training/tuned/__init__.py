@@ -6,7 +6,6 @@ from functools import partial
 
 import numpy as np
 
-from lendkern.errors import Fault, InvalidInput
 from lendkern.json_types import JsonObject
 from lendkern.model.arrays import Floats, Ints
 from lendkern.model.book import Book
