@@ -10,10 +10,9 @@ from lendkern.cli.output import print_json, write_chunks
 from lendkern.cli.summaries import print_models, print_version
 from lendkern.services.admin.events import COMMAND_LINE
 from lendkern.services.parsing import validated
-from lendkern.services.registry import aliases, exports
+from lendkern.services.registry import aliases, exports, reports
 from lendkern.services.registry.registration import import_version
 from lendkern.services.registry.versions import get_version
-from lendkern.services.strategy.figures import report_under
 
 commands = typer.Typer()
 
@@ -45,18 +44,22 @@ def report(
     output: options.OutputFile = None,
     policy: Annotated[
         int | None,
-        typer.Option(min=1, max=2**31 - 1, help="Add this policy version's grades and rules."),
+        typer.Option(min=1, max=2**31 - 1, help="A policy version; the page's is that in force."),
+    ] = None,
+    against: Annotated[
+        int | None,
+        typer.Option(min=1, max=2**31 - 1, help="A version to beat; the page's is the champion."),
     ] = None,
     as_json: options.AsJson = False,
 ) -> None:
     """Write a version's validation report as one HTML page."""
     service, name = options.open_model(model)
     number = service.cache.row(name, version).version
-    found = report_under(service, name, number, policy)
     if as_json:
+        found = reports.get_report(service, name, number, policy, against)
         write_chunks([found.model_dump_json(indent=2).encode(), b"\n"], output)
     else:
-        page = exports.report_html(name, number, found)
+        page = reports.report_html(service, name, number, policy, against)
         write_chunks([page.encode()], output or Path(f"{name}-{number}-report.html"))
 
 

@@ -183,15 +183,50 @@ class RuleFigures(Shape):
 
 class PolicyFigures(Shape):
     version: int
-    grades: list[GradeFigures] = Field(description="On held-out rows.")
+    grades: list[GradeFigures] = Field(description="On held-out rows, unless `in_sample`.")
     rules: list[RuleFigures]
+    in_force: bool
     approve_below: float
     decline_from: float
-    groups: dict[str, list[Group]] = Field(description="Empty without the version's loans.")
+    segments: list[str] = Field(description="Those that have cut-offs of their own.")
+    groups: dict[str, list[Group]] | None = Field(
+        description="For each `audit` column. Null where they cannot be had; a warning says why."
+    )
     not_applied: list[str] = Field(
         description="Rules and segments that `groups` leave out: the book lacks what they read."
     )
-    warnings: list[Notice]
+    in_sample: bool = Field(
+        description="No held-out scores are stored, so the version scored its own training loans."
+    )
+
+
+class Contestant(Shape):
+    version: int
+    auc: float
+    ks: float
+    brier: float
+    predicted: float = Field(description="The mean `pd`.")
+    roc: list[RocPoint]
+
+
+class SameRows(Shape):
+    """Two versions on the same loans. No `pd` is from a model that was fitted on its loan."""
+
+    basis: Literal["decisions", "new_loans", "shared_loans"]
+    rows: int
+    defaults: int
+    default_rate: float
+    this: Contestant
+    other: Contestant
+    gain: float = Field(description="This version's AUC less the other's.")
+    gain_interval: tuple[float, float] = Field(description="95%, by DeLong's paired method.")
+
+
+class HeadToHead(Shape):
+    version: int = Field(description="The other version.")
+    is_champion: bool
+    figures: SameRows | None = Field(description="Null where there are no such loans.")
+    description: str = Field(description="Which loans these are, or why there are none.")
 
 
 class Report(Shape):
@@ -228,6 +263,10 @@ class Report(Shape):
     vintages: list[Vintage] = Field([], description="With `date`; the oldest first.")
     rows_used: list[RowsUsed] = Field([], description="Which rows fitted what.")
     software: str | None = Field(None, description="The release that fitted it.")
+    independence: float = Field(
+        1, description="How much of an independent loan a held-out row is worth in intervals."
+    )
+    fairness_threshold: float | None = Field(None, description="An approval ratio warns below it.")
     approve_below: float | None = Field(
         None, description="The default policy's cut-off, which `groups` and swap sets assume."
     )
@@ -235,3 +274,4 @@ class Report(Shape):
     benchmarks: dict[str, Incumbent] = Field({}, description="For each `benchmark` column.")
     stability: PeriodStability | None = Field(None, description="With an out-of-time test.")
     policy: PolicyFigures | None = Field(None, description="Only where it is asked for.")
+    against: HeadToHead | None = Field(None, description="Only where it is asked for.")

@@ -23,6 +23,7 @@ from lendkern.training.vintages import mature_rows
 
 RECIPES = {"exact": fit_exact, "tuned": fit_tuned}
 LARGEST_COST = 1e20
+FOUR_FIFTHS = 0.8
 THREADS_FROM_ROWS = 15_000  # below, threads only queue for the interpreter
 
 
@@ -32,7 +33,11 @@ def fit(book: Book, spec: Spec, progress: Progress | None = None, workers: int =
 
 
 def fit_and_score(
-    book: Book, spec: Spec, progress: Progress | None = None, workers: int = -1
+    book: Book,
+    spec: Spec,
+    progress: Progress | None = None,
+    workers: int = -1,
+    fairness_threshold: float = FOUR_FIFTHS,
 ) -> tuple[Model, Floats | None]:
     """The model, and the book's `held_out_pd`."""
     if (spec.C or 0) > LARGEST_COST:
@@ -66,7 +71,9 @@ def fit_and_score(
                 return _train(smaller, repeats.weight, spec, mature, progress).held_out
             return _test_on_later(replace(repeats, book=smaller), spec, split, mature, progress)
 
-        report, bins, scores = validate(book, spec, repeats, trained, later, warnings, refit)
+        report, bins, scores = validate(
+            book, spec, repeats, trained, later, warnings, refit, fairness_threshold
+        )
     model = Model(
         spec=spec,
         columns=book.schema,

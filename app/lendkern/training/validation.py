@@ -8,6 +8,7 @@ from importlib.metadata import version
 import numpy as np
 
 from lendkern.credit.curves import Outcomes
+from lendkern.credit.fairness import low_ratios
 from lendkern.credit.performance import auc, auc_interval, brier, ks
 from lendkern.credit.points import points_per_log_odds
 from lendkern.model.arrays import Bools, Floats, Ints
@@ -66,10 +67,12 @@ def validate(
     later: HeldOut | None,
     warnings: list[Notice],
     refit: Callable[[Book], HeldOut],
+    threshold: float,
 ) -> tuple[Report, Bins, Floats | None]:
     """Figures are those of the out-of-time test `later`, if there is one.
 
     `refit` validates the same rows with fewer columns. The array is the book's `held_out_pd`.
+    A group's approval ratio warns below `threshold`.
     """
     fitted, held_out = trained.fitted, later or trained.held_out
     splits = held_out.splits
@@ -100,7 +103,7 @@ def validate(
         smaller, removed = proxies.without(repeats.book, name)
         return None if smaller is None else (removed, refit(smaller).pd[place])
 
-    found = examine(book, rows, outcomes, trained.default_rate, splits and pd_without)
+    found = examine(book, rows, outcomes, trained.default_rate, pd_without if splits else None)
     report = Report(
         rows=len(book),
         defaults=int(book.bad.sum()),
@@ -133,16 +136,19 @@ def validate(
         vintages=vintages(book),
         rows_used=list(_rows_used(book, repeats, trained, later)),
         software=f"lendkern {version('lendkern')}",
+        independence=independence,
         approve_below=trained.default_rate,
+        fairness_threshold=threshold,
         audits=found.audits,
         benchmarks=found.benchmarks,
         stability=later and _stability(book, repeats, bins, later, outcomes),
     )
     report.warnings.extend(_warnings(report, dated=book.dates is not None))
+    report.warnings.extend(low_ratios(report.groups, threshold, "Under the default policy"))
     report.warnings.sort(key=by_gravity)
     scores = np.full(len(book), np.nan)
     scores[rows] = pd
-    return report, bins, splits and scores
+    return report, bins, scores if splits else None
 
 
 def _stability(

@@ -22,11 +22,10 @@ from lendkern.api.routing import (
 from lendkern.json_types import JsonObject
 from lendkern.model.report import Report
 from lendkern.services.names import VersionNumber
-from lendkern.services.registry import aliases, exports, versions
+from lendkern.services.registry import aliases, exports, reports, versions
 from lendkern.services.registry.aliases import Alias, AliasRequest, RegisteredModel
 from lendkern.services.registry.registration import import_version
 from lendkern.services.registry.versions import Version
-from lendkern.services.strategy.figures import report_under
 
 router = make_router("Models")
 
@@ -34,7 +33,11 @@ _VERSION = "/models/{name}/versions/{version}"
 _INERT_PAGE = {"Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'"}
 
 UnderPolicy = Annotated[
-    VersionNumber | None, Query(description="A policy version, for figures by grade and by rule.")
+    VersionNumber | None,
+    Query(description="A policy version, for figures by grade, rule and group."),
+]
+Against = Annotated[
+    VersionNumber | None, Query(description="A version to compare with, on the same loans.")
 ]
 
 
@@ -121,19 +124,30 @@ def retire_version(
 
 @router.get(f"{_VERSION}/report", openapi_extra=needs("read"))
 def get_report(
-    service: TheService, name: ModelName, version: PathVersion, policy: UnderPolicy = None
+    service: TheService,
+    name: ModelName,
+    version: PathVersion,
+    policy: UnderPolicy = None,
+    against: Against = None,
 ) -> Report:
     """The validation report."""
-    return report_under(service, name, version, policy)
+    return reports.get_report(service, name, version, policy, against)
 
 
 @router.get(f"{_VERSION}/report.html", response_class=HTMLResponse, openapi_extra=needs("read"))
 def get_report_page(
-    service: TheService, name: ModelName, version: PathVersion, policy: UnderPolicy = None
+    service: TheService,
+    name: ModelName,
+    version: PathVersion,
+    policy: UnderPolicy = None,
+    against: Against = None,
 ) -> Response:
-    """The validation report as one self-contained, printable page."""
-    report = report_under(service, name, version, policy)
-    return HTMLResponse(exports.report_html(name, version, report), headers=_INERT_PAGE)
+    """The validation report as one self-contained, printable page.
+
+    By default it is under the policy in force, and against the champion.
+    """
+    page = reports.report_html(service, name, version, policy, against)
+    return HTMLResponse(page, headers=_INERT_PAGE)
 
 
 @router.get(f"{_VERSION}/spectrum", openapi_extra=needs("read"))

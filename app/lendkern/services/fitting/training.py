@@ -4,7 +4,6 @@ from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
-from lendkern.credit.fairness import low_ratios
 from lendkern.datasets.loans import expected_columns, make_book, read_link_table
 from lendkern.model.book import Book
 from lendkern.model.model import Model
@@ -41,9 +40,10 @@ def fit_model(
     settings: Settings, book: Book, spec: Spec, progress: queue.Progress | None
 ) -> tuple[Model, Book]:
     """The model, and the book as it is stored with it."""
-    model, scores = in_parallel(settings, lambda: fit_and_score(book, spec, progress))
-    threshold, when = settings.fairness_threshold, "Under the default policy"
-    model.report.warnings.extend(low_ratios(model.report.groups, threshold, when))
+    threshold = settings.fairness_threshold
+    model, scores = in_parallel(
+        settings, lambda: fit_and_score(book, spec, progress, fairness_threshold=threshold)
+    )
     return model, replace(book, held_out_pd=scores)
 
 

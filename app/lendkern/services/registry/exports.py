@@ -1,4 +1,4 @@
-"""What a version gives out: its file, its kernel, its spectrum, its report and its schema."""
+"""What a version gives out: its file, its kernel, its spectrum and its schema."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -13,9 +13,7 @@ from lendkern.model.applicant import applicant_json_schema
 from lendkern.model.blocks import Block, Holds
 from lendkern.model.book import Book
 from lendkern.model.projection import first_directions
-from lendkern.model.report import Report
 from lendkern.render.exports import libsvm_lines, lift_lines
-from lendkern.render.report_page import report_page
 from lendkern.services.service import Service
 from lendkern.settings import MIB
 from lendkern.store.registry import VersionRow
@@ -77,10 +75,6 @@ def projection(service: Service, name: str, version: int | None) -> Projection:
     model, book = service.cache.load(row).model, _training_book(service, row)
     points, bad = first_directions(model, book, PROJECTED_CUSTOMERS)
     return Projection(x=points[:, 0].tolist(), y=points[:, 1].tolist(), bad=bad.tolist())
-
-
-def report_html(name: str, version: int, report: Report) -> str:
-    return report_page(f"{name}, version {version}", report)
 
 
 def applicant_schema(service: Service, name: str, version: int | None) -> JsonObject:
