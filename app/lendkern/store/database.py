@@ -152,7 +152,9 @@ class Database:
 
 def fetch(tx: Connection, record: Callable[..., Record], query: sa.Executable) -> list[Record]:
     """The query's rows, each as a `record` whose fields are the query's columns."""
-    return [record(**row) for row in tx.execute(query).mappings()]
+    # Read to the end first: a cursor that an error left open would keep its SQLite connection,
+    # back in the pool, from seeing any later commit.
+    return [record(**row) for row in tx.execute(query).mappings().all()]
 
 
 def fetch_one(tx: Connection, record: Callable[..., Record], query: sa.Executable) -> Record | None:
