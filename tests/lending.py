@@ -74,6 +74,10 @@ def set_alias(server, model, alias, version, **more):
     return server.put(f"/v1/models/{model}/aliases/{alias}", json={"version": version, **more})
 
 
+def refer_everyone(server, model):
+    ok(server.put(f"/v1/models/{model}/policy", json={"approve_below": 0, "decline_from": 1}))
+
+
 def erase(server, customer, **more):
     return server.post("/v1/erasures?wait=true", json={"customer_id": customer, **more})
 

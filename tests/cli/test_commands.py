@@ -55,6 +55,11 @@ def test_a_scored_file_can_be_looked_up_replayed_and_overridden(run):
     assert "approve, by u7: [b]Why" in shown
     (row,) = csv.DictReader(io.StringIO(run("decisions", "list", "--overridden", "--csv")))
     assert (row["decision"], row["final_decision"]) == ("decline", "approve")
+    excel = run("decisions", "list", "--decision-id", decision, "--excel", "--decimal", ",")
+    assert excel.startswith("\ufeffdecision_id;") and len(excel.splitlines()) == 2
+    asked = ("--order", "oldest", "--no-erased", "--count", "--limit", "1", "--json")
+    page = json.loads(run("decisions", "list", *asked))
+    assert (page["total"], page["decisions"][0]["decision_id"]) == (2, good["decision_id"])
 
 
 def test_export_import_promotion_and_policy_leave_their_events(run):

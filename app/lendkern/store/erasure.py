@@ -84,6 +84,7 @@ def blank(tx: Connection, decision_id: str, reply: str) -> None:
     head = decisions.update().where(decisions.c.id == decision_id)
     tx.execute(head.values(dict.fromkeys(_PERSONAL)))
     change_body(tx, decision_id, customer_id=None, request=None, reply=reply)
+    tx.execute(tables.claims.delete().where(tables.claims.c.decision_id == decision_id))
     texts = overrides.update().where(overrides.c.decision_id == decision_id)
     tx.execute(texts.values(reason=ERASED, reasons=None, retry_key=None, fingerprint=None))
 
@@ -131,6 +132,6 @@ def expired(tx: Connection, before: datetime, limit: int) -> list[str]:
 
 
 def purge(tx: Connection, ids: list[str]) -> None:
-    for table in (decision_bodies, overrides, tables.outcomes, tables.shadow_scores):
+    for table in (decision_bodies, overrides, tables.outcomes, tables.shadow_scores, tables.claims):
         tx.execute(table.delete().where(table.c.decision_id.in_(ids)))
     tx.execute(decisions.delete().where(decisions.c.id.in_(ids)))

@@ -1,5 +1,6 @@
 """Handing open referrals out, so that two reviewers do not work the same one."""
 
+from dataclasses import replace
 from datetime import timedelta
 
 from pydantic import BaseModel, Field
@@ -7,7 +8,7 @@ from pydantic import BaseModel, Field
 from lendkern.model.spec import Shape
 from lendkern.services.names import Label
 from lendkern.services.service import Service
-from lendkern.store import claims
+from lendkern.store import claims, decisions
 from lendkern.store.clock import now, stamp
 from lendkern.store.decisions import Filter
 
@@ -22,7 +23,7 @@ class ClaimRequest(Shape):
 
 class Claim(BaseModel):
     decision_id: str | None = Field(description="Null if no open referral is free.")
-    held_by_others: int = Field(description="The older matches that colleagues have claimed.")
+    held_by_others: int = Field(description="The open matches that colleagues have claimed.")
 
 
 def claim(service: Service, request: ClaimRequest) -> Claim:
@@ -34,13 +35,16 @@ def claim(service: Service, request: ClaimRequest) -> Claim:
         trial=False,
         erased=False,
     )
-    held: list[str] = []
+    reviewer = request.reviewer
     while True:
         # The search may be long, so it stays out of the transaction that decisions wait for.
         with service.database.read(slow=which.id is None) as tx:
-            found = claims.oldest(tx, which, after=held[-1] if held else "")
+            found = claims.oldest_free(tx, which, reviewer)
+            held = claims.count_held(tx, which, reviewer)
         with service.database.write(lock="claims") as tx:
-            claims.release(tx, request.reviewer)
-            if found is None or claims.take(tx, found, request.reviewer, stamp(now() + HELD_FOR)):
-                return Claim(decision_id=found, held_by_others=len(held))
-        held.append(found)
+            claims.release(tx, reviewer)
+            if found is None:
+                return Claim(decision_id=None, held_by_others=held)
+            is_still_open = decisions.count(tx, replace(which, id=found))
+            if is_still_open and claims.take(tx, found, reviewer, stamp(now() + HELD_FOR)):
+                return Claim(decision_id=found, held_by_others=held)
