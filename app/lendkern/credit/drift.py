@@ -1,6 +1,7 @@
 """Population stability: how far applicants have moved from the training book."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from datetime import date
 
 import numpy as np
 from pydantic import BaseModel, Field
@@ -42,23 +43,37 @@ def drift(baselines: Sequence[Baseline], counts: Ints) -> Drift:
 
 
 def stability(baseline: Baseline, counts: Ints | Floats) -> Stability:
-    expected, counts = np.array(baseline.shares), counts[: len(baseline.shares)]
+    counts = counts[: len(baseline.shares)]
     total = round(counts.sum())
-    actual = counts / max(total, 1)
+    shares = zip(baseline.labels, baseline.shares, counts / max(total, 1), strict=True)
     bins = [
         DriftBin(label=label, expected=before, actual=after if total else None)
-        for label, before, after in zip(baseline.labels, expected, actual, strict=True)
+        for label, before, after in shares
         if before or after
     ]
-    if not total:
-        return Stability(psi=None, status="not_enough_data", bins=bins)
+    return Stability(**dict(shift(baseline, counts)), bins=bins)
+
+
+def shift(baseline: Baseline, counts: Ints | Floats) -> Shift:
+    expected, counts = np.array(baseline.shares), counts[: len(baseline.shares)]
+    if not (total := round(counts.sum())):
+        return Shift(psi=None, status="not_enough_data")
     # An empty bin counts as half a row of the smaller sample, which keeps the logarithm finite.
     floor = 0.5 / max(min(total, baseline.rows), MIN_DECISIONS)
-    before, after = np.maximum(expected, floor), np.maximum(actual, floor)
+    before, after = np.maximum(expected, floor), np.maximum(counts / total, floor)
     psi = float((after - before) @ np.log(after / before))
     # With no drift at all, PSI is about (1/n + 1/m)·χ². A figure within its 99.9% tells nothing.
-    noise = (1 / total + 1 / baseline.rows) * chdtri(max(len(bins) - 1, 1), 0.001)
+    freedom = max(int(np.count_nonzero(expected + counts)) - 1, 1)
+    noise = (1 / total + 1 / baseline.rows) * chdtri(freedom, 0.001)
     if total < MIN_DECISIONS or WARN <= psi <= noise:
-        return Stability(psi=psi, status="not_enough_data", bins=bins)
-    status: Status = "alert" if psi >= ALERT else "warn" if psi >= WARN else "ok"
-    return Stability(psi=psi, status=status, bins=bins)
+        return Shift(psi=psi, status="not_enough_data")
+    return Shift(psi=psi, status="alert" if psi >= ALERT else "warn" if psi >= WARN else "ok")
+
+
+def onset(periods: Iterable[tuple[date, Shift]]) -> date | None:
+    """The first period that warns or alerts after the last that was `ok`. Oldest first."""
+    began = None
+    for start, own in periods:
+        if own.status != "not_enough_data":
+            began = None if own.status == "ok" else began or start
+    return began

@@ -1,6 +1,7 @@
 """Tables of applicants and of outcomes, as the requests that JSON would have brought."""
 
 from dataclasses import dataclass, replace
+from datetime import date
 from difflib import SequenceMatcher
 from typing import Any
 
@@ -16,6 +17,7 @@ from lendkern.model.model import Model
 from lendkern.model.schema import SCORED_KINDS, Feature, Notice, Reading
 from lendkern.model.values import name_key
 from lendkern.tables.columns import Distinct, ParsedNumbers
+from lendkern.tables.dates import read_dates
 from lendkern.tables.table import Table
 
 LABELS = ("application_id", "customer_id")
@@ -213,16 +215,21 @@ def _levels(distinct: Distinct, feature: Feature) -> tuple[Floats, Problems]:
     return codes[distinct.place], problems
 
 
-def outcomes_from_table(table: Table) -> list[JsonObject]:
-    """`decision_id` or `application_id`, and `bad`. Rows whose `bad` is empty are not yet known."""
+def outcomes_from_table(table: Table, date_order: str | None, latest: date) -> list[JsonObject]:
+    """An id, `bad`, and any `date` up to `latest`. Rows whose `bad` is empty are not yet known."""
     own = table.require("bad", "file")
     sources = {label: table.find(label) for label in ("decision_id", "application_id")}
     if not any(sources.values()):
         table.require("decision_id", "file")
-    table.require_whole({own, *filter(None, sources.values())})
+    dated = table.find("date")
+    table.require_whole({own, *filter(None, (dated, *sources.values()))})
     bad, unread = Distinct.of(table.columns[own]).flags()
     table.refuse("not_a_flag", own, unread, "{} is neither true nor false")
     ids = {label: Distinct.of(table.columns[name]).ids() for label, name in sources.items() if name}
+    days = np.full(len(table), np.datetime64("NaT", "D"))
+    if dated and (known := ~np.isnan(bad)).any():
+        days[known] = read_dates(table.only(known), dated, date_order)
+        table.refuse("invalid_date", dated, days > np.datetime64(latest), "{} is in the future")
     outcomes = []
     for row in np.flatnonzero(~np.isnan(bad)).tolist():
         label = next((label for label in ids if ids[label][row] is not None), None)
@@ -230,7 +237,7 @@ def outcomes_from_table(table: Table) -> list[JsonObject]:
             raise InvalidInput.of(
                 "invalid_request", [Fault(None, "has no id", int(table.lines[row]))]
             )
-        outcomes.append({label: ids[label][row], "bad": bool(bad[row])})
+        outcomes.append({label: ids[label][row], "bad": bool(bad[row]), "date": days[row].item()})
     return outcomes
 
 

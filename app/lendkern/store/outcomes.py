@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import sqlalchemy as sa
 
@@ -22,6 +23,12 @@ class OutcomeRow:
     recorded_at: str
     replaced_at: str | None
     key_id: str
+    date: str | None
+
+
+class Told(NamedTuple):
+    bad: bool
+    date: str | None
 
 
 def known_decisions(tx: Connection, ids: Collection[str], model: str | None) -> set[str]:
@@ -47,12 +54,20 @@ def decisions_of(
     return {application: list(ids.values()) for application, ids in latest.items()}
 
 
-def put(tx: Connection, given: Mapping[str, bool], key_id: str) -> tuple[int, int]:
-    """Record outcomes by decision id. Returns how many were new, and how many corrections."""
+def put(tx: Connection, given: Mapping[str, Told], key_id: str) -> tuple[int, int]:
+    """Record outcomes by decision id. Returns how many were new, and how many corrections.
+
+    The same outcome without a date leaves the date that it has.
+    """
     standing = outcomes.c.replaced_at.is_(None)
-    query = sa.select(*outcomes.c["decision_id", "bad"]).where(outcomes.c.decision_id.in_(given))
-    before = {row.decision_id: row.bad for row in tx.execute(query.where(standing))}
-    changed = [decision for decision, bad in given.items() if before.get(decision) != bad]
+    query = sa.select(*outcomes.c["decision_id", "bad", "date"]).where(standing)
+    rows = tx.execute(query.where(outcomes.c.decision_id.in_(given)))
+    before = {row.decision_id: Told(row.bad, row.date) for row in rows}
+    changed = [
+        decision
+        for decision, told in given.items()
+        if (old := before.get(decision)) is None or told not in (old, Told(old.bad, None))
+    ]
     corrected = [decision for decision in changed if decision in before]
     at = stamp()
     if corrected:
@@ -61,7 +76,7 @@ def put(tx: Connection, given: Mapping[str, bool], key_id: str) -> tuple[int, in
     if changed:
         shared = {"recorded_at": at, "key_id": key_id}
         tx.execute(
-            outcomes.insert(), [{"decision_id": d, "bad": given[d], **shared} for d in changed]
+            outcomes.insert(), [{"decision_id": d, **given[d]._asdict(), **shared} for d in changed]
         )
     return len(changed) - len(corrected), len(corrected)
 

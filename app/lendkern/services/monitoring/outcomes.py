@@ -1,12 +1,18 @@
 """Taking in what became of the loans."""
 
+import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from datetime import date as Day
+from datetime import datetime, timedelta
 from pathlib import Path
-from typing import Self, TypeVar
+from typing import Any, Self, TypeVar
 
-from pydantic import BaseModel, Field, model_validator
+from pydantic import BaseModel, Field, field_validator, model_validator
 
+from lendkern.credit.vintages import LEEWAY_DAYS
 from lendkern.datasets.applications import outcomes_from_table
+from lendkern.model.schema import Notice
 from lendkern.model.spec import ReadOptions, Shape
 from lendkern.services.admin.events import Actor
 from lendkern.services.names import ExternalId, Label
@@ -15,6 +21,8 @@ from lendkern.services.readers import OwnProcess
 from lendkern.services.scoring.intake import SMALL_BYTES
 from lendkern.services.service import Service
 from lendkern.store import outcomes
+from lendkern.store.clock import now, time_of
+from lendkern.store.outcomes import Told
 from lendkern.tables.formats import read_table
 
 Item = TypeVar("Item")
@@ -28,6 +36,25 @@ class Outcome(Shape):
         None, description="Without `decision_id`: this application's latest decision."
     )
     bad: bool = Field(description="Whether the loan defaulted.")
+    date: Day | None = Field(None, description="When it defaulted, or was last seen good.")
+
+    @field_validator("date", mode="before")
+    @classmethod
+    def _is_a_date(cls, value: Any) -> Any:
+        """A time counts as its date. Left alone, a number would be taken for seconds since 1970."""
+        if value is None or isinstance(value, Day):
+            return value
+        if isinstance(value, str) and re.match(r"\d{4}-\d\d-\d\d", value):
+            with suppress(ValueError):
+                return datetime.fromisoformat(value).date()
+        raise ValueError("must be a date, written as 2030-01-31")
+
+    @field_validator("date")
+    @classmethod
+    def _has_come(cls, day: Day | None) -> Day | None:
+        if day is not None and day > _latest_day():
+            raise ValueError("is in the future")
+        return day
 
     @model_validator(mode="after")
     def _names_a_decision(self) -> Self:
@@ -49,9 +76,10 @@ class UnknownId(BaseModel):
 class OutcomesReceipt(BaseModel):
     received: int
     recorded: int = Field(description="Decisions that had no outcome.")
-    corrected: int = Field(description="Decisions whose outcome changed.")
+    corrected: int = Field(description="Decisions whose outcome or its date changed.")
     unchanged: int = Field(description="Decisions that had this outcome already.")
     unknown: list[UnknownId]
+    warnings: list[Notice]
 
 
 def record_json(service: Service, body: bytes, model: str | None, actor: Actor) -> OutcomesReceipt:
@@ -66,7 +94,8 @@ def record_file(
 ) -> OutcomesReceipt:
     limits = service.settings.for_batches()
     table = service.batch_reader.run(limits, read_table, source, ["bad"], options, limits)
-    given = validated(OutcomesRequest, {"outcomes": outcomes_from_table(table)})
+    told = outcomes_from_table(table, options.date_order, _latest_day())
+    given = validated(OutcomesRequest, {"outcomes": told})
     return record_outcomes(service, given.outcomes, model, actor)
 
 
@@ -76,12 +105,15 @@ def record_outcomes(
     """Of two outcomes for one decision the last stands, so sending all again changes nothing."""
     if model is not None:
         service.cache.row(model)
-    wanted: dict[str, bool] = {}
-    unknown = []
+    wanted: dict[str, Told] = {}
+    unknown, misdated = [], []
     for row, (outcome, ids) in enumerate(_matched(service, given, model), 1):
-        wanted.update(dict.fromkeys(ids, outcome.bad))
+        day = outcome.date.isoformat() if outcome.date else None
+        wanted.update(dict.fromkeys(ids, Told(outcome.bad, day)))
+        if outcome.date and any((time_of(i).date() - outcome.date).days > LEEWAY_DAYS for i in ids):
+            misdated.append(row)
         if not ids:
-            unknown.append(UnknownId(row=row, **outcome.model_dump(exclude={"bad"})))
+            unknown.append(UnknownId(row=row, **outcome.model_dump(exclude={"bad", "date"})))
     recorded = corrected = 0
     for chunk in _chunks(sorted(wanted.items())):
         with service.database.write(lock="outcomes") as tx:
@@ -93,7 +125,21 @@ def record_outcomes(
         corrected=corrected,
         unchanged=len(wanted) - recorded - corrected,
         unknown=unknown,
+        warnings=[_misdated(misdated)] if misdated else [],
     )
+
+
+def _latest_day() -> Day:
+    return now().date() + timedelta(days=LEEWAY_DAYS)
+
+
+def _misdated(rows: list[int]) -> Notice:
+    message = (
+        f"Outcomes dated before their decision: {len(rows):,}, from number {rows[0]:,} on. They "
+        "are recorded, but left out of the default curves. The date is when the loan defaulted, "
+        "or was last seen good."
+    )
+    return Notice(code="misdated_outcomes", message=message)
 
 
 def _matched(
