@@ -1,6 +1,7 @@
 """Four months of made-up decisions for the demo, with a drift, overrides and outcomes."""
 
 from datetime import timedelta
+from random import Random
 
 from lendkern.errors import LendkernError
 from lendkern.services.admin.events import Actor
@@ -17,6 +18,7 @@ A_DAY = 20
 SHIFT_DAYS_AGO = 90  # from then on, some kinds of loan are riskier than the book knows
 DRIFT_DAYS_AGO = 60  # and from then on, stated incomes are 80% higher
 OUTCOME_AFTER_DAYS = 14
+DEFAULT_WITHIN_DAYS = 90
 
 _REVIEW = "A made-up review of the referral"
 
@@ -24,7 +26,7 @@ _REVIEW = "A made-up review of the referral"
 def add_traffic(service: Service, name: str, actor: Actor) -> None:
     """Approved loans get an outcome, and so does a referral a day that a person approves."""
     deployment, today = service.cache.deployment(name), now()
-    outcomes, overrides = [], []
+    outcomes, overrides, rng = [], [], Random(0)
     for age in range(DAYS, 0, -1):
         at = today - timedelta(days=age)
         income_factor = 1.8 if age <= DRIFT_DAYS_AGO else 1.0
@@ -46,7 +48,9 @@ def add_traffic(service: Service, name: str, actor: Actor) -> None:
                     )
                 )
             if granted and age > OUTCOME_AFTER_DAYS:
-                outcomes.append(Outcome(decision_id=reply.decision_id, bad=bad))
+                lasted = rng.randint(1, min(age, DEFAULT_WITHIN_DAYS)) if bad else age
+                day = (at + timedelta(days=lasted)).date()
+                outcomes.append(Outcome(decision_id=reply.decision_id, bad=bad, date=day))
     with service.database.write() as tx:
         for override in overrides:
             decisions.add_override(tx, override)

@@ -20,7 +20,7 @@ CSV_COLUMNS = (
 )
 FURTHER_COLUMNS = (
     *("reasons", "overridden_by", "override_reason", "applicant", "links", "final_reasons"),
-    *("rules", "segment", "grade", "terms", "overridden_at"),
+    *("rules", "segment", "grade", "terms", "overridden_at", "outcome_date"),
 )
 
 
@@ -62,4 +62,5 @@ def _csv_row(record: DecisionRecord) -> list[Any]:
         record.grade,
         to_json(record.terms).decode() if record.terms else None,
         last and last.model_dump(mode="json")["at"],
+        record.outcomes[-1].model_dump(mode="json")["date"] if record.outcomes else None,
     ]

@@ -1,6 +1,7 @@
 """The record of decisions: look-up and replay."""
 
 import math
+from datetime import date as Day
 from datetime import datetime
 from typing import Any, Literal
 
@@ -56,6 +57,7 @@ class Override(BaseModel):
 
 class RecordedOutcome(BaseModel):
     bad: bool
+    date: Day | None = Field(description="When the loan defaulted, or was last seen good.")
     recorded_at: datetime
     replaced_at: datetime | None = Field(description="When a correction took its place.")
     key_id: str
