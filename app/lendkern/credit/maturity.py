@@ -31,9 +31,15 @@ def is_mature(dates: NDArray[np.datetime64], as_of: np.datetime64, window_months
     return np.asarray(dates <= last_mature_day(as_of, window_months))
 
 
-def first_young_moment(now: datetime, window_months: int | None) -> datetime:
-    """A decision from this moment on is younger than the window, or than the usual one."""
-    last = last_mature_day(np.datetime64(now.date()), window_months or USUAL_WINDOW_MONTHS)
+def first_young_moment(
+    now: datetime, window_months: int | None, last_seen: date | None = None
+) -> datetime:
+    """A decision from this moment on is younger than the window, or than the usual one.
+
+    Loans age only up to `last_seen`, the latest day on which any was seen good.
+    """
+    as_of = min(now.date(), last_seen or date.max)
+    last = last_mature_day(np.datetime64(as_of), window_months or USUAL_WINDOW_MONTHS)
     return datetime.combine(date.fromisoformat(str(last)) + timedelta(days=1), time(), UTC)
 
 

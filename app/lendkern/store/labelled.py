@@ -1,6 +1,7 @@
 """Labelled decisions: those with an outcome, which a retraining can learn from."""
 
 from collections.abc import Iterator
+from datetime import date
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
@@ -24,6 +25,15 @@ def loans(tx: Connection, model: str) -> Iterator[LabelledDecision]:
     """Oldest first."""
     query = _loans(model).order_by(decisions.c.id)
     return map(LabelledDecision._make, tx.execute(query, execution_options={"yield_per": 5_000}))
+
+
+def last_seen(tx: Connection, model: str) -> date | None:
+    """The latest day on which a loan was seen good; None if any good one has no date."""
+    seen = outcomes.c.date
+    query = sa.select(sa.func.max(seen), sa.func.count() - sa.func.count(seen))
+    query = query.select_from(decisions.join(outcomes, STANDING))
+    latest, undated = tx.execute(query.where(*_usable(model), ~outcomes.c.bad)).one()
+    return None if undated or latest is None else date.fromisoformat(latest)
 
 
 def any_loan(tx: Connection, model: str) -> bool:

@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import replace
+from datetime import date
 from itertools import compress
 
 import numpy as np
@@ -40,10 +41,11 @@ def run_retraining_job(service: Service, job: JobRow, progress: queue.Progress) 
     with service.database.read() as tx:
         found = [_loan(champion, decision) for decision in labelled.loans(tx, name)]
         without_outcome, unreported = labelled.count_without_outcome(tx, name)
+        last_seen = labelled.last_seen(tx, name)
     readable = [loan for loan in found if loan is not None]
     if not readable:
         raise Conflict("no_outcomes", "No decision with an outcome fits the champion's columns.")
-    loans, warnings = _mature(readable, unreported, champion.model.spec.window_months)
+    loans, warnings = _mature(readable, unreported, champion.model.spec.window_months, last_seen)
     earlier = describe(row).retraining
     added, held_out = _divide(base, loans, earlier.last_added if earlier else "")
     book = extend_book(base, added)
@@ -70,10 +72,10 @@ def run_retraining_job(service: Service, job: JobRow, progress: queue.Progress) 
 
 
 def _mature(
-    loans: list[Loan], unreported: int, window_months: int | None
+    loans: list[Loan], unreported: int, window_months: int | None, last_seen: date | None
 ) -> tuple[list[Loan], list[Notice]]:
     """Those that are as old as the window, if there is one. One-sided outcomes are refused."""
-    young_from = f"{first_young_moment(now(), window_months):%F}"
+    young_from = f"{first_young_moment(now(), window_months, last_seen):%F}"
 
     def reported(some: list[Loan]) -> Reported:
         bad, pd = np.array([(loan.bad, loan.pd) for loan in some]).reshape(-1, 2).T
@@ -89,7 +91,7 @@ def _mature(
     message = (
         f"{len(loans) - len(kept):,} of the {len(loans):,} decisions with an outcome are younger "
         f"than the window of {window_months} months, and were left out. "
-        "Retrain once they are older."
+        "Retrain once they are older, and reported as such."
     )
     return kept, [Notice(code="immature_outcomes", message=message)]
 
