@@ -1,5 +1,6 @@
 """`outcomes`, `monitor`, `compare` and `retrain`."""
 
+import math
 from collections.abc import Iterable
 from typing import Annotated
 
@@ -17,6 +18,8 @@ from lendkern.cli.output import (
 )
 from lendkern.cli.summaries import print_version, print_warnings
 from lendkern.cli.waiting import see_through
+from lendkern.credit.vintages import CurvePoint
+from lendkern.model.report import Shift
 from lendkern.model.spec import ReadOptions
 from lendkern.services.admin.events import COMMAND_LINE
 from lendkern.services.fitting.uploads import submit_retraining
@@ -31,29 +34,34 @@ from lendkern.services.registry.versions import get_version
 commands = typer.Typer()
 
 UNKNOWN_SHOWN = 20
+AGES_SHOWN = 8
+_DRIFTING = ("warn", "alert")
 
 
 @commands.command()
 def outcomes(
     file: options.InputFile,
     model: Annotated[str | None, typer.Option(help="Match only this model's decisions.")] = None,
+    date_order: options.DateOrder = None,
     separator: options.Separator = None,
     sheet: options.Sheet = None,
     encoding: options.Encoding = None,
     header_row: options.HeaderRow = None,
     as_json: options.AsJson = False,
 ) -> None:
-    """Record which loans defaulted: a file with `bad`, and `decision_id` or `application_id`."""
-    read = validated(
-        ReadOptions,
-        given(separator=separator, sheet=sheet, encoding=encoding, header_row=header_row),
-    )
+    """Record which loans defaulted: a file with `bad`, and `decision_id` or `application_id`.
+
+    A column `date` says when each loan defaulted, or was last seen good.
+    """
+    asked = options.reading(None, date_order, separator, sheet, encoding, header_row)
+    read = validated(ReadOptions, asked)
     with progress_bar("Recording the outcomes"):
         receipt = record_file(options.open_service(), file, read, model, COMMAND_LINE)
     if as_json:
         print_json(receipt)
         return
-    counts = dict(receipt) | {"unknown": len(receipt.unknown)}
+    print_warnings(receipt.warnings)
+    counts = receipt.model_dump(exclude={"warnings"}) | {"unknown": len(receipt.unknown)}
     print_facts({name.capitalize(): f"{count:,}" for name, count in counts.items()})
     shown = [(u.row, u.decision_id or u.application_id) for u in receipt.unknown[:UNKNOWN_SHOWN]]
     print_section(["Row", "Unknown id"], shown)
@@ -79,12 +87,14 @@ def monitor(
     if as_json:
         print_json(found)
         return
-    print_warnings(found.performance.warnings)
+    print_warnings([*found.performance.warnings, *found.vintage_warnings])
     facts = {"Model": f"{found.model}, version {found.version}"}
     print_facts({**facts, "Decisions": f"{found.rates.decisions:,}"})
-    drifts = [("(score)", found.score), *found.features.items()]
-    rows = [(name, _decimal(d.psi), d.status.replace("_", " ")) for name, d in drifts]
-    print_section(["Column", "PSI", "Status"], rows)
+    since_when = found.drifting_since
+    drifts = [("(score)", found.score, since_when.score)]
+    drifts += [(name, own, since_when.features[name]) for name, own in found.features.items()]
+    rows = [(name, _decimal(d.psi), d.status.replace("_", " "), day) for name, d, day in drifts]
+    print_section(["Column", "PSI", "Status", "Drifting since"], rows)
     print_section(
         [
             found.interval.capitalize(),
@@ -93,12 +103,16 @@ def monitor(
             "Referred",
             "Declined",
             "Overridden",
+            "Score PSI",
+            "Drifting",
         ],
         [
             (
                 p.start,
                 p.decisions,
                 *map(percent, (p.approval_rate, p.referral_rate, p.decline_rate, p.override_rate)),
+                _psi(p.score),
+                ", ".join(f"{n} {_psi(s)}" for n, s in p.features.items() if s.status in _DRIFTING),
             )
             for p in found.periods
         ],
@@ -116,6 +130,7 @@ def monitor(
     if live.outcomes:
         _print_figures("Decided in", [*((m.month, m) for m in live.months), ("All", live)])
         _print_figures("Score", ((f"{b.low:g} to {b.high:g}", b) for b in live.bands))
+        _print_vintages(found)
     else:
         results.print("\nNo outcomes yet. Record them with `lendkern outcomes FILE`.")
 
@@ -156,6 +171,42 @@ def retrain(model: options.ModelName = None, as_json: options.AsJson = False) ->
         champion = f"Version {held_out.champion_version} (champion)", held_out.champion
         retrained = f"Version {version.version}", held_out.retrained
         _print_figures("On the latest loans, held out", [champion, retrained])
+
+
+def _print_vintages(found: overview.Monitoring) -> None:
+    def reached(point: CurvePoint | None) -> tuple[int | None, str | None]:
+        if point is None:
+            return None, None
+        low, high = point.interval
+        return point.months, f"{point.default_rate:.1%} ({low:.1%} to {high:.1%})"
+
+    window, rows = found.window_months, []
+    for own in found.vintages:
+        shown = own.at_window or (own.curve[-1] if own.curve else None)
+        counts = (own.loans, own.undated, own.misdated, own.without_outcome)
+        rows.append((own.month, *counts, *reached(shown), percent(own.expected)))
+    expected = f"Expected at {window}" if window else "Expected in the end"
+    left_out = ["Undated", "Misdated", "No outcome"]
+    print_section(["Vintage", "Dated", *left_out, "At month", "Defaulted (95%)", expected], rows)
+    if not (longest := max((len(own.curve) for own in found.vintages), default=0)):
+        results.print(
+            "\nNo default curve yet: it needs good loans with a date, a month on or more."
+        )
+        return
+    step = math.ceil(longest / AGES_SHOWN)
+    ages = range(step, longest + 1, step)
+    print_section(
+        ["By month", *map(str, ages)],
+        [
+            (own.month, *(percent(point.default_rate) for point in own.curve[step - 1 :: step]))
+            for own in found.vintages
+            if own.curve
+        ],
+    )
+
+
+def _psi(shift: Shift) -> str:
+    return "too few" if shift.status == "not_enough_data" else _decimal(shift.psi)
 
 
 def _print_rivalry(rivalry: comparison.Rivalry) -> None:

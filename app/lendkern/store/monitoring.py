@@ -9,16 +9,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import sqlalchemy as sa
+from numpy.typing import NDArray
 
 from lendkern.model.arrays import Bools, Floats
-from lendkern.store.clock import time_of
+from lendkern.store.clock import id_floor, time_of
 from lendkern.store.database import Connection, fetch
 from lendkern.store.decisions import Filter
 from lendkern.store.outcomes import STANDING
-from lendkern.store.tables import decisions, outcomes, overrides
+from lendkern.store.tables import decision_bodies, decisions, outcomes, overrides
 
 CHUNK_BYTES = 500_000
 CHUNK_ROWS = 50_000
+CHUNK_REQUESTS = 1_000
 PD_STEPS = 2**62  # as text, SQLite would round a fraction to 15 digits
 BAD = outcomes.c.bad.cast(sa.Integer)
 
@@ -31,12 +33,23 @@ class Traffic:
     versions: Collection[int]
     since: datetime | None = None
     until: datetime | None = None
+    policy_version: int | None = None
 
     def conditions(self, tx: Connection) -> list[sa.ColumnElement[bool]]:
         # SQLite reads the table in order faster than through the model's index.
         model = decisions.c.model + "" if tx.dialect.name == "sqlite" else decisions.c.model
         period = Filter(trial=False, since=self.since, until=self.until).conditions()
-        return [model == self.model, decisions.c.version.in_(self.versions), *period]
+        found = [model == self.model, decisions.c.version.in_(self.versions), *period]
+        if self.policy_version is not None:
+            found.append(decisions.c.policy_version == self.policy_version)
+        return found
+
+    def within(self, first: date, last: date) -> "Traffic":
+        """Its part that falls on these days, in UTC."""
+        start, end = (datetime.combine(d, time(), UTC) for d in (first, last + timedelta(days=1)))
+        return replace(
+            self, since=max(start, self.since or start), until=min(end, self.until or end)
+        )
 
 
 @dataclass(frozen=True)
@@ -63,10 +76,9 @@ def by_day(tx: Connection, traffic: Traffic) -> list[DayCounts]:
     days = []
     while found := tx.scalar(earliest.where(*traffic.conditions(tx))):
         day = time_of(found).date()
-        end = datetime.combine(day + timedelta(days=1), time(), UTC)
-        that_day = replace(traffic, until=min(end, traffic.until or end))
+        that_day = traffic.within(day, day)
         days += fetch(tx, partial(DayCounts, day), sums.where(*that_day.conditions(tx)))
-        traffic = replace(traffic, since=end)
+        traffic = replace(traffic, since=that_day.until)
     return days
 
 
@@ -78,20 +90,51 @@ def bins(tx: Connection, traffic: Traffic, width: int) -> Iterator[bytes]:
     return map(bytes.fromhex, _joined(tx, traffic, query, CHUNK_BYTES // width))
 
 
+def as_decided(tx: Connection, traffic: Traffic) -> Iterator[str]:
+    """JSON lists of `[verdict, latest override or "", request or null]`, a chunk at a time."""
+    latest = sa.select(overrides.c.decision).where(overrides.c.decision_id == decisions.c.id)
+    override = latest.order_by(overrides.c.id.desc()).limit(1).scalar_subquery()
+    # Joined instead, PostgreSQL may merge from the first of the bodies for every chunk.
+    body = sa.select(decision_bodies.c.request)
+    request = body.where(decision_bodies.c.decision_id == decisions.c.id).scalar_subquery()
+    verdicts = '["' + decisions.c.decision + '","' + sa.func.coalesce(override, "") + '",'
+    query = sa.select((verdicts + sa.func.coalesce(request, "null") + "]").label("text"))
+    return (f"[{text}]" for text in _joined(tx, traffic, query, CHUNK_REQUESTS, ","))
+
+
 class Judged(NamedTuple):
     """One entry for each decision that has an outcome."""
 
     pd: Floats
     score: Floats
-    month: Floats  # as YYYYMM
+    decided: Floats  # as YYYYMMDD
+    dated: Floats  # the outcome's date likewise, or 0
     bad: Bools
+    approved: Bools  # by the policy, whatever a person then said
+
+    @property
+    def month(self) -> Floats:
+        """Of the decision, as YYYYMM."""
+        return self.decided // 100
+
+    def days(self, rows: Bools) -> tuple[NDArray[np.datetime64], NDArray[np.datetime64]]:
+        """Of these rows' decisions, and of their outcomes or NaT."""
+        return _as_days(self.decided[rows]), _as_days(self.dated[rows])
+
+    def last_seen(self) -> date | None:
+        """The latest day on which a loan was seen good; None if any good one has no date."""
+        seen = self.dated[~self.bad]
+        return date.fromisoformat(f"{seen.max():08.0f}") if len(seen) and seen.all() else None
 
 
 def judged(tx: Connection, traffic: Traffic) -> Judged:
-    month = sa.func.replace(sa.func.substr(decisions.c.decided_at, 1, 7), "-", "").cast(sa.Integer)
-    wanted = [(decisions.c.pd, PD_STEPS), (decisions.c.score, 2**20), (month, 1), (BAD, 1)]
-    pd, score, months, bad = numbers(tx, traffic, decisions.join(outcomes, STANDING), wanted)
-    return Judged(pd, score, months, bad > 0)
+    flags = BAD + sa.case((decisions.c.decision == "approve", 2), else_=0)
+    wanted = [(decisions.c.pd, PD_STEPS), (decisions.c.score, 2**20), (flags, 1)]
+    wanted += [(_digits(day), 1) for day in (decisions.c.decided_at, outcomes.c.date)]
+    pd, score, both, decided, dated = numbers(
+        tx, traffic, decisions.join(outcomes, STANDING), wanted
+    )
+    return Judged(pd, score, decided, dated, both % 2 > 0, both >= 2)
 
 
 def count_judged(tx: Connection, traffic: Traffic) -> int:
@@ -112,17 +155,35 @@ def numbers(
     return np.frombuffer(found).reshape(-1, len(wanted)).T
 
 
-def _joined(tx: Connection, traffic: Traffic, query: sa.Select[Any], limit: int) -> Iterator[str]:
+def _digits(day: sa.ColumnElement[str]) -> sa.ColumnElement[int]:
+    """A date, or a time's date, as YYYYMMDD; 0 for none."""
+    return sa.func.coalesce(
+        sa.func.replace(sa.func.substr(day, 1, 10), "-", "").cast(sa.Integer), 0
+    )
+
+
+def _as_days(digits: Floats) -> NDArray[np.datetime64]:
+    whole = digits.astype(np.int64)
+    months = ((whole // 10_000 - 1970) * 12 + whole // 100 % 100 - 1).astype("datetime64[M]")
+    days = months.astype("datetime64[D]") + (whole % 100 - 1).astype("timedelta64[D]")
+    return np.where(whole > 0, days, np.datetime64("NaT", "D"))
+
+
+def _joined(
+    tx: Connection, traffic: Traffic, query: sa.Select[Any], limit: int, between: str = " "
+) -> Iterator[str]:
     """The `text` of `limit` decisions at a time, as one string.
 
     Fetched a row at a time, they would keep Python's lock from the threads that decide.
     """
     query = query.add_columns(decisions.c.id).order_by(decisions.c.id).limit(limit)
-    after = ""
+    after = id_floor(traffic.since) if traffic.since else ""
     while True:
         # Of two lower bounds SQLite seeks to the first, so the one that moves must lead.
         chunk = query.where(decisions.c.id > after, *traffic.conditions(tx)).subquery()
-        joined = sa.select(sa.func.max(chunk.c.id), sa.func.aggregate_strings(chunk.c.text, " "))
+        joined = sa.select(
+            sa.func.max(chunk.c.id), sa.func.aggregate_strings(chunk.c.text, between)
+        )
         after, text = tx.execute(joined).one()
         if after is None:
             return

@@ -1,7 +1,7 @@
 """How a version does in service: drift, rates over time, and performance against outcomes."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from datetime import date, datetime, timedelta
 from typing import Literal
@@ -9,12 +9,16 @@ from typing import Literal
 import numpy as np
 from pydantic import BaseModel, Field
 
-from lendkern.credit.drift import Drift, drift
+from lendkern.credit.drift import Drift, drift, onset, shift
 from lendkern.credit.maturity import Reported, first_young_moment
-from lendkern.model.arrays import Ints
+from lendkern.credit.vintages import VintageCurve, vintage_warnings
+from lendkern.model.arrays import Bools, Ints
 from lendkern.model.bins import MAX_BINS, Baseline
+from lendkern.model.report import Shift
+from lendkern.model.schema import Notice
 from lendkern.model.spec import Spec
 from lendkern.services.monitoring.performance import Performance, performance
+from lendkern.services.monitoring.vintages import vintages
 from lendkern.services.names import VersionNumber
 from lendkern.services.period import Period
 from lendkern.services.registry.cache import find_version
@@ -24,7 +28,7 @@ from lendkern.services.strategy.figures import LiveGrade, LiveRule, in_service
 from lendkern.store import monitoring, registry
 from lendkern.store.clock import now
 from lendkern.store.database import Connection
-from lendkern.store.monitoring import DayCounts, Traffic
+from lendkern.store.monitoring import DayCounts, Judged, Traffic
 from lendkern.store.registry import VersionRow
 
 Interval = Literal["day", "week", "month"]
@@ -55,6 +59,15 @@ class Rates(BaseModel):
 
 class PeriodRates(Rates):
     start: date = Field(description="In UTC. A week starts on Monday.")
+    score: Shift = Field(description="This period's decisions against the training book.")
+    features: dict[str, Shift]
+
+
+class Onsets(BaseModel):
+    """The `start` of the first period that warns or alerts after the last that was `ok`."""
+
+    score: date | None
+    features: dict[str, date | None]
 
 
 class Recent(Drift):
@@ -69,7 +82,11 @@ class Monitoring(Recent):
     until: datetime | None
     interval: Interval
     periods: list[PeriodRates] = Field(description="Oldest first; only those with decisions.")
+    drifting_since: Onsets
     performance: Performance
+    window_months: int | None = Field(description="The age at which `pd` should have come true.")
+    vintages: list[VintageCurve] = Field(description="Oldest first; only those with outcomes.")
+    vintage_warnings: list[Notice] = Field(description="Why their curves may mislead.")
     grades: list[LiveGrade] = Field(description="The safest first.")
     rules: list[LiveRule]
 
@@ -80,10 +97,12 @@ def monitor(service: Service, name: str, query: MonitoringQuery) -> Monitoring:
         versions = [query.version] if query.version else registry.lineage(tx, name, row.version)
         traffic = Traffic(name, versions, query.since, query.until)
         days = monitoring.by_day(tx, traffic)
-        moved = _drift(tx, row, traffic)
-        judged = _performance(tx, traffic, describe(row).spec, days)
+        interval = query.interval or _suitable_interval(days)
+        periods, moved = _periods(_Bins(tx, row, versions), traffic, days, interval)
+        spec, judged = describe(row).spec, monitoring.judged(tx, traffic)
+        live = _performance(tx, traffic, spec, days, judged)
         grades, rules = in_service(tx, traffic)
-    interval = query.interval or _suitable_interval(days)
+    curves = list(vintages(judged, days, spec.window_months))
     return Monitoring(
         **dict(moved),
         model=name,
@@ -93,8 +112,12 @@ def monitor(service: Service, name: str, query: MonitoringQuery) -> Monitoring:
         until=query.until,
         rates=_rates(days),
         interval=interval,
-        periods=_periods(days, interval),
-        performance=judged,
+        periods=periods,
+        drifting_since=_onsets(periods, moved.features),
+        performance=live,
+        window_months=spec.window_months,
+        vintages=curves,
+        vintage_warnings=list(vintage_warnings(curves)),
         grades=grades,
         rules=rules,
     )
@@ -107,7 +130,8 @@ def recent(service: Service) -> list[Recent]:
         for name in registry.model_names(tx):
             row = find_version(tx, name, None)
             traffic = Traffic(name, registry.lineage(tx, name, row.version), now() - RECENT)
-            moved, rates = _drift(tx, row, traffic), _rates(monitoring.by_day(tx, traffic))
+            bins, rates = _Bins(tx, row, traffic.versions), _rates(monitoring.by_day(tx, traffic))
+            moved = drift(bins.baselines, bins.count(traffic))
             found.append(Recent(**dict(moved), model=name, version=row.version, rates=rates))
     return found
 
@@ -117,12 +141,9 @@ def share(part: int, whole: int) -> float | None:
 
 
 def _performance(
-    tx: Connection, traffic: Traffic, spec: Spec, days: list[DayCounts]
+    tx: Connection, traffic: Traffic, spec: Spec, days: list[DayCounts], judged: Judged
 ) -> Performance:
-    judged, young_since = (
-        monitoring.judged(tx, traffic),
-        first_young_moment(now(), spec.window_months),
-    )
+    young_since = first_young_moment(now(), spec.window_months, judged.last_seen())
     recently = replace(traffic, since=max(young_since, traffic.since or young_since))
     reported = Reported(
         bad=judged.bad,
@@ -134,16 +155,26 @@ def _performance(
     return performance(judged, spec.scaling, reported.warnings())
 
 
-def _drift(tx: Connection, row: VersionRow, traffic: Traffic) -> Drift:
+class _Bins:
     """A refit hardly moves the bins, so its forerunners' counts nearly always carry over."""
-    baselines = describe(row).baselines
-    counts = np.zeros((len(baselines), MAX_BINS), np.int64)
-    for number in traffic.versions:
-        own = describe(find_version(tx, traffic.model, number)).baselines
-        if [b.name for b in own] == [b.name for b in baselines]:
-            alike = np.array(list(map(_alike, own, baselines)))
-            counts[alike] += _count_bins(tx, replace(traffic, versions=[number]), len(own))[alike]
-    return drift(baselines, counts)
+
+    def __init__(self, tx: Connection, row: VersionRow, versions: Collection[int]) -> None:
+        self._tx, self.baselines = tx, describe(row).baselines
+        self._alike: dict[int, Bools] = {}
+        for number in versions:
+            own = describe(find_version(tx, row.model, number)).baselines
+            if [b.name for b in own] == [b.name for b in self.baselines]:
+                self._alike[number] = np.array(list(map(_alike, own, self.baselines)))
+
+    def none(self) -> Ints:
+        return np.zeros((len(self.baselines), MAX_BINS), np.int64)
+
+    def count(self, traffic: Traffic) -> Ints:
+        counts = self.none()
+        for number, alike in self._alike.items():
+            own = replace(traffic, versions=[number])
+            counts[alike] += _count_bins(self._tx, own, len(alike))[alike]
+        return counts
 
 
 def _alike(a: Baseline, b: Baseline) -> bool:
@@ -174,10 +205,28 @@ def _suitable_interval(days: Sequence[DayCounts]) -> Interval:
     return "day" if span <= 62 else "week" if span <= 366 else "month"
 
 
-def _periods(days: Sequence[DayCounts], interval: Interval) -> list[PeriodRates]:
+def _periods(
+    bins: _Bins, traffic: Traffic, days: Sequence[DayCounts], interval: Interval
+) -> tuple[list[PeriodRates], Drift]:
+    """And the drift over all of them, so that each decision is read once."""
     groups = defaultdict(list)
     for day in days:
         on = day.day
         back = {"day": 0, "week": on.weekday(), "month": on.day - 1}[interval]
         groups[on - timedelta(days=back)].append(day)
-    return [PeriodRates(start=start, **dict(_rates(group))) for start, group in groups.items()]
+    periods, total = [], bins.none()
+    for start, group in groups.items():
+        counts = bins.count(traffic.within(group[0].day, group[-1].day))
+        total += counts
+        *shifts, score = map(shift, bins.baselines, counts)
+        features = {own.name: moved for own, moved in zip(bins.baselines[:-1], shifts, strict=True)}
+        rates = dict(_rates(group))
+        periods.append(PeriodRates(start=start, score=score, features=features, **rates))
+    return periods, drift(bins.baselines, total)
+
+
+def _onsets(periods: Sequence[PeriodRates], names: Iterable[str]) -> Onsets:
+    return Onsets(
+        score=onset((p.start, p.score) for p in periods),
+        features={name: onset((p.start, p.features[name]) for p in periods) for name in names},
+    )
