@@ -1,5 +1,68 @@
-"""Approval rates by group."""
+"""`fairness`."""
+
+from typing import Annotated
 
 import typer
 
+from lendkern.cli import options
+from lendkern.cli.output import percent, print_facts, print_json, print_section, progress_bar
+from lendkern.cli.summaries import print_warnings
+from lendkern.credit.fairness import DecidedGroup
+from lendkern.services.monitoring import fairness as as_decided
+from lendkern.services.parsing import validated
+
 commands = typer.Typer()
+
+
+@commands.command()
+def fairness(
+    model: options.ModelName = None,
+    since: options.Since = None,
+    until: options.Until = None,
+    version: Annotated[int | None, typer.Option(help="Only this version's decisions.")] = None,
+    policy_version: Annotated[
+        int | None, typer.Option(help="Only the decisions under this policy.")
+    ] = None,
+    column: Annotated[
+        str | None, typer.Option(help="Any column that callers send, in place of the audited ones.")
+    ] = None,
+    bands: Annotated[
+        list[str] | None, typer.Option(help="Where a number's groups begin, as in 25,40,60.")
+    ] = None,
+    reference: Annotated[
+        str | None, typer.Option(help="The group to compare with, or a value in it.")
+    ] = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """Show approval rates by group, over recorded decisions."""
+    asked = options.given(since=since, until=until, version=version, policy_version=policy_version)
+    asked |= options.given(column=column, bands=bands, reference=reference)
+    query = validated(as_decided.FairnessQuery, asked)
+    with progress_bar("Counting the decisions"):
+        found = as_decided.fairness(*options.open_model(model), query)
+    if as_json:
+        print_json(found)
+        return
+    print_warnings(found.warnings)
+    print_facts(
+        {
+            "Model": found.model,
+            "Decisions": f"{found.decisions:,} ({found.overridden:,} overridden)",
+            "Left out as erased": f"{found.erased:,}",
+            "Threshold": found.threshold,
+        }
+    )
+    for name, groups in found.columns.items():
+        print_section(
+            [name, "Decisions", "Still referred", "Approved", "Ratio (95%)"],
+            [(own.group, own.decisions, own.referred, *group_cells(own)) for own in groups],
+        )
+
+
+def group_cells(group: DecidedGroup) -> tuple[str, str]:
+    """Its approval rate, and its ratio."""
+    ratio = "reference" if group.is_reference else "-"
+    if group.ratio_interval and not group.is_reference:
+        low, high = group.ratio_interval
+        ratio = f"{group.ratio:.3f} ({low:.3f} to {high:.3f})"
+    return percent(group.approval_rate), ratio

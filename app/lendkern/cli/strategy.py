@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from lendkern.cli import options
+from lendkern.cli.fairness import group_cells
 from lendkern.cli.output import (
     brief,
     percent,
@@ -118,6 +119,21 @@ def _print_simulation(found: simulation.Simulation) -> None:
     for title, parts in (("Segment", found.segments), ("Grade", found.grades)):
         rows = [(part.name, part.approve, *_cells(part.applicants)) for part in parts]
         print_section([title, "Approved", "Applicants", *_FIGURES], rows)
+    for name, after in found.fairness.proposed.items():
+        print_section(
+            [
+                name,
+                "Applicants",
+                "Approved now",
+                "Ratio now (95%)",
+                "Approved then",
+                "Ratio then (95%)",
+            ],
+            [
+                (new.group, new.decisions, *group_cells(old), *group_cells(new))
+                for old, new in zip(found.fairness.current[name], after, strict=True)
+            ],
+        )
 
 
 def _cells(group: Applicants) -> tuple[object, ...]:

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from itertools import pairwise
 from typing import Any
 
@@ -11,7 +11,16 @@ import numpy as np
 from lendkern.model.arrays import Floats, Ints, Texts
 from lendkern.model.field_reader import FieldReader
 from lendkern.model.schema import Feature
-from lendkern.model.values import EMPTY_WORDS, category_key, number_text, plain_number, value_text
+from lendkern.model.values import (
+    EMPTY_WORDS,
+    FLAG_WORDS,
+    category_key,
+    number_text,
+    parse_number,
+    plain_number,
+    tidy,
+    value_text,
+)
 
 EMPTY, OTHER = "(not supplied)", "(other)"
 NAMED_GROUPS = 20
@@ -19,7 +28,9 @@ MANY_NUMBERS = 10  # more than so many are banded, into fifths
 
 
 class Grouping:
-    """`counts` says how often each text occurs. Those in `known` keep that spelling, and a group."""
+    """`counts` says how often each text occurs. Those in `known` keep that spelling, and are never
+    taken for empty. If they are a flag's two words, its other words mean the same two groups.
+    """
 
     def __init__(
         self,
@@ -29,19 +40,20 @@ class Grouping:
         known: Sequence[str] = (),
     ) -> None:
         self._feature, self._decimal = feature, decimal
-        spellings = {category_key(text): text for text in known}
-        keys = Counter[str]()
-        for text, count in counts.items():
-            if text is not None and (category_key(text) in spellings or not _is_empty(text)):
-                keys[category_key(text)] += count
-                spellings.setdefault(category_key(text), text)
-        self.edges = np.array(feature.bands) if feature.bands else self._fifths(keys)
+        spellings = {category_key(text): text for text in known if text not in (EMPTY, OTHER)}
+        self._synonyms = _synonyms(spellings)
+        keys, wanted = Counter[str](), text_of(feature.reference)
+        for text, count in [*counts.items(), (wanted, 0)]:
+            if text is not None and ((key := self._key(text)) in spellings or not _is_empty(text)):
+                keys[key] += count
+                spellings.setdefault(key, text)
+        self.edges = np.array(feature.bands) if feature.bands else self._fifths(+keys)
         if len(self.edges):
             self._named = {}
             named = [*range_labels(self.edges, 10), *map(_code_label, feature.special)]
         else:
-            wanted = [] if feature.reference is None else [category_key(feature.reference)]
-            kept = [*(key for key, _ in keys.most_common(NAMED_GROUPS)), *(keys.keys() & wanted)]
+            kept = [key for key, _ in keys.most_common(NAMED_GROUPS)]
+            kept += keys.keys() & ([] if wanted is None else [self._key(wanted)])
             self._named = {key: spellings[key] for key in kept}
             named = sorted(self._named.values())
         self.labels = list(dict.fromkeys([*named, OTHER, EMPTY]))
@@ -56,8 +68,8 @@ class Grouping:
         return grouping, np.array([places[text] for text in texts.tolist()], np.int64)
 
     def place(self, text: str | None) -> int:
-        if text is not None and category_key(text) in self._named:
-            return self._places[self._named[category_key(text)]]
+        if text is not None and self._named and (key := self._key(text)) in self._named:
+            return self._places[self._named[key]]
         if text is None or _is_empty(text):
             return self._places[EMPTY]
         if not len(self.edges) or math.isnan(number := number_in(text, self._decimal)):
@@ -75,6 +87,10 @@ class Grouping:
         place = by_label.get(category_key(text), self.place(text))
         return None if self.labels[place] == OTHER != text else place
 
+    def _key(self, text: str) -> str:
+        key = category_key(text)
+        return self._synonyms.get(key, key)
+
     def _fifths(self, keys: Mapping[str, int]) -> Floats:
         numbers = np.array([number_in(key, self._decimal) for key in keys])
         counts = np.array(list(keys.values()), float)
@@ -87,6 +103,15 @@ class Grouping:
 def text_of(value: Any) -> str | None:
     """A recorded field's value."""
     return None if value is None else value_text(value)
+
+
+def plainly_spelt(text: str, decimal: str | None) -> str:
+    """A recorded text that should be a number. The training file's mark settles "25.000"."""
+    point, comma = parse_number(text)
+    meanings = {number for number in (point, comma) if not math.isnan(number)}
+    if len(meanings) == 2 and (decimal or "," not in text):
+        meanings = {comma if decimal == "," else point}
+    return number_text(meanings.pop()) if len(meanings) == 1 else tidy(text)
 
 
 def number_in(text: str, decimal: str | None) -> float:
@@ -120,6 +145,14 @@ def range_labels(edges: Floats, least_digits: int = 3) -> list[str]:
 
 
 _ANY_NUMBER = Feature(name="", kind="numeric")
+
+
+def _synonyms(keys: Collection[str]) -> dict[str, str]:
+    """Single letters are left alone: "f" may be a sex."""
+    meant = {FLAG_WORDS.get(key): key for key in keys}
+    if len(keys) != 2 or meant.keys() != {0, 1}:
+        return {}
+    return {w: meant[flag] for w, flag in FLAG_WORDS.items() if len(w) > 1 or w.isdigit()}
 
 
 def _is_empty(text: str) -> bool:

@@ -1,4 +1,4 @@
-"""After go-live: outcomes, monitoring, the comparison with candidates, and retraining."""
+"""After go-live: outcomes, monitoring, fairness, the comparison with candidates, and retraining."""
 
 from typing import Annotated
 
@@ -15,6 +15,7 @@ from lendkern.services.fitting.uploads import submit_retraining
 from lendkern.services.jobs.queue import Job
 from lendkern.services.monitoring import outcomes
 from lendkern.services.monitoring.comparison import Comparison, ComparisonQuery, compare
+from lendkern.services.monitoring.fairness import Fairness, FairnessQuery, fairness
 from lendkern.services.monitoring.overview import Monitoring, MonitoringQuery, monitor
 from lendkern.services.names import NAME_PATTERN
 from lendkern.services.parsing import validated
@@ -25,7 +26,7 @@ OnlyModel = Annotated[
     str | None, Query(pattern=NAME_PATTERN, description="Match only this model's decisions.")
 ]
 
-_EXAMPLE = {"outcomes": [{"application_id": "A-17", "bad": False}]}
+_EXAMPLE = {"outcomes": [{"application_id": "A-17", "bad": False, "date": "2025-06-30"}]}
 
 
 @router.post(
@@ -58,8 +59,17 @@ async def record_outcomes(
 def get_monitoring(
     service: TheService, name: ModelName, query: Annotated[MonitoringQuery, Query()]
 ) -> Monitoring:
-    """Drift of each column and of the score, rates over time, and live performance."""
+    """Drift of each column and of the score, rates over time, live performance and vintages."""
     return monitor(service, name, query)
+
+
+@router.get("/models/{name}/fairness", openapi_extra=needs("read"))
+async def get_fairness(
+    request: Request, service: TheService, name: ModelName, query: Annotated[FairnessQuery, Query()]
+) -> Fairness:
+    """Approval rates by group over recorded decisions, rules and overrides included."""
+    batcher: MicroBatcher = request.state.batcher
+    return await batcher.study(fairness, service, name, query)
 
 
 @router.get("/models/{name}/comparison", openapi_extra=needs("read"))

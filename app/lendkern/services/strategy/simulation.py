@@ -5,8 +5,10 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 import numpy as np
-from pydantic import Field
+from pydantic import BaseModel, Field
 
+from lendkern.credit.fairness import DecidedGroup
+from lendkern.credit.group_counts import GroupCounts
 from lendkern.credit.tally import Effects, Tally
 from lendkern.datasets.applications import check_columns, read_applicants
 from lendkern.datasets.outcomes import read_outcomes
@@ -45,8 +47,17 @@ class SimulationRequest(Proposal, Selection):
     """A policy, whose omitted fields are today's."""
 
 
+class GroupEffects(BaseModel):
+    """Approvals by the groups of each audit column. No override is simulated."""
+
+    threshold: float = Field(description="A ratio below it warns, under the proposal.")
+    current: dict[str, list[DecidedGroup]]
+    proposed: dict[str, list[DecidedGroup]]
+
+
 class Simulation(Effects, FileNotes):
     unreadable: int = Field(description="Left out, since one of the policies would refuse them.")
+    fairness: GroupEffects
     warnings: list[Notice] = Field(default_factory=list)
 
 
@@ -94,7 +105,9 @@ def on_file(
 class _Pair:
     old: Decider
     new: Decider
+    threshold: float
     tally: Tally = field(init=False)
+    groups: list[GroupCounts] = field(init=False)  # under the old policy, and the new
     unreadable: int = 0
 
     @classmethod
@@ -102,10 +115,13 @@ class _Pair:
         champion = service.cache.load(service.cache.row(name, request.champion))
         with service.database.read() as tx:
             policy = proposed(tx, name, request, champion)
-        return cls(service.cache.deployment(name).main, service.cache.under(champion, policy))
+        old, new = service.cache.deployment(name).main, service.cache.under(champion, policy)
+        return cls(old, new, service.settings.fairness_threshold)
 
     def __post_init__(self) -> None:
         self.tally = Tally(self.new.strategy.policy)
+        model = self.new.model
+        self.groups = [GroupCounts(model.columns.of_kind("audit"), model.report) for _ in range(2)]
 
     @property
     def readers(self) -> list[Decider]:
@@ -120,7 +136,10 @@ class _Pair:
             for decider, (fields, linked) in zip(self.readers, sides, strict=True)
         ]
         current = self.old.strategy.judge(sides[0][0], margins[0])
-        self.tally.add(current, self.new.strategy.judge(sides[-1][0], margins[-1]), bad)
+        proposal = self.new.strategy.judge(sides[-1][0], margins[-1])
+        self.tally.add(current, proposal, bad)
+        for counts, ruling in zip(self.groups, (current, proposal), strict=True):
+            counts.add(sides[-1][0].sent, ruling.verdicts())
 
     def result(self, notes: FileNotes) -> Simulation:
         warnings = [*notes.warnings, *self.new.strategy.conditions.warnings()]
@@ -128,8 +147,13 @@ class _Pair:
             if not self.new.reader.knows(own.name):
                 message = f"A request that still holds {own.name} would be refused."
                 warnings.append(Notice(code="field_dropped", feature=own.name, message=message))
+        before, after = self.groups
+        warnings += after.warnings(self.threshold, "Under the proposal")
+        fairness = GroupEffects(
+            threshold=self.threshold, current=before.groups(), proposed=after.groups()
+        )
         found = dict(notes) | dict(self.tally.effects()) | {"warnings": warnings}
-        return Simulation(**found, unreadable=self.unreadable)
+        return Simulation(**found, unreadable=self.unreadable, fairness=fairness)
 
 
 def _pages(service: Service, name: str, chosen: Selection) -> Iterator[list[Recorded]]:

@@ -1,0 +1,124 @@
+"""Approval rates by group, as the decisions were finally made."""
+
+from datetime import datetime
+
+from pydantic import BaseModel, Field, field_validator
+from pydantic_core import from_json
+
+from lendkern.credit.fairness import DecidedGroup
+from lendkern.credit.group_counts import GroupCounts
+from lendkern.errors import Fault, InvalidInput, excerpt
+from lendkern.model.fields import sent_in
+from lendkern.model.schema import Feature, Notice, Schema
+from lendkern.model.spec import ColumnName
+from lendkern.model.values import name_key
+from lendkern.services.names import VersionNumber
+from lendkern.services.period import Period
+from lendkern.services.registry.cache import find_policy, find_version
+from lendkern.services.registry.versions import describe
+from lendkern.services.service import Service
+from lendkern.store import monitoring, registry
+from lendkern.store.monitoring import Traffic
+
+_NO_COLUMNS = Notice(
+    code="no_audit_columns",
+    message="This version has no audit column, so there are no groups to compare. Train with "
+    "one, or choose another of its columns.",
+)
+
+
+class FairnessQuery(Period):
+    version: VersionNumber | None = Field(
+        None, description="Only this version's decisions. By default, every version's."
+    )
+    policy_version: VersionNumber | None = Field(
+        None, description="Only the decisions under this policy."
+    )
+    column: ColumnName | None = Field(
+        None, description="Any column that callers send. By default, every audit column."
+    )
+    bands: list[float] = Field(
+        [], max_length=50, description="Where the column's groups begin, as in `25,40,60`."
+    )
+    reference: str | None = Field(
+        None,
+        min_length=1,
+        max_length=1000,
+        description="The group to compare with, or a value in it, in place of the spec's.",
+    )
+
+    @field_validator("bands", mode="before")
+    @classmethod
+    def _may_come_as_one(cls, given: list[object]) -> list[str]:
+        return [part for text in given for part in str(text).split(",")]
+
+    @field_validator("bands")
+    @classmethod
+    def _ascend(cls, bands: list[float]) -> list[float]:
+        if bands != sorted(set(bands)):
+            raise ValueError("must ascend")
+        return bands
+
+
+class Fairness(BaseModel):
+    model: str
+    version: int | None
+    policy_version: int | None
+    since: datetime | None
+    until: datetime | None
+    threshold: float = Field(description="A ratio below it warns.")
+    decisions: int = Field(description="Those that are counted: no trials, and no erased ones.")
+    overridden: int = Field(description="Of those; each counts as its latest override.")
+    erased: int = Field(description="Left out, since their group is no longer known.")
+    columns: dict[str, list[DecidedGroup]]
+    warnings: list[Notice]
+
+
+def fairness(service: Service, name: str, query: FairnessQuery) -> Fairness:
+    """The columns and their groups are the champion's, or the named version's."""
+    decisions = overridden = erased = 0
+    with service.database.read(slow=True) as tx:
+        described = describe(find_version(tx, name, query.version))
+        if query.policy_version is not None:
+            find_policy(tx, name, query.policy_version)
+        features = _chosen(described.columns(), query)
+        counts = GroupCounts(features, described.report)
+        every = [row.version for row in registry.versions_of(tx, name)]
+        versions = [query.version] if query.version else every
+        traffic = Traffic(name, versions, query.since, query.until, query.policy_version)
+        for chunk in map(from_json, monitoring.as_decided(tx, traffic)):
+            kept = [row for row in chunk if row[-1] is not None]
+            counts.add(
+                sent_in([request["applicant"] for *_, request in kept]),
+                [override or verdict for verdict, override, _ in kept],
+            )
+            decisions, erased = decisions + len(kept), erased + len(chunk) - len(kept)
+            overridden += sum(bool(override) for _, override, _ in kept)
+    threshold = service.settings.fairness_threshold
+    return Fairness(
+        **query.model_dump(include={"version", "policy_version", "since", "until"}),
+        model=name,
+        threshold=threshold,
+        decisions=decisions,
+        overridden=overridden,
+        erased=erased,
+        columns=counts.groups(),
+        warnings=counts.warnings(threshold, "As decided") if features else [_NO_COLUMNS],
+    )
+
+
+def _chosen(schema: Schema, query: FairnessQuery) -> list[Feature]:
+    found = schema.of_kind("audit")
+    if query.column is not None:
+        sent = [feature for feature in schema.features if not feature.expression]
+        found = [feature for feature in sent if name_key(feature.name) == name_key(query.column)]
+        if not found:
+            known = excerpt(", ".join(feature.name for feature in sent), 600)
+            message = f"no column is named {excerpt(query.column)!r}; callers send {known}"
+            raise InvalidInput.of("unknown_column", [Fault("column", message)])
+    asked = {"bands": tuple(query.bands), "reference": query.reference}
+    changes = {option: value for option, value in asked.items() if value}
+    if changes and len(found) != 1:
+        fault = Fault("column", f"is needed, to say what {' and '.join(changes)} should apply to")
+        raise InvalidInput.of("invalid_request", [fault])
+    return [feature.model_copy(update=changes) for feature in found]
