@@ -283,13 +283,13 @@ def test_monitoring_and_simulation_count_grades_rules_and_outcomes(server_on, da
         if d["decision"] == "approve" and row["debt"] > 0.5
     ]
     wanted = {"rows": len(out), "outcomes": len(out), "defaults": sum(bad for _, bad in out)}
-    wanted["expected_defaults"] = pytest.approx(sum(pd for pd, _ in out))
+    wanted["expected_defaults"] = pytest.approx(sum(pd for pd, _ in out), rel=1e-12)
     path = f"/v1/models/{name}/policy/simulate"
     on_file = ok(
         server.post(path, files={"file": as_csv(rows)}, data={"policy": json.dumps(stricter)})
     )
     on_record = ok(server.post(path, json=stricter, headers=server.key("read")))
-    assert on_file["swap_out"] == on_record["swap_out"] == wanted and len(out) > 10
+    assert on_file["swap_out"] == wanted == on_record["swap_out"] and len(out) > 10
     assert (on_file["rows"], on_record["rows"], on_record["swap_in"]["defaults"]) == (
         400,
         402,
