@@ -2,7 +2,9 @@
 
 from lendkern.cli.output import brief, print_facts, print_section, print_table, printable, results
 from lendkern.datasets.inspection import Inspection
+from lendkern.model.report import HeadToHead
 from lendkern.model.schema import Notice, OutcomeCount, Reading
+from lendkern.render import findings
 from lendkern.services.registry.aliases import RegisteredModel
 from lendkern.services.registry.versions import Version
 from lendkern.services.scoring.log import DecisionRecord
@@ -37,6 +39,10 @@ def print_version(version: Version, model: RegisteredModel) -> None:
         facts["Logistic AUC"] = f"{report.logistic.auc:.3f}"
     if report.links is not None and report.links.gain is not None:
         facts["Links"] = f"{report.links.links:,}, adding {report.links.gain:+.3f} AUC"
+    answers = [findings.over_time(report)] * bool(report.vintages)
+    answers += [findings.calibration(report), *findings.incumbents(report)]
+    answers += findings.fairness(report)
+    facts |= {printable(own.question): own.answer for own in answers}
     print_warnings([*model.warnings, *report.warnings])
     print_facts(facts)
     _print_outcomes(report.outcomes)
@@ -62,6 +68,11 @@ def print_version(version: Version, model: RegisteredModel) -> None:
     names = [*importance, *(name for name in version.features if name not in importance)]
     rows = ((name, version.features[name].kind, importance.get(name)) for name in names)
     print_table(["Column", "Kind", "Importance (points)"], rows)
+
+
+def print_head_to_head(compared: HeadToHead) -> None:
+    finding = findings.champion(compared)
+    results.print(f"\n{finding.question}. {printable(finding.answer)}")
 
 
 def print_inspection(inspection: Inspection) -> None:

@@ -9,7 +9,7 @@ import typer
 from lendkern.cli import options
 from lendkern.cli.options import given
 from lendkern.cli.output import print_json, printable, progress_bar
-from lendkern.cli.summaries import print_inspection, print_version
+from lendkern.cli.summaries import print_head_to_head, print_inspection, print_version
 from lendkern.errors import InvalidInput
 from lendkern.json_types import JsonObject
 from lendkern.model.spec import Spec
@@ -101,6 +101,17 @@ def train(
         list[str] | None,
         typer.Option(metavar="NAME=FORMULA", help="A column to compute. May be repeated."),
     ] = None,
+    benchmark: Annotated[
+        list[str] | None,
+        typer.Option(help="A column with today's score or grade, to beat. May be repeated."),
+    ] = None,
+    audit: Annotated[
+        list[str] | None,
+        typer.Option(help="A column whose groups are compared, not scored. May be repeated."),
+    ] = None,
+    ignore: Annotated[
+        list[str] | None, typer.Option(help="A column to leave out. May be repeated.")
+    ] = None,
     method: Annotated[Literal["tuned", "exact"] | None, typer.Option(help="The recipe.")] = None,
     seed: Annotated[int | None, typer.Option(help="The random seed.")] = None,
     spec: SpecOption = None,
@@ -114,6 +125,7 @@ def train(
 ) -> None:
     """Train a new version of a model on a file of past loans."""
     from lendkern.services.fitting import training  # scikit-learn takes a second to import
+    from lendkern.services.registry import reports
 
     name = model or re.sub(r"[^A-Za-z0-9_.]+", "-", file.stem).strip("-_.")[:64] or "model"
     check_model_name(name)
@@ -128,6 +140,11 @@ def train(
     if derived and isinstance(earlier := asked.get("derived", {}), dict):
         pairs = (text.partition("=") for text in derived)
         asked["derived"] = earlier | {name.strip(): formula.strip() for name, _, formula in pairs}
+    for kind, names in (("benchmark", benchmark), ("audit", audit), ("ignore", ignore)):
+        for column in names or ():
+            features = asked.setdefault("features", {})
+            if isinstance(features, dict) and isinstance(features.get(column, {}), dict):
+                features[column] = features.get(column, {}) | {"kind": kind}
     if not {"target", "bad"} <= asked.keys():
         raise InvalidInput(
             "invalid_spec",
@@ -145,6 +162,9 @@ def train(
         print_json(version)
     else:
         print_version(version, get_model(service, name))
+        against = reports.champion_to_beat(service, name, number)
+        if compared := reports.get_report(service, name, number, against=against).against:
+            print_head_to_head(compared)
 
 
 def _outcomes(values: list[str] | None) -> str | list[str | None] | None:

@@ -15,7 +15,7 @@ from lendkern.model.book import Book, Links
 from lendkern.model.field_reader import FieldReader
 from lendkern.model.fields import Fields
 from lendkern.model.schema import UNSEEN, Feature, Schema
-from lendkern.model.values import category_key, name_key, value_text
+from lendkern.model.values import EMPTY_WORDS, category_key, name_key, value_text
 
 
 @dataclass(frozen=True, slots=True)
@@ -87,7 +87,8 @@ def _encoded(feature: Feature, entries: list[Any]) -> tuple[Feature, Floats]:
 
 
 def _more_texts(old: Texts, entries: list[Any]) -> Texts:
-    spelling: dict[str, str | None] = {category_key(t): t for t in set(old.tolist()) - {None}}
+    spelling: dict[str, str | None] = dict.fromkeys(EMPTY_WORDS)
+    spelling |= {category_key(text): text for text in set(old.tolist()) - {None}}
     spelling[""] = None
     texts = ["" if entry is None else value_text(entry) for entry in entries]
     return np.append(

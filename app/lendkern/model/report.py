@@ -10,6 +10,7 @@ from lendkern.model.schema import Notice, OutcomeCount, Reading
 from lendkern.model.spec import Direction, Shape
 
 _JEFFREYS = "Jeffreys' test. Near 0, `pd` is too low; near 1, too high."
+Basis = Literal["decisions", "new_loans", "shared_loans"]
 Status = Literal["ok", "warn", "alert", "not_enough_data"]
 
 
@@ -212,7 +213,7 @@ class Contestant(Shape):
 class SameRows(Shape):
     """Two versions on the same loans. No `pd` is from a model that was fitted on its loan."""
 
-    basis: Literal["decisions", "new_loans", "shared_loans"]
+    basis: Basis
     rows: int
     defaults: int
     default_rate: float

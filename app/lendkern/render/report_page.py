@@ -6,7 +6,11 @@ from dataclasses import dataclass
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from lendkern.errors import excerpt
 from lendkern.model.report import Report
+from lendkern.model.values import number_text
+from lendkern.render import findings
+from lendkern.render.subject import Subject
 
 
 @dataclass(frozen=True)
@@ -30,7 +34,7 @@ class Axis:
         return [round(n * step, 10) for n in range(first, last + 1)]
 
 
-def report_page(title: str, report: Report) -> str:
+def report_page(title: str, report: Report, subject: Subject | None = None) -> str:
     environment = Environment(
         loader=PackageLoader("lendkern.render"),
         autoescape=True,
@@ -38,11 +42,21 @@ def report_page(title: str, report: Report) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"figure": _formatter("{:.3f}"), "percent": _formatter("{:.1%}")}
+    environment.filters |= {
+        "figure": _formatter("{:.3f}"),
+        "signed": _formatter("{:+.3f}"),
+        "percent": _formatter("{:.1%}"),
+        "whole": _formatter("{:,.0f}"),
+        "number": number_text,
+        "excerpt": excerpt,
+        "verdict": findings.verdict_of,
+    }
     steps = [_nearest(report, tenth / 10) for tenth in range(1, 11)]
     return environment.get_template("report.html").render(
         title=title,
         report=report,
+        subject=subject,
+        findings=findings,
         cutoffs=[report.cutoffs[step] for step in dict.fromkeys(steps)],
         Axis=Axis,
     )

@@ -18,6 +18,7 @@ from lendkern.model.values import category_key, value_text
 CONTRADICTED = 0.001  # the chance below which the default rates refute the grades' natural order
 MAX_GRADES = 200
 _RATING = re.compile(r"(([a-z])\2*)([+-]?)")
+_LETTERED = re.compile(r"([a-z])\1*[+-]?|[a-z]\d+|\d+[a-z]?")
 
 
 def against_incumbent(
@@ -82,11 +83,13 @@ def _ranks(book: Book, feature: Feature) -> tuple[Floats, list[str], list[Notice
     if 2 * np.isfinite(numbers).sum() >= len(texts) - texts.count(None):
         return np.where(np.isin(numbers, feature.special), np.nan, numbers), [], []
     order = sorted(distinct, key=_natural)
-    if len(order) <= MAX_GRADES and (better := _by_default_rate(places(), book)) is not None:
+    if not 2 < len(order) <= MAX_GRADES:
+        return places(), order, []
+    if (better := _by_default_rate(places(), book, _are_a_scale(order))) is not None:
         order = [order[place] for place in better]
         message = (
-            f"The default rates of {feature.name} do not follow its names, so its grades were "
-            "ordered by those rates, which flatters it a little. Declare its order."
+            f"The names in {feature.name} give no order that its default rates follow, so its "
+            "grades were ordered by those rates, which flatters it a little. Declare its order."
         )
         warnings.append(Notice(code="benchmark_order", feature=feature.name, message=message))
     return places(), order, warnings
@@ -100,8 +103,15 @@ def _natural(grade: str) -> list[tuple[str, int, int]]:
     return [(word, int(digits or 0), 0) for word, digits in re.findall(r"(\D*)(\d{0,18})", key)]
 
 
-def _by_default_rate(places: Floats, book: Book) -> list[int] | None:
-    """The grades' places in that order, if no steady rise or fall along them fits the rates."""
+def _are_a_scale(grades: list[str]) -> bool:
+    """Letters such as B2 or AA+, or one wording around a number; not "high", "low", "medium"."""
+    keys = list(map(category_key, grades))
+    wordings = {re.sub(r"\d+", "0", key) for key in keys}
+    return len(wordings) == 1 or all(_LETTERED.fullmatch(key) for key in keys)
+
+
+def _by_default_rate(places: Floats, book: Book, are_a_scale: bool) -> list[int] | None:
+    """The grades' places in that order, unless they are a scale that the rates do not refute."""
     known = ~np.isnan(places)
     rows, defaults = (np.bincount(places[known].astype(int), w) for w in (None, book.bad[known]))
 
@@ -111,9 +121,8 @@ def _by_default_rate(places: Floats, book: Book) -> list[int] | None:
 
     rates = defaults / rows
     steady = (isotonic_regression(rates, weights=rows, increasing=up).x for up in (True, False))
-    if len(rows) < 3 or chdtrc(len(rows) - 2, max(fit(rates) - max(map(fit, steady)), 0)) >= (
-        CONTRADICTED
-    ):
+    misfit = max(fit(rates) - max(map(fit, steady)), 0)
+    if are_a_scale and chdtrc(len(rows) - 2, misfit) >= CONTRADICTED:
         return None
     return list(np.argsort(rates, kind="stable").tolist())
 

@@ -2,13 +2,17 @@
 
 from lendkern.credit.fairness import low_ratios
 from lendkern.credit.policy import Policy
-from lendkern.model.report import Report
+from lendkern.model.report import HeadToHead, Report
 from lendkern.model.schema import Notice, by_gravity
 from lendkern.render.report_page import report_page
+from lendkern.render.subject import Subject
 from lendkern.services.registry.cache import find_policy
-from lendkern.services.registry.versions import describe
+from lendkern.services.registry.head_to_head import head_to_head
+from lendkern.services.registry.versions import describe, get_version
 from lendkern.services.service import Service
 from lendkern.services.strategy.book_figures import approves_by_default, under_policy
+from lendkern.store import registry
+from lendkern.store.clock import now
 
 
 def get_report(
@@ -26,7 +30,12 @@ def get_report(
             groups, when = figures.groups, f"Under policy {policy}"
     elif report.groups:
         warnings += _other_policy_in_force(service, name)
+    compared = None
+    if against is not None:
+        compared = head_to_head(service, row, service.cache.row(name, against))
+        warnings += _beaten(compared)
     update = {
+        "against": compared,
         "warnings": sorted([*low_ratios(groups, threshold, when), *warnings], key=by_gravity),
         "fairness_threshold": threshold,
         "policy": figures,
@@ -40,8 +49,43 @@ def report_html(
     """The paper to sign: by default under the policy in force, and against the champion."""
     with service.database.read() as tx:
         policy = find_policy(tx, name, policy).version
+    against = against or champion_to_beat(service, name, version)
     report = get_report(service, name, version, policy, against)
-    return report_page(f"{name}, version {version}", report)
+    own = get_version(service, name, version)
+    subject = Subject(
+        spec=own.spec,
+        features=list(own.features.values()),
+        digest=own.digest,
+        file_name=own.file_name,
+        origin=own.origin,
+        parent=own.parent,
+        created_at=own.created_at,
+        added=own.retraining.added if own.retraining else 0,
+        is_champion=_champion(service, name) == version,
+        written_at=now(),
+    )
+    return report_page(f"{name}, version {version}", report, subject)
+
+
+def champion_to_beat(service: Service, name: str, version: int) -> int | None:
+    """None for the champion itself, and where there is none."""
+    return None if (champion := _champion(service, name)) == version else champion
+
+
+def _champion(service: Service, name: str) -> int | None:
+    with service.database.read() as tx:
+        champion = registry.aliases_of(tx, name).get("champion")
+    return None if champion is None else champion.version
+
+
+def _beaten(compared: HeadToHead) -> list[Notice]:
+    if (own := compared.figures) is None or own.gain_interval[1] >= 0:
+        return []
+    message = (
+        f"Version {compared.version} ranks the same {own.rows:,} loans better: "
+        f"AUC {own.other.auc:.3f} against {own.this.auc:.3f}."
+    )
+    return [Notice(code="other_version_is_better", message=message)]
 
 
 def _other_policy_in_force(service: Service, name: str) -> list[Notice]:

@@ -1,0 +1,21 @@
+"""What the registry knows of the version that a report is about."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from lendkern.model.schema import Feature
+from lendkern.model.spec import Spec
+
+
+@dataclass(frozen=True)
+class Subject:
+    spec: Spec
+    features: list[Feature]
+    digest: str
+    file_name: str | None
+    origin: str
+    parent: int | None
+    created_at: datetime
+    added: int  # the decisions that retraining joined to the file's loans
+    is_champion: bool
+    written_at: datetime
