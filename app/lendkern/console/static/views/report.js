@@ -8,26 +8,27 @@ import * as format from "../lib/format.js";
 import { button, select } from "../lib/forms.js";
 import { card, columns, facts, figures, warnings } from "../lib/layout.js";
 import { go, to } from "../lib/links.js";
-import { deferred } from "../lib/states.js";
 import { number, table, text } from "../lib/table.js";
 import { aliasButtons, versionOptions } from "./aliases.js";
+import { audits } from "./audits.js";
 import { effects } from "./effects.js";
 import { strategyOnTheBook } from "./grades.js";
 import { kernel } from "./kernel.js";
 import { loans } from "./loans.js";
 import { readingFacts } from "./reading.js";
+import { headToHead, incumbents } from "./rivals.js";
+import { soundness } from "./soundness.js";
 
+const UNSCORED = ["audit", "benchmark", "ignore"];
 const IN_SAMPLE = { message: "The charts and tables below come from the training rows." };
 
 export async function reportView({ id: name, query }) {
   const model = await get(path`models/${name}`);
   const route = path`models/${name}/versions/${query.version ?? model.aliases.champion}`;
   const [version, policy] = await Promise.all([get(route), get(path`models/${name}/policy`)]);
-  // An idle version may lack what today's policy reads.
-  const serves = Object.values(model.aliases).includes(version.version);
-  const under =
-    serves && policy.rules.length + policy.grades.length ? { policy: policy.version } : {};
-  const { report } = version;
+  const under = { policy: policy.version };
+  const report = await get(`${route}/report`, under);
+  const champion = model.aliases.champion ?? version.version;
   return [
     toolbar(model, version, route, under),
     warnings([...report.warnings, ...(report.validation ? [] : [IN_SAMPLE])]),
@@ -47,12 +48,14 @@ export async function reportView({ id: name, query }) {
         distribution(report.score_bands),
       ),
     ),
-    under.policy &&
-      deferred(async () => strategyOnTheBook((await get(`${route}/report`, under)).policy)),
+    incumbents(report),
+    champion !== version.version && headToHead(name, version.version, champion),
+    soundness(report),
+    strategyOnTheBook(report.policy),
     loans(report),
     effects(version),
     kernel(version, route),
-    groups(report.groups),
+    audits(report),
     training(version),
   ];
 }
@@ -165,42 +168,24 @@ function distribution(bands) {
   });
 }
 
-function groups(byColumn) {
-  const tables = Object.entries(byColumn).map(([column, rows]) =>
-    table(
-      `Groups by ${column}`,
-      [
-        text(column, ({ label }) => label),
-        number("Loans", (group) => format.count(group.rows)),
-        number("Approved", (group) => format.percent(group.approval_rate)),
-        number("Approval ratio", (group) => format.ratio(group.approval_ratio)),
-        number("Default rate", (group) => format.percent(group.default_rate)),
-        number("AUC", ({ auc }) => format.ratio(auc)),
-      ],
-      rows,
-    ),
-  );
-  const note = tables.length
-    ? "Under the default cut-offs. The ratio is to the most approved of the larger groups."
-    : "None. Give a column the kind “audit” in training to compare its groups without scoring it.";
-  return card({ title: "Groups", note }, tables);
-}
-
 function training({ report, spec, features, ...version }) {
-  const unscored = Object.values(features).filter(({ kind }) => ["audit", "ignore"].includes(kind));
+  const unscored = Object.values(features).filter(({ kind }) => UNSCORED.includes(kind));
+  const outcomes = (given) =>
+    [given]
+      .flat()
+      .map((own) => own ?? "(blank)")
+      .join(", ");
   const { links } = report;
   return columns(
     card(
       { title: "Data" },
       facts([
+        ["File", version.file_name],
         ["Outcome", spec.target],
-        [
-          "Means default",
-          [spec.bad]
-            .flat()
-            .map((own) => own ?? "(blank)")
-            .join(", "),
-        ],
+        ["Means default", outcomes(spec.bad)],
+        ["Means good", spec.good === null ? "Any other value" : outcomes(spec.good)],
+        ["Dates", spec.date],
+        ["Outcome window", spec.window_months && format.counted(spec.window_months, "month")],
         ...readingFacts(report.reading),
         ["Not scored", unscored.map(({ name, kind }) => `${name} (${kind})`).join(", ") || null],
         [
@@ -224,6 +209,7 @@ function training({ report, spec, features, ...version }) {
             : "None",
         ],
         ...Object.entries(report.settings).map(([name, value]) => [name, format.brief(value)]),
+        ["Software", report.software],
         ["Model digest", h("code", {}, version.digest)],
       ]),
     ),
