@@ -3,6 +3,7 @@
 import * as format from "../lib/format.js";
 import { card, columns } from "../lib/layout.js";
 import { number, table, text } from "../lib/table.js";
+import { TESTED } from "./soundness.js";
 
 const percent = (title, key) => number(title, (row) => format.percent(row[key]));
 const count = (title, key) => number(title, (row) => format.count(row[key]));
@@ -32,12 +33,12 @@ export const liveStrategy = ({ grades, rules }) =>
     },
   );
 
-export const strategyOnTheBook = ({ version, grades, rules }) =>
+export const strategyOnTheBook = ({ version, grades, rules, in_sample: inSample }) =>
   tables(
     {
       title: "Grades",
-      note: `Policy ${version}'s, on held-out loans.`,
-      columns: [GRADE, percent("Loans", "share"), ...RATES],
+      note: `Policy ${version}'s, on ${inSample ? "the training" : "held-out"} loans, with Jeffreys' test.`,
+      columns: [GRADE, percent("Loans", "share"), ...RATES, ...TESTED],
       rows: grades,
     },
     {
