@@ -6,12 +6,13 @@ import { get, path } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
 import * as format from "../lib/format.js";
 import { field, fields, form, input, select } from "../lib/forms.js";
-import { badge, card, columns, figures, warnings } from "../lib/layout.js";
+import { badge, card, columns, figures, stack, warnings } from "../lib/layout.js";
 import { go, to } from "../lib/links.js";
 import { deferred, empty } from "../lib/states.js";
 import { graphic, number, picker, table, text, unseen } from "../lib/table.js";
 import { versionOptions } from "./aliases.js";
 import { candidates } from "./candidates.js";
+import { defaultCurves } from "./defaults.js";
 import { liveStrategy } from "./grades.js";
 
 const STATUSES = {
@@ -20,6 +21,7 @@ const STATUSES = {
   ok: "Stable",
   not_enough_data: "Too little data",
 };
+const INTERVALS = ["day", "week", "month"].map((name) => [name, format.words(name)]);
 const RATES = [
   ["Approved", "approval_rate", "good"],
   ["Referred", "referral_rate", "amber"],
@@ -27,17 +29,19 @@ const RATES = [
   ["Overridden", "override_rate", "navy"],
 ];
 
-export async function monitoringView({ id: name, query: { version, since, until } }) {
+export async function monitoringView({ id: name, query: { version, since, until, interval } }) {
   const route = path`models/${name}`;
   const model = await get(route);
   const choice = select([["", "The champion"], ...versionOptions(model)], version);
   const [first, last] = [since, until].map((value) => input({ type: "date", value }));
+  const length = select([["", "To suit"], ...INTERVALS], interval);
   const action = () =>
     go(
       to.model(name, "monitoring", {
         version: choice.value,
         since: first.value,
         until: last.value,
+        interval: length.value,
       }),
     );
   return [
@@ -46,11 +50,16 @@ export async function monitoringView({ id: name, query: { version, since, until 
       {},
       form(
         { submit: "Show", action },
-        fields(field("Version", choice), field("From (UTC)", first), field("Through (UTC)", last)),
+        fields(
+          field("Version", choice),
+          field("From (UTC)", first),
+          field("Through (UTC)", last),
+          field("Periods", length),
+        ),
       ),
     ),
     deferred(async () =>
-      inService(await get(`${route}/monitoring`, { version, since, until }), model),
+      inService(await get(`${route}/monitoring`, { version, since, until, interval }), model),
     ),
     deferred(async () => candidates(await get(`${route}/comparison`, { since, until, limit: 10 }))),
   ];
@@ -91,19 +100,26 @@ function inService(monitoring, model) {
       overTime(monitoring),
     ),
     livePerformance(performance),
+    defaultCurves(monitoring),
     liveStrategy(monitoring),
   ];
 }
 
-function drift({ features, score }) {
+function drift({ features, score, periods, interval, drifting_since: since }) {
+  const row = (name, of) => ({
+    name,
+    ...of({ features, score }),
+    since: of(since),
+    history: periods.map((period) => ({ start: period.start, ...of(period) })),
+  });
   const rows = [
-    { name: "The score", ...score },
-    ...Object.entries(features)
-      .map(([name, own]) => ({ name, ...own }))
+    row("The score", (own) => own.score),
+    ...Object.keys(features)
+      .map((name) => row(name, (own) => own.features[name]))
       .sort((a, b) => b.psi - a.psi),
   ];
   const detail = h("div.detail");
-  const pick = picker((row) => fill(detail, shift(row)));
+  const pick = picker((row) => fill(detail, stack(history(row, interval), shift(row))));
   const bar = barScale([0.25, ...rows.map(({ psi }) => psi)]);
   const tones = { alert: "bad", warn: "amber" };
   const list = table(
@@ -113,12 +129,50 @@ function drift({ features, score }) {
       graphic(unseen("Size"), ({ psi, status }) => bar(0, psi ?? 0, tones[status] ?? "grey")),
       number("PSI", ({ psi }) => format.ratio(psi)),
       text("Status", ({ status }) => badge(status, STATUSES[status])),
+      text("Drifting since", (own) => own.since ?? format.MISSING),
     ],
     rows,
   );
   pick.show(rows.find(({ status }) => status === "alert") ?? rows[0]);
   const note = "Against the training book. PSI warns from 0.10 and alerts from 0.25.";
   return columns(card({ title: "Drift", note }, list), detail);
+}
+
+function history({ name, history: periods }, interval) {
+  const points = periods.map(({ start, psi, status }, x) => ({
+    x,
+    y: psi,
+    tip: `${start}: PSI ${format.ratio(psi)}, ${STATUSES[status].toLowerCase()}`,
+    isKnown: status !== "not_enough_data",
+  }));
+  const known = points.filter(({ isKnown }) => isKnown);
+  const level = (label, y, tone) => ({
+    name: label,
+    mark: "guide",
+    tone,
+    points: [-0.5, periods.length - 0.5].map((x) => ({ x, y })),
+  });
+  const unknown = periods.length - known.length;
+  const left = unknown ? ` Too little data in ${format.counted(unknown, interval)}.` : "";
+  return card(
+    { title: `PSI over time: ${name}`, note: `Each ${interval} against the training book.${left}` },
+    known.length > 0
+      ? plot({
+          label: "PSI over time",
+          height: 200,
+          x: {
+            title: `${format.words(interval)}s with decisions`,
+            labels: periods.map(({ start }) => start),
+          },
+          y: { title: "PSI", include: [0] },
+          series: [
+            { mark: known.length > 40 ? "line" : "dotted", tone: "blue", points: known },
+            level("Warning", 0.1, "amber"),
+            level("Alert", 0.25, "bad"),
+          ],
+        })
+      : empty("Too little data", "A period needs 100 decisions or more. Try longer periods."),
+  );
 }
 
 function shift({ name, bins }) {

@@ -5,6 +5,7 @@ import * as format from "../lib/format.js";
 import { warnings } from "../lib/layout.js";
 import { empty } from "../lib/states.js";
 import { number, table, text } from "../lib/table.js";
+import { ratioText } from "./fairness.js";
 
 const VERDICTS = { approve: "Approved", refer: "Referred", decline: "Declined" };
 const GROUPS = {
@@ -21,6 +22,24 @@ const group = (title, of) => [
   number("With an outcome", (row) => format.count(of(row).outcomes)),
   number("Defaulted", (row) => format.count(of(row).defaults)),
 ];
+
+/** Both policies' lists hold the same groups, in the same order. */
+function byGroup(name, { current, proposed }) {
+  const side = (when, groups) => [
+    number(`Approved ${when}`, (place) => format.percent(groups[place].approval_rate)),
+    number(`Ratio ${when} (95%)`, (place) => ratioText(groups[place])),
+  ];
+  return table(
+    `Approvals by ${name}`,
+    [
+      text(name, (place) => proposed[name][place].group),
+      number("Applicants", (place) => format.count(proposed[name][place].decisions)),
+      ...side("now", current[name]),
+      ...side("then", proposed[name]),
+    ],
+    [...proposed[name].keys()],
+  );
+}
 
 export function simulationResult(found) {
   const left = found.unreadable ? ` ${format.count(found.unreadable)} could not be read.` : "";
@@ -55,6 +74,7 @@ export function simulationResult(found) {
       [text("Group", (key) => GROUPS[key]), ...group("Applicants", (key) => found[key])],
       Object.keys(GROUPS),
     ),
+    Object.keys(found.fairness.proposed).map((name) => byGroup(name, found.fairness)),
     found.rules.length > 0 &&
       table(
         "By rule",

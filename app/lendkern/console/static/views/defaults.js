@@ -1,0 +1,80 @@
+// Cumulative default curves by vintage, against what the model expected.
+
+import { plot } from "../charts/plot.js";
+import { fill, h } from "../lib/dom.js";
+import * as format from "../lib/format.js";
+import { card, warnings } from "../lib/layout.js";
+import { empty } from "../lib/states.js";
+import { number, picker, records, text } from "../lib/table.js";
+
+const rate = ({ default_rate: own, interval }) =>
+  `${format.percent(own)} (${interval.map((end) => format.percent(end)).join(" to ")})`;
+const reached = ({ at_window: point, curve }) => point ?? curve.at(-1);
+
+export function defaultCurves({ vintages, window_months: months, vintage_warnings: notices }) {
+  if (!vintages.length) return null;
+  const chart = h("div");
+  const pick = picker((own) => fill(chart, curves(own, vintages, months)));
+  const list = records(
+    "Vintages",
+    [
+      text("Vintage", (own) => (own.curve.length ? pick.button(own, own.month) : own.month)),
+      number("Dated", ({ loans }) => format.count(loans)),
+      number("Undated", ({ undated }) => format.count(undated)),
+      vintages.some(({ misdated }) => misdated) &&
+        number("Dated too early", ({ misdated }) => format.count(misdated)),
+      number("Approved, no outcome", (own) => format.count(own.without_outcome)),
+      number("At month", (own) => format.count(reached(own)?.months)),
+      number("Defaulted (95%)", (own) => (reached(own) ? rate(reached(own)) : format.MISSING)),
+      number(months ? `Expected at ${months}` : "Expected in the end", ({ expected }) =>
+        format.percent(expected),
+      ),
+    ].filter(Boolean),
+    vintages.toReversed(),
+  );
+  const drawn = vintages.filter(({ curve }) => curve.length);
+  const need = "It needs good loans with a date, a month or more after their decision.";
+  if (drawn.length) pick.show(drawn.findLast((own) => own.at_window) ?? drawn[0]);
+  else fill(chart, empty("No curve yet", need));
+  const note =
+    "By the month of the decision. A loan counts for as long as it was seen, and only if its " +
+    `outcome has a date.${months ? "" : " This version does not say by what age it expects its defaults."}`;
+  return card({ title: "Defaults by vintage", note }, warnings(notices), chart, list);
+}
+
+function curves(chosen, vintages, months) {
+  const last = Math.max(months ?? 0, ...vintages.map(({ curve }) => curve.length));
+  const trace = ({ curve }, height, tip) => [
+    { x: 0, y: 0 },
+    ...curve.map((point) => ({ x: point.months, y: height(point), tip: tip?.(point) })),
+  ];
+  const middle = (point) => point.default_rate;
+  const tip = (point) =>
+    `${chosen.month}, month ${point.months}: ${rate(point)}; ` +
+    `${format.counted(point.observed, "loan")} still seen`;
+  const others = vintages.filter((own) => own !== chosen && own.curve.length);
+  const level = (x) => ({ x, y: chosen.expected });
+  const expected = months ? `Expected at month ${months}` : "Expected in the end";
+  return plot({
+    label: "Cumulative defaults by vintage",
+    x: { title: "Months since the decision", labels: [...Array(last + 1).keys()].map(String) },
+    y: { title: "Defaulted so far", format: format.axisPercent, include: [0] },
+    series: [
+      ...others.map((own, place) => ({
+        name: place === 0 && "Other vintages",
+        mark: "line",
+        tone: "grey",
+        points: trace(own, middle),
+      })),
+      { name: chosen.month, mark: "dotted", tone: "blue", points: trace(chosen, middle, tip) },
+      ...[0, 1].map((end) => ({
+        name: end === 0 && "Its 95% interval",
+        mark: "guide",
+        tone: "blue",
+        points: trace(chosen, ({ interval }) => interval[end]).slice(1),
+      })),
+      { name: expected, mark: "guide", tone: "orange", points: [0, months ?? last].map(level) },
+      { mark: "pin", tone: "orange", points: months ? [level(months)] : [] },
+    ],
+  });
+}
