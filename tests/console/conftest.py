@@ -1,9 +1,11 @@
 """The console in real Chromium. Any script error or breach of the content policy fails a test."""
 
+from contextlib import ExitStack
+
 import pytest
 
 from tests import needs
-from tests.console.driver import Console
+from tests.console.driver import PATIENCE_MS, Console
 from tests.harness import Server
 
 # Without these, Chromium calls its maker's servers at every start.
@@ -21,14 +23,26 @@ def server(tmp_path_factory):
 def browser():
     """Playwright runs an event loop in this thread, so it must not outlive these tests."""
     playwright, chromium = needs.module("playwright.sync_api"), needs.program("chromium")
-    playwright.expect.set_options(timeout=60_000)
+    playwright.expect.set_options(timeout=PATIENCE_MS)
     with playwright.sync_playwright() as driver:
         yield driver.chromium.launch(executable_path=chromium, args=QUIET)
 
 
 @pytest.fixture
-def console(browser, server):
-    with browser.new_context(viewport={"width": 1360, "height": 900}) as context:
-        console = Console(context.new_page(), server.url)
-        yield console
-        assert console.faults == []
+def person(browser, server):
+    """Makes consoles, each in a browser profile of its own with these options, such as `locale`."""
+    made = []
+    with ExitStack() as stack:
+
+        def make(width=1360, **options):
+            context = browser.new_context(viewport={"width": width, "height": 900}, **options)
+            made.append(Console(stack.enter_context(context).new_page(), server.url))
+            return made[-1]
+
+        yield make
+        assert [fault for console in made for fault in console.faults] == []
+
+
+@pytest.fixture
+def console(person):
+    return person()

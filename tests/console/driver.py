@@ -5,6 +5,8 @@ import re
 from tests import needs
 from tests.harness import ADMIN_KEY, loans
 
+PATIENCE_MS = 60_000  # only bounds a failure
+
 # A column and a category that would run a script if a page took them for HTML.
 COLUMN = '<img src=x onerror="alert(1)">'
 CATEGORY = "</option><script>alert(2)</script>"
@@ -34,7 +36,7 @@ class Console:
     def __init__(self, page, url):
         self.page, self.url, self.faults = page, url, []
         self._refusals = []
-        page.set_default_timeout(60_000)
+        page.set_default_timeout(PATIENCE_MS)
         page.add_init_script(_REPORT_BREACHES)
         page.on("console", self._heard)
         page.on("pageerror", lambda error: self.faults.append(error.stack))
@@ -95,6 +97,33 @@ class Console:
 
     def sees(self, text):
         expect(self.page.locator("body")).to_contain_text(text, use_inner_text=True)
+
+    def misses(self, text):
+        expect(self.page.locator("body")).not_to_contain_text(text, use_inner_text=True)
+
+    def beside(self, label):
+        """What stands with a field: its label, hint and remark."""
+        return self.field(label).locator("..")
+
+    def tab_to(self, target):
+        """Press Tab until `target` has the focus."""
+        expect(target).to_be_visible()
+        for _ in range(200):
+            if target.evaluate("(element) => element === document.activeElement"):
+                return
+            self.page.keyboard.press("Tab")
+        raise AssertionError(f"the keyboard cannot reach {target}")
+
+    def choose_loans(self, content, name="loans.csv", outcome="status", bad="default"):
+        self.upload("File of past loans", name, content)
+        self.field("Outcome").select_option(outcome)
+        self.field("Value that means default").select_option(bad)
+
+    def override(self, decision, by, reason="Checked"):
+        self.field("Your decision").select_option(decision)
+        self.field("Your name").fill(by)
+        self.field("Reason").fill(reason)
+        self.button("Record override").click()
 
     def upload(self, label, name, content):
         file = {"name": name, "mimeType": "text/csv", "buffer": content}

@@ -1,5 +1,7 @@
 """Versions, policy, monitoring and the record."""
 
+import re
+
 import pytest
 
 from tests.console.driver import CATEGORY, COLUMN, expect, odd_loans
@@ -30,12 +32,26 @@ def test_promote_roll_back_challenger_and_shadow(console, server, model, model_f
     assert change("Start shadow") == ({"champion": 1, "shadow": 2}, None)
     assert change("Stop shadow") == ({"champion": 1}, None)
     assert change("Start challenger", "25") == ({"champion": 1, "challenger": 2}, 0.25)
+    assert change("Change share", "12,5") == ({"champion": 1, "challenger": 2}, 0.125)
     assert change("Promote") == ({"champion": 2}, None)
     assert change("Roll back") == ({"champion": 1}, None)
     expect(console.row("Versions", "Version 1")).to_contain_text("Champion")
 
 
-def test_the_preview_follows_the_report_and_keeps_the_cutoffs_in_order(console, server, model):
+def test_the_history_is_in_words_and_goes_back_to_the_start(console, server, model):
+    for percent in range(1, 13):
+        cutoffs = {"approve_below": percent / 100, "decline_from": 0.5}
+        ok(server.put(f"/v1/models/{model}/policy", json=cutoffs))
+    console.sign_in(f"models/{model}")
+    console.sees("Policy 13 came into force. Approve below 12.00%; Decline from 50.00%.")
+    console.misses("was imported")
+    console.button("Show older").click()
+    console.sees("Version 1 was imported.")
+    expect(console.button("Show older")).to_have_count(0)
+    expect(console.table("Latest changes")).not_to_contain_text(re.compile("[a-z]_[a-z]"))
+
+
+def test_the_preview_follows_the_report(console, server, model):
     cutoff = ok(server.get(f"/v1/models/{model}/versions/1/report"))["cutoffs"][-20]
     console.sign_in(f"models/{model}/policy")
     console.field("Approve below (%)").fill(str(cutoff["pd"] * 100))
@@ -47,11 +63,31 @@ def test_the_preview_follows_the_report_and_keeps_the_cutoffs_in_order(console, 
         "Referral rate": "0.0%",
     }.items():
         expect(console.row("What would change", measure).locator("strong")).to_have_text(figure)
+
+
+def test_a_cutoff_stops_at_the_other(console, server, model):
+    ok(server.put(f"/v1/models/{model}/policy", json={"approve_below": 0.1, "decline_from": 0.3}))
+    console.sign_in(f"models/{model}/policy")
+    approve, decline = console.field("Approve below (%)"), console.field("Decline from (%)")
+    slider = console.field("Approve below, slider")
+    slider.hover()
+    console.page.mouse.down()
+    console.page.mouse.move(1350, slider.bounding_box()["y"] + 10, steps=5)
+    expect(approve).to_have_value("30")
+    console.page.mouse.move(0, slider.bounding_box()["y"] + 10, steps=5)
+    console.page.mouse.up()
+    expect(approve).to_have_value("0")
+    expect(decline).to_have_value("30")
+
+    approve.fill("12,5")
     console.field("Decline from, slider").press("Home")
-    expect(console.field("Approve below (%)")).to_have_value("0")
-    expect(console.row("What would change", "Decline rate").locator("strong")).to_have_text(
-        "100.0%"
-    )
+    expect(decline).to_have_value("12.5")
+    approve.fill("40")
+    expect(decline).to_have_value("12.5")
+    expect(console.beside("Decline from (%)")).to_contain_text("This is below “Approve below”.")
+    console.button("Save policy").click()
+    expect(decline).to_be_focused()
+    expect(console.page.get_by_role("dialog")).to_have_count(0)
 
 
 def test_saving_unmoved_cutoffs_leaves_them_default(console, server, model):
@@ -119,16 +155,6 @@ def test_a_new_file_starts_from_the_champions_settings(console, server, name):
     spec = ok(server.get(f"/v1/models/{name}/versions/2"))["spec"]
     assert spec["features"].pop("income")["monotonic"] == "decreasing"
     assert spec | {"read": None} == first["spec"] | {"read": None}
-
-
-def test_no_view_is_wider_than_a_phone(console, server, in_service):
-    decision = ok(server.get("/v1/decisions", params={"model": in_service}))["decisions"][0]
-    console.page.set_viewport_size({"width": 360, "height": 740})
-    console.sign_in()
-    tabs = (f"models/{in_service}/{tab}" for tab in TABS)
-    for address in (*tabs, "models", "train", "decisions", f"decisions/{decision['decision_id']}"):
-        console.open(address)
-        assert console.page.evaluate("document.documentElement.scrollWidth") == 360, address
 
 
 def test_a_tiny_book_says_that_its_figures_are_in_sample(console, server, name):

@@ -23,7 +23,7 @@ def test_each_outcome_is_counted_in_the_open_and_an_inverted_one_warns(console, 
     expect(console.field("Count (blank) as")).to_have_value("excluded")
     console.sees("99.6% of the counted loans are defaults. The outcome is probably inverted")
     console.button("Check first").click()
-    console.sees("add null to bad")
+    console.sees("count “(blank)” as a default or as good")
 
     console.field("Value that means default").select_option("(blank)")
     console.field("Count pending as").select_option("excluded")

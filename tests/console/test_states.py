@@ -65,8 +65,10 @@ def test_a_read_key_sees_all_and_changes_nothing(console, server, model):
 
 def test_a_score_key_can_only_try(console, server, model):
     console.sign_in(key=new_key(server, "score")["key"])
-    console.sees("the scope “read”")
-    console.open(f"models/{model}/try")
+    console.misses("no access")
+    console.follow("Try an applicant")
+    console.field("Model").fill(model)
+    console.page.keyboard.press("Enter")
     console.button("Decide").click()
     console.sees("Decided by version 1.")
 

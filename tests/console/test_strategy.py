@@ -31,7 +31,7 @@ def test_an_analyst_edits_checks_simulates_and_saves(console, server, name):
     console.sees("No training loan had housing = 'rnt'")
     enter(console, "Grade", Name="B", Below="100")
     row = enter(console, "Grade", Name=MARKUP, Below="30", Terms="rate = 6.9\nplan = gold")
-    console.sees("needs a higher `below`")
+    console.sees("needs a higher “Below (%)”")
     row.get_by_role("button", name="Move up").click()
     enter(console, "Changeable field", Field="debt", Step="0.05")
 

@@ -13,8 +13,9 @@ const same = (a, b) => JSON.stringify(a) === JSON.stringify(b);
  * from `start`. `overtaken` names the restored fields that someone else has changed since.
  */
 export function draft(key, stored = {}) {
-  const { changes: earlier = {}, basis = stored } = drafts.get(key) ?? {};
+  const { changes: earlier = {}, basis: then } = drafts.get(key) ?? {};
   const restored = Object.keys(earlier);
+  const basis = { ...stored, ...Object.fromEntries(restored.map((name) => [name, then[name]])) };
   let changes = earlier;
   const keep = (more) => drafts.set(key, { changes: (changes = { ...changes, ...more }), basis });
   return {

@@ -16,6 +16,7 @@ const LABELS = new Map(
     decimal: "Decimal mark",
     date_order: "Dates",
     sheet: "Excel sheet",
+    reference: "Reference group",
     special: "Special codes",
     monotonic: "Direction",
     by: "Your name",
@@ -59,6 +60,8 @@ const PHRASES = [
   [/unless `order` lists its levels/g, () => "unless its levels are put in order"],
   [/a higher `below`/g, () => "a higher “Below (%)”"],
   [/; send null if not supplied/g, () => ""],
+  [/monotonic needs method tuned/g, () => "choose the method “Tuned”, or leave the direction free"],
+  [/the value given as bad/g, () => "the value that means default"],
 ];
 
 export const plainly = (message) =>

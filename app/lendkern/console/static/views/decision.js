@@ -13,7 +13,7 @@ import { verdict } from "./verdict.js";
 
 const TRIAL = "This was a trial. It stays out of monitoring and retraining, and takes no override.";
 const HELD =
-  "A colleague has this referral open. If both of you decide, the first decision stands.";
+  "A colleague opened this referral in the last 15 minutes. If both of you decide, the first stands.";
 
 const isWaiting = ({ decision, overrides, trial, applicant }) =>
   decision === "refer" && !overrides.length && !trial && applicant !== null;
@@ -140,7 +140,10 @@ function record(decision, route) {
         [link(to.report(model, version), `${model}, version ${version}`), alias && ` (${alias})`],
       ],
       ["Fallback", decision.fallback && format.words(decision.fallback)],
-      ["Outcome", format.outcome(decision.bad)],
+      [
+        "Outcome",
+        [format.outcome(decision.bad), decision.outcomes.at(-1)?.date].filter(Boolean).join(", "),
+      ],
       ["Policy", decision.policy_version],
       ["Decision id", h("code", {}, decision.decision_id)],
       ["Model digest", h("code", {}, decision.model_digest)],

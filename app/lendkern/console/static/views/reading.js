@@ -53,7 +53,7 @@ export function readOptions(onChange, start = {}) {
     ],
     ["header_row", "Header row", numberInput({ ...header, placeholder: "Detect; 0 for none" })],
   ];
-  const given = (control) => control.read?.() ?? (control.value || undefined);
+  const given = (control) => (control.read ? control.read() : control.value || undefined);
   return {
     element: h(
       "details",
@@ -61,6 +61,7 @@ export function readOptions(onChange, start = {}) {
       h("summary", {}, "Reading options"),
       fields(controls.map(([, label, control]) => field(label, control))),
     ),
+    isValid: () => controls.every(([, , control]) => control.validity.valid),
     values: () => Object.fromEntries(controls.map(([name, , control]) => [name, given(control)])),
   };
 }

@@ -1,6 +1,7 @@
 // The referrals that wait for a person, as a queue that several people work at once.
 
 import { can, get, post, tabId } from "../lib/api.js";
+import { draft } from "../lib/drafts.js";
 import * as format from "../lib/format.js";
 import { button } from "../lib/forms.js";
 import { card, link } from "../lib/layout.js";
@@ -9,12 +10,13 @@ import { empty, toast } from "../lib/states.js";
 import { number } from "../lib/table.js";
 import { decisionList, exportButton, modelSelect } from "./decisions.js";
 
-let chosenModel; // "Next referral" keeps to the queue that was last looked at
+/** "Next referral" keeps to the queue that was last looked at. */
+const lastQueue = () => draft("referrals");
 
 const WAITING = number("Waiting", (row) => format.age(row.decided_at));
 
 export async function referralsView({ query: { model } }) {
-  chosenModel = model;
+  lastQueue().keep({ model });
   const query = { ...OPEN_REFERRALS, model };
   const onchange = ({ target }) => go(to.referrals({ model: target.value }));
   const [choice, total, list] = await Promise.all([
@@ -45,9 +47,10 @@ export const claim = (which) => post("referrals/claim", { reviewer: tabId(), ...
 
 export function nextReferral() {
   async function open() {
-    const { decision_id: id, held_by_others: held } = await claim({ model: chosenModel });
-    if (!id && held) toast("Colleagues have all the remaining referrals open.");
-    go(id ? to.decision(id) : to.referrals({ model: chosenModel }));
+    const model = lastQueue().start.model || undefined;
+    const { decision_id: id, held_by_others: held } = await claim({ model });
+    if (!id && held) toast("Colleagues opened all of these in the last 15 minutes.");
+    go(id ? to.decision(id) : to.referrals({ model }));
   }
   return button("Next referral", open, { kind: "primary", scope: "score" });
 }

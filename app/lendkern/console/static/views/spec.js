@@ -63,8 +63,10 @@ export function specEditor(inspected, start) {
     dated.hidden = !date.value;
     for (const control of Object.values(timing)) control.disabled = !date.value;
   }
-  const given = (control) =>
-    control.value && !control.disabled ? (control.read?.() ?? control.value) : undefined;
+  function given(control) {
+    if (!control.value || control.disabled) return undefined;
+    return control.read ? control.read() : control.value;
+  }
   target.addEventListener("change", () => listOutcomes({}));
   for (const [, control] of roles) control.addEventListener("change", showRoles);
   listOutcomes(start);

@@ -17,6 +17,9 @@ const METHODS = [
   ["tuned", "Tuned"],
   ["exact", "Exact"],
 ];
+const UNSCORED =
+  "“Audit” columns are never scored, but get a report by group. " +
+  "Nor is a “Benchmark”: a score or grade in use today, which the report compares with the model.";
 
 function multipart(file, spec, links) {
   const body = new FormData();
@@ -50,6 +53,7 @@ export async function trainView({ query }) {
   function inspect(file = chosen.changes().file) {
     if (!file) return;
     chosen.keep({ file, read: read.values() });
+    if (!read.isValid()) return inspected.clear();
     fill(progress);
     model.suggestName(file.name);
     inspected.load(async () => {
@@ -205,11 +209,7 @@ function trainingForm({ file, inspection, editor, model, spec, onStart }) {
       first,
     ),
     card({ title: "3. Outcome and roles" }, editor.roles),
-    card(
-      { title: "4. Columns", note: "“Audit” columns are never scored, but get a report by group." },
-      editor.columns,
-      editor.derived,
-    ),
+    card({ title: "4. Columns", note: UNSCORED }, editor.columns, editor.derived),
     card({ title: "5. Model" }, model.element),
     checked,
   );

@@ -23,8 +23,13 @@ export async function wordingView({ id: name }) {
   const texts = () => ({ ...wording, ...typed.changes() });
   const list = stack();
   const filter = input({ oninput: show });
-  const code = input({ pattern: "[\\w\\-]{1,64}", title: "Letters, digits, “_” and “-”" });
-  const words = input({ maxlength: 1000 });
+  const fresh = draft(`${route}/reasons/new`);
+  const code = input({
+    value: fresh.start.code,
+    pattern: "[\\w\\-]{1,64}",
+    title: "Letters, digits, “_” and “-”",
+  });
+  const words = input({ value: fresh.start.words, maxlength: 1000 });
 
   function show() {
     const wanted = filter.value.trim().toLowerCase();
@@ -68,7 +73,7 @@ export async function wordingView({ id: name }) {
       write(() => put(`${route}/reasons`, { wording: Object.fromEntries(changes) }, policy), {
         done: (reply) => `Policy ${reply.policy_version} is in force.`,
         whatChanged: () => policySince(policy),
-        draft: typed,
+        draft: { discard: () => [typed, fresh].forEach((own) => own.discard()) },
       });
     const blank = (own) => (own.startsWith(MANUAL) ? "Removed" : "The built-in text");
     confirm(
@@ -95,9 +100,12 @@ export async function wordingView({ id: name }) {
     card({ title: "What borrowers are told", note }, fields(field("Find", filter)), list),
     card(
       { title: "A reason of your own", note: "For people to send with an override." },
-      fields(
-        field("New code", code, `It gets “${MANUAL}” in front.`),
-        h("div.wide", {}, field("Its text", words)),
+      fresh.follow(
+        fields(
+          field("New code", code, `It gets “${MANUAL}” in front.`),
+          h("div.wide", {}, field("Its text", words)),
+        ),
+        () => ({ code: code.value, words: words.value }),
       ),
     ),
   );
