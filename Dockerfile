@@ -3,7 +3,7 @@ WORKDIR /source
 COPY pyproject.toml README.md ./
 COPY app app
 RUN python3 -m venv /opt/lendkern \
-    && /opt/lendkern/bin/pip install --no-cache-dir ".[postgres,s3,dask]"
+    && /opt/lendkern/bin/pip install --no-cache-dir ".[postgres,s3,dask,oidc]"
 
 FROM python:3.11-slim
 COPY --from=build /opt/lendkern /opt/lendkern

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import ClassVar, TypedDict
 
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 
 MAX_FAULTS = 50
 
@@ -58,6 +58,13 @@ class LendkernError(Exception):
         kinds = {kind.status: kind for kind in LendkernError.__subclasses__()}
         faults = [Fault(**fault) for fault in data["errors"]]
         return kinds.get(data["status"], LendkernError)(data["code"], data["detail"], faults)
+
+
+class Pending(Exception):
+    """No fault: the request became a change that waits for another person."""
+
+    def __init__(self, change: BaseModel) -> None:
+        self.change = change
 
 
 class Malformed(LendkernError):

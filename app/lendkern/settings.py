@@ -3,12 +3,23 @@
 from pathlib import Path
 from typing import Literal
 
-from pydantic import BaseModel, Field, PositiveFloat, PositiveInt, SecretStr
+from pydantic import (
+    BaseModel,
+    Field,
+    PositiveFloat,
+    PositiveInt,
+    SecretStr,
+    ValidationInfo,
+    field_validator,
+)
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from lendkern.errors import TooLarge
 
 MIB = 1 << 20
+_LOOPBACK = r"http://(localhost|127\.0\.0\.1|\[::1\])(:\d+)?"
+
+Scope = Literal["score", "train", "read", "admin"]
 
 
 class Limits(BaseModel):
@@ -68,6 +79,15 @@ class Settings(BaseSettings, Limits):
     storage_url: str | None = None
     dask_scheduler: str | None = None
     admin_key: SecretStr | None = None
+    second_approver: bool | None = None
+    oidc_issuer: str | None = Field(None, pattern=rf"^(https://[^/]+|{_LOOPBACK})(/.*)?$")
+    oidc_client_id: str | None = None
+    oidc_client_secret: SecretStr | None = None
+    oidc_audience: str | None = None
+    oidc_scope: str = "openid email profile"
+    oidc_person_claim: str = "email"
+    oidc_groups_claim: str = "groups"
+    oidc_groups: dict[str, list[Scope]] = {}
     retention_days: PositiveInt | None = None
     fairness_threshold: float = Field(0.8, gt=0, le=1)
     job_lease_seconds: PositiveFloat = 10
@@ -75,3 +95,10 @@ class Settings(BaseSettings, Limits):
     shutdown_grace_seconds: PositiveInt = 25  # under the 30 that orchestrators allow
     root_path: str = Field("", pattern=r"^(/[A-Za-z0-9._~-]+)*/?$")
     log_level: Literal["debug", "info", "warning", "error"] = "info"
+
+    @field_validator("oidc_client_id", "oidc_groups")
+    @classmethod
+    def _goes_with_an_issuer(cls, value: object, info: ValidationInfo) -> object:
+        if info.data.get("oidc_issuer") and not value:
+            raise ValueError("is needed with LENDKERN_OIDC_ISSUER")
+        return value

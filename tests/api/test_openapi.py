@@ -37,6 +37,8 @@ def test_the_examples_work_as_they_stand(retail):
             body = operation.get("requestBody", {"content": {JSON: {"example": None}}})["content"]
             if method == "delete" or template.endswith("/retire") or JSON not in body:
                 continue
+            if template.startswith("/v1/changes/"):  # there are none without a second approver
+                continue
             an_id = ids.get(template.rpartition("/{id}")[0])
             required = [p for p in operation.get("parameters", ()) if p["required"]]
             path = template.format(**{p["name"]: parameter_example(p, an_id) for p in required})
@@ -61,6 +63,7 @@ def test_no_generated_request_gets_a_5xx_or_a_reply_outside_its_schema(retail, t
     command = [sys.executable, "-m", "schemathesis.cli", "run", f"{retail.url}/openapi.json"]
     command += [f"--header=Authorization: Bearer {ADMIN_KEY}", f"--checks={','.join(CHECKS)}"]
     command += ["--generation-database=none", "--suppress-health-check=all", "--max-redirects=0"]
+    command += ["--exclude-operation-id=archive_model"]  # it would leave nothing to score with
     env = os.environ | {"no_proxy": "127.0.0.1"}
     done = subprocess.run(
         [*command, *EFFORT.split()], cwd=tmp_path, env=env, capture_output=True, text=True

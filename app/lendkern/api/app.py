@@ -19,6 +19,7 @@ from lendkern.api.observer import Observer
 from lendkern.api.openapi import DESCRIPTION, complete_document
 from lendkern.api.prefix import Prefix
 from lendkern.api.routes import (
+    changes,
     decisions,
     erasures,
     health,
@@ -29,6 +30,7 @@ from lendkern.api.routes import (
     monitoring,
     policy,
     scoring,
+    sign_in,
     strategy,
     training,
 )
@@ -50,6 +52,7 @@ ROUTERS = (
     monitoring,
     erasures,
     keys,
+    changes,
     health,
     metrics,
 )
@@ -85,9 +88,9 @@ def create_app(settings: Settings | None = None) -> FastAPI:
     if app.root_path:
         app.add_middleware(Prefix, app.root_path)
     app.add_middleware(Observer)
-    for module in ROUTERS:
+    for module in (*ROUTERS, sign_in) if chosen.oidc_issuer else ROUTERS:
         app.router.routes.extend(module.router.routes)
-    mount_console(app)
+    mount_console(app, has_provider=chosen.oidc_issuer is not None)
     complete_document(app)
     return app
 

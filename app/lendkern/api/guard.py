@@ -1,15 +1,22 @@
-"""Who may come in: keys, their scopes and their request rate."""
+"""Who may come in: keys and signed-in people, their scopes and their request rate."""
 
 import asyncio
 import time
-from collections.abc import Collection
+from collections.abc import Callable, Collection
+from typing import TYPE_CHECKING, TypeVar
 
 from anyio import CapacityLimiter
 from anyio.to_thread import run_sync
 
-from lendkern.errors import Forbidden, RateLimited, Unauthorized
+from lendkern.errors import Forbidden, RateLimited, Unauthorized, missing_extra
 from lendkern.services.admin.events import Actor
+from lendkern.services.approvals.ways_in import SIGNED_IN
 from lendkern.services.service import Service
+
+if TYPE_CHECKING:
+    from lendkern.services.admin.sign_in import Provider
+
+Result = TypeVar("Result")
 
 
 class Guard:
@@ -17,6 +24,8 @@ class Guard:
         self._keys = service.keys
         self._rate = service.settings.max_requests_per_second
         self._threads = CapacityLimiter(16)  # of its own, which no route that hangs can use up
+        self._provider = open_provider(service)
+        self._provider_threads = CapacityLimiter(8)  # so that a provider that hangs stops no key
         self._buckets: dict[str, tuple[float, float]] = {}
         self._look_ups: dict[str, asyncio.Future[Actor]] = {}
 
@@ -28,12 +37,19 @@ class Guard:
             raise Unauthorized("missing_key", "Send a key in the header Authorization: Bearer KEY.")
         actor = self._keys.recall(secret) or await self._identify(secret)
         if actor.scopes.isdisjoint(scopes):
-            raise Forbidden("missing_scope", f"This needs a key with scope {' or '.join(scopes)}.")
+            raise Forbidden("missing_scope", _lacking(actor, scopes))
         self._spend(actor.key_id)
         return actor
 
+    async def ask_provider(self, question: Callable[["Provider"], Result]) -> Result:
+        assert self._provider is not None
+        return await run_sync(question, self._provider, limiter=self._provider_threads)
+
     async def _identify(self, secret: str) -> Actor:
         """A key's requests share one look-up, where each would read all keys again."""
+        if self._provider is not None and secret.count(".") == 2:  # no stored key has a dot
+            known = self._provider.recall(secret)
+            return known or await self.ask_provider(lambda own: own.identify(secret))
         if secret not in self._look_ups:
             asking = run_sync(self._keys.identify, secret, limiter=self._threads)
             self._look_ups[secret] = asyncio.ensure_future(asking)
@@ -52,3 +68,20 @@ class Guard:
                 "(LENDKERN_MAX_REQUESTS_PER_SECOND).",
             )
         self._buckets[key_id] = (tokens - 1, now)
+
+
+def open_provider(service: Service) -> "Provider | None":
+    if service.settings.oidc_issuer is None:
+        return None
+    try:
+        from lendkern.services.admin.sign_in import Provider
+    except ImportError as error:
+        raise missing_extra("LENDKERN_OIDC_ISSUER", "oidc") from error
+    return Provider(service.gate)
+
+
+def _lacking(actor: Actor, scopes: Collection[str]) -> str:
+    wanted = " or ".join(scopes)
+    if actor.key_id.startswith(SIGNED_IN):
+        return f"This needs scope {wanted}, which none of your groups has (LENDKERN_OIDC_GROUPS)."
+    return f"This needs a key with scope {wanted}."

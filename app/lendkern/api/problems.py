@@ -22,6 +22,7 @@ _REALM = 'Bearer realm="lendkern"'
 _CHALLENGES = {
     "missing_key": _REALM,
     "invalid_key": f'{_REALM}, error="invalid_token"',
+    "invalid_token": f'{_REALM}, error="invalid_token"',
     "missing_scope": f'{_REALM}, error="insufficient_scope"',
 }
 

@@ -13,18 +13,30 @@ from starlette.requests import ClientDisconnect
 
 from lendkern.api.bodies import BoundedRequest
 from lendkern.api.problems import MEDIA_TYPE, invalid_request, refusal
-from lendkern.errors import LendkernError, Malformed, Unavailable, is_out_of_space, out_of_space
+from lendkern.errors import (
+    LendkernError,
+    Malformed,
+    Pending,
+    Unavailable,
+    is_out_of_space,
+    out_of_space,
+)
 from lendkern.json_types import JsonObject
-from lendkern.services.admin.events import Actor, Scope
+from lendkern.services.admin.events import Actor
+from lendkern.services.approvals.states import Change
 from lendkern.services.names import ID_PATTERN, NAME_PATTERN, VersionNumber
 from lendkern.services.service import Service
 from lendkern.services.telemetry.logs import unexpected
+from lendkern.settings import Scope
 
 BodyLimit = Literal["max_body_bytes", "max_batch_bytes", "max_upload_bytes"]
 Handler = Callable[[Request], Coroutine[Any, Any, Response]]
 Endpoint = Callable[..., Coroutine[Any, Any, Response]]
 
 OPEN: JsonObject = {"security": []}
+MAY_WAIT: dict[int | str, JsonObject] = {
+    202: {"model": Change, "description": "It waits for a second person's approval."}
+}
 _DIRECT: set[Endpoint] = set()
 
 
@@ -62,6 +74,8 @@ class GuardedRoute(APIRoute):
                 if self.body_field is not None:
                     await request.prepare_json()
                 return await handler(request)
+            except Pending as held:
+                return Response(held.change.model_dump_json(), 202, media_type="application/json")
             except asyncio.CancelledError:  # by uvicorn, once a shutdown's grace is over
                 stopped = Unavailable("shutting_down", "The service is shutting down. Retry.")
                 return refusal(plain, stopped)

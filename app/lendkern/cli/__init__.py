@@ -8,7 +8,9 @@ from typing import Annotated
 
 import typer
 
-from lendkern.errors import LendkernError
+from lendkern.errors import LendkernError, Pending
+
+PENDING_STATUS = 3  # so that a script does not go on as if the change were in force
 
 # Each command's module (with `:name` for a group) and its line in --help. Only the module of the
 # command that runs is imported, since NumPy and SQLAlchemy take a second.
@@ -29,6 +31,7 @@ COMMANDS = {
     "promote": ("models", "Make a version the champion, or a challenger or shadow."),
     "withdraw": ("models", "Stop a challenger or a shadow."),
     "retire": ("models", "Delete the files of a version that has no alias."),
+    "archive": ("models", "Stop a model from scoring. Its decisions stay, and still replay."),
     "policy": ("policy", "Show a model's policy, or with options make a new version of it."),
     "reasons": ("policy", "Show the wording of a model's reasons, or change it."),
     "simulate": ("strategy", "Try a policy on recorded decisions or on a file, and save nothing."),
@@ -48,10 +51,12 @@ COMMANDS = {
     "erasures": ("erasure", "List the latest erasures, or show one's receipt."),
     "purge": ("erasure", "Delete the decisions past LENDKERN_RETENTION_DAYS now."),
     "events": ("admin", "Show who changed what: versions, promotions, policies and keys."),
+    "second-approver": ("changes", "Show whether changes wait for a second person, or set it."),
     "backup": ("backup", "Write the SQLite database and the stored files to one zip."),
     "restore": ("backup", "Fill a new LENDKERN_HOME, or a new PostgreSQL database, from a backup."),
     "decisions": ("decisions:commands", "Look up, replay and override decisions."),
     "holds": ("erasure:hold_commands", "Place, list and release legal holds."),
+    "changes": ("changes:change_commands", "List, approve and reject changes that wait."),
     "keys": ("admin:key_commands", "Make, list and revoke API keys."),
     "jobs": ("admin:job_commands", "List and cancel the service's jobs."),
 }
@@ -90,6 +95,11 @@ def _root(
 def main() -> None:
     try:
         application(sys.argv[1:])(prog_name="lendkern")
+    except Pending as held:
+        from lendkern.cli.changes import print_pending
+
+        print_pending(held.change, "--json" in sys.argv)
+        sys.exit(PENDING_STATUS)
     except (LendkernError, OSError) as error:
         from lendkern.cli.output import print_error
 

@@ -23,17 +23,18 @@ NamedModel = Annotated[str, typer.Argument(metavar="MODEL")]
 def models(
     model: Annotated[str | None, typer.Argument(help="Describe a version of this model.")] = None,
     version: options.VersionOption = None,
+    archived: Annotated[bool, typer.Option("--archived", help="List archived ones too.")] = False,
     as_json: options.AsJson = False,
 ) -> None:
     """List models and their versions, or describe one."""
     service = options.open_service()
     if model is None:
-        found = aliases.list_models(service)
+        found = aliases.list_models(service, archived)
         print_json({"models": found}) if as_json else print_models(found)
     elif as_json:
-        print_json(get_version(service, model, version))
+        print_json(get_version(service, model, service.cache.leading(model, version).version))
     else:
-        described = get_version(service, model, version)
+        described = get_version(service, model, service.cache.leading(model, version).version)
         print_version(described, aliases.examine_model(service, model))
 
 
@@ -54,7 +55,7 @@ def report(
 ) -> None:
     """Write a version's validation report as one HTML page."""
     service, name = options.open_model(model)
-    number = service.cache.row(name, version).version
+    number = service.cache.leading(name, version).version
     if as_json:
         found = reports.get_report(service, name, number, policy, against)
         write_chunks([found.model_dump_json(indent=2).encode(), b"\n"], output)
@@ -127,3 +128,9 @@ def retire(
 ) -> None:
     """Delete the files of a version that has no alias. Its decisions stay, and no longer replay."""
     print_models([aliases.retire(options.open_service(), model, version, COMMAND_LINE)])
+
+
+@commands.command()
+def archive(model: NamedModel, if_match: options.IfMatch = None) -> None:
+    """Stop a model from scoring. Its decisions stay, and still replay. `promote` undoes it."""
+    print_models([aliases.archive(options.open_service(), model, COMMAND_LINE, if_match)])

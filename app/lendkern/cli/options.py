@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 
 import typer
 from pydantic import ValidationError
+from pydantic_settings import SettingsError
 
 from lendkern.errors import Fault, InvalidInput
 from lendkern.json_types import JsonObject
@@ -79,6 +80,9 @@ def load_settings() -> Settings:
     except ValidationError as error:
         faults = [Fault(f"LENDKERN_{str(e['loc'][0]).upper()}", e["msg"]) for e in error.errors()]
         raise InvalidInput.of("invalid_settings", faults) from error
+    except SettingsError as error:
+        detail = 'LENDKERN_OIDC_GROUPS must be JSON, such as {"analysts": ["read", "train"]}.'
+        raise InvalidInput("invalid_settings", detail) from error
 
 
 def open_service(role: Role = "command") -> Service:

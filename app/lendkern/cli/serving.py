@@ -13,6 +13,7 @@ import typer
 from lendkern.cli.options import open_service
 from lendkern.cli.output import progress_bar
 from lendkern.errors import Unavailable
+from lendkern.services.approvals.setting import take_up_settings
 from lendkern.services.jobs.supervisor import Worker, when_orphaned
 from lendkern.services.service import Service
 from lendkern.services.telemetry.logs import configure_logs, logger
@@ -37,11 +38,15 @@ def serve(
     """Run the service: the API, the console and training."""
     import uvicorn
 
+    from lendkern.api.guard import open_provider
+
     if root_path is not None:  # the serving processes read their settings themselves
         os.environ["LENDKERN_ROOT_PATH"] = root_path
     service = open_service("worker")
     configure_logs(service.settings)
     url = _free_address(host, port)
+    open_provider(service)  # a missing extra stops us here, in plain words
+    take_up_settings(service)
     demo_call = _demo_call(service, url) if demo else None
     lines = [f"Serving on {url} (API documentation: {url}/docs)"]
     if admin := service.keys.create_first_admin():

@@ -133,7 +133,7 @@ def print_decision(record: DecisionRecord) -> None:
 def _role(model: RegisteredModel, version: int) -> str:
     retired = any(v.version == version and v.retired_at for v in model.versions)
     aliases = [alias for alias, number in model.aliases.items() if number == version]
-    return "retired" if retired else ", ".join(aliases)
+    return "retired" if retired else "archived" if model.archived_at else ", ".join(aliases)
 
 
 def reading_facts(reading: Reading) -> dict[str, object]:

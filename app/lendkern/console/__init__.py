@@ -4,6 +4,7 @@ import mimetypes
 from pathlib import Path
 
 from fastapi import FastAPI, Request, Response
+from starlette.responses import JSONResponse
 from starlette.staticfiles import StaticFiles
 from starlette.types import Scope
 
@@ -22,16 +23,22 @@ _HEADERS = {
 
 
 class _Files(StaticFiles):
+    def __init__(self, has_provider: bool) -> None:
+        super().__init__(directory=Path(__file__).with_name("static"))
+        self._setup = {"provider": has_provider}
+
     async def get_response(self, path: str, scope: Scope) -> Response:
+        if path == "setup.json":  # what the sign-in page needs before it has a key
+            return JSONResponse(self._setup, headers=_HEADERS)
         response = await super().get_response(path, scope)
         response.headers.update(_HEADERS)
         return response
 
 
-def mount_console(app: FastAPI) -> None:
+def mount_console(app: FastAPI, has_provider: bool) -> None:
     # Windows' registry may call scripts plain text, which browsers refuse as modules.
     mimetypes.add_type("text/javascript", ".js")
-    files = _Files(directory=Path(__file__).with_name("static"))
+    files = _Files(has_provider)
 
     async def page(request: Request) -> Response:
         return await files.get_response("index.html", request.scope)

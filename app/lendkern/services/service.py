@@ -4,6 +4,7 @@ from typing import Literal
 
 from lendkern.errors import Unavailable
 from lendkern.services.admin.keys import Keyring
+from lendkern.services.approvals.gate import Gate
 from lendkern.services.readers import ChildProcess, OwnProcess, Reader
 from lendkern.services.registry.cache import ModelCache
 from lendkern.services.telemetry.metrics import Metrics
@@ -31,8 +32,9 @@ class Service:
         self.storage = open_storage(settings)
         self.database = Database(settings, patient=role == "command")
         migrate(self.database)
-        self.keys = Keyring(self.database, settings.admin_key)
-        self.cache = ModelCache(self.database, self.storage, settings, patient=role == "command")
+        self.gate = Gate(self.database, settings)
+        self.keys = Keyring(self.gate)
+        self.cache = ModelCache(self.gate, self.storage, patient=role == "command")
         self.metrics = Metrics()
         reader = ChildProcess if role == "server" else OwnProcess
         # One each, so that a look at a large training file holds up no batch.

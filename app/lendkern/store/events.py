@@ -44,6 +44,29 @@ def last_move(tx: Connection, model: str, aliases: Collection[str]) -> int | Non
     """The latest event that set or removed one of these aliases."""
     moved = events.c.detail["alias"].as_string().in_(aliases)
     kinds = events.c.action.in_(("alias_set", "alias_removed"))
-    return tx.scalar(
-        sa.select(sa.func.max(events.c.id)).where(events.c.model == model, kinds, moved)
+    query = sa.select(sa.func.max(events.c.id)).where(events.c.model == model, kinds, moved)
+    found: int | None = tx.scalar(query)
+    return found
+
+
+def last(tx: Connection, model: str | None, action: str) -> str | None:
+    """When this last happened."""
+    found = sa.select(events.c.at).where(events.c.model == model, events.c.action == action)
+    at: str | None = tx.scalar(found.order_by(events.c.id.desc()).limit(1))
+    return at
+
+
+def archived_at(tx: Connection, model: str) -> str | None:
+    """For a model without a champion. A promotion ends its time in the archive."""
+    return last(tx, model, "model_archived")
+
+
+def was_champion(tx: Connection, model: str, version: int) -> bool:
+    """Whether this version once gave up that role."""
+    found = sa.select(events.c.id).where(
+        events.c.model == model,
+        events.c.action.in_(("alias_set", "alias_removed")),
+        events.c.detail["alias"].as_string() == "champion",
+        events.c.detail["previous"].as_integer() == version,
     )
+    return tx.scalar(found.limit(1)) is not None

@@ -86,6 +86,11 @@ def model_names(tx: Connection) -> list[str]:
     return sorted(tx.scalars(sa.select(versions.c.model).distinct()))
 
 
+def serving_names(tx: Connection) -> list[str]:
+    """The models that have a champion."""
+    return sorted(tx.scalars(sa.select(aliases.c.model).where(aliases.c.alias == "champion")))
+
+
 def versions_of(tx: Connection, model: str) -> list[SummaryRow]:
     """Oldest first."""
     query = sa.select(*_SUMMARY).where(versions.c.model == model)

@@ -44,6 +44,33 @@ events = Table(
     Column("person", Text),
 )
 
+# One row while the second approver is on, with the settings that may admit admins.
+second_approver = Table(
+    "second_approver",
+    metadata,
+    Column("since", Text, primary_key=True),
+    Column("ways_in", JSON, nullable=False),
+)
+
+changes = Table(
+    "changes",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("kind", Text, nullable=False),
+    Column("model", Text),
+    Column("request", JSON, nullable=False),  # which an approval carries out
+    Column("basis", Text, nullable=False),  # a digest of what it rests on
+    Column("differences", JSON, nullable=False),
+    Column("status", Text, nullable=False),
+    Column("proposed_at", Text, nullable=False),
+    Column("proposed_by", Text),
+    Column("key_id", Text, nullable=False),
+    Column("key_name", Text, nullable=False),
+    Column("decided_at", Text),
+    Column("decided_by", Text),
+    Column("reason", Text),
+)
+
 versions = Table(
     "versions",
     metadata,

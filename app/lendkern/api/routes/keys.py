@@ -5,9 +5,9 @@ from typing import Annotated
 from fastapi import Query
 from pydantic import BaseModel
 
-from lendkern.api.routing import PathId, TheActor, TheService, make_router, needs
+from lendkern.api.routing import MAY_WAIT, PathId, TheActor, TheService, make_router, needs
 from lendkern.services.admin import events
-from lendkern.services.admin.keys import CurrentKey, Key, KeyRequest, NewKey
+from lendkern.services.admin.keys import CurrentKey, Key, KeyRequest, NewKey, PendingKey
 from lendkern.services.names import Label, VersionNumber
 
 router = make_router("Administration")
@@ -21,7 +21,12 @@ class EventList(BaseModel):
     events: list[events.Event]
 
 
-@router.post("/keys", status_code=201, openapi_extra=needs("admin"))
+@router.post(
+    "/keys",
+    status_code=201,
+    responses={202: MAY_WAIT[202] | {"model": PendingKey}},
+    openapi_extra=needs("admin"),
+)
 def create_key(service: TheService, actor: TheActor, body: KeyRequest) -> NewKey:
     """Make a key. Only its hash is kept, so the reply is the one place to read it."""
     return service.keys.create(body, actor)

@@ -10,6 +10,7 @@ from starlette.concurrency import run_in_threadpool
 from lendkern.api.bodies import Parts, is_multipart, spooled
 from lendkern.api.openapi import FILE, download, form_body, request_body
 from lendkern.api.routing import (
+    MAY_WAIT,
     IfMatch,
     ModelName,
     PathVersion,
@@ -46,13 +47,28 @@ class ModelList(BaseModel):
 
 
 @router.get("/models", openapi_extra=needs("read"))
-def list_models(service: TheService) -> ModelList:
-    return ModelList(models=aliases.list_models(service))
+def list_models(
+    service: TheService,
+    archived: Annotated[bool, Query(description="List archived models too.")] = False,
+) -> ModelList:
+    return ModelList(models=aliases.list_models(service, archived))
 
 
 @router.get("/models/{name}", openapi_extra=needs("read"))
 def get_model(service: TheService, response: Response, name: ModelName) -> RegisteredModel:
     return tagged(response, aliases.examine_model(service, name))
+
+
+@router.delete("/models/{name}", responses=MAY_WAIT, openapi_extra=needs("admin"))
+def archive_model(
+    service: TheService,
+    actor: TheActor,
+    name: ModelName,
+    response: Response,
+    if_match: IfMatch = None,
+) -> RegisteredModel:
+    """Archive a model. It stops scoring, its decisions still replay, and a promotion undoes it."""
+    return tagged(response, aliases.archive(service, name, actor, if_match))
 
 
 @router.get("/models/{name}/schema", openapi_extra=needs("score", "read"))
@@ -81,7 +97,7 @@ async def import_model(
         return await run_in_threadpool(import_version, service, name, file, actor)
 
 
-@router.put("/models/{name}/aliases/{alias}", openapi_extra=needs("admin"))
+@router.put("/models/{name}/aliases/{alias}", responses=MAY_WAIT, openapi_extra=needs("admin"))
 def set_alias(
     service: TheService,
     actor: TheActor,

@@ -6,6 +6,7 @@ from fastapi import Body, Query, Response
 
 from lendkern.api import examples
 from lendkern.api.routing import (
+    MAY_WAIT,
     IfMatch,
     ModelName,
     TheActor,
@@ -36,7 +37,7 @@ def get_policy(
     return tagged(response, policies.get_policy(service, name, version))
 
 
-@router.put("/models/{name}/policy", openapi_extra=needs("admin"))
+@router.put("/models/{name}/policy", responses=MAY_WAIT, openapi_extra=needs("admin"))
 def set_policy(
     service: TheService,
     actor: TheActor,
@@ -55,7 +56,7 @@ def get_reasons(service: TheService, response: Response, name: ModelName) -> Rea
     return tagged(response, policies.get_reasons(service, name))
 
 
-@router.put("/models/{name}/reasons", openapi_extra=needs("admin"))
+@router.put("/models/{name}/reasons", responses=MAY_WAIT, openapi_extra=needs("admin"))
 def set_reasons(
     service: TheService,
     actor: TheActor,

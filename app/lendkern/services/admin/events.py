@@ -1,17 +1,17 @@
 """Who changed what: training, promotions, policies and keys all leave an event."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any, Literal, get_args
+from typing import Any, get_args
 
 from pydantic import BaseModel, Field
 
 from lendkern.json_types import JsonObject
 from lendkern.services.parsing import reply_from
+from lendkern.settings import Scope
 from lendkern.store import events
 from lendkern.store.database import Connection, Database
-
-Scope = Literal["score", "train", "read", "admin"]
 
 
 @dataclass(frozen=True)
@@ -20,9 +20,22 @@ class Actor:
     key_name: str
     scopes: frozenset[Scope] = frozenset()
     person: str | None = None  # a key's owner; None for a command or the service itself
+    approval: "Approval | None" = None  # by which this proposer's change is being made
+
+
+@dataclass(frozen=True)
+class Approval:
+    change: str
+    by: Actor
 
 
 COMMAND_LINE = Actor("cli", "command line", frozenset(get_args(Scope)))
+
+
+def holder(key_id: str, name: str, scopes: Collection[str], person: str) -> Actor:
+    """An admin has every scope."""
+    held = (scope for scope in get_args(Scope) if scope in scopes or "admin" in scopes)
+    return Actor(key_id, name, frozenset(held), person)
 
 
 class Event(BaseModel):
@@ -37,6 +50,8 @@ class Event(BaseModel):
 
 
 def record(tx: Connection, actor: Actor, action: str, model: str | None, **detail: Any) -> None:
+    if actor.approval is not None:
+        detail |= {"change": actor.approval.change, "approved_by": actor.approval.by.person}
     events.add(
         tx, events.NewEvent(model, action, actor.key_id, actor.key_name, detail, actor.person)
     )

@@ -6,21 +6,29 @@ A key is 256 random bits, so one SHA-256 protects it at rest and a check costs a
 import hashlib
 import secrets
 import time
+from dataclasses import asdict, replace
 from datetime import datetime
 from typing import get_args
 
-from pydantic import BaseModel, Field, SecretStr
+from pydantic import BaseModel, Field
 
-from lendkern.errors import Conflict, NotFound, Unauthorized, excerpt
+from lendkern.errors import Conflict, NotFound, Pending, Unauthorized, excerpt
 from lendkern.model.spec import Shape
-from lendkern.services.admin.events import Actor, Scope, record
+from lendkern.services.admin.events import Actor, holder, record
+from lendkern.services.approvals import ways_in
+from lendkern.services.approvals.gate import ADMIN_LOCK, Gate, unapproved_way
+from lendkern.services.approvals.states import Change
 from lendkern.services.names import Label, Person
 from lendkern.services.parsing import reply_from
-from lendkern.store import keys
+from lendkern.settings import Scope
+from lendkern.store import changes, keys
 from lendkern.store.clock import stamp
-from lendkern.store.database import Connection, Database
+from lendkern.store.database import Connection
 
 FRESH_SECONDS = 1.0  # how long another process may go on accepting a revoked key
+_CONFIGURED = holder(
+    ways_in.CONFIGURED_ADMIN, ways_in.ADMIN_KEY, ["admin"], ways_in.CONFIGURED_ADMIN
+)
 
 
 class KeyRequest(Shape):
@@ -44,6 +52,10 @@ class NewKey(Key):
     key: str = Field(description="The secret. It is shown this once.")
 
 
+class PendingKey(Change):
+    key: str = Field(description="The secret. It is shown this once, and works once approved.")
+
+
 class CurrentKey(BaseModel):
     id: str
     name: str
@@ -52,14 +64,14 @@ class CurrentKey(BaseModel):
 
 
 class Keyring:
-    def __init__(self, database: Database, admin_key: SecretStr | None) -> None:
-        self._database = database
+    def __init__(self, gate: Gate) -> None:
+        self._gate, self._database, self._settings = gate, gate.database, gate.settings
+        secret = gate.settings.admin_key
+        self._admin_digest = _digest(secret.get_secret_value().strip()) if secret else None
         self._configured: dict[str, Actor] = {}
-        if admin_key is not None:
-            admin = _actor("admin", "LENDKERN_ADMIN_KEY", ["admin"], "admin")
-            self._configured[_digest(admin_key.get_secret_value().strip())] = admin
         self._stored: dict[str, Actor] = {}
         self._read_at = -FRESH_SECONDS
+        self._reload()
 
     def recall(self, secret: str) -> Actor | None:
         """The key's holder if that is known without the database; else ask `identify`."""
@@ -70,10 +82,11 @@ class Keyring:
     def identify(self, secret: str) -> Actor:
         self._reload()
         digest = _digest(secret)
-        caller = self._configured.get(digest) or self._stored.get(digest)
-        if caller is None:
-            raise Unauthorized("invalid_key", "This key is unknown or has been revoked.")
-        return caller
+        if caller := self._configured.get(digest) or self._stored.get(digest):
+            return caller
+        if digest == self._admin_digest:
+            raise unapproved_way(ways_in.ADMIN_KEY)
+        raise Unauthorized("invalid_key", "This key is unknown or has been revoked.")
 
     def current(self, actor: Actor) -> CurrentKey:
         scopes = [scope for scope in get_args(Scope) if scope in actor.scopes]
@@ -84,56 +97,75 @@ class Keyring:
             return [reply_from(Key, row) for row in keys.every(tx)]
 
     def create(self, request: KeyRequest, actor: Actor) -> NewKey:
-        with self._database.write() as tx:
-            return _add(tx, request, actor)
+        row, secret = _new_key(request, actor)
+        if "admin" not in row.scopes:
+            with self._database.write() as tx:
+                _add(tx, row, actor)
+        else:
+            try:
+                self.add_admin(row, actor)
+            except Pending as held:
+                raise Pending(PendingKey(**dict(held.change), key=secret)) from None
+        return reply_from(NewKey, row, key=secret)
+
+    def add_admin(self, row: keys.KeyRow, actor: Actor) -> None:
+        with self._gate.write(actor, "admin_key", None, asdict(row)) as tx:
+            _add(tx, replace(row, created_at=stamp()) if actor.approval else row, actor)
 
     def create_first_admin(self) -> NewKey | None:
         """Make an admin key if there is none, configured or stored."""
-        with self._database.write(lock="keys") as tx:
-            if self._configured or _admin_ids(tx):
+        with self._database.write(lock=ADMIN_LOCK) as tx:
+            if self._admin_digest or _admin_ids(tx) or self._gate.is_on(tx):
                 return None
-            request = KeyRequest(name="admin", scopes=["admin"])
-            return _add(tx, request, Actor("start", "first start"))
+            actor = Actor("start", "first start")
+            row, secret = _new_key(KeyRequest(name="admin", scopes=["admin"]), actor)
+            _add(tx, row, actor)
+        return reply_from(NewKey, row, key=secret)
 
     def revoke(self, key_id: str, actor: Actor) -> None:
-        with self._database.write(lock="keys") as tx:
+        with self._database.write(lock=ADMIN_LOCK) as tx:
             key = next((row for row in keys.every(tx) if row.id == key_id), None)
             if key is None:
                 raise NotFound("unknown_key", f"No key has the id {excerpt(key_id)!r}.")
-            if not self._configured and _admin_ids(tx) == [key_id]:
+            if not self._admin_digest and _admin_ids(tx) == [key_id]:
                 raise Conflict("last_admin_key", "This is the last admin key. Make another first.")
             if key.revoked_at is None:
                 keys.revoke(tx, key_id)
                 record(tx, actor, "key_revoked", None, id=key_id, name=key.name)
+                needs_two = "admin" in key.scopes and changes.setting(tx) is not None
+                if needs_two and not ways_in.has_two_admins(tx, self._settings):
+                    detail = "That leaves no second approver. Have a new admin key approved first."
+                    raise Conflict("two_admins_needed", detail)
         self._reload()
 
     def _reload(self) -> None:
         started = time.monotonic()
         with self._database.read() as tx:
             live = [row for row in keys.every(tx) if row.revoked_at is None]
+            is_barred = ways_in.ADMIN_KEY in ways_in.unapproved(tx, self._settings)
         if started > self._read_at:
-            self._stored = {k.digest: _actor(k.id, k.name, k.scopes, k.owner) for k in live}
+            own = self._admin_digest
+            self._configured = {own: _CONFIGURED} if own and not is_barred else {}
+            self._stored = {k.digest: holder(k.id, k.name, k.scopes, k.owner) for k in live}
             self._read_at = started
 
 
-def _add(tx: Connection, request: KeyRequest, actor: Actor) -> NewKey:
-    secret = f"lk_{secrets.token_urlsafe(32)}"
-    owner = request.owner or actor.person or request.name
+def _new_key(request: KeyRequest, actor: Actor) -> tuple[keys.KeyRow, str]:
+    secret, owner = f"lk_{secrets.token_urlsafe(32)}", request.owner or actor.person or request.name
     row = keys.KeyRow(
         secrets.token_hex(6), request.name, _digest(secret), [*request.scopes], stamp(), owner
     )
+    return row, secret
+
+
+def _add(tx: Connection, row: keys.KeyRow, actor: Actor) -> None:
     keys.add(tx, row)
-    record(tx, actor, "key_created", None, id=row.id, name=row.name, scopes=row.scopes, owner=owner)
-    return reply_from(NewKey, row, key=secret)
+    shown = {"id": row.id, "name": row.name, "scopes": row.scopes, "owner": row.owner}
+    record(tx, actor, "key_created", None, **shown)
 
 
 def _admin_ids(tx: Connection) -> list[str]:
     return [k.id for k in keys.every(tx) if "admin" in k.scopes and not k.revoked_at]
-
-
-def _actor(key_id: str, name: str, scopes: list[str], person: str) -> Actor:
-    held = (scope for scope in get_args(Scope) if scope in scopes or "admin" in scopes)
-    return Actor(key_id, name, frozenset(held), person)
 
 
 def _digest(secret: str) -> str:

@@ -1,5 +1,6 @@
 """The demo: a model trained on made-up loans, and a key to try it with."""
 
+from lendkern.errors import Conflict
 from lendkern.services.admin.events import Actor
 from lendkern.services.admin.keys import KeyRequest
 from lendkern.services.demo.book import DEMO_POLICY, DEMO_SPEC, demo_loans
@@ -17,7 +18,11 @@ ACTOR = Actor("demo", "demo")
 
 def set_up_demo(service: Service, progress: queue.Progress) -> str:
     """Train the demo model unless it exists. Returns a fresh key; the last start's is revoked."""
-    if all(model.name != NAME for model in list_models(service)):
+    if all(model.name != NAME for model in list_models(service, with_archived=True)):
+        with service.database.read() as tx:
+            if service.gate.is_on(tx):
+                detail = "The demo cannot put its model in force, since a second approver is on."
+                raise Conflict("approval_needed", detail)
         rows, links = demo_loans()
         request = TrainingRequest(**DEMO_SPEC, rows=rows, links=links)
         book = book_from_request(request, service.settings)

@@ -127,7 +127,7 @@ def recent(service: Service) -> list[Recent]:
     """Each champion's drift and rates over the last 30 days. No model is loaded."""
     found = []
     with service.database.read(slow=True) as tx:
-        for name in registry.model_names(tx):
+        for name in registry.serving_names(tx):
             row = find_version(tx, name, None)
             traffic = Traffic(name, registry.lineage(tx, name, row.version), now() - RECENT)
             bins, rates = _Bins(tx, row, traffic.versions), _rates(monitoring.by_day(tx, traffic))

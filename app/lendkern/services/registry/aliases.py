@@ -1,5 +1,6 @@
 """Models, and the aliases that say which of their versions serves."""
 
+from datetime import datetime
 from typing import Literal, cast, get_args
 
 from pydantic import BaseModel, Field
@@ -39,6 +40,7 @@ class RegisteredModel(BaseModel):
     aliases: dict[Alias, int]
     challenger_share: float | None
     versions: list[VersionSummary]
+    archived_at: datetime | None = Field(None, description="Since when it scores nobody.")
     warnings: list[Notice] = Field(
         [], description="For a single model: a challenger or shadow that cannot be loaded."
     )
@@ -52,9 +54,10 @@ class AliasRequest(Shape):
     )
 
 
-def list_models(service: Service) -> list[RegisteredModel]:
+def list_models(service: Service, with_archived: bool = False) -> list[RegisteredModel]:
     with service.database.read() as tx:
-        return [_described(tx, name) for name in registry.model_names(tx)]
+        found = [_described(tx, name) for name in registry.model_names(tx)]
+    return [model for model in found if with_archived or model.archived_at is None]
 
 
 def get_model(service: Service, name: str) -> RegisteredModel:
@@ -108,7 +111,11 @@ def set_alias(
         raise InvalidInput("invalid_request", "Only the challenger takes a share.")
     loaded = service.cache.load(service.cache.row(name, request.version))
     share = DEFAULT_SHARE if request.share is None and alias == "challenger" else request.share
-    with service.database.write(lock=name) as tx:
+    with (
+        service.database.write(lock=name)  # a shadow decides nothing
+        if alias == "shadow"
+        else service.gate.write(actor, alias, name, request.model_dump())
+    ) as tx:
         _require_unchanged(tx, name, if_match)
         move_alias(tx, name, alias, loaded, share, actor)
     service.cache.forget(name)
@@ -128,7 +135,7 @@ def move_alias(
     policy = Policy.stored(find_policy(tx, name).rules)
     require_active(row)
     require_fit(row, policy)
-    if alias != "champion" and loaded.version == aliases["champion"].version:
+    if alias != "champion" and loaded.version == _number(aliases.get("champion")):
         raise Conflict("already_champion", f"Version {loaded.version} is the champion.")
     if alias != "champion":
         _require_columns(find_version(tx, name, None), loaded.model, policy)
@@ -156,6 +163,20 @@ def remove_alias(
             raise Conflict("champion_needed", "A model keeps a champion. Promote another version.")
         if version is not None:
             drop_alias(tx, name, alias, version, actor)
+    service.cache.forget(name)
+    return get_model(service, name)
+
+
+def archive(
+    service: Service, name: str, actor: Actor, if_match: str | None = None
+) -> RegisteredModel:
+    """Stop all scoring. Files and decisions stay, for replays and for erasures to search."""
+    with service.gate.write(actor, "archive", name, {}) as tx:
+        model = _require_unchanged(tx, name, if_match)
+        for alias, version in model.aliases.items():
+            drop_alias(tx, name, alias, version, actor)
+        if model.archived_at is None:
+            record(tx, actor, "model_archived", name)
     service.cache.forget(name)
     return get_model(service, name)
 
@@ -189,13 +210,16 @@ def _require_unchanged(tx: Connection, name: str, if_match: str | None) -> Regis
 
 def _described(tx: Connection, name: str) -> RegisteredModel:
     moved = events.last_move(tx, name, get_args(Alias))
-    aliases = registry.aliases_of(tx, name)
-    if not aliases:
+    aliases, versions = registry.aliases_of(tx, name), registry.versions_of(tx, name)
+    if not versions:
         raise unknown_model(name)
+    archived_at = None if aliases else events.archived_at(tx, name)
+    held = sorted((own.alias, own.version, own.share) for own in aliases.values())
     return RegisteredModel(
         name=name,
         aliases={cast(Alias, alias): row.version for alias, row in aliases.items()},
         challenger_share=aliases["challenger"].share if "challenger" in aliases else None,
-        versions=[reply_from(VersionSummary, row) for row in registry.versions_of(tx, name)],
-        etag=etag(name, moved, sorted((a.alias, a.version, a.share) for a in aliases.values())),
+        versions=[reply_from(VersionSummary, row) for row in versions],
+        archived_at=datetime.fromisoformat(archived_at) if archived_at else None,
+        etag=etag(name, moved, held, archived_at),
     )

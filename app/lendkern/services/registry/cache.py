@@ -7,22 +7,30 @@ import time
 from collections import deque
 from concurrent.futures import Future
 from dataclasses import dataclass
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 from weakref import WeakValueDictionary
 
 from lendkern.artifacts.book_file import read_book
 from lendkern.artifacts.model_file import read_model
 from lendkern.credit.policy import Policy
 from lendkern.credit.strategy import Strategy
-from lendkern.errors import Conflict, InvalidInput, LendkernError, NotFound, Unavailable, excerpt
+from lendkern.errors import (
+    Conflict,
+    Forbidden,
+    InvalidInput,
+    LendkernError,
+    NotFound,
+    Unavailable,
+    excerpt,
+)
 from lendkern.model.applicant import ApplicantReader
 from lendkern.model.book import Book
 from lendkern.model.model import Model
+from lendkern.services.approvals.gate import Gate
 from lendkern.services.telemetry.logs import logger
-from lendkern.settings import Limits
 from lendkern.storage.interface import Storage, damaged
-from lendkern.store import registry
-from lendkern.store.database import Connection, Database
+from lendkern.store import events, registry
+from lendkern.store.database import Connection
 from lendkern.store.registry import PolicyRow, VersionRow
 
 FRESH_SECONDS = 0.25  # how long another process may go on with an old alias or policy
@@ -60,10 +68,19 @@ class Deployment:
     state: object  # of the registry, read before all of the above
     checked_at: float
     retry_at: float = math.inf  # when to try the challenger's file again
+    trials_only: bool = False  # a pinned version that no second person has approved
 
     @property
     def policy(self) -> Policy:
         return self.main.strategy.policy
+
+    def admit(self, trial: bool) -> None:
+        if self.trials_only and not trial:
+            raise Forbidden(
+                "version_not_approved",
+                f"Version {self.main.version} of {self.name!r} has not been approved to decide. "
+                "It answers only a trial (trial=true).",
+            )
 
     def draws_challenger(self, subject: str) -> bool:
         """A customer lands on the same side every time."""
@@ -71,13 +88,20 @@ class Deployment:
         return int.from_bytes(draw) < self.share * 2**64
 
 
+class _State(NamedTuple):
+    served: frozenset[object]
+    trials_only: bool = False
+    archived: bool = False
+
+
 class ModelCache:
     """No lock is shared between two models, and each file is loaded by a thread of its own."""
 
-    def __init__(self, database: Database, storage: Storage, limits: Limits, patient: bool) -> None:
-        self._database = database
+    def __init__(self, gate: Gate, storage: Storage, patient: bool) -> None:
+        self._gate = gate
+        self._database = gate.database
         self._storage = storage
-        self._limits = limits
+        self._limits = gate.settings
         self._patient = patient
         self._deployments: dict[tuple[str, int | None], Deployment] = {}
         self._loaded: WeakValueDictionary[str, LoadedVersion] = WeakValueDictionary()
@@ -118,6 +142,10 @@ class ModelCache:
         """A version's row; the champion's where no number is given."""
         with self._database.read() as tx:
             return find_version(tx, name, version)
+
+    def leading(self, name: str, version: int | None = None) -> VersionRow:
+        with self._database.read() as tx:
+            return find_leading(tx, name, version)
 
     def active_versions(self, name: str) -> list[int]:
         with self._database.read() as tx:
@@ -176,15 +204,16 @@ class ModelCache:
                     del self._deployments[other]
         old = self._deployments.get(key)
         with self._database.read() as tx:
-            state = registry.service_state(tx, name, version)
+            state = self._state(tx, name, version)
             if old is not None and old.state == state and started < old.retry_at:
                 old.checked_at = started
                 return old
+            _require_not_archived(tx, name)
             main = find_version(tx, name, version)
             trial = registry.aliases_of(tx, name).get("challenger") if version is None else None
             challenger = find_version(tx, name, trial.version) if trial else None
             policy = find_policy(tx, name)
-            is_steady = state == registry.service_state(tx, name, version)
+            is_steady = state == self._state(tx, name, version)
         if not is_steady:  # a version and a policy that changed together must not be mixed
             return self._check(name, version)
         if old is not None and started - old.checked_at < BUSY_SECONDS:
@@ -199,6 +228,7 @@ class ModelCache:
                 policy_version=policy.version,
                 state=state,
                 checked_at=started,
+                trials_only=state.trials_only,
             )
             if challenger is not None:
                 self._add_challenger(deployment, challenger, old is None or old.state != state)
@@ -207,6 +237,18 @@ class ModelCache:
             if old is not None:
                 old.checked_at = -math.inf
         return deployment
+
+    def _state(self, tx: Connection, name: str, pinned: int | None) -> _State:
+        served = registry.service_state(tx, name, pinned)
+        if pinned is None:
+            return _State(served)
+        held = registry.aliases_of(tx, name)
+        trials_only = (
+            self._gate.is_on(tx)
+            and all(own.version != pinned or own.alias == "shadow" for own in held.values())
+            and not events.was_champion(tx, name, pinned)
+        )
+        return _State(served, trials_only, not held and events.archived_at(tx, name) is not None)
 
     def _add_challenger(self, deployment: Deployment, row: VersionRow, is_new: bool) -> None:
         """Only the first attempt is waited for, and logged. The next finds a later one's load."""
@@ -244,13 +286,34 @@ class ModelCache:
 
 
 def find_version(tx: Connection, name: str, version: int | None) -> VersionRow:
+    """The champion, where no number is given."""
     champion = registry.aliases_of(tx, name).get("champion")
     if champion is None:
-        raise unknown_model(name)
-    row = registry.version(tx, name, champion.version if version is None else version)
+        find_policy(tx, name)  # every model has one
+    if version is None:
+        if champion is None:
+            _require_not_archived(tx, name)
+            detail = f"The model {name!r} has no champion yet. Promote a version, or name one."
+            raise Conflict("no_champion", detail)
+        version = champion.version
+    row = registry.version(tx, name, version)
     if row is None:
         raise NotFound("unknown_version", f"The model {name!r} has no version {version}.")
     return row
+
+
+def find_leading(tx: Connection, name: str, version: int | None = None) -> VersionRow:
+    """Like `find_version`. Without a champion, the newest that has its files stands in for one."""
+    if version is None and "champion" not in registry.aliases_of(tx, name):
+        usable = [row.version for row in registry.versions_of(tx, name) if not row.retired_at]
+        version = max(usable, default=None)
+    return find_version(tx, name, version)
+
+
+def _require_not_archived(tx: Connection, name: str) -> None:
+    if not registry.aliases_of(tx, name) and events.archived_at(tx, name):
+        detail = f"The model {name!r} is archived. Promoting one of its versions brings it back."
+        raise Conflict("model_archived", detail)
 
 
 def find_policy(tx: Connection, name: str, version: int | None = None) -> PolicyRow:

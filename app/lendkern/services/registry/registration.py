@@ -47,8 +47,9 @@ class Draft:
 def add_version(
     service: Service, name: str, draft: Draft, actor: Actor, stem: str | None = None
 ) -> Iterator[tuple[Connection, int]]:
-    """Store the files, then register the version. A name's first version becomes its champion.
+    """Store the files, then register the version.
 
+    A name's first version becomes its champion, unless that takes a second person's approval.
     The block gets the open transaction and the version's number, for what must commit with it.
     If anything fails, the files go again, unless the database cannot tell whether it committed.
     """
@@ -60,8 +61,9 @@ def add_version(
             number = registry.add_version(tx, name, new)
             record(tx, actor, f"version_{draft.origin}", name, version=number, digest=new.digest)
             if number == 1:
-                registry.set_alias(tx, name, "champion", number)
                 registry.add_policy(tx, name, Policy().model_dump(mode="json"))
+                if not service.gate.is_on(tx):
+                    registry.set_alias(tx, name, "champion", number)
             yield tx, number
     except BaseException:
         discard_unregistered(service, name, prefix)

@@ -89,6 +89,7 @@ def score_json(
 
     The decisions are made and committed a chunk at a time, as the result is iterated.
     """
+    deployment.admit(batch.query.trial)
     limits = service.settings.for_batches()
     reader = service.batch_reader if len(body) > SMALL_BYTES else OwnProcess()
     pickles, idempotency = reader.run(limits, read_json_batch, body, batch.query, limits)
@@ -101,6 +102,7 @@ def score_file(
     service: Service, batch: Batch, deployment: Deployment, content: bytes, options: ReadOptions
 ) -> tuple[Iterator[bytes], FileNotes, int]:
     """Entries like those of `score_json`, the notes on the file, and its number of rows."""
+    deployment.admit(batch.query.trial)
     model, limits = deployment.main.model, service.settings.for_batches()
     table = service.batch_reader.run(
         limits, read_table, content, model.columns.needed, options, limits, True

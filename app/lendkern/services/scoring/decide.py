@@ -96,6 +96,7 @@ def decide(
 def route(request: ScoreRequest) -> Routed:
     """Raises on bad input."""
     deployment, application = request.deployment, request.application
+    deployment.admit(request.trial)
     customer = _customer_of(request)
     # The champion says what is valid, and decides where the challenger cannot.
     encoded, fallback = encode(deployment.main, application, request.values), None

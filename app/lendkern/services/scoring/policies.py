@@ -34,7 +34,7 @@ from lendkern.services.etags import ETag, etag, require_match
 from lendkern.services.names import Sentence, VersionNumber
 from lendkern.services.parsing import validated
 from lendkern.services.registry.aliases import move_alias, require_fit
-from lendkern.services.registry.cache import LoadedVersion, find_policy, find_version
+from lendkern.services.registry.cache import LoadedVersion, find_leading, find_policy, find_version
 from lendkern.services.registry.versions import describe
 from lendkern.services.service import Service
 from lendkern.store import registry
@@ -181,7 +181,7 @@ def get_policy(service: Service, name: str, version: int | None = None) -> Polic
         row = find_policy(tx, name, version)
         tag = _etag(tx, name, row.version)
     policy = Policy.stored(row.rules)
-    approve, decline = policy.cutoffs(service.cache.deployment(name).main.model.default_rate)
+    approve, decline = policy.cutoffs(_leading(service, name).model.default_rate)
     shown = {"approve_below": approve, "decline_from": decline}
     return PolicyVersion(
         **(vars(row) | policy.model_dump() | shown),
@@ -193,8 +193,9 @@ def get_policy(service: Service, name: str, version: int | None = None) -> Polic
 def set_policy(
     service: Service, name: str, request: PolicyRequest, actor: Actor, if_match: str | None = None
 ) -> PolicyVersion:
-    champion = service.cache.load(service.cache.row(name, request.champion))
-    with service.database.write(lock=name) as tx:
+    champion = _leading(service, name, request.champion)
+    given = request.model_dump(mode="json", exclude_unset=True)
+    with service.gate.write(actor, "policy", name, given) as tx:
         _require_unchanged(tx, name, if_match)
         new = proposed(tx, name, request, champion)
         asked = request.model_dump(exclude_defaults=True)
@@ -215,7 +216,7 @@ def proposed(tx: Connection, name: str, request: Proposal, champion: LoadedVersi
     wording = {code: text for code, text in old.wording.items() if code not in codes}
     changes = request.changes() | _cutoffs(request, old, model) | {"wording": wording}
     new = validated(Policy, old.model_dump() | changes, "invalid_policy")
-    Conditions(describe(find_version(tx, name, request.champion)).columns(), new)
+    Conditions(describe(find_leading(tx, name, request.champion)).columns(), new)
     for alias in registry.aliases_of(tx, name).values():
         if alias.alias != "champion":
             require_fit(find_version(tx, name, alias.version), new)
@@ -242,10 +243,13 @@ def _cutoffs(request: Proposal, old: Policy, champion: Model) -> JsonObject:
 
 
 def get_reasons(service: Service, name: str) -> ReasonTexts:
-    deployment = service.cache.deployment(name)
-    wording = reason_catalogue(deployment.main.model.columns, deployment.policy)
-    tag = etag(name, deployment.policy_version, deployment.main.version)
-    return ReasonTexts(policy_version=deployment.policy_version, wording=wording, etag=tag)
+    with service.database.read() as tx:
+        row, leading = find_policy(tx, name), find_leading(tx, name)
+        tag = _etag(tx, name, row.version)
+    policy = Policy.stored(row.rules)
+    decider = service.cache.under(service.cache.load(leading), policy)
+    wording = reason_catalogue(decider.model.columns, policy)
+    return ReasonTexts(policy_version=row.version, wording=wording, etag=tag)
 
 
 def set_reasons(
@@ -260,7 +264,7 @@ def set_reasons(
         faults = [Fault(excerpt(code), why) for code in unknown]
         raise InvalidInput.of("unknown_reason_code", faults)
 
-    with service.database.write(lock=name) as tx:
+    with service.gate.write(actor, "wording", name, request.model_dump()) as tx:
         _require_unchanged(tx, name, if_match)
         old = Policy.stored(find_policy(tx, name).rules)
         merged = {**old.wording, **request.wording}
@@ -269,6 +273,10 @@ def set_reasons(
         _add(tx, name, new, actor, "wording_set", {"codes": list(request.wording)})
     service.cache.forget(name)
     return get_reasons(service, name)
+
+
+def _leading(service: Service, name: str, version: int | None = None) -> LoadedVersion:
+    return service.cache.load(service.cache.leading(name, version))
 
 
 def _check_names(request: Proposal, champion: Schema, old: Policy) -> None:
@@ -301,7 +309,8 @@ def _check_names(request: Proposal, champion: Schema, old: Policy) -> None:
 
 def _etag(tx: Connection, name: str, version: int) -> str:
     """The champion counts, since a request may replace it or take its cut-offs from it."""
-    return etag(name, version, registry.aliases_of(tx, name)["champion"].version)
+    champion = registry.aliases_of(tx, name).get("champion")
+    return etag(name, version, champion and champion.version)
 
 
 def _require_unchanged(tx: Connection, name: str, if_match: str | None) -> None:

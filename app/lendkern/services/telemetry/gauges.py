@@ -34,7 +34,7 @@ def _from_database(service: Service) -> Iterator[Metric]:
     )
     with service.database.read() as tx:
         open_jobs = jobs.count_open(tx)
-        for name in registry.model_names(tx):
+        for name in registry.serving_names(tx):
             champions.add_metric([name], registry.aliases_of(tx, name)["champion"].version)
     yield champions
     yield GaugeMetricFamily("lendkern_open_jobs", "Jobs that wait or run.", open_jobs)

@@ -9,7 +9,7 @@ def check_ready(service: Service) -> None:
     """Raises `Unavailable` unless the database takes writes and the models are within reach."""
     with service.database.write() as tx:
         service.database.probe(tx)
-        names = registry.model_names(tx)
+        names = registry.serving_names(tx)
     # A champion in memory settles it, without a wait for the files of any other.
     if (
         names

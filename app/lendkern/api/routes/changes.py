@@ -1,0 +1,64 @@
+"""The second approver, and the changes that wait for one."""
+
+from typing import Annotated
+
+from fastapi import Query
+from pydantic import BaseModel
+
+from lendkern.api.routing import MAY_WAIT, PathId, TheActor, TheService, make_router, needs
+from lendkern.services.approvals import changes, setting
+from lendkern.services.approvals.setting import SecondApprover, SecondApproverRequest
+from lendkern.services.approvals.states import Change, Status
+from lendkern.services.names import Label
+
+router = make_router("Approvals")
+
+_NO_REASON = changes.Rejection()
+
+
+class ChangeList(BaseModel):
+    changes: list[Change]
+
+
+@router.get("/changes", openapi_extra=needs("read"))
+def list_changes(
+    service: TheService,
+    status: Annotated[Status | None, Query()] = None,
+    model: Annotated[Label | None, Query()] = None,
+    before: Annotated[Label | None, Query(description="Changes older than this id.")] = None,
+    limit: Annotated[int, Query(ge=1, le=1000)] = 100,
+) -> ChangeList:
+    """Newest first, each with all that it changes."""
+    return ChangeList(changes=changes.list_changes(service, status, model, before, limit))
+
+
+@router.get("/changes/{id}", openapi_extra=needs("read"))
+def get_change(service: TheService, id: PathId) -> Change:
+    return changes.get_change(service, id)
+
+
+@router.post("/changes/{id}/approve", responses=MAY_WAIT, openapi_extra=needs("admin"))
+def approve_change(service: TheService, actor: TheActor, id: PathId) -> Change:
+    """Put another person's change in force."""
+    return changes.approve(service, id, actor)
+
+
+@router.post("/changes/{id}/reject", openapi_extra=needs("admin"))
+def reject_change(
+    service: TheService, actor: TheActor, id: PathId, body: changes.Rejection = _NO_REASON
+) -> Change:
+    """Turn a change down, or take back your own."""
+    return changes.reject(service, id, body, actor)
+
+
+@router.get("/second-approver", openapi_extra=needs("read"))
+def get_second_approver(service: TheService) -> SecondApprover:
+    return setting.get_setting(service)
+
+
+@router.put("/second-approver", responses=MAY_WAIT, openapi_extra=needs("admin"))
+def set_second_approver(
+    service: TheService, actor: TheActor, body: SecondApproverRequest
+) -> SecondApprover:
+    """Turning it on needs two admins. Turning it off is a change to approve."""
+    return setting.set_setting(service, body.enabled, actor)

@@ -1,0 +1,52 @@
+"""The console's sign-in by OpenID Connect. These routes exist where a provider is set."""
+
+from typing import Annotated
+
+from fastapi import Request
+from pydantic import BaseModel, Field
+
+from lendkern.api.guard import Guard
+from lendkern.api.routing import OPEN, make_router
+from lendkern.model.spec import Shape
+
+router = make_router("Sign-in")
+
+_Text = Annotated[str, Field(min_length=1, max_length=8192, examples=["from the first step"])]
+
+
+class SignInStart(Shape):
+    redirect_uri: _Text = Field(
+        description="Where the provider sends the browser back. The provider checks it.",
+        examples=["https://credit.example.com/"],
+    )
+
+
+class SignInUnderWay(BaseModel):
+    url: str = Field(description="Where to send the browser.")
+    state: str = Field(description="Compare it with the `state` that comes back.")
+    nonce: str
+    verifier: str
+
+
+class SignInEnd(SignInStart):
+    code: _Text
+    nonce: _Text
+    verifier: _Text
+
+
+class SignedIn(BaseModel):
+    token: str = Field(description="Send it as a key, until it expires.")
+
+
+@router.post("/sign-in/begin", openapi_extra=OPEN)
+async def begin_sign_in(request: Request, body: SignInStart) -> SignInUnderWay:
+    """Start the authorization code flow, with PKCE."""
+    guard: Guard = request.state.guard
+    return SignInUnderWay(**await guard.ask_provider(lambda own: own.begin(body.redirect_uri)))
+
+
+@router.post("/sign-in/finish", openapi_extra=OPEN)
+async def finish_sign_in(request: Request, body: SignInEnd) -> SignedIn:
+    """Trade the provider's code for a token."""
+    guard: Guard = request.state.guard
+    return SignedIn(token=await guard.ask_provider(lambda own: own.finish(**dict(body))))

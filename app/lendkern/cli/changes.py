@@ -1,0 +1,133 @@
+"""`changes` and `second-approver`."""
+
+from typing import Annotated, Literal
+
+import typer
+from pydantic import BaseModel
+
+from lendkern.cli import options
+from lendkern.cli.output import brief, notes, print_facts, print_json, print_section, print_table
+from lendkern.errors import Forbidden
+from lendkern.services.admin.events import COMMAND_LINE, Actor
+from lendkern.services.admin.keys import PendingKey
+from lendkern.services.approvals import changes, setting
+from lendkern.services.approvals.states import Change, Status
+from lendkern.services.parsing import validated
+from lendkern.services.service import Service
+
+commands = typer.Typer()
+change_commands = typer.Typer(
+    help="List, approve and reject changes that wait.", no_args_is_help=True
+)
+
+Id = Annotated[str, typer.Argument(metavar="ID")]
+OwnKey = Annotated[
+    str,
+    typer.Option(
+        envvar="LENDKERN_KEY",
+        prompt="Your admin key",
+        hide_input=True,
+        help="Your own admin key, which says who you are. It is asked for if left out.",
+    ),
+]
+
+
+@change_commands.command("list")
+def list_changes(
+    status: Annotated[Status | None, typer.Option(help="Only those in this state.")] = None,
+    limit: Annotated[int, typer.Option(min=1, max=1000)] = 50,
+    as_json: options.AsJson = False,
+) -> None:
+    """List changes, newest first."""
+    found = changes.list_changes(options.open_service(), status, limit=limit)
+    rows = (
+        (c.id, c.status, c.kind, c.model, c.proposed_at, c.proposed_by, c.decided_by) for c in found
+    )
+    headers = ["Id", "Status", "Kind", "Model", "Proposed", "By", "Decided by"]
+    print_json({"changes": found}) if as_json else print_table(headers, rows, "No changes.")
+
+
+@change_commands.command()
+def show(change_id: Id, as_json: options.AsJson = False) -> None:
+    """Show all that a change alters."""
+    (print_json if as_json else _print_change)(
+        changes.get_change(options.open_service(), change_id)
+    )
+
+
+@change_commands.command()
+def approve(change_id: Id, key: OwnKey, as_json: options.AsJson = False) -> None:
+    """Put another person's change in force."""
+    service = options.open_service()
+    made = changes.approve(service, change_id, _admin(service, key))
+    (print_json if as_json else _print_change)(made)
+
+
+@change_commands.command()
+def reject(
+    change_id: Id,
+    key: OwnKey,
+    reason: Annotated[str | None, typer.Option(help="It is kept with the change.")] = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """Turn a change down, or take back your own."""
+    service, rejection = options.open_service(), validated(changes.Rejection, {"reason": reason})
+    closed = changes.reject(service, change_id, rejection, _admin(service, key))
+    (print_json if as_json else _print_change)(closed)
+
+
+@commands.command("second-approver")
+def second_approver(
+    wanted: Annotated[Literal["on", "off"] | None, typer.Argument(metavar="[on|off]")] = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """Show whether changes wait for a second person, or set it."""
+    service = options.open_service()
+    if wanted is not None:
+        setting.set_setting(service, wanted == "on", COMMAND_LINE)
+    found = setting.get_setting(service)
+    facts: dict[str, object] = {
+        "Second approver": found.enabled,
+        "Since": found.since,
+        "Admins": ", ".join(found.admins) or None,
+    }
+    print_json(found) if as_json else print_facts(facts)
+
+
+def print_pending(change: BaseModel, as_json: bool) -> None:
+    assert isinstance(change, Change)
+    if as_json:
+        print_json(change)
+    elif isinstance(change, PendingKey):
+        notes.print("The key, shown this once:")
+        print(change.key)
+    else:
+        _print_change(change)
+    who = "another admin" if change.proposed_by else "two admins, since a command names nobody"
+    notes.print(f"Not in force yet. It waits for {who}: lendkern changes approve {change.id}")
+
+
+def _admin(service: Service, key: str) -> Actor:
+    actor = service.keys.identify(key.strip())
+    if "admin" not in actor.scopes:
+        raise Forbidden("missing_scope", "This needs a key with scope admin.")
+    return actor
+
+
+def _print_change(change: Change) -> None:
+    facts: dict[str, object] = {
+        "Change": f"{change.id} ({change.status})",
+        "Kind": change.kind.replace("_", " "),
+        "Model": change.model,
+        "Proposed by": change.proposed_by or change.key_name,
+        "Decided by": change.decided_by,
+        "Reason": change.reason,
+    }
+    print_facts({label: value for label, value in facts.items() if value is not None})
+    rows = [(d.part, d.name, _exact(d.before), _exact(d.after)) for d in change.differences]
+    print_section(["Part", "Name", "Before", "After"], rows)
+
+
+def _exact(value: object) -> object:
+    """An approver is shown every digit."""
+    return str(value) if isinstance(value, float) else brief(value)

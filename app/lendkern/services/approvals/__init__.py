@@ -1,0 +1,1 @@
+"""The second approver: changes that wait for another person."""

@@ -1,0 +1,128 @@
+"""Changes that wait: listed, approved and rejected."""
+
+from pydantic import Field
+
+from lendkern.errors import Conflict, Forbidden, InvalidInput, NotFound, Pending, excerpt
+from lendkern.model.spec import Shape
+from lendkern.services.admin.events import Actor, Approval, record
+from lendkern.services.approvals import setting
+from lendkern.services.approvals.gate import closed, void
+from lendkern.services.approvals.states import Change, Status, is_void
+from lendkern.services.approvals.ways_in import identity
+from lendkern.services.names import Sentence
+from lendkern.services.parsing import reply_from
+from lendkern.services.registry import aliases
+from lendkern.services.scoring import policies
+from lendkern.services.service import Service
+from lendkern.store import changes
+from lendkern.store.changes import ChangeRow
+from lendkern.store.database import Connection
+from lendkern.store.keys import KeyRow
+
+
+class Rejection(Shape):
+    reason: Sentence | None = Field(None, examples=["The committee meets on Tuesday"])
+
+
+def list_changes(
+    service: Service,
+    status: Status | None = None,
+    model: str | None = None,
+    before: str | None = None,
+    limit: int = 100,
+) -> list[Change]:
+    """Newest first."""
+    _close_the_void(service)
+    with service.database.read() as tx:
+        return [reply_from(Change, row) for row in changes.latest(tx, status, model, before, limit)]
+
+
+def get_change(service: Service, change_id: str) -> Change:
+    _close_the_void(service)
+    with service.database.read() as tx:
+        return reply_from(Change, _find(tx, change_id))
+
+
+def approve(service: Service, change_id: str, approver: Actor) -> Change:
+    """Make the change, in the transaction that marks it approved."""
+    person = _person(approver)
+    _close_the_void(service)
+    with service.database.write() as tx:
+        service.gate.require_admitted(tx, approver)
+        is_first = changes.adopt(tx, change_id, person)
+        row = _pending(tx, change_id)
+        if is_first:
+            record(tx, approver, "change_adopted", row.model, change=row.id, kind=row.kind)
+    if is_first:
+        raise Pending(reply_from(Change, row))
+    assert row.proposed_by is not None
+    if identity(row.proposed_by) == identity(person):
+        detail = f"This change is {excerpt(person)}'s own. Another admin has to approve it."
+        raise Forbidden("own_change", detail)
+    approval = Approval(row.id, approver)
+    proposer = Actor(row.key_id, row.key_name, person=row.proposed_by, approval=approval)
+    try:
+        _make(service, row, proposer)
+    except (Conflict, InvalidInput) as error:  # its checks passed when it was proposed
+        with service.database.write() as tx:
+            was_pending = changes.close(tx, row.id, "void", None)
+        raise void() if was_pending else error from None
+    return get_change(service, change_id)
+
+
+def reject(service: Service, change_id: str, rejection: Rejection, actor: Actor) -> Change:
+    """Any admin may, and so a proposer can take a change back."""
+    with service.database.write() as tx:
+        row = _pending(tx, change_id)
+        if not changes.close(tx, row.id, "rejected", actor.person, rejection.reason):
+            raise closed()
+        record(tx, actor, "change_rejected", row.model, change=row.id, kind=row.kind)
+    return get_change(service, change_id)
+
+
+def _make(service: Service, row: ChangeRow, actor: Actor) -> None:
+    """By the same function that was asked at first, so its checks are made again."""
+    name, request = row.model or "", row.request
+    match reply_from(Change, row).kind:
+        case "champion" | "challenger" as alias:
+            aliases.set_alias(service, name, alias, aliases.AliasRequest(**request), actor)
+        case "policy":
+            policies.set_policy(service, name, policies.PolicyRequest(**request), actor)
+        case "wording":
+            policies.set_reasons(service, name, policies.WordingRequest(**request), actor)
+        case "archive":
+            aliases.archive(service, name, actor)
+        case "admin_key":
+            service.keys.add_admin(KeyRow(**request), actor)
+        case "way_in":
+            setting.admit(service, request, actor)
+        case "turn_off":
+            setting.set_setting(service, False, actor)
+
+
+def _close_the_void(service: Service) -> None:
+    with service.database.read() as tx:
+        found = [row for row in changes.latest(tx, "pending") if is_void(tx, row)]
+    if found:
+        with service.database.write() as tx:
+            for row in found:
+                changes.close(tx, row.id, "void", None)
+
+
+def _person(actor: Actor) -> str:
+    if actor.person is None or "admin" not in actor.scopes:
+        raise Forbidden("missing_scope", "An approval needs a person's own key, with scope admin.")
+    return actor.person
+
+
+def _find(tx: Connection, change_id: str) -> ChangeRow:
+    if (row := changes.one(tx, change_id)) is None:
+        raise NotFound("unknown_change", f"No change has the id {excerpt(change_id)!r}.")
+    return row
+
+
+def _pending(tx: Connection, change_id: str) -> ChangeRow:
+    row = _find(tx, change_id)
+    if row.status != "pending":
+        raise void() if row.status == "void" else closed()
+    return row

@@ -1,0 +1,73 @@
+"""Turning the second approver on and off, and what a start finds changed in its settings."""
+
+from contextlib import suppress
+from datetime import datetime
+
+from pydantic import BaseModel, Field
+
+from lendkern.errors import Conflict, Pending
+from lendkern.json_types import JsonObject
+from lendkern.model.spec import Shape
+from lendkern.services.admin.events import Actor, record
+from lendkern.services.approvals import ways_in
+from lendkern.services.service import Service
+from lendkern.services.telemetry.logs import logger
+from lendkern.store import changes
+
+_START = Actor("start", "a start's settings")
+
+
+class SecondApproverRequest(Shape):
+    enabled: bool = Field(examples=[False])
+
+
+class SecondApprover(BaseModel):
+    enabled: bool
+    since: datetime | None
+    admins: list[str] = Field(description="Who holds an admin key. A provider may admit more.")
+
+
+def get_setting(service: Service) -> SecondApprover:
+    with service.database.read() as tx:
+        row, admins = changes.setting(tx), ways_in.admins(tx, service.settings)
+    shown = {"enabled": row is not None, "since": row and row.since, "admins": admins}
+    return SecondApprover.model_validate(shown)
+
+
+def set_setting(service: Service, enabled: bool, actor: Actor) -> SecondApprover:
+    if enabled:
+        service.gate.turn_on(actor)
+    elif service.settings.second_approver:
+        detail = "LENDKERN_SECOND_APPROVER would turn it on again. Remove that everywhere first."
+        raise Conflict("setting_in_environment", detail)
+    else:
+        with service.gate.write(actor, "turn_off", None, {}) as tx:
+            if changes.setting(tx) is not None:
+                changes.turn_off(tx)
+                record(tx, actor, "second_approver_set", None, enabled=False)
+    return get_setting(service)
+
+
+def admit(service: Service, ways: JsonObject, actor: Actor) -> None:
+    """Let these ways to become an admin take the place of the earlier ones of their names."""
+    with service.gate.write(actor, "way_in", None, ways) as tx:
+        if (row := changes.setting(tx)) is not None:
+            changes.set_ways_in(tx, row.ways_in | ways)
+            record(tx, actor, "way_in_set", None, **ways)
+
+
+def take_up_settings(service: Service) -> None:
+    """At a server's start. What its environment asks beyond turning on is a change to approve."""
+    settings = service.settings
+    if settings.second_approver:
+        service.gate.turn_on(_START)
+    with service.database.read() as tx:
+        is_on, new_ways = changes.setting(tx) is not None, ways_in.unapproved(tx, settings)
+    if new_ways:
+        logger.warning("admins_await_approval", settings=sorted(new_ways))
+        with suppress(Pending):
+            admit(service, new_ways, _START)
+    if is_on and settings.second_approver is False:
+        logger.warning("second_approver_stays_on")
+        with suppress(Pending):
+            set_setting(service, False, _START)

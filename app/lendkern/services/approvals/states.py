@@ -1,0 +1,84 @@
+"""What a change rests on, and what it would alter."""
+
+from datetime import datetime
+from typing import Literal, cast
+
+from pydantic import BaseModel, Field
+
+from lendkern.credit.policy import Policy
+from lendkern.json_types import JsonObject
+from lendkern.services.differences import Difference, differences, parts_of
+from lendkern.services.etags import etag
+from lendkern.store import changes, events, keys, registry
+from lendkern.store.changes import ChangeRow
+from lendkern.store.database import Connection
+
+Kind = Literal[
+    "champion", "challenger", "policy", "wording", "archive", "admin_key", "way_in", "turn_off"
+]
+Status = Literal["pending", "approved", "rejected", "void"]
+
+
+class Change(BaseModel):
+    id: str
+    status: Status = Field(description="`void` once what it was based on has changed.")
+    kind: Kind
+    model: str | None
+    differences: list[Difference] = Field(description="All that an approval changes.")
+    proposed_at: datetime
+    proposed_by: str | None = Field(
+        description="Null if a command or a start proposed it. The first admin to approve it then "
+        "becomes its proposer, and it waits for a second."
+    )
+    key_name: str
+    decided_at: datetime | None
+    decided_by: str | None
+    reason: str | None = Field(description="Why it was rejected.")
+
+
+def basis(tx: Connection, kind: Kind, model: str | None) -> str:
+    """Never returns to an earlier value, so a void change stays void."""
+    setting = changes.setting(tx)
+    since = setting and setting.since
+    if model is None:
+        return etag(since, events.last(tx, None, "way_in_set") if kind == "way_in" else None)
+    roles = ("champion", "challenger") if kind in ("challenger", "archive") else ("champion",)
+    held = sorted(
+        (a, own.version) for a, own in registry.aliases_of(tx, model).items() if a in roles
+    )
+    policy = registry.policy(tx, model)
+    moved = events.last_move(tx, model, roles), events.archived_at(tx, model)
+    return etag(since, held, moved, policy and policy.version)
+
+
+def is_void(tx: Connection, row: ChangeRow) -> bool:
+    named = row.request.get("version", row.request.get("champion"))
+    version = registry.version(tx, row.model, named) if row.model and named else None
+    is_retired = version is not None and version.retired_at is not None
+    return is_retired or row.basis != basis(tx, cast(Kind, row.kind), row.model)
+
+
+def state(tx: Connection, model: str | None) -> JsonObject:
+    if model is None:
+        setting = changes.setting(tx)
+        live = (k for k in keys.every(tx) if "admin" in k.scopes and not k.revoked_at)
+        return {
+            "second_approver": setting is not None,
+            "admin_keys": {key.id: {"name": key.name, "owner": key.owner} for key in live},
+            "ways_in": setting.ways_in if setting else {},
+        }
+    versions = {row.version: row for row in registry.versions_of(tx, model)}
+    roles = {
+        alias: {"version": held.version}
+        | ({} if held.share is None else {"share": held.share})
+        | {name: getattr(versions[held.version], name) for name in ("auc", "rows", "digest")}
+        for alias, held in sorted(registry.aliases_of(tx, model).items())
+    }
+    policy = registry.policy(tx, model)
+    archived = "champion" not in roles and events.archived_at(tx, model) is not None
+    parts = parts_of(Policy.stored(policy.rules)) if policy else {}
+    return {"archived": archived, "aliases": roles, **parts}
+
+
+def differences_from(before: JsonObject, after: JsonObject) -> list[JsonObject]:
+    return [own.model_dump(mode="json") for own in differences(before, after)]

@@ -1,0 +1,162 @@
+"""What an approver is shown, and when a change is void."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from lendkern.cli import PENDING_STATUS
+from tests.conftest import empty_database
+from tests.harness import RISKY, Server, ok, problem
+from tests.people import admin, approve, bearer, pending, run
+from tests.traffic import give
+
+CUTOFFS = {"approve_below": 0.1, "decline_from": 0.2}
+
+
+@pytest.fixture(scope="module", params=["sqlite", "postgresql"])
+def bank(request, tmp_path_factory):
+    """Its own requests are Alice's."""
+    home = tmp_path_factory.mktemp("changes") / "home"
+    with Server(home, **empty_database(request, request.param)) as server:
+        server.alice, server.bob, server.carol = (
+            admin(server, n) for n in ("alice", "bob", "carol")
+        )
+        ok(server.put("/v1/second-approver", json={"enabled": True}))
+        server.headers.update(bearer(server.alice))
+        yield server
+
+
+@pytest.fixture
+def base(bank, model_file, name):
+    """The address of a model with three versions, of which the first is the champion."""
+    for _ in range(3):
+        give(bank, name, model_file)
+    ok(approve(bank, promote(bank, f"/v1/models/{name}", 1), bank.bob))
+    return f"/v1/models/{name}"
+
+
+def promote(bank, base, version, alias="champion"):
+    return pending(bank.put(f"{base}/aliases/{alias}", json={"version": version}))
+
+
+def shown(change):
+    return {(d["part"], d["name"]): (d["before"], d["after"]) for d in change["differences"]}
+
+
+def test_the_approver_sees_exactly_what_changes(bank, base, name):
+    rule = {"code": "debt", "when": "debt > 0.7", "action": "decline", "text": "Too much debt"}
+    ok(approve(bank, promote(bank, base, 2, "challenger"), bank.bob))
+    asked = {"approval_rate": 0.6, "rules": [rule], "champion": 2}
+    change = pending(bank.put(f"{base}/policy", json=asked))
+    assert ok(bank.get(f"/v1/changes/{change['id']}", headers=bank.key("read"))) == change
+    ok(approve(bank, change, bank.bob))
+
+    policy, facts = ok(bank.get(f"{base}/policy")), ok(bank.get(f"{base}/versions/2"))
+    about = {field: facts[field] for field in ("auc", "rows", "digest")}
+    assert shown(change) == {
+        ("aliases", "champion"): ({"version": 1, **about}, {"version": 2, **about}),
+        ("aliases", "challenger"): ({"version": 2, "share": 0.1, **about}, None),
+        ("approve_below", None): (None, policy["approve_below"]),
+        ("decline_from", None): (None, policy["decline_from"]),
+        ("rules", "debt"): (None, {field: rule[field] for field in ("when", "action", "text")}),
+    }
+    decision = bank.score(name, RISKY)
+    assert (decision["version"], decision["rules"]) == (2, ["debt"])
+    events = ok(bank.get("/v1/events", params={"model": name}))["events"]
+    own = {e["action"]: e for e in events if e["detail"].get("change") == change["id"]}
+    assert {action: event["person"] for action, event in own.items()} == {
+        **dict.fromkeys(("change_proposed", "policy_set", "alias_set", "alias_removed"), "alice"),
+        "change_approved": "bob",
+    }
+    assert own["policy_set"]["detail"]["approved_by"] == "bob"
+
+
+def test_a_faulty_or_stale_request_is_refused_at_once(bank, base, name):
+    rule = {"code": "x", "when": "dept > 1", "action": "refer", "text": "X"}
+    problem(bank.put(f"{base}/policy", json={"rules": [rule]}), 422)
+    problem(bank.put(f"{base}/aliases/champion", json={"version": 9}), 404)
+    problem(bank.put(f"{base}/policy", json=CUTOFFS, headers={"If-Match": '"old"'}), 412)
+    assert ok(bank.get("/v1/changes", params={"model": name, "status": "pending"}))["changes"] == []
+
+
+def test_a_repeated_request_finds_the_change_that_waits(bank, base):
+    assert promote(bank, base, 2) == promote(bank, base, 2) != promote(bank, base, 3)
+
+
+@pytest.mark.parametrize("meanwhile", ["policy", "wording", "promotion", "and back", "retirement"])
+def test_a_change_is_void_once_its_basis_has_changed(bank, base, meanwhile):
+    change = promote(bank, base, 2)
+    if meanwhile == "retirement":
+        ok(bank.post(f"{base}/versions/2/retire"))
+    elif meanwhile == "policy":
+        ok(approve(bank, pending(bank.put(f"{base}/policy", json=CUTOFFS)), bank.bob))
+    elif meanwhile == "wording":
+        wording = {"wording": {"debt.too_high": "Debts"}}
+        ok(approve(bank, pending(bank.put(f"{base}/reasons", json=wording)), bank.bob))
+    else:
+        for version in (3, 1) if meanwhile == "and back" else (3,):
+            ok(approve(bank, promote(bank, base, version), bank.bob))
+    problem(approve(bank, change, bank.bob), 409, "change_void")
+    assert ok(bank.get(f"/v1/changes/{change['id']}"))["status"] == "void"
+    assert ok(bank.get(base))["aliases"]["champion"] != 2
+
+
+def test_a_change_that_would_now_do_more_than_was_shown_is_void(bank, base):
+    change = promote(bank, base, 2)
+    ok(bank.put(f"{base}/aliases/shadow", json={"version": 2}))  # which the promotion would end
+    problem(approve(bank, change, bank.bob), 409, "change_void")
+    assert ok(bank.get(base))["aliases"] == {"champion": 1, "shadow": 2}
+    assert ok(bank.get(f"/v1/changes/{change['id']}"))["status"] == "void"
+
+
+def test_what_has_no_bearing_voids_nothing(bank, base, name, model_file):
+    change = pending(bank.put(f"{base}/policy", json=CUTOFFS))
+    give(bank, name, model_file)
+    ok(bank.put(f"{base}/aliases/shadow", json={"version": 2}))
+    ok(approve(bank, change, bank.bob))
+
+
+def test_of_approvals_at_once_one_takes_effect(bank, base):
+    changes = [
+        pending(bank.put(f"{base}/policy", json={"approve_below": n / 100, "decline_from": 0.5}))
+        for n in (1, 2, 3)
+    ]
+    asked = [(change, key) for change in changes for key in (bank.bob, bank.carol)]
+    with ThreadPoolExecutor(6) as pool:
+        replies = list(pool.map(lambda pair: approve(bank, *pair), asked))
+    assert sorted(reply.status_code for reply in replies) == [200] + [409] * 5
+    (winner,) = (reply.json() for reply in replies if reply.is_success)
+    policy = ok(bank.get(f"{base}/policy"))
+    assert (policy["version"], policy["approve_below"]) == (2, winner["differences"][0]["after"])
+
+
+def test_a_rejected_change_stays_rejected(bank, base):
+    for body, key in ((None, bank.alice), ({"reason": "Not yet"}, bank.bob)):
+        change = promote(bank, base, 2)
+        closed = ok(bank.post(f"/v1/changes/{change['id']}/reject", json=body, headers=bearer(key)))
+        assert (closed["status"], closed["reason"]) == ("rejected", body and body["reason"])
+        problem(approve(bank, change, bank.carol), 409, "change_closed")
+    problem(bank.post("/v1/changes/none/approve"), 404, "unknown_change")
+
+
+def test_an_admin_key_works_once_approved_and_its_secret_is_kept_nowhere(bank):
+    asked = {"name": "desk", "scopes": ["admin"], "owner": "dave"}
+    change = pending(bank.post("/v1/keys", json=asked))
+    assert [after for _, after in shown(change).values()] == [{"name": "desk", "owner": "dave"}]
+    problem(bank.get("/v1/keys/current", headers=bearer(change["key"])), 401)
+    assert change["key"] not in approve(bank, change, bank.bob).text + bank.get("/v1/changes").text
+    assert ok(bank.get("/v1/keys/current", headers=bearer(change["key"])))["owner"] == "dave"
+
+
+def test_commands_show_approve_and_reject(bank, base, name):
+    status, change = run(bank, "policy", name, "--approve-below", 0.123456, "--json")
+    assert (status, change["proposed_by"]) == (PENDING_STATUS, None)
+    assert "0.123456" in run(bank, "changes", "show", change["id"])[1]
+    assert change["id"] in run(bank, "changes", "list", "--status", "pending")[1]
+    deciding = ("changes", "approve", change["id"])
+    assert run(bank, *deciding, key=bank.key("read")["Authorization"][7:])[0] == 1
+    assert [run(bank, *deciding, key=bank.alice)[0] for _ in range(2)] == [PENDING_STATUS, 1]
+    assert run(bank, *deciding, "--json", key=bank.bob)[1]["status"] == "approved"
+    assert ok(bank.get(f"{base}/policy"))["approve_below"] == 0.123456
+    rejecting = ("changes", "reject", promote(bank, base, 2)["id"], "--reason", "No", "--json")
+    assert run(bank, *rejecting, key=bank.bob)[1]["decided_by"] == "bob"
