@@ -13,7 +13,9 @@ import pytest
 
 from tests.engines import Dask, new_bucket, running, started_postgres, started_s3
 from tests.harness import RISKY, SPEC, Server, as_csv, environment, eventually, loans, ok
+from tests.issuer import started_issuer
 from tests.needs import ROOT
+from tests.people import bearer
 
 NEWEST_PYTHON = "3.15"
 UV = (sys.executable, "-m", "uv", "pip")
@@ -76,14 +78,15 @@ def declared(*extras):
 
 
 def test_the_lowest_declared_versions_train_and_score(dist, tmp_path, monkeypatch):
-    """With every extra in use: PostgreSQL, S3 and Dask."""
-    lowest = [line.replace(">=", "==") for line in declared("postgres", "s3", "dask")]
+    """With every extra in use: PostgreSQL, S3, Dask and sign-in."""
+    lowest = [line.replace(">=", "==") for line in declared("postgres", "s3", "dask", "oidc")]
     programs, wheel = tmp_path / "venv/bin", next(dist.glob("*.whl"))
     run(sys.executable, "-m", "venv", programs.parent)
     run(*UV, "install", "--quiet", "--python", programs / "python", wheel, *lowest)
     with ExitStack() as stack:
         endpoint = stack.enter_context(started_s3(tmp_path))
-        settings = {
+        issuer = stack.enter_context(started_issuer())
+        settings = issuer.settings | {
             "database_url": stack.enter_context(started_postgres()).new_database(),
             "storage_url": new_bucket(endpoint, monkeypatch),
             "dask_scheduler": Dask(tmp_path, stack, programs / "python").address,
@@ -93,6 +96,9 @@ def test_the_lowest_declared_versions_train_and_score(dist, tmp_path, monkeypatc
         server.process = stack.enter_context(running(serve, server.log, env=server.env))
         eventually(server.is_ready)
         ok(server.upload("retail", as_csv(loans()), SPEC), 201)
+        ok(server.get("/v1/keys", headers=bearer(issuer.token())))
+        ok(server.get("/v1/keys", headers=bearer(issuer.token(aud="other"))), 401)
+        ok(server.post("/v1/sign-in/begin", json={"redirect_uri": server.url}))
         decision = server.score("retail", RISKY)
         batch = server.post("/v1/models/retail/score/batch", files={"file": as_csv([RISKY])})
         assert ok(batch)["results"][0]["pd"] == pytest.approx(decision["pd"])

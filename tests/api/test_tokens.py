@@ -1,66 +1,18 @@
-"""Bearer tokens of an OpenID Connect provider, whose signing key these tests hold."""
+"""Bearer tokens of an OpenID Connect provider."""
 
 import base64
 import json
-import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from tests import needs
-from tests.faults.causes import Relay
 from tests.harness import RISKY, Server, eventually, ok, problem
+from tests.issuer import GROUPS, jwk, new_key, started_issuer
 from tests.people import admin, approve, bearer, pending, run
 from tests.traffic import give
 
-jwt, jwk = needs.module("joserfc.jwt"), needs.module("joserfc.jwk")
 ME = "/v1/keys/current"
-GROUPS = {"risk": ["admin"], "analysts": ["read", "train"], "desk": ["score"]}
-
-
-class Issuer(ThreadingHTTPServer):
-    def __init__(self):
-        super().__init__(("127.0.0.1", 0), _Documents)
-        self.relay, self.key = Relay(self.server_port), new_key()
-        threading.Thread(target=self.serve_forever, daemon=True).start()
-
-    @property
-    def settings(self):
-        return {
-            "oidc_issuer": self.relay.url,
-            "oidc_client_id": "console",
-            "oidc_audience": "api",
-            "oidc_groups": json.dumps(GROUPS),
-        }
-
-    def claims(self, **changes):
-        usual = {"iss": self.relay.url, "aud": "api", "exp": int(time.time()) + 3600, "sub": "1"}
-        usual |= {"email": "ana@example.com", "groups": ["risk"]}
-        return {name: value for name, value in (usual | changes).items() if value is not None}
-
-    def token(self, key=None, alg="RS256", kid=None, **changes):
-        header = {"alg": alg, "kid": kid or self.key.kid}
-        return jwt.encode(header, self.claims(**changes), key or self.key, [alg])
-
-
-class _Documents(BaseHTTPRequestHandler):
-    def do_GET(self):
-        url = self.server.relay.url
-        about = dict.fromkeys(("issuer", "authorization_endpoint", "token_endpoint"), url)
-        keys = {"keys": [self.server.key.as_dict(private=False)]}
-        self.send_response(200)
-        self.end_headers()
-        body = keys if self.path == "/keys" else about | {"jwks_uri": f"{url}/keys"}
-        self.wfile.write(json.dumps(body).encode())
-
-    def log_message(self, *_):
-        pass
-
-
-def new_key():
-    return jwk.RSAKey.generate_key(2048, auto_kid=True)
 
 
 def unsigned(header, claims):
@@ -70,11 +22,8 @@ def unsigned(header, claims):
 
 @pytest.fixture(scope="module")
 def issuer():
-    with Issuer() as running, pytest.MonkeyPatch.context() as patch:
-        patch.setenv("no_proxy", "127.0.0.1")
+    with started_issuer() as running:
         yield running
-        running.shutdown()
-        running.relay.close()
 
 
 @pytest.fixture(scope="module")
@@ -126,7 +75,7 @@ def test_a_bad_token_is_refused(served, issuer, kind):
     assert token not in served.log.read_text()
 
 
-def test_events_jobs_and_overrides_carry_the_person(served, issuer):
+def test_events_and_overrides_carry_the_person(served, issuer):
     ana = bearer(issuer.token())
     ok(served.put("/v1/models/retail/policy", json={"approve_below": 0.1}, headers=ana))
     assert ok(served.get("/v1/events"))["events"][0]["person"] == "ana@example.com"

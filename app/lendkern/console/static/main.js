@@ -4,7 +4,9 @@ import { can, resume, session, signOut } from "./lib/api.js";
 import { fill, h } from "./lib/dom.js";
 import { link, pageHead } from "./lib/layout.js";
 import { refresh, to } from "./lib/links.js";
+import { hasProvider, returnFromProvider } from "./lib/provider.js";
 import { empty, lacking, slot } from "./lib/states.js";
+import { changesView } from "./views/changes.js";
 import { decisionView } from "./views/decision.js";
 import { decisionsView } from "./views/decisions.js";
 import { erasuresView } from "./views/erasures.js";
@@ -27,6 +29,7 @@ const SECTIONS = {
   try: { title: "Try an applicant", scope: "score", unless: "read", view: chooseModelView },
   outcomes: { title: "Outcomes", scope: "score", view: outcomesView },
   erasures: { title: "Erasures", scope: "read", view: erasuresView },
+  changes: { title: "Changes", scope: "read", view: changesView },
   keys: { title: "Keys", scope: "admin", view: keysView },
 };
 const offered = () =>
@@ -81,7 +84,7 @@ function show() {
   for (const dialog of document.querySelectorAll("dialog")) dialog.close();
   if (!session.holder) {
     document.title = "Sign in · lendkern";
-    fill(app, signInView()).querySelector("input").focus();
+    fill(app, signInView(provider)).querySelector("input, button").focus();
     return;
   }
   const address = new URL(location.hash.replace(/^#\/*/, ""), "https://console.invalid");
@@ -101,7 +104,7 @@ addEventListener("click", ({ target }) => {
   if (target.closest("a")?.getAttribute("href") === location.hash) refresh();
 });
 session.addEventListener("change", refresh);
-resume().then(() => {
-  addEventListener("hashchange", show);
-  show();
-});
+const start = async () => (await returnFromProvider()) || resume();
+const [provider] = await Promise.all([hasProvider(), start()]);
+addEventListener("hashchange", show);
+show();

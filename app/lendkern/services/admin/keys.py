@@ -60,6 +60,7 @@ class CurrentKey(BaseModel):
     id: str
     name: str
     owner: str | None
+    person: str | None = Field(description="Who a provider says is signed in; null for a key.")
     scopes: list[Scope] = Field(description="What it may do; an admin key has every scope.")
 
 
@@ -90,7 +91,10 @@ class Keyring:
 
     def current(self, actor: Actor) -> CurrentKey:
         scopes = [scope for scope in get_args(Scope) if scope in actor.scopes]
-        return CurrentKey(id=actor.key_id, name=actor.key_name, owner=actor.person, scopes=scopes)
+        person = actor.person if ways_in.way_of(actor) == ways_in.PROVIDER else None
+        return CurrentKey(
+            id=actor.key_id, name=actor.key_name, owner=actor.person, person=person, scopes=scopes
+        )
 
     def every(self) -> list[Key]:
         with self._database.read() as tx:

@@ -76,7 +76,7 @@ const etags = new WeakMap();
 /** With `basis`, an earlier reply, the service answers 412 if that is no longer how things stand. */
 async function send(method, route, options) {
   let { query, body, basis, retryKey, key = sessionStorage.getItem(STORED_KEY) } = options;
-  const headers = { Authorization: `Bearer ${key}` };
+  const headers = key ? { Authorization: `Bearer ${key}` } : {};
   if (retryKey) headers["Idempotency-Key"] = retryKey;
   if (etags.get(basis)) headers["If-Match"] = etags.get(basis);
   if (body !== undefined && !(body instanceof FormData)) {

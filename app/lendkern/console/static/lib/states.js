@@ -16,6 +16,8 @@ export const lacking = (scope) =>
 export function failure(error, retry) {
   if (!(error instanceof ApiError)) console.error(error);
   const { cause, lines } = explained(error);
+  if (error.code === "no_champion") return empty("No champion yet", "Promote a version first.");
+  if (error.code === "model_archived") return empty("This model is archived", cause);
   const mayPass = !error.status || error.status === 429 || error.status >= 500;
   return h(
     "div.notice.bad",

@@ -82,6 +82,7 @@ export function aliasButtons(model, { version, retired_at: retired }) {
       `Version ${version} is the champion.`,
       h("p", {}, `Version ${version} will decide applications at once${instead}.`),
       () => champion && refusedCallers(model.name, version),
+      ifItWaits,
     ),
     candidate(
       "challenger",
@@ -104,6 +105,10 @@ export function aliasButtons(model, { version, retired_at: retired }) {
       ),
   ];
 }
+
+const ifItWaits = async () =>
+  (await get("second-approver")).enabled &&
+  notice("info", "It waits for another admin's approval first.");
 
 /** A warning if the requests that suit the champion would not suit this version. */
 async function refusedCallers(name, version) {

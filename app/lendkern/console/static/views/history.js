@@ -31,10 +31,15 @@ const SENTENCES = {
     (share == null ? "" : `, for ${format.axisPercent(share)} of customers`) +
     (previous && previous !== version ? `, in place of version ${previous}.` : "."),
   alias_removed: ({ alias, previous }) => `Version ${previous} stopped being the ${alias}.`,
-  policy_set: ({ policy_version: version, ...parts }) =>
+  policy_set: ({ policy_version: version, change, approved_by: approver, ...parts }) =>
     `Policy ${version} came into force. ${Object.entries(parts).map(policyPart).join("; ")}.`,
   wording_set: ({ policy_version: version, codes }) =>
     `Policy ${version} reworded ${codes.join(", ")}.`,
+  model_archived: () => "The model was archived.",
+  change_proposed: ({ kind }) => `A change was proposed: ${kind}.`,
+  change_adopted: ({ kind }) => `A command's change got its first approval: ${kind}.`,
+  change_approved: ({ kind }) => `A change was approved: ${kind}.`,
+  change_rejected: ({ kind }) => `A change was rejected: ${kind}.`,
   job_cancelled: () => "A job was cancelled.",
 };
 
@@ -43,7 +48,8 @@ const sentence = ({ action, detail }) =>
     ? SENTENCES[action](detail)
     : [format.words(action), format.brief(detail)].filter(Boolean).join(": ");
 
-const author = (event) => event.person ?? event.key_name;
+const author = ({ person, key_name: key, detail: { approved_by: approver } }) =>
+  (person ?? key) + (approver ? `, approved by ${approver}` : "");
 
 export function history(model) {
   async function load(before) {

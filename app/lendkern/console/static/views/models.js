@@ -9,7 +9,11 @@ import { empty } from "../lib/states.js";
 import { number, records, text } from "../lib/table.js";
 
 export async function modelsView() {
-  const [{ models }, { jobs }] = await Promise.all([get("models"), get("jobs", { limit: 8 })]);
+  const [{ models: all }, { jobs }] = await Promise.all([
+    get("models", { archived: true }),
+    get("jobs", { limit: 8 }),
+  ]);
+  const [archived, models] = [true, false].map((is) => all.filter((m) => !!m.archived_at === is));
   const train = can("train") && h("a.button.primary", { href: to.train() }, "Train a model");
   return [
     models.length
@@ -18,6 +22,7 @@ export async function modelsView() {
           modelTable(models),
         )
       : card({}, empty("No models yet", "A model is trained on a file of past loans.", train)),
+    archived.length > 0 && card({ title: "Archived" }, archivedTable(archived)),
     jobs.length > 0 && card({ title: "Latest jobs" }, jobTable(jobs)),
   ];
 }
@@ -51,6 +56,16 @@ function modelTable(models) {
     rows,
   );
 }
+
+const archivedTable = (models) =>
+  records(
+    "Archived models",
+    [
+      text("Model", ({ name }) => link(to.model(name), name)),
+      number("Archived", (model) => format.moment(model.archived_at)),
+    ],
+    models,
+  );
 
 function jobTable(jobs) {
   return records(

@@ -24,7 +24,8 @@ const IN_SAMPLE = { message: "The charts and tables below come from the training
 
 export async function reportView({ id: name, query }) {
   const model = await get(path`models/${name}`);
-  const route = path`models/${name}/versions/${query.version ?? model.aliases.champion}`;
+  const leading = model.aliases.champion ?? model.versions.at(-1).version;
+  const route = path`models/${name}/versions/${query.version ?? leading}`;
   const [version, policy] = await Promise.all([get(route), get(path`models/${name}/policy`)]);
   const under = { policy: policy.version };
   const report = await get(`${route}/report`, under);

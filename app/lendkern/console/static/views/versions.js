@@ -9,6 +9,7 @@ import { go, to } from "../lib/links.js";
 import { deferred, slot } from "../lib/states.js";
 import { number, records, text, unseen } from "../lib/table.js";
 import { aliasButtons, roles } from "./aliases.js";
+import { archiveButton, idleNotice } from "./archive.js";
 import { history } from "./history.js";
 import { sideBySide } from "./rivals.js";
 
@@ -41,8 +42,10 @@ export async function versionsView({ id: name }) {
   const actions = [
     can("train") && h("a.button", { href: to.train(name) }, "Train on a new file"),
     button("Retrain", () => askToRetrain(name), { scope: "train" }),
+    archiveButton(model),
   ];
   return [
+    idleNotice(model),
     warnings(model.warnings),
     card(
       { title: "Versions", note: "A new version serves only once it is promoted.", actions },
