@@ -33,3 +33,11 @@ def module(name):
         return importlib.import_module(name)
     except ImportError:
         return missing(f"the package {name}")
+
+
+def outside_programs():
+    """The folder of the programs whose pins conflict with ours."""
+    folder = os.environ.get("LENDKERN_TEST_CLIENTS")
+    if not folder:
+        missing("LENDKERN_TEST_CLIENTS; see tests/api/clients/requirements.txt")
+    return Path(folder).absolute() / "bin"

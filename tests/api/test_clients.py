@@ -15,10 +15,7 @@ SCRIPTS = Path(__file__).with_name("clients")
 
 @pytest.fixture(scope="module")
 def programs():
-    folder = os.environ.get("LENDKERN_TEST_CLIENTS")
-    if not folder:
-        needs.missing(f"LENDKERN_TEST_CLIENTS; see {SCRIPTS / 'requirements.txt'}")
-    return Path(folder).absolute() / "bin"
+    return needs.outside_programs()
 
 
 def run(programs, *arguments, given="", **env):

@@ -1,7 +1,6 @@
 """Signing in through a real provider, and changes that wait for a second person."""
 
 import json
-import sys
 from contextlib import ExitStack
 
 import pytest
@@ -18,9 +17,10 @@ THROUGH = "Sign in with your organisation"
 
 @pytest.fixture(scope="module")
 def bank(tmp_path_factory):
-    needs.module("oidc_provider_mock")
+    needs.module("authlib")
     folder, port = tmp_path_factory.mktemp("people"), free_port()
-    serve = [sys.executable, "-m", "oidc_provider_mock", f"--port={port}", "--require-nonce=true"]
+    serve = [needs.outside_programs() / "oidc-provider-mock", f"--port={port}"]
+    serve += ["--require-nonce=true"]
     for name, groups in PEOPLE.items():
         claims = {"sub": name, "email": f"{name}@example.com", "groups": groups}
         serve += ["--user-claims", json.dumps(claims)]
