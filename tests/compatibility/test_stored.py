@@ -60,7 +60,9 @@ def assert_carries_on(written, home, new_events=(), **settings):
             name = record["model"]
             (file,) = written.glob(f"versions/{name}/*.lendkern")
             ok(server.post(f"/v1/models/copy-{name}/import", content=file.read_bytes()), 201)
-            again = server.score(f"copy-{name}", record["applicant"], links=record["links"])
+            inputs = ok(server.get(f"/v1/models/{name}/policy"))["inputs"]
+            applicant = {k: v for k, v in record["applicant"].items() if k not in inputs}
+            again = server.score(f"copy-{name}", applicant, links=record["links"])
             assert_holds(again, {field: record[field] for field in ("pd", "contributions")})
         assert ok(server.post("/v1/models/tuned/retrain?wait=true"), 201)["version"] == 2
 

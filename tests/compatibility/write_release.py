@@ -22,7 +22,48 @@ from lendkern import KernelCreditClassifier
 from tests.books import EVERY_KIND, mixed, sharp
 from tests.compatibility.surface import todays_surface
 from tests.engines import started_postgres
-from tests.harness import Server, command, environment, ok
+from tests.harness import RISKY, SAFE, Server, command, environment, loans, ok
+from tests.people import admin, approve, pending
+
+
+def fill_a_strategy(server):
+    """A model with every option of the spec and of the policy, and decisions under both."""
+    rows = [
+        {"day": f"{2018 + n % 5}-03-01", "age": 20 + n % 50, "grade": "ABC"[n % 3], **row}
+        for n, row in enumerate(loans(300))
+    ]
+    features = {
+        "age": {"kind": "audit", "bands": [30, 60], "reference": 45},
+        "grade": {"kind": "benchmark"},
+        "housing": {"order": ["own", "mortgage", "rent"], "monotonic": "increasing"},
+    }
+    spec = {"date": "day", "window_months": 12, "derived": {"burden": "debt / income"}}
+    server.train("strategy", rows, **spec, features=features, kernel={"landmarks": 20})
+    policy = {
+        "approve_below": 0.05,
+        "decline_from": 0.99,
+        "inputs": {"channel": "categorical", "fraud": "flag"},
+        "rules": [{"code": "fraud", "when": "fraud", "action": "decline", "text": "A flag"}],
+        "segments": [
+            {"name": "b", "when": 'channel == "broker"', "approve_below": 0, "decline_from": 1}
+        ],
+        "grades": [{"name": "A", "below": 0.1, "terms": {"rate": 6.9}}, {"name": "B", "below": 1}],
+        "changeable": {"debt": {"min": 0, "max": 1}},
+    }
+    ok(server.put("/v1/models/strategy/policy", json=policy))
+    for n, applicant in enumerate([SAFE, RISKY | {"fraud": True}, SAFE | {"channel": "broker"}]):
+        decision = server.score("strategy", applicant | {"age": 25 + 20 * n})
+        told = {"decision_id": decision["decision_id"], "date": decision["decided_at"][:10]}
+        ok(server.post("/v1/outcomes", json={"outcomes": [told | {"bad": n == 1}]}))
+    ok(server.post("/v1/referrals/claim", json={"reviewer": "desk-7"}))
+
+
+def fill_changes(server):
+    """A model that two people archived. The second approver is off again afterwards."""
+    second = admin(server, "second")
+    ok(server.put("/v1/second-approver", json={"enabled": True}))
+    ok(approve(server, pending(server.delete("/v1/models/segments")), second))
+    ok(approve(server, pending(server.put("/v1/second-approver", json={"enabled": False})), second))
 
 
 def fill(server):
@@ -57,13 +98,19 @@ def fill(server):
     ]
     ok(server.post("/v1/outcomes", json={"outcomes": outcomes}))
     ok(server.post("/v1/holds", json={"customer_id": "C1", "reason": "A dispute"}), 201)
+    fill_a_strategy(server)
+    fill_changes(server)
     key = server.key("admin")["Authorization"].removeprefix("Bearer ")
     paths = [
         "/v1/decisions",
         "/v1/models",
         "/v1/events",
         "/v1/holds",
+        "/v1/changes",
+        "/v1/models?archived=true",
         "/v1/models/tuned/policy",
+        "/v1/models/strategy/policy",
+        "/v1/models/strategy/fairness",
     ]
     replies = {"key": key} | {path: ok(server.get(path)) for path in paths}
     server.stop()
