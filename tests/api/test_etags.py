@@ -61,3 +61,20 @@ def test_a_retried_override_is_not_stale(writes, name):
     with ThreadPoolExecutor(4) as pool:
         replies = pool.map(lambda _: server.post(path, json=body, headers=headers), range(5))
     assert [len(ok(reply)["overrides"]) for reply in replies] == [1] * 5
+
+
+def test_a_retry_is_not_stale_and_changes_nothing_more(writes):
+    server, kinds = writes
+    model = kinds["promotion"][0]
+    for kind, (read, method, path, body) in (
+        kinds | {"archive": (model, "DELETE", model, None)}
+    ).items():
+        headers = {"If-Match": server.get(read).headers["etag"], "Idempotency-Key": path}
+        request = server.build_request(method, path, json=body, headers=headers)
+        with ThreadPoolExecutor(3) as pool:
+            replies = [ok(reply) for reply in pool.map(server.send, [request] * 3)]
+        assert replies == [ok(server.get(read))] * 3, kind
+    assert ok(server.get(f"{model}/policy"))["version"] == 3
+    reused = {"Idempotency-Key": f"{model}/policy"}
+    other = server.put(f"{model}/policy", json={"approve_below": 0.02}, headers=reused)
+    problem(other, 422, "idempotency_key_reused")

@@ -158,7 +158,7 @@ IdempotencyKey = Annotated[
         alias="Idempotency-Key",
         min_length=1,
         max_length=256,
-        description="A retry with the same key and body returns the first reply.",
+        description="A retry with the same key and body changes nothing more, and succeeds.",
     ),
 ]
 IfMatch = Annotated[

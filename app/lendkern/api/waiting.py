@@ -9,7 +9,8 @@ from starlette.concurrency import run_in_threadpool
 
 from lendkern.json_types import JsonObject
 from lendkern.services.jobs.queue import Job, MadeVersion, get_job
-from lendkern.services.registry.versions import Version, get_version
+from lendkern.services.registry.aliases import get_version
+from lendkern.services.registry.versions import Version
 from lendkern.services.service import Service
 
 Wait = Annotated[bool, Query(description="Reply when the job has ended, with its result.")]

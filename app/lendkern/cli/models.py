@@ -11,8 +11,8 @@ from lendkern.cli.summaries import print_models, print_version
 from lendkern.services.admin.events import COMMAND_LINE
 from lendkern.services.parsing import validated
 from lendkern.services.registry import aliases, exports, reports
+from lendkern.services.registry.aliases import get_version
 from lendkern.services.registry.registration import import_version
-from lendkern.services.registry.versions import get_version
 
 commands = typer.Typer()
 

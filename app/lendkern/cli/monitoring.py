@@ -28,8 +28,7 @@ from lendkern.services.monitoring import comparison, overview
 from lendkern.services.monitoring.outcomes import record_file
 from lendkern.services.monitoring.performance import Figures
 from lendkern.services.parsing import validated
-from lendkern.services.registry.aliases import get_model
-from lendkern.services.registry.versions import get_version
+from lendkern.services.registry.aliases import get_model, get_version
 
 commands = typer.Typer()
 

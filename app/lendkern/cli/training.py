@@ -17,8 +17,7 @@ from lendkern.services.admin.events import COMMAND_LINE
 from lendkern.services.fitting.inspection import inspect_file
 from lendkern.services.names import check_model_name
 from lendkern.services.parsing import parse_json, validated
-from lendkern.services.registry.aliases import get_model
-from lendkern.services.registry.versions import get_version
+from lendkern.services.registry.aliases import get_model, get_version
 from lendkern.settings import Limits
 
 commands = typer.Typer()

@@ -1,4 +1,4 @@
-"""Entity tags, by which a writer says what it last saw."""
+"""Entity tags, by which a writer says what it last saw; and retries, which are never stale."""
 
 import hashlib
 import json
@@ -6,13 +6,15 @@ from typing import Annotated
 
 from pydantic import Field
 
-from lendkern.errors import Stale
+from lendkern.errors import InvalidInput, Stale
+from lendkern.store import retries
+from lendkern.store.database import Connection
 
 ETag = Annotated[str, Field(description="As in the header `ETag`. Send it back as `If-Match`.")]
 
 
 def etag(*state: object) -> str:
-    return f'"{hashlib.sha256(json.dumps(state).encode()).hexdigest()[:16]}"'
+    return f'"{hashlib.sha256(json.dumps(state, sort_keys=True).encode()).hexdigest()[:16]}"'
 
 
 def require_match(if_match: str | None, current: str, what: str) -> None:
@@ -23,3 +25,18 @@ def require_match(if_match: str | None, current: str, what: str) -> None:
     if given.isdisjoint(("*", current.strip('"'))):
         detail = f"{what} has changed since you read it, so nothing was saved. Read it again first."
         raise Stale("precondition_failed", detail)
+
+
+def is_retry(tx: Connection, model: str, key: str | None, *request: object) -> bool:
+    """Whether this change to a model has been made already. Otherwise its key is now used."""
+    if key is None:
+        return False
+    earlier = retries.use(tx, model, etag(key), fingerprint := etag(*request))
+    if earlier not in (None, fingerprint):
+        raise key_reused()
+    return earlier is not None
+
+
+def key_reused() -> InvalidInput:
+    detail = "This Idempotency-Key was used for a different request."
+    return InvalidInput("idempotency_key_reused", detail)

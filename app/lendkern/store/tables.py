@@ -209,6 +209,15 @@ claims = Table(
     Column("until", Text, nullable=False),
 )
 
+# Changes to a policy or an alias that came with an Idempotency-Key. Both texts are digests.
+retries = Table(
+    "retries",
+    metadata,
+    Column("model", Text, primary_key=True),
+    Column("key", Text, primary_key=True),
+    Column("fingerprint", Text, nullable=False),
+)
+
 # A correction closes the row that it replaces, so a decision has at most one open row.
 outcomes = Table(
     "outcomes",

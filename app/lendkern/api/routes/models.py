@@ -11,6 +11,7 @@ from lendkern.api.bodies import Parts, is_multipart, spooled
 from lendkern.api.openapi import FILE, download, form_body, request_body
 from lendkern.api.routing import (
     MAY_WAIT,
+    IdempotencyKey,
     IfMatch,
     ModelName,
     PathVersion,
@@ -23,7 +24,7 @@ from lendkern.api.routing import (
 from lendkern.json_types import JsonObject
 from lendkern.model.report import Report
 from lendkern.services.names import VersionNumber
-from lendkern.services.registry import aliases, exports, reports, versions
+from lendkern.services.registry import aliases, exports, reports
 from lendkern.services.registry.aliases import Alias, AliasRequest, RegisteredModel
 from lendkern.services.registry.registration import import_version
 from lendkern.services.registry.versions import Version
@@ -66,9 +67,10 @@ def archive_model(
     name: ModelName,
     response: Response,
     if_match: IfMatch = None,
+    retry_key: IdempotencyKey = None,
 ) -> RegisteredModel:
     """Archive a model. It stops scoring, its decisions still replay, and a promotion undoes it."""
-    return tagged(response, aliases.archive(service, name, actor, if_match))
+    return tagged(response, aliases.archive(service, name, actor, if_match, retry_key))
 
 
 @router.get("/models/{name}/schema", openapi_extra=needs("score", "read"))
@@ -106,9 +108,12 @@ def set_alias(
     body: AliasRequest,
     response: Response,
     if_match: IfMatch = None,
+    retry_key: IdempotencyKey = None,
 ) -> RegisteredModel:
     """Promote or roll back the champion, or start a challenger or a shadow."""
-    return tagged(response, aliases.set_alias(service, name, alias, body, actor, if_match))
+    return tagged(
+        response, aliases.set_alias(service, name, alias, body, actor, if_match, retry_key)
+    )
 
 
 @router.delete("/models/{name}/aliases/{alias}", openapi_extra=needs("admin"))
@@ -119,14 +124,15 @@ def remove_alias(
     alias: Alias,
     response: Response,
     if_match: IfMatch = None,
+    retry_key: IdempotencyKey = None,
 ) -> RegisteredModel:
     """Stop a challenger or a shadow."""
-    return tagged(response, aliases.remove_alias(service, name, alias, actor, if_match))
+    return tagged(response, aliases.remove_alias(service, name, alias, actor, if_match, retry_key))
 
 
 @router.get(_VERSION, openapi_extra=needs("read"))
 def get_version(service: TheService, name: ModelName, version: PathVersion) -> Version:
-    return versions.get_version(service, name, version)
+    return aliases.get_version(service, name, version)
 
 
 @router.post(f"{_VERSION}/retire", openapi_extra=needs("admin"))
@@ -135,7 +141,7 @@ def retire_version(
 ) -> Version:
     """Delete the files of a version that has no alias. Its decisions stay, and no longer replay."""
     aliases.retire(service, name, version, actor)
-    return versions.get_version(service, name, version)
+    return aliases.get_version(service, name, version)
 
 
 @router.get(f"{_VERSION}/report", openapi_extra=needs("read"))

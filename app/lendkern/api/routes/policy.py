@@ -7,6 +7,7 @@ from fastapi import Body, Query, Response
 from lendkern.api import examples
 from lendkern.api.routing import (
     MAY_WAIT,
+    IdempotencyKey,
     IfMatch,
     ModelName,
     TheActor,
@@ -45,9 +46,10 @@ def set_policy(
     body: Annotated[PolicyRequest, Body(examples=[examples.POLICY])],
     response: Response,
     if_match: IfMatch = None,
+    retry_key: IdempotencyKey = None,
 ) -> PolicyVersion:
     """Make a new policy version, which applies at once."""
-    return tagged(response, policies.set_policy(service, name, body, actor, if_match))
+    return tagged(response, policies.set_policy(service, name, body, actor, if_match, retry_key))
 
 
 @router.get("/models/{name}/reasons", openapi_extra=needs("score", "read"))
@@ -64,6 +66,7 @@ def set_reasons(
     body: Annotated[WordingRequest, Body(examples=[examples.WORDING])],
     response: Response,
     if_match: IfMatch = None,
+    retry_key: IdempotencyKey = None,
 ) -> ReasonTexts:
     """Reword reasons. This makes a new policy version."""
-    return tagged(response, policies.set_reasons(service, name, body, actor, if_match))
+    return tagged(response, policies.set_reasons(service, name, body, actor, if_match, retry_key))

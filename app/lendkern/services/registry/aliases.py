@@ -13,7 +13,7 @@ from lendkern.model.schema import Notice
 from lendkern.model.spec import Shape
 from lendkern.model.values import name_key
 from lendkern.services.admin.events import Actor, record
-from lendkern.services.etags import ETag, etag, require_match
+from lendkern.services.etags import ETag, etag, is_retry, require_match
 from lendkern.services.names import VersionNumber
 from lendkern.services.parsing import reply_from
 from lendkern.services.registry.cache import (
@@ -25,7 +25,7 @@ from lendkern.services.registry.cache import (
     require_active,
     unknown_model,
 )
-from lendkern.services.registry.versions import VersionSummary, describe
+from lendkern.services.registry.versions import Version, VersionSummary, describe
 from lendkern.services.service import Service
 from lendkern.store import events, registry
 from lendkern.store.database import Connection
@@ -98,6 +98,11 @@ def retire(service: Service, name: str, number: int, actor: Actor) -> Registered
     return get_model(service, name)
 
 
+def get_version(service: Service, name: str, version: int | None = None) -> Version:
+    row = service.cache.row(name, version)
+    return reply_from(Version, row, **dict(describe(row)))
+
+
 def set_alias(
     service: Service,
     name: str,
@@ -105,6 +110,7 @@ def set_alias(
     request: AliasRequest,
     actor: Actor,
     if_match: str | None = None,
+    retry_key: str | None = None,
 ) -> RegisteredModel:
     """Promote or roll back. The version must load first, so a damaged file never goes live."""
     if request.share is not None and alias != "challenger":
@@ -116,8 +122,9 @@ def set_alias(
         if alias == "shadow"
         else service.gate.write(actor, alias, name, request.model_dump())
     ) as tx:
-        _require_unchanged(tx, name, if_match)
-        move_alias(tx, name, alias, loaded, share, actor)
+        if not is_retry(tx, name, retry_key, alias, request.version, share):
+            _require_unchanged(tx, name, if_match)
+            move_alias(tx, name, alias, loaded, share, actor)
     service.cache.forget(name)
     return get_model(service, name)
 
@@ -155,28 +162,40 @@ def require_fit(row: VersionRow, policy: Policy) -> None:
 
 
 def remove_alias(
-    service: Service, name: str, alias: Alias, actor: Actor, if_match: str | None = None
+    service: Service,
+    name: str,
+    alias: Alias,
+    actor: Actor,
+    if_match: str | None = None,
+    retry_key: str | None = None,
 ) -> RegisteredModel:
     with service.database.write(lock=name) as tx:
-        version = _require_unchanged(tx, name, if_match).aliases.get(alias)
-        if alias == "champion":
-            raise Conflict("champion_needed", "A model keeps a champion. Promote another version.")
-        if version is not None:
-            drop_alias(tx, name, alias, version, actor)
+        if not is_retry(tx, name, retry_key, alias, None):
+            version = _require_unchanged(tx, name, if_match).aliases.get(alias)
+            if alias == "champion":
+                detail = "A model keeps a champion. Promote another version."
+                raise Conflict("champion_needed", detail)
+            if version is not None:
+                drop_alias(tx, name, alias, version, actor)
     service.cache.forget(name)
     return get_model(service, name)
 
 
 def archive(
-    service: Service, name: str, actor: Actor, if_match: str | None = None
+    service: Service,
+    name: str,
+    actor: Actor,
+    if_match: str | None = None,
+    retry_key: str | None = None,
 ) -> RegisteredModel:
     """Stop all scoring. Files and decisions stay, for replays and for erasures to search."""
     with service.gate.write(actor, "archive", name, {}) as tx:
-        model = _require_unchanged(tx, name, if_match)
-        for alias, version in model.aliases.items():
-            drop_alias(tx, name, alias, version, actor)
-        if model.archived_at is None:
-            record(tx, actor, "model_archived", name)
+        if not is_retry(tx, name, retry_key, "archive"):
+            model = _require_unchanged(tx, name, if_match)
+            for alias, version in model.aliases.items():
+                drop_alias(tx, name, alias, version, actor)
+            if model.archived_at is None:
+                record(tx, actor, "model_archived", name)
     service.cache.forget(name)
     return get_model(service, name)
 

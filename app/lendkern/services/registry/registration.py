@@ -14,13 +14,13 @@ from lendkern.model.book import Book
 from lendkern.model.model import Model
 from lendkern.services.admin.events import Actor, record
 from lendkern.services.names import check_model_name
+from lendkern.services.registry.aliases import get_version
 from lendkern.services.registry.cache import file_digest
 from lendkern.services.registry.versions import (
     Description,
     Origin,
     Retraining,
     Version,
-    get_version,
 )
 from lendkern.services.service import Service
 from lendkern.store import registry

@@ -10,8 +10,6 @@ from lendkern.model.report import Report
 from lendkern.model.schema import Feature, Schema
 from lendkern.model.spec import Spec
 from lendkern.services.monitoring.performance import Figures
-from lendkern.services.parsing import reply_from
-from lendkern.services.service import Service
 from lendkern.store.registry import VersionRow
 
 Origin = Literal["trained", "imported", "retrained", "refitted"]
@@ -75,8 +73,3 @@ class Description(BaseModel):
 
 def describe(row: VersionRow) -> Description:
     return Description.model_validate(row.description)
-
-
-def get_version(service: Service, name: str, version: int | None = None) -> Version:
-    row = service.cache.row(name, version)
-    return reply_from(Version, row, **dict(describe(row)))

@@ -18,11 +18,12 @@ from lendkern.model.cells import chunks
 from lendkern.model.schema import Notice, Reading
 from lendkern.model.spec import ReadOptions
 from lendkern.services.admin.events import Actor
+from lendkern.services.etags import key_reused
 from lendkern.services.parsing import validated
 from lendkern.services.readers import OwnProcess
 from lendkern.services.registry.cache import Deployment
 from lendkern.services.scoring.applications import Application
-from lendkern.services.scoring.decide import Answer, ScoreRequest, decide, key_reused, route
+from lendkern.services.scoring.decide import Answer, ScoreRequest, decide, route
 from lendkern.services.scoring.intake import (
     CHUNK_ROWS,
     SMALL_BYTES,

@@ -18,6 +18,7 @@ from lendkern.model.arrays import Floats
 from lendkern.model.fields import Fields, sent_in
 from lendkern.model.values import customer_key, name_key
 from lendkern.services.admin.events import Actor
+from lendkern.services.etags import key_reused
 from lendkern.services.parsing import validated
 from lendkern.services.registry.cache import Decider, Deployment, LoadedVersion
 from lendkern.services.scoring.applications import Application
@@ -146,11 +147,6 @@ def assess_encoded(
     """The feature matrix, and for each row what a decision says. Nothing is recorded."""
     fields, link_margins = fields_of(decider, rows)
     return fields.X, assess(decider.strategy, fields, link_margins, [r.lost_links for r in rows])
-
-
-def key_reused() -> InvalidInput:
-    detail = "This Idempotency-Key was used for a different request."
-    return InvalidInput("idempotency_key_reused", detail)
 
 
 def _decide(

@@ -19,11 +19,10 @@ from lendkern.model.applicant import ApplicantReader
 from lendkern.model.spec import Shape
 from lendkern.model.values import name_key
 from lendkern.services.admin.events import Actor
-from lendkern.services.etags import etag, require_match
+from lendkern.services.etags import etag, key_reused, require_match
 from lendkern.services.names import Label, Sentence
 from lendkern.services.registry.cache import find_policy, find_version
 from lendkern.services.registry.versions import describe
-from lendkern.services.scoring.decide import key_reused
 from lendkern.services.scoring.intake import Idempotency
 from lendkern.services.scoring.log import DecisionRecord, get_decision
 from lendkern.services.service import Service

@@ -30,7 +30,7 @@ from lendkern.model.schema import Schema
 from lendkern.model.spec import ColumnName, Shape
 from lendkern.model.values import name_key
 from lendkern.services.admin.events import Actor, record
-from lendkern.services.etags import ETag, etag, require_match
+from lendkern.services.etags import ETag, etag, is_retry, require_match
 from lendkern.services.names import Sentence, VersionNumber
 from lendkern.services.parsing import validated
 from lendkern.services.registry.aliases import move_alias, require_fit
@@ -191,17 +191,23 @@ def get_policy(service: Service, name: str, version: int | None = None) -> Polic
 
 
 def set_policy(
-    service: Service, name: str, request: PolicyRequest, actor: Actor, if_match: str | None = None
+    service: Service,
+    name: str,
+    request: PolicyRequest,
+    actor: Actor,
+    if_match: str | None = None,
+    retry_key: str | None = None,
 ) -> PolicyVersion:
     champion = _leading(service, name, request.champion)
     given = request.model_dump(mode="json", exclude_unset=True)
     with service.gate.write(actor, "policy", name, given) as tx:
-        _require_unchanged(tx, name, if_match)
-        new = proposed(tx, name, request, champion)
-        asked = request.model_dump(exclude_defaults=True)
-        number = _add(tx, name, new, actor, "policy_set", asked)
-        if request.champion is not None:
-            move_alias(tx, name, "champion", champion, None, actor)
+        if not is_retry(tx, name, retry_key, "policy", given):
+            _require_unchanged(tx, name, if_match)
+            new = proposed(tx, name, request, champion)
+            _add(tx, name, new, actor, "policy_set", request.model_dump(exclude_defaults=True))
+            if request.champion is not None:
+                move_alias(tx, name, "champion", champion, None, actor)
+        number = find_policy(tx, name).version
     service.cache.forget(name)
     return get_policy(service, name, number)
 
@@ -253,7 +259,12 @@ def get_reasons(service: Service, name: str) -> ReasonTexts:
 
 
 def set_reasons(
-    service: Service, name: str, request: WordingRequest, actor: Actor, if_match: str | None = None
+    service: Service,
+    name: str,
+    request: WordingRequest,
+    actor: Actor,
+    if_match: str | None = None,
+    retry_key: str | None = None,
 ) -> ReasonTexts:
     known = get_reasons(service, name).wording
     unknown = [
@@ -265,12 +276,13 @@ def set_reasons(
         raise InvalidInput.of("unknown_reason_code", faults)
 
     with service.gate.write(actor, "wording", name, request.model_dump()) as tx:
-        _require_unchanged(tx, name, if_match)
-        old = Policy.stored(find_policy(tx, name).rules)
-        merged = {**old.wording, **request.wording}
-        wording = {code: text for code, text in merged.items() if text is not None}
-        new = old.model_copy(update={"wording": wording})
-        _add(tx, name, new, actor, "wording_set", {"codes": list(request.wording)})
+        if not is_retry(tx, name, retry_key, "wording", request.wording):
+            _require_unchanged(tx, name, if_match)
+            old = Policy.stored(find_policy(tx, name).rules)
+            merged = {**old.wording, **request.wording}
+            wording = {code: text for code, text in merged.items() if text is not None}
+            new = old.model_copy(update={"wording": wording})
+            _add(tx, name, new, actor, "wording_set", {"codes": list(request.wording)})
     service.cache.forget(name)
     return get_reasons(service, name)
 
@@ -320,7 +332,6 @@ def _require_unchanged(tx: Connection, name: str, if_match: str | None) -> None:
 
 def _add(
     tx: Connection, name: str, policy: Policy, actor: Actor, action: str, detail: JsonObject
-) -> int:
+) -> None:
     number = registry.add_policy(tx, name, policy.model_dump(mode="json"))
     record(tx, actor, action, name, policy_version=number, **detail)
-    return number
