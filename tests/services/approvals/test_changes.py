@@ -52,7 +52,8 @@ def test_the_approver_sees_exactly_what_changes(bank, base, name):
     ok(approve(bank, change, bank.bob))
 
     policy, facts = ok(bank.get(f"{base}/policy")), ok(bank.get(f"{base}/versions/2"))
-    about = {field: facts[field] for field in ("auc", "rows", "digest")}
+    about = {field: facts[field] for field in ("rows", "digest")}
+    about["columns"] = ["income", "debt", "housing"]
     assert shown(change) == {
         ("aliases", "champion"): ({"version": 1, **about}, {"version": 2, **about}),
         ("aliases", "challenger"): ({"version": 2, "share": 0.1, **about}, None),
@@ -107,6 +108,16 @@ def test_a_change_that_would_now_do_more_than_was_shown_is_void(bank, base):
     problem(approve(bank, change, bank.bob), 409, "change_void")
     assert ok(bank.get(base))["aliases"] == {"champion": 1, "shadow": 2}
     assert ok(bank.get(f"/v1/changes/{change['id']}"))["status"] == "void"
+
+
+def test_a_change_is_void_once_its_proposers_key_is_revoked(bank, base):
+    made = pending(bank.post("/v1/keys", json={"name": "old", "scopes": ["admin"]}))
+    ok(approve(bank, made, bank.bob))
+    change = pending(bank.put(f"{base}/policy", json=CUTOFFS, headers=bearer(made["key"])))
+    key = ok(bank.get("/v1/keys/current", headers=bearer(made["key"])))
+    assert bank.delete(f"/v1/keys/{key['id']}").status_code == 204
+    problem(approve(bank, change, bank.bob), 409, "change_void")
+    assert "revoked" in ok(bank.get(f"/v1/changes/{change['id']}"))["reason"]
 
 
 def test_what_has_no_bearing_voids_nothing(bank, base, name, model_file):

@@ -7,7 +7,7 @@ from lendkern.model.spec import Shape
 from lendkern.services.admin.events import Actor, Approval, record
 from lendkern.services.approvals import setting
 from lendkern.services.approvals.gate import closed, void
-from lendkern.services.approvals.states import Change, Status, is_void
+from lendkern.services.approvals.states import Change, Status, why_void
 from lendkern.services.approvals.ways_in import identity
 from lendkern.services.names import Sentence
 from lendkern.services.parsing import reply_from
@@ -65,7 +65,8 @@ def approve(service: Service, change_id: str, approver: Actor) -> Change:
         _make(service, row, proposer)
     except (Conflict, InvalidInput) as error:  # its checks passed when it was proposed
         with service.database.write() as tx:
-            was_pending = changes.close(tx, row.id, "void", None)
+            why = "It would no longer do what was shown."
+            was_pending = changes.close(tx, row.id, "void", None, why)
         raise void() if was_pending else error from None
     return get_change(service, change_id)
 
@@ -102,11 +103,12 @@ def _make(service: Service, row: ChangeRow, actor: Actor) -> None:
 
 def _close_the_void(service: Service) -> None:
     with service.database.read() as tx:
-        found = [row for row in changes.latest(tx, "pending") if is_void(tx, row)]
+        waiting = changes.latest(tx, "pending")
+        found = {row.id: why for row in waiting if (why := why_void(tx, row))}
     if found:
         with service.database.write() as tx:
-            for row in found:
-                changes.close(tx, row.id, "void", None)
+            for change_id, why in found.items():
+                changes.close(tx, change_id, "void", None, why)
 
 
 def _person(actor: Actor) -> str:

@@ -9,9 +9,11 @@ from lendkern.credit.policy import Policy
 from lendkern.json_types import JsonObject
 from lendkern.services.differences import Difference, differences, parts_of
 from lendkern.services.etags import etag
+from lendkern.services.registry.versions import describe
 from lendkern.store import changes, events, keys, registry
 from lendkern.store.changes import ChangeRow
 from lendkern.store.database import Connection
+from lendkern.store.registry import VersionRow
 
 Kind = Literal[
     "champion", "challenger", "policy", "wording", "archive", "admin_key", "way_in", "turn_off"
@@ -33,7 +35,7 @@ class Change(BaseModel):
     key_name: str
     decided_at: datetime | None
     decided_by: str | None
-    reason: str | None = Field(description="Why it was rejected.")
+    reason: str | None = Field(description="Why it was rejected, or is void.")
 
 
 def basis(tx: Connection, kind: Kind, model: str | None) -> str:
@@ -51,11 +53,17 @@ def basis(tx: Connection, kind: Kind, model: str | None) -> str:
     return etag(since, held, moved, policy and policy.version)
 
 
-def is_void(tx: Connection, row: ChangeRow) -> bool:
+def why_void(tx: Connection, row: ChangeRow) -> str | None:
     named = row.request.get("version", row.request.get("champion"))
     version = registry.version(tx, row.model, named) if row.model and named else None
-    is_retired = version is not None and version.retired_at is not None
-    return is_retired or row.basis != basis(tx, cast(Kind, row.kind), row.model)
+    if version is not None and version.retired_at is not None:
+        return f"Version {named} has been retired."
+    if any(key.id == row.key_id and key.revoked_at for key in keys.every(tx)):
+        return "The key that proposed it has been revoked."
+    if row.basis != basis(tx, cast(Kind, row.kind), row.model):
+        what = "The model's policy or aliases" if row.model else "The settings for admins"
+        return f"{what}, or the second approver itself, changed after it was proposed."
+    return None
 
 
 def state(tx: Connection, model: str | None) -> JsonObject:
@@ -67,17 +75,22 @@ def state(tx: Connection, model: str | None) -> JsonObject:
             "admin_keys": {key.id: {"name": key.name, "owner": key.owner} for key in live},
             "ways_in": setting.ways_in if setting else {},
         }
-    versions = {row.version: row for row in registry.versions_of(tx, model)}
     roles = {
         alias: {"version": held.version}
         | ({} if held.share is None else {"share": held.share})
-        | {name: getattr(versions[held.version], name) for name in ("auc", "rows", "digest")}
+        | _about(registry.version(tx, model, held.version))
         for alias, held in sorted(registry.aliases_of(tx, model).items())
     }
     policy = registry.policy(tx, model)
     archived = "champion" not in roles and events.archived_at(tx, model) is not None
     parts = parts_of(Policy.stored(policy.rules)) if policy else {}
     return {"archived": archived, "aliases": roles, **parts}
+
+
+def _about(row: VersionRow | None) -> JsonObject:
+    """No AUC: two versions' own are from different loans, and would mislead side by side."""
+    assert row is not None  # an alias names a version that exists
+    return {"rows": row.rows, "columns": list(describe(row).columns().needed), "digest": row.digest}
 
 
 def differences_from(before: JsonObject, after: JsonObject) -> list[JsonObject]:
