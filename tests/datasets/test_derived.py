@@ -163,3 +163,24 @@ def test_the_direction_holds_and_a_reason_counts_what_moves_along():
     small = [{"amount": 4000, "income": income} for income in (6000, 7000, 8000)]
     reasons = {reason["code"] for own in decide(model, *small) for reason in own["reasons"]}
     assert "amount.too_low" not in reasons and any(code.startswith("amount.") for code in reasons)
+
+
+@pytest.mark.parametrize(
+    ("text", "doubted"),
+    [
+        ("income > 2.000", "2.000"),
+        ("income > 12.500 or balance > 1.125", "12.500"),
+        ("income in [1,000, 2,500]", "1,000"),
+        ('income > 2000 and balance < 0.250 and home != "1.000"', None),
+        ("income in [100,200]", None),
+    ],
+)
+def test_a_number_that_may_be_meant_in_thousands_is_pointed_out(server, model, text, doubted):
+    book, _ = book_of(ROWS, derived={"made": text}, id="id")
+    rules, inputs = [rule("r", text)], {"balance": "numeric", "home": "categorical"}
+    checked = server.post(
+        f"/v1/models/{model}/policy/check", json={"rules": rules, "inputs": inputs}
+    )
+    for warnings in (ok(checked)["warnings"], [w.model_dump() for w in book.warnings]):
+        said = [w["message"] for w in warnings if w["code"] == "ambiguous_number"]
+        assert [f"“{doubted}”" in message for message in said] == [True] * bool(doubted)

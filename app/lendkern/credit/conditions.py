@@ -5,7 +5,14 @@ from functools import partial
 
 from lendkern.credit.policy import Changeable, Policy
 from lendkern.errors import Fault, InvalidInput, excerpt
-from lendkern.model.expressions import Expression, ExpressionError, Resolver, Type, parse
+from lendkern.model.expressions import (
+    Expression,
+    ExpressionError,
+    Resolver,
+    Type,
+    doubted_number,
+    parse,
+)
 from lendkern.model.field_reader import FieldReader
 from lendkern.model.schema import SCORED_KINDS, Feature, Notice, Schema, read_as, resolver
 from lendkern.model.values import category_key, name_key
@@ -52,6 +59,11 @@ class Conditions:
             ):
                 message = f"No training loan had {name} = {excerpt(level)!r}. Check its spelling."
                 yield Notice(code="unseen_category", feature=name, message=message)
+        for text in [
+            own.when for part in (self._policy.rules, self._policy.segments) for own in part
+        ]:
+            if doubt := doubted_number(text):
+                yield Notice(code="ambiguous_number", message=doubt)
         if (grades := self._policy.grades) and grades[-1].below < 1:
             message = f"From a pd of {grades[-1].below:.4g} on, applicants get no grade."
             yield Notice(code="no_last_grade", message=message)

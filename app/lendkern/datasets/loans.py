@@ -24,7 +24,8 @@ from lendkern.errors import Fault, InvalidInput, excerpt
 from lendkern.model.arrays import Bools, Floats, Ints, Texts
 from lendkern.model.book import Book, Links
 from lendkern.model.cells import chunks
-from lendkern.model.schema import LINKS, Schema
+from lendkern.model.expressions import doubted_number
+from lendkern.model.schema import LINKS, Notice, Schema
 from lendkern.model.spec import FeatureSpec, Spec
 from lendkern.model.values import name_key
 from lendkern.settings import Limits
@@ -78,6 +79,9 @@ def make_book(table: Table, spec: Spec, links: Table | None = None) -> Book:
     warnings = [*outcome_warnings(outcomes, kept, weight, spec)]
     for column in columns:
         warnings += column_warnings(column, bad[kept])
+    for name, formula in spec.derived.items():
+        if doubt := doubted_number(formula):
+            warnings.append(Notice(code="ambiguous_number", feature=name, message=doubt))
     book = Book(
         schema=schema,
         X=_side_by_side(scored),

@@ -25,6 +25,7 @@ _OPERAND = re.compile(
     r"""(?P<text>"[^"]*"|'[^']*')|(?P<quoted>`[^`]+`)|(?P<word>[^\W\d]\w*)"""
     r"|(?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?)"
 )
+_THOUSANDS = re.compile(r"(?<![\w.])[1-9]\d{0,2}(\.\d\d0|,0\d\d)(?![\w.])")
 _KEYWORDS = ("and", "or", "not", "in")
 _CONSTANTS = {"true": True, "false": False, "null": None}
 _ARITHMETIC = {"add": "+", "sub": "-", "mul": "*", "tdiv": "/"}
@@ -65,6 +66,15 @@ def parse(text: str, resolve: Resolver, wanted: Type | None = None) -> Expressio
     term = checker.term(root)
     kind: Type = wanted or ("flag" if term.type == "flag" else "numeric")
     return Expression(checker.as_(kind, term), kind, checker.reads, checker.levels)
+
+
+def doubted_number(text: str) -> str | None:
+    """What to say of a number in a condition or formula that may be meant in thousands."""
+    if (found := _THOUSANDS.search(re.sub(r""""[^"]*"|'[^']*'|`[^`]+`""", " ", text))) is None:
+        return None
+    read = "two numbers" if "," in found[0] else f"{float(found[0]):g}"
+    meant = re.sub(r"\D", "", found[0])
+    return f"“{found[0]}” is read as {read}. If you mean {meant}, write it so."
 
 
 def _skeleton(text: str) -> tuple[str, list[re.Match[str]]]:
