@@ -153,13 +153,13 @@ def write_estimators(path, _):
     """Each is dumped after use, when it also holds what it has cached."""
     (rows, links), cases = mixed(60), {}
     kernel = {"landmarks": 20, "link_gamma": 0.5}
-    for name, loans, ties, options in [
+    for name, book, ties, options in [
         ("exact", rows, links, {**EVERY_KIND, "method": "exact", "kernel": kernel}),
         ("tuned", rows, links, {**EVERY_KIND, "kernel": kernel}),
         ("random", rows, links, {**EVERY_KIND, "kernel": kernel | {"lift": "random"}}),
         ("segments", sharp(2000), None, {"kernel": {"landmarks": 10}}),
     ]:
-        X = pd.DataFrame(loans)
+        X = pd.DataFrame(book)
         y = X.pop("bad")
         fitted = KernelCreditClassifier(**options).fit(X, y, links=ties)
         cases[name] = {

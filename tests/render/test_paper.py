@@ -10,7 +10,7 @@ import pytest
 from tests import needs
 from tests.console.conftest import browser  # noqa: F401
 from tests.harness import loans, ok
-from tests.lending import train
+from tests.lending import lend, retrain, train
 
 A4, MARGIN = (595.3, 841.9), 42  # in points
 
@@ -76,6 +76,24 @@ def test_a_book_with_dates(server, name, printed):
     skipped = version["report"]["reading"]["skipped"]["immature"]
     for words in (f"{skipped} younger than the window", "-999", "2021-Q1", "Jeffreys", "stable"):
         assert words in " ".join(rest)
+
+
+def test_a_retrained_versions_loans_add_up(server, name, printed):
+    first = train(server, name, dated(600, 0), date="day")["report"]["rows"]
+    lend(server, name, loans(200, seed=1))
+    version = retrain(server, name)
+    added, held_out = (version["retraining"][field] for field in ("added", "held_out"))
+    facts = printed(name, 2)[1]
+    assert f"{first + added}: {first} from the file, and {added} recorded decisions" in facts
+    assert f"{held_out} held out, to compare with the champion" in facts
+
+
+def test_the_summary_names_a_small_group_that_is_far_lower(server, name, printed):
+    rows = loans(600)
+    riskiest = sorted(range(600), key=lambda n: rows[n]["income"])[:12]
+    rows = [row | {"sex": "x" if n in riskiest else "fm"[n % 2]} for n, row in enumerate(rows)]
+    train(server, name, rows, features={"sex": {"kind": "audit"}})
+    assert re.search(r"“x”, of only 12 loans, has 0\.[0-4]", printed(name, 1)[0])
 
 
 def test_the_summary_is_one_page_however_much_there_is_to_say(server, printed):

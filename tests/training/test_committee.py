@@ -30,8 +30,8 @@ BENCHMARK, AUDIT = {"kind": "benchmark"}, {"kind": "audit"}
 
 def fitted(features, spec=FIXED, **columns):
     book, spec = book_of(rows_of(RISK, **COLUMNS, **columns), features=features, **spec)
-    model, pd = fitting.fit_and_score(book, spec)
-    return book, model, pd
+    model, scored = fitting.fit_and_score(book, spec)
+    return book, model, scored.held_out_pd
 
 
 def compared(column, **options):
@@ -95,6 +95,14 @@ def test_the_order_of_grades_is_found(grades, warns):
     assert [warning.code for warning in warnings] == ["benchmark_order"] * warns
 
 
+@pytest.mark.parametrize(("code", "warns"), [(9999, True), (0, True), (-1, True), (650, False)])
+def test_an_incumbents_code_for_no_score_is_pointed_out(code, warns):
+    score = np.where(np.arange(COUNT) % 8, (650 - 40 * VIEW).round(), code)
+    assert ["looks_like_code"] * warns == [w.code for w in compared(score)[2]]
+    assert compared(score, special=[code])[2] == []
+    assert compared(1 / (1 + np.exp(-3 * VIEW)))[2] == compared(np.exp(VIEW).round(1))[2] == []
+
+
 def test_a_declared_order_and_direction_stand():
     names = ["prime", "near", "fair", "sub", "deep"]
     book, own, _ = compared(np.array(names)[STEP], order=names, monotonic="decreasing")
@@ -117,7 +125,8 @@ def test_a_benchmark_is_optional_and_never_scored():
     assert model.report.data_hash == fitted({})[1].report.data_hash
     applicant = {name: column[0].item() for name, column in COLUMNS.items()}
     decisions = decide(model, applicant, applicant | {"old": 99}, applicant | {"old": "Z"})
-    assert len({decision["pd"] for decision in decisions}) == 1
+    # A matrix product's last digit depends on the row's place.
+    assert [own["pd"] for own in decisions] == pytest.approx([decisions[0]["pd"]] * 3, rel=1e-12)
     assert "benchmark_is_better" in codes(model.report)
     with pytest.raises(InvalidInput, match="never scored"):
         fitted({"old": BENCHMARK}, FIXED | {"derived": {"twice": "old * 2"}}, old=RISK)
@@ -146,10 +155,11 @@ def test_a_proxys_strength_is_the_adjusted_correlation_ratio():
 
 
 def test_the_figures_without_a_proxy_are_those_of_training_without_it():
-    derived = FIXED | {"derived": {"load": "debts / bureau"}}
+    tuned = {"kernel": {"landmarks": 20}}  # the fixed SVM ranks these loans too poorly to part them
+    derived = tuned | {"derived": {"load": "debts / bureau"}}
     report = fitted({"sex": AUDIT}, derived, sex=SEX)[1].report
     lesser = report.audits["sex"].without_strongest
-    apart = fitted({"sex": AUDIT, "bureau": {"kind": "ignore"}}, sex=SEX)[1].report
+    apart = fitted({"sex": AUDIT, "bureau": {"kind": "ignore"}}, tuned, sex=SEX)[1].report
     assert (lesser.removed, lesser.auc) == (["bureau", "load"], pytest.approx(apart.auc))
     assert lesser.groups == apart.groups["sex"]
     assert report.groups["sex"][0].approval_ratio < 0.6 < 0.85 < lesser.groups[0].approval_ratio
@@ -186,9 +196,9 @@ def test_groups_follow_the_declared_bands_and_reference():
 def test_stability_and_calibration_are_those_of_the_later_loans():
     rng = np.random.default_rng(20)
     days = np.datetime64("2020-01-01") + np.arange(COUNT)
-    late = np.arange(COUNT) >= 600
+    late = np.arange(COUNT) >= 603  # so that no tenth ends exactly between two loans
     channel = np.where(rng.random(COUNT) < np.where(late, 0.7, 0.3), "web", "shop")
-    spec = FIXED | {"date": "day", "validate_from": str(days[600])}
+    spec = FIXED | {"date": "day", "validate_from": str(days[603])}
     book, model, pd = fitted({}, spec, day=days.astype(str), channel=channel)
     report, shares = (
         model.report,
@@ -200,12 +210,11 @@ def test_stability_and_calibration_are_those_of_the_later_loans():
     assert report.stability.features["home"].status == "ok"
 
     early = replace(book.take(np.flatnonzero(~late)), dates=None)
-    before = fitting.fit_and_score(early, Spec(target="bad", bad=1, **FIXED))[1]
+    before = fitting.fit_and_score(early, Spec(target="bad", bad=1, **FIXED))[1].held_out_pd
     assert report.stability.earlier_auc == pytest.approx(roc_auc_score(early.bad, before))
     edges = [0, *np.quantile(before, np.arange(1, 10) / 10, method="inverted_cdf"), 1]
     a, b = (np.histogram(own, edges)[0] / len(own) for own in (before, pd[late]))
-    # An edge may fall on the next loan of the 600.
-    assert report.stability.score.psi == pytest.approx((b - a) @ np.log(b / a), abs=0.004)
+    assert report.stability.score.psi == pytest.approx((b - a) @ np.log(b / a))
 
     bad, ends = book.bad[late][pd[late].argsort()], np.cumsum([b.rows for b in report.calibration])
     bands = zip(np.split(bad, ends[:-1]), np.split(np.sort(pd[late]), ends[:-1]), strict=True)

@@ -26,6 +26,7 @@ def write_book(book: Book, file: BinaryIO) -> None:
         "weight": book.weight,
         "dates": book.dates,
         "held_out_pd": book.held_out_pd,
+        "cross_fitted_pd": book.cross_fitted_pd,
     }
     if book.links is not None:
         arrays |= {f"links/{name}": array for name, array in vars(book.links).items()}
@@ -45,6 +46,7 @@ def read_book(file: BinaryIO) -> Book:
         ids=None if content["ids"] is None else np.array(content["ids"], object),
         dates=arrays.get("dates"),
         held_out_pd=arrays.get("held_out_pd"),
+        cross_fitted_pd=arrays.get("cross_fitted_pd"),
         links=Links(*links) if links else None,
         audit={name: np.array(entries, object) for name, entries in content["audit"].items()},
         reading=Reading(**content["reading"]),

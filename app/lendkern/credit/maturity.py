@@ -7,6 +7,7 @@ from datetime import UTC, date, datetime, time, timedelta
 import numpy as np
 from numpy.typing import NDArray
 
+from lendkern.credit.vintages import Days
 from lendkern.model.arrays import Bools, Floats
 from lendkern.model.schema import Notice
 
@@ -43,6 +44,13 @@ def first_young_moment(
     return datetime.combine(date.fromisoformat(str(last)) + timedelta(days=1), time(), UTC)
 
 
+def count_cut_short(decided: Days, seen: Days, window_months: int | None) -> int:
+    """Of good loans; `seen` is NaT if unknown. A month's leeway suits monthly reports."""
+    if window_months is None:
+        return 0
+    return int(np.sum(seen - decided < np.timedelta64(int(30.4 * (window_months - 1)), "D")))
+
+
 @dataclass(frozen=True)
 class Reported:
     """The outcomes that a lender has reported, beside what was expected of those loans."""
@@ -52,6 +60,7 @@ class Reported:
     young: int  # how many of them are younger than the window, or than the usual one
     unreported: int  # approved decisions without an outcome
     window_months: int | None
+    cut_short: int = 0  # good loans that were last seen before the window ended
 
     @property
     def is_one_sided(self) -> bool:
@@ -91,6 +100,12 @@ class Reported:
                 f"{self.young:,} of the {count:,} reported loans are younger than the window of "
                 f"{self.window_months} months, so their outcomes may still change. Judge the "
                 "model on older decisions, or wait."
+            )
+        if self.cut_short >= MANY_YOUNG * count:
+            return (
+                f"{self.cut_short:,} of the {count:,} reported loans were last seen good before "
+                f"the window of {self.window_months} months ended. They count as good, so the "
+                "default rate may be too low. Report them again; date one that was repaid today."
             )
         if z <= -3 and actual <= predicted / 2 and self.young >= count / 2:
             return (

@@ -29,6 +29,7 @@ class Loan:
     links: list[tuple[str, float]]  # to whom, and with what weight
     bad: bool
     pd: float = 0.0  # as it was decided
+    outcome_day: str | None = None
 
 
 def extend_book(book: Book, loans: Sequence[Loan]) -> Book:
@@ -57,6 +58,7 @@ def extend_book(book: Book, loans: Sequence[Loan]) -> Book:
         weight=np.append(book.weight, np.full(len(loans), book.weight.mean())),
         ids=ids,
         held_out_pd=None,
+        cross_fitted_pd=None,
         dates=None if book.dates is None else np.append(book.dates, days),
         audit={name: _more_texts(old, entries(name)) for name, old in book.audit.items()},
     )

@@ -35,6 +35,7 @@ class Book:
     warnings: tuple[Notice, ...] = ()
     outcomes: tuple[OutcomeCount, ...] = ()  # as the training file had them
     held_out_pd: Floats | None = None  # as validation scored a row; NaN for the others
+    cross_fitted_pd: Floats | None = None  # likewise on the served model's splits, across all dates
     # Training works these out, and they are not stored.
     groups: Ints | None = None  # rows with one number stay on one side of every split
     discount: Floats | None = None  # how much of an independent loan each row is worth
@@ -88,6 +89,7 @@ class Book:
             dates=None if self.dates is None else self.dates[rows],
             links=links,
             held_out_pd=None if self.held_out_pd is None else self.held_out_pd[rows],
+            cross_fitted_pd=None if self.cross_fitted_pd is None else self.cross_fitted_pd[rows],
             groups=None if self.groups is None else self.groups[rows],
             discount=None if self.discount is None else self.discount[rows],
             audit={name: entries[rows] for name, entries in self.audit.items()},

@@ -9,6 +9,7 @@ from lendkern.json_types import JsonObject
 from lendkern.model.schema import Notice, OutcomeCount, Reading
 from lendkern.model.spec import Direction, Shape
 
+SLIGHT_GAIN = 0.005  # in AUC; refitting on a few more loans moves it as much
 _JEFFREYS = "Jeffreys' test. Near 0, `pd` is too low; near 1, too high."
 Basis = Literal["decisions", "new_loans", "shared_loans"]
 Status = Literal["ok", "warn", "alert", "not_enough_data"]
@@ -182,6 +183,16 @@ class RuleFigures(Shape):
     default_rate: float | None = Field(description="Where it fired.")
 
 
+class Verdicts(Shape):
+    """Shares of the loans that `grades` and `groups` are on."""
+
+    rows: int
+    approval_rate: float
+    referral_rate: float
+    decline_rate: float
+    approved_default_rate: float | None
+
+
 class PolicyFigures(Shape):
     version: int
     grades: list[GradeFigures] = Field(description="On held-out rows, unless `in_sample`.")
@@ -189,12 +200,13 @@ class PolicyFigures(Shape):
     in_force: bool
     approve_below: float
     decline_from: float
+    verdicts: Verdicts | None = Field(description="Null where the version's loans cannot be had.")
     segments: list[str] = Field(description="Those that have cut-offs of their own.")
     groups: dict[str, list[Group]] | None = Field(
         description="For each `audit` column. Null where they cannot be had; a warning says why."
     )
     not_applied: list[str] = Field(
-        description="Rules and segments that `groups` leave out: the book lacks what they read."
+        description="Rules and segments that are left out: the book lacks what they read."
     )
     in_sample: bool = Field(
         description="No held-out scores are stored, so the version scored its own training loans."

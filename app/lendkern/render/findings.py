@@ -8,6 +8,7 @@ from scipy.special import bdtrc
 from lendkern.credit.fairness import MIN_GROUP_ROWS
 from lendkern.errors import excerpt
 from lendkern.model.report import (
+    SLIGHT_GAIN,
     CalibrationBin,
     GradeFigures,
     Group,
@@ -116,7 +117,7 @@ def champion(compared: HeadToHead) -> Finding:
         f"{_gain(own.this.auc, own.other.auc, own.gain_interval)} "
         f"On the same {own.rows:,} {which[own.basis]}."
     )
-    return Finding(question, answer, own.gain_interval[1] < 0)
+    return Finding(question, answer, answer.startswith("Worse"))
 
 
 def policy(report: Report) -> Finding:
@@ -130,7 +131,17 @@ def policy(report: Report) -> Finding:
     )
     for count, noun in ((len(own.rules), "rule"), (len(own.segments), "segment")):
         answer += f"; {count} {noun}{'s' * (count > 1)}" * (count > 0)
-    answer += "." + f" {len(own.not_applied)} could not be applied." * bool(own.not_applied)
+    answer += "."
+    if (given := own.verdicts) is not None:
+        answer += (
+            f" It approves {given.approval_rate:.1%} of the {given.rows:,} "
+            f"{'training' if own.in_sample else 'held-out'} loans, refers "
+            f"{given.referral_rate:.1%} and declines {given.decline_rate:.1%}."
+        )
+        if given.approved_default_rate is not None:
+            answer += f" Of the approved, {given.approved_default_rate:.1%} defaulted."
+    if own.not_applied:
+        answer += f" Left out, for want of their fields: {_some(own.not_applied)}."
     return Finding("Policy assumed", answer)
 
 
@@ -138,7 +149,7 @@ def fairness(report: Report) -> list[Finding]:
     """One for each audit column, the lowest ratio first."""
     columns, under = groups_in(report)
     warned = {w.feature for w in report.warnings if w.code == "low_approval_ratio"}
-    found = []
+    found, threshold = [], report.fairness_threshold or 0
     for name, groups in columns.items():
         question = f"Approval by {_short(name)}"
         if (group := lowest(groups)) is None or group.approval_ratio is None:
@@ -149,9 +160,12 @@ def fairness(report: Report) -> list[Finding]:
         answer = f"“{_short(group.label)}” has {group.approval_ratio:.2f}"
         answer += f" {_between(group.ratio_interval, '.2f')}" if group.ratio_interval else ""
         answer += f" of the rate of {base}, under {under}."
-        is_low = group.approval_ratio < (report.fairness_threshold or 0)
+        is_low = group.approval_ratio < threshold
         answer += f" That is below {report.fairness_threshold:g}." if is_low else ""
-        answer += " A small group is below the threshold." * (name in warned and not is_low)
+        rest = (g for g in groups if g is not group and g.approval_ratio is not None)
+        small = min(rest, key=lambda g: g.approval_ratio or 0, default=group)
+        if (ratio := small.approval_ratio or 0) < min(group.approval_ratio, threshold):
+            answer += f" “{_short(small.label)}”, of only {small.rows} loans, has {ratio:.2f}."
         answer += "".join(_proxy(report, name, group.label))
         found.append((group.approval_ratio, Finding(question, answer, is_low or name in warned)))
     return [finding for _, finding in sorted(found)]
@@ -181,11 +195,15 @@ def _incumbent(name: str, own: Incumbent) -> Finding:
         f"the model {swapped('takes', own.swap_in)}, and {swapped('drops', own.swap_out)}."
     )
     answer += f" {own.without_value:,} loans have no value in it." * (own.without_value > 0)
-    return Finding(f"Against {_short(name)}", answer, own.gain_interval[1] < 0)
+    return Finding(f"Against {_short(name)}", answer, answer.startswith("Worse"))
 
 
 def _gain(ours: float, theirs: float, interval: tuple[float, float]) -> str:
-    word = "Better" if interval[0] > 0 else "Worse" if interval[1] < 0 else "No clear difference"
+    word = "Better" if ours > theirs else "Worse"
+    if interval[0] <= 0 <= interval[1]:
+        word = "No clear difference"
+    elif abs(ours - theirs) < SLIGHT_GAIN:
+        word = "About the same"
     return (
         f"{word}: AUC {ours:.3f} against {theirs:.3f}, a gain of {ours - theirs:+.3f} "
         f"{_between(interval, '+.3f')}."

@@ -17,5 +17,6 @@ class Subject:
     parent: int | None
     created_at: datetime
     added: int  # the decisions that retraining joined to the file's loans
+    not_added: dict[str, int]  # and those that it left out, by cause
     is_champion: bool
     written_at: datetime

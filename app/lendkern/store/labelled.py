@@ -19,6 +19,7 @@ class LabelledDecision(NamedTuple):
     request: str
     pd: float
     bad: bool
+    date: str | None  # the outcome's
 
 
 def loans(tx: Connection, model: str) -> Iterator[LabelledDecision]:
@@ -49,7 +50,7 @@ def count_without_outcome(tx: Connection, model: str) -> tuple[int, int]:
 
 def _loans(model: str) -> sa.Select[Any]:
     columns = (*decisions.c["id", "decided_at"], *decision_bodies.c["customer_id", "request"])
-    query = sa.select(*columns, decisions.c.pd, outcomes.c.bad).select_from(
+    query = sa.select(*columns, decisions.c.pd, *outcomes.c["bad", "date"]).select_from(
         WITH_BODIES.join(outcomes, STANDING)
     )
     return query.where(*_usable(model))

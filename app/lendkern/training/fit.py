@@ -38,8 +38,8 @@ def fit_and_score(
     progress: Progress | None = None,
     workers: int = -1,
     fairness_threshold: float = FOUR_FIFTHS,
-) -> tuple[Model, Floats | None]:
-    """The model, and the book's `held_out_pd`."""
+) -> tuple[Model, Book]:
+    """The model, and the book with its held-out scores."""
     if (spec.C or 0) > LARGEST_COST:
         why = f"is above {LARGEST_COST:g}, where the solvers' sums overflow; 0.1 to 10 is usual"
         raise InvalidInput.of("invalid_spec", [Fault("C", why)])
@@ -71,7 +71,7 @@ def fit_and_score(
                 return _train(smaller, repeats.weight, spec, mature, progress).held_out
             return _test_on_later(replace(repeats, book=smaller), spec, split, mature, progress)
 
-        report, bins, scores = validate(
+        report, bins = validate(
             book, spec, repeats, trained, later, warnings, refit, fairness_threshold
         )
     model = Model(
@@ -83,7 +83,11 @@ def fit_and_score(
         bins=bins,
         report=report,
     )
-    return model, scores
+    return model, replace(
+        book,
+        held_out_pd=(later or trained.held_out).by_row(repeats, len(book)),
+        cross_fitted_pd=trained.held_out.by_row(repeats, len(book)),
+    )
 
 
 def repeats_of(book: Book, spec: Spec) -> Repeats:

@@ -1,6 +1,7 @@
 """The model against a `benchmark` column: the score or grade that the lender uses today."""
 
 import re
+from collections.abc import Iterator
 
 import numpy as np
 from scipy.optimize import isotonic_regression
@@ -13,10 +14,11 @@ from lendkern.model.arrays import Bools, Floats, Ints
 from lendkern.model.book import Book
 from lendkern.model.report import Incumbent, SwapSet
 from lendkern.model.schema import Feature, Notice
-from lendkern.model.values import category_key, value_text
+from lendkern.model.values import category_key, number_text, value_text
 
 CONTRADICTED = 0.001  # the chance below which the default rates refute the grades' natural order
 MAX_GRADES = 200
+FEW_VALUES, FAR, COMMON = 4, 0.5, 0.005  # the gap as a share of the range; a share of the loans
 _RATING = re.compile(r"(([a-z])\2*)([+-]?)")
 _LETTERED = re.compile(r"([a-z])\1*[+-]?|[a-z]\d+|\d+[a-z]?")
 
@@ -81,7 +83,8 @@ def _ranks(book: Book, feature: Feature) -> tuple[Floats, list[str], list[Notice
         return places(), order, []
     numbers = read({text: number_in(text, book.reading.decimal) for text in distinct})
     if 2 * np.isfinite(numbers).sum() >= len(texts) - texts.count(None):
-        return np.where(np.isin(numbers, feature.special), np.nan, numbers), [], []
+        numbers[np.isin(numbers, feature.special)] = np.nan
+        return numbers, [], list(_codes(feature.name, numbers))
     order = sorted(distinct, key=_natural)
     if not 2 < len(order) <= MAX_GRADES:
         return places(), order, []
@@ -95,6 +98,22 @@ def _ranks(book: Book, feature: Feature) -> tuple[Floats, list[str], list[Notice
     return places(), order, warnings
 
 
+def _codes(name: str, numbers: Floats) -> Iterator[Notice]:
+    """A common value far beyond all others, which would rank as the very best or worst."""
+    values, counts = np.unique(numbers[~np.isnan(numbers)], return_counts=True)
+    if len(values) <= FEW_VALUES:
+        return
+    for end, next_to_it in ((0, 1), (-1, -2)):
+        is_far = abs(values[end] - values[next_to_it]) > FAR * (values[-2] - values[1])
+        if is_far and counts[end] >= max(COMMON * counts.sum(), 3):
+            message = (
+                f"{counts[end]:,} loans have {number_text(values[end])} in {name}, far from its "
+                "other values. If that means “no score”, declare it as special: ranked as a "
+                "number, it makes the incumbent look worse than it is."
+            )
+            yield Notice(code="looks_like_code", feature=name, message=message)
+
+
 def _natural(grade: str) -> list[tuple[str, int, int]]:
     """A2 before A10; and as agencies rate, AAA, AA+, AA, AA-, A."""
     key = category_key(grade)
@@ -104,10 +123,12 @@ def _natural(grade: str) -> list[tuple[str, int, int]]:
 
 
 def _are_a_scale(grades: list[str]) -> bool:
-    """Letters such as B2 or AA+, or one wording around a number; not "high", "low", "medium"."""
+    """Letters such as B2 or AA+, or one wording around a number; not "high", "low", nor H, L, M."""
     keys = list(map(category_key, grades))
     wordings = {re.sub(r"\d+", "0", key) for key in keys}
-    return len(wordings) == 1 or all(_LETTERED.fullmatch(key) for key in keys)
+    letters = sorted({ord(key[0]) for key in keys if key[:1].isalpha()})
+    are_a_run = bool((np.diff(letters) <= 2).all())
+    return len(wordings) == 1 or (are_a_run and all(_LETTERED.fullmatch(key) for key in keys))
 
 
 def _by_default_rate(places: Floats, book: Book, are_a_scale: bool) -> list[int] | None:

@@ -49,6 +49,14 @@ class HeldOut:
     margins_without_links: Floats | None
     earlier: "HeldOut | None" = None  # of an out-of-time test: its model's own held-out rows
 
+    def by_row(self, repeats: Repeats, count: int) -> Floats | None:
+        """(count,): each of the book's rows' `pd`, or NaN. None if they are in sample."""
+        if self.splits is None:
+            return None
+        scores, (rows, place) = np.full(count, np.nan), repeats.rows_behind(self.rows)
+        scores[rows] = self.pd[place]
+        return scores
+
 
 @dataclass(frozen=True)
 class Trained:
@@ -68,10 +76,10 @@ def validate(
     warnings: list[Notice],
     refit: Callable[[Book], HeldOut],
     threshold: float,
-) -> tuple[Report, Bins, Floats | None]:
+) -> tuple[Report, Bins]:
     """Figures are those of the out-of-time test `later`, if there is one.
 
-    `refit` validates the same rows with fewer columns. The array is the book's `held_out_pd`.
+    `refit` validates the same rows with fewer columns.
     A group's approval ratio warns below `threshold`.
     """
     fitted, held_out = trained.fitted, later or trained.held_out
@@ -146,9 +154,7 @@ def validate(
     report.warnings.extend(_warnings(report, dated=book.dates is not None))
     report.warnings.extend(low_ratios(report.groups, threshold, "Under the default policy"))
     report.warnings.sort(key=by_gravity)
-    scores = np.full(len(book), np.nan)
-    scores[rows] = pd
-    return report, bins, scores if splits else None
+    return report, bins
 
 
 def _stability(

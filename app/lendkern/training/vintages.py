@@ -13,7 +13,7 @@ DIFFERS_Z, DIFFERS_RATIO = 2.8, 0.8
 STILL_RISING = 0.85  # of the earlier rate: a tenth of the book below this is not mature either
 _WINDOW = (
     "The latest may not have had the time to default: set window_months to leave such loans out, "
-    "or lengthen it."
+    "or lengthen it. Or they were chosen more strictly."
 )
 
 

@@ -125,6 +125,7 @@ def test_what_cannot_be_answered_is_refused_or_said(server, audited):
     refused(422, reference="male")  # of which column?
     for bands in ("40,30", "nan", "old", "1,1"):
         refused(422, column="age", bands=bands)
+    refused(422, since="2026-03-01", until="2026-02-01")
     refused(404, "unknown_policy", policy_version=9)
     refused(404, "unknown_version", version=9)
     problem(server.get("/v1/models/nobody/fairness"), 404, "unknown_model")

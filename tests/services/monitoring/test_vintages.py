@@ -166,6 +166,22 @@ def test_retraining_ages_loans_only_up_to_the_last_report(server, name):
     assert immature_when_seen(10) == (0, 0)
 
 
+def test_good_loans_that_were_last_seen_within_the_window_are_warned_of(server, name):
+    train_with_window(server, name, 12)
+    rows = loans(100, seed=2)
+    decisions = decide_earlier(server, name, applications(rows), days_ago(400))
+    bad, seen = [row["status"] == "default" for row in rows], [300] * 40 + [10] * 60
+    send(server, *map(told, decisions, bad, (days_ago(ago).date() for ago in seen)))
+    expected = f"{bad[:40].count(False)} of the 100 reported loans were last seen good before"
+    retrained = ok(
+        server.get(f"/v1/models/{name}/versions/{retrain(server, name)['version']}/report")
+    )
+    for found in (monitoring(server, name)["performance"], retrained):
+        assert [w["code"] for w in found["warnings"] if expected in w["message"]] == [
+            "immature_outcomes"
+        ]
+
+
 def test_dates_outlast_an_erasure_and_a_backup(new_database, home, tmp_path):
     with Server(tmp_path / "first") as server:
         train(server, "m")

@@ -45,9 +45,9 @@ def save(server, name, **policy):
     return ok(server.put(f"/v1/models/{name}/policy", json=policy))["version"]
 
 
-def held_out(server, name, version):
+def held_out(server, name, version, scores="held_out_pd"):
     with closing(Service(Settings(home=server.home))) as service:
-        return service.cache.book(service.cache.row(name, version)).held_out_pd
+        return getattr(service.cache.book(service.cache.row(name, version)), scores)
 
 
 def served(server, name, version, rows):
@@ -163,6 +163,45 @@ def test_a_longer_file_is_compared_on_the_loans_that_the_champion_lacks(server, 
     ours, theirs = held_out(server, name, 2)[kept], served(server, name, 1, unseen)
     against = report(server, name, 2, against=1)["against"]
     assert_figures(against, "new_loans", unseen, ours, theirs)
+
+
+def test_a_dated_version_gets_credit_for_what_the_later_loans_taught_it(server, name):
+    """Its out-of-time model has seen none of them, and is a near copy of the champion."""
+    rng = np.random.default_rng(0)
+
+    def dated(rows, year, effect):
+        for n, row in enumerate(rows):
+            shock = rng.normal() + effect * (row["status"] == "default")
+            yield row | {"day": f"{year}-{n % 12 + 1:02}-01", "shock": round(shock, 2)}
+
+    old, new = [*dated(loans(900), 2020, 0)], [*dated(loans(450, seed=1), 2021, 3)]
+    train(server, name, old, date="day")
+    train(server, name, old + new, date="day", validate_from="2021-01-01")
+    against = report(server, name, 2, against=1)["against"]
+    ours = held_out(server, name, 2, "cross_fitted_pd")[len(old) :]
+    assert_figures(against, "new_loans", new, ours, served(server, name, 1, new))
+    assert against["figures"]["gain_interval"][0] > 0.02
+
+
+def test_a_policys_own_rates_are_those_of_the_held_out_loans(server, name):
+    rows = loans(600)
+    train(server, name, rows)
+    rule = {"code": "debt", "when": "debt > 0.6", "action": "decline", "text": "Too much debt"}
+    pd, bad = held_out(server, name, 1), column(rows, "status") == "default"
+    for rules in ([], [rule]):
+        number = save(server, name, approve_below=0.1, decline_from=0.3, rules=rules)
+        declined = (pd >= 0.3) | (column(rows, "debt") > (0.6 if rules else 1))
+        approved = (pd < 0.1) & ~declined
+        assert report(server, name, policy=number)["policy"]["verdicts"] == pytest.approx(
+            {
+                "rows": 600,
+                "approval_rate": approved.mean(),
+                "referral_rate": (~approved & ~declined).mean(),
+                "decline_rate": declined.mean(),
+                "approved_default_rate": bad[approved].mean(),
+            }
+        )
+        assert f"It approves {approved.mean():.1%}" in page(server, name)
 
 
 @pytest.mark.parametrize("order", [1, -1])

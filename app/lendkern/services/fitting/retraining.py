@@ -7,7 +7,7 @@ from itertools import compress
 
 import numpy as np
 
-from lendkern.credit.maturity import Reported, first_young_moment
+from lendkern.credit.maturity import Reported, count_cut_short, first_young_moment
 from lendkern.datasets.amending import Loan, extend_book
 from lendkern.errors import Conflict, InvalidInput
 from lendkern.model.book import Book
@@ -80,7 +80,10 @@ def _mature(
     def reported(some: list[Loan]) -> Reported:
         bad, pd = np.array([(loan.bad, loan.pd) for loan in some]).reshape(-1, 2).T
         young = sum(loan.day >= young_from for loan in some)
-        return Reported(bad > 0, pd, young, unreported, window_months)
+        good = [(loan.day, loan.outcome_day) for loan in some if not loan.bad]
+        decided, seen = np.array(good, "datetime64[D]").reshape(-1, 2).T
+        cut_short = count_cut_short(decided, seen, window_months)
+        return Reported(bad > 0, pd, young, unreported, window_months, cut_short)
 
     kept = [loan for loan in loans if window_months is None or loan.day < young_from]
     learned = reported(kept)
@@ -118,6 +121,7 @@ def _loan(champion: LoadedVersion, decision: LabelledDecision) -> Loan | None:
         links=[(link.to, link.weight) for link in application.links or ()],
         bad=decision.bad,
         pd=decision.pd,
+        outcome_day=decision.date,
     )
     return loan if _encoded(champion, loan) else None
 

@@ -1,7 +1,6 @@
 """From a loan book to a new version, for a job or for the command line."""
 
 from contextlib import ExitStack
-from dataclasses import replace
 from pathlib import Path
 
 from lendkern.datasets.loans import expected_columns, make_book, read_link_table
@@ -41,10 +40,9 @@ def fit_model(
 ) -> tuple[Model, Book]:
     """The model, and the book as it is stored with it."""
     threshold = settings.fairness_threshold
-    model, scores = in_parallel(
+    return in_parallel(
         settings, lambda: fit_and_score(book, spec, progress, fairness_threshold=threshold)
     )
-    return model, replace(book, held_out_pd=scores)
 
 
 def train(

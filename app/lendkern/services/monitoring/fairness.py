@@ -1,8 +1,9 @@
 """Approval rates by group, as the decisions were finally made."""
 
 from datetime import datetime
+from typing import Self
 
-from pydantic import BaseModel, Field, field_validator
+from pydantic import BaseModel, Field, field_validator, model_validator
 from pydantic_core import from_json
 
 from lendkern.credit.fairness import DecidedGroup
@@ -58,6 +59,12 @@ class FairnessQuery(Period):
         if bands != sorted(set(bands)):
             raise ValueError("must ascend")
         return bands
+
+    @model_validator(mode="after")
+    def _is_a_period(self) -> Self:
+        if self.since and self.until and self.since >= self.until:
+            raise ValueError("since must come before until")
+        return self
 
 
 class Fairness(BaseModel):

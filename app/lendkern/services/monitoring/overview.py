@@ -10,7 +10,7 @@ import numpy as np
 from pydantic import BaseModel, Field
 
 from lendkern.credit.drift import Drift, drift, onset, shift
-from lendkern.credit.maturity import Reported, first_young_moment
+from lendkern.credit.maturity import Reported, count_cut_short, first_young_moment
 from lendkern.credit.vintages import VintageCurve, vintage_warnings
 from lendkern.model.arrays import Bools, Ints
 from lendkern.model.bins import MAX_BINS, Baseline
@@ -151,6 +151,7 @@ def _performance(
         young=monitoring.count_judged(tx, recently),
         unreported=max(sum(day.approve for day in days) - len(judged.bad), 0),
         window_months=spec.window_months,
+        cut_short=count_cut_short(*judged.days(~judged.bad), spec.window_months),
     )
     return performance(judged, spec.scaling, reported.warnings())
 

@@ -79,9 +79,9 @@ def head_to_head(service: Service, this: VersionRow, other: VersionRow) -> HeadT
 def _sources(service: Service, older: _Side, newer: _Side) -> Iterator[_Loans]:
     """The best evidence first."""
     yield from _decisions(service, older, newer)
-    if older.book is None or newer.book is None or newer.book.held_out_pd is None:
+    if older.book is None or newer.book is None or newer.book.cross_fitted_pd is None:
         return
-    book, pd, a, b = newer.book, newer.book.held_out_pd, older.row.version, newer.row.version
+    book, pd, a, b = newer.book, newer.book.cross_fitted_pd, older.row.version, newer.row.version
     every = np.flatnonzero(~np.isnan(pd))
     rows = every[:: -(-len(every) // MAX_ROWS)]
     sought = Sought.among(book, rows, older.book)
@@ -97,19 +97,20 @@ def _sources(service: Service, older: _Side, newer: _Side) -> Iterator[_Loans]:
         new = rows[~may_hold(older.book, sought)]
         text = (
             f"{which} that version {b} held out in validation, and that version {a} was not "
-            f"trained on. Version {b}'s pd is from a model that was fitted without them."
+            f"trained on. Version {b}'s pd is from a model that was fitted without that loan, "
+            "though with others of its period."
         )
         if older.book.links is not None and book.links is None:
             text += f" Version {a} has to do without their links."
         yield both("new_loans", text, new, _score(older.loaded, _applications(book, new))[1])
-    if older.book.held_out_pd is not None:
+    if older.book.cross_fitted_pd is not None:
         places = places_in(older.book, sought, rows, book.bad[rows])
         text = (
             f"There are too few loans that neither version was trained on, so these are "
             f"{which.lower()} that both held out in validation: each pd is from a model that was "
             "fitted without that loan."
         )
-        theirs = np.append(older.book.held_out_pd, np.nan)[places]
+        theirs = np.append(older.book.cross_fitted_pd, np.nan)[places]
         yield both("shared_loans", text, rows, theirs)
 
 
@@ -200,7 +201,7 @@ def _why_none(older: _Side, newer: _Side, best: _Loans | None) -> str:
     for side in (older, newer):
         if side.book is None:
             words.append(f"Version {side.row.version} was imported without its loans.")
-    if newer.book is not None and newer.book.held_out_pd is None:
+    if newer.book is not None and newer.book.cross_fitted_pd is None:
         words.append(f"Version {b} has no held-out scores.")
     elif newer.book is not None and (lacking := _lacking(older, newer.book)):
         words.append(f"Version {b}'s loans lack {', '.join(lacking[:3])}, which version {a} reads.")

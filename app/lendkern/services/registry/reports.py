@@ -2,13 +2,14 @@
 
 from lendkern.credit.fairness import low_ratios
 from lendkern.credit.policy import Policy
-from lendkern.model.report import HeadToHead, Report
+from lendkern.model.report import SLIGHT_GAIN, HeadToHead, Report
 from lendkern.model.schema import Notice, by_gravity
 from lendkern.render.report_page import report_page
 from lendkern.render.subject import Subject
+from lendkern.services.registry.aliases import get_version
 from lendkern.services.registry.cache import find_policy
 from lendkern.services.registry.head_to_head import head_to_head
-from lendkern.services.registry.versions import describe, get_version
+from lendkern.services.registry.versions import describe
 from lendkern.services.service import Service
 from lendkern.services.strategy.book_figures import approves_by_default, under_policy
 from lendkern.store import registry
@@ -61,6 +62,11 @@ def report_html(
         parent=own.parent,
         created_at=own.created_at,
         added=own.retraining.added if own.retraining else 0,
+        not_added={
+            cause: count
+            for cause in ("held_out", "immature", "without_outcome", "unreadable")
+            if (count := getattr(own.retraining, cause, 0))
+        },
         is_champion=_champion(service, name) == version,
         written_at=now(),
     )
@@ -79,7 +85,7 @@ def _champion(service: Service, name: str) -> int | None:
 
 
 def _beaten(compared: HeadToHead) -> list[Notice]:
-    if (own := compared.figures) is None or own.gain_interval[1] >= 0:
+    if (own := compared.figures) is None or own.gain_interval[1] >= 0 or own.gain > -SLIGHT_GAIN:
         return []
     message = (
         f"Version {compared.version} ranks the same {own.rows:,} loans better: "

@@ -9,12 +9,12 @@ from lendkern.credit.curves import Outcomes
 from lendkern.credit.fairness import as_trained
 from lendkern.credit.groups import Grouping
 from lendkern.credit.policy import Policy
-from lendkern.credit.strategy import APPROVE, Ruling, Strategy
+from lendkern.credit.strategy import APPROVE, DECLINE, REFER, Ruling, Strategy
 from lendkern.errors import Conflict, Unavailable
 from lendkern.model.arrays import Floats, Ints
 from lendkern.model.book import Book
 from lendkern.model.expressions import Expression
-from lendkern.model.report import GradeFigures, Group, PolicyFigures, Report, RuleFigures
+from lendkern.model.report import GradeFigures, Group, PolicyFigures, Report, RuleFigures, Verdicts
 from lendkern.model.schema import Notice
 from lendkern.services.registry.cache import find_policy
 from lendkern.services.service import Service
@@ -41,16 +41,17 @@ def under_policy(
         decline_from=decline_from,
         segments=[segment.name for segment in policy.segments],
         groups=report.groups if approves_by_default(policy) or not report.groups else None,
+        verdicts=None,
         not_applied=[],
         in_sample=report.validation is None,
     )
-    if not (policy.rules or policy.grades or figures.groups is None):
-        return figures, []
     try:
         strategy = service.cache.under(service.cache.load(row), policy).strategy
         book, why = service.cache.book(row), "An imported model file does not bring them."
     except (Conflict, Unavailable) as error:
         book, why = None, error.detail
+    if book is None and not (policy.rules or policy.grades or figures.groups is None):
+        return figures, []
     if book is None:
         message = f"Policy {asked.version} cannot be tried on this version's loans. {why}"
         message += " The groups' figures assume the default policy." * (figures.groups is None)
@@ -116,6 +117,7 @@ def _on_the_book(figures: PolicyFigures, strategy: Strategy, book: Book) -> Poli
     update = {
         "grades": list(_grades(policy, ruling.grade, outcomes)),
         "rules": [fired.get(rule.code, rule) for rule in figures.rules],
+        "verdicts": _verdicts(ruling.verdict, outcomes),
         "groups": groups,
         "not_applied": left_out,
         "in_sample": book.held_out_pd is None,
@@ -128,6 +130,18 @@ def _judge(strategy: Strategy, book: Book, rows: Ints, margins: Floats) -> Rulin
         return list(book.audit[name][rows].tolist()) if name in book.audit else [None] * len(rows)
 
     return strategy.judge(strategy.fields(book.X[rows], sent), margins)
+
+
+def _verdicts(verdict: Ints, outcomes: Outcomes) -> Verdicts:
+    approve, refer, decline = (outcomes.weight @ (verdict == v) for v in (APPROVE, REFER, DECLINE))
+    defaulted = outcomes.weight @ (outcomes.bad & (verdict == APPROVE))
+    return Verdicts(
+        rows=len(verdict),
+        approval_rate=approve,
+        referral_rate=refer,
+        decline_rate=decline,
+        approved_default_rate=defaulted / approve if approve else None,
+    )
 
 
 def _grades(policy: Policy, place: Ints, outcomes: Outcomes) -> Iterator[GradeFigures]:

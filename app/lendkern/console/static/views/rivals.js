@@ -24,10 +24,13 @@ const FACTS = [
   ["Warnings", ({ warnings }) => warnings.length],
 ];
 
+const SLIGHT_GAIN = 0.005; // as in the printed report
+
 const signed = (value) => `${value >= 0.0005 ? "+" : ""}${format.ratio(value)}`;
 
 function gain({ gain: size, gain_interval: [low, high] }) {
-  const word = low > 0 ? "Better" : high < 0 ? "Worse" : "No clear difference";
+  const clear = Math.abs(size) < SLIGHT_GAIN ? "About the same" : size > 0 ? "Better" : "Worse";
+  const word = low > 0 || high < 0 ? clear : "No clear difference";
   return `${word}: ${signed(size)} (95%: ${signed(low)} to ${signed(high)})`;
 }
 
