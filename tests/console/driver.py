@@ -68,6 +68,11 @@ class Console:
         )
         self.settle()
 
+    def leave_and_return(self):
+        address = self.page.url.partition("#/")[2]
+        self.open("nowhere")
+        self.open(address)
+
     def settle(self):
         """Wait until all has loaded, and check what must hold on every view."""
         expect(self.page.locator(".loading")).to_have_count(0)

@@ -108,7 +108,7 @@ def multiply_decisions(server, total):
     with closing(sqlite3.connect(server.home / "lendkern.db", timeout=60)) as database, database:
         (count,) = database.execute("SELECT count(*) FROM decisions").fetchone()
         database.execute("CREATE TEMP TABLE copies (tail)")
-        tails = [(f"{number:06x}",) for number in range(total // count - 1)]
+        tails = [(f"{number:06x}",) for number in range(total // count)]
         database.executemany("INSERT INTO copies VALUES (?)", tails)
         for table in ("decisions", "decision_bodies", "outcomes", "second_opinions"):
             key = "id" if table == "decisions" else "decision_id"

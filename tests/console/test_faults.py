@@ -1,5 +1,7 @@
 """The console behind a prefix, and what it shows of a damaged challenger."""
 
+import pytest
+
 from tests.console.driver import expect
 from tests.faults.causes import damage, stored_file
 from tests.harness import SAFE, Server, ok
@@ -27,13 +29,14 @@ def test_a_damaged_challenger_is_shown_and_retired_under_a_prefix(console, home,
         console.settle()
 
 
-def test_an_override_whose_reply_was_lost_is_recorded_once(console, server, model):
+@pytest.mark.parametrize("then", ["resend", "edit", "reopen"])
+def test_an_override_whose_reply_was_lost_is_recorded_once(console, server, model, then):
     def lose_the_reply(route):
         route.fetch()
         route.abort()
 
     decision = server.score(model, SAFE)
-    console.tolerate("ERR_FAILED")
+    console.tolerate("ERR_FAILED", "412")
     console.sign_in(f"decisions/{decision['decision_id']}")
     console.field("Your decision").select_option("approve")
     console.field("Your name").fill("underwriter-7")
@@ -41,6 +44,12 @@ def test_an_override_whose_reply_was_lost_is_recorded_once(console, server, mode
     console.page.route("**/override", lose_the_reply, times=1)
     console.button("Record override").click()
     console.sees("The service cannot be reached")
-    console.button("Record override").click()
-    console.sees("The override is recorded.")
+    if then == "edit":
+        console.field("Reason").fill("Checked twice")
+    if then == "reopen":
+        console.leave_and_return()
+    else:
+        console.button("Record override").click()
+    console.sees("The override is recorded." if then == "resend" else "its reply was lost")
+    expect(console.field("Your decision")).to_have_value("")
     assert len(record(server, decision)["overrides"]) == 1

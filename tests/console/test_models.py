@@ -92,11 +92,17 @@ def test_a_cutoff_stops_at_the_other(console, server, model):
 
 def test_saving_unmoved_cutoffs_leaves_them_default(console, server, model):
     console.sign_in(f"models/{model}/policy")
+    console.button("Save policy").click()
+    console.sees("Nothing has changed.")
     console.page.get_by_label("Refer, not approve").uncheck()
     console.button("Save policy").click()
     console.confirm("Put in force")
     policy = ok(server.get(f"/v1/models/{model}/policy"))
     assert (policy["default_cutoffs"], policy["refer_on_warning"]) == (True, False)
+    console.sees("Policy 2 has been in force")
+    console.field("Approve below (%)").fill("1")
+    console.button("Save policy").click()
+    expect(console.row("Differences", "Approve below")).to_have_text("Approve belowDefault1.00%")
 
 
 @pytest.fixture
@@ -191,6 +197,8 @@ def test_an_erasure_reaches_trials_made_from_a_customers_decision(console, serve
     ok(server.post("/v1/erasures?wait=true", json={"customer_id": customer}), 201)
     console.follow("Open the record")
     console.sees("The inputs were erased")
+    console.open(f"decisions/{decision}")
+    expect(console.button("Record override")).to_have_count(0)
     console.open(f"models/{name}/report?version=2")
     console.sees("This version is retired")
     console.open(f"models/{name}")

@@ -8,7 +8,7 @@ import pytest
 from tests import needs
 from tests.console.driver import Console, expect
 from tests.engines import listens, running
-from tests.harness import ADMIN_KEY, RISKY, Server, eventually, free_port, ok
+from tests.harness import ADMIN_KEY, RISKY, Server, eventually, free_port, loans, ok
 from tests.people import admin
 
 PEOPLE = {"ana": ["risk"], "ben": ["risk"], "cook": ["canteen"]}
@@ -115,12 +115,12 @@ def test_two_people_put_a_model_in_force_and_archive_it(bank, tab):
     ana.open("models/cards")
     ana.sees("has no champion yet")
     ana.button("Promote").click()
-    ana.sees("It waits for another admin's approval first.")
+    ana.sees("It waits for another admin's approval first. You cannot approve your own change.")
+    ana.misses("at once")
     ana.confirm("Promote")
     ana.follow("See the changes that wait")
-    ana.button("Approve").click()
-    ana.page.get_by_role("dialog").get_by_role("button", name="Approve").click()
     ana.sees("Another admin has to approve it.")
+    expect(ana.button("Approve")).to_be_disabled()
     assert ok(bank.get("/v1/models/cards"))["aliases"] == {}
 
     ben.follow("Changes")
@@ -134,19 +134,59 @@ def test_two_people_put_a_model_in_force_and_archive_it(bank, tab):
         "ana@example.com, approved by ben@example.com"
     )
 
+    bank.train("cards", [{"salary": row.pop("income"), **row} for row in loans(80)])
+    for view, label, text, save in (
+        ("policy", "Least points of a reason", "3", "Save warnings and reasons"),
+        ("strategy", "Allowed columns", "debt", "Save strategy"),
+        ("reasons", "Text of debt.too_high", "Too much debt", "Save wording"),
+    ):
+        ana.open(f"models/cards/{view}")
+        ana.field(label).fill(text)
+        ana.button(save).click()
+        ana.sees("once it is approved")
+        ana.confirm("Put in force")
+    ana.open("models/cards")
+    ana.sees("3 changes of this model wait for approval.")
+    ana.button("Promote").click()
+    ana.confirm("Promote")
+    ben.open("changes")
+    ben.sees("Callers will be refused unless they send salary.")
+    ben.button("Approve").first.click()
+    expect(ben.page.get_by_role("dialog")).to_contain_text("Callers will be refused")
+    ben.sees("It voids 3 other changes of cards")
+    ben.confirm("Cancel")
+    ben.button("Approve").last.click()
+    ben.confirm("Approve")
+    ben.sees("No change waits")
+
     for verdict in ("Reject", "Approve"):
         ben.open("models/cards")
         ben.button("Archive").click()
+        ben.sees("It waits for another admin's approval first.")
         ben.confirm("Archive")
         ben.sees("not in force yet")
         assert bank.score("cards", RISKY)["version"] == 1
         ana.open("models")
         ana.open("changes")
+        expect(ana.row("What changes: Archiving of cards", "Archived")).to_have_text(
+            "ArchivedNoYes"
+        )
         ana.button(verdict).click()
         ana.confirm(verdict)
         ana.sees("No change waits")
     ana.open("models")
     expect(ana.row("Archived models", "cards")).to_be_visible()
+    for view in ("policy", "monitoring", "fairness"):
+        ana.open(f"models/cards/{view}")
+        assert ana.page.locator("main").inner_text().count("archived") == 1
+    ana.open("referrals")
+    expect(ana.field("Model")).to_contain_text("cards")
+
+    ok(bank.post("/v1/keys", json={"name": "desk", "scopes": ["admin"], "owner": "dora"}), 202)
+    ana.open("changes")
+    expect(ana.table("What changes: New admin key").get_by_role("rowheader")).to_have_text(
+        "Admin key"
+    )
 
 
 def test_a_key_signs_in_while_the_provider_is_down(bank, browser):

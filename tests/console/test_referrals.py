@@ -116,6 +116,10 @@ def test_the_next_referral_may_be_another_models(console, home, model_file):
             console.override("approve", "Anna")
         console.button("Next referral").click()
         console.sees("0 open referrals")
+        for model in ("cards", "cars", "homes"):
+            ok(server.delete(f"/v1/models/{model}"))
+        console.follow("Models")
+        console.sees("No model is in service")
 
 
 def test_signing_out_forgets_the_reviewer(console, waiting):

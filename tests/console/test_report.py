@@ -1,7 +1,9 @@
 """The report's committee figures, and versions side by side."""
 
+import re
+
 from tests.console.driver import COLUMN, expect
-from tests.harness import loans, ok
+from tests.harness import Server, as_csv, loans, ok
 from tests.lending import train
 
 FEATURES = {"region": {"kind": "audit"}, COLUMN: {"kind": "benchmark"}}
@@ -60,3 +62,41 @@ def test_versions_with_no_common_loans_are_not_compared(console, server, model, 
     ok(server.post(f"/v1/models/{model}/import", content=model_file), 201)
     console.sign_in(f"models/{model}")
     console.sees("No loans to compare them on")
+
+
+CUT_OFF = r"""() => {
+    const all = (selector) => [...document.querySelectorAll(selector)];
+    const overflows = (own) => own.scrollWidth > own.clientWidth;
+    const hidesHint = (field) => {
+        field.value = field.placeholder;
+        return overflows(field) || field.scrollHeight > field.clientHeight;
+    };
+    const breaksWord = (cell) => {
+        const range = new Range();
+        range.selectNodeContents(cell);
+        return /^[\w-]+$/.test(cell.textContent) && range.getClientRects().length > 1;
+    };
+    return [
+        ...all("[placeholder]").filter(hidesHint).map((field) => field.placeholder),
+        ...all(".scroll").filter(overflows).map((frame) => frame.firstChild.ariaLabel),
+        ...all("td:not(:has(*)), th button").filter(breaksWord).map((cell) => cell.textContent),
+    ];
+}"""
+
+
+def test_nothing_in_the_demo_is_cut_off_or_broken(console, home):
+    with Server(home, "--demo") as demo:
+        console.url = demo.url
+        console.sign_in("train")
+        console.choose_loans(as_csv(loans(60)))
+        console.page.get_by_text("Reading options").click()
+        cut = console.page.evaluate(CUT_OFF)
+        for tab in ("report", "monitoring"):
+            console.open(f"models/demo/{tab}")
+            cut += console.page.evaluate(CUT_OFF)
+        drifting = console.row("Drift", re.compile(r"\d{4}-\d\d-\d\d"))
+        expect(drifting.filter(has_text="Stable")).to_have_count(0)
+        show, first = (
+            own.bounding_box() for own in (console.button("Show"), console.field("Version"))
+        )
+        assert (cut, abs(show["y"] - first["y"]) < 5) == ([], True)

@@ -64,18 +64,26 @@ def test_warnings_stand_above_the_figures(console, server, name):
 def test_safeguards_are_set_and_an_override_takes_reasons(console, server, model):
     console.sign_in(f"models/{model}/policy")
     console.field("Exempt columns").select_option(["housing"])
+    console.field("Least points of a reason").fill("2k")
+    console.field("Decline from (%)").fill("3o")
+    console.leave_and_return()
+    expect(console.field("Least points of a reason")).to_have_value("2k")
+    expect(console.field("Decline from (%)")).to_have_value("3o")
     console.field("Least points of a reason").fill("2.5")
     console.button("Merge columns into one reason").click()
     console.field("Code").fill("means")
     console.field("Text").fill("The loan is <b>unaffordable</b>")
     console.field("Merged columns").select_option(["income", "debt"])
     console.button("Save warnings and reasons").click()
+    expect(console.row("Differences", "Least points")).to_have_text("Least points of a reason12.5")
     console.confirm("Put in force")
     console.sees("Policy 2 has been in force")
     expect(console.field("Merged columns")).to_have_values(["income", "debt"])
     policy = ok(server.get(f"/v1/models/{model}/policy"))
     assert (policy["exempt_columns"], policy["min_reason_points"]) == (["housing"], 2.5)
     assert policy["default_cutoffs"]
+    console.follow("Versions")
+    console.sees("force. Exempt columns: housing; Least points of a reason 2.5; Merged reasons:")
 
     decision = server.score(model, SAFE)["decision_id"]
     console.open(f"decisions/{decision}")

@@ -43,6 +43,8 @@ def test_an_analyst_edits_checks_simulates_and_saves(console, server, name):
     console.sees("On 30 applicants.")
     console.button("Save strategy").click()
     expect(console.page.get_by_role("dialog")).to_contain_text("Too much debt")
+    expect(console.row("Differences", "renters")).to_contain_text("Approve below: 5.00%")
+    expect(console.row("Differences", "Grades: B")).to_contain_text("Below: 100.00%")
     console.confirm("Put in force")
     expect(console.row("Differences", "Segments: renters")).to_contain_text("rnt")
     policy = ok(server.get(f"/v1/models/{name}/policy"))
@@ -54,6 +56,10 @@ def test_an_analyst_edits_checks_simulates_and_saves(console, server, name):
     assert policy["default_cutoffs"] and policy["changeable"]["debt"]["step"] == 0.05
     console.button("Save strategy").click()
     console.sees("Nothing has changed.")
+    console.follow("Versions")
+    console.sees("Rules: debt; Segments: renters")
+    console.page.get_by_text("What changed").click()
+    expect(console.row("Differences", "Rules: debt")).to_contain_text("When: debt > 0.5")
 
     console.open(f"models/{name}/try")
     for field, value in {"income": "90000", "debt": "0.62", "channel": "web"}.items():
@@ -69,6 +75,30 @@ def test_an_analyst_edits_checks_simulates_and_saves(console, server, name):
         console.open(f"models/{name}/{tab}")
         expect(console.row("Rules", "debt")).to_contain_text(figure)
         expect(console.row("Grades", "B").last).to_be_visible()
+
+
+def test_refused_rows_say_why_in_the_forms_words_and_outlive_the_view(console, model):
+    console.tolerate("422")
+    console.sign_in(f"models/{model}/strategy")
+    expect(enter(console, "Rule")).to_contain_text("Code: is needed; Reason given: is needed")
+    expect(enter(console, "Input")).to_contain_text("Field: is needed")
+    row = enter(console, "Segment", Name="all", When="debt > 0", Approve="50", Decline="40")
+    expect(row).to_contain_text("“Approve below” (50%) is above “Decline from” (40%)")
+    row = enter(console, "Changeable field", Field="debt", Least="5", Most="1")
+    expect(row).to_contain_text("“Least” is above “Most”")
+    row.get_by_label("Step").fill("0")
+    expect(row).to_contain_text("Step: must be above 0")
+    enter(console, "Changeable field", Field="debt", Most="3k")
+    enter(console, "Grade", Name="A", Below="ten", Terms="max 5000")
+    console.sees("“max 5000” needs a name, “=” and a value.")
+    console.field("Terms").fill("rate = 14.000")
+    console.leave_and_return()
+    for refusal in ("“14.000” is ambiguous", "“3k” is not", "“ten” is not", "has this name"):
+        console.sees(refusal)
+    twin = console.page.get_by_role("group", name="Changeable field 2").get_by_label("Field")
+    assert not twin.evaluate("(control) => control.validity.valid")
+    twin.fill("income")
+    console.misses("has this name")
 
 
 def test_the_preview_of_cutoffs_is_a_simulation_where_there_are_decisions(console, server, name):

@@ -24,6 +24,10 @@ def test_the_version_shows_what_was_declared_and_ranks_links(console, server, na
     codes = console.field("Special codes of income")
     codes.fill("99,999,999")
     console.sees("Is “99,999,999” one code or 3? Write 99999999 or 99, 999, 999.")
+    codes.fill("99,999,999 -1")
+    console.sees("Is “99,999,999” one code or 3?")
+    console.leave_and_return()
+    expect(codes).to_have_value("99,999,999 -1")
     console.button("Train").click()
     expect(codes).to_be_focused()
     codes.fill("99999999, -1")
@@ -47,7 +51,15 @@ def test_a_benchmark_and_an_audit_columns_groups_are_declared(console, server, n
     console.choose_loans(as_csv(rows), f"{name}.csv")
     expect(console.field("Bands of age")).to_be_hidden()
     console.field("Kind of old_score").select_option("benchmark")
+    console.sees("and is scored. Check your rules; the kind “Audit” reports on it")
     console.field("Kind of age").select_option("audit")
+    console.misses("looks like a protected attribute")
+    console.button("Add derived column").click()
+    console.field("New column").fill("older")
+    console.field("Formula").fill("age + 1")
+    console.button("Check first").click()
+    console.sees("only if “Audit columns that formulas may read” names it")
+    console.button("Remove").click()
     console.field("Bands of age").fill("30, 60")
     console.field("Reference group of age").fill("45")
     console.field("Kind of housing").select_option("audit")
@@ -56,10 +68,10 @@ def test_a_benchmark_and_an_audit_columns_groups_are_declared(console, server, n
     console.sees(f"Version 1 of {name} is ready.")
     features = spec_of(server, name)["features"]
     assert features["old_score"]["kind"] == "benchmark"
-    assert (features["age"]["bands"], features["age"]["reference"]) == ([30, 60], 45)
+    assert (features["age"]["bands"], features["age"]["reference"]) == ([30, 60], "45")
     assert features["housing"]["reference"] == "own"
     report = ok(server.get(f"/v1/models/{name}/versions/1/report"))
-    assert len(report["groups"]["age"]) == 3
+    assert [own["is_reference"] for own in report["groups"]["age"]] == [False, True, False]
 
 
 def test_choices_outlive_a_wrong_separator_and_the_job_a_reload(console, server, name):
@@ -134,7 +146,7 @@ def test_errors_use_the_forms_words_and_the_header_row_can_be_chosen(console, se
     console.sign_in("train")
     console.upload("File of past loans", f"{name}.csv", b"a;b;c\n" + text.replace(b",", b";"))
     expect(console.field("Kind of a")).to_be_visible()
-    console.page.get_by_text("Reading options").click()
+    console.page.get_by_text("Reading options", exact=True).click()
     console.field("Header row").fill("2")
     console.field("Header row").blur()
     console.sees("Choose “Decimal mark” under “Reading options”")
@@ -172,4 +184,5 @@ def test_a_jobs_page_gives_its_versions_present_role(console, server, name):
     says(jobs[1], "It has been retired; its refit, version 3, is the champion.")
     says(erasure, f"Version 2 of {name} was retired. Its refit, version 3, is the champion.")
     ok(erase(server, f"{name}-8"), 201)
-    says(erasure, "Its refit, version 3, has been retired; its refit, version 4, is the champion.")
+    console.leave_and_return()
+    console.sees("Its refit, version 3, has been retired; its refit, version 4, is the champion.")

@@ -6,7 +6,7 @@ import pytest
 
 from tests.console.driver import expect
 from tests.harness import RISKY, loans, ok
-from tests.lending import applications, set_alias
+from tests.lending import applications, set_alias, train
 from tests.traffic import give
 
 READ = {
@@ -98,10 +98,13 @@ def test_the_printed_points_add_up_to_the_printed_score(console, server, model):
             assert float(points) == pytest.approx(decision["contributions"][column], abs=0.1)
 
 
-def test_typed_values_outlive_the_view_but_not_the_session(console, model):
+def test_typed_values_outlive_the_view_but_not_the_session(console, server, model):
+    train(server, model, [{"salary": row.pop("income"), **row} for row in loans(80)])
     console.sign_in(f"models/{model}/try")
     console.field("income").fill("14.000,50")
     console.field("housing").select_option("rent")
+    console.field("Version").select_option("2")
+    console.field("salary").fill("1")
     console.follow("Report")
     console.follow("Try an applicant")
     expect(console.field("income")).to_have_value("14.000,50")
@@ -127,3 +130,11 @@ def test_a_retired_versions_decision_is_tried_on_the_champion(console, server, m
     console.follow("Open the record")
     console.sees("This was a trial.")
     expect(console.button("Record override")).to_have_count(0)
+
+
+def test_a_flag_that_was_sent_as_a_word_is_yes_or_no(console, server, name):
+    train(server, name, [{"phone": ("yes", "no")[n % 2], **row} for n, row in enumerate(loans(80))])
+    decision = server.score(name, RISKY | {"phone": "no"})["decision_id"]
+    console.sign_in(f"models/{name}/try?from={decision}")
+    expect(console.field("phone").locator("option")).to_have_text(["Not supplied", "Yes", "No"])
+    expect(console.field("phone")).to_have_value("false")

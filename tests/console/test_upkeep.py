@@ -21,8 +21,18 @@ def test_outcomes_come_from_a_file_or_one_at_a_time(console, server, model):
     day = decisions[1]["decided_at"][:10]
     console.field("Id").fill(f"{model}-A1")
     console.field("Outcome").select_option(label="Defaulted")
+    console.field("Date").fill("2999-01-01")
+    console.leave_and_return()
+    expect(console.field("Id")).to_have_value(f"{model}-A1")
+    console.button("Record outcome").click()
+    expect(console.page.get_by_role("alert")).to_have_text("Date: is in the future")
+    console.field("Date").fill("2001-01-01")
+    console.button("Record outcome").click()
+    console.sees("Corrected\n1")
+    console.sees("Outcomes dated before their decision: 1")
     console.field("Date").fill(day)
     console.button("Record outcome").click()
+    console.misses("Outcomes dated before")
     console.sees("Corrected\n1")
     assert [record(server, own)["bad"] for own in decisions] == [False, True, None]
     assert record(server, decisions[1])["outcomes"][-1]["date"] == day
@@ -34,7 +44,11 @@ def test_a_key_is_made_shown_once_and_revoked(console, server, name):
     console.sign_in("keys")
     console.field("Name").fill(name)
     console.field("Owner").fill("<b>Anna</b>")
+    console.button("Make key").click()
+    console.sees("Choose at least one scope.")
     console.page.get_by_label("Read: models").check()
+    console.leave_and_return()
+    expect(console.field("Name")).to_have_value(name)
     console.button("Make key").click()
     key = console.field(f"The key for {name}").input_value()
     headers = {"Authorization": f"Bearer {key}"}
@@ -44,6 +58,7 @@ def test_a_key_is_made_shown_once_and_revoked(console, server, name):
     console.confirm("Revoke")
     expect(console.row("Keys", name)).to_contain_text("Revoked")
     expect(console.field(f"The key for {name}")).to_have_count(0)
+    expect(console.field("Name")).to_have_value("")
     problem(server.get("/v1/models", headers=headers), 401)
 
 
@@ -84,17 +99,20 @@ def test_a_held_customer_is_erased_once_the_hold_is_released(console, server, na
     console.sign_in("erasures")
     console.field("Customer to hold").fill(customer)
     console.field("Reason").fill("A dispute")
+    console.field("Customer id").fill(customer)
+    console.leave_and_return()
+    expect(console.field("Customer id")).to_have_value(customer)
     console.button("Place hold").click()
     expect(console.row("Legal holds", customer)).to_contain_text("A dispute")
 
     def erase():
-        console.field("Customer id").fill(customer)
         console.button("Erase").click()
         console.sees("This customer has 1 recorded decision.")
+        console.sees("can no longer be replayed")
         console.button("Erase for good").click()
 
     erase()
-    expect(console.page.get_by_role("dialog").get_by_role("alert")).to_contain_text("hold")
+    console.sees("A legal hold blocks this customer's erasure")
     console.confirm("Cancel")
     console.row("Legal holds", customer).get_by_role("button").click()
     console.confirm("Release")
@@ -103,3 +121,4 @@ def test_a_held_customer_is_erased_once_the_hold_is_released(console, server, na
     assert record(server, decision)["applicant"] is None
     console.follow("Erasures")
     expect(console.table("Receipts").get_by_role("row").nth(1)).to_contain_text("Succeeded11")
+    expect(console.field("Customer id")).to_have_value("")

@@ -6,7 +6,23 @@ import { session } from "./api.js";
 const drafts = new Map();
 session.addEventListener("change", () => drafts.clear());
 
-const same = (a, b) => JSON.stringify(a) === JSON.stringify(b);
+/** An input that may be refused. A draft holds it `raw`, and a request gets its `value`. */
+export class Typed {
+  constructor(raw, value) {
+    Object.assign(this, { raw, value });
+  }
+  toJSON() {
+    return this.value;
+  }
+}
+
+/** What a control starts with: that which was typed, or else a stored value as `write` puts it. */
+export const asTyped = (start, write) => (start instanceof Typed ? start.raw : write(start));
+
+function raw(name, value) {
+  return asTyped(this[name], () => value);
+}
+const same = (a, b) => JSON.stringify(a, raw) === JSON.stringify(b, raw);
 
 /**
  * The state of the form called `key`, whose fields the service holds as `stored`. The form is drawn
@@ -37,4 +53,16 @@ export function draft(key, stored = {}) {
       return element;
     },
   };
+}
+
+/** The draft of a form that starts blank, and whose `controls`, by name, are plain ones. */
+export function remember(key, controls) {
+  const typed = draft(key);
+  const property = ({ type }) => (type === "checkbox" ? "checked" : "value");
+  const values = () => Object.entries(controls).map(([name, own]) => [name, own[property(own)]]);
+  for (const [name, control] of Object.entries(controls)) {
+    if (typed.restored) control[property(control)] = typed.start[name];
+    control.addEventListener("input", () => typed.keep(Object.fromEntries(values())));
+  }
+  return typed;
 }

@@ -14,6 +14,7 @@ export const ratio = formatter(digits(3));
 export const score = formatter({ ...digits(1), useGrouping: false });
 export const percent = formatter({ style: "percent", ...digits(1) });
 export const probability = formatter({ style: "percent", ...digits(2) });
+export const share = formatter({ style: "percent", ...digits(2), maximumFractionDigits: 12 });
 export const signed = formatter({ ...digits(1), signDisplay: "exceptZero" });
 export const signedCount = formatter({ ...digits(0), signDisplay: "exceptZero" });
 export const rounded = formatter({ maximumSignificantDigits: 3 });

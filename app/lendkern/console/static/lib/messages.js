@@ -22,18 +22,37 @@ const LABELS = new Map(
     by: "Your name",
     reason_codes: "To send",
     min_reason_points: "Least points of a reason",
+    refer_on_warning: "Refer, not approve, on a value unlike any in training",
+    strict_warnings: "Refer an empty value, a negative one or a code that training never met",
+    ignore_constant_columns: "Never warn about a column that was constant in training",
+    strict_reasons: "Never call a high value too low, nor a low one too high",
+    changeable: "Changeable fields",
+    min: "Least",
+    max: "Most",
+    "outcomes.date": "Date",
     since: "From (UTC)",
     until: "Through (UTC)",
   }),
 );
+export const FORMULAS_MAY_READ = "Audit columns that formulas may read";
 // Under other codes, a fault's field is one of the user's own columns.
 const ABOUT_OPTIONS = ["invalid_spec", "invalid_request", "invalid_policy", "unknown_target"];
 
-const label = (name) =>
+export const label = (name) =>
   LABELS.get(name) ?? name.charAt(0).toUpperCase() + name.slice(1).replaceAll("_", " ");
 const option = (name) => `“${label(name)}” under “Reading options”`;
 
+const percent = (share) => `${Number((share * 100).toPrecision(10))}%`;
+
 const PHRASES = [
+  [
+    /approve_below \((\S+)\) is above decline_from \((\S+)\)/g,
+    (low, high) => `“Approve below” (${percent(low)}) is above “Decline from” (${percent(high)})`,
+  ],
+  [/min is greater than max/g, () => "“Least” is above “Most”"],
+  [/greater than or equal to 0\.0{8}1|greater than 0$/g, () => "above 0"],
+  [/\bkind audit\b/g, () => "the kind “Audit”"],
+  [/A legal hold \([^)]*\)/g, () => "A legal hold"],
   [
     /Set (?:the option )?read\.(\w+) \(--[\w-]+\) to "\S+" or "\S+"/g,
     (name) => `Choose ${option(name)}`,
@@ -72,6 +91,7 @@ export const plainly = (message) =>
 
 /** `features.debt.special` is “Special codes of debt”. */
 function fieldLabel(field) {
+  if (LABELS.has(field)) return label(field);
   const [, column, part] = /^features\.(.+)\.([a-z]+)$/.exec(field) ?? [];
   if (column) return `${label(part)} of ${column}`;
   const [first, ...rest] = field.replace(/^(features|read|outcomes)\./, "").split(".");
@@ -84,7 +104,11 @@ const placed = (place, message) =>
 
 export function faultText({ row, field, message }, code) {
   const name = field && ABOUT_OPTIONS.includes(code) ? fieldLabel(field) : field;
-  return placed([row && `Row ${row}`, name], plainly(message));
+  const isRow = row && !field?.startsWith("outcomes."); // only a file has more than one
+  const own = field?.startsWith("derived.")
+    ? message.replace("allow_columns", `“${FORMULAS_MAY_READ}”`)
+    : message;
+  return placed([isRow && `Row ${row}`, name], plainly(own));
 }
 
 /** An error's `cause`, and as `lines` each fault that the cause does not spell out. */

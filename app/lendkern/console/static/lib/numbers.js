@@ -2,9 +2,10 @@
 // shown as it was read, or refused beside its field.
 
 import { fill, h, newId } from "./dom.js";
+import { asTyped, Typed } from "./drafts.js";
 
 /** Why a text cannot be read. */
-class Unreadable extends Error {}
+export class Unreadable extends Error {}
 
 const grouped = (mark, groups) =>
   new RegExp(
@@ -42,26 +43,26 @@ export function readNumber(text, { min = -Infinity, max = Infinity, whole = fals
   return number;
 }
 
-/** Numbers with “, ”, “;” or spaces between them. */
-export function readNumbers(text) {
-  return text
-    .split(/;|,(?=\s|-|$)/)
-    .map((piece) => piece.trim())
-    .filter(Boolean)
-    .flatMap((piece) => {
-      const parts = piece.split(/[\s,]+/);
-      const [asOne] = meanings(piece).slice(-1);
-      if (parts.length > 1 && asOne !== undefined) {
-        const choice = `${numberText(asOne)} or ${parts.join(", ")}`;
-        throw new Unreadable(`Is “${piece}” one code or ${parts.length}? Write ${choice}.`);
-      }
-      return parts.map((part) => readNumber(part));
-    });
+/** Numbers with “, ”, “;” or spaces between them. `noun` is what one of them is called. */
+export function readNumbers(text, noun) {
+  function read(piece) {
+    const parts = piece.split(/[\s,]+/).filter(Boolean);
+    const [asOne] = meanings(piece).slice(-1);
+    if (parts.length > 1 && asOne !== undefined) {
+      const choice = `${numberText(asOne)} or ${parts.join(", ")}`;
+      throw new Unreadable(`Is “${piece}” one ${noun} or ${parts.length}? Write ${choice}.`);
+    }
+    return /\s/.test(piece)
+      ? piece.split(/\s+/).flatMap(read)
+      : parts.map((own) => readNumber(own));
+  }
+  return text.split(/;|,(?=\s|$)|[,\s](?=[-−])/).flatMap((piece) => read(piece.trim()));
 }
 
 /**
  * Give a control a `read()`, which is `parse` of its text, or undefined while that is refused; and
  * a `remark`, which `field` shows under it. `tell(value, text)` says how the text was read.
+ * `typed()` is what to put in a draft or a request, and is undefined while the control is empty.
  */
 export function interpreted(control, parse, tell) {
   const remark = h("p", { id: newId(), "aria-live": "polite" });
@@ -84,7 +85,8 @@ export function interpreted(control, parse, tell) {
   control.addEventListener("input", read);
   control.setAttribute("aria-describedby", remark.id);
   read();
-  return Object.assign(control, { read, remark });
+  const typed = () => (control.value.trim() ? new Typed(control.value, read()) : undefined);
+  return Object.assign(control, { read, typed, remark });
 }
 
 /**
@@ -100,7 +102,7 @@ export function numberInput({ value, min, max, step, ...attributes } = {}) {
   );
   control.write = (given) => {
     const isPlain = typeof given !== "number" || max < 1000;
-    control.value = isPlain ? (given ?? "") : numberText(given);
+    control.value = asTyped(given, isPlain ? (own) => own ?? "" : numberText);
     control.read();
   };
   control.write(value);
@@ -112,14 +114,16 @@ export function percentInput(share, digits = 12) {
   const control = numberInput({ min: 0, max: 100, required: true });
   let written;
   control.writeShare = (given) => {
-    control.write(given == null ? null : Number((given * 100).toPrecision(digits)));
-    written = { share: given ?? undefined, text: control.value };
+    const isShare = typeof given === "number";
+    control.write(isShare ? Number((given * 100).toPrecision(digits)) : given);
+    written = { share: isShare ? given : given?.value, text: control.value };
   };
   control.share = () => {
     if (control.value === written.text) return written.share;
     const percent = control.read();
     return percent === undefined ? undefined : Number((percent / 100).toPrecision(12));
   };
+  control.typed = () => new Typed(control.value, control.share());
   control.writeShare(share);
   return control;
 }

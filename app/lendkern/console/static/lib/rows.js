@@ -1,14 +1,19 @@
 // An ordered list of small forms, which a person adds to, reorders and removes from.
 
 import { fill, h } from "./dom.js";
+import { asTyped, Typed } from "./drafts.js";
+import { nameKey } from "./format.js";
 import { button, fields } from "./forms.js";
-import { faultText } from "./messages.js";
+import { plainly } from "./messages.js";
+
+const TWIN = "An earlier row has this name.";
 
 /**
- * `make(start)` gives a row's `{ controls, value }`. Changes to the list itself fire "input".
- * `mark(faults)` shows each fault, whose `row` counts from 1, under its row.
+ * `make(start)` gives a row's `{ controls, value }`, with the controls' fields under the API's names.
+ * Changes to the list itself fire "input". `mark(faults)` takes the faults of this list, shows each
+ * under its row, and returns those that have none.
  */
-export function rowList(noun, starts, make) {
+export function rowList(noun, starts, make, locate = byPlace) {
   const [list, rows] = [h("div.stack"), []];
 
   function arrange(focused) {
@@ -23,7 +28,7 @@ export function rowList(noun, starts, make) {
 
   function add(start) {
     const { controls, value } = make(start);
-    const row = { value, problem: h("p.fault", { role: "status" }) };
+    const row = { controls, value, problem: h("p.fault", { role: "status" }) };
     function raise() {
       const place = rows.indexOf(row);
       if (place > 0) rows.splice(place - 1, 2, row, rows[place - 1]);
@@ -37,7 +42,7 @@ export function rowList(noun, starts, make) {
     row.element = h(
       "div.stack.entry",
       { role: "group" },
-      fields(controls),
+      fields(Object.values(controls)),
       row.problem,
       h("div.actions", {}, up, button("Remove", remove, { kind: "small" })),
     );
@@ -53,18 +58,57 @@ export function rowList(noun, starts, make) {
   return {
     element: h("div.stack", {}, list, h("div.actions", {}, more)),
     values: () => rows.map(({ value }) => value()),
+    rows,
     mark(faults) {
-      rows.forEach(({ problem }, place) => {
-        const own = faults.filter(({ row }) => row === place + 1);
-        fill(
-          problem,
-          own
-            .map(({ field, message }) =>
-              faultText({ field: field.split(".")[1], message }, "invalid_policy"),
-            )
-            .join("; "),
-        );
+      const placed = rows.flatMap((row, place) => {
+        const own = faults.filter((fault) => locate(fault, row, place) !== undefined);
+        const said = own.map((fault) => faultOf(row.controls[locate(fault, row, place)], fault));
+        fill(row.problem, said.filter(Boolean).join("; "));
+        return own;
       });
+      return faults.filter((fault) => !placed.includes(fault));
     },
   };
+}
+
+/** A fault under its field's label, unless the field itself says what is wrong. */
+function faultOf(field, { message }) {
+  if (!field) return plainly(message);
+  const { control, textContent: label } = field.querySelector("label");
+  if (control.validity.customError) return null;
+  return `${label}: ${control.validity.valueMissing ? "is needed" : plainly(message)}`;
+}
+
+// Which of a row's controls a fault is about: "" for the whole row, and undefined for another's.
+const byPlace = ({ row, field }, _, place) =>
+  row === place + 1 ? (field.split(".")[1] ?? "") : undefined;
+
+function byName({ field }, { value, controls }) {
+  const [within, [name]] = [field.replace(/^\w+\./, ""), value()];
+  return ["", ...Object.keys(controls)].find((part) => within === name + (part && `.${part}`));
+}
+
+/**
+ * A list that stands for an object. A row starts from `[name, value]` and gives the same, and the
+ * control for its name is `"[key]"`, as in the API's faults. No two rows may have one name.
+ */
+export function namedList(noun, start, make) {
+  const list = rowList(
+    noun,
+    asTyped(start, Object.entries),
+    (own) => make(Array.isArray(own) ? own : []),
+    byName,
+  );
+  function refuseTwins() {
+    const names = list.values().map(([name]) => nameKey(name));
+    list.rows.forEach(({ controls: { "[key]": field } }, place) => {
+      const isTwin = names[place] && names.indexOf(names[place]) < place;
+      field.querySelector("input").setCustomValidity(isTwin ? TWIN : "");
+      field.querySelector(".fault")?.remove();
+      if (isTwin) field.append(h("p.remark.fault", {}, TWIN));
+    });
+  }
+  list.element.addEventListener("input", refuseTwins);
+  refuseTwins();
+  return { ...list, values: () => new Typed(list.values(), Object.fromEntries(list.values())) };
 }

@@ -12,12 +12,19 @@ export const empty = (title, text, action) =>
 export const lacking = (scope) =>
   empty("This key has no access here", `Sign in with a key that has the scope “${scope}”.`);
 
+/** In place of what a model has only while it has a champion. */
+export const idle = (isArchived) =>
+  isArchived
+    ? empty("This model is archived", "Promoting one of its versions brings it back.")
+    : empty("No champion yet", "Promote a version first.");
+
 /** The one way to show an error: its cause and its faults, in the console's words. */
 export function failure(error, retry) {
   if (!(error instanceof ApiError)) console.error(error);
   const { cause, lines } = explained(error);
-  if (error.code === "no_champion") return empty("No champion yet", "Promote a version first.");
-  if (error.code === "model_archived") return empty("This model is archived", cause);
+  if (["no_champion", "model_archived"].includes(error.code)) {
+    return idle(error.code === "model_archived");
+  }
   const mayPass = !error.status || error.status === 429 || error.status >= 500;
   return h(
     "div.notice.bad",

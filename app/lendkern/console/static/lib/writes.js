@@ -1,8 +1,9 @@
 // How a change ends: it is made, it waits for a second person, or a colleague's came first.
 
+import { get } from "./api.js";
 import { h } from "./dom.js";
 import * as format from "./format.js";
-import { button } from "./forms.js";
+import { button, confirm } from "./forms.js";
 import { link, notice } from "./layout.js";
 import { refresh, to } from "./links.js";
 import { toast } from "./states.js";
@@ -15,6 +16,15 @@ export const awaitingApproval = () =>
     "This change waits for approval by another person, and is not in force yet. ",
     link(to.changes(), "See the changes that wait"),
   );
+
+const WAITS = "It waits for another admin's approval first. You cannot approve your own change.";
+
+/** `confirm`, for what a second approver holds. `content(when)` is told when it takes effect. */
+export async function propose(question, content) {
+  const { enabled } = await get("second-approver");
+  const parts = await content(enabled ? "once it is approved" : "at once");
+  confirm(question, parts, enabled && notice("info", WAITS));
+}
 
 /** Draw the view afresh, with `message` under its heading and in focus. */
 function refreshWith(message) {

@@ -1,12 +1,12 @@
 // Which version serves: showing it and changing it.
 
-import { get, path, post, put, remove } from "../lib/api.js";
+import { ApiError, get, path, post, put, remove } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import * as format from "../lib/format.js";
 import { button, confirm, field } from "../lib/forms.js";
 import { badge, notice } from "../lib/layout.js";
 import { percentInput } from "../lib/numbers.js";
-import { write } from "../lib/writes.js";
+import { propose, write } from "../lib/writes.js";
 import { aliasesSince } from "./history.js";
 
 const aliasesOf = (model, version) =>
@@ -35,64 +35,70 @@ export function aliasButtons(model, { version, retired_at: retired }) {
   if (retired || version === champion) return null;
   const route = (alias) => path`models/${model.name}/aliases/${alias}`;
 
-  /** `content` may hold functions, which are awaited when the question is put. */
-  function change(label, request, done, ...content) {
+  /** `ask` puts the question: it is `propose` for a change that may wait, or else `confirm`. */
+  function change(ask, label, request, done, content) {
     const action = () =>
       write(request, { done: () => done, whatChanged: () => aliasesSince(model) });
-    async function ask() {
-      const parts = await Promise.all(
-        content.map((own) => (own instanceof Function ? own() : own)),
-      );
-      confirm({ title: `${label}: version ${version}`, submit: label, action }, parts);
-    }
-    return button(label, ask, { scope: "admin", kind: "small" });
+    const question = { title: `${label}: version ${version}`, submit: label, action };
+    return button(label, () => ask(question, content), { scope: "admin", kind: "small" });
   }
 
-  function candidate(alias, effect, control, details = () => ({})) {
+  function candidate(ask, alias, effect, details = () => ({})) {
     const holder = model.aliases[alias];
     const set = () => put(route(alias), { version, ...details() }, model);
     if (!champion) return null;
-    if (holder === version) {
-      return [
-        control &&
-          change("Change share", set, "The share is changed.", h("p", {}, effect), control),
-        change(
-          `Stop ${alias}`,
-          () => remove(route(alias), model),
-          `The ${alias} has stopped.`,
-          h("p", {}, `Version ${version} will score no more applications as the ${alias}.`),
-        ),
-      ];
+    if (holder !== version) {
+      const askIfFit = (...given) => requireColumns(model.name, version).then(() => ask(...given));
+      return change(askIfFit, `Start ${alias}`, set, `Version ${version} is the ${alias}.`, effect);
     }
-    return change(
-      `Start ${alias}`,
-      set,
-      `Version ${version} is the ${alias}.`,
-      h("p", {}, effect, holder && ` It replaces version ${holder} in that role.`),
-      control,
-    );
+    return [
+      alias === "challenger" && change(ask, "Change share", set, "The share is changed.", effect),
+      change(
+        confirm,
+        `Stop ${alias}`,
+        () => remove(route(alias), model),
+        `The ${alias} has stopped.`,
+        h("p", {}, `Version ${version} will score no more applications as the ${alias}.`),
+      ),
+    ];
   }
 
   const share = percentInput(model.aliases.challenger === version ? model.challenger_share : 0.1);
-  const instead = champion ? `, in place of version ${champion}` : "";
+  const instead = (holder) =>
+    holder && holder !== version ? `, in place of version ${holder}` : "";
+  const { challenger, shadow } = model.aliases;
   return [
     change(
+      propose,
       version < champion ? "Roll back" : "Promote",
       () => put(route("champion"), { version }, model),
       `Version ${version} is the champion.`,
-      h("p", {}, `Version ${version} will decide applications at once${instead}.`),
-      () => champion && refusedCallers(model.name, version),
-      ifItWaits,
+      async (when) => [
+        h("p", {}, `Version ${version} will decide applications ${when}${instead(champion)}.`),
+        champion && (await refusedCallers(model.name, version)),
+      ],
     ),
     candidate(
+      propose,
       "challenger",
-      "It will decide for a share of real customers, each always on the same side.",
-      field("Share of customers (%)", share),
+      (when) => [
+        h("p", {}, `It will decide for a share of real customers ${when}${instead(challenger)}.`),
+        field("Share of customers (%)", share, "Each is always on the same side."),
+      ],
       () => ({ share: share.share() }),
     ),
-    candidate("shadow", "It will be scored beside the champion, and change no decision."),
+    candidate(
+      confirm,
+      "shadow",
+      h(
+        "p",
+        {},
+        `It will be scored beside the champion${instead(shadow)}, and change no decision.`,
+      ),
+    ),
     aliasesOf(model, version).length === 0 &&
       change(
+        confirm,
         "Retire",
         () => post(path`models/${model.name}/versions/${version}/retire`),
         `Version ${version} is retired.`,
@@ -106,24 +112,33 @@ export function aliasButtons(model, { version, retired_at: retired }) {
   ];
 }
 
-const ifItWaits = async () =>
-  (await get("second-approver")).enabled &&
-  notice("info", "It waits for another admin's approval first.");
+/** The champion's schema, and this version's. */
+const schemas = (name, version) =>
+  Promise.all([{}, { version }].map((query) => get(path`models/${name}/schema`, query)));
+
+const beyond = (names, known) =>
+  names.filter((own) => !known.map(format.nameKey).includes(format.nameKey(own)));
+
+/** A challenger or a shadow gets only what callers send to the champion. */
+async function requireColumns(name, version) {
+  const [now, then] = await schemas(name, version);
+  const extra = beyond(then.required, Object.keys(now.properties)).join(", ");
+  if (!extra) return;
+  const cause = `Version ${version} needs columns that the champion does not take: ${extra}.`;
+  throw new ApiError({ detail: `${cause} It can only be promoted.` });
+}
 
 /** A warning if the requests that suit the champion would not suit this version. */
-async function refusedCallers(name, version) {
-  const schemaOf = (query) => get(path`models/${name}/schema`, query);
+export async function refusedCallers(name, version) {
   let now, then;
   try {
-    [now, then] = await Promise.all([schemaOf(), schemaOf({ version })]);
+    [now, then] = await schemas(name, version);
   } catch (error) {
     return notice(
       "warn",
       `Its columns could not be compared with the champion's. ${error.message}`,
     );
   }
-  const beyond = (names, known) =>
-    names.filter((own) => !known.map(format.nameKey).includes(format.nameKey(own)));
   const unsent = beyond(then.required, now.required);
   const unknown = beyond(Object.keys(now.properties), Object.keys(then.properties));
   if (!unsent.length && !unknown.length) return null;

@@ -3,9 +3,9 @@
 import { path, remove } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import * as format from "../lib/format.js";
-import { button, confirm } from "../lib/forms.js";
+import { button } from "../lib/forms.js";
 import { notice } from "../lib/layout.js";
-import { write } from "../lib/writes.js";
+import { propose, write } from "../lib/writes.js";
 import { aliasesSince } from "./history.js";
 
 /** Why a model decides nothing, if it does not. */
@@ -22,10 +22,10 @@ export function archiveButton(model) {
       done: () => `${model.name} is archived.`,
       whatChanged: () => aliasesSince(model),
     });
-  const effect =
-    "Every request to score with it will be refused. Its decisions stay and still replay, " +
-    "and promoting a version brings it back.";
-  const ask = () =>
-    confirm({ title: `Archive ${model.name}`, submit: "Archive", action }, h("p", {}, effect));
+  const effect = (when) =>
+    `Every request to score with it will be refused ${when}. Its decisions stay and still ` +
+    "replay, and promoting a version brings it back.";
+  const question = { title: `Archive ${model.name}`, submit: "Archive", action };
+  const ask = () => propose(question, (when) => h("p", {}, effect(when)));
   return button("Archive", ask, { scope: "admin" });
 }

@@ -1,15 +1,17 @@
 // The second approver: the changes that wait, those that have ended, and the setting itself.
 
-import { get, path, post, put } from "../lib/api.js";
+import { get, path, post, put, session } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import * as format from "../lib/format.js";
 import { button, confirm, field } from "../lib/forms.js";
 import { badge, card, link, notice } from "../lib/layout.js";
 import { refresh, to } from "../lib/links.js";
 import { paged } from "../lib/paging.js";
-import { empty, toast } from "../lib/states.js";
+import { deferred, empty, toast } from "../lib/states.js";
 import { number, records, text } from "../lib/table.js";
 import { isPending, write } from "../lib/writes.js";
+import { refusedCallers } from "./aliases.js";
+import { differenceTable } from "./differences.js";
 
 const PAGE = 20;
 const TITLES = {
@@ -22,7 +24,6 @@ const TITLES = {
   way_in: "Settings that admit admins",
   turn_off: "Turning the second approver off",
 };
-const SHARES = ["approve_below", "decline_from", "below", "share"];
 
 const title = ({ kind, model }) => TITLES[kind] + (model ? ` of ${model}` : "");
 const proposer = (change) => change.proposed_by ?? change.key_name;
@@ -34,7 +35,7 @@ export async function changesView() {
     paged({ load, draw, noun: "change", more: "Show older" }),
   ]);
   return [
-    waiting.slice(0, PAGE).map(waitingCard),
+    waiting.slice(0, PAGE).map((change) => waitingCard(change, waiting)),
     waiting.length > PAGE && notice("info", "More changes wait. Decide these to see them."),
     setting.enabled && !waiting.length && card({}, empty("No change waits", "")),
     settingCard(setting),
@@ -42,43 +43,55 @@ export async function changesView() {
   ];
 }
 
-/** Nothing is rounded: an approver signs for these very figures. */
-function exactly(value, name) {
-  if (value === null || typeof value !== "object" || Array.isArray(value)) {
-    const isShare = SHARES.includes(name) && typeof value === "number";
-    return isShare ? `${format.plain(value * 100)}%` : format.value(value);
-  }
-  const line = ([own, inner]) =>
-    h("div.exact", {}, `${own.replaceAll("_", " ")}: `, exactly(inner, own));
-  return Object.entries(value).map(line);
+/** Says that some of a model's changes wait, if any do. */
+export async function waitingNotice(model) {
+  const { length } = (await get("changes", { status: "pending", model })).changes;
+  const text = `${format.counted(length, "change")} of this model wait${length > 1 ? "" : "s"}`;
+  return length > 0 && notice("info", `${text} for approval. `, link(to.changes(), "See Changes"));
 }
 
-function differences(change) {
-  if (!change.differences.length) return h("p", {}, "It leaves everything as it is.");
-  const part = (own) => (own.part === "aliases" ? format.words(own.name) : format.words(own.part));
-  return records(
-    `What changes: ${title(change)}`,
-    [
-      text("Part", (own) => [part(own), own.part !== "aliases" && own.name && `: ${own.name}`]),
-      text("Before", (own) => exactly(own.before, own.part)),
-      text("After", (own) => exactly(own.after, own.part)),
-    ],
-    change.differences,
-  );
+const differences = (change) =>
+  differenceTable(change.differences, `What changes: ${title(change)}`);
+
+/** The warning that the proposer of a promotion got. */
+function callers({ model, differences: all }) {
+  const { before, after } =
+    all.find((own) => own.part === "aliases" && own.name === "champion") ?? {};
+  return before && after && deferred(() => refusedCallers(model, after.version));
 }
 
-function waitingCard(change) {
+/** Only a challenger's approval leaves some of its model's other changes standing. */
+function voiding(change, waiting) {
+  const falls = ({ kind }) =>
+    change.kind !== "challenger" || ["challenger", "archive"].includes(kind);
+  const { length } = waiting
+    .filter((own) => own !== change && own.model === change.model)
+    .filter(falls);
+  if (!change.model || !change.proposed_by || !length) return null;
+  const others = `${format.counted(length, "other change")} of ${change.model}`;
+  return notice("warn", `It voids ${others}, which would have to be proposed again.`);
+}
+
+function waitingCard(change, waiting) {
+  const isOwn = change.proposed_by?.toLowerCase() === session.holder.owner?.toLowerCase();
+  const approve = () => askToApprove(change, callers(change), voiding(change, waiting));
   const versions = change.differences.filter(({ part, after }) => part === "aliases" && after);
   const note = change.proposed_by
     ? `Proposed by ${change.proposed_by}, ${format.moment(change.proposed_at)}.`
     : `From ${change.key_name}, ${format.moment(change.proposed_at)}. It needs two admins.`;
   return card(
     { title: title(change), note },
+    callers(change),
     differences(change),
+    isOwn && h("p.muted", {}, "This change is your own. Another admin has to approve it."),
     h(
       "div.actions",
       {},
-      button("Approve", () => askToApprove(change), { scope: "admin", kind: "primary" }),
+      button("Approve", approve, {
+        scope: "admin",
+        kind: "primary",
+        ...(isOwn && { disabled: true }),
+      }),
       button("Reject", () => askToReject(change), { scope: "admin" }),
       versions.map(({ after: { version } }) =>
         link(to.report(change.model, version), `The report of version ${version}`),
@@ -87,7 +100,7 @@ function waitingCard(change) {
   );
 }
 
-function askToApprove(change) {
+function askToApprove(change, ...warnings) {
   async function action() {
     const reply = await post(path`changes/${change.id}/approve`);
     toast(isPending(reply) ? "It now waits for a second admin." : "The change is in force.");
@@ -96,7 +109,11 @@ function askToApprove(change) {
   const effect = change.proposed_by
     ? "It takes effect at once, and is recorded with your name."
     : "You become its proposer, and it waits for a second admin.";
-  confirm({ title: `Approve: ${title(change)}`, submit: "Approve", action }, h("p", {}, effect));
+  confirm(
+    { title: `Approve: ${title(change)}`, submit: "Approve", action },
+    h("p", {}, effect),
+    warnings,
+  );
 }
 
 function askToReject(change) {

@@ -1,6 +1,7 @@
 // The controls for one column of a training file.
 
 import { fill, h } from "../lib/dom.js";
+import { asTyped } from "../lib/drafts.js";
 import * as format from "../lib/format.js";
 import { input, select } from "../lib/forms.js";
 import { badge } from "../lib/layout.js";
@@ -10,6 +11,7 @@ const KINDS = ["numeric", "categorical", "flag", "audit", "benchmark", "ignore"]
   kind,
   format.words(kind),
 ]);
+export const UNSCORED = ["audit", "benchmark", "ignore"];
 export const DIRECTIONS = [
   ["", "Free"],
   ["increasing", "Only rises"],
@@ -18,10 +20,11 @@ export const DIRECTIONS = [
 export const CHOOSE = ["", "Choose"];
 
 function numbersInput(start, noun, attributes) {
-  const control = input({ value: start?.map(numberText).join(", "), size: 12, ...attributes });
+  const value = asTyped(start, (numbers) => numbers?.map(numberText).join(", "));
+  const control = input({ value, size: 15, ...attributes });
   const tell = (numbers) =>
     numbers.length > 0 && `Read as ${format.counted(numbers.length, noun)}: ${numbers.join("; ")}`;
-  return interpreted(control, readNumbers, tell);
+  return interpreted(control, (text) => readNumbers(text, noun), tell);
 }
 
 /** An inspected column with its `controls`, set as in the options `start`. */
@@ -43,13 +46,13 @@ export function columnControls(column, start = {}) {
   });
   const reference = input({
     value: start.reference,
-    size: 12,
+    size: 15,
     placeholder: "Reference group",
     ...named("Reference group"),
   });
   const order = h(
     "textarea",
-    { rows: 1, cols: 12, placeholder: "Low to high, one a line", ...named("Order") },
+    { rows: 1, cols: 23, placeholder: "Low to high, one a line", ...named("Order") },
     start.order?.join("\n"),
   );
   const levels = () =>
@@ -81,14 +84,14 @@ export function columnControls(column, start = {}) {
 
   /** A kind that nobody chose is left out, so that training infers it and gives its warnings. */
   function declared() {
-    const given = (control, value) => (value?.length && !control.disabled ? value : undefined);
+    const given = (control, value) => (!control.disabled && value) || undefined;
     return {
       ...start,
       kind: kind.value && (start.kind || kind.value !== column.kind) ? kind.value : undefined,
       monotonic: given(monotonic, monotonic.value),
-      special: given(special, special.read()),
-      order: given(order, levels()),
-      bands: given(bands, bands.read()),
+      special: given(special, special.typed()),
+      order: given(order, levels().length > 0 && levels()),
+      bands: given(bands, bands.typed()),
       reference: given(reference, reference.value.trim()),
     };
   }

@@ -7,7 +7,7 @@ import { button } from "../lib/forms.js";
 import { card, columns, facts, link, notice, stack } from "../lib/layout.js";
 import { to } from "../lib/links.js";
 import { empty, slot } from "../lib/states.js";
-import { overrideCard, pastOverride } from "./override.js";
+import { lostReply, overrideCard, pastOverride } from "./override.js";
 import { claim } from "./referrals.js";
 import { verdict } from "./verdict.js";
 
@@ -30,9 +30,10 @@ export async function decisionView({ id }) {
 
   function draw(decision, news) {
     const past = decision.overrides.map(pastOverride);
-    const overriding = decision.trial
-      ? past.length > 0 && card({ title: "Overrides" }, past)
-      : overrideCard(decision, wording, redraw);
+    const overriding =
+      decision.trial || decision.applicant === null
+        ? past.length > 0 && card({ title: "Overrides" }, past)
+        : overrideCard(decision, wording, redraw);
     fill(
       page,
       subject(decision),
@@ -53,7 +54,7 @@ export async function decisionView({ id }) {
     (alert ?? heading.querySelector("button") ?? Object.assign(heading, { tabIndex: -1 })).focus();
   }
 
-  draw(first, claimed?.held_by_others > 0 && notice("warn", HELD));
+  draw(first, lostReply(first) ?? (claimed?.held_by_others > 0 && notice("warn", HELD)));
   return page;
 }
 

@@ -64,7 +64,7 @@ export async function decisionsView({ query }) {
 }
 
 export async function modelSelect(chosen, attributes) {
-  const names = (await get("models")).models.map(({ name }) => name);
+  const names = (await get("models", { archived: true })).models.map(({ name }) => name);
   const all = new Set([...names, ...(chosen ? [chosen] : [])]);
   return select([["", "All models"], ...all], chosen, attributes);
 }

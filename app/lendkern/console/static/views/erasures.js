@@ -2,6 +2,7 @@
 
 import { can, get, path, post, remove } from "../lib/api.js";
 import { h } from "../lib/dom.js";
+import { remember } from "../lib/drafts.js";
 import * as format from "../lib/format.js";
 import { button, confirm, field, fields, form, input, tick } from "../lib/forms.js";
 import { badge, card, columns, link } from "../lib/layout.js";
@@ -24,11 +25,16 @@ export async function erasuresView() {
 
 function erasureForm() {
   const [customer, modelsOnly] = [customerInput(), input({ type: "checkbox" })];
+  const typed = remember("erasures", { customer, modelsOnly });
   async function ask() {
     const request = { customer_id: customer.value.trim(), models_only: modelsOnly.checked };
     const query = { customer_id: request.customer_id, count: true, limit: 1 };
     const { total } = await get("decisions", query);
-    const action = async () => go(to.job((await post("erasures", request)).id));
+    async function action() {
+      const job = await post("erasures", request);
+      typed.discard();
+      go(to.job(job.id));
+    }
     confirm(
       { title: `Erase ${request.customer_id}?`, submit: "Erase for good", action },
       h(
@@ -36,7 +42,8 @@ function erasureForm() {
         {},
         `This customer has ${format.counted(total, "recorded decision")}. `,
         request.models_only ? "Decisions are kept whole. " : "Decisions lose their inputs. ",
-        "Every version that was fitted on the customer is retired, and one in service is refitted.",
+        "Every version that was fitted on the customer is retired, and one in service is refitted. ",
+        "The decisions of a retired version, whoever they were about, can no longer be replayed.",
       ),
       h("p", {}, "This cannot be undone."),
     );
@@ -68,8 +75,9 @@ async function receipts() {
 
 function holds() {
   const [customer, reason] = [customerInput(), input({ required: true, maxlength: 1000 })];
+  const draft = remember("holds", { customer, reason });
   const place = () => post("holds", { customer_id: customer.value.trim(), reason: reason.value });
-  const action = () => write(place, { done: () => "The hold is placed." });
+  const action = () => write(place, { done: () => "The hold is placed.", draft });
   return card(
     { title: "Legal holds", note: "A held customer is neither erased nor purged." },
     form(

@@ -8,7 +8,7 @@ import { field, fields, form, input, select } from "../lib/forms.js";
 import { badge, card, figures, warnings } from "../lib/layout.js";
 import { go, to } from "../lib/links.js";
 import { interpreted, numberText, readNumbers } from "../lib/numbers.js";
-import { deferred, empty } from "../lib/states.js";
+import { deferred, empty, idle } from "../lib/states.js";
 import { graphic, number, records, text, unseen } from "../lib/table.js";
 import { versionOptions } from "./aliases.js";
 
@@ -20,7 +20,7 @@ export async function fairnessView({ id: name, query }) {
   const route = path`models/${name}`;
   const model = await get(route);
   const shown = query.version ?? model.aliases.champion;
-  if (!shown) return empty("No champion yet", "Promote a version to have it decide.");
+  if (!shown) return idle(model.archived_at);
   const [policy, { features }] = await Promise.all([
     get(`${route}/policy`),
     get(route + path`/versions/${shown}`),
@@ -71,7 +71,7 @@ function bandsInput(inAddress) {
   const written = (numbers) => numbers.map(numberText).join("; ");
   const control = interpreted(
     input({ value: inAddress && written(inAddress.split(",").map(Number)) }),
-    readNumbers,
+    (text) => readNumbers(text, "edge"),
     (numbers, typed) => written(numbers) !== typed && `Read as ${written(numbers)}`,
   );
   control.objection = (numbers) =>

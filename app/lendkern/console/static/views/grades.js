@@ -1,7 +1,7 @@
 // Grades and rules in figures: in service, and on a version's own loans.
 
 import * as format from "../lib/format.js";
-import { card, columns } from "../lib/layout.js";
+import { card, columns, stack } from "../lib/layout.js";
 import { number, table, text } from "../lib/table.js";
 import { TESTED } from "./soundness.js";
 
@@ -11,14 +11,16 @@ const GRADE = text("Grade", ({ name }) => name);
 const RULE = text("Rule", ({ code }) => code);
 const RATES = [percent("Predicted", "predicted"), percent("Actual", "actual")];
 
-function tables(...each) {
+/** `arrange` puts their cards side by side, or one above the other. */
+function tables(arrange, ...each) {
   const filled = each.filter(({ rows }) => rows.length);
   const cards = filled.map((own) => card(own, table(own.title, own.columns, own.rows)));
-  return cards.length > 0 && columns(cards);
+  return cards.length > 0 && arrange(cards);
 }
 
 export const liveStrategy = ({ grades, rules }) =>
   tables(
+    columns,
     {
       title: "Grades",
       note: "Default rates of the decisions that have an outcome.",
@@ -35,6 +37,7 @@ export const liveStrategy = ({ grades, rules }) =>
 
 export const strategyOnTheBook = ({ version, grades, rules, in_sample: inSample }) =>
   tables(
+    stack,
     {
       title: "Grades",
       note: `Policy ${version}'s, on ${inSample ? "the training" : "held-out"} loans, with Jeffreys' test.`,

@@ -3,9 +3,11 @@
 import { get, path } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import * as format from "../lib/format.js";
+import { label } from "../lib/messages.js";
 import { paged } from "../lib/paging.js";
-import { empty } from "../lib/states.js";
-import { number, records, table, text } from "../lib/table.js";
+import { deferred } from "../lib/states.js";
+import { number, records, text } from "../lib/table.js";
+import { differenceTable } from "./differences.js";
 
 const PAGE = 10;
 const CUTOFFS = ["approve_below", "decline_from", "approval_rate"];
@@ -14,8 +16,10 @@ const made = (how) => (detail) => `Version ${detail.version} was ${how}.`;
 
 function policyPart([name, value]) {
   if (CUTOFFS.includes(name)) return `${format.words(name)} ${format.probability(value)}`;
-  if (typeof value === "boolean") return `${format.words(name)}: ${value ? "yes" : "no"}`;
-  return format.words(name) + (typeof value === "number" ? ` ${format.plain(value)}` : "");
+  if (typeof value === "boolean") return `${label(name)}: ${value ? "yes" : "no"}`;
+  if (typeof value === "number") return `${label(name)} ${format.plain(value)}`;
+  const entries = Array.isArray(value) ? value : Object.keys(value);
+  return `${label(name)}: ${entries.map((own) => own.code ?? own.name ?? own).join(", ") || "none"}`;
 }
 
 const SENTENCES = {
@@ -51,13 +55,27 @@ const sentence = ({ action, detail }) =>
 const author = ({ person, key_name: key, detail: { approved_by: approver } }) =>
   (person ?? key) + (approver ? `, approved by ${approver}` : "");
 
+export async function between(model, before, after) {
+  const found = await get(path`models/${model}/policy/differences`, { before, after });
+  return differenceTable(found.differences);
+}
+
+/** For an event that made a policy: its differences, which are fetched when they are opened. */
+function particulars({ model, detail: { policy_version: version } }) {
+  if (!version) return null;
+  const element = h("details", {}, h("summary", {}, "What changed"));
+  const load = () => element.append(deferred(() => between(model, version - 1, version)));
+  element.addEventListener("toggle", load, { once: true });
+  return element;
+}
+
 export function history(model) {
   async function load(before) {
     const { events } = await get("events", { model, before, limit: PAGE + 1 });
     return { rows: events.slice(0, PAGE), next: events[PAGE] ? events[PAGE - 1].id : null };
   }
   const columns = [
-    text("Change", sentence),
+    text("Change", (event) => [sentence(event), particulars(event)]),
     text("By", author),
     number("Time", ({ at }) => format.moment(at)),
   ];
@@ -93,19 +111,4 @@ export async function policySince({ model, version: before }) {
   const { version: after } = await get(route);
   const { differences } = await get(`${route}/differences`, { before, after });
   return [differences.length > 0 && differenceTable(differences), await latestChange(model)];
-}
-
-export function differenceTable(differences) {
-  if (!differences.length) return empty("No difference", "These two policies are the same.");
-  const shown = (part, value) =>
-    CUTOFFS.includes(part) && value != null ? format.probability(value) : format.brief(value);
-  return table(
-    "Differences",
-    [
-      text("Part", ({ part, name }) => [format.words(part), name && `: ${name}`]),
-      text("Before", ({ part, before }) => shown(part, before)),
-      text("After", ({ part, after }) => shown(part, after)),
-    ],
-    differences,
-  );
 }

@@ -1,7 +1,8 @@
 // The API keys: making and revoking them.
 
-import { get, path, post, remove, session } from "../lib/api.js";
+import { ApiError, get, path, post, remove, session } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
+import { remember } from "../lib/drafts.js";
 import * as format from "../lib/format.js";
 import { button, confirm, field, fields, form, input, tick } from "../lib/forms.js";
 import { badge, card, notice } from "../lib/layout.js";
@@ -21,10 +22,12 @@ export async function keysView() {
   const name = input({ required: true, maxlength: 256 });
   const owner = input({ maxlength: 256 });
   const scopes = Object.keys(SCOPES).map((value) => input({ type: "checkbox", value }));
+  const typed = remember("keys", { name, owner, ...scopes });
   const made = h("div.stack.slot", { tabindex: -1 });
 
   async function action() {
     const chosen = scopes.filter(({ checked }) => checked).map(({ value }) => value);
+    if (!chosen.length) throw new ApiError({ detail: "Choose at least one scope." });
     const request = { name: name.value.trim(), owner: owner.value.trim() || undefined };
     const reply = await post("keys", { ...request, scopes: chosen });
     fill(
@@ -32,6 +35,7 @@ export async function keysView() {
       isPending(reply) && awaitingApproval(),
       reply.key && secret(request.name, reply.key),
     );
+    typed.discard();
     editor.reset();
     made.focus();
     list.load(keyTable);

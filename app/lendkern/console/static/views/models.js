@@ -15,13 +15,14 @@ export async function modelsView() {
   ]);
   const [archived, models] = [true, false].map((is) => all.filter((m) => !!m.archived_at === is));
   const train = can("train") && h("a.button.primary", { href: to.train() }, "Train a model");
+  const none = archived.length ? "No model is in service" : "No models yet";
   return [
     models.length
       ? card(
           { title: "In service", note: "Each model with its champion.", actions: train },
           modelTable(models),
         )
-      : card({}, empty("No models yet", "A model is trained on a file of past loans.", train)),
+      : card({}, empty(none, "A model is trained on a file of past loans.", train)),
     archived.length > 0 && card({ title: "Archived" }, archivedTable(archived)),
     jobs.length > 0 && card({ title: "Latest jobs" }, jobTable(jobs)),
   ];

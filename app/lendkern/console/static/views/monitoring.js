@@ -9,7 +9,7 @@ import { field, fields, form, input, select } from "../lib/forms.js";
 import { badge, card, columns, figures, stack, warnings } from "../lib/layout.js";
 import { go, to } from "../lib/links.js";
 import { deferred, empty } from "../lib/states.js";
-import { graphic, number, picker, table, text, unseen } from "../lib/table.js";
+import { graphic, number, picker, table, text } from "../lib/table.js";
 import { versionOptions } from "./aliases.js";
 import { candidates } from "./candidates.js";
 import { defaultCurves } from "./defaults.js";
@@ -61,7 +61,10 @@ export async function monitoringView({ id: name, query: { version, since, until,
     deferred(async () =>
       inService(await get(`${route}/monitoring`, { version, since, until, interval }), model),
     ),
-    deferred(async () => candidates(await get(`${route}/comparison`, { since, until, limit: 10 }))),
+    model.aliases.champion &&
+      deferred(async () =>
+        candidates(await get(`${route}/comparison`, { since, until, limit: 10 })),
+      ),
   ];
 }
 
@@ -105,6 +108,10 @@ function inService(monitoring, model) {
   ];
 }
 
+/** A drift of the latest periods may not show in the PSI of them all. */
+const standing = ({ status, since }) =>
+  status === "ok" && since ? badge("warn", "Drifts lately") : badge(status, STATUSES[status]);
+
 function drift({ features, score, periods, interval, drifting_since: since }) {
   const row = (name, of) => ({
     name,
@@ -120,16 +127,13 @@ function drift({ features, score, periods, interval, drifting_since: since }) {
   ];
   const detail = h("div.detail");
   const pick = picker((row) => fill(detail, stack(history(row, interval), shift(row))));
-  const bar = barScale([0.25, ...rows.map(({ psi }) => psi)]);
-  const tones = { alert: "bad", warn: "amber" };
   const list = table(
     "Drift",
     [
       text("Column", (row) => pick.button(row, row.name)),
-      graphic(unseen("Size"), ({ psi, status }) => bar(0, psi ?? 0, tones[status] ?? "grey")),
       number("PSI", ({ psi }) => format.ratio(psi)),
-      text("Status", ({ status }) => badge(status, STATUSES[status])),
-      text("Drifting since", (own) => own.since ?? format.MISSING),
+      text("Status", standing),
+      number("Drifting since", (own) => own.since ?? format.MISSING),
     ],
     rows,
   );

@@ -15,13 +15,42 @@ const CHOICES = [
   ["decline", "Decline"],
 ];
 
+/**
+ * The choice and the tries that were made while the record had `count` overrides. They end with the
+ * next override, whoever's it is: reversing one takes a new choice.
+ */
+const attempt = ({ decision_id: id }, count) =>
+  draft(`overrides/${id}/${count}`, { choice: "", tries: [], submit: postOnce() });
+
+/** Tells, once, of an override that was recorded although this tab heard no reply. */
+export function lostReply(decision) {
+  const isOwn = (past, count) =>
+    past.key_id === session.holder.id &&
+    attempt(decision, count).start.tries.some((sent) =>
+      ["decision", "by", "reason"].every((name) => sent[name] === past[name]),
+    );
+  const count = decision.overrides.findIndex(isOwn);
+  if (count < 0) return null;
+  attempt(decision, count).discard();
+  return notice(
+    "info",
+    h("strong", {}, "Your earlier try was recorded, though its reply was lost. "),
+    "It is shown below, without anything that you edited since.",
+  );
+}
+
 /** `redraw(decision, news)` shows the record as it stands after a try to override it. */
 export function overrideCard(decision, wording, redraw) {
   const route = path`decisions/${decision.decision_id}`;
-  const typed = draft(route, { decision: "", reason: "", by: reviewer.name, codes: [] });
+  const typed = draft(route, { reason: "", by: reviewer.name, codes: [] });
   const { start } = typed;
   const { person } = session.holder;
-  const choice = select(CHOICES, start.decision, { required: true });
+  const current = attempt(decision, decision.overrides.length);
+  const { submit, tries } = current.start;
+  const choice = select(CHOICES, current.start.choice, {
+    required: true,
+    onchange: () => current.keep({ choice: choice.value }),
+  });
   const by = input({
     required: true,
     maxlength: 256,
@@ -39,31 +68,32 @@ export function overrideCard(decision, wording, redraw) {
     codes.map((code, place) => field(`To send, ${place + 1}`, code, place === 0 && otherwise)),
   );
   function arrange() {
-    toSend.hidden = choice.value !== "decline" || decision.applicant === null;
+    toSend.hidden = choice.value !== "decline";
   }
   choice.addEventListener("change", arrange);
   arrange();
   const values = () => ({
-    decision: choice.value,
     by: by.value.trim(),
     reason: reason.value,
     codes: toSend.hidden ? [] : codes.map(({ value }) => value).filter(Boolean),
   });
 
-  const submit = postOnce();
   async function action() {
-    const { codes: chosen, ...request } = values();
-    reviewer.name = request.by;
+    const { by: name, codes: chosen } = values();
+    const request = { decision: choice.value, by: name, reason: reason.value.trim() };
+    reviewer.name = name;
+    tries.push(request);
+    current.keep({ submit, tries });
     try {
       const now = await submit(`${route}/override`, { ...request, reason_codes: chosen }, decision);
       typed.discard();
+      current.discard();
       toast("The override is recorded.");
       redraw(now);
     } catch (error) {
       if (error.status !== 412) throw error;
       const now = await get(route);
-      typed.keep({ decision: "" }); // reversing a colleague takes a new choice
-      redraw(now, overtaken(now, decision));
+      redraw(now, lostReply(now) ?? overtaken(now, decision));
     }
   }
 

@@ -1,10 +1,18 @@
 // The controls for each part of a strategy.
 
 import { h } from "../lib/dom.js";
+import { asTyped } from "../lib/drafts.js";
 import * as format from "../lib/format.js";
 import { field, input, select } from "../lib/forms.js";
-import { interpreted, numberInput, numberText, percentInput, readNumber } from "../lib/numbers.js";
-import { rowList } from "../lib/rows.js";
+import {
+  interpreted,
+  numberInput,
+  numberText,
+  percentInput,
+  readNumber,
+  Unreadable,
+} from "../lib/numbers.js";
+import { namedList, rowList } from "../lib/rows.js";
 
 const KINDS = ["categorical", "numeric", "flag"].map((kind) => [kind, format.words(kind)]);
 const ACTIONS = ["decline", "refer"].map((action) => [action, format.words(action)]);
@@ -28,24 +36,40 @@ function shown(value) {
 }
 const lines = (text) => text.split("\n").filter((line) => line.trim());
 
-/** A box of `given` values, one a line, each read by `parse` and written by `write`. */
-function linesInput(given, parse, write) {
-  const control = h("textarea", { rows: 2 }, given.map(write).join("\n"));
-  const tell = (values) => values.length > 0 && `Read as ${values.map(write).join("; ")}`;
-  return interpreted(control, (text) => lines(text).map(parse), tell);
+/** A box of entries, one a line: `parse` makes a value of the lines, and `write` does the reverse. */
+function linesInput(start, parse, write) {
+  const control = h(
+    "textarea",
+    { rows: 2 },
+    asTyped(start, (own) => write(own).join("\n")),
+  );
+  const tell = (value, text) => text && `Read as ${write(value).join("; ")}`;
+  return interpreted(control, (text) => parse(lines(text)), tell);
 }
+
+function readTerms(given) {
+  const terms = new Map();
+  for (const line of given) {
+    const [, name, value] = /^([^=]+?)\s*=\s*(.+)$/.exec(line.trim()) ?? [];
+    if (!name) throw new Unreadable(`“${line.trim()}” needs a name, “=” and a value.`);
+    if (terms.has(name)) throw new Unreadable(`“${name}” is given twice.`);
+    terms.set(name, parsed(value));
+  }
+  return Object.fromEntries(terms);
+}
+const writeTerms = (terms) => Object.entries(terms).map(([name, own]) => `${name} = ${shown(own)}`);
 
 function rule(start) {
   const code = words(start.code, { pattern: "[A-Za-z0-9_\\-]{1,64}" });
   const [when, action] = [condition(start.when), select(ACTIONS, start.action)];
   const text = words(start.text, { class: "wide", maxlength: 1000 });
   return {
-    controls: [
-      field("Code", code),
-      field("Action", action),
-      field("When", when),
-      field("Reason given", text),
-    ],
+    controls: {
+      code: field("Code", code),
+      action: field("Action", action),
+      when: field("When", when),
+      text: field("Reason given", text),
+    },
     value: () => ({ code: code.value, when: when.value, action: action.value, text: text.value }),
   };
 }
@@ -56,84 +80,65 @@ function segment(start) {
     percentInput(own),
   );
   return {
-    controls: [
-      field("Name", name),
-      field("Approve below (%)", approve),
-      field("Decline from (%)", decline),
-      field("When", when),
-    ],
+    controls: {
+      name: field("Name", name),
+      approve_below: field("Approve below (%)", approve),
+      decline_from: field("Decline from (%)", decline),
+      when: field("When", when),
+    },
     value: () => ({
       name: name.value,
       when: when.value,
-      approve_below: approve.share(),
-      decline_from: decline.share(),
+      approve_below: approve.typed(),
+      decline_from: decline.typed(),
     }),
   };
 }
 
 function grade(start) {
   const [name, below] = [words(start.name), percentInput(start.below)];
-  const pair = (line) => {
-    const [key, ...rest] = line.split("=");
-    return [key.trim(), parsed(rest.join("="))];
-  };
-  const terms = linesInput(
-    Object.entries(start.terms ?? {}),
-    pair,
-    ([key, own]) => `${key} = ${shown(own)}`,
-  );
+  const terms = linesInput(start.terms ?? {}, readTerms, writeTerms);
   return {
-    controls: [
-      field("Name", name),
-      field("Below (%)", below),
-      field("Terms", terms, "One a line, as in: rate = 6.9"),
-    ],
-    value: () => ({
-      name: name.value,
-      below: below.share(),
-      terms: Object.fromEntries(terms.read() ?? []),
-    }),
+    controls: {
+      name: field("Name", name),
+      below: field("Below (%)", below),
+      terms: field("Terms", terms, "One a line, as in: rate = 6.9"),
+    },
+    value: () => ({ name: name.value, below: below.typed(), terms: terms.typed() }),
   };
 }
 
-function policyInput([start, kindAtStart] = []) {
+function policyInput([start, kindAtStart]) {
   const [name, kind] = [words(start), select(KINDS, kindAtStart)];
   return {
-    controls: [field("Field", name), field("Kind", kind)],
+    controls: { "[key]": field("Field", name), kind: field("Kind", kind) },
     value: () => [name.value, kind.value],
   };
 }
 
-function changeable([start, allowed = {}] = []) {
+function changeable([start, allowed = {}]) {
   const name = words(start);
   const [min, max, step] = ["min", "max", "step"].map((key) =>
     numberInput({ value: allowed[key] }),
   );
-  const values = linesInput(allowed.values ?? [], parsed, shown);
+  const values = linesInput(
+    allowed.values ?? [],
+    (own) => own.map(parsed),
+    (own) => own.map(shown),
+  );
   return {
-    controls: [
-      field("Field", name),
-      field("Least", min),
-      field("Most", max),
-      field("Step", step),
-      field("Or these values", values, "One a line."),
-    ],
+    controls: {
+      "[key]": field("Field", name),
+      min: field("Least", min),
+      max: field("Most", max),
+      step: field("Step", step),
+      values: field("Or these values", values, "One a line."),
+    },
     value: () => [
       name.value,
-      {
-        min: min.read(),
-        max: max.read(),
-        step: step.read(),
-        values: values.read()?.length ? values.read() : undefined,
-      },
+      { min: min.typed(), max: max.typed(), step: step.typed(), values: values.typed() },
     ],
   };
-}
-
-/** A list that stands for an object. */
-function named(noun, start, make) {
-  const list = rowList(noun, Object.entries(start), (own) => make(Array.isArray(own) ? own : []));
-  return { ...list, values: () => Object.fromEntries(list.values()) };
 }
 
 /** By the policy's field: `{ title, note, element, values, mark }`. */
@@ -158,12 +163,12 @@ export function strategyParts(policy) {
     inputs: {
       title: "Inputs",
       note: "Fields of the applicant that only the policy reads.",
-      ...named("Input", policy.inputs, policyInput),
+      ...namedList("Input", policy.inputs, policyInput),
     },
     changeable: {
       title: "What alternatives may change",
       note: "Such as the amount or the term.",
-      ...named("Changeable field", policy.changeable, changeable),
+      ...namedList("Changeable field", policy.changeable, changeable),
     },
     allow_columns: {
       title: "Audited and protected columns",

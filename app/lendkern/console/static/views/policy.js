@@ -1,26 +1,27 @@
 // The cut-offs, with what they would have done to recent decisions, or else to validation loans.
 
 import { plot } from "../charts/plot.js";
-import { get, path, post, put } from "../lib/api.js";
+import { get, path, post } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
 import { draft } from "../lib/drafts.js";
 import * as format from "../lib/format.js";
-import { afterPause, button, confirm, field, fields, form, input, tick } from "../lib/forms.js";
+import { afterPause, button, field, fields, form, input, tick } from "../lib/forms.js";
 import { card, columns, notice, stack } from "../lib/layout.js";
+import { label } from "../lib/messages.js";
 import { numberInput, percentInput } from "../lib/numbers.js";
-import { deferred, empty, slot } from "../lib/states.js";
+import { deferred, idle, slot } from "../lib/states.js";
 import { number, table, text } from "../lib/table.js";
-import { unsaved, write } from "../lib/writes.js";
-import { policySince } from "./history.js";
+import { unsaved } from "../lib/writes.js";
 import { safeguards } from "./safeguards.js";
+import { askToSave } from "./saving.js";
 
 const PREVIEW_ROWS = 5000;
 const IN_SAMPLE = "The book is too small to hold rows out, so this preview flatters the model.";
 
 export async function policyView({ id: name }) {
   const route = path`models/${name}`;
-  const { aliases } = await get(route);
-  if (!aliases.champion) return empty("No champion yet", "Promote a version to set its policy.");
+  const { aliases, archived_at: archived } = await get(route);
+  if (!aliases.champion) return idle(archived);
   const simulate = (request) => post(`${route}/policy/simulate`, request, { limit: PREVIEW_ROWS });
   const [policy, report, live] = await Promise.all([
     get(`${route}/policy`),
@@ -30,17 +31,30 @@ export async function policyView({ id: name }) {
   const { cutoffs } = report;
   const typed = draft(`${route}/cutoffs`, policy);
   const { start } = typed;
-  const approve = cutoffControl("Approve below", start.approve_below, cutoffs, (pd) =>
-    Math.min(pd, decline.pd),
+  const approve = cutoffControl(
+    "Approve below",
+    start.approve_below,
+    policy.approve_below,
+    cutoffs,
+    (pd) => Math.min(pd, decline.pd),
   );
-  const decline = cutoffControl("Decline from", start.decline_from, cutoffs, (pd) =>
-    Math.max(pd, approve.pd),
+  const decline = cutoffControl(
+    "Decline from",
+    start.decline_from,
+    policy.decline_from,
+    cutoffs,
+    (pd) => Math.max(pd, approve.pd),
   );
   decline.box.objection = () => approve.pd > decline.pd && "This is below “Approve below”.";
   const cautious = input({ type: "checkbox", checked: start.refer_on_warning });
   const loss = numberInput({ value: 10000, min: 0 });
   const [effect, curve] = [slot(), stack()];
   const proposed = () => ({ approve_below: approve.pd, decline_from: decline.pd });
+  const values = () => ({
+    approve_below: approve.box.typed(),
+    decline_from: decline.box.typed(),
+    refer_on_warning: cautious.checked,
+  });
 
   async function comparison() {
     const cost = loss.read();
@@ -63,29 +77,9 @@ export async function policyView({ id: name }) {
     fill(curve, tradeOff(cutoffs, policy.approve_below, approve.pd));
   }
 
-  function askToSave(title, request, own, ...content) {
-    const action = () =>
-      write(() => put(`${route}/policy`, request, policy), {
-        done: ({ version }) => `Policy ${version} is in force.`,
-        whatChanged: () => policySince(policy),
-        draft: own,
-      });
-    confirm(
-      { title, submit: "Put in force", action },
-      h("p", {}, "It applies at once, to every version of this model."),
-      content,
-    );
-  }
-
-  function save() {
-    // Cut-offs that nobody moved are not sent, so default ones go on following each version.
-    const moved = approve.pd !== policy.approve_below || decline.pd !== policy.decline_from;
-    const request = { ...(moved && proposed()), refer_on_warning: cautious.checked };
-    askToSave("Save this policy?", request, typed, deferred(comparison));
-  }
-
+  const save = () => askToSave("Save this policy?", policy, values(), typed, deferred(comparison));
   const restore = () =>
-    askToSave("Go back to the default cut-offs?", { default_cutoffs: true }, typed);
+    askToSave("Go back to the default cut-offs?", policy, { default_cutoffs: true }, typed);
   const beside =
     !policy.default_cutoffs && button("Use default cut-offs", restore, { scope: "admin" });
   const note =
@@ -100,9 +94,9 @@ export async function policyView({ id: name }) {
     unsaved(typed),
     approve.element,
     decline.element,
-    tick("Refer, not approve, on a value unlike any in training", cautious),
+    tick(label("refer_on_warning"), cautious),
   );
-  typed.follow(editor, () => ({ ...proposed(), refer_on_warning: cautious.checked }));
+  typed.follow(editor, values);
   preview();
   return h(
     "div.stack",
@@ -120,7 +114,7 @@ export async function policyView({ id: name }) {
       { title: "Approvals against defaults", note: "Each point is one approval cut-off." },
       curve,
     ),
-    safeguards(policy, report, askToSave),
+    safeguards(policy, report),
   );
 }
 
@@ -128,14 +122,14 @@ export async function policyView({ id: name }) {
  * A number and a slider for one cut-off. Each step of the slider moves as many applicants, and
  * `stopped(pd)` is where a drag to `pd` ends.
  */
-function cutoffControl(label, start, cutoffs, stopped) {
+function cutoffControl(title, start, inForce, cutoffs, stopped) {
   const box = percentInput(start, 4);
   const slider = input({
     type: "range",
     max: cutoffs.length - 1,
-    "aria-label": `${label}, slider`,
+    "aria-label": `${title}, slider`,
   });
-  const control = { box, element: h("div.cutoff", {}, field(`${label} (%)`, box), slider) };
+  const control = { box, element: h("div.cutoff", {}, field(`${title} (%)`, box), slider) };
   function set(pd, moveSlider) {
     control.pd = pd;
     const place = cutoffs.findIndex((cutoff) => cutoff.pd >= pd);
@@ -148,7 +142,7 @@ function cutoffControl(label, start, cutoffs, stopped) {
     box.writeShare(control.pd);
   });
   box.addEventListener("input", () => set(box.share() ?? control.pd, true));
-  set(start, true);
+  set(box.share() ?? inForce, true);
   return control;
 }
 
@@ -189,8 +183,8 @@ function effectTable(sides, loss) {
     ["Decline rate", ...rate],
     ["Default rate of the approved", ...rate],
     ["Expected loss per 1,000 applicants", format.count, format.signedCount],
-  ].map(([label, level, change], row) => [
-    label,
+  ].map(([title, level, change], row) => [
+    title,
     level(before[row]),
     h("strong", {}, level(after[row])),
     before[row] === null || after[row] === null ? format.MISSING : change(after[row] - before[row]),
@@ -198,7 +192,7 @@ function effectTable(sides, loss) {
   return table(
     "What would change",
     [
-      text("Measure", ([label]) => label),
+      text("Measure", ([title]) => title),
       ...["In force", "Proposed", "Change"].map((title, place) =>
         number(title, (row) => row[place + 1]),
       ),

@@ -46,14 +46,10 @@ export function readOptions(onChange, start = {}) {
     ["decimal", "Decimal mark", choice("decimal", DECIMALS)],
     ["date_order", "Dates", choice("date_order", DATE_ORDERS)],
     ["sheet", "Excel sheet", input({ value: start.sheet })],
-    [
-      "encoding",
-      "Encoding",
-      input({ value: start.encoding, placeholder: "Detect, or such as cp1250" }),
-    ],
+    ["encoding", "Encoding", input({ value: start.encoding, placeholder: "Detect; or cp1250" })],
     ["header_row", "Header row", numberInput({ ...header, placeholder: "Detect; 0 for none" })],
   ];
-  const given = (control) => (control.read ? control.read() : control.value || undefined);
+  const given = (control) => (control.typed ? control.typed() : control.value || undefined);
   return {
     element: h(
       "details",

@@ -2,9 +2,10 @@
 
 import { can, get, post } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
+import { remember } from "../lib/drafts.js";
 import * as format from "../lib/format.js";
 import { field, fields, form, input, select } from "../lib/forms.js";
-import { card, columns, figures, notice } from "../lib/layout.js";
+import { card, columns, figures, notice, warnings } from "../lib/layout.js";
 import { number, table, text } from "../lib/table.js";
 import { readOptions } from "./reading.js";
 
@@ -20,14 +21,17 @@ const IDS = [
 ];
 
 export async function outcomesView() {
-  const names = can("read") ? (await get("models")).models.map(({ name }) => name) : [];
+  const models = can("read") ? (await get("models", { archived: true })).models : [];
+  const names = models.map(({ name }) => name);
   const receipt = h("div.stack.slot", { tabindex: -1 });
 
-  function sender({ title, note, submit, body }, controls, more) {
+  function sender({ title, note, submit, body, kept }, controls, more) {
     const model = select([["", "Any"], ...names], "");
+    const typed = remember(`outcomes/${title}`, { model, ...kept });
     async function action() {
       fill(receipt);
       fill(receipt, received(await post("outcomes", body(), { model: model.value }))).focus();
+      typed.discard();
     }
     const only = names.length > 0 && field("Model", model, "Match only its decisions.");
     return card({ title, note }, form({ submit, action }, fields(controls, only), more));
@@ -61,17 +65,21 @@ function oneLoan(sender) {
       { [kind.value]: id.value.trim(), bad: bad.value === "true", date: date.value || undefined },
     ],
   });
-  return sender({ title: "One loan", submit: "Record outcome", body }, [
-    field("Find it by", kind),
-    field("Id", id),
-    field("Outcome", bad),
-    field("Date", date, "When it defaulted, or was last seen good."),
-  ]);
+  return sender(
+    { title: "One loan", submit: "Record outcome", body, kept: { kind, id, bad, date } },
+    [
+      field("Find it by", kind),
+      field("Id", id),
+      field("Outcome", bad),
+      field("Date", date, "When it defaulted, or was last seen good."),
+    ],
+  );
 }
 
 function received({ unknown, ...counts }) {
   const cut = unknown.length > LISTED ? ` The first ${LISTED} are listed.` : "";
   return [
+    warnings(counts.warnings),
     figures(
       ["Received", format.count(counts.received)],
       ["Recorded", format.count(counts.recorded), "Had no outcome"],

@@ -11,6 +11,7 @@ import { go, to } from "../lib/links.js";
 import { number, table, text } from "../lib/table.js";
 import { aliasButtons, versionOptions } from "./aliases.js";
 import { audits } from "./audits.js";
+import { UNSCORED } from "./columns.js";
 import { effects } from "./effects.js";
 import { strategyOnTheBook } from "./grades.js";
 import { kernel } from "./kernel.js";
@@ -19,7 +20,6 @@ import { readingFacts } from "./reading.js";
 import { headToHead, incumbents } from "./rivals.js";
 import { soundness } from "./soundness.js";
 
-const UNSCORED = ["audit", "benchmark", "ignore"];
 const IN_SAMPLE = { message: "The charts and tables below come from the training rows." };
 
 export async function reportView({ id: name, query }) {

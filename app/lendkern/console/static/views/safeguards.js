@@ -5,19 +5,17 @@ import { draft } from "../lib/drafts.js";
 import * as format from "../lib/format.js";
 import { button, field, fields, form, input, numberInput, select, tick } from "../lib/forms.js";
 import { card, stack } from "../lib/layout.js";
+import { label } from "../lib/messages.js";
 import { unsaved } from "../lib/writes.js";
+import { askToSave } from "./saving.js";
 
-const SWITCHES = {
-  strict_warnings: "Refer an empty value, a negative one or a code that training never met",
-  ignore_constant_columns: "Never warn about a column that was constant in training",
-  strict_reasons: "Never call a high value too low, nor a low one too high",
-};
+const SWITCHES = ["strict_warnings", "ignore_constant_columns", "strict_reasons"];
 
-export function safeguards(inForce, report, askToSave) {
+export function safeguards(inForce, report) {
   const typed = draft(`models/${inForce.model}/safeguards`, inForce);
   const policy = typed.start;
   const scored = report.columns.map(({ name }) => name);
-  const switches = Object.keys(SWITCHES).map((name) => [
+  const switches = SWITCHES.map((name) => [
     name,
     input({ type: "checkbox", checked: policy[name] }),
   ]);
@@ -47,15 +45,16 @@ export function safeguards(inForce, report, askToSave) {
   const values = () => ({
     ...Object.fromEntries(switches.map(([name, { checked }]) => [name, checked])),
     exempt_columns: chosen(exempt),
-    min_reason_points: least.read(),
+    min_reason_points: least.typed(),
     merged_reasons: [...merged].map((own) => own()),
   });
-  const action = () => askToSave("Save these warnings and reasons?", values(), typed);
+  const action = () =>
+    askToSave("Save these warnings and reasons?", inForce, typed.changes(), typed);
   const beside = button("Merge columns into one reason", () => addMerged());
   const editor = form(
     { submit: "Save warnings and reasons", action, scope: "admin", beside },
     unsaved(typed),
-    switches.map(([name, control]) => tick(SWITCHES[name], control)),
+    switches.map(([name, control]) => tick(label(name), control)),
     fields(
       field("Exempt columns", exempt, "Their warnings refer nobody."),
       field("Least points of a reason", least, "The first reason is always given."),

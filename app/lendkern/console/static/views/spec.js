@@ -3,9 +3,10 @@
 import { h } from "../lib/dom.js";
 import * as format from "../lib/format.js";
 import { field, fields, input, numberInput, select } from "../lib/forms.js";
-import { rowList } from "../lib/rows.js";
+import { FORMULAS_MAY_READ } from "../lib/messages.js";
+import { namedList } from "../lib/rows.js";
 import { number, records, text } from "../lib/table.js";
-import { CHOOSE, columnControls, DIRECTIONS } from "./columns.js";
+import { CHOOSE, columnControls, DIRECTIONS, UNSCORED } from "./columns.js";
 import { outcomeEditor } from "./outcomes.js";
 
 const ROLES = {
@@ -65,7 +66,7 @@ export function specEditor(inspected, start) {
   }
   function given(control) {
     if (!control.value || control.disabled) return undefined;
-    return control.read ? control.read() : control.value;
+    return control.typed ? control.typed() : control.value;
   }
   target.addEventListener("change", () => listOutcomes({}));
   for (const [, control] of roles) control.addEventListener("change", showRoles);
@@ -127,32 +128,35 @@ export function specEditor(inspected, start) {
       rows,
     ),
     derived: derived.element,
+    isUnscored(name) {
+      const row = rows.find((own) => own.name === name);
+      return row && (roleOf(row) || UNSCORED.includes(row.controls.kind.value));
+    },
     values,
     choices,
   };
 }
 
 function derivedEditor({ derived = {}, features = {}, allow_columns: allowedAtStart = [] }) {
-  const starts = Object.entries(derived).map(([name, formula]) => ({ name, formula }));
-  const list = rowList("Derived column", starts, (start) => {
-    const name = input({ value: start.name, required: true });
-    const formula = input({ value: start.formula, required: true, placeholder: "amount / income" });
-    const direction = select(DIRECTIONS, features[start.name]?.monotonic ?? "");
-    const options = () => ({ ...features[start.name], monotonic: direction.value || undefined });
+  const list = namedList("Derived column", derived, ([start, written]) => {
+    const name = input({ value: start, required: true });
+    const formula = input({ value: written, required: true, placeholder: "amount / income" });
+    const direction = select(DIRECTIONS, features[start]?.monotonic ?? "");
+    const options = () => ({ ...features[start], monotonic: direction.value || undefined });
     return {
-      controls: [
-        field("New column", name),
-        field("Formula", formula),
-        field("Its direction", direction),
-      ],
+      controls: {
+        "[key]": field("New column", name),
+        formula: field("Formula", formula),
+        direction: field("Its direction", direction),
+      },
       value: () => [name.value, formula.value, options()],
     };
   });
   const allowed = h("textarea", { rows: 1 }, allowedAtStart.join("\n"));
   return {
-    element: [list.element, field("Audit columns that formulas may read", allowed, "One a line.")],
-    formulas: () => Object.fromEntries(list.values()),
-    options: () => list.values().map(([name, , options]) => [name, options]),
+    element: [list.element, field(FORMULAS_MAY_READ, allowed, "One a line.")],
+    formulas: list.values,
+    options: () => list.values().raw.map(([name, , options]) => [name, options]),
     allowed: () => allowed.value.split("\n").filter((line) => line.trim()),
   };
 }

@@ -1,18 +1,19 @@
 // Rules, segments and grades: edited, checked as they are typed, simulated, and saved.
 
-import { get, path, post, put } from "../lib/api.js";
+import { get, path, post } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
 import { draft } from "../lib/drafts.js";
-import { afterPause, button, confirm, field, fields, form, input, select } from "../lib/forms.js";
+import { afterPause, button, field, fields, form, input, select } from "../lib/forms.js";
 import { card, notice, stack, warnings } from "../lib/layout.js";
 import { faultText } from "../lib/messages.js";
 import { deferred, failure, slot, toast } from "../lib/states.js";
-import { unsaved, write } from "../lib/writes.js";
-import { differenceTable, policySince } from "./history.js";
+import { unsaved } from "../lib/writes.js";
+import { between } from "./history.js";
 import { strategyParts } from "./parts.js";
+import { askToSave } from "./saving.js";
 import { simulationResult } from "./simulation.js";
 
-const LISTS = ["rules", "segments", "grades"];
+const LISTS = ["rules", "segments", "grades", "inputs", "changeable"];
 
 export async function strategyView({ id: name }) {
   const route = path`models/${name}/policy`;
@@ -33,29 +34,19 @@ export async function strategyView({ id: name }) {
   }
 
   function showReview({ errors, warnings: doubts }) {
-    const partOf = ({ field, row }) => row && LISTS.find((part) => field?.split(".")[0] === part);
-    for (const part of LISTS) parts[part].mark(errors.filter((fault) => partOf(fault) === part));
-    const others = errors.filter((fault) => !partOf(fault));
+    const partOf = ({ field }) => LISTS.find((part) => field?.split(".")[0] === part);
+    const others = [
+      ...LISTS.flatMap((part) => parts[part].mark(errors.filter((own) => partOf(own) === part))),
+      ...errors.filter((fault) => !partOf(fault)),
+    ];
     const lines = others.map((fault) => h("p", {}, faultText(fault, "invalid_policy")));
     fill(remarks, lines.length > 0 && notice("bad", lines), warnings(doubts));
   }
 
   async function save() {
-    const request = proposal();
-    const { errors, differences } = await check();
+    const { errors } = await check();
     if (errors.length) return toast("Nothing is saved until the errors are corrected.");
-    if (!differences.length) return toast("Nothing has changed.");
-    const action = () =>
-      write(() => put(route, request, policy), {
-        done: ({ version }) => `Policy ${version} is in force.`,
-        whatChanged: () => policySince(policy),
-        draft: typed,
-      });
-    confirm(
-      { title: "Save this strategy?", submit: "Put in force", action },
-      h("p", {}, "It applies at once, to every version of this model."),
-      differenceTable(differences),
-    );
+    await askToSave("Save this strategy?", policy, proposal(), typed);
   }
 
   const checkSoon = afterPause(() => check().catch((error) => fill(remarks, failure(error))));
@@ -69,7 +60,7 @@ export async function strategyView({ id: name }) {
     checkSoon();
     simulated.clear(); // it was of another proposal
   });
-  return [editor, simulation(route, proposal, simulated, editor), history(route, policy.version)];
+  return [editor, simulation(route, proposal, simulated, editor), history(policy)];
 }
 
 /** A refusal of the policy itself, as a review; any other error is thrown on. */
@@ -104,14 +95,11 @@ function simulation(route, proposal, result, editor) {
   );
 }
 
-function history(route, current) {
+function history({ model, version: current }) {
   if (current === 1) return null;
   const numbers = Array.from({ length: current }, (_, place) => current - place);
   const [before, after] = [current - 1, current].map((chosen) => select(numbers, chosen));
-  const compared = async () => {
-    const query = { before: before.value, after: after.value };
-    return differenceTable((await get(`${route}/differences`, query)).differences);
-  };
+  const compared = () => between(model, before.value, after.value);
   const result = deferred(compared);
   for (const choice of [before, after])
     choice.addEventListener("change", () => result.load(compared));

@@ -51,8 +51,8 @@ export async function trainView({ query }) {
 
   // The choices are the draft's, so they outlive a reading in which their columns are not found.
   function inspect(file = chosen.changes().file) {
-    if (!file) return;
     chosen.keep({ file, read: read.values() });
+    if (!file) return;
     if (!read.isValid()) return inspected.clear();
     fill(progress);
     model.suggestName(file.name);
@@ -112,12 +112,8 @@ function dropZone(onFile, start) {
   return zone;
 }
 
-function findings(inspection, reword = (error) => error) {
-  return [
-    inspection.problems.map((problem) => failure(reword(new ApiError(problem)))),
-    warnings(inspection.warnings),
-  ];
-}
+const problems = (inspection, reword = (error) => error) =>
+  inspection.problems.map((problem) => failure(reword(new ApiError(problem))));
 
 function modelControls(models, wanted, inherited, chosen) {
   const { start } = chosen;
@@ -173,16 +169,20 @@ function modelControls(models, wanted, inherited, chosen) {
 
 function trainingForm({ file, inspection, editor, model, spec, onStart }) {
   const { name, links } = model;
-  const [first, checked] = [h("div.stack.slot", {}, findings(inspection)), slot()];
+  const [first, checked] = [h("div.stack.slot"), slot()];
+  const refusals = problems(inspection);
+  const holds = ({ code, feature }) => code !== "protected_column" || !editor.isUnscored(feature);
+  const showFirst = () => fill(first, refusals, warnings(inspection.warnings.filter(holds)));
 
   function check() {
     if (!name.form.reportValidity()) return;
     checked.load(async () => {
       const result = await post("inspect", multipart(file, spec(), links.files[0]));
-      fill(first);
+      first.hidden = true;
       const fine = notice("good", `${format.counted(result.rows, "loan")} are ready for training.`);
       return [
-        findings(result, model.nameLinks),
+        problems(result, model.nameLinks),
+        warnings(result.warnings),
         result.problems.length === 0 && fine,
         outcomeTable(result.outcomes),
       ];
@@ -214,5 +214,7 @@ function trainingForm({ file, inspection, editor, model, spec, onStart }) {
     checked,
   );
   element.addEventListener("input", checked.clear); // it was of other choices
+  element.addEventListener("change", showFirst);
+  showFirst();
   return element;
 }

@@ -16,6 +16,12 @@ import { verdict } from "./verdict.js";
 const NOT_SUPPLIED = "Not supplied";
 const STALE = "This result is stale: the inputs have changed since. Press Decide again.";
 
+// The words that the service reads as a flag.
+const FLAGS = [
+  ["true", /^\s*(1|t|true|y|yes|ja|wahr|oui|vrai)\s*$/i],
+  ["false", /^\s*(0|f|false|n|no|nein|falsch|non|faux)\s*$/i],
+];
+
 const waiting = () => card({}, empty("No decision yet", "Describe an applicant and press Decide."));
 
 /** For a key that may score, and may not list the models. */
@@ -48,7 +54,7 @@ export async function trialView({ id: name, query: { version: asked, from } }) {
     get(`${route}/schema`, { version }),
     model && get(path`models/${name}/versions/${shown}/report`),
   ]);
-  const typed = draft(`${route}/try/${from ?? ""}`, { texts: [] });
+  const typed = draft(`${route}/try/${from ?? ""}`);
   const application = applicationFields(schema, report.links, earlier || {}, typed.start);
   const [result, announcer] = [stack(waiting()), h("p.unseen", { role: "status" })];
   const staleness = h("div.slot", { role: "status" });
@@ -102,22 +108,23 @@ export async function trialView({ id: name, query: { version: asked, from } }) {
   ];
 }
 
+/** A column's place in the draft, which all of a model's versions share. */
+const keyOf = (column) => `column ${format.nameKey(column)}`;
+
 /** The fields hold a recorded decision's inputs, and over those what was typed before. */
-function applicationFields(schema, linked, recorded, { texts, partners: typedPartners }) {
+function applicationFields(schema, linked, recorded, typed) {
   const { applicant, links = [], customer_id: customer } = recorded;
-  const byName = (pairs) => new Map(pairs.map(([name, value]) => [format.nameKey(name), value]));
-  const [given, typed] = [byName(Object.entries(applicant ?? {})), byName(texts)];
+  const given = new Map(Object.entries(applicant ?? {}).map(([name, own]) => [keyOf(name), own]));
   const read = Object.keys(schema.properties).filter(
     (column) => schema.properties[column]["x-kind"],
   );
-  const entries = [...new Set([...schema.required, ...read])].map((column) => {
-    const key = format.nameKey(column);
-    return entry(column, schema.properties[column], given.get(key), typed.get(key));
-  });
+  const entries = [...new Set([...schema.required, ...read])].map((column) =>
+    entry(column, schema.properties[column], typed[keyOf(column)] ?? given.get(keyOf(column))),
+  );
   const partners = h(
     "textarea",
     { rows: 3 },
-    typedPartners ?? links.map((own) => own.to).join("\n"),
+    typed.partners ?? links.map((own) => own.to).join("\n"),
   );
   const linkTo = (id) => links.find((own) => own.to === id) ?? { to: id };
   return {
@@ -126,7 +133,7 @@ function applicationFields(schema, linked, recorded, { texts, partners: typedPar
       linked && field("Linked customers", partners, "Ids from the training book, one a line."),
     ],
     typed: () => ({
-      texts: entries.map(({ column, control }) => [column, control.value]),
+      ...Object.fromEntries(entries.map(({ column, control }) => [keyOf(column), control.value])),
       partners: partners.value,
     }),
     values: () => ({
@@ -145,9 +152,9 @@ function applicationFields(schema, linked, recorded, { texts, partners: typedPar
   };
 }
 
-function entry(column, schema, recorded, typed) {
+function entry(column, schema, start) {
   const required = !schema.type.includes("null");
-  const { control, hint, list } = CONTROLS[schema["x-kind"]](schema, typed ?? recorded, required);
+  const { control, hint, list } = CONTROLS[schema["x-kind"]](schema, start, required);
   control.required = required;
   return {
     column,
@@ -184,7 +191,7 @@ const CONTROLS = {
         ["true", "Yes"],
         ["false", "No"],
       ],
-      start,
+      FLAGS.find(([, words]) => words.test(start))?.[0] ?? start,
       required,
     ),
   }),

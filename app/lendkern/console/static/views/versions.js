@@ -10,11 +10,12 @@ import { deferred, slot } from "../lib/states.js";
 import { number, records, text, unseen } from "../lib/table.js";
 import { aliasButtons, roles } from "./aliases.js";
 import { archiveButton, idleNotice } from "./archive.js";
+import { waitingNotice } from "./changes.js";
 import { history } from "./history.js";
 import { sideBySide } from "./rivals.js";
 
 export async function versionsView({ id: name }) {
-  const model = await get(path`models/${name}`);
+  const [model, waiting] = await Promise.all([get(path`models/${name}`), waitingNotice(name)]);
   const versions = model.versions.toSorted((a, b) => b.version - a.version);
   const compared = new Set([
     ...Object.values(model.aliases),
@@ -46,6 +47,7 @@ export async function versionsView({ id: name }) {
   ];
   return [
     idleNotice(model),
+    waiting,
     warnings(model.warnings),
     card(
       { title: "Versions", note: "A new version serves only once it is promoted.", actions },

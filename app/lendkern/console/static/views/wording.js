@@ -2,13 +2,13 @@
 
 import { get, path, put } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
-import { draft } from "../lib/drafts.js";
+import { draft, remember } from "../lib/drafts.js";
 import * as format from "../lib/format.js";
-import { confirm, field, fields, form, input } from "../lib/forms.js";
+import { field, fields, form, input } from "../lib/forms.js";
 import { badge, card, stack } from "../lib/layout.js";
 import { toast } from "../lib/states.js";
 import { records, table, text } from "../lib/table.js";
-import { unsaved, write } from "../lib/writes.js";
+import { propose, unsaved, write } from "../lib/writes.js";
 import { policySince } from "./history.js";
 
 const LISTED = 60;
@@ -23,13 +23,9 @@ export async function wordingView({ id: name }) {
   const texts = () => ({ ...wording, ...typed.changes() });
   const list = stack();
   const filter = input({ oninput: show });
-  const fresh = draft(`${route}/reasons/new`);
-  const code = input({
-    value: fresh.start.code,
-    pattern: "[\\w\\-]{1,64}",
-    title: "Letters, digits, “_” and “-”",
-  });
-  const words = input({ value: fresh.start.words, maxlength: 1000 });
+  const code = input({ pattern: "[\\w\\-]{1,64}", title: "Letters, digits, “_” and “-”" });
+  const words = input({ maxlength: 1000 });
+  const fresh = remember(`${route}/reasons/new`, { code, words });
 
   function show() {
     const wanted = filter.value.trim().toLowerCase();
@@ -76,9 +72,8 @@ export async function wordingView({ id: name }) {
         draft: { discard: () => [typed, fresh].forEach((own) => own.discard()) },
       });
     const blank = (own) => (own.startsWith(MANUAL) ? "Removed" : "The built-in text");
-    confirm(
-      { title: "Save this wording?", submit: "Put in force", action },
-      h("p", {}, "It applies to new decisions. Recorded ones keep their texts."),
+    return propose({ title: "Save this wording?", submit: "Put in force", action }, (when) => [
+      h("p", {}, `It applies to new decisions ${when}. Recorded ones keep their texts.`),
       table(
         "New wording",
         [
@@ -88,7 +83,7 @@ export async function wordingView({ id: name }) {
         ],
         changes,
       ),
-    );
+    ]);
   }
 
   show();
@@ -100,12 +95,9 @@ export async function wordingView({ id: name }) {
     card({ title: "What borrowers are told", note }, fields(field("Find", filter)), list),
     card(
       { title: "A reason of your own", note: "For people to send with an override." },
-      fresh.follow(
-        fields(
-          field("New code", code, `It gets “${MANUAL}” in front.`),
-          h("div.wide", {}, field("Its text", words)),
-        ),
-        () => ({ code: code.value, words: words.value }),
+      fields(
+        field("New code", code, `It gets “${MANUAL}” in front.`),
+        h("div.wide", {}, field("Its text", words)),
       ),
     ),
   );

@@ -1,0 +1,31 @@
+// Saving some parts of a policy.
+
+import { path, post, put } from "../lib/api.js";
+import { h } from "../lib/dom.js";
+import { toast } from "../lib/states.js";
+import { propose, write } from "../lib/writes.js";
+import { differenceTable } from "./differences.js";
+import { policySince } from "./history.js";
+
+/**
+ * Only those of `values` that differ from `policy` are sent. So the history names no others, and
+ * default cut-offs that nobody moved go on following each version.
+ */
+export async function askToSave(title, policy, values, draft, ...content) {
+  const route = path`models/${policy.model}/policy`;
+  const differs = ([name, own]) => JSON.stringify(own) !== JSON.stringify(policy[name]);
+  const request = Object.fromEntries(Object.entries(values).filter(differs));
+  const { differences } = await post(`${route}/check`, request);
+  if (!differences.length) return toast("Nothing has changed.");
+  const action = () =>
+    write(() => put(route, request, policy), {
+      done: ({ version }) => `Policy ${version} is in force.`,
+      whatChanged: () => policySince(policy),
+      draft,
+    });
+  await propose({ title, submit: "Put in force", action }, (when) => [
+    h("p", {}, `It applies ${when}, to every version of this model.`),
+    differenceTable(differences),
+    content,
+  ]);
+}
