@@ -38,6 +38,7 @@ def test_the_report_follows_the_policy_and_compares_on_the_same_loans(console, s
     sees_the_same_loans()
     expect(console.table("Side by side")).not_to_contain_text("AUC")
     console.follow("Version 2")
+    console.sees(f"Referred\n{report['policy']['verdicts']['referral_rate']:.1%}")
     console.sees("Under policy 2, region “<b>south</b>” is approved at")
     sees_the_same_loans()
     expect(console.row("Groups by region", "south")).to_contain_text(

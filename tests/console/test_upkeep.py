@@ -67,6 +67,10 @@ def test_reasons_are_reworded_added_and_restored(console, server, model):
     built_in = ok(server.get(route))["wording"]["income.too_low"]
     console.tolerate("412")
     console.sign_in(f"models/{model}/reasons")
+    console.field("Text of income.too_low").fill("{valeu} is too little")
+    console.button("Save wording").click()
+    console.sees("Borrowers will read {valeu} as it stands")
+    console.confirm("Cancel")
     console.field("Text of income.too_low").fill("<b>{value}</b> is too little")
     console.field("New code").fill("documents")
     console.field("Its text").fill("Pay slips are missing")

@@ -74,7 +74,8 @@ export function rowList(noun, starts, make, locate = byPlace) {
 /** A fault under its field's label, unless the field itself says what is wrong. */
 function faultOf(field, { message }) {
   if (!field) return plainly(message);
-  const { control, textContent: label } = field.querySelector("label");
+  const label = field.querySelector("label").textContent;
+  const control = field.querySelector("input, select, textarea");
   if (control.validity.customError) return null;
   return `${label}: ${control.validity.valueMissing ? "is needed" : plainly(message)}`;
 }

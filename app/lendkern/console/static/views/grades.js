@@ -1,7 +1,7 @@
 // Grades and rules in figures: in service, and on a version's own loans.
 
 import * as format from "../lib/format.js";
-import { card, columns, stack } from "../lib/layout.js";
+import { card, columns, figures, stack } from "../lib/layout.js";
 import { number, table, text } from "../lib/table.js";
 import { TESTED } from "./soundness.js";
 
@@ -34,6 +34,21 @@ export const liveStrategy = ({ grades, rules }) =>
       rows: rules,
     },
   );
+
+export function verdictsOnTheBook({ version, verdicts, not_applied: left, in_sample: inSample }) {
+  if (!verdicts) return null;
+  const loans = `${format.count(verdicts.rows)} ${inSample ? "training" : "held-out"} loans`;
+  const without = left.length ? ` Left out, for want of their fields: ${left.join(", ")}.` : "";
+  return card(
+    { title: `Under policy ${version}`, note: `What it decides on the ${loans}.${without}` },
+    figures(
+      ["Approved", format.percent(verdicts.approval_rate)],
+      ["Referred", format.percent(verdicts.referral_rate)],
+      ["Declined", format.percent(verdicts.decline_rate)],
+      ["Default rate of the approved", format.percent(verdicts.approved_default_rate)],
+    ),
+  );
+}
 
 export const strategyOnTheBook = ({ version, grades, rules, in_sample: inSample }) =>
   tables(

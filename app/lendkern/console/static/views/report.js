@@ -13,7 +13,7 @@ import { aliasButtons, versionOptions } from "./aliases.js";
 import { audits } from "./audits.js";
 import { UNSCORED } from "./columns.js";
 import { effects } from "./effects.js";
-import { strategyOnTheBook } from "./grades.js";
+import { strategyOnTheBook, verdictsOnTheBook } from "./grades.js";
 import { kernel } from "./kernel.js";
 import { loans } from "./loans.js";
 import { readingFacts } from "./reading.js";
@@ -52,6 +52,7 @@ export async function reportView({ id: name, query }) {
     incumbents(report),
     champion !== version.version && headToHead(name, version.version, champion),
     soundness(report),
+    verdictsOnTheBook(report.policy),
     strategyOnTheBook(report.policy),
     loans(report),
     effects(version),

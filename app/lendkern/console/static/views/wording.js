@@ -5,7 +5,7 @@ import { fill, h } from "../lib/dom.js";
 import { draft, remember } from "../lib/drafts.js";
 import * as format from "../lib/format.js";
 import { field, fields, form, input } from "../lib/forms.js";
-import { badge, card, stack } from "../lib/layout.js";
+import { badge, card, notice, stack } from "../lib/layout.js";
 import { toast } from "../lib/states.js";
 import { records, table, text } from "../lib/table.js";
 import { propose, unsaved, write } from "../lib/writes.js";
@@ -13,6 +13,18 @@ import { policySince } from "./history.js";
 
 const LISTED = 60;
 const MANUAL = "manual.";
+
+/** A warning of what looks like a placeholder, and is none. */
+function strayBraces(changes) {
+  const found = changes.flatMap(([code, words]) =>
+    (words?.match(/\{[^{}]*\}/g) ?? []).filter(
+      (own) => own !== "{value}" || code.startsWith(MANUAL),
+    ),
+  );
+  const stray = [...new Set(found)].join(", ");
+  const why = "Only {value} is filled in, and only in a column's reason.";
+  return found.length > 0 && notice("warn", `Borrowers will read ${stray} as it stands. ${why}`);
+}
 
 export async function wordingView({ id: name }) {
   const route = path`models/${name}`;
@@ -74,6 +86,7 @@ export async function wordingView({ id: name }) {
     const blank = (own) => (own.startsWith(MANUAL) ? "Removed" : "The built-in text");
     return propose({ title: "Save this wording?", submit: "Put in force", action }, (when) => [
       h("p", {}, `It applies to new decisions ${when}. Recorded ones keep their texts.`),
+      strayBraces(changes),
       table(
         "New wording",
         [
