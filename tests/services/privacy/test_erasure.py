@@ -87,6 +87,7 @@ def test_no_byte_of_the_customer_is_left_and_scoring_never_stops(server):
     model = ok(server.get("/v1/models/m"))
     assert (model["aliases"], model["challenger_share"]) == ({"champion": 4, "challenger": 5}, 0.5)
     assert [version["rows"] for version in model["versions"]] == [120, 162, 162, 119, 159]
+    assert ok(server.get("/v1/models/m/versions/5"))["retraining"]["added"] == 159 - 119
 
     erased = record(server, own[0])
     assert (erased["applicant"], erased["reasons"], erased["pd"]) == (None, [], own[0]["pd"])
@@ -194,3 +195,26 @@ def test_the_only_default_cannot_be_erased_from_a_champion(server):
     train(server, "m", rows, id="id")
     assert "only one outcome" in problem(erase(server, 0), 409, "refit_failed")["detail"]
     assert server.score("m", SAFE)["version"] == 1
+
+
+def test_no_retired_version_keeps_a_value_that_few_customers_had(server):
+    rows = [row | {"id": f"C-{n}", "faith": "xy"[n % 2]} for n, row in enumerate(loans(200))]
+    rows[7] |= {"income": 987654.321, "housing": "lighthouse", "faith": "zoroastrian"}
+    spec = {"id": "id", "features": {"faith": {"kind": "audit"}, "grade": {"kind": "benchmark"}}}
+    rows = [row | {"grade": "unicorn" if n == 7 else "ABC"[n % 3]} for n, row in enumerate(rows)]
+    first = train(server, "m", rows, **spec)
+    decision = server.score("m", SAFE)
+    ok(erase(server, "C-9"), 201)  # so version 1's loans are gone by the time of C-7's erasure
+    ok(erase(server, "C-7"), 201)
+    for value in ("987654.321", "lighthouse", "zoroastrian", "unicorn"):
+        assert files_holding(server.home, value) == [], value
+        for part in ("", "/report.html"):
+            reply = server.get(f"/v1/models/m/versions/1{part}")
+            assert (reply.status_code, value in reply.text) == (200, False)
+    kept = ok(server.get("/v1/models/m/versions/1"))
+    assert kept["report"]["roc"] == first["report"]["roc"]
+    assert kept["report"]["groups"]["faith"] == first["report"]["groups"]["faith"][:2]
+    assert {"own", "rent"} < set(kept["features"]["housing"]["levels"])
+    override = {"decision": "decline", "by": "ann", "reason": "Checked"}
+    ok(server.post(f"/v1/decisions/{decision['decision_id']}/override", json=override))
+    assert monitoring(server, "m", version=1)["rates"]["decisions"] == 1

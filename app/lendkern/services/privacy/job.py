@@ -22,6 +22,7 @@ from lendkern.services.admin.events import record
 from lendkern.services.fitting.training import fit_model
 from lendkern.services.jobs import queue
 from lendkern.services.privacy.holds import require_no_hold
+from lendkern.services.privacy.remnants import without_rare_values
 from lendkern.services.privacy.requests import (
     CUSTOMER_PART,
     Changes,
@@ -97,6 +98,7 @@ class _Erasure:
         if self.changes.retired_versions:
             time.sleep(GRACE_SECONDS)
         self._delete_files()
+        self._erase_remnants()
         if not self.changes.models_only:
             self._erase_decisions()
             self._erase_links()
@@ -167,7 +169,8 @@ class _Erasure:
         if base is not None and base.ids is not None and self.customer in base.ids:
             base = book_without(base, self.customer)
         if retraining is not None:
-            retraining = retraining.model_copy(update={"comparison": None})
+            added = retraining.added if base is None else len(book) - len(base)
+            retraining = retraining.model_copy(update={"comparison": None, "added": added})
         draft = Draft(
             "refitted", model, book, base, row.version, retraining, describe(row).file_name
         )
@@ -214,6 +217,12 @@ class _Erasure:
             awaited = key.startswith("uploads/") and maker in open_jobs
             if key in named or (maker <= self.job.id and not awaited):
                 storage.delete(key)
+
+    def _erase_remnants(self) -> None:
+        for row in self._versions():
+            if row.retired_at and (kept := without_rare_values(row.description)) != row.description:
+                with self._step() as tx:
+                    registry.set_description(tx, row.model, row.version, kept)
 
     def _erase_decisions(self) -> None:
         while True:
