@@ -87,7 +87,8 @@ class Console:
         return self.page.get_by_role("button", name=name, exact=True)
 
     def follow(self, name):
-        self.page.get_by_role("link", name=name, exact=True).click()
+        """The menu's link comes first, where a view has one of the same name."""
+        self.page.get_by_role("link", name=name, exact=True).first.click()
 
     def confirm(self, name):
         dialog = self.page.get_by_role("dialog")

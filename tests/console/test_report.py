@@ -101,3 +101,14 @@ def test_nothing_in_the_demo_is_cut_off_or_broken(console, home):
             own.bounding_box() for own in (console.button("Show"), console.field("Version"))
         )
         assert (cut, abs(show["y"] - first["y"]) < 5) == ([], True)
+
+
+def test_a_gap_between_vintages_shows_as_one(console, server, name):
+    days = [f"{(2010, 2011, 2030)[n % 3]}-01-01" for n in range(300)]
+    rows = [row | {"day": day} for row, day in zip(loans(300), days, strict=True)]
+    train(server, name, rows, date="day")
+    console.sign_in(f"models/{name}/report")
+    dots = console.page.get_by_role("img", name="Default rate by vintage").locator("circle")
+    expect(dots).to_have_count(3)
+    a, b, c = (float(dot.get_attribute("cx")) for dot in dots.all())
+    assert round((c - b) / (b - a)) == 19

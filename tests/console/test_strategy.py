@@ -128,3 +128,15 @@ def test_a_derived_column_is_declared_in_the_training_form(console, server, name
     )
     owed = version["features"]["owed"]
     assert (owed["expression"], owed["monotonic"]) == ("debt * income", "increasing")
+
+
+def test_a_doubt_returns_with_its_draft_and_stands_in_the_dialog(console, server, model):
+    ok(put(server, model, rules=[rule("rich", "income > 2000")]))
+    ok(server.put(f"/v1/models/{model}/reasons", json={"wording": {"rich": "Over our limit"}}))
+    console.sign_in(f"models/{model}/strategy")
+    console.sees("Until you change it, “Over our limit” is given.")
+    console.field("When").fill("income > 2.000")
+    console.leave_and_return()
+    console.sees("“2.000” is read as 2.")
+    console.button("Save strategy").click()
+    expect(console.page.get_by_role("dialog")).to_contain_text("“2.000” is read as 2.")

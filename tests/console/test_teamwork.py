@@ -87,6 +87,7 @@ def test_promoting_other_columns_warns_that_callers_will_be_refused(console, ser
     console.button("Promote").click()
     console.sees("Callers will be refused unless they send salary.")
     console.sees("Callers will be refused if they send income.")
+    console.sees("The default cut-offs move from")
     console.confirm("Promote")
     refusal = problem(server.post(f"/v1/models/{model}/score", json={"applicant": SAFE}), 422)
     assert {fault["field"] for fault in refusal["errors"]} == {"salary", "income"}

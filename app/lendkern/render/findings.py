@@ -165,7 +165,8 @@ def fairness(report: Report) -> list[Finding]:
         rest = (g for g in groups if g is not group and g.approval_ratio is not None)
         small = min(rest, key=lambda g: g.approval_ratio or 0, default=group)
         if (ratio := small.approval_ratio or 0) < min(group.approval_ratio, threshold):
-            answer += f" “{_short(small.label)}”, of only {small.rows} loans, has {ratio:.2f}."
+            answer += f" “{_short(small.label)}”, of only {small.rows} "
+            answer += f"loan{'s' * (small.rows > 1)}, has {ratio:.2f}."
         answer += "".join(_proxy(report, name, group.label))
         found.append((group.approval_ratio, Finding(question, answer, is_low or name in warned)))
     return [finding for _, finding in sorted(found)]

@@ -58,7 +58,7 @@ export function draft(key, stored = {}) {
 /** The draft of a form that starts blank, and whose `controls`, by name, are plain ones. */
 export function remember(key, controls) {
   const typed = draft(key);
-  const property = ({ type }) => (type === "checkbox" ? "checked" : "value");
+  const property = ({ type }) => ({ checkbox: "checked", file: "files" })[type] ?? "value";
   const values = () => Object.entries(controls).map(([name, own]) => [name, own[property(own)]]);
   for (const [name, control] of Object.entries(controls)) {
     if (typed.restored) control[property(control)] = typed.start[name];

@@ -27,6 +27,7 @@ const LABELS = new Map(
     ignore_constant_columns: "Never warn about a column that was constant in training",
     strict_reasons: "Never call a high value too low, nor a low one too high",
     changeable: "Changeable fields",
+    default_cutoffs: "Default cut-offs",
     min: "Least",
     max: "Most",
     "outcomes.date": "Date",

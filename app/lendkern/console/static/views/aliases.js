@@ -76,6 +76,7 @@ export function aliasButtons(model, { version, retired_at: retired }) {
       async (when) => [
         h("p", {}, `Version ${version} will decide applications ${when}${instead(champion)}.`),
         champion && (await refusedCallers(model.name, version)),
+        champion && (await movingCutoffs(model.name, version)),
       ],
     ),
     candidate(
@@ -110,6 +111,17 @@ export function aliasButtons(model, { version, retired_at: retired }) {
         ),
       ),
   ];
+}
+
+/** Default cut-offs are each version's own, so a promotion moves them. */
+async function movingCutoffs(name, version) {
+  const now = await get(path`models/${name}/policy`);
+  if (!now.default_cutoffs) return null;
+  const route = path`models/${name}/versions/${version}/report`;
+  const { policy: then } = await get(route, { policy: now.version });
+  const both = (own) => [own.approve_below, own.decline_from].map(format.probability).join(" and ");
+  const move = `The default cut-offs move from ${both(now)} to ${both(then)}.`;
+  return both(now) !== both(then) && notice("info", move);
 }
 
 /** The champion's schema, and this version's. */

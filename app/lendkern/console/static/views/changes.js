@@ -4,7 +4,7 @@ import { get, path, post, put, session } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import * as format from "../lib/format.js";
 import { button, confirm, field } from "../lib/forms.js";
-import { badge, card, link, notice } from "../lib/layout.js";
+import { badge, card, link, notice, warnings } from "../lib/layout.js";
 import { refresh, to } from "../lib/links.js";
 import { paged } from "../lib/paging.js";
 import { deferred, empty, toast } from "../lib/states.js";
@@ -82,6 +82,7 @@ function waitingCard(change, waiting) {
   return card(
     { title: title(change), note },
     callers(change),
+    warnings(change.warnings),
     differences(change),
     isOwn && h("p.muted", {}, "This change is your own. Another admin has to approve it."),
     h(
@@ -100,7 +101,7 @@ function waitingCard(change, waiting) {
   );
 }
 
-function askToApprove(change, ...warnings) {
+function askToApprove(change, ...notices) {
   async function action() {
     const reply = await post(path`changes/${change.id}/approve`);
     toast(isPending(reply) ? "It now waits for a second admin." : "The change is in force.");
@@ -112,7 +113,8 @@ function askToApprove(change, ...warnings) {
   confirm(
     { title: `Approve: ${title(change)}`, submit: "Approve", action },
     h("p", {}, effect),
-    warnings,
+    warnings(change.warnings),
+    notices,
   );
 }
 

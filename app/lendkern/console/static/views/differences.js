@@ -17,7 +17,7 @@ function exactly(value, name) {
   if (Array.isArray(value)) return value.join(", ") || "None";
   const line = ([own, inner]) =>
     name === "terms" // the lender's own names and values
-      ? h("div.exact", {}, `${own} = ${format.value(inner)}`)
+      ? h("div.exact", {}, `${own} = ${JSON.stringify(inner)}`)
       : h("div.exact", {}, `${label(own)}: `, exactly(inner, own));
   return Object.keys(value).length ? Object.entries(value).map(line) : "None";
 }

@@ -84,7 +84,9 @@ export function history(model) {
 }
 
 async function latestChange(model) {
-  const [event] = (await get("events", { model, limit: 1 })).events;
+  const { events } = await get("events", { model, limit: PAGE });
+  const event = events.find(({ action }) => !/^(change|job)_/.test(action));
+  if (!event) return null;
   const who = `${author(event)} at ${format.moment(event.at)}`;
   return h("p", {}, `The latest change, by ${who}: ${sentence(event)}`);
 }

@@ -38,15 +38,28 @@ export function loans({ outcomes, vintages, rows_used: used }) {
   ];
 }
 
+/** Every year, quarter or month from `first` to `last`, so that a gap in the book shows as one. */
+function periodsThrough(first, last) {
+  const inYear = first.includes("Q")
+    ? [1, 2, 3, 4].map((quarter) => `-Q${quarter}`)
+    : Array.from({ length: 12 }, (_, month) => `-${`${month + 1}`.padStart(2, "0")}`);
+  const all = [];
+  for (let year = parseInt(first); year <= parseInt(last); year++) {
+    all.push(...(first.includes("-") ? inYear : [""]).map((part) => year + part));
+  }
+  return all.filter((period) => period >= first && period <= last);
+}
+
 function byVintage(vintages) {
-  const points = vintages.map(({ period, rows, default_rate: y }, x) => ({
-    x,
+  const labels = periodsThrough(vintages[0].period, vintages.at(-1).period);
+  const points = vintages.map(({ period, rows, default_rate: y }) => ({
+    x: labels.indexOf(period),
     y,
     tip: `${period}: ${format.percent(y)} of ${format.counted(rows, "loan")} defaulted`,
   }));
   return plot({
     label: "Default rate by vintage",
-    x: { title: "Vintage", labels: vintages.map(({ period }) => period) },
+    x: { title: "Vintage", labels },
     y: { title: "Default rate", format: format.axisPercent, include: [0] },
     series: [{ mark: "dotted", tone: "blue", points }],
   });

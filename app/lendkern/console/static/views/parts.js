@@ -59,7 +59,9 @@ function readTerms(given) {
 }
 const writeTerms = (terms) => Object.entries(terms).map(([name, own]) => `${name} = ${shown(own)}`);
 
-function rule(start) {
+/** `wording` holds the texts that stand in for rules' own. */
+function rule(start, wording) {
+  const reworded = Object.hasOwn(wording, start.code) && wording[start.code];
   const code = words(start.code, { pattern: "[A-Za-z0-9_\\-]{1,64}" });
   const [when, action] = [condition(start.when), select(ACTIONS, start.action)];
   const text = words(start.text, { class: "wide", maxlength: 1000 });
@@ -68,7 +70,7 @@ function rule(start) {
       code: field("Code", code),
       action: field("Action", action),
       when: field("When", when),
-      text: field("Reason given", text),
+      text: field("Reason given", text, reworded && `Until you change it, “${reworded}” is given.`),
     },
     value: () => ({ code: code.value, when: when.value, action: action.value, text: text.value }),
   };
@@ -148,7 +150,7 @@ export function strategyParts(policy) {
     rules: {
       title: "Rules",
       note: "The strictest of the cut-offs and all rules stands. For example: amount / income > 0.8",
-      ...rowList("Rule", policy.rules, rule),
+      ...rowList("Rule", policy.rules, (own) => rule(own, policy.wording)),
     },
     segments: {
       title: "Segments",

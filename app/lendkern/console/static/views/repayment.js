@@ -2,7 +2,7 @@
 
 import { can, get, post } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
-import { remember } from "../lib/drafts.js";
+import { draft, remember } from "../lib/drafts.js";
 import * as format from "../lib/format.js";
 import { field, fields, form, input, select } from "../lib/forms.js";
 import { card, columns, figures, notice, warnings } from "../lib/layout.js";
@@ -41,7 +41,8 @@ export async function outcomesView() {
 }
 
 function fromFile(sender) {
-  const [file, read] = [input({ type: "file", required: true }), readOptions()];
+  const [file, options] = [input({ type: "file", required: true }), draft("outcomes/reading")];
+  const read = readOptions(() => options.keep(read.values()), options.start);
   function body() {
     const parts = new FormData();
     parts.set("file", file.files[0]);
@@ -51,7 +52,7 @@ function fromFile(sender) {
   const hint = "Columns: application_id or decision_id; bad (yes or no); and, if known, date.";
   const note = "Sending an outcome again is harmless, and a different one corrects it.";
   return sender(
-    { title: "From a file", note, submit: "Record outcomes", body },
+    { title: "From a file", note, submit: "Record outcomes", body, kept: { file } },
     h("div.wide", {}, field("File of outcomes", file, hint)),
     read.element,
   );

@@ -96,7 +96,11 @@ function headline(report) {
   );
 }
 
-function retraining({ version, retraining: { comparison, ...counts } }) {
+function retraining({ version, origin, retraining: { comparison, ...counts } }) {
+  const none =
+    origin === "refitted"
+      ? "This is a refit, and was not compared. See the version that it replaced."
+      : "There were too few outcomes to compare them.";
   const sides = comparison && [
     [`Version ${comparison.champion_version}`, comparison.champion],
     [`Version ${version}`, comparison.retrained],
@@ -127,7 +131,7 @@ function retraining({ version, retraining: { comparison, ...counts } }) {
             ],
             sides,
           )
-        : h("p", {}, "There were too few outcomes to compare them."),
+        : h("p", {}, none),
     ),
   );
 }

@@ -2,6 +2,7 @@
 
 import { path, post, put } from "../lib/api.js";
 import { h } from "../lib/dom.js";
+import { warnings } from "../lib/layout.js";
 import { toast } from "../lib/states.js";
 import { propose, write } from "../lib/writes.js";
 import { differenceTable } from "./differences.js";
@@ -15,7 +16,7 @@ export async function askToSave(title, policy, values, draft, ...content) {
   const route = path`models/${policy.model}/policy`;
   const differs = ([name, own]) => JSON.stringify(own) !== JSON.stringify(policy[name]);
   const request = Object.fromEntries(Object.entries(values).filter(differs));
-  const { differences } = await post(`${route}/check`, request);
+  const { differences, warnings: doubts } = await post(`${route}/check`, request);
   if (!differences.length) return toast("Nothing has changed.");
   const action = () =>
     write(() => put(route, request, policy), {
@@ -25,6 +26,7 @@ export async function askToSave(title, policy, values, draft, ...content) {
     });
   await propose({ title, submit: "Put in force", action }, (when) => [
     h("p", {}, `It applies ${when}, to every version of this model.`),
+    warnings(doubts),
     differenceTable(differences),
     content,
   ]);

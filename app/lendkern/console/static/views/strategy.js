@@ -60,6 +60,7 @@ export async function strategyView({ id: name }) {
     checkSoon();
     simulated.clear(); // it was of another proposal
   });
+  if (typed.restored) checkSoon();
   return [editor, simulation(route, proposal, simulated, editor), history(policy)];
 }
 
