@@ -7,6 +7,7 @@ from pydantic import BaseModel
 
 from lendkern.cli import options
 from lendkern.cli.output import brief, notes, print_facts, print_json, print_section, print_table
+from lendkern.cli.summaries import print_warnings
 from lendkern.errors import Forbidden
 from lendkern.services.admin.events import COMMAND_LINE, Actor
 from lendkern.services.admin.keys import PendingKey
@@ -124,6 +125,7 @@ def _print_change(change: Change) -> None:
         "Reason": change.reason,
     }
     print_facts({label: value for label, value in facts.items() if value is not None})
+    print_warnings(change.warnings)
     rows = [(d.part, d.name, _exact(d.before), _exact(d.after)) for d in change.differences]
     print_section(["Part", "Name", "Before", "After"], rows)
 

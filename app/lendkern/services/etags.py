@@ -1,4 +1,4 @@
-"""Entity tags, by which a writer says what it last saw; and retries, which are never stale."""
+"""Entity tags, by which a writer says what it last saw."""
 
 import hashlib
 import json
@@ -7,8 +7,6 @@ from typing import Annotated
 from pydantic import Field
 
 from lendkern.errors import InvalidInput, Stale
-from lendkern.store import retries
-from lendkern.store.database import Connection
 
 ETag = Annotated[str, Field(description="As in the header `ETag`. Send it back as `If-Match`.")]
 
@@ -25,16 +23,6 @@ def require_match(if_match: str | None, current: str, what: str) -> None:
     if given.isdisjoint(("*", current.strip('"'))):
         detail = f"{what} has changed since you read it, so nothing was saved. Read it again first."
         raise Stale("precondition_failed", detail)
-
-
-def is_retry(tx: Connection, model: str, key: str | None, *request: object) -> bool:
-    """Whether this change to a model has been made already. Otherwise its key is now used."""
-    if key is None:
-        return False
-    earlier = retries.use(tx, model, etag(key), fingerprint := etag(*request))
-    if earlier not in (None, fingerprint):
-        raise key_reused()
-    return earlier is not None
 
 
 def key_reused() -> InvalidInput:

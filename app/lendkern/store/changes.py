@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 
 import sqlalchemy as sa
 
@@ -36,6 +36,7 @@ class ChangeRow:
     decided_at: str | None = None
     decided_by: str | None = None
     reason: str | None = None
+    warnings: list[JsonObject] = field(default_factory=list)
 
 
 def setting(tx: Connection) -> SettingRow | None:

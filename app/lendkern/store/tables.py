@@ -61,6 +61,7 @@ changes = Table(
     Column("request", JSON, nullable=False),  # which an approval carries out
     Column("basis", Text, nullable=False),  # a digest of what it rests on
     Column("differences", JSON, nullable=False),
+    Column("warnings", JSON, nullable=False),
     Column("status", Text, nullable=False),
     Column("proposed_at", Text, nullable=False),
     Column("proposed_by", Text),
@@ -216,6 +217,7 @@ retries = Table(
     Column("model", Text, primary_key=True),
     Column("key", Text, primary_key=True),
     Column("fingerprint", Text, nullable=False),
+    Column("change_id", Text),
 )
 
 # A correction closes the row that it replaces, so a decision has at most one open row.

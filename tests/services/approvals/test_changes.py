@@ -6,7 +6,7 @@ import pytest
 
 from lendkern.cli import PENDING_STATUS
 from tests.conftest import empty_database
-from tests.harness import RISKY, Server, ok, problem
+from tests.harness import RISKY, Server, loans, ok, problem
 from tests.people import admin, approve, bearer, pending, run
 from tests.traffic import give
 
@@ -46,6 +46,7 @@ def shown(change):
 def test_the_approver_sees_exactly_what_changes(bank, base, name):
     rule = {"code": "debt", "when": "debt > 0.7", "action": "decline", "text": "Too much debt"}
     ok(approve(bank, promote(bank, base, 2, "challenger"), bank.bob))
+    default = {field: ok(bank.get(f"{base}/policy"))[field] for field in CUTOFFS}
     asked = {"approval_rate": 0.6, "rules": [rule], "champion": 2}
     change = pending(bank.put(f"{base}/policy", json=asked))
     assert ok(bank.get(f"/v1/changes/{change['id']}", headers=bank.key("read"))) == change
@@ -57,6 +58,7 @@ def test_the_approver_sees_exactly_what_changes(bank, base, name):
     assert shown(change) == {
         ("aliases", "champion"): ({"version": 1, **about}, {"version": 2, **about}),
         ("aliases", "challenger"): ({"version": 2, "share": 0.1, **about}, None),
+        **{("default_cutoffs", alias): (default, None) for alias in ("champion", "challenger")},
         ("approve_below", None): (None, policy["approve_below"]),
         ("decline_from", None): (None, policy["decline_from"]),
         ("rules", "debt"): (None, {field: rule[field] for field in ("when", "action", "text")}),
@@ -171,3 +173,39 @@ def test_commands_show_approve_and_reject(bank, base, name):
     assert ok(bank.get(f"{base}/policy"))["approve_below"] == 0.123456
     rejecting = ("changes", "reject", promote(bank, base, 2)["id"], "--reason", "No", "--json")
     assert run(bank, *rejecting, key=bank.bob)[1]["decided_by"] == "bob"
+
+
+def test_a_retry_follows_the_change_that_it_proposed(bank, base):
+    def send(key, approve_below):
+        body = CUTOFFS | {"approve_below": approve_below}
+        return bank.put(f"{base}/policy", json=body, headers={"Idempotency-Key": key})
+
+    first, overtaken, refused = (pending(send(key, n / 100)) for n, key in enumerate("abc", 1))
+    assert pending(send("a", 0.01)) == first
+    problem(send("a", 0.09), 422, "idempotency_key_reused")
+    ok(bank.post(f"/v1/changes/{refused['id']}/reject", json={}))
+    ok(approve(bank, first, bank.bob))
+    problem(send("b", 0.02), 409, "change_void")
+    problem(send("c", 0.03), 409, "change_closed")
+    ok(approve(bank, pending(send("d", 0.04)), bank.bob))
+    assert ok(send("a", 0.01))["approve_below"] == 0.04
+    waiting = {"model": overtaken["model"], "status": "pending"}
+    assert ok(bank.get("/v1/changes", params=waiting))["changes"] == []
+
+
+def test_the_approver_sees_default_cutoffs_follow_a_promotion(bank, base, name):
+    def cutoffs():
+        return {field: ok(bank.get(f"{base}/policy"))[field] for field in CUTOFFS}
+
+    bank.train(name, [row | {"status": "default"} for row in loans(20)] + loans(90, seed=1))
+    before, change = cutoffs(), promote(bank, base, 4)
+    ok(approve(bank, change, bank.bob))
+    assert shown(change)["default_cutoffs", "champion"] == (before, cutoffs())
+
+
+def test_the_approver_gets_the_warnings_that_a_change_brings(bank, base):
+    rule = {"code": "low", "when": "income > 2.000", "action": "decline", "text": "Too much"}
+    change = pending(bank.put(f"{base}/policy", json={"rules": [rule]}))
+    assert [own["code"] for own in change["warnings"]] == ["ambiguous_number"]
+    ok(approve(bank, change, bank.bob))
+    assert pending(bank.put(f"{base}/policy", json=CUTOFFS))["warnings"] == []

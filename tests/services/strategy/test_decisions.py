@@ -328,3 +328,16 @@ def test_the_report_under_a_policy_has_grades_and_rules(server, name):
     assert safe["predicted"] < 0.1 < rest["predicted"]
     assert "Under policy 2" in server.get(f"{path}.html", params={"policy": 2}).text
     assert ok(server.get(path))["policy"] is None
+
+
+def test_a_rules_wording_stays_until_its_own_text_changes(server, model):
+    def told():
+        return ok(server.get(f"/v1/models/{model}/reasons"))["wording"]["debt"]
+
+    debt = rule("debt", "debt > 0.5")
+    ok(put(server, model, rules=[debt]))
+    ok(server.put(f"/v1/models/{model}/reasons", json={"wording": {"debt": "Over our limit"}}))
+    ok(put(server, model, rules=[debt | {"when": "debt > 0.6"}, rule("poor", "income < 9")]))
+    assert told() == "Over our limit"
+    ok(put(server, model, rules=[debt | {"text": "Too much debt"}]))
+    assert told() == "Too much debt"

@@ -2,17 +2,18 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Literal
 
 from lendkern.errors import Conflict, Forbidden, Pending
 from lendkern.json_types import JsonObject
 from lendkern.services.admin.events import Actor, record
 from lendkern.services.approvals import ways_in
-from lendkern.services.approvals.states import Change, Kind, basis, differences_from, state
+from lendkern.services.approvals.states import Change, Kind, basis, differences_from, doubts, state
 from lendkern.services.parsing import reply_from
 from lendkern.settings import Settings
-from lendkern.store import changes
+from lendkern.store import changes, retries
 from lendkern.store.changes import ChangeRow
 from lendkern.store.clock import new_id, stamp
 from lendkern.store.database import Connection, Database
@@ -31,12 +32,18 @@ class Gate:
 
     @contextmanager
     def write(
-        self, actor: Actor, kind: Kind, model: str | None, request: JsonObject
+        self,
+        actor: Actor,
+        kind: Kind,
+        model: str | None,
+        request: JsonObject,
+        retry_key: str | None = None,
     ) -> Iterator[Connection]:
         """A transaction under the lock of the model, or of the admins.
 
         With the second approver on, the block is only rehearsed: its errors are raised, what it
         would change is noted, and `Pending` follows. An approval runs it again, for good.
+        A block that takes a `retry_key` asks `is_retry`.
         """
         if self.settings.second_approver:
             self.turn_on(actor, "try" if kind == "admin_key" else "insist")
@@ -50,13 +57,19 @@ class Gate:
                 yield tx
                 _approve(tx, actor, grounds, differences_from(before, state(tx, model)))
                 return
+            retry = partial(retries.find, tx, model or "", retry_key or "")
+            is_repeat, doubted = retry() is not None, doubts(tx, model)
             with changes.rehearsal(tx):
                 yield tx
-                found = differences_from(before, state(tx, model))
+                found, used = differences_from(before, state(tx, model)), retry()
+                brought = [own for own in doubts(tx, model) if own not in doubted]
+            if is_repeat:
+                return
             asked = (kind, model, request, grounds, found, "pending", stamp())
-            row = _propose(
-                tx, actor, ChangeRow(new_id(), *asked, actor.person, actor.key_id, actor.key_name)
-            )
+            by = (actor.person, actor.key_id, actor.key_name)
+            row = _propose(tx, actor, ChangeRow(new_id(), *asked, *by, warnings=brought))
+            if model and retry_key and used:
+                retries.add(tx, model, retry_key, replace(used, change_id=row.id))
         raise Pending(reply_from(Change, row))
 
     def turn_on(self, actor: Actor, how: Literal["insist", "try"] = "insist") -> None:

@@ -5,15 +5,16 @@ from typing import Literal, cast
 
 from pydantic import BaseModel, Field
 
+from lendkern.credit.conditions import Conditions
 from lendkern.credit.policy import Policy
 from lendkern.json_types import JsonObject
+from lendkern.model.schema import Notice
 from lendkern.services.differences import Difference, differences, parts_of
 from lendkern.services.etags import etag
-from lendkern.services.registry.versions import describe
+from lendkern.services.registry.versions import Description, describe
 from lendkern.store import changes, events, keys, registry
 from lendkern.store.changes import ChangeRow
 from lendkern.store.database import Connection
-from lendkern.store.registry import VersionRow
 
 Kind = Literal[
     "champion", "challenger", "policy", "wording", "archive", "admin_key", "way_in", "turn_off"
@@ -27,6 +28,7 @@ class Change(BaseModel):
     kind: Kind
     model: str | None
     differences: list[Difference] = Field(description="All that an approval changes.")
+    warnings: list[Notice] = Field(description="What it adds to those of a policy's check.")
     proposed_at: datetime
     proposed_by: str | None = Field(
         description="Null if a command or a start proposed it. The first admin to approve it then "
@@ -75,22 +77,40 @@ def state(tx: Connection, model: str | None) -> JsonObject:
             "admin_keys": {key.id: {"name": key.name, "owner": key.owner} for key in live},
             "ways_in": setting.ways_in if setting else {},
         }
-    roles = {
-        alias: {"version": held.version}
-        | ({} if held.share is None else {"share": held.share})
-        | _about(registry.version(tx, model, held.version))
-        for alias, held in sorted(registry.aliases_of(tx, model).items())
-    }
-    policy = registry.policy(tx, model)
+    stored = registry.policy(tx, model)
+    policy = stored and Policy.stored(stored.rules)
+    roles, defaults = {}, {}
+    for alias, held in sorted(registry.aliases_of(tx, model).items()):
+        about, digest = _version(tx, model, held.version)
+        share = {} if held.share is None else {"share": held.share}
+        # No AUC: two versions' own are from different loans, and would mislead side by side.
+        facts = {"rows": about.report.rows, "columns": [*about.columns().needed], "digest": digest}
+        roles[alias] = {"version": held.version} | share | facts
+        if policy and policy.approve_below is None and alias != "shadow":
+            approve, decline = policy.cutoffs(
+                about.report.approve_below or about.report.default_rate
+            )
+            defaults[alias] = {"approve_below": approve, "decline_from": decline}
     archived = "champion" not in roles and events.archived_at(tx, model) is not None
-    parts = parts_of(Policy.stored(policy.rules)) if policy else {}
-    return {"archived": archived, "aliases": roles, **parts}
+    parts = parts_of(policy) if policy else {}
+    return {"archived": archived, "aliases": roles, **parts, "default_cutoffs": defaults}
 
 
-def _about(row: VersionRow | None) -> JsonObject:
-    """No AUC: two versions' own are from different loans, and would mislead side by side."""
-    assert row is not None  # an alias names a version that exists
-    return {"rows": row.rows, "columns": list(describe(row).columns().needed), "digest": row.digest}
+def doubts(tx: Connection, model: str | None) -> list[JsonObject]:
+    """The warnings that a check of the policy gives with the champion."""
+    if model is None or (stored := registry.policy(tx, model)) is None:
+        return []
+    if (champion := registry.aliases_of(tx, model).get("champion")) is None:
+        return []
+    columns = _version(tx, model, champion.version)[0].columns()
+    return [own.model_dump() for own in Conditions(columns, Policy.stored(stored.rules)).warnings()]
+
+
+def _version(tx: Connection, model: str, number: int) -> tuple[Description, str]:
+    """With its digest."""
+    row = registry.version(tx, model, number)
+    assert row is not None  # an alias names it
+    return describe(row), row.digest
 
 
 def differences_from(before: JsonObject, after: JsonObject) -> list[JsonObject]:

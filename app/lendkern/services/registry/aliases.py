@@ -13,7 +13,8 @@ from lendkern.model.schema import Notice
 from lendkern.model.spec import Shape
 from lendkern.model.values import name_key
 from lendkern.services.admin.events import Actor, record
-from lendkern.services.etags import ETag, etag, is_retry, require_match
+from lendkern.services.approvals.retries import is_retry
+from lendkern.services.etags import ETag, etag, require_match
 from lendkern.services.names import VersionNumber
 from lendkern.services.parsing import reply_from
 from lendkern.services.registry.cache import (
@@ -120,7 +121,7 @@ def set_alias(
     with (
         service.database.write(lock=name)  # a shadow decides nothing
         if alias == "shadow"
-        else service.gate.write(actor, alias, name, request.model_dump())
+        else service.gate.write(actor, alias, name, request.model_dump(), retry_key)
     ) as tx:
         if not is_retry(tx, name, retry_key, alias, request.version, share):
             _require_unchanged(tx, name, if_match)
@@ -189,7 +190,7 @@ def archive(
     retry_key: str | None = None,
 ) -> RegisteredModel:
     """Stop all scoring. Files and decisions stay, for replays and for erasures to search."""
-    with service.gate.write(actor, "archive", name, {}) as tx:
+    with service.gate.write(actor, "archive", name, {}, retry_key) as tx:
         if not is_retry(tx, name, retry_key, "archive"):
             model = _require_unchanged(tx, name, if_match)
             for alias, version in model.aliases.items():

@@ -30,7 +30,8 @@ from lendkern.model.schema import Schema
 from lendkern.model.spec import ColumnName, Shape
 from lendkern.model.values import name_key
 from lendkern.services.admin.events import Actor, record
-from lendkern.services.etags import ETag, etag, is_retry, require_match
+from lendkern.services.approvals.retries import is_retry
+from lendkern.services.etags import ETag, etag, require_match
 from lendkern.services.names import Sentence, VersionNumber
 from lendkern.services.parsing import validated
 from lendkern.services.registry.aliases import move_alias, require_fit
@@ -200,7 +201,7 @@ def set_policy(
 ) -> PolicyVersion:
     champion = _leading(service, name, request.champion)
     given = request.model_dump(mode="json", exclude_unset=True)
-    with service.gate.write(actor, "policy", name, given) as tx:
+    with service.gate.write(actor, "policy", name, given, retry_key) as tx:
         if not is_retry(tx, name, retry_key, "policy", given):
             _require_unchanged(tx, name, if_match)
             new = proposed(tx, name, request, champion)
@@ -216,9 +217,14 @@ def proposed(tx: Connection, name: str, request: Proposal, champion: LoadedVersi
     """The policy in force with these changes, if every version with an alias can serve under it."""
     old, model = Policy.stored(find_policy(tx, name).rules), champion.model
     _check_names(request, model.columns, old)
-    # The texts of merged reasons and of rules come with them.
+    # A rule's or a merged reason's rewording ends when it goes, or is given another text.
     pairs = ((old.merged_reasons, request.merged_reasons), (old.rules, request.rules))
-    codes = {own.code for before, now in pairs if now is not None for own in (*before, *now)}
+    codes = {
+        code
+        for before, now in pairs
+        if now is not None
+        for code, _ in {(own.code, own.text) for own in before} ^ {(o.code, o.text) for o in now}
+    }
     wording = {code: text for code, text in old.wording.items() if code not in codes}
     changes = request.changes() | _cutoffs(request, old, model) | {"wording": wording}
     new = validated(Policy, old.model_dump() | changes, "invalid_policy")
@@ -275,7 +281,7 @@ def set_reasons(
         faults = [Fault(excerpt(code), why) for code in unknown]
         raise InvalidInput.of("unknown_reason_code", faults)
 
-    with service.gate.write(actor, "wording", name, request.model_dump()) as tx:
+    with service.gate.write(actor, "wording", name, request.model_dump(), retry_key) as tx:
         if not is_retry(tx, name, retry_key, "wording", request.wording):
             _require_unchanged(tx, name, if_match)
             old = Policy.stored(find_policy(tx, name).rules)

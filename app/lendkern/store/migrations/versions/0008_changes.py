@@ -21,6 +21,7 @@ def upgrade() -> None:
         sa.Column("request", sa.JSON(), nullable=False),
         sa.Column("basis", sa.Text(), nullable=False),
         sa.Column("differences", sa.JSON(), nullable=False),
+        sa.Column("warnings", sa.JSON(), nullable=False),
         sa.Column("status", sa.Text(), nullable=False),
         sa.Column("proposed_at", sa.Text(), nullable=False),
         sa.Column("proposed_by", sa.Text()),

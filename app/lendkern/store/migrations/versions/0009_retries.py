@@ -13,4 +13,5 @@ def upgrade() -> None:
         sa.Column("model", sa.Text(), primary_key=True),
         sa.Column("key", sa.Text(), primary_key=True),
         sa.Column("fingerprint", sa.Text(), nullable=False),
+        sa.Column("change_id", sa.Text()),
     )
