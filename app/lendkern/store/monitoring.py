@@ -121,6 +121,9 @@ class Judged(NamedTuple):
         """Of these rows' decisions, and of their outcomes or NaT."""
         return _as_days(self.decided[rows]), _as_days(self.dated[rows])
 
+    def count_from(self, day: date) -> int:
+        return int(np.sum(self.decided >= int(f"{day:%Y%m%d}")))
+
     def last_seen(self) -> date | None:
         """The latest day on which a loan was seen good; None if any good one has no date."""
         seen = self.dated[~self.bad]
@@ -135,11 +138,6 @@ def judged(tx: Connection, traffic: Traffic) -> Judged:
         tx, traffic, decisions.join(outcomes, STANDING), wanted
     )
     return Judged(pd, score, decided, dated, both % 2 > 0, both >= 2)
-
-
-def count_judged(tx: Connection, traffic: Traffic) -> int:
-    query = sa.select(sa.func.count()).select_from(decisions.join(outcomes, STANDING))
-    return tx.scalar(query.where(*traffic.conditions(tx))) or 0
 
 
 def numbers(

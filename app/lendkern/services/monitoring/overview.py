@@ -100,7 +100,6 @@ def monitor(service: Service, name: str, query: MonitoringQuery) -> Monitoring:
         interval = query.interval or _suitable_interval(days)
         periods, moved = _periods(_Bins(tx, row, versions), traffic, days, interval)
         spec, judged = describe(row).spec, monitoring.judged(tx, traffic)
-        live = _performance(tx, traffic, spec, days, judged)
         grades, rules = in_service(tx, traffic)
     curves = list(vintages(judged, days, spec.window_months))
     return Monitoring(
@@ -114,7 +113,7 @@ def monitor(service: Service, name: str, query: MonitoringQuery) -> Monitoring:
         interval=interval,
         periods=periods,
         drifting_since=_onsets(periods, moved.features),
-        performance=live,
+        performance=_performance(spec, days, judged),
         window_months=spec.window_months,
         vintages=curves,
         vintage_warnings=list(vintage_warnings(curves)),
@@ -140,15 +139,12 @@ def share(part: int, whole: int) -> float | None:
     return part / whole if whole else None
 
 
-def _performance(
-    tx: Connection, traffic: Traffic, spec: Spec, days: list[DayCounts], judged: Judged
-) -> Performance:
+def _performance(spec: Spec, days: list[DayCounts], judged: Judged) -> Performance:
     young_since = first_young_moment(now(), spec.window_months, judged.last_seen())
-    recently = replace(traffic, since=max(young_since, traffic.since or young_since))
     reported = Reported(
         bad=judged.bad,
         pd=judged.pd,
-        young=monitoring.count_judged(tx, recently),
+        young=judged.count_from(young_since.date()),
         unreported=max(sum(day.approve for day in days) - len(judged.bad), 0),
         window_months=spec.window_months,
         cut_short=count_cut_short(*judged.days(~judged.bad), spec.window_months),
