@@ -55,12 +55,12 @@ def _empty_log(database: Database) -> None:
         while time.monotonic() < deadline:
             database.checkpoint()
             with database.read() as tx:
-                tx.exec_driver_sql("PRAGMA busy_timeout = 100")
+                tx.exec_driver_sql("PRAGMA busy_timeout = 25")
                 is_busy = tx.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").one().busy
                 tx.exec_driver_sql(f"PRAGMA busy_timeout = {1000 * PATIENCE_SECONDS}")
             if not is_busy:
                 return
-            time.sleep(0.2)
+            time.sleep(0.1)
     finally:
         database.close()
     raise Conflict(
