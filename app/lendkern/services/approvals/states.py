@@ -11,7 +11,8 @@ from lendkern.json_types import JsonObject
 from lendkern.model.schema import Notice
 from lendkern.services.differences import Difference, differences, parts_of
 from lendkern.services.etags import etag
-from lendkern.services.registry.versions import Description, describe
+from lendkern.services.registry.lookup import find_version
+from lendkern.services.registry.versions import describe
 from lendkern.store import changes, events, keys, registry
 from lendkern.store.changes import ChangeRow
 from lendkern.store.database import Connection
@@ -81,10 +82,11 @@ def state(tx: Connection, model: str | None) -> JsonObject:
     policy = stored and Policy.stored(stored.rules)
     roles, defaults = {}, {}
     for alias, held in sorted(registry.aliases_of(tx, model).items()):
-        about, digest = _version(tx, model, held.version)
+        row = find_version(tx, model, held.version)
+        about = describe(row)
         share = {} if held.share is None else {"share": held.share}
         # No AUC: two versions' own are from different loans, and would mislead side by side.
-        facts = {"rows": about.report.rows, "columns": [*about.columns().needed], "digest": digest}
+        facts = {"rows": row.rows, "columns": [*about.columns().needed], "digest": row.digest}
         roles[alias] = {"version": held.version} | share | facts
         if policy and policy.approve_below is None and alias != "shadow":
             approve, decline = policy.cutoffs(
@@ -102,15 +104,8 @@ def doubts(tx: Connection, model: str | None) -> list[JsonObject]:
         return []
     if (champion := registry.aliases_of(tx, model).get("champion")) is None:
         return []
-    columns = _version(tx, model, champion.version)[0].columns()
+    columns = describe(find_version(tx, model, champion.version)).columns()
     return [own.model_dump() for own in Conditions(columns, Policy.stored(stored.rules)).warnings()]
-
-
-def _version(tx: Connection, model: str, number: int) -> tuple[Description, str]:
-    """With its digest."""
-    row = registry.version(tx, model, number)
-    assert row is not None  # an alias names it
-    return describe(row), row.digest
 
 
 def differences_from(before: JsonObject, after: JsonObject) -> list[JsonObject]:

@@ -17,7 +17,7 @@ from lendkern.services.monitoring.overview import share
 from lendkern.services.monitoring.performance import Figures, figures
 from lendkern.services.monitoring.shadow_scores import ComparedVersions, catch_up
 from lendkern.services.period import Period
-from lendkern.services.registry.cache import find_version
+from lendkern.services.registry.lookup import find_version
 from lendkern.services.service import Service
 from lendkern.store import registry, shadow_scores
 from lendkern.store.database import Connection

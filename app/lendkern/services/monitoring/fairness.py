@@ -15,7 +15,7 @@ from lendkern.model.spec import ColumnName
 from lendkern.model.values import name_key
 from lendkern.services.names import VersionNumber
 from lendkern.services.period import Period
-from lendkern.services.registry.cache import find_policy, find_version
+from lendkern.services.registry.lookup import find_policy, find_version
 from lendkern.services.registry.versions import describe
 from lendkern.services.service import Service
 from lendkern.store import monitoring, registry

@@ -21,7 +21,7 @@ from lendkern.services.monitoring.performance import Performance, performance
 from lendkern.services.monitoring.vintages import vintages
 from lendkern.services.names import VersionNumber
 from lendkern.services.period import Period
-from lendkern.services.registry.cache import find_version
+from lendkern.services.registry.lookup import find_version
 from lendkern.services.registry.versions import describe
 from lendkern.services.service import Service
 from lendkern.services.strategy.figures import LiveGrade, LiveRule, in_service

@@ -8,7 +8,8 @@ from datetime import timedelta
 
 from lendkern.credit.policy import Policy
 from lendkern.errors import Conflict, InvalidInput
-from lendkern.services.registry.cache import Decider, find_policy
+from lendkern.services.registry.cache import Decider
+from lendkern.services.registry.lookup import find_policy
 from lendkern.services.scoring.applications import Application
 from lendkern.services.scoring.decide import (
     EncodedApplication,

@@ -17,12 +17,10 @@ from lendkern.services.approvals.retries import is_retry
 from lendkern.services.etags import ETag, etag, require_match
 from lendkern.services.names import VersionNumber
 from lendkern.services.parsing import reply_from
-from lendkern.services.registry.cache import (
-    CANDIDATE_SECONDS,
-    LoadedVersion,
+from lendkern.services.registry.cache import CANDIDATE_SECONDS, LoadedVersion, misfit
+from lendkern.services.registry.lookup import (
     find_policy,
     find_version,
-    misfit,
     require_active,
     unknown_model,
 )

@@ -19,19 +19,24 @@ from lendkern.errors import (
     Forbidden,
     InvalidInput,
     LendkernError,
-    NotFound,
     Unavailable,
-    excerpt,
 )
 from lendkern.model.applicant import ApplicantReader
 from lendkern.model.book import Book
 from lendkern.model.model import Model
 from lendkern.services.approvals.gate import Gate
+from lendkern.services.registry.lookup import (
+    find_leading,
+    find_policy,
+    find_version,
+    require_active,
+    require_not_archived,
+)
 from lendkern.services.telemetry.logs import logger
 from lendkern.storage.interface import Storage, damaged
 from lendkern.store import events, registry
 from lendkern.store.database import Connection
-from lendkern.store.registry import PolicyRow, VersionRow
+from lendkern.store.registry import VersionRow
 
 FRESH_SECONDS = 0.25  # how long another process may go on with an old alias or policy
 BUSY_SECONDS = 2.0  # a deployment checked this recently answers while its successor loads
@@ -208,7 +213,7 @@ class ModelCache:
             if old is not None and old.state == state and started < old.retry_at:
                 old.checked_at = started
                 return old
-            _require_not_archived(tx, name)
+            require_not_archived(tx, name)
             main = find_version(tx, name, version)
             trial = registry.aliases_of(tx, name).get("challenger") if version is None else None
             challenger = find_version(tx, name, trial.version) if trial else None
@@ -285,54 +290,6 @@ class ModelCache:
         return self.prepare(row.version, model)
 
 
-def find_version(tx: Connection, name: str, version: int | None) -> VersionRow:
-    """The champion, where no number is given."""
-    champion = registry.aliases_of(tx, name).get("champion")
-    if champion is None:
-        find_policy(tx, name)  # every model has one
-    if version is None:
-        if champion is None:
-            _require_not_archived(tx, name)
-            detail = f"The model {name!r} has no champion yet. Promote a version, or name one."
-            raise Conflict("no_champion", detail)
-        version = champion.version
-    row = registry.version(tx, name, version)
-    if row is None:
-        raise NotFound("unknown_version", f"The model {name!r} has no version {version}.")
-    return row
-
-
-def find_leading(tx: Connection, name: str, version: int | None = None) -> VersionRow:
-    """Like `find_version`. Without a champion, the newest that has its files stands in for one."""
-    if version is None and "champion" not in registry.aliases_of(tx, name):
-        usable = [row.version for row in registry.versions_of(tx, name) if not row.retired_at]
-        version = max(usable, default=None)
-    return find_version(tx, name, version)
-
-
-def _require_not_archived(tx: Connection, name: str) -> None:
-    if not registry.aliases_of(tx, name) and events.archived_at(tx, name):
-        detail = f"The model {name!r} is archived. Promoting one of its versions brings it back."
-        raise Conflict("model_archived", detail)
-
-
-def find_policy(tx: Connection, name: str, version: int | None = None) -> PolicyRow:
-    row = registry.policy(tx, name, version)
-    if row is not None:
-        return row
-    if version is None or registry.policy(tx, name) is None:
-        raise unknown_model(name)
-    raise NotFound("unknown_policy", f"The model {name!r} has no policy version {version}.")
-
-
-def require_active(row: VersionRow) -> None:
-    if row.retired_at is not None:
-        raise Conflict(
-            "version_retired",
-            f"Version {row.version} of {row.model!r} was retired, and its files are gone.",
-        )
-
-
 def misfit(version: int, error: InvalidInput) -> Conflict:
     detail = f"Version {version} cannot serve under this policy. {error.detail}"
     return Conflict("policy_does_not_fit", detail, error.faults)
@@ -340,10 +297,6 @@ def misfit(version: int, error: InvalidInput) -> Conflict:
 
 def _still_loading(name: str) -> Unavailable:
     return Unavailable("storage_unavailable", f"The model {name!r} is still being loaded. Retry.")
-
-
-def unknown_model(name: str) -> NotFound:
-    return NotFound("unknown_model", f"No model is named {excerpt(name)!r}.")
 
 
 def file_digest(file: BinaryIO) -> str:

@@ -7,8 +7,8 @@ from lendkern.model.schema import Notice, by_gravity
 from lendkern.render.report_page import report_page
 from lendkern.render.subject import Subject
 from lendkern.services.registry.aliases import get_version
-from lendkern.services.registry.cache import find_policy
 from lendkern.services.registry.head_to_head import head_to_head
+from lendkern.services.registry.lookup import find_policy
 from lendkern.services.registry.versions import describe
 from lendkern.services.service import Service
 from lendkern.services.strategy.book_figures import approves_by_default, under_policy

@@ -15,7 +15,7 @@ from lendkern.services.etags import ETag, etag
 from lendkern.services.names import ExternalId, Label, VersionNumber
 from lendkern.services.parsing import reply_from
 from lendkern.services.period import Period
-from lendkern.services.registry.cache import find_policy
+from lendkern.services.registry.lookup import find_policy
 from lendkern.services.scoring.applications import Application, Decision, Link, Reason
 from lendkern.services.scoring.decide import assess_encoded, encode, encode_for_candidate
 from lendkern.services.service import Service

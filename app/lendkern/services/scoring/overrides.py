@@ -21,7 +21,7 @@ from lendkern.model.values import name_key
 from lendkern.services.admin.events import Actor
 from lendkern.services.etags import etag, key_reused, require_match
 from lendkern.services.names import Label, Sentence
-from lendkern.services.registry.cache import find_policy, find_version
+from lendkern.services.registry.lookup import find_policy, find_version
 from lendkern.services.registry.versions import describe
 from lendkern.services.scoring.intake import Idempotency
 from lendkern.services.scoring.log import DecisionRecord, get_decision

@@ -35,7 +35,8 @@ from lendkern.services.etags import ETag, etag, require_match
 from lendkern.services.names import Sentence, VersionNumber
 from lendkern.services.parsing import validated
 from lendkern.services.registry.aliases import move_alias, require_fit
-from lendkern.services.registry.cache import LoadedVersion, find_leading, find_policy, find_version
+from lendkern.services.registry.cache import LoadedVersion
+from lendkern.services.registry.lookup import find_leading, find_policy, find_version
 from lendkern.services.registry.versions import describe
 from lendkern.services.service import Service
 from lendkern.store import registry

@@ -16,7 +16,7 @@ from lendkern.model.book import Book
 from lendkern.model.expressions import Expression
 from lendkern.model.report import GradeFigures, Group, PolicyFigures, Report, RuleFigures, Verdicts
 from lendkern.model.schema import Notice
-from lendkern.services.registry.cache import find_policy
+from lendkern.services.registry.lookup import find_policy
 from lendkern.services.service import Service
 from lendkern.store.registry import VersionRow
 

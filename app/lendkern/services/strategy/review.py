@@ -6,7 +6,7 @@ from lendkern.credit.conditions import Conditions
 from lendkern.credit.policy import Policy
 from lendkern.model.schema import Notice
 from lendkern.services.differences import Difference, differences, parts_of
-from lendkern.services.registry.cache import find_policy
+from lendkern.services.registry.lookup import find_policy
 from lendkern.services.scoring.policies import Proposal, proposed
 from lendkern.services.service import Service
 
