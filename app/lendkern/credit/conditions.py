@@ -10,7 +10,7 @@ from lendkern.model.expressions import (
     ExpressionError,
     Resolver,
     Type,
-    doubted_number,
+    ambiguous_number_in,
     parse,
 )
 from lendkern.model.field_reader import FieldReader
@@ -62,8 +62,8 @@ class Conditions:
         for text in [
             own.when for part in (self._policy.rules, self._policy.segments) for own in part
         ]:
-            if doubt := doubted_number(text):
-                yield Notice(code="ambiguous_number", message=doubt)
+            if remark := ambiguous_number_in(text):
+                yield Notice(code="ambiguous_number", message=remark)
         if (grades := self._policy.grades) and grades[-1].below < 1:
             message = f"From a pd of {grades[-1].below:.4g} on, applicants get no grade."
             yield Notice(code="no_last_grade", message=message)

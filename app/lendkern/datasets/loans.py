@@ -24,7 +24,7 @@ from lendkern.errors import Fault, InvalidInput, excerpt
 from lendkern.model.arrays import Bools, Floats, Ints, Texts
 from lendkern.model.book import Book, Links
 from lendkern.model.cells import chunks
-from lendkern.model.expressions import doubted_number
+from lendkern.model.expressions import ambiguous_number_in
 from lendkern.model.schema import LINKS, Notice, Schema
 from lendkern.model.spec import FeatureSpec, Spec
 from lendkern.model.values import name_key
@@ -80,8 +80,8 @@ def make_book(table: Table, spec: Spec, links: Table | None = None) -> Book:
     for column in columns:
         warnings += column_warnings(column, bad[kept])
     for name, formula in spec.derived.items():
-        if doubt := doubted_number(formula):
-            warnings.append(Notice(code="ambiguous_number", feature=name, message=doubt))
+        if remark := ambiguous_number_in(formula):
+            warnings.append(Notice(code="ambiguous_number", feature=name, message=remark))
     book = Book(
         schema=schema,
         X=_side_by_side(scored),

@@ -68,7 +68,7 @@ def parse(text: str, resolve: Resolver, wanted: Type | None = None) -> Expressio
     return Expression(checker.as_(kind, term), kind, checker.reads, checker.levels)
 
 
-def doubted_number(text: str) -> str | None:
+def ambiguous_number_in(text: str) -> str | None:
     """What to say of a number in a condition or formula that may be meant in thousands."""
     if (found := _THOUSANDS.search(re.sub(r""""[^"]*"|'[^']*'|`[^`]+`""", " ", text))) is None:
         return None

@@ -12,7 +12,17 @@ from lendkern.model.spec import Direction, Shape
 SLIGHT_GAIN = 0.005  # in AUC; refitting on a few more loans moves it as much
 _JEFFREYS = "Jeffreys' test. Near 0, `pd` is too low; near 1, too high."
 Basis = Literal["decisions", "new_loans", "shared_loans"]
+Standing = Literal["Better", "Worse", "About the same", "No clear difference"]
 Status = Literal["ok", "warn", "alert", "not_enough_data"]
+
+
+def standing(gain: float, interval: tuple[float, float]) -> Standing:
+    """What a gain in AUC, with its interval, says of the model that has it."""
+    if interval[0] <= 0 <= interval[1]:
+        return "No clear difference"
+    if abs(gain) < SLIGHT_GAIN:
+        return "About the same"
+    return "Better" if gain > 0 else "Worse"
 
 
 class RocPoint(Shape):

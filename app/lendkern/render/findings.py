@@ -8,7 +8,6 @@ from scipy.special import bdtrc
 from lendkern.credit.fairness import MIN_GROUP_ROWS
 from lendkern.errors import excerpt
 from lendkern.model.report import (
-    SLIGHT_GAIN,
     CalibrationBin,
     GradeFigures,
     Group,
@@ -16,6 +15,7 @@ from lendkern.model.report import (
     Incumbent,
     Report,
     SwapSet,
+    standing,
 )
 
 TAIL = 0.025  # of Jeffreys' test, on each side
@@ -117,7 +117,7 @@ def champion(compared: HeadToHead) -> Finding:
         f"{_gain(own.this.auc, own.other.auc, own.gain_interval)} "
         f"On the same {own.rows:,} {which[own.basis]}."
     )
-    return Finding(question, answer, answer.startswith("Worse"))
+    return Finding(question, answer, standing(own.gain, own.gain_interval) == "Worse")
 
 
 def policy(report: Report) -> Finding:
@@ -196,15 +196,12 @@ def _incumbent(name: str, own: Incumbent) -> Finding:
         f"the model {swapped('takes', own.swap_in)}, and {swapped('drops', own.swap_out)}."
     )
     answer += f" {own.without_value:,} loans have no value in it." * (own.without_value > 0)
-    return Finding(f"Against {_short(name)}", answer, answer.startswith("Worse"))
+    is_worse = standing(own.gain, own.gain_interval) == "Worse"
+    return Finding(f"Against {_short(name)}", answer, is_worse)
 
 
 def _gain(ours: float, theirs: float, interval: tuple[float, float]) -> str:
-    word = "Better" if ours > theirs else "Worse"
-    if interval[0] <= 0 <= interval[1]:
-        word = "No clear difference"
-    elif abs(ours - theirs) < SLIGHT_GAIN:
-        word = "About the same"
+    word = standing(ours - theirs, interval)
     return (
         f"{word}: AUC {ours:.3f} against {theirs:.3f}, a gain of {ours - theirs:+.3f} "
         f"{_between(interval, '+.3f')}."

@@ -3,14 +3,20 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Literal
 
 from lendkern.errors import Conflict, Forbidden, Pending
 from lendkern.json_types import JsonObject
 from lendkern.services.admin.events import Actor, record
 from lendkern.services.approvals import ways_in
-from lendkern.services.approvals.states import Change, Kind, basis, differences_from, doubts, state
+from lendkern.services.approvals.states import (
+    Change,
+    Kind,
+    basis,
+    differences_from,
+    policy_warnings,
+    state,
+)
 from lendkern.services.parsing import reply_from
 from lendkern.settings import Settings
 from lendkern.store import changes, retries
@@ -57,12 +63,12 @@ class Gate:
                 yield tx
                 _approve(tx, actor, grounds, differences_from(before, state(tx, model)))
                 return
-            retry = partial(retries.find, tx, model or "", retry_key or "")
-            is_repeat, doubted = retry() is not None, doubts(tx, model)
+            is_repeat, warned = _retry(tx, model, retry_key) is not None, policy_warnings(tx, model)
             with changes.rehearsal(tx):
                 yield tx
-                found, used = differences_from(before, state(tx, model)), retry()
-                brought = [own for own in doubts(tx, model) if own not in doubted]
+                found = differences_from(before, state(tx, model))
+                brought = [own for own in policy_warnings(tx, model) if own not in warned]
+                used = _retry(tx, model, retry_key)
             if is_repeat:
                 return
             asked = (kind, model, request, grounds, found, "pending", stamp())
@@ -106,6 +112,10 @@ def void() -> Conflict:
 
 def closed() -> Conflict:
     return Conflict("change_closed", "This change has been approved or rejected already.")
+
+
+def _retry(tx: Connection, model: str | None, key: str | None) -> retries.RetryRow | None:
+    return retries.find(tx, model, key) if model and key else None
 
 
 def _propose(tx: Connection, actor: Actor, row: ChangeRow) -> ChangeRow:

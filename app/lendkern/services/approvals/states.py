@@ -98,7 +98,7 @@ def state(tx: Connection, model: str | None) -> JsonObject:
     return {"archived": archived, "aliases": roles, **parts, "default_cutoffs": defaults}
 
 
-def doubts(tx: Connection, model: str | None) -> list[JsonObject]:
+def policy_warnings(tx: Connection, model: str | None) -> list[JsonObject]:
     """The warnings that a check of the policy gives with the champion."""
     if model is None or (stored := registry.policy(tx, model)) is None:
         return []

@@ -2,7 +2,7 @@
 
 from lendkern.credit.fairness import low_ratios
 from lendkern.credit.policy import Policy
-from lendkern.model.report import SLIGHT_GAIN, HeadToHead, Report
+from lendkern.model.report import HeadToHead, Report, standing
 from lendkern.model.schema import Notice, by_gravity
 from lendkern.render.report_page import report_page
 from lendkern.render.subject import Subject
@@ -85,7 +85,7 @@ def _champion(service: Service, name: str) -> int | None:
 
 
 def _beaten(compared: HeadToHead) -> list[Notice]:
-    if (own := compared.figures) is None or own.gain_interval[1] >= 0 or own.gain > -SLIGHT_GAIN:
+    if (own := compared.figures) is None or standing(own.gain, own.gain_interval) != "Worse":
         return []
     message = (
         f"Version {compared.version} ranks the same {own.rows:,} loans better: "

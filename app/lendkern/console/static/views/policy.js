@@ -31,20 +31,10 @@ export async function policyView({ id: name }) {
   const { cutoffs } = report;
   const typed = draft(`${route}/cutoffs`, policy);
   const { start } = typed;
-  const approve = cutoffControl(
-    "Approve below",
-    start.approve_below,
-    policy.approve_below,
-    cutoffs,
-    (pd) => Math.min(pd, decline.pd),
-  );
-  const decline = cutoffControl(
-    "Decline from",
-    start.decline_from,
-    policy.decline_from,
-    cutoffs,
-    (pd) => Math.max(pd, approve.pd),
-  );
+  const cutoff = (part, stopped) =>
+    cutoffControl(label(part), start[part], policy[part], cutoffs, stopped);
+  const approve = cutoff("approve_below", (pd) => Math.min(pd, decline.pd));
+  const decline = cutoff("decline_from", (pd) => Math.max(pd, approve.pd));
   decline.box.objection = () => approve.pd > decline.pd && "This is below “Approve below”.";
   const cautious = input({ type: "checkbox", checked: start.refer_on_warning });
   const loss = numberInput({ value: 10000, min: 0 });
