@@ -220,9 +220,7 @@ def outcomes_from_table(table: Table, date_order: str | None, latest: date) -> l
     own = table.require("bad", "file")
     sources = {label: table.find(label) for label in ("decision_id", "application_id")}
     if not any(sources.values()):
-        names = excerpt(", ".join(table.columns), 600)
-        message = f"no column is named 'decision_id' or 'application_id'; the columns are {names}"
-        raise InvalidInput.of("unknown_column", [Fault("file", message)])
+        raise table.lacking(sources, "file")
     dated = table.find("date")
     table.require_whole({own, *filter(None, (dated, *sources.values()))})
     bad, unread = Distinct.of(table.columns[own]).flags()

@@ -49,11 +49,18 @@ class Table:
     def require(self, name: str, role: str, code: str = "unknown_column") -> str:
         if (own := self.find(name)) is not None:
             return own
+        raise self.lacking([name], role, code)
+
+    def lacking(
+        self, names: Iterable[str], role: str, code: str = "unknown_column"
+    ) -> InvalidInput:
+        """The error for a table that has none of these columns."""
+        wanted = " or ".join(repr(excerpt(name)) for name in names)
         known = excerpt(", ".join(excerpt(column, 40) for column in self.columns), 600)
-        message = f"no column is named {excerpt(name)!r}; the columns are {known}"
+        message = f"no column is named {wanted}; the columns are {known}"
         if self.reading.header_row == 0:
             message += ". If the file has a header, give its line as read.header_row (--header-row)"
-        raise InvalidInput.of(code, [Fault(role, message)])
+        return InvalidInput.of(code, [Fault(role, message)])
 
     def part(self, rows: slice) -> "Table":
         columns = {name: entries[rows] for name, entries in self.columns.items()}
