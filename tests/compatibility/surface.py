@@ -79,10 +79,8 @@ def _methods():
 
 
 def _document_breaks(then, now):
-    components = [document["components"]["schemas"] for document in (then, now)]
-    shapes = Shapes(*components)
-    # A generated client has a class for each schema, and a function for each operation.
-    yield from (f"the schema {name} is gone" for name in components[0] - components[1].keys())
+    """Schemas are compared by their structure, so their names are free to change."""
+    shapes = Shapes(then["components"]["schemas"], now["components"]["schemas"])
     for path, operations in then["paths"].items():
         for method, old in operations.items():
             where, new = f"{method.upper()} {path}", now["paths"].get(path, {}).get(method)

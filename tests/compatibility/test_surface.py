@@ -1,4 +1,4 @@
-"""Routes, fields, commands, flags, settings and the estimator's arguments are only ever added."""
+"""The latest release's routes, fields, commands, flags, settings and arguments still hold."""
 
 import copy
 import json
@@ -8,8 +8,11 @@ from operator import getitem
 import pytest
 
 from tests.compatibility.surface import breaks, todays_surface
+from tests.needs import RELEASES, ROOT
 
 PARTS = ("openapi", "commands", "settings", "estimator")
+# Each has its step to upgrade in CHANGELOG.md. A new release empties the set.
+DELIBERATE_BREAKS = set()
 GONE = object()
 SCORE = ("openapi", "paths", "/v1/models/{name}/score", "post")
 SERVE = ("commands", "lendkern serve", "properties")
@@ -20,9 +23,14 @@ def schema(name, *path):
     return ("openapi", "components", "schemas", name, *path)
 
 
+def surface_of(release):
+    return {part: json.loads((release / f"{part}.json").read_text()) for part in PARTS}
+
+
 @pytest.fixture(scope="module")
-def today():
-    return json.loads(json.dumps(todays_surface()))
+def sample():
+    """A surface that never changes, to try the comparison itself on."""
+    return surface_of(ROOT / "tests/releases/0.2.0")
 
 
 def breaks_after(surface, path, value):
@@ -36,9 +44,19 @@ def breaks_after(surface, path, value):
     return breaks(part, surface[part], changed)
 
 
-@pytest.mark.parametrize("part", PARTS)
-def test_today_s_surface_contains_the_released_one(release, today, part):
-    assert breaks(part, json.loads((release / f"{part}.json").read_text()), today[part]) == []
+def test_today_s_surface_breaks_the_latest_release_s_only_on_purpose():
+    released, today = surface_of(RELEASES[-1]), json.loads(json.dumps(todays_surface()))
+    found = {words for part in PARTS for words in breaks(part, released[part], today[part])}
+    assert found == DELIBERATE_BREAKS
+
+
+def test_renaming_every_schema_is_no_break(sample):
+    renamed = json.loads(json.dumps(sample["openapi"]).replace("/schemas/", "/schemas/New"))
+    components = renamed["components"]
+    components["schemas"] = {f"New{name}": shape for name, shape in components["schemas"].items()}
+    assert breaks("openapi", sample["openapi"], renamed) == []
+    del components["schemas"]["NewReason"]["properties"]["points"]
+    assert "points is gone" in breaks("openapi", sample["openapi"], renamed)[0]
 
 
 @pytest.mark.parametrize(
@@ -74,8 +92,8 @@ def test_today_s_surface_contains_the_released_one(release, today, part):
         (("estimator", "fit", "properties", "links", "x-place"), 3, "links has another x-place"),
     ],
 )
-def test_a_removal_or_a_narrowing_is_a_break(today, path, value, words):
-    assert any(words in found for found in breaks_after(today, path, value))
+def test_a_removal_or_a_narrowing_is_a_break(sample, path, value, words):
+    assert any(words in found for found in breaks_after(sample, path, value))
 
 
 @pytest.mark.parametrize(
@@ -91,5 +109,5 @@ def test_a_removal_or_a_narrowing_is_a_break(today, path, value, words):
         (("estimator", "fit", "properties", "new"), {"x-place": 9, "default": None}),
     ],
 )
-def test_an_addition_is_none(today, path, value):
-    assert breaks_after(today, path, value) == []
+def test_an_addition_is_none(sample, path, value):
+    assert breaks_after(sample, path, value) == []
