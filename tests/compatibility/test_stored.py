@@ -87,9 +87,9 @@ def test_a_released_postgresql_database_opens_whole(release, home, postgres):
 def test_a_released_dump_of_the_estimator_predicts_saves_and_clones(
     release, server, name, tmp_path
 ):
-    cases = joblib.load(release / "estimators.joblib")
+    cases = [case for dump in release.glob("*.joblib") for case in joblib.load(dump).values()]
     assert len(cases) >= 4
-    for case in cases.values():
+    for case in cases:
         estimator, X, links = case["estimator"], pd.DataFrame(case["X"]), case["links"]
         assert estimator.predict_proba(X, links)[:, 1] == pytest.approx(case["pd"], abs=1e-9)
         assert estimator.predict(X, links).tolist() == case["classes"]

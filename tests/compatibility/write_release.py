@@ -158,6 +158,7 @@ def write_estimators(path, _):
         ("tuned", rows, links, {**EVERY_KIND, "kernel": kernel}),
         ("random", rows, links, {**EVERY_KIND, "kernel": kernel | {"lift": "random"}}),
         ("segments", sharp(2000), None, {"kernel": {"landmarks": 10}}),
+        ("derived", rows, None, {**EVERY_KIND, "derived": {"gap": "income - bureau"}}),
     ]:
         X = pd.DataFrame(book)
         y = X.pop("bad")
