@@ -2,6 +2,7 @@
 
 import warnings
 from dataclasses import replace
+from io import BytesIO
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self
@@ -16,6 +17,7 @@ from sklearn.utils.multiclass import check_classification_targets, type_of_targe
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, validate_data
 
 from lendkern.artifacts.model_file import read_model, write_model
+from lendkern.artifacts.old_dumps import rebuild_model, register_old_classes
 from lendkern.credit.points import points_per_log_odds, score_of
 from lendkern.datasets.applications import feature_matrix
 from lendkern.datasets.loans import make_book, read_links
@@ -32,6 +34,8 @@ from lendkern.tables.frames import NO_LIMITS, series_of, table_from_frame
 from lendkern.tables.table import Table, table_from_rows
 from lendkern.training.fit import fit
 
+register_old_classes()
+
 
 class KernelCreditClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
     """A composite-kernel model with calibrated probabilities, for two classes.
@@ -46,8 +50,6 @@ class KernelCreditClassifier(ClassifierMixin, TransformerMixin, BaseEstimator): 
     """
 
     _is_loaded = False  # from a model file, which knows its columns by name and not by place
-    derived: dict[str, str] | None = None  # for the dumps of releases that had neither
-    allow_columns: list[str] | None = None
 
     def __init__(
         self,
@@ -184,9 +186,23 @@ class KernelCreditClassifier(ClassifierMixin, TransformerMixin, BaseEstimator): 
         with Folder(Path(path).parent).write(Path(path).name) as file:
             write_model(self._model, file)
 
+    def __getstate__(self) -> dict[str, Any]:
+        """Hold the model as the bytes of its file, a format that every later release reads."""
+        state = dict(super().__getstate__())
+        if "_model" in state:
+            write_model(state.pop("_model"), file := BytesIO())
+            state["_model_file"] = file.getvalue()
+            del state["report_"], state["features_"]
+        return state
+
     def __setstate__(self, state: dict[str, Any]) -> None:
-        """An earlier release's dump lacks the newer parameters."""
-        super().__setstate__(KernelCreditClassifier().get_params() | state)
+        """Restore a dump of any release. Parameters that it lacks get their defaults."""
+        state = KernelCreditClassifier().get_params() | state
+        if "_model_file" in state:
+            self._holding(read_model(BytesIO(state.pop("_model_file")), NO_LIMITS))
+        elif "_model" in state:
+            state["_model"] = rebuild_model(state["_model"])
+        super().__setstate__(state)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_model")

@@ -1,15 +1,19 @@
 """What each release stored must open, and decide as it did then."""
 
 import json
+import pickle
+import re
 import shutil
 import subprocess
+import sys
 
 import joblib
 import pandas as pd
 import pytest
 from sklearn.base import clone
 
-from tests.harness import Server, command, environment, ok
+from lendkern import KernelCreditClassifier
+from tests.harness import Server, command, environment, loans, ok
 
 
 def assert_holds(now, then):
@@ -96,6 +100,8 @@ def test_a_released_dump_of_the_estimator_predicts_saves_and_clones(
         assert estimator.transform(X).shape == (len(X), len(estimator.get_feature_names_out()))
         assert estimator.report_["rows"] and estimator.features_
         assert clone(estimator).get_params() == estimator.get_params()
+        again = pickle.loads(pickle.dumps(estimator))
+        assert (again.predict_proba(X, links) == estimator.predict_proba(X, links)).all()
 
         estimator.save(tmp_path / "file")
         file = (tmp_path / "file").read_bytes()
@@ -103,3 +109,17 @@ def test_a_released_dump_of_the_estimator_predicts_saves_and_clones(
         rows = X.astype(object).where(X.notna(), None).to_dict("records")
         served = server.batch(name, [{"applicant": row} for row in rows], version=version)
         assert [d["pd"] for d in served] == pytest.approx(estimator.predict_proba(X)[:, 1])
+
+
+def test_a_released_dump_opens_in_a_process_that_has_not_imported_lendkern(release):
+    code = "import sys, joblib; [joblib.load(path) for path in sys.argv[1:]]"
+    subprocess.run([sys.executable, "-c", code, *release.glob("*.joblib")], check=True)
+
+
+def test_a_new_dump_names_no_class_of_ours_but_the_estimator():
+    X = pd.DataFrame(loans(60))
+    y = X.pop("status")
+    fitted = KernelCreditClassifier(method="exact", derived={"load": "debt / income"}).fit(X, y)
+    dump = pickle.dumps(fitted)
+    assert set(re.findall(rb"lendkern\.[a-z_.]+", dump)) == {b"lendkern.estimator"}
+    assert pickle.loads(dump).report_ == fitted.report_

@@ -19,15 +19,6 @@ class Shape(BaseModel):
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
-    def __setstate__(self, state: dict[Any, Any]) -> None:
-        """An earlier release's pickle lacks the newer fields, and holds what that one cached."""
-        stored = state["__dict__"]
-        values = {
-            name: stored[name] if name in stored else field.get_default(call_default_factory=True)
-            for name, field in type(self).model_fields.items()
-        }
-        super().__setstate__(state | {"__dict__": values})
-
 
 class FeatureSpec(Shape):
     kind: Kind | None = Field(None, description="Inferred where left out.")
