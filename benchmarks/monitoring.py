@@ -26,6 +26,10 @@ import psutil
 import sqlalchemy as sa
 from sklearn.metrics import roc_auc_score
 
+from lendkern.db.clock import id_floor, now, stamp
+from lendkern.db.database import Database
+from lendkern.db.outcomes import STANDING
+from lendkern.db.tables import decision_bodies, decisions, outcomes
 from lendkern.services.demo.book import (
     DEMO_APPLICATION,
     DEMO_POLICY,
@@ -35,10 +39,6 @@ from lendkern.services.demo.book import (
     later_applications,
 )
 from lendkern.settings import Settings
-from lendkern.store.clock import id_floor, now, stamp
-from lendkern.store.database import Database
-from lendkern.store.outcomes import STANDING
-from lendkern.store.tables import decision_bodies, decisions, outcomes
 from tests.harness import Server, ok
 
 DAYS = 400

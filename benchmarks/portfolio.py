@@ -20,8 +20,8 @@ import pandas as pd
 import polars as pl
 
 from benchmarks.targets import Targets, cpu_so_far
-from lendkern.model.spec import Spec
-from lendkern.services.fitting.training import book_from_files
+from lendkern.data.spec import Spec
+from lendkern.services.training.training import book_from_files
 from lendkern.settings import Limits
 from tests.harness import command, environment
 

@@ -16,10 +16,10 @@ import numpy as np
 import polars as pl
 
 from benchmarks.targets import Targets
-from lendkern.model.spec import Spec
-from lendkern.services.fitting.training import book_from_files
+from lendkern.data.spec import Spec
+from lendkern.pipeline import fit
+from lendkern.services.training.training import book_from_files
 from lendkern.settings import Limits
-from lendkern.training.fit import fit
 
 
 def write_loans(path: Path, rows: int) -> None:

@@ -4,7 +4,7 @@ import sqlite3
 from contextlib import closing
 from pathlib import Path
 
-from lendkern.store.decisions import id_hash
+from lendkern.db.decisions import id_hash
 
 _COPY = """
 CREATE TEMP TABLE heads AS SELECT * FROM decisions;

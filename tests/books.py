@@ -5,17 +5,17 @@ import io
 import numpy as np
 
 from lendkern.artifacts.model_file import write_model
-from lendkern.credit.assess import assess
-from lendkern.credit.policy import Policy
-from lendkern.credit.strategy import Strategy
+from lendkern.data.applicant import ApplicantReader
+from lendkern.data.fields import sent_in
+from lendkern.data.spec import ReadOptions, Spec
 from lendkern.datasets.loans import expected_columns, make_book
-from lendkern.model.applicant import ApplicantReader
-from lendkern.model.fields import sent_in
-from lendkern.model.spec import ReadOptions, Spec
+from lendkern.decisioning.assess import assess
+from lendkern.decisioning.policy import Policy
+from lendkern.decisioning.strategy import Strategy
+from lendkern.pipeline import fit
+from lendkern.readers.formats import read_table
+from lendkern.readers.table import table_from_rows
 from lendkern.settings import Limits
-from lendkern.tables.formats import read_table
-from lendkern.tables.table import table_from_rows
-from lendkern.training.fit import fit
 
 LIMITS = Limits()
 FIXED = {"method": "exact", "C": 1, "kernel": {"s": 0.3, "gamma": 0.4, "link_gamma": 0.5}}

@@ -8,12 +8,12 @@ from itertools import pairwise
 
 from pydantic_core import from_json
 
-from lendkern.services.admin.events import COMMAND_LINE
-from lendkern.services.scoring.applications import Application
-from lendkern.services.scoring.decide import ScoreRequest, decide
+from lendkern.db.clock import now
+from lendkern.services.audit.events import COMMAND_LINE
+from lendkern.services.decisions.applications import Application
+from lendkern.services.decisions.decide import ScoreRequest, decide
 from lendkern.services.service import Service
 from lendkern.settings import Settings
-from lendkern.store.clock import now
 from tests.harness import loans, ok
 
 

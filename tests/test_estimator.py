@@ -14,7 +14,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from lendkern import KernelCreditClassifier
-from lendkern.errors import InvalidInput
+from lendkern.errors import InvalidInputError
 from tests.books import EVERY_KIND, mixed
 from tests.harness import RISKY, ok
 
@@ -104,7 +104,7 @@ def test_a_loaded_model_scores_as_the_saved_one_and_finds_columns_by_name(tmp_pa
     assert loaded.explain(shuffled).equals(saved.explain(FRAME))
     assert (loaded.report_, loaded.features_) == (saved.report_, saved.features_)
     assert clone(loaded).fit(FRAME, Y, links=LINKS).report_["auc"] == saved.report_["auc"]
-    with pytest.raises(InvalidInput, match="no column is named 'job'"):
+    with pytest.raises(InvalidInputError, match="no column is named 'job'"):
         loaded.predict(FRAME.drop(columns="job"))
 
 
@@ -120,7 +120,7 @@ def test_load_takes_a_model_of_arrays_and_the_services_file_and_refuses_others(
     path.write_bytes(model_file)
     assert KernelCreditClassifier.load(path).predict(pd.DataFrame([RISKY])).tolist() == [1]
     path.write_bytes(model_file[:100])
-    with pytest.raises(InvalidInput):
+    with pytest.raises(InvalidInputError):
         KernelCreditClassifier.load(path)
 
 
@@ -145,7 +145,7 @@ def test_links_to_strangers_change_nothing_and_a_blank_end_is_refused():
         with pytest.warns(UserWarning, match="^1 of"):
             estimator.fit(FRAME, Y, links=[*known, stranger])
         assert np.array_equal(estimator.predict_proba(FRAME, LINKS), expected)
-    with pytest.raises(InvalidInput, match="unknown id"):
+    with pytest.raises(InvalidInputError, match="unknown id"):
         estimator.fit(FRAME, Y, links=[*LINKS, stranger | {"b": None}])
 
 

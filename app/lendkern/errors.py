@@ -11,7 +11,7 @@ MAX_FAULTS = 50
 
 
 @dataclass(frozen=True)
-class Fault:
+class FieldError:
     """One field at fault. `row` counts from 1: a file's line, or a place in a JSON list."""
 
     field: str | None
@@ -24,7 +24,7 @@ class Fault:
         return f"{', '.join(place)}: {self.message}" if place else self.message
 
 
-class FaultJson(TypedDict):
+class FieldErrorJson(TypedDict):
     field: str | None
     message: str
     row: int | None
@@ -34,13 +34,13 @@ class ErrorJson(TypedDict):
     status: int
     code: str
     detail: str
-    errors: list[FaultJson]
+    errors: list[FieldErrorJson]
 
 
 class LendkernError(Exception):
     status: ClassVar[int] = 500
 
-    def __init__(self, code: str, detail: str, faults: Iterable[Fault] = ()) -> None:
+    def __init__(self, code: str, detail: str, faults: Iterable[FieldError] = ()) -> None:
         self.code = code
         self.detail = detail
         self.faults = list(faults)[:MAX_FAULTS]
@@ -50,84 +50,84 @@ class LendkernError(Exception):
         return self.detail
 
     def as_dict(self) -> ErrorJson:
-        errors = [FaultJson(field=f.field, message=f.message, row=f.row) for f in self.faults]
+        errors = [FieldErrorJson(field=f.field, message=f.message, row=f.row) for f in self.faults]
         return {"status": self.status, "code": self.code, "detail": self.detail, "errors": errors}
 
     @staticmethod
     def from_dict(data: ErrorJson) -> "LendkernError":
         kinds = {kind.status: kind for kind in LendkernError.__subclasses__()}
-        faults = [Fault(**fault) for fault in data["errors"]]
+        faults = [FieldError(**fault) for fault in data["errors"]]
         return kinds.get(data["status"], LendkernError)(data["code"], data["detail"], faults)
 
 
-class Pending(Exception):
+class ApprovalRequired(Exception):
     """No fault: the request became a change that waits for another person."""
 
     def __init__(self, change: BaseModel) -> None:
         self.change = change
 
 
-class Malformed(LendkernError):
+class MalformedRequestError(LendkernError):
     status = 400
 
 
-class Unauthorized(LendkernError):
+class UnauthorizedError(LendkernError):
     status = 401
 
 
-class Forbidden(LendkernError):
+class ForbiddenError(LendkernError):
     status = 403
 
 
-class NotFound(LendkernError):
+class NotFoundError(LendkernError):
     status = 404
 
 
-class TimedOut(LendkernError):
+class RequestTimeoutError(LendkernError):
     status = 408
 
 
-class Conflict(LendkernError):
+class ConflictError(LendkernError):
     status = 409
 
 
-class Stale(LendkernError):
+class PreconditionFailedError(LendkernError):
     status = 412
 
 
-class TooLarge(LendkernError):
+class TooLargeError(LendkernError):
     status = 413
 
 
-class InvalidInput(LendkernError, ValueError):
+class InvalidInputError(LendkernError, ValueError):
     status = 422
 
     @classmethod
-    def of(cls, code: str, faults: list[Fault]) -> "InvalidInput":
+    def of(cls, code: str, faults: list[FieldError]) -> "InvalidInputError":
         """An error whose detail spells out the first few faults."""
         more = f"; and {len(faults) - 3} more" if len(faults) > 3 else ""
         return cls(code, "; ".join(map(str, faults[:3])) + more, faults)
 
     @classmethod
-    def from_validation(cls, code: str, error: ValidationError) -> "InvalidInput":
+    def from_validation(cls, code: str, error: ValidationError) -> "InvalidInputError":
         return cls.of(code, [validation_fault(e["loc"], e["msg"]) for e in error.errors()])
 
 
-class RateLimited(LendkernError):
+class RateLimitedError(LendkernError):
     status = 429
 
 
-class Unavailable(LendkernError):
+class UnavailableError(LendkernError):
     status = 503
 
 
-class Damaged(Unavailable):
+class CorruptFileError(UnavailableError):
     """A stored file is missing or corrupt, which waiting will not mend."""
 
 
-def missing_extra(setting: str, extra: str) -> Unavailable:
+def missing_extra(setting: str, extra: str) -> UnavailableError:
     detail = f'{setting} needs the `{extra}` extra. In a checkout: pip install ".[{extra}]"'
-    return Unavailable("missing_extra", detail)
+    return UnavailableError("missing_extra", detail)
 
 
 def is_out_of_space(error: OSError) -> bool:
@@ -136,17 +136,17 @@ def is_out_of_space(error: OSError) -> bool:
     return no_folder or error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
-def out_of_space() -> Unavailable:
+def out_of_space() -> UnavailableError:
     detail = "The temporary folder (TMPDIR) has no room for this. Free some, and retry."
-    return Unavailable("storage_unavailable", detail)
+    return UnavailableError("storage_unavailable", detail)
 
 
-def validation_fault(location: Iterable[int | str], message: str) -> Fault:
+def validation_fault(location: Iterable[int | str], message: str) -> FieldError:
     """One of pydantic's errors as a fault, without the input that pydantic would echo."""
     parts = list(location)
     row = next((part + 1 for part in parts if isinstance(part, int)), None)
     field = ".".join(excerpt(part) for part in parts if isinstance(part, str))
-    return Fault(field or None, excerpt(message.removeprefix("Value error, "), 300), row)
+    return FieldError(field or None, excerpt(message.removeprefix("Value error, "), 300), row)
 
 
 def excerpt(value: object, length: int = 80) -> str:

@@ -16,23 +16,22 @@ from sklearn.utils import Tags, check_array, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets, type_of_target
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, validate_data
 
+from lendkern.arrays import Floats, Matrix, chunks
 from lendkern.artifacts.model_file import read_model, write_model
 from lendkern.artifacts.old_dumps import rebuild_model, register_old_classes
-from lendkern.credit.points import points_per_log_odds, score_of
+from lendkern.data.schema import LINKS
+from lendkern.data.spec import Spec
 from lendkern.datasets.applications import feature_matrix
 from lendkern.datasets.loans import make_book, read_links
-from lendkern.errors import InvalidInput
-from lendkern.model.arrays import Floats, Matrix
-from lendkern.model.cells import chunks
+from lendkern.errors import InvalidInputError
+from lendkern.files.folder import Folder
 from lendkern.model.model import Model
-from lendkern.model.schema import LINKS
-from lendkern.model.spec import Spec
+from lendkern.model.points import points_per_log_odds, score_of
+from lendkern.pipeline import fit
+from lendkern.readers.columns import Distinct
+from lendkern.readers.frames import NO_LIMITS, series_of, table_from_frame
+from lendkern.readers.table import Table, table_from_rows
 from lendkern.settings import Limits
-from lendkern.storage.folder import Folder
-from lendkern.tables.columns import Distinct
-from lendkern.tables.frames import NO_LIMITS, series_of, table_from_frame
-from lendkern.tables.table import Table, table_from_rows
-from lendkern.training.fit import fit
 
 register_old_classes()
 
@@ -112,7 +111,7 @@ class KernelCreditClassifier(ClassifierMixin, TransformerMixin, BaseEstimator): 
         try:
             spec = Spec(**{name: value for name, value in asked.items() if value is not None})
         except ValidationError as error:
-            raise InvalidInput.from_validation("invalid_spec", error) from error
+            raise InvalidInputError.from_validation("invalid_spec", error) from error
         book = make_book(replace(table, columns=columns), spec, _links_among(table, spec, links))
         return self._holding(fit(book, spec, workers=self.n_jobs or 1))
 

@@ -14,7 +14,7 @@ from pydantic import (
 )
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
-from lendkern.errors import TooLarge
+from lendkern.errors import TooLargeError
 
 MIB = 1 << 20
 _LOOPBACK = r"http://(localhost|127\.0\.0\.1|\[::1\])(:\d+)?"
@@ -48,15 +48,15 @@ class Limits(BaseModel):
     def check_rows(self, rows: int) -> None:
         if rows > self.max_rows:
             detail = f"The table has over {self.max_rows:,} rows (LENDKERN_MAX_ROWS)."
-            raise TooLarge("too_many_rows", detail)
+            raise TooLargeError("too_many_rows", detail)
 
     def check_unpacked(self, size: float) -> None:
         if size > self.max_unpacked_bytes:
             raise self.unpacks_too_large()
 
-    def unpacks_too_large(self, setting: str = "LENDKERN_MAX_UNPACKED_BYTES") -> TooLarge:
+    def unpacks_too_large(self, setting: str = "LENDKERN_MAX_UNPACKED_BYTES") -> TooLargeError:
         detail = f"This unpacks to over {self.max_unpacked_bytes:,} bytes ({setting})."
-        return TooLarge("unpacks_too_large", detail)
+        return TooLargeError("unpacks_too_large", detail)
 
 
 class BatchLimits(Limits):
@@ -65,9 +65,11 @@ class BatchLimits(Limits):
     def check_rows(self, rows: int) -> None:
         if rows > self.max_rows:
             detail = f"The batch has over {self.max_rows:,} rows (LENDKERN_MAX_BATCH_ROWS)."
-            raise TooLarge("batch_too_large", detail)
+            raise TooLargeError("batch_too_large", detail)
 
-    def unpacks_too_large(self, setting: str = "LENDKERN_MAX_BATCH_UNPACKED_BYTES") -> TooLarge:
+    def unpacks_too_large(
+        self, setting: str = "LENDKERN_MAX_BATCH_UNPACKED_BYTES"
+    ) -> TooLargeError:
         return super().unpacks_too_large(setting)
 
 

@@ -5,7 +5,7 @@ from contextlib import closing
 import pytest
 
 from lendkern.api.guard import Guard
-from lendkern.errors import Unauthorized
+from lendkern.errors import UnauthorizedError
 from lendkern.services.service import Service
 from lendkern.settings import Settings
 
@@ -28,8 +28,8 @@ def test_requests_that_arrive_together_share_the_look_up_of_their_key(home, monk
             answers = await asyncio.gather(*calls, return_exceptions=True)
             assert sorted(asked) == sorted([secret, "wrong"])
             assert {actor.key_name for actor in answers[::2]} == {"admin"}
-            assert {type(error) for error in answers[1::2]} == {Unauthorized}
-            with pytest.raises(Unauthorized):
+            assert {type(error) for error in answers[1::2]} == {UnauthorizedError}
+            with pytest.raises(UnauthorizedError):
                 await guard.admit("Bearer wrong", ["admin"])
             assert len(asked) == 3
 

@@ -8,7 +8,7 @@ import pytest
 
 from lendkern.artifacts.book_file import read_book, write_book
 from lendkern.artifacts.model_file import read_model
-from lendkern.errors import InvalidInput, LendkernError, TooLarge
+from lendkern.errors import InvalidInputError, LendkernError, TooLargeError
 from lendkern.settings import Limits
 from tests.books import EVERY_KIND, FIXED, LIMITS, book_of, decide, file_of, mixed, model_of, sharp
 
@@ -60,9 +60,9 @@ def test_what_is_not_a_sound_model_is_refused_by_cause():
         ({"arrays/0.npy": npy(np.zeros(99))[:-8]}, "size"),
         ({"arrays/0.npy": npy(np.array([np.nan]))}, "not finite"),
     ]:
-        with pytest.raises(InvalidInput, match=cause):
+        with pytest.raises(InvalidInputError, match=cause):
             read(members | changes)
-    with pytest.raises(TooLarge):
+    with pytest.raises(TooLargeError):
         read(members, Limits(max_unpacked_bytes=1000))
 
 

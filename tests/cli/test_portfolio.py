@@ -10,8 +10,8 @@ import pytest
 import typer
 
 from lendkern.cli import COMMANDS, application
-from lendkern.services.scoring import portfolio
-from lendkern.tables import formats, parquet
+from lendkern.readers import formats, parquet
+from lendkern.services.decisions import portfolio
 from tests import needs
 from tests.books import plain
 from tests.harness import SPEC, as_csv, command, environment, loans, ok

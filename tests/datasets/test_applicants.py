@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
+from lendkern.data.spec import Spec
 from lendkern.datasets.applications import check_columns, read_applicants
-from lendkern.errors import InvalidInput
-from lendkern.model.spec import Spec
-from lendkern.training.fit import fit
+from lendkern.errors import InvalidInputError
+from lendkern.pipeline import fit
 from tests.books import book_from, table_of
 
 
@@ -93,7 +93,11 @@ def test_other_columns_are_ignored_unless_one_may_be_a_missing_one():
     assert [(n.code, n.feature) for n in notices] == [
         ("ignored_column", f) for f in ("incomes", "Note")
     ]
-    with pytest.raises(InvalidInput, match=r"income: the column is missing.*incme: looks like"):
+    with pytest.raises(
+        InvalidInputError, match=r"income: the column is missing.*incme: looks like"
+    ):
         check("employer,incme,years,a,b")
-    with pytest.raises(InvalidInput, match="customer_idd: looks like a misspelling of customer_id"):
+    with pytest.raises(
+        InvalidInputError, match="customer_idd: looks like a misspelling of customer_id"
+    ):
         check("employer,income,years,customer_idd,b")

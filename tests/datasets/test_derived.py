@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from lendkern import KernelCreditClassifier
-from lendkern.errors import InvalidInput
+from lendkern.errors import InvalidInputError
 from tests.books import book_of, decide, model_of, rows_of
 from tests.harness import as_csv, ok, problem
 from tests.lending import erase, retrain
@@ -116,7 +116,7 @@ def test_every_way_of_scoring_agrees_and_they_outlast_export_retraining_and_eras
     ],
 )
 def test_refusals(spec, words):
-    with pytest.raises(InvalidInput) as error:
+    with pytest.raises(InvalidInputError) as error:
         book_of(ROWS, **spec)
     assert words in error.value.detail
 
@@ -142,7 +142,7 @@ def test_one_that_could_undo_a_direction_is_refused(formula, safe):
         if direction and direction == safe:
             assert "x" in book_of(ROWS, **spec)[0].schema.place
         else:
-            with pytest.raises(InvalidInput, match="could undo the direction of income"):
+            with pytest.raises(InvalidInputError, match="could undo the direction of income"):
                 book_of(ROWS, **spec)
 
 

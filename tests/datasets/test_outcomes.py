@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from pydantic import ValidationError
 
+from lendkern.data.spec import Spec
 from lendkern.datasets.inspection import inspect_table
-from lendkern.errors import InvalidInput
-from lendkern.model.spec import Spec
-from lendkern.tables.table import table_from_rows
+from lendkern.errors import InvalidInputError
+from lendkern.readers.table import table_from_rows
 from tests.books import LIMITS, book_of, codes, message, plain, rows_of
 
 STATUSES = ["Paid"] * 9 + ["Current"] * 5 + ["Written off"] * 3 + ["late", "Late ", None]
@@ -94,7 +94,7 @@ def test_young_loans_are_left_out_whatever_their_outcome():
     assert book.reading.skipped == {"no_outcome": 1, "immature": 2, "no_date": 1}
     assert str(book.reading.as_of) == "2024-08-31"
     assert len(book_of(rows, date="day", window_months=6, as_of="2024-12-01")[0]) == 4
-    with pytest.raises(InvalidInput, match="Shorten window_months"):
+    with pytest.raises(InvalidInputError, match="Shorten window_months"):
         book_of(rows, date="day", window_months=7)
 
 

@@ -8,16 +8,16 @@ import numpy as np
 import openpyxl
 import pytest
 
-from lendkern.datasets.amending import Loan, book_without, extend_book
+from lendkern.data.applicant import ApplicantReader
+from lendkern.data.spec import ReadOptions, Spec
+from lendkern.datasets.book_updates import Loan, book_without, extend_book
 from lendkern.datasets.inspection import inspect_table
 from lendkern.datasets.loans import make_book
-from lendkern.errors import InvalidInput, LendkernError, TooLarge
-from lendkern.model.applicant import ApplicantReader
-from lendkern.model.spec import ReadOptions, Spec
+from lendkern.errors import InvalidInputError, LendkernError, TooLargeError
+from lendkern.readers.formats import read_table
 from lendkern.settings import Limits
-from lendkern.tables.formats import read_table
 from tests.books import EVERY_KIND, LIMITS, book_of, mixed
-from tests.tables.test_spellings import SPEC, SPELLINGS
+from tests.readers.test_spellings import SPEC, SPELLINGS
 
 
 def table(content, limits=LIMITS):
@@ -78,7 +78,7 @@ def column(*cells, name="x", **options):
     ],
 )
 def test_a_refusal_names_its_cause(content, spec, code, words):
-    with pytest.raises(InvalidInput) as refusal:
+    with pytest.raises(InvalidInputError) as refusal:
         book(content, **spec)
     assert refusal.value.code == code
     assert all(word in refusal.value.detail for word in words), refusal.value.detail
@@ -160,7 +160,7 @@ def test_limits_and_required_hold_at_scoring():
         (None, "required"),
         ("2,000", "JSON number"),
     ]:
-        with pytest.raises(InvalidInput, match=cause):
+        with pytest.raises(InvalidInputError, match=cause):
             reader.read({"x": value, "other": 0})
 
 
@@ -181,7 +181,7 @@ def test_small_files_that_unpack_to_much_are_refused():
     sparse.active["A1"] = sparse.active["XFD1048576"] = 1
     sparse.save(corner := io.BytesIO())
     for content in (packed.getvalue(), corner.getvalue(), b"1 999999999:1"):
-        with pytest.raises(TooLarge):
+        with pytest.raises(TooLargeError):
             table(content, Limits(max_unpacked_bytes=1_000_000))
 
 

@@ -6,10 +6,10 @@ from contextlib import closing, nullcontext
 
 import pytest
 
+from lendkern.db.database import Database
+from lendkern.db.migrations import migrate
+from lendkern.db.sqlite import LOG_BYTES
 from lendkern.settings import Settings
-from lendkern.store.database import Database
-from lendkern.store.migrations import migrate
-from lendkern.store.sqlite import LOG_BYTES
 from tests.harness import SAFE, Server, eventually, free_port, ok, problem
 from tests.lending import erase, files_holding, record
 from tests.traffic import Traffic, cli, give

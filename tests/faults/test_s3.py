@@ -5,8 +5,8 @@ from contextlib import closing
 
 import pytest
 
+from lendkern.files.backends import open_storage
 from lendkern.settings import Settings
-from lendkern.storage.backends import open_storage
 from tests.faults.causes import Relay
 from tests.harness import SAFE, Server, eventually, free_port, ok, problem
 from tests.traffic import finished, give, job_when, submit, worker_of

@@ -5,10 +5,10 @@ import random
 import numpy as np
 import pytest
 
-from lendkern.model.applicant import ApplicantReader
+from lendkern.data.applicant import ApplicantReader
+from lendkern.data.fields import Fields, sent_in
+from lendkern.data.schema import Feature, Schema, resolver
 from lendkern.model.expressions import ExpressionError, parse
-from lendkern.model.fields import Fields, sent_in
-from lendkern.model.schema import Feature, Schema, resolver
 from tests.strategies import condition, holds
 
 SCHEMA = Schema(

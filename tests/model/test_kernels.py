@@ -6,12 +6,13 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from lendkern.model.arrays import dense
-from lendkern.model.blocks import Block, Composite, Kernel
-from lendkern.model.columnwise import Coincidence, Curve
-from lendkern.model.joint import Coordinates, Fourier, Gaussian, Product
-from lendkern.model.links import LinkKernel
-from lendkern.model.segments import Segments
+from lendkern.arrays import dense
+from lendkern.model.blocks import Block
+from lendkern.model.kernels.columnwise import Coincidence, Curve
+from lendkern.model.kernels.composite import Composite, Kernel
+from lendkern.model.kernels.links import LinkKernel
+from lendkern.model.kernels.product import Coordinates, Fourier, Gaussian, Product
+from lendkern.model.kernels.segments import Segments
 from lendkern.training.exact.kernel import random_features
 from lendkern.training.recipe import assemble
 from lendkern.training.spectra import link_kernel, positive_spectrum

@@ -6,9 +6,9 @@ import pytest
 
 from lendkern.model import products
 from lendkern.model.folded import exact_nodes
-from lendkern.model.joint import Gaussian
+from lendkern.model.kernels.product import Gaussian
 from lendkern.model.predictor import Predictor
-from lendkern.training.fit import fit
+from lendkern.pipeline import fit
 from lendkern.training.recipe import assemble
 from lendkern.training.tuned.joint import SHAPLEY_ERROR, ready_to_explain
 from lendkern.training.tuned.members import combine

@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 from scipy.special import expit
 
-from lendkern.credit.performance import auc
-from lendkern.model.segments import RANKS
+from lendkern.metrics.discrimination import auc
+from lendkern.model.kernels.segments import RANKS
 from lendkern.training.recipe import Splits
 from lendkern.training.splits import folds
 from lendkern.training.tuned import fit_tuned
 from lendkern.training.tuned.blend import FIRST_SHARE, Blender
-from lendkern.training.tuned.trees import RIDGE, Candidates, Limits, grow
+from lendkern.training.tuned.trees import RIDGE, Candidates, TreeLimits, grow
 from tests.books import book_of, sharp
 
 
@@ -24,7 +24,7 @@ def test_a_tree_finds_the_best_split_and_gives_each_leaf_its_newton_step():
     g = rng.normal(size=400) + ((ranked[1] > 5) | (ranked[1] == 0)) + 0.5 * (ranked[2] > 3)
     bins = np.tile(np.minimum(np.arange(RANKS), 8), (3, 1))
     among = Candidates(np.arange(3), bins, np.ones(3, bool), np.zeros((3, 9), np.float32))
-    tree = grow(ranked, among, g, h, Limits(4, 3))
+    tree = grow(ranked, among, g, h, TreeLimits(4, 3))
 
     def gain(column, last, empty_left):
         left = np.where(ranked[column] == 0, bool(empty_left), ranked[column] <= last)

@@ -12,17 +12,17 @@ from scipy import sparse
 from scipy.spatial.distance import cdist
 from sklearn.svm import SVC
 
+from lendkern.data.spec import Spec
 from lendkern.datasets.loans import make_book
-from lendkern.model.joint import Product
-from lendkern.model.spec import Spec
-from lendkern.render.exports import libsvm_lines
-from lendkern.tables.formats import read_table
+from lendkern.model.kernels.product import Product
+from lendkern.pipeline import fit
+from lendkern.readers.formats import read_table
 from lendkern.training import spectra
-from lendkern.training.binning import RANGES
 from lendkern.training.exact.kernel import Hyperparameters, Prepared
 from lendkern.training.exact.svm import solve_dual, solve_primal
-from lendkern.training.fit import fit
 from lendkern.training.recipe import GRID_QUANTILES
+from lendkern.validation.binning import RANGES
+from lendkern.writers.kernel_exports import libsvm_lines
 from tests import needs
 from tests.books import EVERY_KIND, FIXED, LIMITS, book_of, file_of, mixed, model_of, rows_of
 

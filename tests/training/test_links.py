@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.special import expit
 
-from lendkern.training.fit import fit
+from lendkern.pipeline import fit
 from lendkern.training.tuned.network import Linking, Network
 from tests.books import EVERY_KIND, book_of, file_of, mixed, rows_of
 

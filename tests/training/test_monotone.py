@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from lendkern.credit.performance import auc
-from lendkern.model.schema import UNSEEN
-from lendkern.training.fit import fit
+from lendkern.data.schema import UNSEEN
+from lendkern.metrics.discrimination import auc
+from lendkern.pipeline import fit
 from lendkern.training.recipe import assemble
 from lendkern.training.tuned.joint import ready_to_explain
 from lendkern.training.tuned.members import combine

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from lendkern.training.tuned.warp import MAX_EDGES, warp
+from lendkern.training.tuned.quantiles import MAX_EDGES, quantile_transform
 from tests.books import decide, model_of, rows_of
 
 
@@ -37,7 +37,7 @@ def test_a_slight_change_of_a_round_amount_hardly_moves_the_score(feature):
 
 def test_a_popular_value_does_not_stand_far_from_its_neighbours():
     values = amounts(np.random.default_rng(0), 20_000)
-    edges, scores = warp(values, np.ones(len(values)))
+    edges, scores = quantile_transform(values, np.ones(len(values)))
     cell = np.searchsorted(edges, 10_000, side="right")
     assert np.mean(values == 10_000) > 0.08
     assert len(edges) <= MAX_EDGES
@@ -47,7 +47,7 @@ def test_a_popular_value_does_not_stand_far_from_its_neighbours():
 @pytest.mark.parametrize("values", [range(1940, 2025), range(600, 800)], ids=["years", "scores"])
 def test_crowded_values_keep_a_cell_each(values):
     column = np.repeat(values, 20).astype(float)
-    edges, _ = warp(column, np.ones(len(column)))
+    edges, _ = quantile_transform(column, np.ones(len(column)))
     assert len(set(np.searchsorted(edges, values, side="right"))) == len(values)
 
 

@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 from scipy.optimize import minimize
 
-from lendkern.credit.performance import auc
-from lendkern.errors import InvalidInput
-from lendkern.model.arrays import dense
-from lendkern.training.fit import fit
+from lendkern.arrays import dense
+from lendkern.errors import InvalidInputError
+from lendkern.metrics.discrimination import auc
+from lendkern.pipeline import fit
 from lendkern.training.losses import logistic
 from lendkern.training.recipe import signs
 from lendkern.training.tuned import design, solver, stages
@@ -240,7 +240,7 @@ def test_with_dates_the_latest_rows_are_held_out():
 
 
 def test_settings_of_the_other_method_are_refused():
-    with pytest.raises(InvalidInput, match=r"kernel\.gamma"):
+    with pytest.raises(InvalidInputError, match=r"kernel\.gamma"):
         model_of(mixed()[0], kernel={"gamma": 1})
 
 

@@ -13,8 +13,15 @@ from fastapi import Request
 from starlette.datastructures import FormData, MutableHeaders, UploadFile
 from starlette.types import Message
 
-from lendkern.errors import Fault, InvalidInput, Malformed, TimedOut, TooLarge, excerpt
-from lendkern.services.parsing import parse_json
+from lendkern.errors import (
+    FieldError,
+    InvalidInputError,
+    MalformedRequestError,
+    RequestTimeoutError,
+    TooLargeError,
+    excerpt,
+)
+from lendkern.services.common.parsing import parse_json
 from lendkern.settings import MIB, Limits
 
 SLOWEST_BYTES_A_SECOND = 32_768
@@ -51,7 +58,7 @@ class BoundedRequest(Request):
                 return await self._source()
         except TimeoutError:
             detail = "The body stalled, or came too slowly (LENDKERN_BODY_TIMEOUT_SECONDS)."
-            raise TimedOut("body_timed_out", detail) from None
+            raise RequestTimeoutError("body_timed_out", detail) from None
 
     async def _unpacked(self) -> Message:
         """A megabyte at a time, with other requests' turns in between."""
@@ -66,16 +73,20 @@ class BoundedRequest(Request):
         try:
             body = unpacker.decompress(packed, MIB)
         except zlib.error as error:
-            raise Malformed("invalid_body", f"The body cannot be unpacked: {error}.") from error
+            raise MalformedRequestError(
+                "invalid_body", f"The body cannot be unpacked: {error}."
+            ) from error
         more = self._more or len(body) == MIB
         if unpacker.unused_data or not (more or unpacker.eof):
-            raise Malformed("invalid_body", "The body is not one whole gzip or deflate stream.")
+            raise MalformedRequestError(
+                "invalid_body", "The body is not one whole gzip or deflate stream."
+            )
         return {"type": "http.request", "body": body, "more_body": more}
 
     def _check(self, size: int) -> None:
         if size > (limit := getattr(self._limits, self._limit_name)):
             detail = f"The body is over {limit:,} bytes (LENDKERN_{self._limit_name.upper()})."
-            raise TooLarge("body_too_large", detail)
+            raise TooLargeError("body_too_large", detail)
 
     async def json(self) -> Any:
         if not hasattr(self, "_json"):
@@ -101,10 +112,10 @@ class Parts:
         """Refuses parts other than `names`, since a misspelt one would be silently lost."""
         form = await request.form(max_files=len(names), max_fields=64, max_part_size=8 * MIB)
         expected = f"no such part; this route takes {', '.join(names)}"
-        faults = [Fault(excerpt(name), expected) for name in form if name not in names]
-        faults += [Fault(n, "was sent twice") for n in names if len(form.getlist(n)) > 1]
+        faults = [FieldError(excerpt(name), expected) for name in form if name not in names]
+        faults += [FieldError(n, "was sent twice") for n in names if len(form.getlist(n)) > 1]
         if faults:
-            raise InvalidInput.of("invalid_request", faults)
+            raise InvalidInputError.of("invalid_request", faults)
         return cls(form, request.state.service.settings)
 
     def optional_file(self, name: str) -> BinaryIO | None:
@@ -112,8 +123,8 @@ class Parts:
         if isinstance(part, UploadFile):
             return part.file if part.size or part.filename else None
         if part:
-            fault = Fault(name, f"must be a file; with curl, write -F {name}=@PATH")
-            raise InvalidInput.of("invalid_request", [fault])
+            fault = FieldError(name, f"must be a file; with curl, write -F {name}=@PATH")
+            raise InvalidInputError.of("invalid_request", [fault])
         return None
 
     def file_name(self, name: str) -> str | None:
@@ -124,7 +135,7 @@ class Parts:
     def file(self, name: str) -> BinaryIO:
         file = self.optional_file(name)
         if file is None:
-            raise InvalidInput.of("invalid_request", [Fault(name, "a file is required")])
+            raise InvalidInputError.of("invalid_request", [FieldError(name, "a file is required")])
         return file
 
     async def json(self, name: str) -> Any:

@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, TypeVar
 from anyio import CapacityLimiter
 from anyio.to_thread import run_sync
 
-from lendkern.errors import Forbidden, RateLimited, Unauthorized, missing_extra
-from lendkern.services.admin.events import Actor
-from lendkern.services.approvals.ways_in import SIGNED_IN
+from lendkern.errors import ForbiddenError, RateLimitedError, UnauthorizedError, missing_extra
+from lendkern.services.audit.events import Actor
+from lendkern.services.gate.admin_credentials import SIGNED_IN
 from lendkern.services.service import Service
 
 if TYPE_CHECKING:
-    from lendkern.services.admin.sign_in import Provider
+    from lendkern.services.auth.sign_in import Provider
 
 Result = TypeVar("Result")
 
@@ -34,10 +34,12 @@ class Guard:
         scheme, _, secret = (authorization or "").partition(" ")
         secret = secret.strip()
         if scheme.lower() != "bearer" or not secret:
-            raise Unauthorized("missing_key", "Send a key in the header Authorization: Bearer KEY.")
+            raise UnauthorizedError(
+                "missing_key", "Send a key in the header Authorization: Bearer KEY."
+            )
         actor = self._keys.recall(secret) or await self._identify(secret)
         if actor.scopes.isdisjoint(scopes):
-            raise Forbidden("missing_scope", _lacking(actor, scopes))
+            raise ForbiddenError("missing_scope", _lacking(actor, scopes))
         self._spend(actor.key_id)
         return actor
 
@@ -62,7 +64,7 @@ class Guard:
         tokens, then = self._buckets.get(key_id, (capacity, now))
         tokens = min(capacity, tokens + (now - then) * self._rate)
         if tokens < 1:
-            raise RateLimited(
+            raise RateLimitedError(
                 "rate_limited",
                 f"This key may make {self._rate:g} requests a second "
                 "(LENDKERN_MAX_REQUESTS_PER_SECOND).",
@@ -74,7 +76,7 @@ def open_provider(service: Service) -> "Provider | None":
     if service.settings.oidc_issuer is None:
         return None
     try:
-        from lendkern.services.admin.sign_in import Provider
+        from lendkern.services.auth.sign_in import Provider
     except ImportError as error:
         raise missing_extra("LENDKERN_OIDC_ISSUER", "oidc") from error
     return Provider(service.gate)

@@ -12,10 +12,10 @@ from typing import Any, Self, TypeVar
 from fastapi import Request
 
 from lendkern.api.bodies import BoundedRequest
-from lendkern.errors import LendkernError, Unavailable
+from lendkern.errors import LendkernError, UnavailableError
+from lendkern.services.decisions.decide import Answer, ScoreRequest, decide
+from lendkern.services.decisions.intake import CHUNK_ROWS
 from lendkern.services.registry.cache import Deployment
-from lendkern.services.scoring.decide import Answer, ScoreRequest, decide
-from lendkern.services.scoring.intake import CHUNK_ROWS
 from lendkern.services.service import Service
 from lendkern.services.telemetry.logs import unexpected
 
@@ -59,7 +59,7 @@ class MicroBatcher:
         try:
             self._waiting.put_nowait((request, future, time.monotonic()))
         except asyncio.QueueFull:
-            raise Unavailable("overloaded", "Too many decisions are waiting. Retry.") from None
+            raise UnavailableError("overloaded", "Too many decisions are waiting. Retry.") from None
         answer = await future
         if isinstance(answer, LendkernError):
             raise answer
@@ -89,7 +89,7 @@ class MicroBatcher:
             more = max(arrived, LEAST_BATCH_BYTES) - held
             own, total = self._batch_bytes[key], self._batch_bytes.total()
             if (own > held and own + more > room) or (total > held and total + more > 2 * room):
-                raise Unavailable("overloaded", "Too many batches are in hand. Retry.")
+                raise UnavailableError("overloaded", "Too many batches are in hand. Retry.")
             self._batch_bytes[key] += more
             held += more
 
@@ -144,7 +144,9 @@ class MicroBatcher:
         oldest = time.monotonic() - self._service.settings.database_timeout_seconds
         for _, future, since in group:
             if since < oldest and not future.done():
-                future.set_result(Unavailable("overloaded", "The decision waited too long. Retry."))
+                future.set_result(
+                    UnavailableError("overloaded", "The decision waited too long. Retry.")
+                )
         return [waiting for waiting in group if not waiting[1].done()]
 
     def _answer(self, requests: list[ScoreRequest]) -> list[Answer]:

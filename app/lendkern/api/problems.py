@@ -8,8 +8,8 @@ from pydantic import BaseModel, Field
 from pydantic_core import to_json
 from starlette.exceptions import HTTPException
 
-from lendkern.errors import InvalidInput, LendkernError, excerpt, validation_fault
-from lendkern.services.problem import Problem
+from lendkern.errors import InvalidInputError, LendkernError, excerpt, validation_fault
+from lendkern.services.common.problem import Problem
 
 MEDIA_TYPE = "application/problem+json"
 _HEADERS = {
@@ -52,10 +52,10 @@ def refusal(request: Request, error: LendkernError, status: int | None = None) -
     return Response(to_json(body), status, headers, media_type)
 
 
-def invalid_request(error: RequestValidationError) -> InvalidInput:
+def invalid_request(error: RequestValidationError) -> InvalidInputError:
     """FastAPI's own 422 would echo the input."""
     faults = [validation_fault(e["loc"][1:], e["msg"]) for e in error.errors()]
-    return InvalidInput.of("invalid_request", faults)
+    return InvalidInputError.of("invalid_request", faults)
 
 
 def install(app: FastAPI) -> None:

@@ -14,17 +14,17 @@ from starlette.requests import ClientDisconnect
 from lendkern.api.bodies import BoundedRequest
 from lendkern.api.problems import MEDIA_TYPE, invalid_request, refusal
 from lendkern.errors import (
+    ApprovalRequired,
     LendkernError,
-    Malformed,
-    Pending,
-    Unavailable,
+    MalformedRequestError,
+    UnavailableError,
     is_out_of_space,
     out_of_space,
 )
 from lendkern.json_types import JsonObject
-from lendkern.services.admin.events import Actor
-from lendkern.services.approvals.states import Change
-from lendkern.services.names import ID_PATTERN, NAME_PATTERN, VersionNumber
+from lendkern.services.audit.events import Actor
+from lendkern.services.common.names import ID_PATTERN, NAME_PATTERN, VersionNumber
+from lendkern.services.gate.states import Change
 from lendkern.services.service import Service
 from lendkern.services.telemetry.logs import unexpected
 from lendkern.settings import Scope
@@ -74,10 +74,10 @@ class GuardedRoute(APIRoute):
                 if self.body_field is not None:
                     await request.prepare_json()
                 return await handler(request)
-            except Pending as held:
+            except ApprovalRequired as held:
                 return Response(held.change.model_dump_json(), 202, media_type="application/json")
             except asyncio.CancelledError:  # by uvicorn, once a shutdown's grace is over
-                stopped = Unavailable("shutting_down", "The service is shutting down. Retry.")
+                stopped = UnavailableError("shutting_down", "The service is shutting down. Retry.")
                 return refusal(plain, stopped)
             except Exception as error:
                 return refusal(plain, _explained(error, self.path))
@@ -127,9 +127,11 @@ def _explained(error: Exception, route: str) -> LendkernError:
         case RequestValidationError():
             return invalid_request(error)
         case HTTPException():  # from the multipart parser
-            return Malformed("invalid_body", f"The body cannot be read: {error.detail}")
+            return MalformedRequestError("invalid_body", f"The body cannot be read: {error.detail}")
         case ClientDisconnect():
-            return Malformed("invalid_body", "The caller hung up before the body's end.")
+            return MalformedRequestError(
+                "invalid_body", "The caller hung up before the body's end."
+            )
         case OSError() if is_out_of_space(error):
             return out_of_space()
     return unexpected(error, route=route)

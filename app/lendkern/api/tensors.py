@@ -7,8 +7,8 @@ import numpy as np
 from pydantic import BaseModel, Field, NonNegativeInt
 from pydantic_core import to_json
 
-from lendkern.errors import Fault, InvalidInput, Malformed, excerpt
-from lendkern.services.parsing import parse_json, validated
+from lendkern.errors import FieldError, InvalidInputError, MalformedRequestError, excerpt
+from lendkern.services.common.parsing import parse_json, validated
 from lendkern.settings import Limits
 
 JSON_LENGTH = "Inference-Header-Content-Length"
@@ -97,7 +97,9 @@ def decode(
             raise _invalid(tensor, f"has {len(values)} rows, but the first tensor has {rows}")
         columns[tensor.name], tensor.data = _as_meant(values, tensor.datatype), None
     if split != len(body):
-        raise Malformed("invalid_body", f"No tensor claims the last {len(body) - split} bytes.")
+        raise MalformedRequestError(
+            "invalid_body", f"No tensor claims the last {len(body) - split} bytes."
+        )
     return request, columns
 
 
@@ -122,7 +124,9 @@ def _json_end(body: bytes, declared: str | None) -> int:
         return len(body)
     if declared.isdecimal() and len(declared) < 20 and int(declared) <= len(body):
         return int(declared)
-    raise Malformed("invalid_body", f"{JSON_LENGTH} must be a count of bytes within the body.")
+    raise MalformedRequestError(
+        "invalid_body", f"{JSON_LENGTH} must be a count of bytes within the body."
+    )
 
 
 def _from_json(tensor: Tensor) -> list[Any]:
@@ -163,5 +167,5 @@ def _as_meant(values: list[Any], datatype: Datatype) -> list[Any]:
     return [None if type(v) is float and math.isnan(v) else v for v in values]
 
 
-def _invalid(tensor: Tensor, message: str, row: int | None = None) -> InvalidInput:
-    return InvalidInput.of("invalid_tensor", [Fault(excerpt(tensor.name), message, row)])
+def _invalid(tensor: Tensor, message: str, row: int | None = None) -> InvalidInputError:
+    return InvalidInputError.of("invalid_tensor", [FieldError(excerpt(tensor.name), message, row)])

@@ -8,9 +8,9 @@ from pydantic import BaseModel
 from starlette.concurrency import run_in_threadpool
 
 from lendkern.json_types import JsonObject
+from lendkern.services.catalog.versions import Version
 from lendkern.services.jobs.queue import Job, MadeVersion, get_job
 from lendkern.services.registry.aliases import get_version
-from lendkern.services.registry.versions import Version
 from lendkern.services.service import Service
 
 Wait = Annotated[bool, Query(description="Reply when the job has ended, with its result.")]

@@ -1,5 +1,6 @@
 """A zip of `manifest.json` and `.npy` arrays, checked before anything is built from it."""
 
+import hashlib
 import math
 import zipfile
 from collections.abc import Mapping
@@ -10,7 +11,7 @@ from numpy.lib import format as npy
 from numpy.typing import NDArray
 from pydantic_core import from_json, to_json
 
-from lendkern.errors import InvalidInput, excerpt
+from lendkern.errors import InvalidInputError, excerpt
 from lendkern.settings import Limits
 from lendkern.zips import ZIP_ERRORS, unpacked_size
 
@@ -42,15 +43,15 @@ def read_archive(
             _check_format(manifest, kind, version)
             members = (member for member in archive.infolist() if member.filename != MANIFEST)
             return manifest.get(kind), {m.filename: _read_array(archive, m) for m in members}
-    except InvalidInput:
+    except InvalidInputError:
         raise
     except (*ZIP_ERRORS, ValueError) as error:
         raise damaged(kind, error) from error
 
 
-def damaged(kind: str, cause: object) -> InvalidInput:
+def damaged(kind: str, cause: object) -> InvalidInputError:
     detail = f"This is not a lendkern {kind} file, or it is damaged: {excerpt(cause, 200)}."
-    return InvalidInput(f"damaged_{kind}_file", detail)
+    return InvalidInputError(f"damaged_{kind}_file", detail)
 
 
 def _check_format(manifest: Any, kind: str, version: int) -> None:
@@ -60,7 +61,7 @@ def _check_format(manifest: Any, kind: str, version: int) -> None:
     if type(found) is not int or found < 1:
         raise ValueError("it has no format version")
     if found > version:
-        raise InvalidInput(
+        raise InvalidInputError(
             f"newer_{kind}_file",
             f"This {kind} file has format version {excerpt(found)}, and this release reads up to "
             f"{version}. Upgrade lendkern.",
@@ -80,3 +81,10 @@ def _read_array(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> NDArray[An
             raise ValueError(f"{member.filename} is not the size that it declares")
         stream.seek(0)
         return npy.read_array(stream, allow_pickle=False)
+
+
+def file_digest(file: BinaryIO) -> str:
+    file.seek(0)
+    digest: str = hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[call-overload]
+    file.seek(0)
+    return digest

@@ -5,8 +5,8 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from lendkern.artifacts.archive import read_archive, write_archive
-from lendkern.model.book import Book, Links
-from lendkern.model.schema import Notice, OutcomeCount, Reading, Schema
+from lendkern.data.book import Book, Links
+from lendkern.data.schema import OutcomeCount, Reading, Schema, WarningMessage
 
 FORMAT_VERSION = 2  # format 1 lacks only fields that have defaults
 
@@ -50,6 +50,6 @@ def read_book(file: BinaryIO) -> Book:
         links=Links(*links) if links else None,
         audit={name: np.array(entries, object) for name, entries in content["audit"].items()},
         reading=Reading(**content["reading"]),
-        warnings=tuple(Notice(**warning) for warning in content["warnings"]),
+        warnings=tuple(WarningMessage(**warning) for warning in content["warnings"]),
         outcomes=tuple(OutcomeCount(**count) for count in content.get("outcomes", ())),
     )

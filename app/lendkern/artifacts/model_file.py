@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import ValidationError
 
 from lendkern.artifacts.archive import damaged, read_archive, write_archive
-from lendkern.errors import InvalidInput
+from lendkern.errors import InvalidInputError
 from lendkern.model.model import Model
 from lendkern.settings import Limits
 
@@ -24,7 +24,7 @@ def read_model(file: BinaryIO, limits: Limits) -> Model:
     try:
         model = Model.model_validate(content, context=arrays)
     except ValidationError as error:
-        raise damaged("model", InvalidInput.from_validation("", error).faults[0]) from error
+        raise damaged("model", InvalidInputError.from_validation("", error).faults[0]) from error
     if len(model.columns.features) > limits.max_columns:
         raise damaged("model", "it has more columns than LENDKERN_MAX_COLUMNS allows")
     with np.errstate(all="ignore"):  # this also folds the model, so its first decision is quick

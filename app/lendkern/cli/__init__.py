@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from lendkern.errors import LendkernError, Pending
+from lendkern.errors import ApprovalRequired, LendkernError
 
 PENDING_STATUS = 3  # so that a script does not go on as if the change were in force
 
@@ -95,7 +95,7 @@ def _root(
 def main() -> None:
     try:
         application(sys.argv[1:])(prog_name="lendkern")
-    except Pending as held:
+    except ApprovalRequired as held:
         from lendkern.cli.changes import print_pending
 
         print_pending(held.change, "--json" in sys.argv)

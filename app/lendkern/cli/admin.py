@@ -7,10 +7,10 @@ import typer
 
 from lendkern.cli import options
 from lendkern.cli.output import notes, print_json, print_table
-from lendkern.services.admin.events import COMMAND_LINE, list_events
-from lendkern.services.admin.keys import KeyRequest
+from lendkern.services.audit.events import COMMAND_LINE, list_events
+from lendkern.services.auth.keys import KeyRequest
+from lendkern.services.common.parsing import validated
 from lendkern.services.jobs import queue
-from lendkern.services.parsing import validated
 
 commands = typer.Typer()
 key_commands = typer.Typer(help="Make, list and revoke API keys.", no_args_is_help=True)

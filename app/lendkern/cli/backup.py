@@ -8,8 +8,8 @@ import typer
 
 from lendkern.cli import options
 from lendkern.cli.output import notes
-from lendkern.services.admin import backup as backups
-from lendkern.services.admin.events import COMMAND_LINE
+from lendkern.services import backup as backups
+from lendkern.services.audit.events import COMMAND_LINE
 
 commands = typer.Typer()
 

@@ -8,12 +8,12 @@ from pydantic import BaseModel
 from lendkern.cli import options
 from lendkern.cli.output import brief, notes, print_facts, print_json, print_section, print_table
 from lendkern.cli.summaries import print_warnings
-from lendkern.errors import Forbidden
-from lendkern.services.admin.events import COMMAND_LINE, Actor
-from lendkern.services.admin.keys import PendingKey
+from lendkern.errors import ForbiddenError
 from lendkern.services.approvals import changes, setting
-from lendkern.services.approvals.states import Change, Status
-from lendkern.services.parsing import validated
+from lendkern.services.audit.events import COMMAND_LINE, Actor
+from lendkern.services.auth.keys import PendingKey
+from lendkern.services.common.parsing import validated
+from lendkern.services.gate.states import Change, Status
 from lendkern.services.service import Service
 
 commands = typer.Typer()
@@ -111,7 +111,7 @@ def print_pending(change: BaseModel, as_json: bool) -> None:
 def _admin(service: Service, key: str) -> Actor:
     actor = service.keys.identify(key.strip())
     if "admin" not in actor.scopes:
-        raise Forbidden("missing_scope", "This needs a key with scope admin.")
+        raise ForbiddenError("missing_scope", "This needs a key with scope admin.")
     return actor
 
 

@@ -7,11 +7,11 @@ import typer
 from lendkern.cli import options
 from lendkern.cli.output import notes, print_json, print_table, results, write_chunks
 from lendkern.cli.summaries import print_decision
-from lendkern.credit.policy import Verdict
-from lendkern.services.admin.events import COMMAND_LINE
-from lendkern.services.parsing import validated
-from lendkern.services.scoring import export, log, overrides, referrals
-from lendkern.services.scoring.log import Order
+from lendkern.decisioning.policy import Verdict
+from lendkern.services.audit.events import COMMAND_LINE
+from lendkern.services.common.parsing import validated
+from lendkern.services.decisions import export, log, overrides, referrals
+from lendkern.services.decisions.log import Order
 
 commands = typer.Typer(help="Look up, replay and override decisions.", no_args_is_help=True)
 
@@ -45,8 +45,8 @@ def list_decisions(
 ) -> None:
     """Find decisions, by default newest first."""
     service = options.open_service()
-    names = export.Export.model_fields
-    asked = validated(export.Export, {name: context.params[name] for name in names})
+    names = export.ExportRequest.model_fields
+    asked = validated(export.ExportRequest, {name: context.params[name] for name in names})
     if as_csv or excel or (output and not as_json):
         write_chunks(export.export_decisions(service, asked), output)
         return

@@ -7,10 +7,10 @@ import typer
 from lendkern.cli import options
 from lendkern.cli.admin import Id
 from lendkern.cli.output import notes, print_facts, print_json, print_table, printable, results
-from lendkern.cli.waiting import see_through
-from lendkern.errors import InvalidInput
-from lendkern.services.admin.events import COMMAND_LINE
-from lendkern.services.parsing import validated
+from lendkern.cli.waiting import wait_for_job
+from lendkern.errors import InvalidInputError
+from lendkern.services.audit.events import COMMAND_LINE
+from lendkern.services.common.parsing import validated
 from lendkern.services.privacy import holds, requests, retention
 
 commands = typer.Typer()
@@ -37,7 +37,7 @@ def erase(
     asked = {"customer_id": customer_id, "models_only": models_only}
     request, service = validated(requests.ErasureRequest, asked), options.open_service()
     job = requests.submit_erasure(service, request, COMMAND_LINE)
-    see_through(service, job)
+    wait_for_job(service, job)
     (print_json if as_json else _print_receipt)(requests.get_receipt(service, job.id))
 
 
@@ -65,7 +65,7 @@ def purge() -> None:
     """Delete the decisions past LENDKERN_RETENTION_DAYS now. A server does so by itself."""
     service = options.open_service()
     if service.settings.retention_days is None:
-        raise InvalidInput("no_retention", "Set LENDKERN_RETENTION_DAYS to the days to keep.")
+        raise InvalidInputError("no_retention", "Set LENDKERN_RETENTION_DAYS to the days to keep.")
     results.print(f"Purged {retention.purge(service, COMMAND_LINE):,} decisions.")
 
 

@@ -7,9 +7,9 @@ import typer
 from lendkern.cli import options
 from lendkern.cli.output import percent, print_facts, print_json, print_section, progress_bar
 from lendkern.cli.summaries import print_warnings
-from lendkern.credit.fairness import DecidedGroup
+from lendkern.metrics.fairness import DecidedGroup
+from lendkern.services.common.parsing import validated
 from lendkern.services.monitoring import fairness as as_decided
-from lendkern.services.parsing import validated
 
 commands = typer.Typer()
 

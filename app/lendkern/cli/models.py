@@ -8,11 +8,12 @@ import typer
 from lendkern.cli import options
 from lendkern.cli.output import print_json, write_chunks
 from lendkern.cli.summaries import print_models, print_version
-from lendkern.services.admin.events import COMMAND_LINE
-from lendkern.services.parsing import validated
-from lendkern.services.registry import aliases, exports, reports
+from lendkern.services.audit.events import COMMAND_LINE
+from lendkern.services.common.parsing import validated
+from lendkern.services.registry import aliases, exports
 from lendkern.services.registry.aliases import get_version
 from lendkern.services.registry.registration import import_version
+from lendkern.services.reports import reports
 
 commands = typer.Typer()
 

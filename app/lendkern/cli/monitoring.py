@@ -17,18 +17,18 @@ from lendkern.cli.output import (
     results,
 )
 from lendkern.cli.summaries import print_version, print_warnings
-from lendkern.cli.waiting import see_through
-from lendkern.credit.vintages import CurvePoint
+from lendkern.cli.waiting import wait_for_job
+from lendkern.data.spec import ReadOptions
+from lendkern.metrics.summary import OutcomeFigures
 from lendkern.model.report import Shift
-from lendkern.model.spec import ReadOptions
-from lendkern.services.admin.events import COMMAND_LINE
-from lendkern.services.fitting.uploads import submit_retraining
+from lendkern.services.audit.events import COMMAND_LINE
+from lendkern.services.common.parsing import validated
 from lendkern.services.jobs.queue import MadeVersion
 from lendkern.services.monitoring import comparison, overview
 from lendkern.services.monitoring.outcomes import record_file
-from lendkern.services.monitoring.performance import Figures
-from lendkern.services.parsing import validated
 from lendkern.services.registry.aliases import get_model, get_version
+from lendkern.services.training.uploads import submit_retraining
+from lendkern.survival.vintage_curves import CurvePoint
 
 commands = typer.Typer()
 
@@ -160,7 +160,7 @@ def compare(
 def retrain(model: options.ModelName = None, as_json: options.AsJson = False) -> None:
     """Fit a new version on the champion's loans and the decisions that have outcomes."""
     service, name = options.open_model(model)
-    result = see_through(service, submit_retraining(service, name, COMMAND_LINE))
+    result = wait_for_job(service, submit_retraining(service, name, COMMAND_LINE))
     version = get_version(service, name, MadeVersion(**result).version)
     if as_json:
         print_json(version)
@@ -242,7 +242,7 @@ def _print_rivalry(rivalry: comparison.Rivalry) -> None:
     )
 
 
-def _print_figures(heading: str, groups: Iterable[tuple[str, Figures]]) -> None:
+def _print_figures(heading: str, groups: Iterable[tuple[str, OutcomeFigures]]) -> None:
     rows = [
         (label, f.outcomes, *map(percent, (f.predicted, f.actual)), *map(_decimal, (f.auc, f.ks)))
         for label, f in groups

@@ -8,10 +8,10 @@ import typer
 from pydantic import ValidationError
 from pydantic_settings import SettingsError
 
-from lendkern.errors import Fault, InvalidInput
+from lendkern.data.spec import ReadOptions
+from lendkern.errors import FieldError, InvalidInputError
 from lendkern.json_types import JsonObject
-from lendkern.model.spec import ReadOptions
-from lendkern.services.parsing import parse_json
+from lendkern.services.common.parsing import parse_json
 from lendkern.services.registry.aliases import list_models
 from lendkern.services.service import Role, Service
 from lendkern.settings import Limits, Settings
@@ -70,7 +70,7 @@ def json_file(path: Path | None, limits: Limits) -> JsonObject:
         return {}
     found = parse_json(path.read_bytes().removeprefix(BOM_UTF8), limits, str(path))
     if not isinstance(found, dict):
-        raise InvalidInput("invalid_request", f"{path} must hold one JSON object.")
+        raise InvalidInputError("invalid_request", f"{path} must hold one JSON object.")
     return found
 
 
@@ -78,11 +78,13 @@ def load_settings() -> Settings:
     try:
         return Settings()
     except ValidationError as error:
-        faults = [Fault(f"LENDKERN_{str(e['loc'][0]).upper()}", e["msg"]) for e in error.errors()]
-        raise InvalidInput.of("invalid_settings", faults) from error
+        faults = [
+            FieldError(f"LENDKERN_{str(e['loc'][0]).upper()}", e["msg"]) for e in error.errors()
+        ]
+        raise InvalidInputError.of("invalid_settings", faults) from error
     except SettingsError as error:
         detail = 'LENDKERN_OIDC_GROUPS must be JSON, such as {"analysts": ["read", "train"]}.'
-        raise InvalidInput("invalid_settings", detail) from error
+        raise InvalidInputError("invalid_settings", detail) from error
 
 
 def open_service(role: Role = "command") -> Service:
@@ -96,7 +98,9 @@ def open_model(name: str | None) -> tuple[Service, str]:
         return service, name
     names = [model.name for model in list_models(service)]
     if not names:
-        raise InvalidInput("no_model", f"{service.settings.home} holds no model. Train one first.")
+        raise InvalidInputError(
+            "no_model", f"{service.settings.home} holds no model. Train one first."
+        )
     if len(names) > 1:
-        raise InvalidInput("no_model", f"Name a model: {', '.join(names)}.")
+        raise InvalidInputError("no_model", f"Name a model: {', '.join(names)}.")
     return service, names[0]

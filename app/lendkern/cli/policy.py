@@ -16,10 +16,9 @@ from lendkern.cli.output import (
     write_chunks,
 )
 from lendkern.cli.summaries import print_warnings
-from lendkern.services.admin.events import COMMAND_LINE
-from lendkern.services.parsing import parse_json, validated
-from lendkern.services.scoring import policies
-from lendkern.services.strategy import review
+from lendkern.services.audit.events import COMMAND_LINE
+from lendkern.services.common.parsing import parse_json, validated
+from lendkern.services.policies import policies, review
 
 commands = typer.Typer()
 

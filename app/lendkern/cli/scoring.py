@@ -17,17 +17,17 @@ from threadpoolctl import threadpool_limits
 from lendkern.cli import options
 from lendkern.cli.output import notes, printable, progress_bar
 from lendkern.cli.summaries import reading_facts
-from lendkern.errors import InvalidInput
-from lendkern.model.spec import ReadOptions
-from lendkern.render.decision_table import Format, table_of_entries, table_writer
-from lendkern.services.admin.events import COMMAND_LINE
-from lendkern.services.cluster import in_parallel
-from lendkern.services.parsing import validated
-from lendkern.services.scoring.batches import Batch, FileNotes, score_file
-from lendkern.services.scoring.intake import Query
-from lendkern.services.scoring.portfolio import Portfolio, Scorer
+from lendkern.data.spec import ReadOptions
+from lendkern.errors import InvalidInputError
+from lendkern.readers.table import Table
+from lendkern.services.audit.events import COMMAND_LINE
+from lendkern.services.common.cluster import in_parallel
+from lendkern.services.common.parsing import validated
+from lendkern.services.decisions.batches import Batch, FileNotes, score_file
+from lendkern.services.decisions.intake import Query
+from lendkern.services.decisions.portfolio import Portfolio, Scorer
 from lendkern.services.service import Service
-from lendkern.tables.table import Table
+from lendkern.writers.decision_table import Format, table_of_entries, table_writer
 
 commands = typer.Typer()
 
@@ -69,7 +69,7 @@ def score(
         ReadOptions, options.reading(decimal, date_order, separator, sheet, encoding, header_row)
     )
     if no_record and output is not None and output.exists() and output.samefile(file):
-        raise InvalidInput("invalid_request", "--output is the file that is being read.")
+        raise InvalidInputError("invalid_request", "--output is the file that is being read.")
     is_parquet = output is not None and output.suffix.lower() == ".parquet"
     kind: Format = "jsonl" if as_json else "parquet" if is_parquet else "csv"
     query = Query(name, version, trial, idempotency_key)

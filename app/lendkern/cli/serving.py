@@ -12,12 +12,12 @@ import typer
 
 from lendkern.cli.options import open_service
 from lendkern.cli.output import progress_bar
-from lendkern.errors import Unavailable
+from lendkern.errors import UnavailableError
 from lendkern.services.approvals.setting import take_up_settings
-from lendkern.services.jobs.supervisor import Worker, when_orphaned
 from lendkern.services.service import Service
 from lendkern.services.telemetry.logs import configure_logs, logger
 from lendkern.services.telemetry.metrics import shared_by_workers
+from lendkern.services.worker.supervisor import Worker, when_orphaned
 
 commands = typer.Typer()
 
@@ -107,7 +107,7 @@ def _free_address(host: str, port: int) -> str:
         socket.create_server((host, port), family=family).close()
     except OSError as error:
         detail = f"Cannot listen on {host}, port {port}: {error.strerror}. See --host and --port."
-        raise Unavailable("address_unavailable", detail) from error
+        raise UnavailableError("address_unavailable", detail) from error
     shown = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
     return f"http://[{shown}]:{port}" if is_ipv6 else f"http://{shown}:{port}"
 

@@ -17,13 +17,13 @@ from lendkern.cli.output import (
     results,
 )
 from lendkern.cli.summaries import print_warnings
-from lendkern.credit.tally import Applicants
-from lendkern.errors import InvalidInput
-from lendkern.model.spec import ReadOptions
-from lendkern.services.admin.events import COMMAND_LINE
-from lendkern.services.parsing import validated
-from lendkern.services.strategy import simulation
-from lendkern.services.strategy.alternatives import AlternativesRequest, find_alternatives
+from lendkern.data.spec import ReadOptions
+from lendkern.decisioning.swap_set import SwapGroup
+from lendkern.errors import InvalidInputError
+from lendkern.services.audit.events import COMMAND_LINE
+from lendkern.services.common.parsing import validated
+from lendkern.services.simulation import simulation
+from lendkern.services.simulation.alternatives import AlternativesRequest, find_alternatives
 
 commands = typer.Typer()
 
@@ -54,7 +54,7 @@ def simulate(
     service, name = options.open_model(model)
     chosen = options.given(since=since, until=until, limit=limit)
     if chosen and file:
-        raise InvalidInput(
+        raise InvalidInputError(
             "invalid_request", "--since, --until and --limit do not apply to --file."
         )
     asked = options.json_file(policy, service.settings) | chosen
@@ -136,5 +136,5 @@ def _print_simulation(found: simulation.Simulation) -> None:
         )
 
 
-def _cells(group: Applicants) -> tuple[object, ...]:
+def _cells(group: SwapGroup) -> tuple[object, ...]:
     return group.rows, f"{group.expected_defaults:,.1f}", group.outcomes, group.defaults

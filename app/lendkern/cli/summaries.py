@@ -1,13 +1,13 @@
 """Versions, files and decisions, laid out for people."""
 
 from lendkern.cli.output import brief, print_facts, print_section, print_table, printable, results
+from lendkern.data.schema import OutcomeCount, Reading, WarningMessage
 from lendkern.datasets.inspection import Inspection
 from lendkern.model.report import HeadToHead
-from lendkern.model.schema import Notice, OutcomeCount, Reading
-from lendkern.render import findings
+from lendkern.services.catalog.versions import Version
+from lendkern.services.decisions.log import DecisionRecord
 from lendkern.services.registry.aliases import RegisteredModel
-from lendkern.services.registry.versions import Version
-from lendkern.services.scoring.log import DecisionRecord
+from lendkern.validation.html import findings
 
 
 def print_models(models: list[RegisteredModel]) -> None:
@@ -151,7 +151,7 @@ def _print_outcomes(outcomes: list[OutcomeCount]) -> None:
     print_section(["Outcome", "Rows", "Counted as"], rows)
 
 
-def print_warnings(warnings: list[Notice]) -> None:
+def print_warnings(warnings: list[WarningMessage]) -> None:
     for warning in warnings:
         results.print(f"Warning: {printable(warning.message)}", style="yellow")
     results.print(end="\n" * bool(warnings))

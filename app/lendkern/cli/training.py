@@ -10,14 +10,14 @@ from lendkern.cli import options
 from lendkern.cli.options import given
 from lendkern.cli.output import print_json, printable, progress_bar
 from lendkern.cli.summaries import print_head_to_head, print_inspection, print_version
-from lendkern.errors import InvalidInput
+from lendkern.data.spec import Spec
+from lendkern.errors import InvalidInputError
 from lendkern.json_types import JsonObject
-from lendkern.model.spec import Spec
-from lendkern.services.admin.events import COMMAND_LINE
-from lendkern.services.fitting.inspection import inspect_file
-from lendkern.services.names import check_model_name
-from lendkern.services.parsing import parse_json, validated
+from lendkern.services.audit.events import COMMAND_LINE
+from lendkern.services.common.names import check_model_name
+from lendkern.services.common.parsing import parse_json, validated
 from lendkern.services.registry.aliases import get_model, get_version
+from lendkern.services.training.inspection import inspect_file
 from lendkern.settings import Limits
 
 commands = typer.Typer()
@@ -123,8 +123,8 @@ def train(
     as_json: options.AsJson = False,
 ) -> None:
     """Train a new version of a model on a file of past loans."""
-    from lendkern.services.fitting import training  # scikit-learn takes a second to import
-    from lendkern.services.registry import reports
+    from lendkern.services.reports import reports
+    from lendkern.services.training import training  # scikit-learn takes a second to import
 
     name = model or re.sub(r"[^A-Za-z0-9_.]+", "-", file.stem).strip("-_.")[:64] or "model"
     check_model_name(name)
@@ -145,7 +145,7 @@ def train(
             if isinstance(features, dict) and isinstance(features.get(column, {}), dict):
                 features[column] = features.get(column, {}) | {"kind": kind}
     if not {"target", "bad"} <= asked.keys():
-        raise InvalidInput(
+        raise InvalidInputError(
             "invalid_spec",
             "Name the outcome column with --target, and the value that means default with --bad. "
             "`lendkern inspect FILE` lists candidates.",
@@ -178,5 +178,5 @@ def _merged(spec: str | None, read: JsonObject, limits: Limits, **flags: Any) ->
         text = spec.encode() if spec.lstrip().startswith("{") else Path(spec).read_bytes()
         base = parse_json(text, limits, "--spec")
     if not isinstance(base, dict) or not isinstance(base.get("read", {}), dict):
-        raise InvalidInput("invalid_spec", "--spec and its `read` must be JSON objects.")
+        raise InvalidInputError("invalid_spec", "--spec and its `read` must be JSON objects.")
     return base | given(**flags) | {"read": base.get("read", {}) | read}

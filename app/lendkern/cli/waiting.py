@@ -5,12 +5,12 @@ import time
 from lendkern.cli.output import notes, progress_bar
 from lendkern.json_types import JsonObject
 from lendkern.services.jobs import queue
-from lendkern.services.jobs.supervisor import POLL_SECONDS, Worker
 from lendkern.services.service import Service
 from lendkern.services.telemetry.logs import configure_logs
+from lendkern.services.worker.supervisor import POLL_SECONDS, Worker
 
 
-def see_through(service: Service, job: queue.Job) -> JsonObject:
+def wait_for_job(service: Service, job: queue.Job) -> JsonObject:
     """The job's result. This process works on the queue meanwhile, in case no server does."""
     service.settings = service.settings.model_copy(update={"log_level": "warning"})
     configure_logs(service.settings)

@@ -8,17 +8,17 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from lendkern.errors import Fault, InvalidInput, excerpt
+from lendkern.arrays import Bools, Floats, Ints, Texts
+from lendkern.data.field_reader import FieldReader, range_problems
+from lendkern.data.fields import Fields
+from lendkern.data.schema import SCORED_KINDS, Feature, Reading, WarningMessage
+from lendkern.errors import FieldError, InvalidInputError, excerpt
 from lendkern.json_types import JsonObject
-from lendkern.model.arrays import Bools, Floats, Ints, Texts
-from lendkern.model.field_reader import FieldReader, range_problems
-from lendkern.model.fields import Fields
 from lendkern.model.model import Model
-from lendkern.model.schema import SCORED_KINDS, Feature, Notice, Reading
-from lendkern.model.values import name_key
-from lendkern.tables.columns import Distinct, ParsedNumbers
-from lendkern.tables.dates import read_dates
-from lendkern.tables.table import Table
+from lendkern.readers.columns import Distinct, ParsedNumbers
+from lendkern.readers.dates import read_dates
+from lendkern.readers.table import Table
+from lendkern.values import name_key
 
 LABELS = ("application_id", "customer_id")
 _IGNORED = "The model takes no column {}, so it is ignored."
@@ -40,10 +40,10 @@ class Applicants:
 
     X: Floats  # (n, d)
     lines: Ints
-    faults: dict[int, list[Fault]]  # by row; a row with any must not be scored
+    faults: dict[int, list[FieldError]]  # by row; a row with any must not be scored
     ids: dict[str, Texts]  # under the `LABELS` that the table has a column for
     sent: dict[str, Floats | Distinct]  # under the model's names, scored or not
-    warnings: list[Notice]  # of columns that may be misread
+    warnings: list[WarningMessage]  # of columns that may be misread
 
     def requests(self, rows: slice) -> list[JsonObject]:
         """As a caller would have sent them."""
@@ -80,7 +80,7 @@ def _with_nulls(numbers: Floats) -> list[Any]:
     return list((np.where(empty, np.array(None), numbers) if empty.any() else numbers).tolist())
 
 
-def check_columns(table: Table, model: Model) -> list[Notice]:
+def check_columns(table: Table, model: Model) -> list[WarningMessage]:
     """Refuses a table that lacks a column, and names those that will be ignored."""
     schema = model.columns
     audited = (feature.name for feature in schema.of_kind("audit"))
@@ -93,17 +93,22 @@ def check_columns(table: Table, model: Model) -> list[Notice]:
         if table.find(name) is None:
             is_needed = name in schema.needed
             alike = [own for own in unknown if _looks_like(own, name, slips=3 if is_needed else 1)]
-            wrong += [Fault(name, "the column is missing")] * is_needed
-            wrong += [Fault(excerpt(own), f"looks like a misspelling of {name}") for own in alike]
+            wrong += [FieldError(name, "the column is missing")] * is_needed
+            wrong += [
+                FieldError(excerpt(own), f"looks like a misspelling of {name}") for own in alike
+            ]
     if wrong:
-        raise InvalidInput.of("invalid_columns", wrong)
+        raise InvalidInputError.of("invalid_columns", wrong)
     absent = (f.name for f in schema.sent if table.find(f.name) is None)
     return [
         *(
-            Notice(code="ignored_column", feature=own, message=_IGNORED.format(own))
+            WarningMessage(code="ignored_column", feature=own, message=_IGNORED.format(own))
             for own in unknown
         ),
-        *(Notice(code="absent_input", feature=own, message=_ABSENT.format(own)) for own in absent),
+        *(
+            WarningMessage(code="absent_input", feature=own, message=_ABSENT.format(own))
+            for own in absent
+        ),
     ]
 
 
@@ -131,7 +136,7 @@ def read_applicants(table: Table, model: Model, decimal: str | None = None) -> A
     broken = table.broken({*found.values(), *sources.values()})
     lines = table.lines
     faults = {
-        row: [Fault(None, broken[lines[row]], int(lines[row]))]
+        row: [FieldError(None, broken[lines[row]], int(lines[row]))]
         for row in np.flatnonzero(np.isin(lines, list(broken))).tolist()
     }
     X = np.empty((len(schema.scored), len(table)))
@@ -149,7 +154,9 @@ def read_applicants(table: Table, model: Model, decimal: str | None = None) -> A
             if assumed and feature.name in schema.readable and ambiguous.any():
                 cell = excerpt(entries[int(ambiguous.argmax())], 40)
                 message = _ASSUMED.format(name=own, cell=cell, mark=assumed)
-                warnings.append(Notice(code="assumed_decimal_mark", feature=own, message=message))
+                warnings.append(
+                    WarningMessage(code="assumed_decimal_mark", feature=own, message=message)
+                )
         elif feature.kind == "ignore" and any(flaw.column == own for flaw in table.flaws):
             continue
         else:
@@ -161,7 +168,9 @@ def read_applicants(table: Table, model: Model, decimal: str | None = None) -> A
         for wrong, why in problems:
             for row in np.flatnonzero(wrong).tolist():
                 message = why.replace("{}", repr(excerpt(entries[row], 40)))
-                faults.setdefault(row, []).append(Fault(feature.name, message, int(lines[row])))
+                faults.setdefault(row, []).append(
+                    FieldError(feature.name, message, int(lines[row]))
+                )
     ids = {label: Distinct.of(table.columns[own]).ids() for label, own in sources.items()}
     applicants = Applicants(X.T, lines, faults, ids, sent, warnings)
     applicants.fields(model).derive()
@@ -234,8 +243,8 @@ def outcomes_from_table(table: Table, date_order: str | None, latest: date) -> l
     for row in np.flatnonzero(~np.isnan(bad)).tolist():
         label = next((label for label in ids if ids[label][row] is not None), None)
         if label is None:
-            raise InvalidInput.of(
-                "invalid_request", [Fault(None, "has no id", int(table.lines[row]))]
+            raise InvalidInputError.of(
+                "invalid_request", [FieldError(None, "has no id", int(table.lines[row]))]
             )
         outcomes.append({label: ids[label][row], "bad": bool(bad[row]), "date": days[row].item()})
     return outcomes
@@ -248,5 +257,5 @@ def feature_matrix(table: Table, model: Model) -> Floats:
         replace(table, columns={own: table.columns[own] for own in scored}), model
     )
     if faults := [fault for row in applicants.faults.values() for fault in row]:
-        raise InvalidInput.of("invalid_applicant", faults)
+        raise InvalidInputError.of("invalid_applicant", faults)
     return np.ascontiguousarray(applicants.X)

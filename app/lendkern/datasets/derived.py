@@ -5,15 +5,15 @@ from typing import Any
 
 import numpy as np
 
+from lendkern.data.fields import Fields
+from lendkern.data.schema import Feature, Schema, resolver
+from lendkern.data.spec import FeatureSpec, Spec
 from lendkern.datasets.features import LARGEST_VALUE, Column, with_range
-from lendkern.errors import Fault, InvalidInput, excerpt
+from lendkern.errors import FieldError, InvalidInputError, excerpt
 from lendkern.model.expressions import Expression, ExpressionError, Tree, parse
-from lendkern.model.fields import Fields
-from lendkern.model.schema import Feature, Schema, resolver
-from lendkern.model.spec import FeatureSpec, Spec
-from lendkern.model.values import name_key
-from lendkern.tables.columns import Distinct, NumberReader
-from lendkern.tables.table import Table
+from lendkern.readers.columns import Distinct, NumberReader
+from lendkern.readers.table import Table
+from lendkern.values import name_key
 
 Sign = int | None  # +1 for never negative, −1 for never positive, 0 for zero; None if unknown
 
@@ -136,5 +136,5 @@ def _plus(a: Sign, b: Sign) -> Sign:
     return b if a == 0 else a if b in (0, a) else None
 
 
-def _invalid(field: str, why: str) -> InvalidInput:
-    return InvalidInput.of("invalid_spec", [Fault(field, why)])
+def _invalid(field: str, why: str) -> InvalidInputError:
+    return InvalidInputError.of("invalid_spec", [FieldError(field, why)])

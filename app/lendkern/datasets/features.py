@@ -7,15 +7,15 @@ from functools import cache
 import numpy as np
 import polars as pl
 
-from lendkern.errors import Fault, InvalidInput
-from lendkern.model.arrays import Floats, Texts
-from lendkern.model.field_reader import FieldReader, empty_words, range_problems
-from lendkern.model.schema import UNSEEN, Feature
-from lendkern.model.spec import FeatureSpec, Kind
-from lendkern.model.values import FLAG_FAMILIES, category_key, number_text, value_text
-from lendkern.tables.columns import Distinct, NumberReader, ParsedNumbers
-from lendkern.tables.dates import looks_like_dates
-from lendkern.tables.table import Table
+from lendkern.arrays import Floats, Texts
+from lendkern.data.field_reader import FieldReader, empty_words, range_problems
+from lendkern.data.schema import UNSEEN, Feature
+from lendkern.data.spec import FeatureSpec, Kind
+from lendkern.errors import FieldError, InvalidInputError
+from lendkern.readers.columns import Distinct, NumberReader, ParsedNumbers
+from lendkern.readers.dates import looks_like_dates
+from lendkern.readers.table import Table
+from lendkern.values import FLAG_FAMILIES, category_key, number_text, value_text
 
 MIN_ROWS_FOR_IDS = 20
 LARGEST_VALUE = 1e50
@@ -183,15 +183,17 @@ def _check_options(feature: Feature) -> None:
     options += ["order"] * (feature.kind in ("numeric", "flag"))
     options += ["bands", "reference"] * (feature.kind not in ("audit", "ignore"))
     faults = [
-        Fault(f"features.{feature.name}.{option}", f"does not apply to a {feature.kind} column")
+        FieldError(
+            f"features.{feature.name}.{option}", f"does not apply to a {feature.kind} column"
+        )
         for option in options
         if getattr(feature, option) not in (None, ())
     ]
     if feature.kind == "categorical" and feature.monotonic and not feature.order:
         why = "does not apply to a categorical column, unless `order` lists its levels"
-        faults.append(Fault(f"features.{feature.name}.monotonic", why))
+        faults.append(FieldError(f"features.{feature.name}.monotonic", why))
     if faults:
-        raise InvalidInput.of("invalid_spec", faults)
+        raise InvalidInputError.of("invalid_spec", faults)
 
 
 def _check_range(table: Table, own: str, feature: Feature, values: Floats) -> None:

@@ -5,17 +5,17 @@ from collections.abc import Callable
 import numpy as np
 from pydantic import BaseModel, Field
 
+from lendkern.data.book import Book
+from lendkern.data.schema import OutcomeCount, Reading, WarningMessage
+from lendkern.data.spec import FeatureSpec, Kind, Spec
 from lendkern.datasets.features import read_column
 from lendkern.datasets.loans import make_book
 from lendkern.datasets.outcomes import read_outcomes
-from lendkern.datasets.suspicions import column_warnings
-from lendkern.errors import Fault, InvalidInput, excerpt
-from lendkern.model.book import Book
-from lendkern.model.schema import Notice, OutcomeCount, Reading
-from lendkern.model.spec import FeatureSpec, Kind, Spec
-from lendkern.model.values import EMPTY_WORDS
-from lendkern.tables.columns import Distinct, NumberReader
-from lendkern.tables.table import Table
+from lendkern.datasets.quality_checks import column_warnings
+from lendkern.errors import FieldError, InvalidInputError, excerpt
+from lendkern.readers.columns import Distinct, NumberReader
+from lendkern.readers.table import Table
+from lendkern.values import EMPTY_WORDS
 
 LISTED_VALUES = 12
 
@@ -34,7 +34,7 @@ class InspectedColumn(BaseModel):
 class InspectionProblem(BaseModel):
     code: str
     detail: str
-    errors: list[Fault]
+    errors: list[FieldError]
 
 
 class Inspection(BaseModel):
@@ -42,7 +42,7 @@ class Inspection(BaseModel):
     reading: Reading
     columns: list[InspectedColumn]
     outcomes: list[OutcomeCount] = Field(description="Given a spec: how each value would count.")
-    warnings: list[Notice]
+    warnings: list[WarningMessage]
     problems: list[InspectionProblem] = Field(description="What would stop training.")
 
 
@@ -53,7 +53,7 @@ def inspect_table(
     make: Callable[[Table, Spec], Book] = make_book,
 ) -> Inspection:
     """With a spec that trains, the result is training's own. Else each column is read alone."""
-    errors: list[InvalidInput] = []
+    errors: list[InvalidInputError] = []
     try:
         if spec is None:
             table.require_whole()
@@ -68,14 +68,14 @@ def inspect_table(
                 warnings=list(book.warnings),
                 problems=[],
             )
-    except InvalidInput as error:
+    except InvalidInputError as error:
         errors.append(error)
     declared = {
         table.find(name): options for name, options in (spec.features if spec else {}).items()
     }
     numbers = NumberReader(table, decimal)
     columns: list[InspectedColumn] = []
-    warnings: list[Notice] = []
+    warnings: list[WarningMessage] = []
     for name in table.columns:
         kind = None
         try:
@@ -83,7 +83,7 @@ def inspect_table(
             column = read_column(table, name, name, options, numbers, len(table.columns) > 2)
             kind = column.feature.kind
             warnings += column_warnings(column, None)
-        except InvalidInput as error:
+        except InvalidInputError as error:
             errors.append(error)
         columns.append(_described(table, name, kind))
     target = spec and table.find(spec.target)

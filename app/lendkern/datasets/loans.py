@@ -10,7 +10,10 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from lendkern.credit.maturity import is_mature
+from lendkern.arrays import Bools, Floats, Ints, Texts, chunks
+from lendkern.data.book import Book, Links
+from lendkern.data.schema import LINKS, Schema, WarningMessage
+from lendkern.data.spec import FeatureSpec, Spec
 from lendkern.datasets.derived import derived_columns
 from lendkern.datasets.features import Column, read_column
 from lendkern.datasets.outcomes import (
@@ -19,20 +22,16 @@ from lendkern.datasets.outcomes import (
     require_a_default,
     require_both_outcomes,
 )
-from lendkern.datasets.suspicions import column_warnings
-from lendkern.errors import Fault, InvalidInput, excerpt
-from lendkern.model.arrays import Bools, Floats, Ints, Texts
-from lendkern.model.book import Book, Links
-from lendkern.model.cells import chunks
+from lendkern.datasets.quality_checks import column_warnings
+from lendkern.errors import FieldError, InvalidInputError, excerpt
 from lendkern.model.expressions import ambiguous_number_in
-from lendkern.model.schema import LINKS, Notice, Schema
-from lendkern.model.spec import FeatureSpec, Spec
-from lendkern.model.values import name_key
+from lendkern.readers.columns import Distinct, NumberReader
+from lendkern.readers.dates import read_dates
+from lendkern.readers.formats import read_table
+from lendkern.readers.table import Table
 from lendkern.settings import Limits
-from lendkern.tables.columns import Distinct, NumberReader
-from lendkern.tables.dates import read_dates
-from lendkern.tables.formats import read_table
-from lendkern.tables.table import Table
+from lendkern.survival.maturity import is_mature
+from lendkern.values import name_key
 
 LARGEST_WEIGHT = 1e15
 
@@ -43,7 +42,7 @@ def expected_columns(spec: Spec) -> list[str]:
 
 def make_book(table: Table, spec: Spec, links: Table | None = None) -> Book:
     if not len(table):
-        raise InvalidInput("no_rows", "There are no rows to train on.")
+        raise InvalidInputError("no_rows", "There are no rows to train on.")
     roles = _roles(table, spec)
     table.require_whole(_used_columns(table, spec, roles))
     outcomes = read_outcomes(table, roles["target"], spec)
@@ -81,7 +80,7 @@ def make_book(table: Table, spec: Spec, links: Table | None = None) -> Book:
         warnings += column_warnings(column, bad[kept])
     for name, formula in spec.derived.items():
         if remark := ambiguous_number_in(formula):
-            warnings.append(Notice(code="ambiguous_number", feature=name, message=remark))
+            warnings.append(WarningMessage(code="ambiguous_number", feature=name, message=remark))
     book = Book(
         schema=schema,
         X=_side_by_side(scored),
@@ -102,8 +101,8 @@ def about_the_links() -> Iterator[None]:
     """An error's row would otherwise be taken for one of the loans'."""
     try:
         yield
-    except InvalidInput as error:
-        raise InvalidInput(
+    except InvalidInputError as error:
+        raise InvalidInputError(
             error.code, f"In the links file: {error.detail}", error.faults
         ) from error
 
@@ -145,7 +144,9 @@ def _roles(table: Table, spec: Spec) -> dict[str, str]:
     for role in ("id", "weight", "date"):
         if (name := getattr(spec, role)) is not None:
             if (own := table.require(name, role)) in roles.values():
-                raise InvalidInput.of("invalid_spec", [Fault(role, f"{own} has another role")])
+                raise InvalidInputError.of(
+                    "invalid_spec", [FieldError(role, f"{own} has another role")]
+                )
             roles[role] = own
     return roles
 
@@ -182,11 +183,13 @@ def _mature(
     if spec.window_months is None:
         return dates, usable, None
     if np.isnat(dates).all():
-        raise InvalidInput("no_rows", f"window_months needs dates, and {name} is always empty.")
+        raise InvalidInputError(
+            "no_rows", f"window_months needs dates, and {name} is always empty."
+        )
     as_of = np.datetime64(spec.as_of) if spec.as_of else np.nanmax(dates)
     kept = usable & is_mature(dates, as_of, spec.window_months)
     if bad[kept].all() or not bad[kept].any():
-        raise InvalidInput(
+        raise InvalidInputError(
             "too_few_mature",
             f"{kept.sum():,} loans were {spec.window_months} months old on {as_of}, and training "
             "needs both defaults and good loans among them. Shorten window_months, or set as_of "
@@ -201,10 +204,10 @@ def _columns(table: Table, spec: Spec, roles: set[str], numbers: NumberReader) -
     declared = {table.require(name, f"features.{excerpt(name)}"): name for name in given}
     for own in roles & declared.keys():
         if spec.features[declared[own]].kind not in (None, "ignore"):
-            fault = Fault(
+            fault = FieldError(
                 f"features.{own}", "is the outcome, id, weight or date, and is never scored"
             )
-            raise InvalidInput.of("invalid_spec", [fault])
+            raise InvalidInputError.of("invalid_spec", [fault])
     names = [own for own in table.columns if own not in roles]
     for own in names:
         name = declared.get(own, own)
@@ -214,13 +217,17 @@ def _columns(table: Table, spec: Spec, roles: set[str], numbers: NumberReader) -
 
 def _check_schema(schema: Schema, spec: Spec, has_links: bool) -> None:
     if not schema.scored:
-        raise InvalidInput("no_features", "No column is left to score. Declare a column's kind.")
+        raise InvalidInputError(
+            "no_features", "No column is left to score. Declare a column's kind."
+        )
     if has_links and LINKS in schema.place:
-        raise InvalidInput("invalid_spec", f"With links, no scored column may be named {LINKS!r}.")
+        raise InvalidInputError(
+            "invalid_spec", f"With links, no scored column may be named {LINKS!r}."
+        )
     why = "is protected, and forbid_protected is set; give it the kind audit or ignore"
-    faults = [Fault(feature.name, why) for feature in schema.scored if feature.protected]
+    faults = [FieldError(feature.name, why) for feature in schema.scored if feature.protected]
     if spec.forbid_protected and faults:
-        raise InvalidInput.of("protected_column", faults)
+        raise InvalidInputError.of("protected_column", faults)
 
 
 def _links(links: Table, ids: Texts | None, book: Book, spec: Spec) -> Links | None:
@@ -228,8 +235,8 @@ def _links(links: Table, ids: Texts | None, book: Book, spec: Spec) -> Links | N
     if not len(links):
         return None
     if ids is None:
-        raise InvalidInput.of(
-            "invalid_spec", [Fault("id", "links need the column of customer ids")]
+        raise InvalidInputError.of(
+            "invalid_spec", [FieldError("id", "links need the column of customer ids")]
         )
     rows = dict.fromkeys(set(ids.tolist()) - {None}, -1) | book.first_rows()
     with nullcontext() if links.reading.format == "rows" else about_the_links():

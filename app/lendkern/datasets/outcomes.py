@@ -7,13 +7,13 @@ from typing import Literal
 
 import numpy as np
 
-from lendkern.errors import InvalidInput, excerpt
-from lendkern.model.arrays import Bools, Floats
-from lendkern.model.schema import Notice, OutcomeCount
-from lendkern.model.spec import Spec, listed
-from lendkern.model.values import EMPTY_WORDS, outcome_key
-from lendkern.tables.columns import Distinct
-from lendkern.tables.table import Table
+from lendkern.arrays import Bools, Floats
+from lendkern.data.schema import OutcomeCount, WarningMessage
+from lendkern.data.spec import Spec, listed
+from lendkern.errors import InvalidInputError, excerpt
+from lendkern.readers.columns import Distinct
+from lendkern.readers.table import Table
+from lendkern.values import EMPTY_WORDS, outcome_key
 
 Counted = Literal["bad", "good", "excluded"]
 
@@ -23,7 +23,7 @@ MOSTLY = 2 / 3
 
 
 @dataclass(frozen=True)
-class Outcomes:
+class OutcomeLabels:
     bad: Bools
     known: Bools  # bad or good
     blank: Bools
@@ -31,7 +31,7 @@ class Outcomes:
     absent: list[str]  # values that the spec names, and no row has
 
 
-def read_outcomes(table: Table, name: str, spec: Spec) -> Outcomes:
+def read_outcomes(table: Table, name: str, spec: Spec) -> OutcomeLabels:
     """A spelling of empty is a blank, unless the spec names it, or it is the - beside a +."""
     sides: dict[Counted, list[str | None]] = {
         "bad": [None if v is None else outcome_key(v) for v in listed(spec.bad)],
@@ -58,7 +58,7 @@ def read_outcomes(table: Table, name: str, spec: Spec) -> Outcomes:
         counts[value if rank < MAX_LISTED else "(others)", side] += size
 
     given = [value for value in (*listed(spec.bad), *listed(spec.good)) if value is not None]
-    return Outcomes(
+    return OutcomeLabels(
         bad=(np.array(counted) == "bad")[entries.place],
         known=(np.array(counted) != "excluded")[entries.place],
         blank=np.array([key is None for key in keys])[entries.place],
@@ -67,13 +67,13 @@ def read_outcomes(table: Table, name: str, spec: Spec) -> Outcomes:
     )
 
 
-def require_a_default(outcomes: Outcomes, spec: Spec) -> None:
+def require_a_default(outcomes: OutcomeLabels, spec: Spec) -> None:
     if outcomes.blank.all() and not outcomes.known.any():
         detail = f"There are no rows with an outcome: {spec.target} is always empty."
-        raise InvalidInput("no_rows", detail)
+        raise InvalidInputError("no_rows", detail)
     if not outcomes.bad.any():
         held = _quoted(count.value for count in outcomes.counts)
-        raise InvalidInput(
+        raise InvalidInputError(
             "one_class",
             f"No loan has {spec.target} = {_bad_values(spec)}, the value given as bad, so there is "
             f"only one outcome class. The column holds {held}.",
@@ -83,7 +83,7 @@ def require_a_default(outcomes: Outcomes, spec: Spec) -> None:
 def require_both_outcomes(bad: Bools, spec: Spec) -> None:
     if bad.all() or not bad.any():
         cause = "Every loan" if bad.any() else "No loan"
-        raise InvalidInput(
+        raise InvalidInputError(
             "one_class",
             f"{cause} with an outcome and a weight has {spec.target} = {_bad_values(spec)}, so "
             "there is only one outcome class. Training needs both defaults and good loans. "
@@ -92,12 +92,12 @@ def require_both_outcomes(bad: Bools, spec: Spec) -> None:
 
 
 def outcome_warnings(
-    outcomes: Outcomes, kept: Bools, weight: Floats, spec: Spec
-) -> Iterator[Notice]:
+    outcomes: OutcomeLabels, kept: Bools, weight: Floats, spec: Spec
+) -> Iterator[WarningMessage]:
     """`kept` marks the rows that are trained on."""
     name, bad = spec.target, outcomes.bad[kept]
     if min(bad.mean(), np.average(bad, weights=weight[kept])) > MOSTLY:
-        yield Notice(
+        yield WarningMessage(
             code="mostly_bad",
             message=f"{bad.mean():.1%} of the loans count as defaults, so the outcome is probably "
             f"inverted. Check that {name} = {_bad_values(spec)} really means default, and train "
@@ -105,20 +105,20 @@ def outcome_warnings(
         )
     good = [count.value for count in outcomes.counts if count.counted_as == "good"]
     if spec.good is None and len(good) > 1:
-        yield Notice(
+        yield WarningMessage(
             code="several_outcomes",
             message=f"{name} has {len(good)} values beside the bad, and all count as good: "
             f"{_quoted(good)}. List every default under bad and the repaid under good, so that "
             "loans which are still running are left out.",
         )
     if outcomes.absent:
-        yield Notice(
+        yield WarningMessage(
             code="outcome_not_found",
             message=f"No loan has {name} = {_quoted(outcomes.absent)}. Check the spelling in bad "
             f"and good: the column holds {_quoted(count.value for count in outcomes.counts)}.",
         )
     if (blank := outcomes.blank & ~outcomes.known).mean() >= MANY_BLANKS:
-        yield Notice(
+        yield WarningMessage(
             code="blank_outcomes",
             message=f"{name} is blank in {blank.sum():,} rows ({blank.mean():.0%}), which are left "
             "out. If a blank means default or repaid, add null to bad or to good.",

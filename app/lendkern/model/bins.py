@@ -6,13 +6,14 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import model_validator
 
-from lendkern.model.arrays import Floats, Indices, Part, require, within
+from lendkern.arrays import Floats
 from lendkern.model.cells import Partition
+from lendkern.model.component import Indices, ModelComponent, require, within
 
 MAX_BINS = 256  # a bin is logged as one byte
 
 
-class Baseline(Part):
+class Baseline(ModelComponent):
     """One column's bins, and the share of the training book in each."""
 
     name: str
@@ -27,7 +28,7 @@ class Baseline(Part):
         return self
 
 
-class Bins(Part):
+class Bins(ModelComponent):
     """The scored columns, and then `pd`."""
 
     partition: Partition

@@ -1,70 +1,21 @@
 """A block is a kernel, its Nyström lift, and the SVM's weights on that lift."""
 
-from typing import Annotated, Literal, Self
+from typing import Literal
 
 import numpy as np
 from pydantic import Field
 
-from lendkern.model.arrays import Array2D, Floats, Matrix, Part, Sparse, Vector, dense, require
+from lendkern.arrays import Floats, Matrix, dense
 from lendkern.model.cells import Partition, Rows
-from lendkern.model.columnwise import Coincidence, Curve
-from lendkern.model.folded import Folded
-from lendkern.model.joint import Fourier, Gaussian, Product
-from lendkern.model.links import LinkKernel
-from lendkern.model.segments import Segments
-
-Simple = Curve | Coincidence | Gaussian | Fourier | Segments | LinkKernel
-
-
-class Composite(Part):
-    """Several kernels as one: its rows are Σ part.rows·mix."""
-
-    kind: Literal["composite"] = "composite"
-    parts: tuple[Annotated[Simple, Field(discriminator="kind")], ...] = Field(min_length=1)
-    mixes: tuple[Sparse, ...]
-
-    @property
-    def width(self) -> int:
-        """m, the length of a row."""
-        return int(self.mixes[0].shape[1])
-
-    def check(self, partition: Partition) -> None:
-        """Raise ValueError unless each part fits the partition, and its mix is (part.width, m)."""
-        for part, mix in zip(self.parts, self.mixes, strict=True):
-            part.check(partition)
-            require(mix.shape == (part.width, self.width), "a kernel's parts do not fit")
-
-    def rows(self, rows: Rows) -> Floats:
-        """(n, m): Σ part.rows·mix."""
-        total = np.zeros((len(rows), self.width))
-        for part, mix in zip(self.parts, self.mixes, strict=True):
-            values = part.rows(rows)
-            if isinstance(part, Product):  # its mix only puts it first
-                total[:, : part.width] += values * mix.diagonal()
-            elif mix.nnz > 0.03 * np.prod(mix.shape):
-                total += dense(values) @ dense(mix)
-            else:
-                total += dense(values @ mix)
-        return total
-
-    def with_means(self, rows: Rows, weight: Floats) -> Self:
-        """A copy whose products know their factors' means over `rows`, weighted (n,)."""
-        parts = [p.with_means(rows, weight) if isinstance(p, Product) else p for p in self.parts]
-        return self.model_copy(update={"parts": tuple(parts)})
-
-    def fold(self, beta: Floats, into: Folded) -> None:
-        """Add rows·β, with β (m,), as Σ part.rows·(mix·β)."""
-        for part, mix in zip(self.parts, self.mixes, strict=True):
-            part.fold(mix @ beta, into)
-
-
-Kernel = Simple | Composite
-
+from lendkern.model.component import Array2D, ModelComponent, Vector, require
+from lendkern.model.kernels.columnwise import Curve
+from lendkern.model.kernels.composite import Kernel
+from lendkern.model.kernels.segments import Segments
 
 Holds = Literal["eigenvalues", "shares", "widths"]
 
 
-class Block(Part):
+class Block(ModelComponent):
     """The Nyström lift (Williams and Seeger 2001): φ(x) = √weight·(Λ^−½·Vᵀ·k(x) − centre).
 
     k(x) is (m,), V is (m, r), and V·Λ·Vᵀ is the kernel matrix of the m reference points. The

@@ -1,6 +1,5 @@
 """Each column's values fall into cells, so that most of a model is one look-up a column."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
@@ -9,13 +8,14 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import model_validator
 
-from lendkern.model.arrays import Floats, Ints, Matrix, Part, Vector, require
-from lendkern.model.schema import UNSEEN, Feature
+from lendkern.arrays import Floats, Ints, Matrix, chunks
+from lendkern.data.schema import UNSEEN, Feature
+from lendkern.model.component import ModelComponent, Vector, require
 
 _EMPTY = np.finfo(np.float64).min
 
 
-class Cuts(Part):
+class Cuts(ModelComponent):
     """One column's cells, in order: empty, each special code, then the ranges between `edges`."""
 
     special: Vector
@@ -55,7 +55,7 @@ class Cuts(Part):
         return starts, cells
 
 
-class Partition(Part):
+class Partition(ModelComponent):
     """All columns' cells, numbered through: column j has `offsets[j]` up to `offsets[j + 1]`."""
 
     columns: tuple[Cuts, ...]
@@ -128,8 +128,3 @@ class Rows:
             spread = np.repeat(values[part], self.cells.shape[1])
             total += np.bincount(self.cells[part].ravel(), spread, size)
         return total
-
-
-def chunks(count: int, size: int = 4096) -> Iterator[slice]:
-    """Slices of at most `size` that cover 0 to `count` in order."""
-    return (slice(start, min(start + size, count)) for start in range(0, count, size))

@@ -5,13 +5,13 @@ from typing import Literal
 
 import numpy as np
 
-from lendkern.model.arrays import Bools, Floats
+from lendkern.arrays import Bools, Floats
+from lendkern.data.schema import UNSEEN, Feature, Schema
 from lendkern.model.predictor import Predictor
-from lendkern.model.schema import UNSEEN, Feature, Schema
 
 FAR_OUTSIDE = 0.5  # of the training range's width, beyond either end
 
-Gap = Literal["empty", "negative", "special", "level", "category", "far"]
+OutOfDomain = Literal["empty", "negative", "special", "level", "category", "far"]
 
 
 class Coverage:
@@ -39,7 +39,7 @@ class Coverage:
             if len(absent):
                 self._absent[j] = absent
 
-    def gaps(self, X: Floats) -> Iterator[tuple[int, int, Gap]]:
+    def gaps(self, X: Floats) -> Iterator[tuple[int, int, OutOfDomain]]:
         """The row, column and kind of each value in X (n, d) that is unlike all of training's."""
         odd = (self._low > X) | (self._far_high < X) | (np.isnan(X) & self._never_empty)
         for column, absent in self._absent.items():
@@ -52,7 +52,7 @@ class Coverage:
         """Whether a number lies beyond the training range by over half of its width."""
         return not self._far_low[column] <= value <= self._far_high[column]
 
-    def _kind(self, column: int, value: float) -> Gap | None:
+    def _kind(self, column: int, value: float) -> OutOfDomain | None:
         feature = self._features[column]
         if np.isnan(value):
             return "empty"

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
 from lendkern.errors import excerpt
-from lendkern.model.values import FLAG_WORDS, category_key, tidy
+from lendkern.values import FLAG_WORDS, category_key, tidy
 
 MAX_LENGTH, MAX_OPERATIONS = 2000, 100
 

@@ -6,8 +6,8 @@ from functools import cache
 
 import numpy as np
 
-from lendkern.model.arrays import Floats, Ints
-from lendkern.model.cells import Partition, Rows, chunks
+from lendkern.arrays import Floats, Ints, chunks
+from lendkern.model.cells import Partition, Rows
 
 
 class Term(ABC):

@@ -6,19 +6,20 @@ from typing import Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from lendkern.model.arrays import Floats, Part, require
+from lendkern.arrays import Floats
+from lendkern.data.schema import Schema
+from lendkern.data.spec import Spec
 from lendkern.model.bins import Bins
 from lendkern.model.cells import Cuts
+from lendkern.model.component import ModelComponent, require
 from lendkern.model.coverage import Coverage
 from lendkern.model.predictor import Predictor
 from lendkern.model.report import Report
-from lendkern.model.schema import Schema
-from lendkern.model.spec import Spec
 
 _LARGEST_LOG_ODDS = 36.0  # beyond it, a probability would round to 1
 
 
-class Calibration(Part):
+class Calibration(ModelComponent):
     """The log-odds of a good loan are slope·margin + intercept."""
 
     slope: float = Field(gt=0, le=1e100)
@@ -33,7 +34,7 @@ class Calibration(Part):
         return np.asarray(1 / (1 + np.exp(self.log_odds(margins).clip(-_LARGEST_LOG_ODDS, 700))))
 
 
-class Model(Part):
+class Model(ModelComponent):
     spec: Spec
     columns: Schema
     predictor: Predictor

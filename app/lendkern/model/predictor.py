@@ -7,14 +7,16 @@ from typing import Self
 import numpy as np
 from pydantic import model_validator
 
-from lendkern.model.arrays import Array2D, Floats, Ints, Matrix, Part, Vector, dense, require
-from lendkern.model.blocks import Block, Composite
-from lendkern.model.cells import Partition, Rows, chunks
+from lendkern.arrays import Floats, Ints, Matrix, chunks, dense
+from lendkern.model.blocks import Block
+from lendkern.model.cells import Partition, Rows
+from lendkern.model.component import Array2D, ModelComponent, Vector, require
 from lendkern.model.folded import Folded
-from lendkern.model.links import LinkKernel
+from lendkern.model.kernels.composite import Composite
+from lendkern.model.kernels.links import LinkKernel
 
 
-class Predictor(Part):
+class Predictor(ModelComponent):
     """Margins are positive for good. `X` is the feature matrix that schema.py describes."""
 
     partition: Partition

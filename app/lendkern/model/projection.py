@@ -5,9 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 from scipy.sparse.linalg import svds
 
-from lendkern.model.arrays import Bools, Floats, Ints
-from lendkern.model.book import Book
-from lendkern.model.cells import chunks
+from lendkern.arrays import Bools, Floats, Ints, chunks
+from lendkern.data.book import Book
 from lendkern.model.model import Model
 
 

@@ -5,9 +5,9 @@ from typing import Literal
 
 from pydantic import Field
 
-from lendkern.json_types import JsonObject
-from lendkern.model.schema import Notice, OutcomeCount, Reading
-from lendkern.model.spec import Direction, Shape
+from lendkern.data.schema import OutcomeCount, Reading, WarningMessage
+from lendkern.data.spec import Direction
+from lendkern.json_types import FrozenModel, JsonObject
 
 SLIGHT_GAIN = 0.005  # in AUC; refitting on a few more loans moves it as much
 _JEFFREYS = "Jeffreys' test. Near 0, `pd` is too low; near 1, too high."
@@ -25,19 +25,19 @@ def standing(gain: float, interval: tuple[float, float]) -> Standing:
     return "Better" if gain > 0 else "Worse"
 
 
-class RocPoint(Shape):
+class RocPoint(FrozenModel):
     goods_declined: float
     bads_declined: float
 
 
-class CalibrationBin(Shape):
+class CalibrationBin(FrozenModel):
     predicted: float
     actual: float
     rows: int
     p_value: float | None = Field(None, description=_JEFFREYS)
 
 
-class ScoreBand(Shape):
+class ScoreBand(FrozenModel):
     """The shares of all good loans, and of all bad ones, that score from `low` to `high`."""
 
     low: float
@@ -46,7 +46,7 @@ class ScoreBand(Shape):
     bads: float
 
 
-class Cutoff(Shape):
+class Cutoff(FrozenModel):
     """What approving every loan with a lower `pd` would have done."""
 
     pd: float
@@ -55,7 +55,7 @@ class Cutoff(Shape):
     approved_bad: float = Field(description="Approved loans that defaulted, as a share of all.")
 
 
-class EffectPoint(Shape):
+class EffectPoint(FrozenModel):
     label: str
     value: float | None = Field(description="The middle of a range of numbers; else null.")
     points: float = Field(description="The mean contribution to the score.")
@@ -63,14 +63,14 @@ class EffectPoint(Shape):
     default_rate: float
 
 
-class ColumnEffect(Shape):
+class ColumnEffect(FrozenModel):
     name: str
     importance: float = Field(description="The mean size of its contribution, in points.")
     auc: float | None = Field(description="Of this column alone.")
     effect: list[EffectPoint]
 
 
-class Group(Shape):
+class Group(FrozenModel):
     label: str
     rows: int
     approval_rate: float = Field(description="Of its loans.")
@@ -81,12 +81,12 @@ class Group(Shape):
     is_reference: bool = False
 
 
-class Proxy(Shape):
+class Proxy(FrozenModel):
     name: str
     strength: float = Field(description="From 0 to 1: how well it tells one group from the rest.")
 
 
-class WithoutProxy(Shape):
+class WithoutProxy(FrozenModel):
     """The same training and validation, without the strongest proxy."""
 
     removed: list[str] = Field(description="The proxy, and the columns derived from it.")
@@ -94,18 +94,18 @@ class WithoutProxy(Shape):
     groups: list[Group]
 
 
-class Audit(Shape):
+class Audit(FrozenModel):
     bands: list[float] = Field(description="Where a number's groups begin.")
     proxies: list[Proxy] = Field(description="The strongest first.")
     without_strongest: WithoutProxy | None = Field(description="Null if none stands out.")
 
 
-class SwapSet(Shape):
+class SwapSet(FrozenModel):
     rows: float = Field(description="Loans that tie at the cut-off count in part.")
     default_rate: float | None
 
 
-class Incumbent(Shape):
+class Incumbent(FrozenModel):
     """A `benchmark` column against the model, on the held-out loans that have a value in it."""
 
     rows: int
@@ -122,12 +122,12 @@ class Incumbent(Shape):
     swap_out: SwapSet = Field(description="Approved by the benchmark alone.")
 
 
-class Shift(Shape):
+class Shift(FrozenModel):
     psi: float | None
     status: Status
 
 
-class PeriodStability(Shape):
+class PeriodStability(FrozenModel):
     """The loans of the out-of-time test against the earlier ones."""
 
     earlier_auc: float | None = Field(description="The same model's, held out among the earlier.")
@@ -135,13 +135,13 @@ class PeriodStability(Shape):
     features: dict[str, Shift]
 
 
-class BlockWeight(Shape):
+class BlockWeight(FrozenModel):
     name: str
     weight: float
     size: int = Field(description="The dimensions of its lift.")
 
 
-class LinkGain(Shape):
+class LinkGain(FrozenModel):
     links: int
     auc_without: float | None
     gain: float | None
@@ -150,21 +150,21 @@ class LinkGain(Shape):
     )
 
 
-class Benchmark(Shape):
+class Benchmark(FrozenModel):
     """A plain logistic regression on the same splits."""
 
     auc: float
     ours_is_better: bool
 
 
-class Vintage(Shape):
+class Vintage(FrozenModel):
     period: str = Field(examples=["2030-01", "2030-Q1", "2030"])
     rows: int
     defaults: int
     default_rate: float
 
 
-class RowsUsed(Shape):
+class RowsUsed(FrozenModel):
     """Which rows one part of the model, or of its validation, rests on."""
 
     part: Literal["model", "probability", "validation_model", "validation"]
@@ -175,7 +175,7 @@ class RowsUsed(Shape):
     description: str
 
 
-class GradeFigures(Shape):
+class GradeFigures(FrozenModel):
     name: str
     share: float = Field(description="Of the loans.")
     predicted: float | None = Field(description="The mean `pd`.")
@@ -184,7 +184,7 @@ class GradeFigures(Shape):
     p_value: float | None = Field(None, description=_JEFFREYS)
 
 
-class RuleFigures(Shape):
+class RuleFigures(FrozenModel):
     """Shares of the training loans; null for a rule that reads what the book does not hold."""
 
     code: str
@@ -193,7 +193,7 @@ class RuleFigures(Shape):
     default_rate: float | None = Field(description="Where it fired.")
 
 
-class Verdicts(Shape):
+class Verdicts(FrozenModel):
     """Shares of the loans that `grades` and `groups` are on."""
 
     rows: int
@@ -203,7 +203,7 @@ class Verdicts(Shape):
     approved_default_rate: float | None
 
 
-class PolicyFigures(Shape):
+class PolicyFigures(FrozenModel):
     version: int
     grades: list[GradeFigures] = Field(description="On held-out rows, unless `in_sample`.")
     rules: list[RuleFigures]
@@ -223,7 +223,7 @@ class PolicyFigures(Shape):
     )
 
 
-class Contestant(Shape):
+class Contestant(FrozenModel):
     version: int
     auc: float
     ks: float
@@ -232,7 +232,7 @@ class Contestant(Shape):
     roc: list[RocPoint]
 
 
-class SameRows(Shape):
+class SameRows(FrozenModel):
     """Two versions on the same loans. No `pd` is from a model that was fitted on its loan."""
 
     basis: Basis
@@ -245,14 +245,14 @@ class SameRows(Shape):
     gain_interval: tuple[float, float] = Field(description="95%, by DeLong's paired method.")
 
 
-class HeadToHead(Shape):
+class HeadToHead(FrozenModel):
     version: int = Field(description="The other version.")
     is_champion: bool
     figures: SameRows | None = Field(description="Null where there are no such loans.")
     description: str = Field(description="Which loans these are, or why there are none.")
 
 
-class Report(Shape):
+class Report(FrozenModel):
     """Figures are out of sample. Where `validation` is null the book was too small for that:
     they are null too, and the curves and tables come from the training rows."""
 
@@ -281,7 +281,7 @@ class Report(Shape):
         description="For each `audit` column, under the default policy."
     )
     blocks: list[BlockWeight]
-    warnings: list[Notice]
+    warnings: list[WarningMessage]
     outcomes: list[OutcomeCount] = Field([], description="As the training file had them.")
     vintages: list[Vintage] = Field([], description="With `date`; the oldest first.")
     rows_used: list[RowsUsed] = Field([], description="Which rows fitted what.")

@@ -2,16 +2,16 @@
 
 from typing import Literal
 
-from lendkern.errors import Unavailable
-from lendkern.services.admin.keys import Keyring
-from lendkern.services.approvals.gate import Gate
-from lendkern.services.readers import ChildProcess, OwnProcess, Reader
+from lendkern.db.database import Database
+from lendkern.db.migrations import migrate
+from lendkern.errors import UnavailableError
+from lendkern.files.backends import open_storage
+from lendkern.services.auth.keys import Keyring
+from lendkern.services.common.reader_process import ChildProcess, OwnProcess, Reader
+from lendkern.services.gate.gate import Gate
 from lendkern.services.registry.cache import ModelCache
 from lendkern.services.telemetry.metrics import Metrics
 from lendkern.settings import Settings
-from lendkern.storage.backends import open_storage
-from lendkern.store.database import Database
-from lendkern.store.migrations import migrate
 
 Role = Literal["command", "worker", "server"]
 
@@ -27,7 +27,7 @@ class Service:
             settings.home.mkdir(mode=0o700, parents=True, exist_ok=True)
         except OSError as error:
             detail = f"LENDKERN_HOME ({settings.home}) cannot be used: {error.strerror}."
-            raise Unavailable("storage_unavailable", detail) from error
+            raise UnavailableError("storage_unavailable", detail) from error
         self.settings = settings
         self.storage = open_storage(settings)
         self.database = Database(settings, patient=role == "command")

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import expit
 
-from lendkern.model.arrays import Bools, Floats
+from lendkern.arrays import Bools, Floats
 from lendkern.model.model import Calibration
 
 MIN_SLOPE = 1e-3  # a model that ranks no better than chance gets a flat sigmoid, not a reversed one

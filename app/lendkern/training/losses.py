@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from lendkern.model.arrays import Floats
+from lendkern.arrays import Floats
 
 Loss = Callable[[Floats], tuple[Floats, Floats]]
 

@@ -8,7 +8,7 @@ from joblib import Parallel, delayed, effective_n_jobs
 Result = TypeVar("Result")
 
 
-def each(task: Callable[..., Result], arguments: Iterable[tuple[Any, ...]]) -> list[Result]:
+def parallel_map(task: Callable[..., Result], arguments: Iterable[tuple[Any, ...]]) -> list[Result]:
     """Results in order, so that a sum over them does not depend on the number of workers."""
     calls = list(arguments)
     if len(calls) == 1:

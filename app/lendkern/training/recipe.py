@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from lendkern.arrays import Floats, Ints, Matrix
+from lendkern.data.book import Book
+from lendkern.data.schema import WarningMessage
 from lendkern.json_types import JsonObject
-from lendkern.model.arrays import Floats, Ints, Matrix
 from lendkern.model.blocks import Block
-from lendkern.model.book import Book
 from lendkern.model.cells import Partition, Rows
 from lendkern.model.predictor import Predictor
-from lendkern.model.schema import Notice
 
 Progress = Callable[[float, str], None]
 Split = tuple[Ints, Ints]
@@ -47,7 +47,7 @@ class Fitted:
     margins: Floats | None
     margins_without_links: Floats | None
     settings: JsonObject
-    warnings: list[Notice] = field(default_factory=list)
+    warnings: list[WarningMessage] = field(default_factory=list)
 
 
 def signs(book: Book) -> Floats:
@@ -55,7 +55,7 @@ def signs(book: Book) -> Floats:
     return np.where(book.bad, -1.0, 1.0)
 
 
-def evidence(book: Book) -> Floats:
+def effective_sample_weight(book: Book) -> Floats:
     """(n,): how many independent loans each row counts as in a likelihood."""
     return np.asarray(book.weight / book.weight.mean() * book.independence())
 
@@ -93,7 +93,7 @@ def assemble(
     )
 
 
-def not_converged() -> Notice:
+def not_converged() -> WarningMessage:
     """The warning for a solver that ran out of steps."""
     message = "The SVM's solver stopped before it converged. Train again with a smaller C."
-    return Notice(code="not_converged", message=message)
+    return WarningMessage(code="not_converged", message=message)

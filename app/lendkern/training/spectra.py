@@ -5,9 +5,9 @@ from scipy import linalg, sparse
 from scipy.sparse.csgraph import connected_components
 from scipy.sparse.linalg import eigsh
 
-from lendkern.model.arrays import Floats, Matrix
-from lendkern.model.book import Book
-from lendkern.model.links import LinkKernel
+from lendkern.arrays import Floats, Matrix
+from lendkern.data.book import Book
+from lendkern.model.kernels.links import LinkKernel
 
 DENSE_COMPONENT = 1_000  # a larger component keeps only its top eigenvalues
 TOP_EIGENVALUES = 300

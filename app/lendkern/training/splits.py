@@ -3,10 +3,10 @@
 import numpy as np
 from sklearn.model_selection import StratifiedKFold
 
-from lendkern.errors import Fault, InvalidInput
-from lendkern.model.arrays import Bools
-from lendkern.model.book import Book
-from lendkern.model.spec import Spec
+from lendkern.arrays import Bools
+from lendkern.data.book import Book
+from lendkern.data.spec import Spec
+from lendkern.errors import FieldError, InvalidInputError
 from lendkern.training.recipe import Split, Splits
 
 OUT_OF_TIME = "latest rows"
@@ -71,7 +71,7 @@ def out_of_time(book: Book, spec: Spec) -> Split | None:
         f"{test.sum():,} ({book.bad[test].sum():,}) from it on; each side needs "
         f"{MIN_MINORITY} defaults and {MIN_MINORITY} good loans"
     )
-    raise InvalidInput.of("invalid_spec", [Fault("validate_from", why)])
+    raise InvalidInputError.of("invalid_spec", [FieldError("validate_from", why)])
 
 
 def latest(book: Book, count: int) -> list[Bools]:

@@ -5,9 +5,9 @@ import pytest
 import sqlalchemy as sa
 from sklearn.metrics import roc_auc_score
 
+from lendkern.db.database import Database
+from lendkern.db.tables import shadow_scores
 from lendkern.settings import Settings
-from lendkern.store.database import Database
-from lendkern.store.tables import shadow_scores
 from tests.harness import SAFE, eventually, loans, ok, problem
 from tests.lending import applications, days_ago, decide_earlier, lend, set_alias, train
 

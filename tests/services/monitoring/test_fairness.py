@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 import pandas as pd
 import pytest
 
-from lendkern.credit.intervals import ratio_interval
+from lendkern.metrics.intervals import ratio_interval
 from tests.audited import AUDITED, audited_loans, fairness
 from tests.harness import SAFE, Server, as_csv, ok, problem
 from tests.lending import applications, decide_earlier, erase, set_alias, train

@@ -2,9 +2,9 @@ from contextlib import closing
 
 import sqlalchemy as sa
 
+from lendkern.db import tables
+from lendkern.db.database import Database
 from lendkern.settings import Settings
-from lendkern.store import tables
-from lendkern.store.database import Database
 from tests.harness import SAFE, Server, eventually, loans, ok
 from tests.lending import applications, days_ago, decide_earlier, send_outcomes, train
 

@@ -8,8 +8,8 @@ from pydantic import BaseModel
 from lendkern.api.routing import MAY_WAIT, PathId, TheActor, TheService, make_router, needs
 from lendkern.services.approvals import changes, setting
 from lendkern.services.approvals.setting import SecondApprover, SecondApproverRequest
-from lendkern.services.approvals.states import Change, Status
-from lendkern.services.names import Label
+from lendkern.services.common.names import Label
+from lendkern.services.gate.states import Change, Status
 
 router = make_router("Approvals")
 

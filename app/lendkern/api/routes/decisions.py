@@ -17,15 +17,10 @@ from lendkern.api.routing import (
     needs,
     tagged,
 )
-from lendkern.services.names import Label
-from lendkern.services.scoring import export, log, overrides, referrals
-from lendkern.services.scoring.log import (
-    DecisionPage,
-    DecisionRecord,
-    Replay,
-    Search,
-)
-from lendkern.services.scoring.overrides import OverrideRequest
+from lendkern.services.common.names import Label
+from lendkern.services.decisions import export, log, overrides, referrals
+from lendkern.services.decisions.log import DecisionPage, DecisionRecord, Replay, Search
+from lendkern.services.decisions.overrides import OverrideRequest
 
 router = make_router("Decisions")
 
@@ -51,7 +46,9 @@ def list_decisions(service: TheService, search: Annotated[PagedSearch, Query()])
     responses=download("text/csv"),
     openapi_extra=needs("read"),
 )
-def export_decisions(service: TheService, asked: Annotated[export.Export, Query()]) -> Response:
+def export_decisions(
+    service: TheService, asked: Annotated[export.ExportRequest, Query()]
+) -> Response:
     """Every matching decision as CSV."""
     headers = {"Content-Disposition": 'attachment; filename="decisions.csv"'}
     lines = export.export_decisions(service, asked)

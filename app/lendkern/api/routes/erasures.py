@@ -8,7 +8,7 @@ from starlette.concurrency import run_in_threadpool
 
 from lendkern.api.routing import PathId, TheActor, TheService, make_router, needs
 from lendkern.api.waiting import Wait, located, outcome
-from lendkern.services.names import ExternalId
+from lendkern.services.common.names import ExternalId
 from lendkern.services.privacy import holds, requests
 from lendkern.services.privacy.holds import Hold, HoldRequest
 from lendkern.services.privacy.requests import ErasureRequest, Receipt

@@ -3,7 +3,7 @@
 from pydantic import BaseModel
 
 from lendkern.api.routing import OPEN, TheService, make_router
-from lendkern.services.telemetry.health import check_ready
+from lendkern.services.registry.health import check_ready
 
 router = make_router("Health", prefix="/health")
 

@@ -21,15 +21,15 @@ from lendkern.api.routing import (
     needs,
 )
 from lendkern.api.tensors import Columns, Datatype, InferenceRequest, InferenceResponse
-from lendkern.errors import Fault, InvalidInput, excerpt
+from lendkern.errors import FieldError, InvalidInputError, excerpt
 from lendkern.json_types import JsonObject
-from lendkern.services.parsing import parse_json
-from lendkern.services.readers import OwnProcess
+from lendkern.services.common.parsing import parse_json
+from lendkern.services.common.reader_process import OwnProcess
+from lendkern.services.decisions.batches import Batch, score_all_or_none
+from lendkern.services.decisions.intake import SMALL_BYTES, Query
 from lendkern.services.registry.cache import Deployment
-from lendkern.services.scoring.batches import Batch, score_all_or_none
-from lendkern.services.scoring.intake import SMALL_BYTES, Query
+from lendkern.services.registry.health import check_ready
 from lendkern.services.service import Service
-from lendkern.services.telemetry.health import check_ready
 
 router = make_router("Open Inference Protocol", prefix="/v2")
 
@@ -222,10 +222,10 @@ def _wanted(request: InferenceRequest, deployment: Deployment) -> dict[str, bool
     wanted = {}
     for output in request.outputs or ():
         if output.name not in _EVERY_OUTPUT:
-            fault = Fault(
+            fault = FieldError(
                 excerpt(output.name), f"no such output; there are {', '.join(_EVERY_OUTPUT)}"
             )
-            raise InvalidInput.of("invalid_request", [fault])
+            raise InvalidInputError.of("invalid_request", [fault])
         own = output.parameters.binary_data if output.parameters else None
         wanted[output.name] = binary if own is None else own
     return wanted or dict.fromkeys(_usual_outputs(deployment), binary)

@@ -6,9 +6,9 @@ from fastapi import Query
 from pydantic import BaseModel
 
 from lendkern.api.routing import MAY_WAIT, PathId, TheActor, TheService, make_router, needs
-from lendkern.services.admin import events
-from lendkern.services.admin.keys import CurrentKey, Key, KeyRequest, NewKey, PendingKey
-from lendkern.services.names import Label, VersionNumber
+from lendkern.services.audit import events
+from lendkern.services.auth.keys import CurrentKey, Key, KeyRequest, NewKey, PendingKey
+from lendkern.services.common.names import Label, VersionNumber
 
 router = make_router("Administration")
 

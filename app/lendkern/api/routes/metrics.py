@@ -4,7 +4,7 @@ from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
 from lendkern.api.routing import TheService, make_router, needs
-from lendkern.services.telemetry.gauges import read_gauges
+from lendkern.services.monitoring.gauges import read_gauges
 
 router = make_router("Health", prefix="")
 

@@ -23,11 +23,12 @@ from lendkern.api.routing import (
 )
 from lendkern.json_types import JsonObject
 from lendkern.model.report import Report
-from lendkern.services.names import VersionNumber
-from lendkern.services.registry import aliases, exports, reports
+from lendkern.services.catalog.versions import Version
+from lendkern.services.common.names import VersionNumber
+from lendkern.services.registry import aliases, exports
 from lendkern.services.registry.aliases import Alias, AliasRequest, RegisteredModel
 from lendkern.services.registry.registration import import_version
-from lendkern.services.registry.versions import Version
+from lendkern.services.reports import reports
 
 router = make_router("Models")
 

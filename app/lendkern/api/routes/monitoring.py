@@ -10,15 +10,15 @@ from lendkern.api.micro_batcher import MicroBatcher
 from lendkern.api.openapi import FILE, form_body, json_body, json_text, request_body
 from lendkern.api.routing import ModelName, TheActor, TheService, make_router, needs
 from lendkern.api.waiting import CREATED_VERSION, Wait, job_or_version
-from lendkern.model.spec import ReadOptions
-from lendkern.services.fitting.uploads import submit_retraining
+from lendkern.data.spec import ReadOptions
+from lendkern.services.common.names import NAME_PATTERN
+from lendkern.services.common.parsing import validated
 from lendkern.services.jobs.queue import Job
 from lendkern.services.monitoring import outcomes
 from lendkern.services.monitoring.comparison import Comparison, ComparisonQuery, compare
 from lendkern.services.monitoring.fairness import Fairness, FairnessQuery, fairness
 from lendkern.services.monitoring.overview import Monitoring, MonitoringQuery, monitor
-from lendkern.services.names import NAME_PATTERN
-from lendkern.services.parsing import validated
+from lendkern.services.training.uploads import submit_retraining
 
 router = make_router("Monitoring")
 

@@ -16,9 +16,9 @@ from lendkern.api.routing import (
     needs,
     tagged,
 )
-from lendkern.services.names import VersionNumber
-from lendkern.services.scoring import policies
-from lendkern.services.scoring.policies import (
+from lendkern.services.common.names import VersionNumber
+from lendkern.services.policies import policies
+from lendkern.services.policies.policies import (
     PolicyRequest,
     PolicyVersion,
     ReasonTexts,

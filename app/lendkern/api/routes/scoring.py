@@ -19,14 +19,15 @@ from lendkern.api.routing import (
     make_router,
     needs,
 )
-from lendkern.model.spec import ReadOptions, Shape
-from lendkern.services.names import VersionNumber
-from lendkern.services.parsing import validated
-from lendkern.services.scoring import intake
-from lendkern.services.scoring.applications import Application, Decision, Refusal
-from lendkern.services.scoring.batches import Batch, FileNotes, score_file, score_json
-from lendkern.services.scoring.decide import ScoreRequest
-from lendkern.services.scoring.intake import Idempotency
+from lendkern.data.spec import ReadOptions
+from lendkern.json_types import FrozenModel
+from lendkern.services.common.names import VersionNumber
+from lendkern.services.common.parsing import validated
+from lendkern.services.decisions import intake
+from lendkern.services.decisions.applications import Application, Decision, Refusal
+from lendkern.services.decisions.batches import Batch, FileNotes, score_file, score_json
+from lendkern.services.decisions.decide import ScoreRequest
+from lendkern.services.decisions.intake import Idempotency
 
 router = make_router("Scoring")
 
@@ -36,7 +37,7 @@ Trial = Annotated[
 ]
 
 
-class BatchRequest(Shape):
+class BatchRequest(FrozenModel):
     applications: list[Application]
 
 

@@ -7,14 +7,14 @@ from pydantic import BaseModel, Field
 
 from lendkern.api.guard import Guard
 from lendkern.api.routing import OPEN, make_router
-from lendkern.model.spec import Shape
+from lendkern.json_types import FrozenModel
 
 router = make_router("Sign-in")
 
 _Text = Annotated[str, Field(min_length=1, max_length=8192, examples=["from the first step"])]
 
 
-class SignInStart(Shape):
+class SignInStart(FrozenModel):
     redirect_uri: _Text = Field(
         description="Where the provider sends the browser back. The provider checks it.",
         examples=["https://credit.example.com/"],

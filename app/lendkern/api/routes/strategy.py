@@ -10,18 +10,19 @@ from lendkern.api.micro_batcher import MicroBatcher
 from lendkern.api.openapi import FILE, form_body, json_body, json_text, request_body
 from lendkern.api.routes.scoring import Pinned
 from lendkern.api.routing import ModelName, TheActor, TheService, make_router, needs
-from lendkern.errors import InvalidInput, TooLarge
-from lendkern.model.spec import ReadOptions
-from lendkern.services.names import VersionNumber
-from lendkern.services.parsing import parse_json, validated
-from lendkern.services.scoring.policies import Proposal
-from lendkern.services.strategy import review, simulation
-from lendkern.services.strategy.alternatives import (
+from lendkern.data.spec import ReadOptions
+from lendkern.errors import InvalidInputError, TooLargeError
+from lendkern.services.common.names import VersionNumber
+from lendkern.services.common.parsing import parse_json, validated
+from lendkern.services.policies import review
+from lendkern.services.policies.policies import Proposal
+from lendkern.services.simulation import simulation
+from lendkern.services.simulation.alternatives import (
     Alternatives,
     AlternativesRequest,
     find_alternatives,
 )
-from lendkern.services.strategy.simulation import Selection, Simulation, SimulationRequest
+from lendkern.services.simulation.simulation import Selection, Simulation, SimulationRequest
 
 router = make_router("Strategy")
 
@@ -74,13 +75,15 @@ async def simulate_policy(
         if not is_multipart(request):
             body = await request.body()
             if len(body) > service.settings.max_body_bytes:
-                raise TooLarge("body_too_large", "The policy is over LENDKERN_MAX_BODY_BYTES.")
+                raise TooLargeError("body_too_large", "The policy is over LENDKERN_MAX_BODY_BYTES.")
             asked = validated(SimulationRequest, parse_json(body, service.settings))
             return await batcher.study(
                 simulation.on_record, service, name, asked.model_copy(update=selection)
             )
         if selection:
-            raise InvalidInput("invalid_request", "since, until and limit do not apply to a file.")
+            raise InvalidInputError(
+                "invalid_request", "since, until and limit do not apply to a file."
+            )
         parts = await Parts.of(request, "file", "policy", "read")
         proposal, file = validated(Proposal, await parts.json("policy")), parts.file("file")
         options = validated(ReadOptions, await parts.json("read"))

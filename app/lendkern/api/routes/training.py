@@ -11,12 +11,12 @@ from lendkern.api.bodies import Parts, is_multipart, spooled
 from lendkern.api.openapi import FILE, form_body, json_body, json_text, request_body
 from lendkern.api.routing import ModelName, PathId, TheActor, TheService, make_router, needs
 from lendkern.api.waiting import CREATED_VERSION, Wait, job_or_version
+from lendkern.data.spec import Spec
 from lendkern.datasets.inspection import Inspection
-from lendkern.model.spec import Spec
-from lendkern.services.fitting import uploads
-from lendkern.services.fitting.inspection import inspect_file
+from lendkern.services.common.parsing import validated
 from lendkern.services.jobs import queue
-from lendkern.services.parsing import validated
+from lendkern.services.training import uploads
+from lendkern.services.training.inspection import inspect_file
 
 router = make_router("Training")
 

@@ -1,1 +1,1 @@
-"""The second approver: changes that wait for another person."""
+"""The second approver's work: approving or rejecting changes, and the setting itself."""

@@ -2,25 +2,32 @@
 
 from pydantic import Field
 
-from lendkern.errors import Conflict, Forbidden, InvalidInput, NotFound, Pending, excerpt
-from lendkern.model.spec import Shape
-from lendkern.services.admin.events import Actor, Approval, record
+from lendkern.db import changes
+from lendkern.db.changes import ChangeRow
+from lendkern.db.database import Connection
+from lendkern.db.keys import KeyRow
+from lendkern.errors import (
+    ApprovalRequired,
+    ConflictError,
+    ForbiddenError,
+    InvalidInputError,
+    NotFoundError,
+    excerpt,
+)
+from lendkern.json_types import FrozenModel
 from lendkern.services.approvals import setting
-from lendkern.services.approvals.gate import closed, void
-from lendkern.services.approvals.states import Change, Status, why_void
-from lendkern.services.approvals.ways_in import identity
-from lendkern.services.names import Sentence
-from lendkern.services.parsing import reply_from
+from lendkern.services.audit.events import Actor, Approval, record
+from lendkern.services.common.names import Sentence
+from lendkern.services.common.parsing import reply_from
+from lendkern.services.gate.admin_credentials import identity
+from lendkern.services.gate.gate import closed, void
+from lendkern.services.gate.states import Change, Status, why_void
+from lendkern.services.policies import policies
 from lendkern.services.registry import aliases
-from lendkern.services.scoring import policies
 from lendkern.services.service import Service
-from lendkern.store import changes
-from lendkern.store.changes import ChangeRow
-from lendkern.store.database import Connection
-from lendkern.store.keys import KeyRow
 
 
-class Rejection(Shape):
+class Rejection(FrozenModel):
     reason: Sentence | None = Field(None, examples=["The committee meets on Tuesday"])
 
 
@@ -54,16 +61,16 @@ def approve(service: Service, change_id: str, approver: Actor) -> Change:
         if is_first:
             record(tx, approver, "change_adopted", row.model, change=row.id, kind=row.kind)
     if is_first:
-        raise Pending(reply_from(Change, row))
+        raise ApprovalRequired(reply_from(Change, row))
     assert row.proposed_by is not None
     if identity(row.proposed_by) == identity(person):
         detail = f"This change is {excerpt(person)}'s own. Another admin has to approve it."
-        raise Forbidden("own_change", detail)
+        raise ForbiddenError("own_change", detail)
     approval = Approval(row.id, approver)
     proposer = Actor(row.key_id, row.key_name, person=row.proposed_by, approval=approval)
     try:
         _make(service, row, proposer)
-    except (Conflict, InvalidInput) as error:  # its checks passed when it was proposed
+    except (ConflictError, InvalidInputError) as error:  # its checks passed when it was proposed
         with service.database.write() as tx:
             why = "It would no longer do what was shown."
             was_pending = changes.close(tx, row.id, "void", None, why)
@@ -113,13 +120,15 @@ def _close_the_void(service: Service) -> None:
 
 def _person(actor: Actor) -> str:
     if actor.person is None or "admin" not in actor.scopes:
-        raise Forbidden("missing_scope", "An approval needs a person's own key, with scope admin.")
+        raise ForbiddenError(
+            "missing_scope", "An approval needs a person's own key, with scope admin."
+        )
     return actor.person
 
 
 def _find(tx: Connection, change_id: str) -> ChangeRow:
     if (row := changes.one(tx, change_id)) is None:
-        raise NotFound("unknown_change", f"No change has the id {excerpt(change_id)!r}.")
+        raise NotFoundError("unknown_change", f"No change has the id {excerpt(change_id)!r}.")
     return row
 
 

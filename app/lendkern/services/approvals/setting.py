@@ -5,19 +5,18 @@ from datetime import datetime
 
 from pydantic import BaseModel, Field
 
-from lendkern.errors import Conflict, Pending
-from lendkern.json_types import JsonObject
-from lendkern.model.spec import Shape
-from lendkern.services.admin.events import Actor, record
-from lendkern.services.approvals import ways_in
+from lendkern.db import changes
+from lendkern.errors import ApprovalRequired, ConflictError
+from lendkern.json_types import FrozenModel, JsonObject
+from lendkern.services.audit.events import Actor, record
+from lendkern.services.gate import admin_credentials
 from lendkern.services.service import Service
 from lendkern.services.telemetry.logs import logger
-from lendkern.store import changes
 
 _START = Actor("start", "a start's settings")
 
 
-class SecondApproverRequest(Shape):
+class SecondApproverRequest(FrozenModel):
     enabled: bool = Field(examples=[False])
 
 
@@ -29,7 +28,7 @@ class SecondApprover(BaseModel):
 
 def get_setting(service: Service) -> SecondApprover:
     with service.database.read() as tx:
-        row, admins = changes.setting(tx), ways_in.admins(tx, service.settings)
+        row, admins = changes.setting(tx), admin_credentials.admins(tx, service.settings)
     shown = {"enabled": row is not None, "since": row and row.since, "admins": admins}
     return SecondApprover.model_validate(shown)
 
@@ -39,7 +38,7 @@ def set_setting(service: Service, enabled: bool, actor: Actor) -> SecondApprover
         service.gate.turn_on(actor)
     elif service.settings.second_approver:
         detail = "LENDKERN_SECOND_APPROVER would turn it on again. Remove that everywhere first."
-        raise Conflict("setting_in_environment", detail)
+        raise ConflictError("setting_in_environment", detail)
     else:
         with service.gate.write(actor, "turn_off", None, {}) as tx:
             if changes.setting(tx) is not None:
@@ -62,12 +61,15 @@ def take_up_settings(service: Service) -> None:
     if settings.second_approver:
         service.gate.turn_on(_START)
     with service.database.read() as tx:
-        is_on, new_ways = changes.setting(tx) is not None, ways_in.unapproved(tx, settings)
+        is_on, new_ways = (
+            changes.setting(tx) is not None,
+            admin_credentials.unapproved(tx, settings),
+        )
     if new_ways:
         logger.warning("admins_await_approval", settings=sorted(new_ways))
-        with suppress(Pending):
+        with suppress(ApprovalRequired):
             admit(service, new_ways, _START)
     if is_on and settings.second_approver is False:
         logger.warning("second_approver_stays_on")
-        with suppress(Pending):
+        with suppress(ApprovalRequired):
             set_setting(service, False, _START)

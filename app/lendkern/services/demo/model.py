@@ -1,16 +1,16 @@
 """The demo: a model trained on made-up loans, and a key to try it with."""
 
-from lendkern.errors import Conflict
-from lendkern.services.admin.events import Actor
-from lendkern.services.admin.keys import KeyRequest
+from lendkern.errors import ConflictError
+from lendkern.services.audit.events import Actor
+from lendkern.services.auth.keys import KeyRequest
 from lendkern.services.demo.book import DEMO_POLICY, DEMO_SPEC, demo_loans
 from lendkern.services.demo.traffic import add_traffic
-from lendkern.services.fitting.training import book_from_request, train
-from lendkern.services.fitting.uploads import TrainingRequest
 from lendkern.services.jobs import queue
+from lendkern.services.policies.policies import PolicyRequest, set_policy
 from lendkern.services.registry.aliases import list_models
-from lendkern.services.scoring.policies import PolicyRequest, set_policy
 from lendkern.services.service import Service
+from lendkern.services.training.training import book_from_request, train
+from lendkern.services.training.uploads import TrainingRequest
 
 NAME = "demo"
 ACTOR = Actor("demo", "demo")
@@ -22,7 +22,7 @@ def set_up_demo(service: Service, progress: queue.Progress) -> str:
         with service.database.read() as tx:
             if service.gate.is_on(tx):
                 detail = "The demo cannot put its model in force, since a second approver is on."
-                raise Conflict("approval_needed", detail)
+                raise ConflictError("approval_needed", detail)
         rows, links = demo_loans()
         request = TrainingRequest(**DEMO_SPEC, rows=rows, links=links)
         book = book_from_request(request, service.settings)

@@ -3,15 +3,15 @@
 from datetime import timedelta
 from random import Random
 
+from lendkern.db import decisions
+from lendkern.db.clock import now, stamp
 from lendkern.errors import LendkernError
-from lendkern.services.admin.events import Actor
+from lendkern.services.audit.events import Actor
+from lendkern.services.decisions.applications import Application, Decision
+from lendkern.services.decisions.decide import ScoreRequest, decide
 from lendkern.services.demo.book import later_applications
 from lendkern.services.monitoring.outcomes import Outcome, record_outcomes
-from lendkern.services.scoring.applications import Application, Decision
-from lendkern.services.scoring.decide import ScoreRequest, decide
 from lendkern.services.service import Service
-from lendkern.store import decisions
-from lendkern.store.clock import now, stamp
 
 DAYS = 120
 A_DAY = 20

@@ -1,1 +1,1 @@
-"""Long work: its queue, and the processes that run it."""
+"""The queue of long work."""

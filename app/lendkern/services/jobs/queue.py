@@ -8,25 +8,25 @@ from typing import BinaryIO, Literal, cast
 
 from pydantic import BaseModel, Field
 
+from lendkern.db import jobs
+from lendkern.db.clock import id_floor, new_id, now
+from lendkern.db.database import Connection
+from lendkern.db.jobs import JobChanges, JobRow, NewJob
 from lendkern.errors import (
-    Conflict,
+    ConflictError,
     ErrorJson,
-    Forbidden,
+    ForbiddenError,
     LendkernError,
-    NotFound,
-    Unavailable,
+    NotFoundError,
+    UnavailableError,
     excerpt,
 )
 from lendkern.json_types import JsonObject
-from lendkern.services.admin.events import Actor, record
-from lendkern.services.parsing import reply_from
-from lendkern.services.problem import Problem
-from lendkern.services.registry.registration import discard_unregistered, files_prefix
+from lendkern.services.audit.events import Actor, record
+from lendkern.services.catalog.files import discard_unregistered, files_prefix
+from lendkern.services.common.parsing import reply_from
+from lendkern.services.common.problem import Problem
 from lendkern.services.service import Service
-from lendkern.store import jobs
-from lendkern.store.clock import id_floor, new_id, now
-from lendkern.store.database import Connection
-from lendkern.store.jobs import JobChanges, JobRow, NewJob
 
 Progress = Callable[[float, str], None]
 Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
@@ -61,7 +61,7 @@ class Job(BaseModel):
         if self.error is not None:
             raise LendkernError.from_dict(cast(ErrorJson, self.error.model_dump()))
         if self.result is None or self.status == "cancelled":
-            raise Conflict("job_cancelled", "The job was cancelled.")
+            raise ConflictError("job_cancelled", "The job was cancelled.")
         return self.result
 
 
@@ -84,7 +84,7 @@ def submit(
     """Queue a job. Its uploads are stored first, and kept until it ends."""
     with service.database.read() as tx:
         if jobs.count_open_like(tx, kind) >= MAX_OPEN_JOBS:
-            raise Unavailable("too_many_jobs", f"{MAX_OPEN_JOBS} jobs are waiting already.")
+            raise UnavailableError("too_many_jobs", f"{MAX_OPEN_JOBS} jobs are waiting already.")
     job = NewJob(
         new_id(), kind, model, actor.key_id, actor.key_name, payload, result, person=actor.person
     )
@@ -95,7 +95,7 @@ def submit(
         with service.database.write() as tx:
             jobs.add(tx, job)
     except BaseException:
-        with suppress(Unavailable):  # then `sweep` removes them
+        with suppress(UnavailableError):  # then `sweep` removes them
             service.storage.delete(upload_key(job.id, ""))
         raise
     return get_job(service, job.id)
@@ -116,14 +116,18 @@ def cancel(service: Service, job_id: str, actor: Actor) -> Job:
     with service.database.write() as tx:
         job = _find(tx, job_id)
         if job.kind == jobs.ERASURE and "admin" not in actor.scopes:
-            raise Forbidden("missing_scope", "Cancelling an erasure needs a key with scope admin.")
+            raise ForbiddenError(
+                "missing_scope", "Cancelling an erasure needs a key with scope admin."
+            )
         if jobs.cancel(tx, job_id):
             record(tx, actor, "job_cancelled", job.model, job=job_id)
         elif job.status in jobs.OPEN and job.kind == jobs.ERASURE:
-            raise Conflict("erasure_under_way", "An erasure that has begun cannot be cancelled.")
+            raise ConflictError(
+                "erasure_under_way", "An erasure that has begun cannot be cancelled."
+            )
         elif job.status != "cancelled":
-            raise Conflict("job_ended", "The job has ended already.")
-    with suppress(Unavailable):
+            raise ConflictError("job_ended", "The job has ended already.")
+    with suppress(UnavailableError):
         clean_up(service, job)
     return get_job(service, job_id)
 
@@ -136,7 +140,7 @@ def succeed(tx: Connection, job: JobRow, result: BaseModel) -> None:
 def save(tx: Connection, job: JobRow, changes: JobChanges) -> None:
     """Change a job, or undo the whole transaction if this attempt no longer holds it."""
     if not jobs.update_held(tx, job, changes):
-        raise Conflict("job_cancelled", "The job was cancelled or went to another worker.")
+        raise ConflictError("job_cancelled", "The job was cancelled or went to another worker.")
 
 
 def fail(service: Service, job: JobRow, error: LendkernError) -> None:
@@ -190,5 +194,5 @@ def upload_key(job_id: str, part: str) -> str:
 def _find(tx: Connection, job_id: str) -> JobRow:
     job = jobs.get(tx, job_id)
     if job is None:
-        raise NotFound("unknown_job", f"No job has the id {excerpt(job_id)!r}.")
+        raise NotFoundError("unknown_job", f"No job has the id {excerpt(job_id)!r}.")
     return job

@@ -10,20 +10,20 @@ from typing import Literal, Self, get_args
 import numpy as np
 from pydantic import BaseModel, Field
 
-from lendkern.credit.policy import Verdict
-from lendkern.errors import Unavailable
-from lendkern.model.arrays import Floats
+from lendkern.arrays import Floats
+from lendkern.db import registry, shadow_scores
+from lendkern.db.database import Connection
+from lendkern.db.monitoring import Traffic
+from lendkern.db.registry import AliasRow
+from lendkern.db.shadow_scores import Opposed, PairCounts
+from lendkern.decisioning.policy import Verdict
+from lendkern.errors import UnavailableError
+from lendkern.metrics.summary import OutcomeFigures, outcome_figures
+from lendkern.services.catalog.lookup import find_version
+from lendkern.services.common.period import Period
 from lendkern.services.monitoring.overview import share
-from lendkern.services.monitoring.performance import Figures, figures
 from lendkern.services.monitoring.shadow_scores import ComparedVersions, catch_up
-from lendkern.services.period import Period
-from lendkern.services.registry.lookup import find_version
 from lendkern.services.service import Service
-from lendkern.store import registry, shadow_scores
-from lendkern.store.database import Connection
-from lendkern.store.monitoring import Traffic
-from lendkern.store.registry import AliasRow
-from lendkern.store.shadow_scores import Opposed, PairCounts
 
 CATCH_UP_SECONDS = 1.0
 VERDICTS = get_args(Verdict)
@@ -50,7 +50,7 @@ class Contender(BaseModel):
     approval_rate: float | None = Field(description="Over all compared applicants.")
     approved: Tally = Field(description="The applicants whom it approved, or would have.")
     served: Tally = Field(description="The decisions that it gave itself.")
-    performance: Figures = Field(description="Over all compared applicants with an outcome.")
+    performance: OutcomeFigures = Field(description="Over all compared applicants with an outcome.")
 
 
 class Swap(BaseModel):
@@ -89,7 +89,7 @@ def compare(service: Service, name: str, query: ComparisonQuery) -> Comparison:
             ComparedVersions.of(tx, row) for alias, row in aliases if alias != "champion"
         ]
     for compared in comparisons:
-        with suppress(Unavailable):  # what it cannot score is counted as pending
+        with suppress(UnavailableError):  # what it cannot score is counted as pending
             catch_up(service, compared, CATCH_UP_SECONDS)
     with service.database.read(slow=True) as tx:
         return Comparison(model=name, rivals=[_rivalry(tx, c, query) for c in comparisons])
@@ -136,7 +136,7 @@ def _rivalry(tx: Connection, versions: ComparedVersions, query: ComparisonQuery)
             approval_rate=share(approved.decisions, compared),
             approved=approved,
             served=_tally(side.counts),
-            performance=figures(bad > 0, pd),
+            performance=outcome_figures(bad > 0, pd),
         )
 
     pairs = [

@@ -6,22 +6,22 @@ from typing import Self
 from pydantic import BaseModel, Field, field_validator, model_validator
 from pydantic_core import from_json
 
-from lendkern.credit.fairness import DecidedGroup
-from lendkern.credit.group_counts import GroupCounts
-from lendkern.errors import Fault, InvalidInput, excerpt
-from lendkern.model.fields import sent_in
-from lendkern.model.schema import Feature, Notice, Schema
-from lendkern.model.spec import ColumnName
-from lendkern.model.values import name_key
-from lendkern.services.names import VersionNumber
-from lendkern.services.period import Period
-from lendkern.services.registry.lookup import find_policy, find_version
-from lendkern.services.registry.versions import describe
+from lendkern.data.fields import sent_in
+from lendkern.data.schema import Feature, Schema, WarningMessage
+from lendkern.data.spec import ColumnName
+from lendkern.db import monitoring, registry
+from lendkern.db.monitoring import Traffic
+from lendkern.errors import FieldError, InvalidInputError, excerpt
+from lendkern.metrics.fairness import DecidedGroup
+from lendkern.metrics.group_counts import GroupCounts
+from lendkern.services.catalog.lookup import find_policy, find_version
+from lendkern.services.catalog.versions import describe
+from lendkern.services.common.names import VersionNumber
+from lendkern.services.common.period import Period
 from lendkern.services.service import Service
-from lendkern.store import monitoring, registry
-from lendkern.store.monitoring import Traffic
+from lendkern.values import name_key
 
-_NO_COLUMNS = Notice(
+_NO_COLUMNS = WarningMessage(
     code="no_audit_columns",
     message="This version has no audit column, so there are no groups to compare. Train with "
     "one, or choose another of its columns.",
@@ -78,7 +78,7 @@ class Fairness(BaseModel):
     overridden: int = Field(description="Of those; each counts as its latest override.")
     erased: int = Field(description="Left out, since their group is no longer known.")
     columns: dict[str, list[DecidedGroup]]
-    warnings: list[Notice]
+    warnings: list[WarningMessage]
 
 
 def fairness(service: Service, name: str, query: FairnessQuery) -> Fairness:
@@ -122,10 +122,12 @@ def _chosen(schema: Schema, query: FairnessQuery) -> list[Feature]:
         if not found:
             known = excerpt(", ".join(feature.name for feature in sent), 600)
             message = f"no column is named {excerpt(query.column)!r}; callers send {known}"
-            raise InvalidInput.of("unknown_column", [Fault("column", message)])
+            raise InvalidInputError.of("unknown_column", [FieldError("column", message)])
     asked = {"bands": tuple(query.bands), "reference": query.reference}
     changes = {option: value for option, value in asked.items() if value}
     if changes and len(found) != 1:
-        fault = Fault("column", f"is needed, to say what {' and '.join(changes)} should apply to")
-        raise InvalidInput.of("invalid_request", [fault])
+        fault = FieldError(
+            "column", f"is needed, to say what {' and '.join(changes)} should apply to"
+        )
+        raise InvalidInputError.of("invalid_request", [fault])
     return [feature.model_copy(update=changes) for feature in found]

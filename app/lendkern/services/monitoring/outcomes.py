@@ -10,27 +10,28 @@ from typing import Any, Self, TypeVar
 
 from pydantic import BaseModel, Field, field_validator, model_validator
 
-from lendkern.credit.vintages import LEEWAY_DAYS
+from lendkern.data.schema import WarningMessage
+from lendkern.data.spec import ReadOptions
 from lendkern.datasets.applications import outcomes_from_table
-from lendkern.model.schema import Notice
-from lendkern.model.spec import ReadOptions, Shape
-from lendkern.services.admin.events import Actor
-from lendkern.services.names import ExternalId, Label
-from lendkern.services.parsing import parse_batch, validated
-from lendkern.services.readers import OwnProcess
-from lendkern.services.scoring.intake import SMALL_BYTES
+from lendkern.db import outcomes
+from lendkern.db.clock import now, time_of
+from lendkern.db.outcomes import ReportedOutcome
+from lendkern.json_types import FrozenModel
+from lendkern.readers.formats import read_table
+from lendkern.services.audit.events import Actor
+from lendkern.services.common.names import ExternalId, Label
+from lendkern.services.common.parsing import parse_batch, validated
+from lendkern.services.common.reader_process import OwnProcess
+from lendkern.services.decisions.intake import SMALL_BYTES
 from lendkern.services.service import Service
-from lendkern.store import outcomes
-from lendkern.store.clock import now, time_of
-from lendkern.store.outcomes import Told
-from lendkern.tables.formats import read_table
+from lendkern.survival.vintage_curves import LEEWAY_DAYS
 
 Item = TypeVar("Item")
 
 CHUNK_ROWS = 1_000  # one commit; decisions get their turn between chunks
 
 
-class Outcome(Shape):
+class Outcome(FrozenModel):
     decision_id: Label | None = None
     application_id: ExternalId | None = Field(
         None, description="Without `decision_id`: this application's latest decision."
@@ -63,7 +64,7 @@ class Outcome(Shape):
         return self
 
 
-class OutcomesRequest(Shape):
+class OutcomesRequest(FrozenModel):
     outcomes: list[Outcome]
 
 
@@ -79,7 +80,7 @@ class OutcomesReceipt(BaseModel):
     corrected: int = Field(description="Decisions whose outcome or its date changed.")
     unchanged: int = Field(description="Decisions that had this outcome already.")
     unknown: list[UnknownId]
-    warnings: list[Notice]
+    warnings: list[WarningMessage]
 
 
 def record_json(service: Service, body: bytes, model: str | None, actor: Actor) -> OutcomesReceipt:
@@ -105,11 +106,11 @@ def record_outcomes(
     """Of two outcomes for one decision the last stands, so sending all again changes nothing."""
     if model is not None:
         service.cache.row(model)
-    wanted: dict[str, Told] = {}
+    wanted: dict[str, ReportedOutcome] = {}
     unknown, misdated = [], []
     for row, (outcome, ids) in enumerate(_matched(service, given, model), 1):
         day = outcome.date.isoformat() if outcome.date else None
-        wanted.update(dict.fromkeys(ids, Told(outcome.bad, day)))
+        wanted.update(dict.fromkeys(ids, ReportedOutcome(outcome.bad, day)))
         if outcome.date and any((time_of(i).date() - outcome.date).days > LEEWAY_DAYS for i in ids):
             misdated.append(row)
         if not ids:
@@ -133,13 +134,13 @@ def _latest_day() -> Day:
     return now().date() + timedelta(days=LEEWAY_DAYS)
 
 
-def _misdated(rows: list[int]) -> Notice:
+def _misdated(rows: list[int]) -> WarningMessage:
     message = (
         f"Outcomes dated before their decision: {len(rows):,}, from number {rows[0]:,} on. They "
         "are recorded, but left out of the default curves. The date is when the loan defaulted, "
         "or was last seen good."
     )
-    return Notice(code="misdated_outcomes", message=message)
+    return WarningMessage(code="misdated_outcomes", message=message)
 
 
 def _matched(

@@ -9,27 +9,27 @@ from typing import Literal
 import numpy as np
 from pydantic import BaseModel, Field
 
-from lendkern.credit.drift import Drift, drift, onset, shift
-from lendkern.credit.maturity import Reported, count_cut_short, first_young_moment
-from lendkern.credit.vintages import VintageCurve, vintage_warnings
-from lendkern.model.arrays import Bools, Ints
+from lendkern.arrays import Bools, Ints
+from lendkern.data.schema import WarningMessage
+from lendkern.data.spec import Spec
+from lendkern.db import monitoring, registry
+from lendkern.db.clock import now
+from lendkern.db.database import Connection
+from lendkern.db.monitoring import DayCounts, Judged, Traffic
+from lendkern.db.registry import VersionRow
+from lendkern.metrics.stability import Drift, drift, onset, shift
 from lendkern.model.bins import MAX_BINS, Baseline
 from lendkern.model.report import Shift
-from lendkern.model.schema import Notice
-from lendkern.model.spec import Spec
+from lendkern.services.catalog.lookup import find_version
+from lendkern.services.catalog.versions import describe
+from lendkern.services.common.names import VersionNumber
+from lendkern.services.common.period import Period
 from lendkern.services.monitoring.performance import Performance, performance
+from lendkern.services.monitoring.policy_figures import LiveGrade, LiveRule, in_service
 from lendkern.services.monitoring.vintages import vintages
-from lendkern.services.names import VersionNumber
-from lendkern.services.period import Period
-from lendkern.services.registry.lookup import find_version
-from lendkern.services.registry.versions import describe
 from lendkern.services.service import Service
-from lendkern.services.strategy.figures import LiveGrade, LiveRule, in_service
-from lendkern.store import monitoring, registry
-from lendkern.store.clock import now
-from lendkern.store.database import Connection
-from lendkern.store.monitoring import DayCounts, Judged, Traffic
-from lendkern.store.registry import VersionRow
+from lendkern.survival.maturity import Reported, count_cut_short, first_young_moment
+from lendkern.survival.vintage_curves import VintageCurve, vintage_warnings
 
 Interval = Literal["day", "week", "month"]
 
@@ -86,7 +86,7 @@ class Monitoring(Recent):
     performance: Performance
     window_months: int | None = Field(description="The age at which `pd` should have come true.")
     vintages: list[VintageCurve] = Field(description="Oldest first; only those with outcomes.")
-    vintage_warnings: list[Notice] = Field(description="Why their curves may mislead.")
+    vintage_warnings: list[WarningMessage] = Field(description="Why their curves may mislead.")
     grades: list[LiveGrade] = Field(description="The safest first.")
     rules: list[LiveRule]
 

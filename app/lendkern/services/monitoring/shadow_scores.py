@@ -6,23 +6,23 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import timedelta
 
-from lendkern.credit.policy import Policy
-from lendkern.errors import Conflict, InvalidInput
-from lendkern.services.registry.cache import Decider
-from lendkern.services.registry.lookup import find_policy
-from lendkern.services.scoring.applications import Application
-from lendkern.services.scoring.decide import (
+from lendkern.db import registry, shadow_scores
+from lendkern.db.clock import id_floor, now
+from lendkern.db.database import Connection
+from lendkern.db.monitoring import Traffic
+from lendkern.db.registry import AliasRow
+from lendkern.db.shadow_scores import ShadowScore, Unscored
+from lendkern.decisioning.policy import Policy
+from lendkern.errors import ConflictError, InvalidInputError
+from lendkern.services.catalog.lookup import find_policy
+from lendkern.services.decisions.applications import Application
+from lendkern.services.decisions.decide import (
     EncodedApplication,
     assess_encoded,
     encode_for_candidate,
 )
+from lendkern.services.registry.cache import ServingModel
 from lendkern.services.service import Service
-from lendkern.store import registry, shadow_scores
-from lendkern.store.clock import id_floor, now
-from lendkern.store.database import Connection
-from lendkern.store.monitoring import Traffic
-from lendkern.store.registry import AliasRow
-from lendkern.store.shadow_scores import ShadowScore, Unscored
 
 CHUNK_ROWS = 500
 SLACK = timedelta(seconds=30)  # a decision gets its id before it commits, and clocks differ
@@ -74,7 +74,7 @@ def _catch_up_side(
             loaded = service.cache.load(service.cache.row(name, others[0]))
             under = {}
             for number, policy in policies.items():
-                with suppress(Conflict):  # an earlier policy may read a column that it lacks
+                with suppress(ConflictError):  # an earlier policy may read a column that it lacks
                     under[number] = service.cache.under(loaded, policy)
             given = _scores(under, found)
             with service.database.write(lock=shadow_scores.LOCK) as tx:
@@ -86,13 +86,13 @@ def _catch_up_side(
             return after
 
 
-def _scores(under: dict[int, Decider], found: list[Unscored]) -> dict[str, ShadowScore]:
+def _scores(under: dict[int, ServingModel], found: list[Unscored]) -> dict[str, ShadowScore]:
     """Each under the policy of the decision itself, so that only the version differs."""
     scores = {row.id: ShadowScore() for row in found}
     groups: defaultdict[int, dict[str, EncodedApplication]] = defaultdict(dict)
     for row in found:
         if row.request is not None and (decider := under.get(row.policy_version)):
-            with suppress(InvalidInput):
+            with suppress(InvalidInputError):
                 application = Application.model_validate_json(row.request)
                 groups[row.policy_version][row.id] = encode_for_candidate(decider, application)
     for number, group in groups.items():

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from lendkern.credit.vintages import VintageCurve, vintage
-from lendkern.store.monitoring import DayCounts, Judged
+from lendkern.db.monitoring import DayCounts, Judged
+from lendkern.survival.vintage_curves import VintageCurve, vintage
 
 
 def vintages(

@@ -4,19 +4,19 @@ from datetime import datetime
 
 from pydantic import BaseModel, Field
 
-from lendkern.errors import Conflict, NotFound, excerpt
-from lendkern.model.spec import Shape
-from lendkern.services.admin.events import Actor, record
-from lendkern.services.names import ExternalId, Sentence
-from lendkern.services.parsing import reply_from
+from lendkern.db import holds
+from lendkern.db.database import Connection
+from lendkern.errors import ConflictError, NotFoundError, excerpt
+from lendkern.json_types import FrozenModel
+from lendkern.services.audit.events import Actor, record
+from lendkern.services.common.names import ExternalId, Sentence
+from lendkern.services.common.parsing import reply_from
 from lendkern.services.service import Service
-from lendkern.store import holds
-from lendkern.store.database import Connection
 
 LOCK = "legal holds"
 
 
-class HoldRequest(Shape):
+class HoldRequest(FrozenModel):
     customer_id: ExternalId = Field(examples=["C-4"])
     reason: Sentence = Field(examples=["Disputed in court"])
 
@@ -46,7 +46,7 @@ def release_hold(service: Service, hold_id: str, actor: Actor) -> Hold:
     with service.database.write(lock=LOCK) as tx:
         row = holds.remove(tx, hold_id)
         if row is None:
-            raise NotFound("unknown_hold", f"No hold has the id {excerpt(hold_id)!r}.")
+            raise NotFoundError("unknown_hold", f"No hold has the id {excerpt(hold_id)!r}.")
         record(tx, actor, "hold_released", None, hold=hold_id)
     return reply_from(Hold, row)
 
@@ -55,4 +55,4 @@ def require_no_hold(tx: Connection, customer: str) -> None:
     if found := holds.find(tx, customer):
         ids = ", ".join(hold.id for hold in found)
         detail = f"A legal hold ({ids}) blocks this customer's erasure until it is released."
-        raise Conflict("legal_hold", detail)
+        raise ConflictError("legal_hold", detail)

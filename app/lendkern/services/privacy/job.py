@@ -12,17 +12,24 @@ from typing import Any
 
 from pydantic_core import from_json, to_json
 
-from lendkern.datasets.amending import book_without
+from lendkern.data.book import Book
+from lendkern.datasets.book_updates import book_without
 from lendkern.datasets.outcomes import require_both_outcomes
-from lendkern.errors import Conflict, Damaged, InvalidInput
+from lendkern.db import erasure, jobs, registry
+from lendkern.db.database import Connection
+from lendkern.db.erasure import ERASED
+from lendkern.db.jobs import JobRow
+from lendkern.db.registry import VersionRow
+from lendkern.db.traces import remove_traces
+from lendkern.errors import ConflictError, CorruptFileError, InvalidInputError
 from lendkern.json_types import JsonObject
-from lendkern.model.book import Book
 from lendkern.model.model import Model
-from lendkern.services.admin.events import record
-from lendkern.services.fitting.training import fit_model
+from lendkern.services.audit.events import record
+from lendkern.services.catalog.versions import describe
+from lendkern.services.decisions.applications import Application
 from lendkern.services.jobs import queue
 from lendkern.services.privacy.holds import require_no_hold
-from lendkern.services.privacy.remnants import without_rare_values
+from lendkern.services.privacy.redaction import without_rare_values
 from lendkern.services.privacy.requests import (
     CUSTOMER_PART,
     Changes,
@@ -31,15 +38,8 @@ from lendkern.services.privacy.requests import (
 )
 from lendkern.services.registry.aliases import drop_alias
 from lendkern.services.registry.registration import Draft, add_version
-from lendkern.services.registry.versions import describe
-from lendkern.services.scoring.applications import Application
 from lendkern.services.service import Service
-from lendkern.store import erasure, jobs, registry
-from lendkern.store.database import Connection
-from lendkern.store.erasure import ERASED
-from lendkern.store.jobs import JobRow
-from lendkern.store.registry import VersionRow
-from lendkern.store.traces import remove_traces
+from lendkern.services.training.training import fit_model
 
 CHUNK_ROWS = 200
 GRACE_SECONDS = 0.5  # for a process that read an alias just before it moved
@@ -109,7 +109,7 @@ class _Erasure:
         forms = {self.customer, self.quoted[1:-1]} if self.is_distinct else {self.quoted}
         remove_traces(self.service.database, [form.encode() for form in forms])
         if self.obstacles:
-            raise Conflict("refit_failed", " ".join(self.obstacles))
+            raise ConflictError("refit_failed", " ".join(self.obstacles))
         with self.service.database.write() as tx:
             queue.save(tx, self.job, {"payload": {"erased": True}})
 
@@ -133,7 +133,7 @@ class _Erasure:
             book = self.service.cache.book(row)
             if not self._is_in(row, book):
                 return
-        except Damaged:
+        except CorruptFileError:
             self.damaged.add((name, number))
             return
         with self._step(name) as tx:
@@ -143,7 +143,7 @@ class _Erasure:
         try:
             base = self.service.cache.base_book(row)
             model, book = self._refit(row, book)
-        except (InvalidInput, Damaged) as error:
+        except (InvalidInputError, CorruptFileError) as error:
             self._withdraw(row, error.detail)
         else:
             self._replace(row, model, book, base)
@@ -156,7 +156,7 @@ class _Erasure:
 
     def _refit(self, row: VersionRow, book: Book | None) -> tuple[Model, Book]:
         if book is None:
-            raise InvalidInput("no_book", "It was imported without its loans.")
+            raise InvalidInputError("no_book", "It was imported without its loans.")
         stage = f"Refitting {row.model}, version {row.version}"
         book, spec = book_without(book, self.customer), describe(row).spec
         require_both_outcomes(book.bad, spec)

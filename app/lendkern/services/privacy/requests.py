@@ -6,22 +6,22 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
-from lendkern.errors import NotFound, excerpt
-from lendkern.model.spec import Shape
-from lendkern.services.admin.events import Actor
+from lendkern.db import jobs
+from lendkern.db.jobs import JobRow
+from lendkern.errors import NotFoundError, excerpt
+from lendkern.json_types import FrozenModel
+from lendkern.services.audit.events import Actor
+from lendkern.services.common.names import ExternalId
+from lendkern.services.common.parsing import reply_from
+from lendkern.services.common.problem import Problem
 from lendkern.services.jobs import queue
-from lendkern.services.names import ExternalId
-from lendkern.services.parsing import reply_from
 from lendkern.services.privacy.holds import require_no_hold
-from lendkern.services.problem import Problem
 from lendkern.services.service import Service
-from lendkern.store import jobs
-from lendkern.store.jobs import JobRow
 
 CUSTOMER_PART = "customer"
 
 
-class ErasureRequest(Shape):
+class ErasureRequest(FrozenModel):
     customer_id: ExternalId = Field(examples=["C-9"])
     models_only: bool = Field(
         False, description="Erase from the models and their loan books, and keep the decisions."
@@ -80,7 +80,7 @@ def get_receipt(service: Service, erasure_id: str) -> Receipt:
     with service.database.read() as tx:
         job = jobs.get(tx, erasure_id)
     if job is None or job.kind != jobs.ERASURE:
-        raise NotFound("unknown_erasure", f"No erasure has the id {excerpt(erasure_id)!r}.")
+        raise NotFoundError("unknown_erasure", f"No erasure has the id {excerpt(erasure_id)!r}.")
     return _receipt(job)
 
 

@@ -4,11 +4,11 @@ import math
 import time
 from datetime import datetime, timedelta
 
-from lendkern.services.admin.events import Actor, record
+from lendkern.db import erasure
+from lendkern.db.clock import now
+from lendkern.services.audit.events import Actor, record
 from lendkern.services.privacy import holds
 from lendkern.services.service import Service
-from lendkern.store import erasure
-from lendkern.store.clock import now
 
 CHUNK_ROWS = 500
 MAX_DAYS = 100_000  # no decision is older, and a date cannot go back much further

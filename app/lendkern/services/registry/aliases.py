@@ -5,30 +5,30 @@ from typing import Literal, cast, get_args
 
 from pydantic import BaseModel, Field
 
-from lendkern.credit.conditions import Conditions
-from lendkern.credit.policy import Policy
-from lendkern.errors import Conflict, InvalidInput, Unavailable, excerpt
+from lendkern.data.schema import WarningMessage
+from lendkern.db import events, registry
+from lendkern.db.database import Connection
+from lendkern.db.registry import AliasRow, VersionRow
+from lendkern.decisioning.conditions import Conditions
+from lendkern.decisioning.policy import Policy
+from lendkern.errors import ConflictError, InvalidInputError, UnavailableError, excerpt
+from lendkern.json_types import FrozenModel
 from lendkern.model.model import Model
-from lendkern.model.schema import Notice
-from lendkern.model.spec import Shape
-from lendkern.model.values import name_key
-from lendkern.services.admin.events import Actor, record
-from lendkern.services.approvals.retries import is_retry
-from lendkern.services.etags import ETag, etag, require_match
-from lendkern.services.names import VersionNumber
-from lendkern.services.parsing import reply_from
-from lendkern.services.registry.cache import CANDIDATE_SECONDS, LoadedVersion, misfit
-from lendkern.services.registry.lookup import (
+from lendkern.services.audit.events import Actor, record
+from lendkern.services.catalog.lookup import (
     find_policy,
     find_version,
     require_active,
     unknown_model,
 )
-from lendkern.services.registry.versions import Version, VersionSummary, describe
+from lendkern.services.catalog.versions import Version, VersionSummary, describe
+from lendkern.services.common.etags import ETag, etag, require_match
+from lendkern.services.common.names import VersionNumber
+from lendkern.services.common.parsing import reply_from
+from lendkern.services.gate.retries import is_retry
+from lendkern.services.registry.cache import CANDIDATE_SECONDS, LoadedVersion, misfit
 from lendkern.services.service import Service
-from lendkern.store import events, registry
-from lendkern.store.database import Connection
-from lendkern.store.registry import AliasRow, VersionRow
+from lendkern.values import name_key
 
 Alias = Literal["champion", "challenger", "shadow"]
 DEFAULT_SHARE = 0.1
@@ -40,13 +40,13 @@ class RegisteredModel(BaseModel):
     challenger_share: float | None
     versions: list[VersionSummary]
     archived_at: datetime | None = Field(None, description="Since when it scores nobody.")
-    warnings: list[Notice] = Field(
+    warnings: list[WarningMessage] = Field(
         [], description="For a single model: a challenger or shadow that cannot be loaded."
     )
     etag: ETag
 
 
-class AliasRequest(Shape):
+class AliasRequest(FrozenModel):
     version: VersionNumber = Field(examples=[1])
     share: float | None = Field(
         None, ge=0, le=1, description="The challenger's share of customers; 0.1 by default."
@@ -71,13 +71,13 @@ def examine_model(service: Service, name: str) -> RegisteredModel:
         try:
             if alias != "champion":
                 service.cache.load(service.cache.row(name, number), CANDIDATE_SECONDS)
-        except Unavailable as error:
+        except UnavailableError as error:
             effect = "the champion decides in its place" if alias == "challenger" else "it is idle"
             message = (
                 f"Version {number}, the {alias}, cannot be loaded, so {effect}. {error.detail} "
                 f"Restore the file, or stop the {alias} and retire the version."
             )
-            model.warnings.append(Notice(code=f"{alias}_unavailable", message=message))
+            model.warnings.append(WarningMessage(code=f"{alias}_unavailable", message=message))
     return model
 
 
@@ -87,7 +87,7 @@ def retire(service: Service, name: str, number: int, actor: Actor) -> Registered
         row = find_version(tx, name, number)
         if held := [a.alias for a in registry.aliases_of(tx, name).values() if a.version == number]:
             detail = f"Version {number} is the {held[0]}. Give that role to another, or end it."
-            raise Conflict("version_in_service", detail)
+            raise ConflictError("version_in_service", detail)
         if row.retired_at is None:
             registry.retire(tx, name, number)
             record(tx, actor, "version_retired", name, version=number, aliases=[], replaced_by=None)
@@ -113,7 +113,7 @@ def set_alias(
 ) -> RegisteredModel:
     """Promote or roll back. The version must load first, so a damaged file never goes live."""
     if request.share is not None and alias != "challenger":
-        raise InvalidInput("invalid_request", "Only the challenger takes a share.")
+        raise InvalidInputError("invalid_request", "Only the challenger takes a share.")
     loaded = service.cache.load(service.cache.row(name, request.version))
     share = DEFAULT_SHARE if request.share is None and alias == "challenger" else request.share
     with (
@@ -142,7 +142,7 @@ def move_alias(
     require_active(row)
     require_fit(row, policy)
     if alias != "champion" and loaded.version == _number(aliases.get("champion")):
-        raise Conflict("already_champion", f"Version {loaded.version} is the champion.")
+        raise ConflictError("already_champion", f"Version {loaded.version} is the champion.")
     if alias != "champion":
         _require_columns(find_version(tx, name, None), loaded.model, policy)
     registry.set_alias(tx, name, alias, loaded.version, share)
@@ -156,7 +156,7 @@ def move_alias(
 def require_fit(row: VersionRow, policy: Policy) -> None:
     try:
         Conditions(describe(row).columns(), policy)
-    except InvalidInput as error:
+    except InvalidInputError as error:
         raise misfit(row.version, error) from error
 
 
@@ -173,7 +173,7 @@ def remove_alias(
             version = _require_unchanged(tx, name, if_match).aliases.get(alias)
             if alias == "champion":
                 detail = "A model keeps a champion. Promote another version."
-                raise Conflict("champion_needed", detail)
+                raise ConflictError("champion_needed", detail)
             if version is not None:
                 drop_alias(tx, name, alias, version, actor)
     service.cache.forget(name)
@@ -209,7 +209,7 @@ def _require_columns(champion: VersionRow, candidate: Model, policy: Policy) -> 
     taken = (name for name, own in describe(champion).features.items() if not own.expression)
     sent = set(map(name_key, [*taken, *policy.inputs]))
     if extra := [name for name in candidate.columns.needed if name_key(name) not in sent]:
-        raise Conflict(
+        raise ConflictError(
             "columns_differ",
             "This version scores columns that the champion does not take: "
             f"{excerpt(', '.join(extra), 300)}. It can be called by number, or promoted.",

@@ -7,36 +7,37 @@ import time
 from collections import deque
 from concurrent.futures import Future
 from dataclasses import dataclass
-from typing import BinaryIO, NamedTuple
+from typing import NamedTuple
 from weakref import WeakValueDictionary
 
+from lendkern.artifacts.archive import file_digest
 from lendkern.artifacts.book_file import read_book
 from lendkern.artifacts.model_file import read_model
-from lendkern.credit.policy import Policy
-from lendkern.credit.strategy import Strategy
+from lendkern.data.applicant import ApplicantReader
+from lendkern.data.book import Book
+from lendkern.db import events, registry
+from lendkern.db.database import Connection
+from lendkern.db.registry import VersionRow
+from lendkern.decisioning.policy import Policy
+from lendkern.decisioning.strategy import Strategy
 from lendkern.errors import (
-    Conflict,
-    Forbidden,
-    InvalidInput,
+    ConflictError,
+    ForbiddenError,
+    InvalidInputError,
     LendkernError,
-    Unavailable,
+    UnavailableError,
 )
-from lendkern.model.applicant import ApplicantReader
-from lendkern.model.book import Book
+from lendkern.files.interface import Storage, damaged
 from lendkern.model.model import Model
-from lendkern.services.approvals.gate import Gate
-from lendkern.services.registry.lookup import (
+from lendkern.services.catalog.lookup import (
     find_leading,
     find_policy,
     find_version,
     require_active,
     require_not_archived,
 )
+from lendkern.services.gate.gate import Gate
 from lendkern.services.telemetry.logs import logger
-from lendkern.storage.interface import Storage, damaged
-from lendkern.store import events, registry
-from lendkern.store.database import Connection
-from lendkern.store.registry import VersionRow
 
 FRESH_SECONDS = 0.25  # how long another process may go on with an old alias or policy
 BUSY_SECONDS = 2.0  # a deployment checked this recently answers while its successor loads
@@ -53,7 +54,7 @@ class LoadedVersion:
 
 
 @dataclass(frozen=True, eq=False)
-class Decider(LoadedVersion):
+class ServingModel(LoadedVersion):
     """A version under a policy. Its model and its reader take the policy's inputs too."""
 
     strategy: Strategy
@@ -66,8 +67,8 @@ class Deployment:
 
     name: str
     alias: str | None
-    main: Decider
-    challenger: Decider | None  # None also while it cannot be loaded
+    main: ServingModel
+    challenger: ServingModel | None  # None also while it cannot be loaded
     share: float
     policy_version: int
     state: object  # of the registry, read before all of the above
@@ -81,7 +82,7 @@ class Deployment:
 
     def admit(self, trial: bool) -> None:
         if self.trials_only and not trial:
-            raise Forbidden(
+            raise ForbiddenError(
                 "version_not_approved",
                 f"Version {self.main.version} of {self.name!r} has not been approved to decide. "
                 "It answers only a trial (trial=true).",
@@ -175,13 +176,13 @@ class ModelCache:
         longest, decimal = self._limits.max_value_length, model.report.reading.decimal
         return LoadedVersion(version, model, ApplicantReader(model.columns, longest, decimal))
 
-    def under(self, loaded: LoadedVersion, policy: Policy) -> Decider:
+    def under(self, loaded: LoadedVersion, policy: Policy) -> ServingModel:
         try:
             strategy = Strategy(loaded.model, policy)
-        except InvalidInput as error:
+        except InvalidInputError as error:
             raise misfit(loaded.version, error) from error
         own = self.prepare(loaded.version, strategy.model)
-        return Decider(own.version, own.model, own.reader, strategy, loaded)
+        return ServingModel(own.version, own.model, own.reader, strategy, loaded)
 
     def book(self, row: VersionRow) -> Book | None:
         """The loans that a version was fitted on; an imported version has none."""
@@ -198,7 +199,7 @@ class ModelCache:
         with self._storage.local(key) as path, path.open("rb") as file:
             try:
                 return read_book(file)
-            except InvalidInput as error:
+            except InvalidInputError as error:
                 raise damaged(key, error.detail.rstrip(".")) from error
 
     def _check(self, name: str, version: int | None) -> Deployment:
@@ -260,7 +261,7 @@ class ModelCache:
         try:
             loaded = self.load(row, CANDIDATE_SECONDS if is_new else 0)
             deployment.challenger = self.under(loaded, deployment.policy)
-        except (Unavailable, Conflict) as error:
+        except (UnavailableError, ConflictError) as error:
             deployment.retry_at = time.monotonic() + CANDIDATE_SECONDS
             if is_new:
                 about = {"model": row.model, "version": row.version, "cause": error.detail}
@@ -290,17 +291,12 @@ class ModelCache:
         return self.prepare(row.version, model)
 
 
-def misfit(version: int, error: InvalidInput) -> Conflict:
+def misfit(version: int, error: InvalidInputError) -> ConflictError:
     detail = f"Version {version} cannot serve under this policy. {error.detail}"
-    return Conflict("policy_does_not_fit", detail, error.faults)
+    return ConflictError("policy_does_not_fit", detail, error.faults)
 
 
-def _still_loading(name: str) -> Unavailable:
-    return Unavailable("storage_unavailable", f"The model {name!r} is still being loaded. Retry.")
-
-
-def file_digest(file: BinaryIO) -> str:
-    file.seek(0)
-    digest: str = hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[call-overload]
-    file.seek(0)
-    return digest
+def _still_loading(name: str) -> UnavailableError:
+    return UnavailableError(
+        "storage_unavailable", f"The model {name!r} is still being loaded. Retry."
+    )

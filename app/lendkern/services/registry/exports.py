@@ -7,16 +7,16 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
-from lendkern.errors import Conflict
+from lendkern.data.applicant import applicant_json_schema
+from lendkern.data.book import Book
+from lendkern.db.registry import VersionRow
+from lendkern.errors import ConflictError
 from lendkern.json_types import JsonObject
-from lendkern.model.applicant import applicant_json_schema
 from lendkern.model.blocks import Block, Holds
-from lendkern.model.book import Book
 from lendkern.model.projection import first_directions
-from lendkern.render.exports import libsvm_lines, lift_lines
 from lendkern.services.service import Service
 from lendkern.settings import MIB
-from lendkern.store.registry import VersionRow
+from lendkern.writers.kernel_exports import libsvm_lines, lift_lines
 
 Format = Literal["lendkern", "libsvm", "lift"]
 
@@ -24,7 +24,7 @@ PROJECTED_CUSTOMERS = 2000
 
 
 @dataclass(frozen=True)
-class Export:
+class ExportedFile:
     file_name: str
     media_type: str
     chunks: Iterator[bytes]
@@ -52,17 +52,17 @@ class Projection(BaseModel):
     bad: list[bool]
 
 
-def export(service: Service, name: str, version: int | None, format: Format) -> Export:
+def export(service: Service, name: str, version: int | None, format: Format) -> ExportedFile:
     row = service.cache.row(name, version)
     model, stem = service.cache.load(row).model, f"{name}-{row.version}"
     if format == "lendkern":
         chunks = _stored(service, row.model_file)
         # Reading the first chunk now raises a missing file's error before the reply starts.
-        return Export(f"{stem}.lendkern", "application/zip", chain([next(chunks)], chunks))
+        return ExportedFile(f"{stem}.lendkern", "application/zip", chain([next(chunks)], chunks))
     book = _training_book(service, row)
     if format == "libsvm":
-        return Export(f"{stem}.libsvm", "text/plain", libsvm_lines(model, book))
-    return Export(f"{stem}-lift.csv", "text/csv", lift_lines(model, book))
+        return ExportedFile(f"{stem}.libsvm", "text/plain", libsvm_lines(model, book))
+    return ExportedFile(f"{stem}-lift.csv", "text/csv", lift_lines(model, book))
 
 
 def spectrum(service: Service, name: str, version: int | None) -> Spectrum:
@@ -92,7 +92,7 @@ def _training_book(service: Service, row: VersionRow) -> Book:
     book = service.cache.book(row)
     if book is None:
         detail = "This needs the training loans, and an imported model file does not bring them."
-        raise Conflict("no_training_rows", detail)
+        raise ConflictError("no_training_rows", detail)
     return book
 
 

@@ -6,27 +6,22 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import BinaryIO
 
+from lendkern.artifacts.archive import file_digest
 from lendkern.artifacts.book_file import write_book
 from lendkern.artifacts.model_file import read_model, write_model
-from lendkern.credit.policy import Policy
-from lendkern.errors import LendkernError
-from lendkern.model.book import Book
+from lendkern.data.book import Book
+from lendkern.db import registry
+from lendkern.db.clock import new_id
+from lendkern.db.database import Connection
+from lendkern.db.registry import NewVersion
+from lendkern.decisioning.policy import Policy
 from lendkern.model.model import Model
-from lendkern.services.admin.events import Actor, record
-from lendkern.services.names import check_model_name
+from lendkern.services.audit.events import Actor, record
+from lendkern.services.catalog.files import discard_unregistered, files_prefix
+from lendkern.services.catalog.versions import Description, Origin, Retraining, Version
+from lendkern.services.common.names import check_model_name
 from lendkern.services.registry.aliases import get_version
-from lendkern.services.registry.cache import file_digest
-from lendkern.services.registry.versions import (
-    Description,
-    Origin,
-    Retraining,
-    Version,
-)
 from lendkern.services.service import Service
-from lendkern.store import registry
-from lendkern.store.clock import new_id
-from lendkern.store.database import Connection
-from lendkern.store.registry import NewVersion
 
 
 @dataclass(frozen=True)
@@ -76,22 +71,6 @@ def import_version(service: Service, name: str, file: BinaryIO, actor: Actor) ->
     with add_version(service, name, draft, actor) as (_, number):
         pass
     return get_version(service, name, number)
-
-
-def files_prefix(name: str, stem: str) -> str:
-    return f"versions/{name}/{stem}"
-
-
-def discard_unregistered(service: Service, name: str, prefix: str) -> None:
-    """Remove the files under `prefix` that no version owns."""
-    try:
-        with service.database.read() as tx:
-            versions = registry.versions_of(tx, name)
-    except LendkernError:
-        return
-    owned = {key for row in versions for key in row.files}
-    for key in set(service.storage.keys(prefix)) - owned:
-        service.storage.delete(key)
 
 
 def _store_files(service: Service, prefix: str, draft: Draft) -> NewVersion:

@@ -1,1 +1,1 @@
-"""Logs, metrics and readiness."""
+"""Logs and metrics."""

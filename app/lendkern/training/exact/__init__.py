@@ -7,13 +7,13 @@ from itertools import product
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from lendkern.credit.performance import auc
-from lendkern.model.arrays import Floats
-from lendkern.model.book import Book
-from lendkern.model.spec import Spec
+from lendkern.arrays import Floats
+from lendkern.data.book import Book
+from lendkern.data.spec import Spec
+from lendkern.metrics.discrimination import auc
 from lendkern.training.exact.kernel import Hyperparameters, Prepared
 from lendkern.training.exact.lift import FINE, Lifted
-from lendkern.training.parallel import each
+from lendkern.training.parallel import parallel_map
 from lendkern.training.recipe import Fitted, Progress, Split, Splits, held_out_links, not_converged
 from lendkern.training.refusals import refuse_what_the_method_lacks
 from lendkern.training.splits import MIN_MINORITY, folds, minority
@@ -82,7 +82,7 @@ def _best(book: Book, spec: Spec, candidates: list[Hyperparameters]) -> Hyperpar
     if len(candidates) == 1 or minority(book) < 3:
         return candidates[len(candidates) // 2]
     pairs = folds(book, 3, (spec.seed + 1) % 2**32)
-    found = each(_fold_margins, [(book, spec, pair, candidates) for pair in pairs])
+    found = parallel_map(_fold_margins, [(book, spec, pair, candidates) for pair in pairs])
     scores = [
         [auc(book.bad[test], -m, book.weight[test]) or 0.5 for m in margins]
         for (_, test), margins in zip(pairs, found, strict=True)
@@ -93,7 +93,9 @@ def _best(book: Book, spec: Spec, candidates: list[Hyperparameters]) -> Hyperpar
 def _held_out(
     book: Book, spec: Spec, pairs: list[Split], candidates: list[Hyperparameters]
 ) -> Floats:
-    return np.hstack(each(_fold_margins, [(book, spec, pair, candidates) for pair in pairs]))
+    return np.hstack(
+        parallel_map(_fold_margins, [(book, spec, pair, candidates) for pair in pairs])
+    )
 
 
 def _fold_margins(

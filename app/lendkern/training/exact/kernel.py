@@ -5,13 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from lendkern.model.arrays import Floats, Ints
-from lendkern.model.blocks import Composite, Simple
-from lendkern.model.book import Book
+from lendkern.arrays import Floats, Ints
+from lendkern.data.book import Book
+from lendkern.data.spec import Spec
 from lendkern.model.cells import Cuts, Partition
-from lendkern.model.columnwise import Coincidence
-from lendkern.model.joint import Coordinates, Fourier, Gaussian
-from lendkern.model.spec import Spec
+from lendkern.model.kernels.columnwise import Coincidence
+from lendkern.model.kernels.composite import Composite, Simple
+from lendkern.model.kernels.product import Coordinates, Fourier, Gaussian
 from lendkern.training.spectra import link_kernel
 
 ALL_ROWS = 5_000  # up to here every row is a reference point

@@ -5,9 +5,9 @@ from functools import cached_property
 
 import numpy as np
 
-from lendkern.model.arrays import Floats
+from lendkern.arrays import Floats, chunks
 from lendkern.model.blocks import Block
-from lendkern.model.cells import Rows, chunks
+from lendkern.model.cells import Rows
 from lendkern.model.predictor import Predictor
 from lendkern.training.exact.kernel import Hyperparameters, Prepared
 from lendkern.training.exact.svm import Solution, solve_dual, solve_primal

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 from sklearn.svm import SVC
 
-from lendkern.model.arrays import Floats
+from lendkern.arrays import Floats
 from lendkern.training.losses import line_search, rounded_hinge
 
 CORNER_WIDTHS = (2.0, 0.3, 0.05, 0.01, 0.001)

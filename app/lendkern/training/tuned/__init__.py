@@ -6,18 +6,18 @@ from functools import partial
 
 import numpy as np
 
+from lendkern.arrays import Floats, Ints
+from lendkern.data.book import Book
+from lendkern.data.spec import Spec
 from lendkern.json_types import JsonObject
-from lendkern.model.arrays import Floats, Ints
-from lendkern.model.book import Book
-from lendkern.model.spec import Spec
-from lendkern.training.parallel import each
+from lendkern.training.parallel import parallel_map
 from lendkern.training.recipe import (
     Fitted,
     Progress,
     Split,
     Splits,
     assemble,
-    evidence,
+    effective_sample_weight,
     held_out_links,
     not_converged,
     signs,
@@ -58,7 +58,7 @@ def fit_tuned(book: Book, spec: Spec, splits: Splits | None, progress: Progress)
         progress(0.05, "Validating")
         # Several folds share the book's cells and knots. A single one may be a test out of time.
         shared = stages if len(splits.pairs) > 1 else None
-        trials = each(_trial, [(book, spec, shared, pair, links) for pair in splits.pairs])
+        trials = parallel_map(_trial, [(book, spec, shared, pair, links) for pair in splits.pairs])
         shares, unlinked = _blend(trials, book, splits)
         candidates = unlinked + np.hstack([trial.links for trial in trials])
         outcomes = book.bad[splits.rows], book.weight[splits.rows], _parts(book, splits)
@@ -117,7 +117,7 @@ def _blend(trials: list[_Trial], book: Book, splits: Splits) -> tuple[Floats, Fl
     refinements = [np.flatnonzero(np.isin(places, members)).tolist() for members in REFINEMENTS]
     blender = Blender(usual / usual.sum(), refinements)
     margins = np.hstack([trial.margins[offered] for trial in trials])
-    y, weight = signs(book)[splits.rows], evidence(book)[splits.rows]
+    y, weight = signs(book)[splits.rows], effective_sample_weight(book)[splits.rows]
     shares = np.zeros(len(MEMBERS))
     shares[offered], blended = blender.blend(margins, y, weight, _parts(book, splits))
     return shares, blended

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.optimize import nnls
 
-from lendkern.model.arrays import Floats, Ints
+from lendkern.arrays import Floats, Ints
 from lendkern.training.losses import line_search, logistic
 
 PULL = 20.0  # towards the usual shares, in nats for a squared unit of share

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from lendkern.credit.performance import auc
-from lendkern.model.arrays import Bools, Floats, Ints
+from lendkern.arrays import Bools, Floats, Ints
+from lendkern.metrics.discrimination import auc
 
 
 def choose(

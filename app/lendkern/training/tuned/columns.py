@@ -6,13 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import ndtr
 
-from lendkern.model.arrays import Floats, Ints
+from lendkern.arrays import Floats, Ints
+from lendkern.data.book import Book
 from lendkern.model.blocks import Block
-from lendkern.model.book import Book
 from lendkern.model.cells import Cuts, Partition, Rows
-from lendkern.model.columnwise import Coincidence, Curve
+from lendkern.model.kernels.columnwise import Coincidence, Curve
 from lendkern.training.spectra import gram_spectrum, positive_spectrum
-from lendkern.training.tuned.warp import normal_scores, warp
+from lendkern.training.tuned.quantiles import normal_scores, quantile_transform
 
 KNOTS = 12
 ALL_KNOTS = 400  # shared out when there are many columns
@@ -35,7 +35,11 @@ class Columns:
 def describe_columns(book: Book) -> Columns:
     """Cells, their normal scores z = Φ⁻¹(mid-rank), and each column's Nyström blocks on z."""
     features = book.schema.scored
-    warps = {j: warp(*book.values(j)) for j, f in enumerate(features) if f.kind == "numeric"}
+    warps = {
+        j: quantile_transform(*book.values(j))
+        for j, f in enumerate(features)
+        if f.kind == "numeric"
+    }
     knots = int(np.clip(ALL_KNOTS // max(len(warps), 1), 4, KNOTS))
     edges = (warps[j][0] if j in warps else None for j in range(len(features)))
     partition = Partition(columns=tuple(map(Cuts.of, features, edges)))

@@ -10,13 +10,13 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from lendkern.model.arrays import Floats, Ints, Matrix, dense
+from lendkern.arrays import Floats, Ints, Matrix, chunks, dense
 from lendkern.model.blocks import Block
-from lendkern.model.cells import Partition, Rows, chunks
-from lendkern.model.columnwise import Coincidence, Curve
-from lendkern.model.joint import Product
-from lendkern.model.segments import Segments
-from lendkern.training.parallel import each, each_here
+from lendkern.model.cells import Partition, Rows
+from lendkern.model.kernels.columnwise import Coincidence, Curve
+from lendkern.model.kernels.product import Product
+from lendkern.model.kernels.segments import Segments
+from lendkern.training.parallel import each_here, parallel_map
 
 DENSE_LEVELS = 48  # a coincidence with more groups stays sparse
 CACHED_ENTRIES = 60_000_000  # a joint lift that is larger is computed again for each product
@@ -94,7 +94,7 @@ class Design:
                 )
                 for p in parts[wave]
             ]
-            for gram in each(_gram, tasks):
+            for gram in parallel_map(_gram, tasks):
                 matrix += gram
         # The sparse blocks' entries are 1, and so their own squares.
         diagonal = np.zeros(self.sizes.sum())

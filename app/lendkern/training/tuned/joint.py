@@ -5,13 +5,12 @@ from typing import Literal
 import numpy as np
 from scipy.spatial.distance import cdist, pdist
 
-from lendkern.model.arrays import Bools, Floats, Ints
+from lendkern.arrays import Bools, Floats, Ints
+from lendkern.data.book import Book
 from lendkern.model.blocks import Block
-from lendkern.model.book import Book
 from lendkern.model.cells import Rows
 from lendkern.model.folded import exact_nodes
-from lendkern.model.joint import Coordinates, Gaussian, Product
-from lendkern.model.products import ProductTerm
+from lendkern.model.kernels.product import Coordinates, Gaussian, Product, ProductTerm
 from lendkern.training.exact.kernel import random_features
 from lendkern.training.spectra import gram_spectrum, positive_spectrum
 from lendkern.training.tuned.columns import Columns

@@ -5,10 +5,10 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from lendkern.model.arrays import Floats, Ints
+from lendkern.arrays import Floats, Ints
 from lendkern.model.blocks import Block
 from lendkern.model.cells import Rows
-from lendkern.model.segments import RANKS, Segments
+from lendkern.model.kernels.segments import RANKS, Segments
 from lendkern.training.spectra import gram_spectrum
 from lendkern.training.tuned.trees import Tree
 

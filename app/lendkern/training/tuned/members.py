@@ -6,13 +6,13 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from lendkern.model.arrays import Bools, Floats
+from lendkern.arrays import Bools, Floats, chunks
 from lendkern.model.blocks import Block
-from lendkern.model.cells import Partition, Rows, chunks
-from lendkern.model.joint import Product
-from lendkern.model.segments import Segments
+from lendkern.model.cells import Partition, Rows
+from lendkern.model.kernels.product import Product
+from lendkern.model.kernels.segments import Segments
+from lendkern.training.tuned.boosting import Ranking
 from lendkern.training.tuned.design import column_of
-from lendkern.training.tuned.forest import Ranking
 from lendkern.training.tuned.leaves import Segment, leaf_values, segment_block
 from lendkern.training.tuned.solver import Solver
 from lendkern.training.tuned.trees import Tree

@@ -14,13 +14,13 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from lendkern.model.arrays import Floats
+from lendkern.arrays import Floats
+from lendkern.data.book import Book
+from lendkern.data.spec import Spec
 from lendkern.model.blocks import Block
-from lendkern.model.book import Book
-from lendkern.model.links import LinkKernel
-from lendkern.model.spec import Spec
+from lendkern.model.kernels.links import LinkKernel
 from lendkern.training.losses import logistic
-from lendkern.training.recipe import evidence, signs
+from lendkern.training.recipe import effective_sample_weight, signs
 from lendkern.training.spectra import gram_spectrum, link_names
 
 WEIGHTS, REACHES = (0.03, 0.1, 0.3, 1.0, 3.0), (0, 8)
@@ -55,7 +55,7 @@ class Network:
         self._scale = np.maximum(self._links.sum(axis=1), 0.01) ** -0.25
         root = sparse.diags_array(self._scale**2)
         self._walk = ((root @ self._links @ root + sparse.eye_array(len(book))) / 2).tocsr()
-        y, weight = signs(book), evidence(book)
+        y, weight = signs(book), effective_sample_weight(book)
         slope, curvature = logistic(y * margins)
         self._root = np.sqrt(weight * curvature.clip(0.01))
         self._residual = -weight * y * slope

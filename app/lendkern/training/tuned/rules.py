@@ -9,8 +9,8 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
-from lendkern.model.arrays import Bools, Floats
-from lendkern.model.segments import RANKS
+from lendkern.arrays import Bools, Floats
+from lendkern.model.kernels.segments import RANKS
 from lendkern.training.tuned.leaves import Condition, Segment, node_segments
 from lendkern.training.tuned.trees import Ranks, Singles, Tree
 

@@ -9,9 +9,9 @@ diagonal for the sparse ones. With dense blocks alone and a fresh Hessian, that 
 import numpy as np
 from scipy.linalg import lapack
 
-from lendkern.model.arrays import Bools, Floats
+from lendkern.arrays import Bools, Floats
 from lendkern.model.blocks import Block
-from lendkern.model.columnwise import Curve
+from lendkern.model.kernels.columnwise import Curve
 from lendkern.training.losses import line_search, logistic
 from lendkern.training.tuned.design import Design
 

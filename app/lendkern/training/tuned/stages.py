@@ -6,12 +6,12 @@ from typing import Literal
 
 import numpy as np
 
-from lendkern.model.arrays import Floats, Ints
+from lendkern.arrays import Floats, Ints
+from lendkern.data.book import Book
+from lendkern.data.spec import Spec
 from lendkern.model.blocks import Block
-from lendkern.model.book import Book
-from lendkern.model.spec import Spec
 from lendkern.training.losses import logistic
-from lendkern.training.recipe import evidence, signs
+from lendkern.training.recipe import effective_sample_weight, signs
 from lendkern.training.tuned.columns import Columns, describe_columns
 from lendkern.training.tuned.design import Design
 from lendkern.training.tuned.joint import (
@@ -34,7 +34,7 @@ class Stages:
 
     def __init__(self, book: Book, spec: Spec, columns: Columns, design: Design) -> None:
         self.book, self.spec, self.columns, self._design = book, spec, columns, design
-        self.y, self.weight, self.C = signs(book), evidence(book), spec.C or 1.0
+        self.y, self.weight, self.C = signs(book), effective_sample_weight(book), spec.C or 1.0
         self.sample: Ints | slice = slice(None)
         if len(book) > LEARNING_ROWS:
             self.sample = np.sort(self.random(0).permutation(len(book))[:LEARNING_ROWS])

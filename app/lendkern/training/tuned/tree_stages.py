@@ -7,22 +7,22 @@ from itertools import islice
 
 import numpy as np
 
-from lendkern.model.arrays import Floats
-from lendkern.model.segments import MAX_CONDITIONS
+from lendkern.arrays import Floats
+from lendkern.model.kernels.segments import MAX_CONDITIONS
 from lendkern.training.losses import logistic
-from lendkern.training.tuned.forest import Booster, Ranking
+from lendkern.training.tuned.boosting import Booster, Ranking
 from lendkern.training.tuned.joint import strengths, thin_columns
 from lendkern.training.tuned.leaves import segment_block
 from lendkern.training.tuned.members import Member
 from lendkern.training.tuned.rules import missed_rules
 from lendkern.training.tuned.stages import Stages
-from lendkern.training.tuned.trees import Limits, Tree
+from lendkern.training.tuned.trees import Tree, TreeLimits
 
 MAX_COLUMNS = 100  # the strongest
 FOREST_TREES = (20, 200)  # the fewest and the most
 RULES_PORTION = 0.5  # of the forest, whose nodes are candidates
 FIRST_RULES_WEIGHT = 0.5
-PROBES, PROBE_RATE, PROBE_LIMITS = 30, 0.4, Limits(MAX_CONDITIONS, 8)
+PROBES, PROBE_RATE, PROBE_LIMITS = 30, 0.4, TreeLimits(MAX_CONDITIONS, 8)
 STRONG_GAIN, PATIENCE = 25.0, 3  # probes in a row without such a split, before they are given up
 
 
@@ -99,7 +99,7 @@ class TreeStages:
         return replace(start, b=start.b + shift), count, trees
 
 
-def _plan(rows: int, explained: float) -> tuple[int, float, Limits]:
+def _plan(rows: int, explained: float) -> tuple[int, float, TreeLimits]:
     """How many trees, their rate and their size.
 
     `explained` is the share of the loss that the additive model removes. The greater it is, and
@@ -107,4 +107,4 @@ def _plan(rows: int, explained: float) -> tuple[int, float, Limits]:
     """
     count = int(np.clip((0.5 + 2.5 * explained) * (rows**0.5 - 5), *FOREST_TREES))
     depth, breadth = (4, 3) if rows < 2_500 else (5, 3) if rows < 12_000 else (MAX_CONDITIONS, 5)
-    return count, 0.08 + 0.15 * explained, Limits(depth, breadth)
+    return count, 0.08 + 0.15 * explained, TreeLimits(depth, breadth)

@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from lendkern.model.arrays import Bools, Floats, Ints
-from lendkern.model.segments import RANKS
+from lendkern.arrays import Bools, Floats, Ints
+from lendkern.model.kernels.segments import RANKS
 
 Ranks = NDArray[np.uint8]
 Singles = NDArray[np.float32]
@@ -55,7 +55,7 @@ class Tree:
 
 
 @dataclass(frozen=True)
-class Limits:
+class TreeLimits:
     """A tree's size."""
 
     depth: int
@@ -79,7 +79,7 @@ class _Node(NamedTuple):
     high: float = np.inf
 
 
-def grow(ranked: Ranks, among: Candidates, g: Floats, h: Floats, limits: Limits) -> Tree:
+def grow(ranked: Ranks, among: Candidates, g: Floats, h: Floats, limits: TreeLimits) -> Tree:
     """A level at a time. `ranked` is (c, n), for the candidates' columns; g and h are (n,)."""
     sums = _Sums(ranked, among, g, h)
     nodes, splits, gain = [_Node(0, np.arange(len(g)))], list[Split](), 0.0

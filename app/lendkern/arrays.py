@@ -1,0 +1,24 @@
+"""Array types, and helpers for working on arrays."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
+Bools = NDArray[np.bool_]
+Texts = NDArray[np.object_]
+Matrix = Any  # a dense array or a SciPy CSR array
+
+
+def dense(matrix: Matrix) -> Floats:
+    """A dense or sparse matrix as a dense array of the same shape."""
+    return np.asarray(matrix.toarray() if sparse.issparse(matrix) else matrix)
+
+
+def chunks(count: int, size: int = 4096) -> Iterator[slice]:
+    """Slices of at most `size` that cover 0 to `count` in order."""
+    return (slice(start, min(start + size, count)) for start in range(0, count, size))

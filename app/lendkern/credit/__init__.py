@@ -1,1 +1,0 @@
-"""The lender's arithmetic as pure functions: points, policy, reasons, drift, performance."""

@@ -1,0 +1,147 @@
+"""Applicants as expressions read them, and an expression's value for each."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from lendkern.arrays import Floats, Ints, Texts
+from lendkern.data.field_reader import FieldReader
+from lendkern.data.schema import UNSEEN, Schema
+from lendkern.model.expressions import Tree
+from lendkern.values import EMPTY_WORDS, category_key, name_key
+
+Sent = Callable[[str], Sequence[Any]]  # a field's values as they came, one an applicant
+
+_ARITHMETIC = {"+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide}
+_ORDERINGS = {"<": np.less, "<=": np.less_equal, ">": np.greater, ">=": np.greater_equal}
+
+
+class Fields:
+    """X, (n, d), and what it cannot hold: unscored fields, and the text of a new category."""
+
+    def __init__(self, schema: Schema, X: Floats, sent: Sent, decimal: str | None = None) -> None:
+        self.schema, self.X, self.sent, self._decimal = schema, X, sent, decimal
+        self.known: dict[Tree, Any] = {}  # the values of fields that were asked for
+
+    def __len__(self) -> int:
+        return len(self.X)
+
+    def take(self, rows: Ints | list[int]) -> "Fields":
+        """With an X of its own."""
+
+        def sent(name: str) -> Sequence[Any]:
+            if (every := self.known.get(("sent", name))) is None:
+                every = self.known["sent", name] = np.array(self.sent(name), object)
+            return list(every[rows].tolist())
+
+        return Fields(self.schema, self.X[rows], sent, self._decimal)
+
+    def derive(self) -> None:
+        """Fill X's derived columns. What cannot be computed is not supplied."""
+        self.known.clear()
+        for name, expression in self.schema.derived.items():
+            self.X[:, self.schema.place[name]] = self.evaluate(expression.tree)
+
+    def evaluate(self, tree: Tree) -> Floats:
+        """(n,): a number, or 1 for true and 0 for false; NaN where it cannot be evaluated."""
+        with np.errstate(all="ignore"):
+            values = self._value(tree)
+        return np.asarray(values if np.ndim(values) else np.full(len(self), values))
+
+    def is_null(self, name: str) -> Any:
+        """(n,): whether the field is not supplied."""
+        feature = self.schema.readable.get(name)
+        if name in self.schema.place or feature is None or feature.kind != "categorical":
+            return np.isnan(self._field("code", name))
+        return self._field("keys", name) == ""
+
+    def _value(self, tree: Tree) -> Any:
+        """Adding 0·x to a result makes it NaN wherever x is NaN or infinite."""
+        operation, *operands = tree
+        match operation:
+            case "number":
+                return np.float64(operands[0])
+            case "code" | "quantity" | "flag":
+                return self._field(operation, operands[0])
+            case "null":
+                return 1.0 * self.is_null(operands[0])
+            case "among":
+                found = map(operands[1].__contains__, self._field("keys", operands[0]).tolist())
+                return np.fromiter(found, float, len(self)) * ~self.is_null(operands[0])
+            case "same":
+                one, other = (self._field("keys", name) for name in operands)
+                return 1.0 * ((one == other) & (one != ""))
+            case "in":
+                own = self._value(operands[0])
+                return np.equal.outer(own, operands[1]).any(axis=-1) + _doubt(operands[0], own)
+            case "not":
+                return 1 - self._value(operands[0])
+        left, right = map(self._value, operands)
+        if operation in _ARITHMETIC:
+            result = _ARITHMETIC[operation](left, right)
+            return result + 0 * result
+        if operation in _ORDERINGS:
+            return _ORDERINGS[operation](left, right) + (0 * left + 0 * right)
+        if operation == "==":
+            return (left == right) + (_doubt(operands[0], left) + _doubt(operands[1], right))
+        return np.where(left == (operation == "and"), right, left)
+
+    def _field(self, reader: str, name: str) -> Any:
+        """`code` is the number as it came. In `quantity`, a special code is none."""
+        if (known := self.known.get((reader, name))) is not None:
+            return known
+        feature = self.schema.readable.get(name)
+        if reader == "keys":
+            values: Any = self._keys(name)
+        elif reader == "flag":
+            values = self._field("code", name)
+            values = np.where(values == UNSEEN, np.nan, values == 1)
+        elif reader == "quantity":
+            values = self._field("code", name)
+            if feature is not None and feature.special:
+                values = np.where(np.isin(values, feature.special), np.nan, values)
+        elif name in self.schema.place:
+            values = self.X[:, self.schema.place[name]]
+        else:
+            read = FieldReader(self.schema.readable[name], self._decimal).read_or_nan
+            values = np.fromiter(
+                map(lru_cache(None, True)(read), self.sent(name)), float, len(self)
+            )
+        self.known[reader, name] = values
+        return values
+
+    def _keys(self, name: str) -> Texts:
+        """Each value's `category_key`, and "" where there is none."""
+        key = lru_cache(None, True)(lambda value: "" if value is None else category_key(value))
+        if name not in self.schema.place:
+            feature = self.schema.readable[name]
+            empty = EMPTY_WORDS if feature.inferred else ()
+            return np.array(
+                ["" if own in empty else own for own in map(key, self.sent(name))], object
+            )
+        codes, levels = self._field("code", name), self.schema.level_keys[name]
+        keys: Texts = levels[np.where(codes >= 0, codes, -1).astype(int)]
+        if len(unseen := np.flatnonzero(codes == UNSEEN)):
+            sent = self.sent(name)
+            keys[unseen] = [key(sent[row]) for row in unseen.tolist()]
+        return keys
+
+
+def sent_in(applicants: Sequence[Mapping[str, Any]]) -> Sent:
+    """For applicants as JSON brings them."""
+
+    def sent(name: str) -> list[Any]:
+        key = name_key(name)
+        spellings = [own for own in set().union(*applicants) if name_key(own) == key]
+        if len(spellings) < 2:
+            return [applicant.get(spellings[0] if spellings else name) for applicant in applicants]
+        return [next((a[own] for own in spellings if own in a), None) for a in applicants]
+
+    return sent
+
+
+def _doubt(tree: Tree, values: Any) -> Any:
+    """0, or NaN where a computation failed. A field that is null just equals nothing."""
+    return 0.0 if tree[0] == "code" else 0 * values

@@ -1,0 +1,159 @@
+"""The columns of a model, and how their values stand in a feature matrix.
+
+A feature matrix `X` is float64, one row a customer and one column for each of `Schema.scored`:
+
+    numeric       the number, special codes included as they are
+    categorical   the index into `Feature.levels`, or UNSEEN
+    flag          0 or 1
+
+NaN means "not supplied" in every kind.
+"""
+
+from collections.abc import Iterable, Mapping
+from datetime import date
+from difflib import get_close_matches
+from functools import cached_property
+from typing import Literal, cast
+
+import numpy as np
+from pydantic import Field
+
+from lendkern.arrays import Texts
+from lendkern.data.spec import FeatureSpec, Kind
+from lendkern.errors import excerpt
+from lendkern.json_types import FrozenModel
+from lendkern.model.expressions import Expression, Resolver, Type, parse
+from lendkern.values import category_key, name_key
+
+UNSEEN = -1.0
+LINKS = "links"  # the name of the links' contribution
+_GRAVEST = (
+    *("mostly_bad", "outcome_not_found", "blank_outcomes", "several_outcomes", "immature_outcomes"),
+    *("too_small_to_validate", "no_better_than_chance", "possible_leak", "repeated_rows"),
+    "latest_rate_differs",
+)
+SCORED_KINDS = ("numeric", "categorical", "flag")
+
+
+class WarningMessage(FrozenModel):
+    """A warning that goes with a version or a decision."""
+
+    code: str
+    feature: str | None = None
+    message: str
+
+
+def severity_key(warning: WarningMessage) -> int:
+    """A sort key that puts first the warnings which mean that a model's figures are wrong."""
+    return _GRAVEST.index(warning.code) if warning.code in _GRAVEST else len(_GRAVEST)
+
+
+class Reading(FrozenModel):
+    """How a table was read, and what was left out."""
+
+    format: str = "rows"
+    encoding: str | None = None
+    separator: str | None = None
+    sheet: str | None = None
+    header_row: int | None = Field(None, description="The header's line; 0 where there is none.")
+    decimal: str | None = Field(None, description="The decimal mark, where the table shows one.")
+    as_of: date | None = Field(None, description="The day on which loans' ages were taken.")
+    skipped: dict[str, int] = Field({}, description="Rows left out, counted by cause.")
+
+
+class OutcomeCount(FrozenModel):
+    """How one value of the outcome column was counted."""
+
+    value: str | None = Field(description="Null for a blank.")
+    rows: int
+    counted_as: Literal["bad", "good", "excluded"]
+
+
+class Feature(FeatureSpec):
+    """A column as training found it."""
+
+    name: str
+    kind: Kind
+    inferred: bool = Field(False, description="The kind was inferred, not declared.")
+    levels: tuple[str, ...] = Field((), description="The categories seen in training.")
+    low: float | None = Field(None, description="The least number seen in training.")
+    high: float | None = Field(None, description="The greatest number seen in training.")
+    expression: str | None = Field(None, description="How a derived column is computed.")
+
+
+class Schema(FrozenModel):
+    features: tuple[Feature, ...]
+    role_columns: tuple[str, ...] = Field(
+        (), description="The outcome, id, weight and date columns, as the file spells them."
+    )
+    inputs: tuple[Feature, ...] = Field((), description="The unscored fields that a policy reads.")
+
+    @cached_property
+    def scored(self) -> tuple[Feature, ...]:
+        """The d columns of X, in order."""
+        return tuple(feature for feature in self.features if feature.kind in SCORED_KINDS)
+
+    def of_kind(self, kind: Kind) -> list[Feature]:
+        return [feature for feature in self.features if feature.kind == kind]
+
+    @cached_property
+    def place(self) -> dict[str, int]:
+        """Each scored column's place in `X`."""
+        return {feature.name: column for column, feature in enumerate(self.scored)}
+
+    @cached_property
+    def derived(self) -> dict[str, Expression]:
+        """The columns of X that are computed from others."""
+        made = [feature for feature in self.features if feature.expression]
+        sources = [feature for feature in self.features if not feature.expression]
+        return {f.name: parse(str(f.expression), resolver(sources)) for f in made}
+
+    @cached_property
+    def readable(self) -> dict[str, Feature]:
+        """X's columns; then the unscored fields that an expression reads, as what it reads them."""
+        found = {feature.name: feature for feature in self.scored}
+        for expression in self.derived.values():
+            for name, kind in expression.reads.items():
+                if name not in self.place and (name not in found or kind != "categorical"):
+                    found[name] = read_as(next(f for f in self.features if f.name == name), kind)
+        return found | {f.name: f for f in self.inputs if f.name not in found}
+
+    @cached_property
+    def sent(self) -> tuple[Feature, ...]:
+        """Those of `readable` that callers send."""
+        return tuple(feature for feature in self.readable.values() if not feature.expression)
+
+    @cached_property
+    def needed(self) -> tuple[str, ...]:
+        """Those of `sent` that X is made from, which no request may leave out."""
+        sources = {name for expression in self.derived.values() for name in expression.reads}
+        return tuple(f.name for f in self.sent if f.name in self.place or f.name in sources)
+
+    @cached_property
+    def level_keys(self) -> dict[str, Texts]:
+        """For each scored category: its levels' keys, and then ""."""
+        named = (feature for feature in self.scored if feature.kind == "categorical")
+        return {f.name: np.array([*map(category_key, f.levels), ""], object) for f in named}
+
+
+def read_as(feature: Feature, kind: Type) -> Feature:
+    """An unscored column as a field of this kind."""
+    return Feature(name=feature.name, kind=kind, special=feature.special, inferred=True)
+
+
+def resolver(features: Iterable[Feature], refusals: Mapping[str, str] = {}) -> Resolver:
+    """Names match as columns' do. `refusals` says by name why one may not be read."""
+    known = {name_key(feature.name): feature for feature in features}
+    refused = {name_key(name): f"{name} {why}" for name, why in refusals.items()}
+
+    def resolve(name: str, is_quoted: bool) -> tuple[str, Type | None]:
+        if (key := name_key(name)) in refused:
+            raise ValueError(refused[key])
+        if key not in known:
+            close = [f"; is it {known[k].name}?" for k in get_close_matches(key, known, 1)]
+            hint = "".join(close) or "; a text needs quotation marks"
+            raise ValueError(f"no field is named {excerpt(name)}{hint}")
+        kind = known[key].kind
+        return known[key].name, cast(Type, kind) if kind in SCORED_KINDS else None
+
+    return resolve

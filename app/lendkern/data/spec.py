@@ -1,0 +1,153 @@
+"""What a user asks of a training run."""
+
+from datetime import date as Day
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, field_validator, model_validator
+
+from lendkern.json_types import FrozenModel
+from lendkern.values import category_key, outcome_key
+
+Kind = Literal["numeric", "categorical", "flag", "audit", "benchmark", "ignore"]
+Direction = Literal["increasing", "decreasing"]
+ColumnName = Annotated[str, Field(min_length=1, max_length=1000)]
+Outcome = bool | int | float | str
+Outcomes = Annotated[list[Outcome | None], Field(min_length=1, max_length=100)]
+
+
+class FeatureSpec(FrozenModel):
+    kind: Kind | None = Field(None, description="Inferred where left out.")
+    special: tuple[float, ...] = Field(
+        (), max_length=100, description="Codes that are states, not quantities."
+    )
+    monotonic: Direction | None = Field(
+        None, description="The direction of default risk as the value grows."
+    )
+    order: tuple[str | int | float, ...] = Field(
+        (), max_length=200, description="A category's levels from low to high."
+    )
+    min: float | None = None
+    max: float | None = None
+    required: bool = Field(False, description="Refuse an empty value.")
+    protected: bool = Field(False, description="A legally protected attribute.")
+    bands: tuple[float, ...] = Field(
+        (), max_length=50, description="audit: where a number's groups begin, ascending."
+    )
+    reference: str | bool | int | float | None = Field(
+        None, description="audit: the group to compare with, or a value in it."
+    )
+
+    @model_validator(mode="after")
+    def _range_is_ordered(self) -> Self:
+        if self.min is not None and self.max is not None and self.min > self.max:
+            raise ValueError("min is greater than max")
+        keys = set(map(category_key, self.order)) - {""}
+        if len(keys) < len(self.order):
+            raise ValueError("order has a level twice, or an empty one")
+        if list(self.bands) != sorted(set(self.bands)):
+            raise ValueError("bands must ascend")
+        return self
+
+
+class KernelSpec(FrozenModel):
+    """Kernel settings. What is left out is chosen by validation."""
+
+    s: float | None = Field(None, gt=0, description="exact: the Gaussian is exp(−s·‖x − x'‖²).")
+    gamma: float | None = Field(None, ge=0, description="exact: the weight of coincidence.")
+    standardize: bool = Field(True, description="exact: scale numbers to unit variance.")
+    link_gamma: float | None = Field(None, ge=0, description="The weight of customer links.")
+    landmarks: int | None = Field(
+        None, ge=1, le=10_000, description="How many reference rows or random features to use."
+    )
+    lift: Literal["nystrom", "random"] = Field(
+        "nystrom", description="`random` keeps no customer rows in the model."
+    )
+
+
+class Scaling(FrozenModel):
+    """`score` points stand for `odds` good loans to one bad; `pdo` more points double the odds."""
+
+    score: float = Field(600, ge=-1e6, le=1e6)
+    odds: float = Field(50, ge=1e-6, le=1e6)
+    pdo: float = Field(20, ge=1e-6, le=1e6)
+
+
+class ReadOptions(FrozenModel):
+    """Settles what a file leaves ambiguous."""
+
+    decimal: Literal[".", ","] | None = None
+    date_order: Literal["dmy", "mdy"] | None = None
+    separator: str | None = Field(None, min_length=1, max_length=1)
+    sheet: str | None = None
+    encoding: str | None = Field(None, max_length=64, description="Any of Python's codecs.")
+    header_row: int | None = Field(
+        None, ge=0, le=10_000, description="The header's line. With 0, the columns are 1, 2, ..."
+    )
+
+    @field_validator("encoding")
+    @classmethod
+    def _is_a_codec(cls, name: str | None) -> str | None:
+        try:
+            "x".encode("utf-8" if name is None else name)
+        except (LookupError, ValueError):
+            raise ValueError("is no text encoding; try utf-8, cp1250 or cp932") from None
+        return name
+
+
+class Spec(FrozenModel):
+    target: ColumnName = Field(description="The outcome column.")
+    bad: Outcome | Outcomes = Field(
+        description="The outcome that means default, or a list of them, where null is a blank."
+    )
+    good: Outcome | Outcomes | None = Field(
+        None, description="With it, any other outcome is left out. Without, any other is good."
+    )
+    method: Literal["tuned", "exact"] = "tuned"
+    id: ColumnName | None = Field(None, description="The column of customer ids, which may repeat.")
+    weight: ColumnName | None = Field(None, description="The column of row weights.")
+    date: ColumnName | None = Field(None, description="The column of application dates.")
+    validate_from: Day | None = Field(None, description="The first day of the out-of-time test.")
+    window_months: int | None = Field(
+        None, ge=1, le=600, description="How long a loan needs to show its outcome."
+    )
+    as_of: Day | None = Field(
+        None, description="The day on which outcomes were taken; by default the latest `date`."
+    )
+    features: dict[str, FeatureSpec] = {}
+    derived: dict[ColumnName, str] = Field(
+        {}, max_length=100, description="Columns to compute, such as `amount / income`, by name."
+    )
+    allow_columns: list[ColumnName] = Field(
+        [], max_length=100, description="Audit or protected columns that `derived` may read."
+    )
+    kernel: KernelSpec = KernelSpec()
+    C: float | None = Field(None, gt=0, description="The SVM's cost.")
+    seed: int = Field(0, ge=0, lt=2**32)
+    scaling: Scaling = Scaling()
+    forbid_protected: bool = Field(False, description="Refuse to score a `protected` column.")
+    read: ReadOptions = ReadOptions()
+
+    @field_validator("bad", mode="before")
+    @classmethod
+    def _null_is_a_blank(cls, value: Any) -> Any:
+        return [None] if value is None else value
+
+    @model_validator(mode="after")
+    def _fields_go_together(self) -> Self:
+        for name in ("validate_from", "window_months", "as_of"):
+            if getattr(self, name) is not None and self.date is None:
+                raise ValueError(f"{name} needs date, the column of application dates")
+        if self.as_of is not None and self.window_months is None:
+            raise ValueError("as_of needs window_months")
+        bad, good = (
+            {None if value is None else outcome_key(value) for value in listed(side)}
+            for side in (self.bad, self.good)
+        )
+        if both := bad & good:
+            raise ValueError(f"{min(map(repr, both))} is given as both bad and good")
+        return self
+
+
+def listed(outcomes: Outcome | Outcomes | None) -> Outcomes:
+    """A spec's `bad` or `good` as a list."""
+    return outcomes if isinstance(outcomes, list) else [] if outcomes is None else [outcomes]

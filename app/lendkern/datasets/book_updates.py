@@ -1,0 +1,134 @@
+"""A stored loan book with loans added for retraining, or with a customer taken out."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from lendkern.arrays import Floats, Texts
+from lendkern.data.book import Book, Links
+from lendkern.data.field_reader import FieldReader
+from lendkern.data.fields import Fields
+from lendkern.data.schema import UNSEEN, Feature, Schema
+from lendkern.datasets.features import LARGEST_VALUE, with_range
+from lendkern.datasets.loans import distinct_links
+from lendkern.json_types import JsonObject
+from lendkern.values import EMPTY_WORDS, category_key, name_key, value_text
+
+
+@dataclass(frozen=True, slots=True)
+class Loan:
+    """A logged application that has an outcome."""
+
+    decision_id: str
+    day: str
+    customer_id: str | None
+    applicant: JsonObject
+    links: list[tuple[str, float]]  # to whom, and with what weight
+    bad: bool
+    pd: float = 0.0  # as it was decided
+    outcome_day: str | None = None
+
+
+def extend_book(book: Book, loans: Sequence[Loan]) -> Book:
+    """Add logged score requests as rows of average weight, with their categories and links.
+
+    Their customer ids are kept even if the book had none, so that erasure can find them.
+    """
+    applicants = [{name_key(k): v for k, v in loan.applicant.items()} for loan in loans]
+    days = np.array([loan.day for loan in loans], "datetime64[D]")
+
+    def entries(name: str) -> list[Any]:
+        return [applicant.get(name_key(name)) for applicant in applicants]
+
+    features = {feature.name: feature for feature in book.schema.features}
+    added = np.empty((len(loans), book.X.shape[1]))
+    for column, feature in enumerate(book.schema.scored):
+        features[feature.name], added[:, column] = _encoded(feature, entries(feature.name))
+    Fields(_schema(book, features), added, entries, book.reading.decimal).derive()
+    old_ids = np.full(len(book), None, object) if book.ids is None else book.ids
+    ids = np.append(old_ids, np.array([loan.customer_id for loan in loans], object))
+    longer = replace(
+        book,
+        schema=_schema(book, features),
+        X=np.vstack([book.X, added]),
+        bad=np.append(book.bad, np.array([loan.bad for loan in loans], bool)),
+        weight=np.append(book.weight, np.full(len(loans), book.weight.mean())),
+        ids=ids,
+        held_out_pd=None,
+        cross_fitted_pd=None,
+        dates=None if book.dates is None else np.append(book.dates, days),
+        audit={name: _more_texts(old, entries(name)) for name, old in book.audit.items()},
+    )
+    return _tightened(replace(longer, links=_more_links(book, longer.first_rows(), loans)))
+
+
+def book_without(book: Book, customer_id: str) -> Book:
+    """Without the customer's rows and links, or levels and ranges that were theirs alone."""
+    if book.ids is None:
+        return book
+    return _tightened(book.take(np.flatnonzero(book.ids != customer_id)))
+
+
+def _encoded(feature: Feature, entries: list[Any]) -> tuple[Feature, Floats]:
+    """A value that this version could not have read counts as not supplied."""
+    reader, levels = FieldReader(feature), list(feature.levels)
+    new_levels: dict[str, int] = {}
+    values = np.full(len(entries), np.nan)
+    for row, entry in enumerate(entries):
+        with suppress(ValueError):
+            values[row] = np.clip(reader.read(entry), -LARGEST_VALUE, LARGEST_VALUE)
+        if values[row] == UNSEEN and feature.kind == "categorical" and not feature.order:
+            values[row] = new_levels.setdefault(category_key(entry), len(levels))
+            levels += [value_text(entry)] * int(values[row] == len(levels))
+        elif values[row] == UNSEEN and feature.kind != "numeric":
+            values[row] = np.nan
+    return feature.model_copy(update={"levels": tuple(levels)}), values
+
+
+def _more_texts(old: Texts, entries: list[Any]) -> Texts:
+    spelling: dict[str, str | None] = dict.fromkeys(EMPTY_WORDS)
+    spelling |= {category_key(text): text for text in set(old.tolist()) - {None}}
+    spelling[""] = None
+    texts = ["" if entry is None else value_text(entry) for entry in entries]
+    return np.append(
+        old, np.array([spelling.setdefault(category_key(t), t) for t in texts], object)
+    )
+
+
+def _more_links(book: Book, first: dict[str, int], loans: Sequence[Loan]) -> Links | None:
+    """A link goes to the first row of the customer that it names; one to a stranger is dropped."""
+    if book.links is None:
+        return None
+    new = [
+        (row, first.get(to, -1), weight)
+        for row, loan in enumerate(loans, len(book))
+        for to, weight in loan.links
+    ]
+    a, b, weight = np.array(new).reshape(-1, 3).T
+    old = book.links
+    return distinct_links(
+        np.append(old.a, a.astype(int)),
+        np.append(old.b, b.astype(int)),
+        np.append(old.weight, weight),
+    )
+
+
+def _tightened(book: Book) -> Book:
+    """With just the levels and ranges that its rows have."""
+    X = book.X.copy()
+    features = {feature.name: feature for feature in book.schema.features}
+    for column, feature in enumerate(book.schema.scored):
+        if feature.kind == "categorical" and not feature.order:
+            filled = ~np.isnan(X[:, column])
+            used, X[filled, column] = np.unique(X[filled, column], return_inverse=True)
+            levels = tuple(feature.levels[int(level)] for level in used)
+            feature = feature.model_copy(update={"levels": levels})
+        features[feature.name] = with_range(feature, X[:, column])
+    return replace(book, schema=_schema(book, features), X=X)
+
+
+def _schema(book: Book, features: dict[str, Feature]) -> Schema:
+    return Schema(features=tuple(features.values()), role_columns=book.schema.role_columns)

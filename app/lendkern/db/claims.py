@@ -1,0 +1,40 @@
+"""Which reviewer has which referral open. A reviewer's name is kept only as a hash."""
+
+import sqlalchemy as sa
+
+from lendkern.db.clock import stamp
+from lendkern.db.database import Connection
+from lendkern.db.decisions import Filter, id_hash
+from lendkern.db.tables import claims, decisions
+
+
+def oldest_free(tx: Connection, which: Filter, reviewer: str) -> str | None:
+    query = sa.select(decisions.c.id).where(*which.conditions(), ~_held_by_another(reviewer))
+    found: str | None = tx.scalar(query.order_by(decisions.c.id).limit(1))
+    return found
+
+
+def count_held(tx: Connection, which: Filter, reviewer: str) -> int:
+    """The matches that other reviewers hold."""
+    query = sa.select(sa.func.count()).select_from(decisions)
+    return tx.scalar(query.where(*which.conditions(), _held_by_another(reviewer))) or 0
+
+
+def release(tx: Connection, reviewer: str) -> None:
+    """End this reviewer's claim, and all that have run out."""
+    ended = (claims.c.reviewer == id_hash(reviewer)) | (claims.c.until < stamp())
+    tx.execute(claims.delete().where(ended))
+
+
+def take(tx: Connection, decision_id: str, reviewer: str, until: str) -> bool:
+    """False if someone holds it. The transaction must have the claims' lock."""
+    if tx.scalar(sa.select(claims.c.until).where(claims.c.decision_id == decision_id)):
+        return False
+    row = {"decision_id": decision_id, "reviewer": id_hash(reviewer), "until": until}
+    tx.execute(claims.insert(), row)
+    return True
+
+
+def _held_by_another(reviewer: str) -> sa.ColumnElement[bool]:
+    held = (claims.c.reviewer != id_hash(reviewer), claims.c.until >= stamp())
+    return decisions.c.id.in_(sa.select(claims.c.decision_id).where(*held))

@@ -1,0 +1,206 @@
+"""Connections and transactions, on SQLite or PostgreSQL."""
+
+import sqlite3
+import threading
+import time
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import TypeVar
+
+import sqlalchemy as sa
+from sqlalchemy.exc import ArgumentError, DataError, DBAPIError, IntegrityError
+from sqlalchemy.exc import TimeoutError as PoolTimeout
+
+from lendkern.db.postgres import Watchdog, limit_transaction, parse_url, postgres_engine
+from lendkern.db.sqlite import LOG_BYTES, PATIENCE_SECONDS, sqlite_engine
+from lendkern.errors import InvalidInputError, UnavailableError
+from lendkern.settings import Settings
+
+Connection = sa.Connection
+Record = TypeVar("Record")
+
+SQLITE_FILE = "lendkern.db"
+SLOW_FACTOR = 30  # how many times the time-out a read over many decisions may take
+_ENGINE_OPTIONS = {
+    "hide_parameters": True,
+    "pool_size": 8,
+    "max_overflow": 16,
+    "pool_timeout": PATIENCE_SECONDS,
+    "pool_use_lifo": True,  # the connection that wrote last still has its pages cached
+}
+# Of PostgreSQL's classes of error, those that no statement of ours is to blame for.
+_NOT_OURS = ("08", "25", "28", "3D", "40", "42501", "53", "55", "57", "58", "XX")
+
+
+class Duplicate(Exception):
+    """A unique key was taken already."""
+
+
+class Database:
+    def __init__(self, settings: Settings, patient: bool = False) -> None:
+        """A `patient` one lets PostgreSQL's statements take as long as they need."""
+        address = _address(settings)
+        self.is_sqlite = address.get_backend_name() == "sqlite"
+        self.engine = (sqlite_engine if self.is_sqlite else postgres_engine)(
+            address, **_ENGINE_OPTIONS
+        )
+        self.timeout, self._patient = settings.database_timeout_seconds, patient
+        # SQLite makes a waiting writer sleep and poll, so this process's writers queue here.
+        self._writer = threading.Lock()
+        self._log = Path(f"{address.database}-wal")
+        self._watchdog = Watchdog()
+
+    @contextmanager
+    def read(self, slow: bool = False) -> Iterator[Connection]:
+        with self._connected(self.timeout * (SLOW_FACTOR if slow else 1)) as connection:
+            yield connection
+
+    @contextmanager
+    def write(self, lock: str | None = None, unlimited: bool = False) -> Iterator[Connection]:
+        """A transaction that is on disk when the block ends.
+
+        Transactions that name the same `lock` run one at a time, across all processes.
+        """
+        with self._turn(), self._connected(None if unlimited else self.timeout) as connection:
+            if self.is_sqlite:
+                connection.exec_driver_sql("BEGIN IMMEDIATE")
+            elif lock is not None:
+                number = sa.literal(zlib.crc32(lock.encode()), sa.BigInteger)
+                connection.execute(sa.select(sa.func.pg_advisory_xact_lock(number)))
+            yield connection
+            connection.commit()
+        if self.is_sqlite:
+            with suppress(OSError, UnavailableError):  # the commit stands, and the next tries again
+                if self._log.stat().st_size > LOG_BYTES:
+                    self.checkpoint()
+
+    def checkpoint(self) -> None:
+        """Move SQLite's log into its file, while holding the lock that all writers need.
+
+        Before 3.51.3, a checkpoint beside another connection's can lose commits: see
+        https://sqlite.org/wal.html#walresetbug.
+        """
+        with self._turn(), self.read() as holder, self.read() as mover:
+            holder.exec_driver_sql("BEGIN IMMEDIATE")
+            mover.exec_driver_sql("PRAGMA wal_checkpoint(PASSIVE)").all()
+
+    def require_utf8(self) -> None:
+        with self.read() as tx:
+            question = "PRAGMA encoding" if self.is_sqlite else "SHOW server_encoding"
+            encoding = tx.exec_driver_sql(question).scalar_one()
+        if not encoding.startswith("UTF"):
+            raise InvalidInputError(
+                "invalid_settings",
+                f"The database's encoding is {encoding}, which cannot hold every name. Create one "
+                "with ENCODING 'UTF8', and move any data there with pg_dump.",
+            )
+
+    def probe(self, tx: Connection) -> None:
+        """A write that changes nothing, but fails on a standby or on SQLite's full disk."""
+        nothing = "PRAGMA user_version = 0" if self.is_sqlite else "DELETE FROM keys WHERE false"
+        tx.exec_driver_sql(nothing)
+
+    def close(self) -> None:
+        self.engine.dispose()
+
+    @contextmanager
+    def _connected(self, seconds: float | None) -> Iterator[Connection]:
+        if self.is_sqlite:
+            with _translated(), self.engine.connect() as connection:
+                yield connection
+            return
+        seconds = None if self._patient else seconds
+        with _translated(), self._answering(seconds) as connection:
+            if seconds is None:
+                yield connection
+                return
+            with self._watchdog.watch(connection, 1.2 * seconds):
+                try:
+                    yield connection
+                finally:
+                    if not connection.invalidated:
+                        connection.rollback()
+
+    def _answering(self, seconds: float | None) -> Connection:
+        """A connection in a transaction. One that its server closed in the pool is replaced."""
+        started = time.monotonic()
+        while True:
+            connection = self.engine.connect()
+            try:
+                with self._watchdog.watch(connection, self.timeout):
+                    limit_transaction(connection, seconds)
+                return connection
+            except DBAPIError as error:
+                connection.close()
+                if not error.connection_invalidated or time.monotonic() - started > 1:
+                    raise
+
+    @contextmanager
+    def _turn(self) -> Iterator[None]:
+        if not self.is_sqlite:
+            yield
+            return
+        if not self._writer.acquire(timeout=PATIENCE_SECONDS):
+            raise _unavailable("it is busy")
+        try:
+            yield
+        finally:
+            self._writer.release()
+
+
+def fetch(tx: Connection, record: Callable[..., Record], query: sa.Executable) -> list[Record]:
+    """The query's rows, each as a `record` whose fields are the query's columns."""
+    # Read to the end first: a cursor that an error left open would keep its SQLite connection,
+    # back in the pool, from seeing any later commit.
+    return [record(**row) for row in tx.execute(query).mappings().all()]
+
+
+def fetch_one(tx: Connection, record: Callable[..., Record], query: sa.Executable) -> Record | None:
+    return next(iter(fetch(tx, record, query)), None)
+
+
+def _address(settings: Settings) -> sa.URL:
+    if settings.database_url is None:
+        return sa.URL.create("sqlite", database=str(settings.home / SQLITE_FILE))
+    with suppress(ArgumentError, ValueError):  # their messages may quote the password
+        address = parse_url(settings.database_url.get_secret_value())
+        if address.get_backend_name() in ("postgresql", "postgres"):
+            return address
+        if address.drivername == "sqlite" and address.database not in (None, "", ":memory:"):
+            return address
+    detail = "LENDKERN_DATABASE_URL must look like postgresql://user:password@host:5432/database."
+    raise InvalidInputError("invalid_settings", detail)
+
+
+@contextmanager
+def _translated() -> Iterator[None]:
+    try:
+        yield
+    except IntegrityError as error:
+        raise Duplicate from error
+    except DataError as error:
+        detail = "A value is out of the database's range, or holds a NUL character."
+        raise InvalidInputError("invalid_value", detail) from error
+    except PoolTimeout as error:
+        raise _unavailable("every connection is in use") from error
+    except DBAPIError as error:
+        if _is_ours(error.orig):
+            raise
+        # Later lines of a driver's message may quote the statement's values.
+        raise _unavailable(str(error.orig).partition("\n")[0]) from error
+
+
+def _is_ours(error: BaseException | None) -> bool:
+    """Whether the statement is at fault, so that trying it again would be no use."""
+    if isinstance(error, sqlite3.Error):
+        code = getattr(error, "sqlite_errorcode", sqlite3.SQLITE_MISUSE)
+        return code in (sqlite3.SQLITE_ERROR, sqlite3.SQLITE_MISUSE)
+    if state := getattr(error, "sqlstate", None):
+        return not state.startswith(_NOT_OURS)
+    return type(error).__name__ == "ProgrammingError"
+
+
+def _unavailable(cause: str) -> UnavailableError:
+    return UnavailableError("database_unavailable", f"The database cannot be used: {cause}.")

@@ -1,0 +1,137 @@
+"""Taking data out of the record: one customer's, or whatever is past retention."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+import sqlalchemy as sa
+
+from lendkern.db import tables
+from lendkern.db.clock import id_floor
+from lendkern.db.database import Connection
+from lendkern.db.decisions import WITH_BODIES, Filter, id_hash
+from lendkern.db.tables import (
+    decision_bodies,
+    decisions,
+    erasure_marks,
+    exclusions,
+    holds,
+    jobs,
+    overrides,
+)
+
+ERASED = "[erased]"
+
+_PERSONAL = (
+    *("application_hash", "customer_hash", "bins", "rules"),
+    *("retry_key", "retry_row", "fingerprint"),
+)
+_MARKS = (
+    sa.select(*erasure_marks.c, jobs.c.finished_at)
+    .join_from(erasure_marks, jobs, erasure_marks.c.job_id == jobs.c.id)
+    .where(jobs.c.finished_at.is_(None) | (jobs.c.finished_at >= sa.bindparam("since")))
+)
+
+
+@dataclass(frozen=True)
+class ErasureTombstone:
+    """An erasure, for the requests that were received before its end."""
+
+    job_id: str
+    digest: str
+    finished_at: str | None
+
+    def covers(self, customer: str, received: str) -> bool:
+        in_flight = self.finished_at is None or received <= self.finished_at
+        return in_flight and self.digest == id_hash(self.job_id + customer)
+
+
+def mark(tx: Connection, job_id: str, customer: str) -> None:
+    """Once this commits, each decision is either committed or will see the mark."""
+    if tx.dialect.name == "postgresql":  # decisions queue behind this wait, so it is short
+        tx.exec_driver_sql("SET LOCAL lock_timeout = '1s'")
+        tx.exec_driver_sql("LOCK TABLE decisions IN SHARE MODE")
+    tx.execute(erasure_marks.delete().where(erasure_marks.c.job_id == job_id))
+    tx.execute(erasure_marks.insert().values(job_id=job_id, digest=id_hash(job_id + customer)))
+
+
+def marks_since(tx: Connection, since: str) -> list[ErasureTombstone]:
+    """Of the erasures that had not ended by then."""
+    return [ErasureTombstone(**row._asdict()) for row in tx.execute(_MARKS, {"since": since})]
+
+
+def old_marks(tx: Connection, before: str) -> list[str]:
+    ended = sa.select(jobs.c.id).where(
+        jobs.c.id == erasure_marks.c.job_id, jobs.c.finished_at < before
+    )
+    return list(tx.scalars(sa.select(erasure_marks.c.job_id).where(ended.exists())))
+
+
+def drop_marks(tx: Connection, job_ids: list[str]) -> None:
+    tx.execute(erasure_marks.delete().where(erasure_marks.c.job_id.in_(job_ids)))
+
+
+def replies_to(tx: Connection, customer: str, limit: int) -> dict[str, str]:
+    """The customer's oldest replies, by decision id."""
+    query = sa.select(decisions.c.id, decision_bodies.c.reply).select_from(WITH_BODIES)
+    query = query.where(*Filter(customer_id=customer).conditions())
+    return dict(tx.execute(query.order_by(decisions.c.id).limit(limit)).all())
+
+
+def blank(tx: Connection, decision_id: str, reply: str) -> None:
+    """Leave of a decision only what says nothing of who asked, or with what."""
+    head = decisions.update().where(decisions.c.id == decision_id)
+    tx.execute(head.values(dict.fromkeys(_PERSONAL)))
+    change_body(tx, decision_id, customer_id=None, request=None, reply=reply)
+    tx.execute(tables.claims.delete().where(tables.claims.c.decision_id == decision_id))
+    texts = overrides.update().where(overrides.c.decision_id == decision_id)
+    tx.execute(texts.values(reason=ERASED, reasons=None, retry_key=None, fingerprint=None))
+
+
+def change_body(tx: Connection, decision_id: str, **values: str | None) -> None:
+    body = decision_bodies.update().where(decision_bodies.c.decision_id == decision_id)
+    tx.execute(body.values(values))
+
+
+def linking_requests(tx: Connection, text: str) -> dict[str, str]:
+    """The requests that have links and hold this text, by decision id. Every request is read."""
+    request = decision_bodies.c.request
+    found = (request.contains(part, autoescape=True) for part in (text, '"links"'))
+    return dict(tx.execute(sa.select(decision_bodies.c.decision_id, request).where(*found)).all())
+
+
+def redact_texts(tx: Connection, text: str, redact: Callable[[Any], Any]) -> None:
+    """Pass the free texts that may quote `text` through `redact`."""
+    for table, column, suspect in (
+        (overrides, "reason", overrides.c.reason.contains(text, autoescape=True)),
+        (overrides, "by", overrides.c.by.contains(text, autoescape=True)),
+        (jobs, "error", jobs.c.status == "failed"),
+    ):
+        for key, value in tx.execute(sa.select(*table.c["id", column]).where(suspect)).all():
+            if (clean := redact(value)) != value:
+                tx.execute(table.update().where(table.c.id == key).values({column: clean}))
+
+
+def set_excluded(tx: Connection, customer: str, excluded: bool) -> None:
+    tx.execute(exclusions.delete().where(exclusions.c.customer_hash == id_hash(customer)))
+    if excluded:
+        tx.execute(exclusions.insert().values(customer_hash=id_hash(customer)))
+
+
+def count_with_inputs(tx: Connection, model: str, version: int) -> int:
+    which = Filter(model=model, version=version).conditions()
+    return tx.scalar(sa.select(sa.func.count(decisions.c.bins)).where(*which)) or 0
+
+
+def expired(tx: Connection, before: datetime, limit: int) -> list[str]:
+    """The oldest decisions from before this time whose customers are under no hold."""
+    held = sa.exists().where(holds.c.customer_hash == decisions.c.customer_hash)
+    query = sa.select(decisions.c.id).where(decisions.c.id < id_floor(before), ~held)
+    return list(tx.scalars(query.order_by(decisions.c.id).limit(limit)))
+
+
+def purge(tx: Connection, ids: list[str]) -> None:
+    for table in (decision_bodies, overrides, tables.outcomes, tables.shadow_scores, tables.claims):
+        tx.execute(table.delete().where(table.c.decision_id.in_(ids)))
+    tx.execute(decisions.delete().where(decisions.c.id.in_(ids)))

@@ -1,0 +1,72 @@
+"""The log of who changed what."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+import sqlalchemy as sa
+
+from lendkern.db.clock import stamp
+from lendkern.db.database import Connection, fetch
+from lendkern.db.tables import events
+from lendkern.json_types import JsonObject
+
+
+@dataclass(frozen=True)
+class NewEvent:
+    model: str | None
+    action: str
+    key_id: str
+    key_name: str
+    detail: JsonObject
+    person: str | None
+
+
+@dataclass(frozen=True)
+class EventRow(NewEvent):
+    id: int
+    at: str
+
+
+def add(tx: Connection, event: NewEvent) -> None:
+    tx.execute(events.insert().values(**vars(event), at=stamp()))
+
+
+def latest(tx: Connection, model: str | None, before: int | None, limit: int) -> list[EventRow]:
+    query = sa.select(events).order_by(events.c.id.desc()).limit(limit)
+    if model is not None:
+        query = query.where(events.c.model == model)
+    if before is not None:
+        query = query.where(events.c.id < before)
+    return fetch(tx, EventRow, query)
+
+
+def last_move(tx: Connection, model: str, aliases: Collection[str]) -> int | None:
+    """The latest event that set or removed one of these aliases."""
+    moved = events.c.detail["alias"].as_string().in_(aliases)
+    kinds = events.c.action.in_(("alias_set", "alias_removed"))
+    query = sa.select(sa.func.max(events.c.id)).where(events.c.model == model, kinds, moved)
+    found: int | None = tx.scalar(query)
+    return found
+
+
+def last(tx: Connection, model: str | None, action: str) -> str | None:
+    """When this last happened."""
+    found = sa.select(events.c.at).where(events.c.model == model, events.c.action == action)
+    at: str | None = tx.scalar(found.order_by(events.c.id.desc()).limit(1))
+    return at
+
+
+def archived_at(tx: Connection, model: str) -> str | None:
+    """For a model without a champion. A promotion ends its time in the archive."""
+    return last(tx, model, "model_archived")
+
+
+def was_champion(tx: Connection, model: str, version: int) -> bool:
+    """Whether this version once gave up that role."""
+    found = sa.select(events.c.id).where(
+        events.c.model == model,
+        events.c.action.in_(("alias_set", "alias_removed")),
+        events.c.detail["alias"].as_string() == "champion",
+        events.c.detail["previous"].as_integer() == version,
+    )
+    return tx.scalar(found.limit(1)) is not None

@@ -1,0 +1,165 @@
+"""The job queue. A worker holds a job by a lease, which it renews while it lives.
+
+A claim raises `attempts`, and every later write names that attempt, so a worker that lost its
+lease, or whose job was cancelled, can change nothing.
+"""
+
+from dataclasses import dataclass, field
+from datetime import timedelta
+from typing import Any, TypedDict
+
+import sqlalchemy as sa
+
+from lendkern.db.clock import now, stamp
+from lendkern.db.database import Connection, fetch, fetch_one
+from lendkern.db.tables import jobs
+from lendkern.errors import ErrorJson
+from lendkern.json_types import JsonObject
+
+OPEN = ("queued", "running")
+ERASURE = "erase"
+_COUNT_OPEN = sa.select(sa.func.count()).where(jobs.c.status.in_(OPEN))
+
+
+@dataclass(frozen=True)
+class NewJob:
+    """`payload` and `result` have a shape for each `kind`."""
+
+    id: str
+    kind: str
+    model: str | None
+    key_id: str
+    key_name: str
+    payload: JsonObject
+    result: JsonObject | None
+    person: str | None = field(default=None, kw_only=True)
+
+
+@dataclass(frozen=True)
+class JobRow(NewJob):
+    status: str
+    progress: float
+    stage: str
+    error: ErrorJson | None
+    attempts: int
+    crashes: int
+    lease_until: str | None
+    created_at: str
+    finished_at: str | None
+
+
+class JobChanges(TypedDict, total=False):
+    status: str
+    progress: float
+    stage: str
+    payload: JsonObject
+    result: JsonObject
+    error: ErrorJson
+    crashes: int
+    lease_until: str
+    finished_at: str
+
+
+_WAITING = JobChanges(status="queued", progress=0, stage="Waiting")
+
+
+def add(tx: Connection, job: NewJob) -> None:
+    given = {name: value for name, value in vars(job).items() if value is not None}
+    tx.execute(jobs.insert().values(**given, **_WAITING, attempts=0, crashes=0, created_at=stamp()))
+
+
+def get(tx: Connection, job_id: str) -> JobRow | None:
+    return fetch_one(tx, JobRow, sa.select(jobs).where(jobs.c.id == job_id))
+
+
+def latest(tx: Connection, limit: int, kind: str | None = None) -> list[JobRow]:
+    query = sa.select(jobs).order_by(jobs.c.id.desc()).limit(limit)
+    return fetch(tx, JobRow, query if kind is None else query.where(jobs.c.kind == kind))
+
+
+def open_ids(tx: Connection) -> set[str]:
+    return set(tx.scalars(sa.select(jobs.c.id).where(jobs.c.status.in_(OPEN))))
+
+
+def count_open(tx: Connection) -> int:
+    return tx.scalar(_COUNT_OPEN) or 0
+
+
+def count_open_like(tx: Connection, kind: str) -> int:
+    """Erasures are counted apart from other jobs, which therefore cannot crowd them out."""
+    alike = jobs.c.kind == ERASURE if kind == ERASURE else jobs.c.kind != ERASURE
+    return tx.scalar(_COUNT_OPEN.where(alike)) or 0
+
+
+def any_claimable(tx: Connection) -> bool:
+    """Asked ten times a second beside scoring, so an empty queue must cost little."""
+    return count_open(tx) > 0 and tx.execute(_claimable()).first() is not None
+
+
+def claim(tx: Connection, lease_seconds: float) -> JobRow | None:
+    """Take the oldest job that waits, or whose worker stopped renewing its lease."""
+    found = tx.execute(_claimable().with_for_update(skip_locked=True)).first()
+    if found is None:
+        return None
+    job_id, status = found
+    taken = jobs.update().where(jobs.c.id == job_id)
+    tx.execute(
+        taken.values(
+            status="running",
+            attempts=jobs.c.attempts + 1,
+            crashes=jobs.c.crashes + int(status == "running"),
+            lease_until=lease_end(lease_seconds),
+        )
+    )
+    return get(tx, job_id)
+
+
+def release(tx: Connection, job: JobRow, crashed: bool) -> None:
+    """Put a held job back. An orderly stop is no crash, so deployments cannot wear a job out."""
+    update_held(tx, job, _WAITING | {"crashes": job.crashes + int(crashed), "lease_until": stamp()})
+
+
+def postpone(tx: Connection, job: JobRow, seconds: float, stage: str) -> None:
+    """Put a held job back, not to be claimed for so long."""
+    update_held(tx, job, _WAITING | {"stage": stage, "lease_until": lease_end(seconds)})
+
+
+def lease_end(seconds: float) -> str:
+    return stamp(now() + timedelta(seconds=seconds))
+
+
+def ended(status: str) -> JobChanges:
+    """The values that close a job. Its payload goes, since it may name a customer."""
+    return JobChanges(status=status, stage=status.capitalize(), finished_at=stamp(), payload={})
+
+
+def update_held(tx: Connection, job: JobRow, changes: JobChanges) -> bool:
+    """Change a job if this attempt still holds it."""
+    held = (jobs.c.id == job.id, jobs.c.attempts == job.attempts, jobs.c.status == "running")
+    return tx.execute(jobs.update().where(*held).values(**changes)).rowcount == 1
+
+
+def cancel(tx: Connection, job_id: str) -> bool:
+    """An erasure that has begun must be finished."""
+    may_stop = sa.or_(jobs.c.kind != ERASURE, jobs.c.attempts == 0)
+    still_open = (jobs.c.id == job_id, jobs.c.status.in_(OPEN), may_stop)
+    return tx.execute(jobs.update().where(*still_open).values(**ended("cancelled"))).rowcount == 1
+
+
+def _claimable() -> sa.Select[Any, Any]:
+    is_free = sa.or_(jobs.c.lease_until.is_(None), jobs.c.lease_until <= stamp())
+    query = sa.select(jobs.c.id, jobs.c.status).where(
+        jobs.c.status.in_(OPEN), is_free, ~_must_wait()
+    )
+    return query.order_by(jobs.c.id).limit(1)
+
+
+def _must_wait() -> sa.Exists:
+    """An erasure runs alone and in its turn, so no fit can carry the customer past it."""
+    other = jobs.alias("other")
+    at_work = sa.and_(other.c.status == "running", other.c.lease_until >= stamp())
+    return sa.exists().where(
+        other.c.status.in_(OPEN),
+        sa.or_(other.c.kind == ERASURE, jobs.c.kind == ERASURE),
+        sa.or_(other.c.id < jobs.c.id, at_work),
+    )

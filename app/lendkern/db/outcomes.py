@@ -1,0 +1,91 @@
+"""What became of the loans. Writers hold the lock "outcomes"."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import sqlalchemy as sa
+
+from lendkern.db.clock import stamp
+from lendkern.db.database import Connection, fetch
+from lendkern.db.decisions import id_hash
+from lendkern.db.tables import decisions, outcomes
+
+# Joins a decision to the outcome that no correction has replaced.
+STANDING = sa.and_(outcomes.c.decision_id == decisions.c.id, outcomes.c.replaced_at.is_(None))
+
+
+@dataclass(frozen=True)
+class OutcomeRow:
+    id: int
+    decision_id: str
+    bad: bool
+    recorded_at: str
+    replaced_at: str | None
+    key_id: str
+    date: str | None
+
+
+class ReportedOutcome(NamedTuple):
+    bad: bool
+    date: str | None
+
+
+def known_decisions(tx: Connection, ids: Collection[str], model: str | None) -> set[str]:
+    query = sa.select(*decisions.c["id", "model"]).where(decisions.c.id.in_(ids))
+    return {row.id for row in tx.execute(query) if model in (None, row.model)}
+
+
+def decisions_of(
+    tx: Connection, applications: Collection[str], model: str | None
+) -> dict[str, list[str]]:
+    """For each known application, its latest real decision by each model.
+
+    A decision that has an outcome goes before a later one, so no loan is counted twice.
+    """
+    hashes = {id_hash(application): application for application in applications}
+    query = sa.select(*decisions.c["id", "model", "application_hash"])
+    query = query.outerjoin_from(decisions, outcomes, STANDING)
+    query = query.where(decisions.c.application_hash.in_(hashes), ~decisions.c.trial)
+    latest: dict[str, dict[str, str]] = {}
+    for row in tx.execute(query.order_by(outcomes.c.bad.is_not(None), decisions.c.id)):
+        if model in (None, row.model):
+            latest.setdefault(hashes[row.application_hash], {})[row.model] = row.id
+    return {application: list(ids.values()) for application, ids in latest.items()}
+
+
+def put(tx: Connection, given: Mapping[str, ReportedOutcome], key_id: str) -> tuple[int, int]:
+    """Record outcomes by decision id. Returns how many were new, and how many corrections.
+
+    The same outcome without a date leaves the date that it has.
+    """
+    standing = outcomes.c.replaced_at.is_(None)
+    query = sa.select(*outcomes.c["decision_id", "bad", "date"]).where(standing)
+    rows = tx.execute(query.where(outcomes.c.decision_id.in_(given)))
+    before = {row.decision_id: ReportedOutcome(row.bad, row.date) for row in rows}
+    changed = [
+        decision
+        for decision, told in given.items()
+        if (old := before.get(decision)) is None
+        or told not in (old, ReportedOutcome(old.bad, None))
+    ]
+    corrected = [decision for decision in changed if decision in before]
+    at = stamp()
+    if corrected:
+        replaced = outcomes.update().where(outcomes.c.decision_id.in_(corrected), standing)
+        tx.execute(replaced.values(replaced_at=at))
+    if changed:
+        shared = {"recorded_at": at, "key_id": key_id}
+        tx.execute(
+            outcomes.insert(), [{"decision_id": d, **given[d]._asdict(), **shared} for d in changed]
+        )
+    return len(changed) - len(corrected), len(corrected)
+
+
+def history(tx: Connection, ids: Collection[str]) -> dict[str, list[OutcomeRow]]:
+    """Every outcome sent for these decisions, oldest first."""
+    found: dict[str, list[OutcomeRow]] = {decision: [] for decision in ids}
+    query = sa.select(outcomes).where(outcomes.c.decision_id.in_(ids)).order_by(outcomes.c.id)
+    for row in fetch(tx, OutcomeRow, query):
+        found[row.decision_id].append(row)
+    return found

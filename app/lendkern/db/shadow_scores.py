@@ -1,0 +1,136 @@
+"""Shadow scores: what a candidate makes of the champion's decisions, and the other way round."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+import sqlalchemy as sa
+
+from lendkern.arrays import Floats
+from lendkern.db.database import Connection, fetch
+from lendkern.db.decisions import WITH_BODIES
+from lendkern.db.monitoring import BAD, PD_STEPS, Traffic, numbers
+from lendkern.db.outcomes import STANDING
+from lendkern.db.registry import AliasRow
+from lendkern.db.tables import aliases, decision_bodies, decisions, outcomes, shadow_scores
+
+LOCK = "opinions"  # the name that released workers take
+
+
+@dataclass(frozen=True)
+class Unscored:
+    id: str
+    policy_version: int
+    request: str | None
+
+
+@dataclass(frozen=True)
+class ShadowScore:
+    """Both are None where the version could not read the applicant."""
+
+    decision: str | None = None
+    pd: float | None = None
+
+
+@dataclass(frozen=True)
+class PairCounts:
+    given: str
+    other: str | None
+    decisions: int
+    outcomes: int
+    defaults: int
+
+
+@dataclass(frozen=True)
+class Opposed:
+    decision_id: str
+    given: str
+    given_pd: float
+    other: str
+    other_pd: float
+    bad: bool | None
+
+
+def behind(tx: Connection) -> list[AliasRow]:
+    """The aliases of candidates whose model has decided anything past their cursor."""
+    later = sa.exists().where(
+        decisions.c.model == aliases.c.model, decisions.c.id > aliases.c.cursor
+    )
+    return fetch(tx, AliasRow, sa.select(aliases).where(aliases.c.alias != "champion", later))
+
+
+def advance(tx: Connection, alias: AliasRow, cursor: str) -> None:
+    same = [aliases.c[name] == getattr(alias, name) for name in ("model", "alias", "version")]
+    tx.execute(aliases.update().where(*same, aliases.c.cursor < cursor).values(cursor=cursor))
+
+
+def wanted(
+    tx: Connection, traffic: Traffic, others: Collection[int], after: str, limit: int
+) -> list[Unscored]:
+    """The oldest decisions past `after` that none of the `others` has scored."""
+    query = sa.select(*decisions.c["id", "policy_version"], decision_bodies.c.request)
+    query = query.select_from(WITH_BODIES).where(*_lacking(tx, traffic, others, after))
+    return fetch(tx, Unscored, query.order_by(decisions.c.id).limit(limit))
+
+
+def count_wanted(tx: Connection, traffic: Traffic, others: Collection[int], after: str) -> int:
+    query = sa.select(sa.func.count()).select_from(decisions)
+    return tx.scalar(query.where(*_lacking(tx, traffic, others, after))) or 0
+
+
+def add(tx: Connection, version: int, scores: dict[str, ShadowScore]) -> None:
+    """Skips what another process has added meanwhile. Writers hold `LOCK`."""
+    ids = shadow_scores.c.decision_id
+    given = sa.select(ids).where(ids.in_(scores), shadow_scores.c.version == version)
+    if missing := sorted(scores.keys() - set(tx.scalars(given))):
+        fresh = [{"decision_id": id, "version": version, **vars(scores[id])} for id in missing]
+        tx.execute(shadow_scores.insert(), fresh)
+
+
+def tally(tx: Connection, traffic: Traffic, others: Collection[int]) -> list[PairCounts]:
+    """Counts for each pair of verdicts, the one `given` and the `other`."""
+    pair = (decisions.c.decision.label("given"), shadow_scores.c.decision.label("other"))
+    query = sa.select(
+        *pair,
+        sa.func.count().label("decisions"),
+        sa.func.count(outcomes.c.bad).label("outcomes"),
+        sa.func.count().filter(outcomes.c.bad).label("defaults"),
+    )
+    query = query.select_from(_paired(others).outerjoin(outcomes, STANDING))
+    return fetch(tx, PairCounts, query.where(*traffic.conditions(tx)).group_by(*pair))
+
+
+def judged(tx: Connection, traffic: Traffic, others: Collection[int]) -> Floats:
+    """Rows for the pd given, the other pd and bad, over the decisions that have all three."""
+    source = _paired(others).join(outcomes, STANDING & shadow_scores.c.pd.is_not(None))
+    pds = [(table.c.pd, PD_STEPS) for table in (decisions, shadow_scores)]
+    return numbers(tx, traffic, source, [*pds, (BAD, 1)])
+
+
+def swaps(tx: Connection, traffic: Traffic, others: Collection[int], limit: int) -> list[Opposed]:
+    """The latest decisions that one side approves and the other declines."""
+    given, other = decisions.c.decision, shadow_scores.c.decision
+    opposed = (given != other, given != "refer", other != "refer")
+    query = sa.select(
+        decisions.c.id.label("decision_id"),
+        *(given.label("given"), decisions.c.pd.label("given_pd")),
+        *(other.label("other"), shadow_scores.c.pd.label("other_pd")),
+        outcomes.c.bad,
+    )
+    query = query.select_from(_paired(others).outerjoin(outcomes, STANDING))
+    query = query.where(*traffic.conditions(tx), *opposed)
+    return fetch(tx, Opposed, query.order_by(decisions.c.id.desc()).limit(limit))
+
+
+def _given_by(others: Collection[int]) -> sa.ColumnElement[bool]:
+    same = shadow_scores.c.decision_id == decisions.c.id
+    return sa.and_(same, shadow_scores.c.version.in_(others))
+
+
+def _paired(others: Collection[int]) -> sa.Join:
+    return decisions.join(shadow_scores, _given_by(others))
+
+
+def _lacking(
+    tx: Connection, traffic: Traffic, others: Collection[int], after: str
+) -> list[sa.ColumnElement[bool]]:
+    return [decisions.c.id > after, *traffic.conditions(tx), ~sa.exists().where(_given_by(others))]

@@ -1,0 +1,69 @@
+"""Recorded decisions as a strategy needs them: counted by grade and rule, or to decide again."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import sqlalchemy as sa
+
+from lendkern.db.database import Connection, fetch
+from lendkern.db.decisions import WITH_BODIES, Filter
+from lendkern.db.monitoring import BAD, Traffic
+from lendkern.db.outcomes import STANDING
+from lendkern.db.tables import decision_bodies, decisions, outcomes
+
+
+@dataclass(frozen=True)
+class GradeCounts:
+    grade: str
+    decisions: int
+    mean_pd: float
+    outcomes: int
+    defaults: int
+    predicted: float | None  # the mean pd of those with an outcome
+
+
+@dataclass(frozen=True)
+class RuleCounts:
+    policy_version: int
+    rules: str | None
+    decisions: int
+
+
+class Recorded(NamedTuple):
+    id: str
+    request: str
+    bad: bool | None
+
+
+def by_grade(tx: Connection, traffic: Traffic) -> list[GradeCounts]:
+    """The safest first."""
+    mean, is_known = sa.func.avg(decisions.c.pd), outcomes.c.bad.is_not(None)
+    query = sa.select(
+        decisions.c.grade,
+        sa.func.count().label("decisions"),
+        mean.label("mean_pd"),
+        sa.func.count(outcomes.c.bad).label("outcomes"),
+        sa.func.coalesce(sa.func.sum(BAD), 0).label("defaults"),
+        mean.filter(is_known).label("predicted"),
+    ).select_from(decisions.outerjoin(outcomes, STANDING))
+    query = query.where(decisions.c.grade.is_not(None), *traffic.conditions(tx))
+    return fetch(tx, GradeCounts, query.group_by(decisions.c.grade).order_by(mean))
+
+
+def by_rules(tx: Connection, traffic: Traffic) -> list[RuleCounts]:
+    """Without erased decisions, whose rules are gone."""
+    keys = decisions.c["policy_version", "rules"]
+    query = sa.select(*keys, sa.func.count().label("decisions")).group_by(*keys)
+    return fetch(
+        tx, RuleCounts, query.where(decisions.c.bins.is_not(None), *traffic.conditions(tx))
+    )
+
+
+def requests(tx: Connection, which: Filter, before: str | None, limit: int) -> list[Recorded]:
+    """Newest first, without erased ones."""
+    query = sa.select(decisions.c.id, decision_bodies.c.request, outcomes.c.bad)
+    query = query.select_from(WITH_BODIES.outerjoin(outcomes, STANDING))
+    if before is not None:  # of two upper bounds SQLite seeks to the first
+        query = query.where(decisions.c.id < before)
+    query = query.where(decision_bodies.c.request.is_not(None), *which.conditions())
+    return list(map(Recorded._make, tx.execute(query.order_by(decisions.c.id.desc()).limit(limit))))

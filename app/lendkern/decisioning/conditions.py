@@ -1,0 +1,132 @@
+"""A policy's conditions and changeable fields, checked against one version's columns."""
+
+from collections.abc import Iterator, Mapping
+from functools import partial
+
+from lendkern.data.field_reader import FieldReader
+from lendkern.data.schema import SCORED_KINDS, Feature, Schema, WarningMessage, read_as, resolver
+from lendkern.decisioning.policy import Changeable, Policy
+from lendkern.errors import FieldError, InvalidInputError, excerpt
+from lendkern.model.expressions import (
+    Expression,
+    ExpressionError,
+    Resolver,
+    Type,
+    ambiguous_number_in,
+    parse,
+)
+from lendkern.values import category_key, name_key
+
+PD, SCORE = " pd", " score"  # no column's name starts with a space
+
+
+class Conditions:
+    """Raises `invalid_policy` where they do not fit. `schema` is the version's, with the inputs."""
+
+    def __init__(self, schema: Schema, policy: Policy) -> None:
+        self._own = {name_key(feature.name): feature for feature in schema.features}
+        self._policy, self._faults = policy, list[FieldError]()
+        inputs = {f.name: f for f in self._inputs(schema)}
+        fields = {feature.name: feature for feature in schema.features} | inputs
+        resolve = partial(self._resolve, resolver(fields.values(), self._refusals(schema, inputs)))
+        found: dict[str, list[Expression]] = {"rules": [], "segments": []}
+        for part in found:
+            for row, entry in enumerate(getattr(policy, part), 1):
+                try:
+                    found[part].append(parse(entry.when, resolve, "flag"))
+                except ExpressionError as error:
+                    self._faults.append(FieldError(f"{part}.when", str(error), row))
+        self.rules, self.segments = found.values()
+        for expression in (*self.rules, *self.segments):
+            for name, kind in expression.reads.items():
+                is_untyped = name in fields and fields[name].kind not in SCORED_KINDS
+                if is_untyped and (name not in inputs or kind != "categorical"):
+                    inputs[name] = read_as(fields[name], kind)
+        self.schema = Schema(
+            features=schema.features, role_columns=schema.role_columns, inputs=(*inputs.values(),)
+        )
+        if faults := [*self._faults, *changeable_faults(self.schema, policy.changeable)]:
+            raise InvalidInputError.of("invalid_policy", faults)
+
+    def warnings(self) -> Iterator[WarningMessage]:
+        """What is allowed, and is more likely a slip."""
+        for name, level in dict.fromkeys(
+            p for e in (*self.rules, *self.segments) for p in e.levels
+        ):
+            if (
+                name in self.schema.level_keys
+                and category_key(level) not in self.schema.level_keys[name]
+            ):
+                message = f"No training loan had {name} = {excerpt(level)!r}. Check its spelling."
+                yield WarningMessage(code="unseen_category", feature=name, message=message)
+        for text in [
+            own.when for part in (self._policy.rules, self._policy.segments) for own in part
+        ]:
+            if remark := ambiguous_number_in(text):
+                yield WarningMessage(code="ambiguous_number", message=remark)
+        if (grades := self._policy.grades) and grades[-1].below < 1:
+            message = f"From a pd of {grades[-1].below:.4g} on, applicants get no grade."
+            yield WarningMessage(code="no_last_grade", message=message)
+
+    def _inputs(self, schema: Schema) -> Iterator[Feature]:
+        """An input that this version reads itself, as the same kind, is that column."""
+        for name, kind in self._policy.inputs.items():
+            own, why = self._own.get(name_key(name)), None
+            read = own and schema.readable.get(own.name)
+            if name_key(name) in ("pd", "score", *map(name_key, schema.role_columns[:1])):
+                why = "is the name of the outcome or of a result"
+            elif read and (read.kind != kind or read.expression):
+                why = f"is a {'derived' if read.expression else read.kind} column of the model"
+            elif read is None:
+                yield Feature(
+                    name=own.name if own else name, kind=kind, special=own.special if own else ()
+                )
+            if why:
+                self._faults.append(FieldError(f"inputs.{excerpt(name)}", why))
+
+    def _refusals(self, schema: Schema, inputs: Mapping[str, Feature]) -> dict[str, str]:
+        declared, allowed = (set(map(name_key, n)) for n in (inputs, self._policy.allow_columns))
+        refusals = {
+            name: "is the outcome, id, weight or date, which no condition reads"
+            for name in schema.role_columns
+            if name_key(name) not in declared
+        }
+        for key, feature in self._own.items():
+            if is_guarded(feature) and key not in allowed:
+                why = "is audited or protected, and is read only if allow_columns names it"
+                refusals[feature.name] = why
+        return refusals
+
+    def _resolve(self, fields: Resolver, name: str, is_quoted: bool) -> tuple[str, Type | None]:
+        if is_quoted or (key := name_key(name)) not in ("pd", "score"):
+            return fields(name, is_quoted)
+        if key in self._own:
+            other = "pd" if key == "score" else "score"
+            raise ValueError(
+                f"{name} is a column too. Write `{name}` for that, or else use {other}"
+            )
+        return PD if key == "pd" else SCORE, "numeric"
+
+
+def is_guarded(feature: Feature) -> bool:
+    return feature.kind == "audit" or feature.protected
+
+
+def changeable_faults(schema: Schema, changeable: Mapping[str, Changeable]) -> Iterator[FieldError]:
+    guarded = {name_key(feature.name) for feature in schema.features if is_guarded(feature)}
+    sent = {name_key(feature.name): feature for feature in schema.sent}
+    for name, allowed in changeable.items():
+        field, feature = f"changeable.{excerpt(name)}", sent.get(name_key(name))
+        if name_key(name) in guarded:
+            yield FieldError(field, "is audited or protected, and is never suggested")
+        elif feature is None:
+            yield FieldError(
+                field, "is no field that callers send and the model or the policy reads"
+            )
+        elif feature.kind != "numeric" and not allowed.values:
+            yield FieldError(field, "is no number, so it needs values")
+        for value in allowed.values or () if feature else ():
+            try:
+                FieldReader(sent[name_key(name)]).read(value)
+            except ValueError as error:
+                yield FieldError(field, f"has a value that is refused: {error}")

@@ -1,0 +1,171 @@
+"""From a probability of default to a decision."""
+
+import json
+from collections import Counter
+from itertools import pairwise
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, JsonValue, field_validator, model_validator
+
+from lendkern.data.spec import ColumnName
+from lendkern.json_types import FrozenModel, JsonObject
+from lendkern.model.report import Report
+from lendkern.values import name_key
+
+Verdict = Literal["approve", "refer", "decline"]
+Code = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{1,64}$")]
+Text = Annotated[str, Field(min_length=1, max_length=1000, pattern=r"^[^\x00]*[^\x00\s][^\x00]*$")]
+Name = Annotated[str, Field(max_length=100, pattern=r"^[^\x00-\x1f]*[^\x00-\x20][^\x00-\x1f]*$")]
+# How a policy decided before it had these fields. Its decisions are replayed that way.
+_AS_RELEASED = {
+    "strict_warnings": False,
+    "ignore_constant_columns": False,
+    "strict_reasons": False,
+    "min_reason_points": 0,
+}
+
+
+class MergedReason(FrozenModel):
+    """One reason in place of several columns' own. Its points are their sum."""
+
+    code: Code
+    columns: list[ColumnName] = Field(min_length=1, max_length=2000)
+    text: Text
+
+
+class Rule(FrozenModel):
+    """A knock-out. Where its condition holds, the decision is at least its action."""
+
+    code: Code
+    when: str = Field(examples=["amount / income > 0.8"])
+    action: Literal["decline", "refer"]
+    text: Text = Field(description="The reason that the applicant is given.")
+
+
+class Segment(FrozenModel):
+    """Applicants who have cut-offs of their own."""
+
+    name: Name
+    when: str = Field(examples=['product == "card"'])
+    approve_below: float = Field(ge=0, le=1)
+    decline_from: float = Field(ge=0, le=1)
+
+    @model_validator(mode="after")
+    def _cutoffs_are_ordered(self) -> Self:
+        _require_order(self.approve_below, self.decline_from)
+        return self
+
+
+class Grade(FrozenModel):
+    name: Name
+    below: float = Field(
+        gt=0, le=1, description="It holds the `pd`s from the last grade's to this."
+    )
+    terms: dict[Name, JsonValue] = Field({}, max_length=50, description="The lender's own.")
+
+    @field_validator("terms")
+    @classmethod
+    def _are_small_and_finite(cls, terms: JsonObject) -> JsonObject:
+        if len(json.dumps(terms, allow_nan=False, ensure_ascii=False).encode()) > 4000:
+            raise ValueError("are longer than 4,000 bytes, and every decision carries them")
+        return terms
+
+
+class Changeable(FrozenModel):
+    """What a field may be changed to: one of `values`, or a number in a range."""
+
+    min: float | None = Field(None, ge=-1e15, le=1e15)
+    max: float | None = Field(None, ge=-1e15, le=1e15)
+    step: float | None = Field(None, ge=1e-9, le=1e15, description="Counted from `min`, or from 0.")
+    values: list[bool | int | float | Name] | None = Field(None, min_length=1, max_length=100)
+
+    @model_validator(mode="after")
+    def _is_one_or_the_other(self) -> Self:
+        if self.values and (self.min, self.max, self.step) != (None, None, None):
+            raise ValueError("give values or a range, not both")
+        if self.min is not None and self.max is not None and self.min > self.max:
+            raise ValueError("min is greater than max")
+        return self
+
+
+Inputs = Annotated[dict[Name, Literal["numeric", "categorical", "flag"]], Field(max_length=100)]
+Rules = Annotated[list[Rule], Field(max_length=200)]
+Segments = Annotated[list[Segment], Field(max_length=50)]
+Grades = Annotated[list[Grade], Field(max_length=50)]
+Changeables = Annotated[dict[ColumnName, Changeable], Field(max_length=5)]
+
+
+class Policy(FrozenModel):
+    """Without cut-offs, they follow the book that the scoring version was trained on."""
+
+    approve_below: float | None = Field(None, ge=0, le=1)
+    decline_from: float | None = Field(None, ge=0, le=1)
+    refer_on_warning: bool = True
+    strict_warnings: bool = True
+    ignore_constant_columns: bool = True
+    exempt_columns: list[str] = Field(default_factory=list)
+    strict_reasons: bool = True
+    min_reason_points: float = Field(1, ge=0)
+    merged_reasons: list[MergedReason] = Field(default_factory=list)
+    wording: dict[str, str] = Field(default_factory=dict)
+    inputs: Inputs = Field(default_factory=dict)
+    allow_columns: list[str] = Field(default_factory=list)
+    rules: Rules = Field(default_factory=list)
+    segments: Segments = Field(default_factory=list)
+    grades: Grades = Field(default_factory=list)
+    changeable: Changeables = Field(default_factory=dict)
+
+    @classmethod
+    def stored(cls, rules: JsonObject) -> Self:
+        return cls.model_validate(_AS_RELEASED | rules)
+
+    @model_validator(mode="after")
+    def _cutoffs_are_ordered(self) -> Self:
+        if (self.approve_below is None) != (self.decline_from is None):
+            raise ValueError("approve_below and decline_from go together")
+        _require_order(self.approve_below or 0, self.decline_from or 0)
+        return self
+
+    @model_validator(mode="after")
+    def _parts_can_be_told_apart(self) -> Self:
+        for what, names in (
+            ("rules", [rule.code for rule in self.rules]),
+            ("segments", [segment.name for segment in self.segments]),
+            ("grades", [grade.name for grade in self.grades]),
+            ("inputs", list(map(name_key, self.inputs))),
+            ("changeable fields", list(map(name_key, self.changeable))),
+        ):
+            if twice := [name for name, count in Counter(names).items() if count > 1]:
+                raise ValueError(f"two {what} are named {twice[0]!r}")
+        for grade, following in pairwise(self.grades):
+            if following.below <= grade.below:
+                raise ValueError(f"grade {following.name!r} needs a higher `below` than the last")
+        return self
+
+    @property
+    def has_strategy(self) -> bool:
+        """Whether decisions can have rules, a segment or a grade."""
+        return bool(self.rules or self.segments or self.grades)
+
+    def cutoffs(self, default_rate: float) -> tuple[float, float]:
+        """By default: approve below the book's default rate, and decline from twice its odds."""
+        if self.approve_below is None or self.decline_from is None:
+            return default_rate, 2 * default_rate / (1 + default_rate)
+        return self.approve_below, self.decline_from
+
+
+def _require_order(approve_below: float, decline_from: float) -> None:
+    if approve_below > decline_from:
+        raise ValueError(
+            f"approve_below ({approve_below:.4g}) is above decline_from ({decline_from:.4g})"
+        )
+
+
+def cutoff_for_approval_rate(report: Report, rate: float) -> float:
+    """The cut-off that came nearest to this approval rate on the validation rows."""
+    return min(report.cutoffs, key=lambda cutoff: abs(cutoff.approval_rate - rate)).pd
+
+
+def cutoff_from_costs(loss: float, gain: float) -> float:
+    """The `pd` at which a loan breaks even: pd·loss = (1 − pd)·gain."""
+    return gain / (gain + loss)

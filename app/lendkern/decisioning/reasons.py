@@ -1,0 +1,133 @@
+"""Why an applicant was not approved, in words that are true of this applicant."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from lendkern.arrays import Bools, Floats, Ints
+from lendkern.data.fields import Fields
+from lendkern.data.schema import LINKS
+from lendkern.decisioning.policy import Policy
+from lendkern.decisioning.warnings import DomainViolation
+from lendkern.decisioning.wording import Reason, column_reason, general_reason, state_of
+from lendkern.model.model import Model
+from lendkern.values import name_key
+
+MAX_REASONS = 4
+NEGLIGIBLE_POINTS = 1e-6
+# A direction is claimed only if nothing against it reaches this share of the gain along it.
+CONTRARY_SHARE = 0.25
+
+
+_KIND_OF_GAP = {"far": "out_of_range", "negative": "out_of_range", "level": "unseen_category"}
+
+
+def find_reasons(
+    model: Model,
+    policy: Policy,
+    fields: Fields,
+    margins: Floats,
+    points: Floats,
+    causes: list[list[DomainViolation]],
+) -> list[list[Reason]]:
+    """For each row: the warnings that made it a referral, then what cost it most.
+
+    `points` has a last column for links if the model has them; `margins` are without links.
+    """
+    features, values, own = model.columns.scored, fields.X.tolist(), points.tolist()
+    sums = _with_merged(model, policy, points) if policy.merged_reasons else points
+    worst, costs = np.argsort(sums, axis=1, kind="stable")[:, :MAX_REASONS].tolist(), sums.tolist()
+    least = max(policy.min_reason_points, NEGLIGIBLE_POINTS)
+    picked = [
+        [
+            column
+            for rank, column in enumerate(columns)
+            if -costs[row][column] >= (least if rank or causes[row] else NEGLIGIBLE_POINTS)
+        ]
+        for row, columns in enumerate(worst)
+    ]
+    kinds = {
+        (row, column): state_of(features[column], values[row][column])
+        for row, columns in enumerate(picked)
+        for column in columns
+        if column < len(features)
+    }
+    if numbers := [pair for pair, kind in kinds.items() if kind is None]:
+        directions = _directions(model, fields, margins, numbers, policy.strict_reasons)
+        kinds.update(zip(numbers, directions, strict=True))
+
+    def about(row: int, column: int, kind: str | None) -> Reason:
+        feature, value = features[column], values[row][column]
+        kind = kind or state_of(feature, value)
+        return column_reason(feature, str(kind), value, own[row][column], policy)
+
+    def of(row: int) -> Iterator[Reason]:
+        for cause in causes[row]:
+            if cause.column is None:
+                yield general_reason("no_values", 0.0, policy)
+            else:
+                yield about(row, cause.column, _KIND_OF_GAP.get(cause.gap))
+        for column in picked[row]:
+            if column >= len(own[row]):
+                merged = policy.merged_reasons[column - len(own[row])]
+                yield general_reason(merged.code, costs[row][column], policy, merged.text)
+            elif column == len(features):
+                yield general_reason(LINKS, costs[row][column], policy)
+            elif all(cause.column != column for cause in causes[row]):
+                yield about(row, column, kinds[row, column])
+
+    found = (list(of(row))[:MAX_REASONS] for row in range(len(fields)))
+    return [reasons or [general_reason("overall_risk", 0.0, policy)] for reasons in found]
+
+
+def _with_merged(model: Model, policy: Policy, points: Floats) -> Floats:
+    """`points` with each merged reason's columns at 0, and their sum as a further column."""
+    place = {name_key(name): column for name, column in model.columns.place.items()}
+    rest, sums = points.copy(), []
+    for merged in policy.merged_reasons:
+        members = [place[key] for key in map(name_key, merged.columns) if key in place]
+        sums.append(points[:, members].sum(axis=1))
+        rest[:, members] = 0
+    return np.column_stack([rest, *sums])
+
+
+def _directions(
+    model: Model, fields: Fields, margins: Floats, pairs: list[tuple[int, int]], strict: bool
+) -> list[str]:
+    """Try other values in each column, with the rest of the application as it is."""
+    rows, columns = np.array(pairs).T
+    gains = _sweep(model, fields, rows, columns) - margins[rows, None]
+    grids, values = model.predictor.grid[columns], fields.X[rows, columns][:, None]
+    above, below = grids > values, grids < values
+    is_low, is_high = (
+        _helps(gains, above, below),
+        _helps(gains[:, ::-1], below[:, ::-1], above[:, ::-1]),
+    )
+    if strict:  # the grid's points beside its middle are the book's 35th and 65th percentiles
+        middle = grids.shape[1] // 2
+        is_low &= ~below[:, middle + 1]
+        is_high &= ~above[:, middle - 1]
+    return list(np.where(is_low, "too_low", np.where(is_high, "too_high", "higher_risk")).tolist())
+
+
+def _sweep(model: Model, fields: Fields, rows: Ints, columns: Ints) -> Floats:
+    """The predictor's, where a derived column moves along with those that it is made from."""
+    schema, predictor = model.columns, model.predictor
+    margins = predictor.sweep(fields.X, rows, columns)
+    sources = [schema.place.get(name) for own in schema.derived.values() for name in own.reads]
+    if sources and (pairs := [n for n, own in enumerate(columns.tolist()) if own in sources]):
+        count = predictor.grid.shape[1]
+        varied, moved = fields.take(rows[pairs].repeat(count)), columns[pairs]
+        varied.X[np.arange(len(varied)), moved.repeat(count)] = predictor.grid[moved].ravel()
+        varied.derive()
+        margins[pairs] = predictor.margin(varied.X).reshape(-1, count)
+    return margins
+
+
+def _helps(gains: Floats, along: Bools, against: Bools) -> Bools:
+    """Whether moving right improves the score, without a dip first, and moving left does not."""
+    ahead = gains * along
+    best = ahead.max(axis=1)
+    dip = (ahead * (np.arange(gains.shape[1]) < ahead.argmax(axis=1)[:, None])).min(axis=1)
+    contrary = (gains * against).sum(axis=1) / np.maximum(against.sum(axis=1), 1)
+    return np.asarray((best > 1e-9) & (np.maximum(-dip, contrary) <= CONTRARY_SHARE * best))

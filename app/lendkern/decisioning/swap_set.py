@@ -1,0 +1,139 @@
+"""Two strategies' rulings on the same applicants, added up."""
+
+from collections import Counter
+from collections.abc import Iterable
+
+import numpy as np
+from pydantic import BaseModel, Field
+
+from lendkern.arrays import Bools, Floats, Ints
+from lendkern.decisioning.policy import Policy, Verdict
+from lendkern.decisioning.strategy import APPROVE, DECLINE, REFER, VERDICTS, PolicyResult
+
+
+class Counts(BaseModel):
+    approve: int
+    refer: int
+    decline: int
+
+
+class SwapGroup(BaseModel):
+    rows: int
+    expected_defaults: float = Field(description="The sum of their `pd`.")
+    outcomes: int = Field(description="How many have a known outcome.")
+    defaults: int | None = Field(description="Among those; null if there are none.")
+
+
+class Move(BaseModel):
+    current: Verdict
+    proposed: Verdict
+    rows: int
+
+
+class RuleEffect(BaseModel):
+    code: str
+    fired: int
+    not_evaluated: int
+    alone: int = Field(description="Decisions that would be milder without this rule.")
+    stopped: SwapGroup = Field(description="Those of them that would be approvals.")
+
+
+class SegmentCounts(Counts):
+    name: str
+    applicants: SwapGroup
+
+
+class Effects(BaseModel):
+    """Rules, segments and grades are the proposal's."""
+
+    rows: int
+    current: Counts
+    proposed: Counts
+    current_approved: SwapGroup
+    proposed_approved: SwapGroup
+    swap_in: SwapGroup = Field(description="Approved by the proposal alone.")
+    swap_out: SwapGroup = Field(description="Approved by the current policy alone.")
+    moves: list[Move] = Field(description="Each change of decision that occurs.")
+    rules: list[RuleEffect]
+    segments: list[SegmentCounts]
+    grades: list[SegmentCounts]
+
+
+class SwapSetCounter:
+    def __init__(self, proposal: Policy) -> None:
+        self._policy, self._moves = proposal, np.zeros((3, 3), int)
+        self._sums: dict[object, Floats] = {}
+        self._counts: Counter[object] = Counter()
+
+    def add(self, current: PolicyResult, proposed: PolicyResult, bad: Floats) -> None:
+        """`bad` is 1, 0, or NaN where the outcome is not known."""
+        np.add.at(self._moves, (current.verdict, proposed.verdict), 1)
+        was, now = current.verdict == APPROVE, proposed.verdict == APPROVE
+
+        def sum_up(key: object, rows: Bools, ruling: PolicyResult = proposed) -> None:
+            own = bad[rows]
+            sums = [len(own), ruling.pd[rows].sum(), np.isfinite(own).sum(), np.nansum(own)]
+            self._sums[key] = np.add(self._sums.get(key, 0.0), sums)
+
+        sum_up("current_approved", was, current)
+        sum_up("proposed_approved", now)
+        sum_up("swap_in", now & ~was)
+        sum_up("swap_out", was & ~now, current)
+        demands = np.vstack([proposed.demands, proposed.without_rules])
+        strictest, stopping = (demands == proposed.verdict).sum(axis=0), (demands > 0).sum(axis=0)
+        for place, (own, fired) in enumerate(zip(proposed.demands, proposed.fired, strict=True)):
+            alone = (own > 0) & (own == proposed.verdict) & (strictest == 1)
+            self._counts["fired", place] += int(fired.sum())
+            self._counts["not_evaluated", place] += int(np.count_nonzero(own) - fired.sum())
+            self._counts["alone", place] += int(alone.sum())
+            sum_up(("rules", place), alone & (stopping == 1))
+        for part, places in (("segments", proposed.segment), ("grades", proposed.grade)):
+            for place in np.unique(places[places >= 0]).tolist():
+                sum_up((part, place), places == place)
+                self._counts.update(
+                    (part, place, v) for v in proposed.verdict[places == place].tolist()
+                )
+
+    def effects(self) -> Effects:
+        policy, moves = self._policy, self._moves
+        groups = ("current_approved", "proposed_approved", "swap_in", "swap_out")
+        return Effects(
+            rows=int(moves.sum()),
+            current=_counts(moves.sum(axis=1)),
+            proposed=_counts(moves.sum(axis=0)),
+            **{name: self._applicants(name) for name in groups},
+            moves=[
+                Move(current=VERDICTS[was], proposed=VERDICTS[now], rows=int(moves[was, now]))
+                for was, now in np.argwhere(moves)
+                if was != now
+            ],
+            rules=[
+                RuleEffect(
+                    code=rule.code,
+                    **{n: self._counts[n, place] for n in ("fired", "not_evaluated", "alone")},
+                    stopped=self._applicants(("rules", place)),
+                )
+                for place, rule in enumerate(policy.rules)
+            ],
+            segments=self._parts("segments", (segment.name for segment in policy.segments)),
+            grades=self._parts("grades", (grade.name for grade in policy.grades)),
+        )
+
+    def _parts(self, part: str, names: Iterable[str]) -> list[SegmentCounts]:
+        return [
+            SegmentCounts(
+                name=name,
+                applicants=self._applicants((part, place)),
+                **dict(_counts([self._counts[part, place, v] for v in (APPROVE, REFER, DECLINE)])),
+            )
+            for place, name in enumerate(names)
+        ]
+
+    def _applicants(self, key: object) -> SwapGroup:
+        rows, expected, outcomes, defaults = self._sums.get(key, np.zeros(4)).tolist()
+        known = defaults if outcomes else None
+        return SwapGroup(rows=rows, expected_defaults=expected, outcomes=outcomes, defaults=known)
+
+
+def _counts(by_verdict: Ints | list[int]) -> Counts:
+    return Counts(**dict(zip(VERDICTS, map(int, by_verdict), strict=True)))

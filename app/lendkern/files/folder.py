@@ -1,0 +1,58 @@
+"""Stored files in a folder."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+from lendkern.files.interface import damaged, unavailable
+
+
+class Folder:
+    def __init__(self, root: Path) -> None:
+        self.root = root
+
+    @contextmanager
+    def write(self, key: str) -> Iterator[BinaryIO]:
+        path = self.root / key
+        partial = path.with_name(f"{path.name}.partial")
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            try:
+                with partial.open("w+b") as file:
+                    yield file
+                    file.flush()
+                    os.fsync(file.fileno())
+                partial.replace(path)
+            finally:
+                partial.unlink(missing_ok=True)
+            _sync_folder(path.parent)
+        except OSError as error:
+            raise unavailable(key, error.strerror) from error
+
+    @contextmanager
+    def local(self, key: str) -> Iterator[Path]:
+        path = self.root / key
+        if not path.is_file():
+            raise damaged(key, "it is missing")
+        yield path
+
+    def keys(self, prefix: str) -> list[str]:
+        paths = (self.root / prefix.rpartition("/")[0]).rglob("*")
+        found = (path.relative_to(self.root).as_posix() for path in paths if path.is_file())
+        return sorted(key for key in found if key.startswith(prefix))
+
+    def delete(self, prefix: str) -> None:
+        for key in self.keys(prefix):
+            (self.root / key).unlink(missing_ok=True)
+
+
+def _sync_folder(folder: Path) -> None:
+    """A rename survives a power cut only once its folder is synced. Windows has no such call."""
+    if os.name == "posix":
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)

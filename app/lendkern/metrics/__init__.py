@@ -1,0 +1,1 @@
+"""Measures of a model: discrimination, calibration, stability and fairness."""

@@ -1,0 +1,98 @@
+"""The curves and tables of a validation report, from outcomes and their `pd`."""
+
+from itertools import pairwise
+
+import numpy as np
+
+from lendkern.arrays import Bools, Floats, Ints
+from lendkern.data.spec import Scaling
+from lendkern.metrics.calibration import jeffreys_p_value
+from lendkern.metrics.discrimination import auc, by_level, effective_count
+from lendkern.metrics.fairness import ratios
+from lendkern.metrics.groups import Grouping
+from lendkern.model.points import score_of
+from lendkern.model.report import CalibrationBin, Cutoff, Group, RocPoint, ScoreBand
+
+STEPS = 200
+
+
+class ScoredLoans:
+    def __init__(self, bad: Bools, pd: Floats, weight: Floats, independence: float = 1.0) -> None:
+        self.independence = independence  # how much of an independent loan a row is worth
+        self.bad, self.pd, self.weight = bad, pd, weight / weight.sum()
+        levels, goods, bads = by_level(bad, pd, self.weight)
+        goods, bads = np.append(0, goods.cumsum()), np.append(0, bads.cumsum())
+        steps = np.searchsorted(goods + bads, np.linspace(0, 1, STEPS + 1) - 1e-9)
+        steps = np.unique(np.append(steps.clip(max=len(levels)), len(levels)))
+        # Cut-offs lie between neighbouring levels; each comes with the weight below it.
+        self._cuts = np.concatenate([[0], (levels[1:] + levels[:-1]) / 2, [1]])[steps]
+        self._goods, self._bads = goods[steps], bads[steps]
+
+    def roc(self) -> list[RocPoint]:
+        goods, bads = (1 - below[::-1] / below[-1] for below in (self._goods, self._bads))
+        return [
+            RocPoint(goods_declined=g, bads_declined=b) for g, b in zip(goods, bads, strict=True)
+        ]
+
+    def cutoffs(self) -> list[Cutoff]:
+        return [
+            Cutoff(
+                pd=cut,
+                approval_rate=min(goods + bads, 1),
+                default_rate=bads / (goods + bads) if goods + bads else None,
+                approved_bad=bads,
+            )
+            for cut, goods, bads in zip(self._cuts, self._goods, self._bads, strict=True)
+        ]
+
+    def calibration(self) -> list[CalibrationBin]:
+        count = int(np.clip(len(self.pd) // 80, 2, 10))
+        edges = np.quantile(self.pd, np.linspace(0, 1, count + 1)[1:-1])
+        place = np.searchsorted(edges, self.pd)
+        return [self.calibration_of(place == number) for number in np.unique(place)]
+
+    def score_bands(self, scaling: Scaling) -> list[ScoreBand]:
+        scores = score_of(scaling, np.log1p(-self.pd) - np.log(self.pd))
+        low, high = np.quantile(scores, [0.002, 0.998])
+        edges = np.linspace(low, max(high, low + 1), 21)
+        goods, bads = (
+            np.histogram(scores.clip(low, high), edges, weights=side / side.sum())[0]
+            for side in (self.weight * ~self.bad, self.weight * self.bad)
+        )
+        return [
+            ScoreBand(low=start, high=end, goods=good, bads=bad)
+            for (start, end), good, bad in zip(pairwise(edges), goods, bads, strict=True)
+        ]
+
+    def groups(self, grouping: Grouping, place: Ints, approved: Bools) -> list[Group]:
+        """`place` is each loan's among the grouping's labels."""
+        rows, total, squares, approvals = (
+            np.bincount(place, weight, len(grouping.labels))
+            for weight in (None, self.weight, self.weight**2, self.weight * approved)
+        )
+        with np.errstate(invalid="ignore"):
+            rates = np.nan_to_num(approvals / total).clip(0, 1)
+            worth = self.independence * total**2 / squares
+        found = ratios(rates, rows.astype(float), worth, grouping.reference())
+        return [
+            Group(
+                label=grouping.labels[n],
+                rows=rows[n],
+                approval_rate=rates[n],
+                approval_ratio=found[n].value,
+                ratio_interval=found[n].interval,
+                is_reference=found[n].is_reference,
+                default_rate=self._mean(self.bad, own := place == n),
+                auc=auc(self.bad[own], self.pd[own], self.weight[own]),
+            )
+            for n in np.flatnonzero(rows).tolist()
+        ]
+
+    def calibration_of(self, rows: Bools) -> CalibrationBin:
+        predicted, actual = self._mean(self.pd, rows), min(self._mean(self.bad, rows), 1)
+        count = self.independence * effective_count(self.weight[rows])
+        p_value = jeffreys_p_value(actual, predicted, count)
+        return CalibrationBin(predicted=predicted, actual=actual, rows=rows.sum(), p_value=p_value)
+
+    def _mean(self, values: Floats | Bools, rows: Bools) -> float:
+        return float(np.average(values[rows], weights=self.weight[rows]))

@@ -1,0 +1,94 @@
+"""Approval rates by group, and their ratios to a reference group's."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from pydantic import BaseModel, Field
+
+from lendkern.arrays import Floats
+from lendkern.data.schema import Feature, WarningMessage
+from lendkern.metrics.groups import text_of
+from lendkern.metrics.intervals import ratio_interval
+from lendkern.model.report import Group, Report
+
+MIN_GROUP_ROWS = 30  # a smaller group is shown, but is not the yardstick for others
+
+
+class Ratio(NamedTuple):
+    """Null where nobody in the reference group is approved."""
+
+    value: float | None
+    interval: tuple[float, float] | None
+    is_reference: bool
+
+
+class DecidedGroup(BaseModel):
+    group: str
+    decisions: int
+    approved: int
+    referred: int = Field(description="Still referrals, which do not count as approved.")
+    approval_rate: float
+    ratio: float | None = Field(description="To the reference group's rate; null if that is 0.")
+    ratio_interval: tuple[float, float] | None = Field(description="95%.")
+    is_reference: bool
+
+
+def as_trained(feature: Feature, report: Report) -> Feature:
+    """With the bands that the report chose, so that all figures are of the same groups."""
+    if feature.bands or feature.name not in report.audits:
+        return feature
+    return feature.model_copy(update={"bands": tuple(report.audits[feature.name].bands)})
+
+
+def ratios(rates: Floats, rows: Floats, worth: Floats, reference: int | None) -> list[Ratio]:
+    """`worth` is each group's size in independent loans.
+
+    Without a declared reference that has rows, it is the most approved of the larger groups.
+    """
+    if reference is None or not rows[reference]:
+        large = rows >= (MIN_GROUP_ROWS if rows.max() >= MIN_GROUP_ROWS else 1)
+        reference = int(np.lexsort((rows, rates, large))[-1])
+    found = []
+    for place, rate in enumerate(rates.tolist()):
+        if not rates[reference] or not rows[place]:
+            found.append(Ratio(None, None, place == reference))
+        elif place == reference:
+            found.append(Ratio(1.0, (1.0, 1.0), True))
+        else:
+            reach = ratio_interval(rate, worth[place], rates[reference], worth[reference])
+            # Unrounded, 0.6 / 0.75 would fall short of a threshold of 0.8.
+            found.append(Ratio(round(rate / rates[reference], 14), reach, False))
+    return found
+
+
+def low_ratios(
+    columns: Mapping[str, Sequence[Group | DecidedGroup]], threshold: float, when: str
+) -> Iterator[WarningMessage]:
+    """A small group warns only if chance cannot explain its ratio."""
+    for name, groups in columns.items():
+        figures = [
+            (g.label, g.rows, g.approval_ratio, g.ratio_interval)
+            if isinstance(g, Group)
+            else (g.group, g.decisions, g.ratio, g.ratio_interval)
+            for g in groups
+        ]
+        base = next((own[0] for own, g in zip(figures, groups, strict=True) if g.is_reference), "")
+        for label, rows, ratio, interval in figures:
+            if ratio is None or interval is None or ratio >= threshold:
+                continue
+            if (is_sure := interval[1] < threshold) or rows >= MIN_GROUP_ROWS:
+                message = (
+                    f"{when}, {name} “{label}” is approved at {ratio:.3f} "
+                    f"of the rate of “{base}” (95%: {interval[0]:.2f} to {interval[1]:.2f}), below "
+                    f"the threshold of {threshold:g}.{'' if is_sure else ' It may be chance.'}"
+                )
+                yield WarningMessage(code="low_approval_ratio", feature=name, message=message)
+
+
+def lost_reference(feature: Feature) -> WarningMessage:
+    message = (
+        f"Nobody is in the reference group “{text_of(feature.reference)}” of {feature.name}, so "
+        "ratios are to the most approved group. Check its spelling."
+    )
+    return WarningMessage(code="reference_not_found", feature=feature.name, message=message)

@@ -1,0 +1,79 @@
+"""Population stability: how far applicants have moved from the training book."""
+
+from collections.abc import Iterable, Sequence
+from datetime import date
+
+import numpy as np
+from pydantic import BaseModel, Field
+from scipy.special import chdtri
+
+from lendkern.arrays import Floats, Ints
+from lendkern.model.bins import Baseline
+from lendkern.model.report import Shift, Status
+
+WARN, ALERT = 0.10, 0.25
+MIN_DECISIONS = 100
+
+
+class DriftBin(BaseModel):
+    label: str
+    expected: float = Field(description="The share of the training book.")
+    actual: float | None = Field(description="The share of the decisions.")
+
+
+class Stability(BaseModel):
+    psi: float | None = Field(description="Null without any decision.")
+    status: Status
+    bins: list[DriftBin]
+
+    def shift(self) -> Shift:
+        return Shift(psi=self.psi, status=self.status)
+
+
+class Drift(BaseModel):
+    features: dict[str, Stability]
+    score: Stability
+
+
+def drift(baselines: Sequence[Baseline], counts: Ints) -> Drift:
+    """`counts[j, b]` decisions fell in bin b of baseline j. The last baseline is the score's."""
+    found = [stability(baseline, row) for baseline, row in zip(baselines, counts, strict=True)]
+    names = [baseline.name for baseline in baselines[:-1]]
+    return Drift(features=dict(zip(names, found[:-1], strict=True)), score=found[-1])
+
+
+def stability(baseline: Baseline, counts: Ints | Floats) -> Stability:
+    counts = counts[: len(baseline.shares)]
+    total = round(counts.sum())
+    shares = zip(baseline.labels, baseline.shares, counts / max(total, 1), strict=True)
+    bins = [
+        DriftBin(label=label, expected=before, actual=after if total else None)
+        for label, before, after in shares
+        if before or after
+    ]
+    return Stability(**dict(shift(baseline, counts)), bins=bins)
+
+
+def shift(baseline: Baseline, counts: Ints | Floats) -> Shift:
+    expected, counts = np.array(baseline.shares), counts[: len(baseline.shares)]
+    if not (total := round(counts.sum())):
+        return Shift(psi=None, status="not_enough_data")
+    # An empty bin counts as half a row of the smaller sample, which keeps the logarithm finite.
+    floor = 0.5 / max(min(total, baseline.rows), MIN_DECISIONS)
+    before, after = np.maximum(expected, floor), np.maximum(counts / total, floor)
+    psi = float((after - before) @ np.log(after / before))
+    # With no drift at all, PSI is about (1/n + 1/m)·χ². A figure within its 99.9% tells nothing.
+    freedom = max(int(np.count_nonzero(expected + counts)) - 1, 1)
+    noise = (1 / total + 1 / baseline.rows) * chdtri(freedom, 0.001)
+    if total < MIN_DECISIONS or WARN <= psi <= noise:
+        return Shift(psi=psi, status="not_enough_data")
+    return Shift(psi=psi, status="alert" if psi >= ALERT else "warn" if psi >= WARN else "ok")
+
+
+def onset(periods: Iterable[tuple[date, Shift]]) -> date | None:
+    """The first period that warns or alerts after the last that was `ok`. Oldest first."""
+    began = None
+    for start, own in periods:
+        if own.status != "not_enough_data":
+            began = None if own.status == "ok" else began or start
+    return began

@@ -1,0 +1,166 @@
+"""Coincidence on segments: groups of customers that meet a few plain conditions."""
+
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from lendkern.arrays import Floats, Ints, Matrix, chunks
+from lendkern.model.cells import Partition, Rows
+from lendkern.model.component import Indices, Indices2D, ModelComponent, require, within
+from lendkern.model.folded import Folded, Term, exact_nodes, quadrature
+
+RANKS = 256
+MAX_CONDITIONS = 6
+
+
+class Segments(ModelComponent):
+    """Row s of the four tables holds segment s's conditions, each on another column.
+
+    A condition holds where the cell's rank is from `low` to `high`. Rank 0 is an empty cell, for
+    which `empty` decides. A column of -1 is no condition.
+    """
+
+    kind: Literal["segments"] = "segments"
+    ranks: Indices  # one a cell
+    column: Indices2D
+    low: Indices2D
+    high: Indices2D
+    empty: Indices2D
+
+    @property
+    def width(self) -> int:
+        """m, the number of segments."""
+        return len(self.column)
+
+    def check(self, partition: Partition) -> None:
+        """Raise ValueError unless the four tables are (m, conditions), and each cell has a rank."""
+        shapes = {table.shape for table in (self.column, self.low, self.high, self.empty)}
+        require(len(shapes) == 1 and self.column.shape[1] <= MAX_CONDITIONS, "ragged segments")
+        require(within(self.column, -1, len(partition.columns)), "a segment names no column")
+        require(len(self.ranks) == partition.size, "ranks do not fit")
+        require(within(self.ranks, 0, RANKS), "a rank is out of range")
+        require(0 < self.width * len(self.used_columns) <= 2**20, "too many segments, or none")
+
+    @cached_property
+    def used_columns(self) -> NDArray[np.int64]:
+        """The columns that some condition names, ascending."""
+        return np.unique(self.column[self.column >= 0])
+
+    def holds(self, slot: int) -> NDArray[np.bool_]:
+        """(ranks, segments): whether each segment's condition number `slot` holds."""
+        rank = np.arange(RANKS)[:, None]
+        holds: NDArray[np.bool_] = (rank >= self.low[:, slot]) & (rank <= self.high[:, slot])
+        holds[0] = self.empty[:, slot] > 0
+        return holds
+
+    def misses(self, rows: Rows) -> NDArray[np.uint8]:
+        """(n, m): one bit for each condition that a row fails."""
+        return np.asarray(np.bitwise_or.reduce(self._miss_bits.take(self._keys(rows), axis=0)))
+
+    def met(self, rows: Rows) -> NDArray[np.uint8]:
+        """(n, ⌈m/8⌉): one bit for each segment that a row is in."""
+        return np.asarray(np.bitwise_and.reduce(self.met_by_column(rows)))
+
+    def met_by_column(self, rows: Rows) -> NDArray[np.uint8]:
+        """(used columns, n, ⌈m/8⌉): one bit for each segment that the column's value allows."""
+        return self._met_bits.take(self._keys(rows), axis=0)
+
+    def inside(self, rows: Rows) -> NDArray[np.uint8]:
+        """(n, m): 1 where x meets all of a segment's conditions, and otherwise 0."""
+        return np.unpackbits(self.met(rows), axis=1, count=self.width)
+
+    def rows(self, rows: Rows) -> Matrix:
+        """Sparse (n, m): 1 where x meets all of a segment's conditions."""
+        inside = [np.flatnonzero(self.inside(rows[p])) + p.start * self.width
+                  for p in chunks(len(rows), 32)]  # fmt: skip
+        row, segment = np.divmod(np.concatenate(inside), self.width)
+        starts = np.searchsorted(row, np.arange(len(rows) + 1))
+        entries = (np.ones(len(row), np.float32), segment.astype(np.int32), starts.astype(np.int32))
+        return sparse.csr_array(entries, shape=(len(rows), self.width))
+
+    def fold(self, beta: Floats, into: Folded) -> None:
+        """Add the term rows·β, with β (m,)."""
+        into.terms.append(SegmentTerm(self, beta, into))
+
+    def _keys(self, rows: Rows) -> Ints:
+        """(used columns, n): the rows of the two tables below."""
+        return np.asarray(self.ranks.take(rows.cells.T[self.used_columns]) + self._first_keys)
+
+    @cached_property
+    def _first_keys(self) -> Ints:
+        return RANKS * np.arange(len(self.used_columns))[:, None]
+
+    @cached_property
+    def _miss_bits(self) -> NDArray[np.uint8]:
+        bits = np.zeros((len(self.used_columns), RANKS, self.width), np.uint8)
+        for slot, column in enumerate(self.column.T):
+            (real,) = np.nonzero(column >= 0)
+            place = np.searchsorted(self.used_columns, column[real])
+            bits[place, :, real] |= (~self.holds(slot)[:, real].T).astype(np.uint8) << slot
+        return bits.reshape(-1, self.width)
+
+    @cached_property
+    def _met_bits(self) -> NDArray[np.uint8]:
+        return np.packbits(self._miss_bits == 0, axis=1)
+
+
+class SegmentTerm(Term):
+    """A segment's Shapley values depend only on which conditions fail, so they are tabled."""
+
+    def __init__(self, kernel: Segments, beta: Floats, folded: Folded) -> None:
+        self.columns = kernel.used_columns
+        self._kernel = kernel
+        count, slots = kernel.column.shape
+        spans = map(folded.partition.span, range(len(folded.partition.columns)))
+        shares = np.array([np.bincount(kernel.ranks[s], folded.shares[s], RANKS) for s in spans])
+        met = [(shares[kernel.column[:, s]] * kernel.holds(s).T).sum(axis=1) for s in range(slots)]
+        means = np.where(kernel.column >= 0, np.array(met).T, 1.0)
+        self.base = float(beta @ means.prod(axis=1))
+
+        # For each eight segments, the sum of β under each of the 256 patterns of being inside.
+        patterns = np.unpackbits(np.arange(256, dtype=np.uint8)[None], axis=0)
+        self._sums = (np.pad(beta, (0, -count % 8)).reshape(-1, 8) @ patterns).ravel()
+        self._eights = np.arange(0, len(self._sums), 256)
+
+        factors = 1 - (np.arange(2**slots)[:, None] >> np.arange(slots) & 1)
+        gaps = factors - means[:, None]
+        integral = np.zeros_like(gaps)
+        for node, weight in zip(*quadrature(exact_nodes(slots)), strict=True):
+            mixed = means[:, None] + node * gaps + 1e-40  # a factor may be zero
+            integral += weight * mixed.prod(axis=2, keepdims=True) / mixed
+        self._table = (beta[:, None, None] * gaps * integral).reshape(-1, slots)
+        self._starts = np.arange(count) * 2**slots
+        named = kernel.column.ravel()
+        self._by_column = np.argsort(named, kind="stable")[np.count_nonzero(named < 0) :]
+        self._firsts = np.searchsorted(named[self._by_column], self.columns)
+
+    def margin(self, rows: Rows) -> Floats:
+        """(n,): Σ β over the segments that x is in."""
+        met = (self._kernel.met(rows[part]) for part in chunks(len(rows), 64))
+        return np.concatenate([self._sums.take(self._eights + m).sum(axis=1) for m in met])
+
+    def explain(self, rows: Rows) -> tuple[Floats, Floats]:
+        """Margins (n,), and Shapley values (n, columns): a product's, with factors 0 or 1."""
+        values = np.empty((len(rows), len(self.columns)))
+        for part in chunks(len(rows), 8):
+            for row, misses in enumerate(self._kernel.misses(rows[part]), part.start):
+                found = self._table.take(self._starts + misses, axis=0).ravel()
+                values[row] = np.add.reduceat(found.take(self._by_column), self._firsts)
+        return self.base + values.sum(axis=1), values
+
+    def sweep(self, rows: Rows, which: Ints, columns: Ints, grid: Rows) -> Floats:
+        """(pairs, points): among the segments whose other conditions hold, those the grid meets."""
+        kernel, found = self._kernel, np.empty((len(which), len(grid)))
+        own, at_grid = kernel.met_by_column(rows), kernel.met_by_column(grid)
+        for part in chunks(len(which), 32):
+            is_moved = self.columns[:, None] == columns[part]  # (used columns, pairs)
+            others = own.take(which[part], axis=1)
+            others[is_moved] = 255
+            moved = at_grid[is_moved.argmax(axis=0)]
+            moved[~is_moved.any(axis=0)] = 255
+            met = np.bitwise_and.reduce(others)[:, None] & moved
+            found[part] = self._sums.take(self._eights + met).sum(axis=2)
+        return found

@@ -1,0 +1,85 @@
+"""The one way to fit a model: the endpoint, the command line and the estimator all call this."""
+
+from dataclasses import replace
+
+from joblib import parallel_config
+from threadpoolctl import threadpool_limits
+
+from lendkern.data.book import Book
+from lendkern.data.spec import Spec
+from lendkern.errors import FieldError, InvalidInputError
+from lendkern.model.model import Model
+from lendkern.training.fit import HeldOut, fit_calibrated, repeats_of
+from lendkern.training.maturity import mature_rows
+from lendkern.training.recipe import Progress
+from lendkern.training.splits import out_of_time
+from lendkern.validation.leakage import near_copy_warnings
+from lendkern.validation.out_of_time import score_later_loans
+from lendkern.validation.report import validate
+
+LARGEST_COST = 1e20
+FOUR_FIFTHS = 0.8
+THREADS_FROM_ROWS = 15_000  # below, threads only queue for the interpreter
+
+
+def fit(book: Book, spec: Spec, progress: Progress | None = None, workers: int = -1) -> Model:
+    """`workers` counts as joblib's `n_jobs` does; the model does not depend on it."""
+    return fit_and_score(book, spec, progress, workers)[0]
+
+
+def fit_and_score(
+    book: Book,
+    spec: Spec,
+    progress: Progress | None = None,
+    workers: int = -1,
+    fairness_threshold: float = FOUR_FIFTHS,
+) -> tuple[Model, Book]:
+    """The model, and the book with its held-out scores."""
+    if (spec.C or 0) > LARGEST_COST:
+        why = f"is above {LARGEST_COST:g}, where the solvers' sums overflow; 0.1 to 10 is usual"
+        raise InvalidInputError.of("invalid_spec", [FieldError("C", why)])
+    report_progress = progress or (lambda fraction, stage: None)
+    workers = workers if len(book) >= THREADS_FROM_ROWS else 1
+    # Cores go to whole tasks. BLAS threads beside them would spin, and change the rounding.
+    with parallel_config(n_jobs=workers), threadpool_limits(1):
+        repeats = repeats_of(book, spec)
+        mature, vintage_warnings = mature_rows(replace(repeats.book, weight=repeats.weight))
+        split = out_of_time(repeats.book, spec)
+        start = 0.0 if split is None else 0.45
+        later = split and score_later_loans(repeats, spec, split, mature, report_progress)
+        trained = fit_calibrated(
+            repeats.book,
+            repeats.weight,
+            spec,
+            mature,
+            lambda fraction, stage: report_progress(start + (1 - start) * fraction, stage),
+        )
+        report_progress(0.95, "Writing the report")
+        warnings = [*near_copy_warnings(repeats.book, spec.seed), *repeats.warnings]
+        warnings += vintage_warnings
+
+        def refit(smaller: Book) -> HeldOut:
+            def progress(fraction: float, stage: str) -> None:
+                report_progress(0.95, "Fitting without a proxy")
+
+            if split is None:
+                return fit_calibrated(smaller, repeats.weight, spec, mature, progress).held_out
+            return score_later_loans(replace(repeats, book=smaller), spec, split, mature, progress)
+
+        report, bins = validate(
+            book, spec, repeats, trained, later, warnings, refit, fairness_threshold
+        )
+    model = Model(
+        spec=spec,
+        columns=book.schema,
+        predictor=trained.fitted.predictor,
+        calibration=trained.calibration,
+        default_rate=trained.default_rate,
+        bins=bins,
+        report=report,
+    )
+    return model, replace(
+        book,
+        held_out_pd=(later or trained.held_out).by_row(repeats, len(book)),
+        cross_fitted_pd=trained.held_out.by_row(repeats, len(book)),
+    )

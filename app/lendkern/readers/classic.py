@@ -1,0 +1,80 @@
+"""The formats in which the classic credit tables are published: ARFF and LIBSVM's."""
+
+import re
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from lendkern.data.schema import Reading
+from lendkern.readers.delimited import read_delimited
+from lendkern.readers.layout import ReadRequest
+from lendkern.readers.table import Table, build_table, check_size, unreadable
+from lendkern.values import tidy
+
+_NUMBER = r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?"
+_LABEL = rf"{_NUMBER}(?:[ \t]+qid:[0-9]+)?"
+_PAIR = rf"[0-9]{{1,9}}:{_NUMBER}"
+_QUOTED = r"""'(?:[^'\\\n]|\\.)*'|"(?:[^"\\\n]|\\.)*\""""
+
+ARFF = re.compile(r"(?:%.*\n|\s)*+@relation\b", re.IGNORECASE)
+LIBSVM = re.compile(
+    rf"(?:#.*\n|\s|{_LABEL}[ \t]*(?=[#\n]))*+{_LABEL}(?:[ \t]+{_PAIR})++[ \t]*(?:[#\n]|$)"
+)
+
+
+def read_arff(text: str, wanted: ReadRequest, reading: Reading) -> Table:
+    """It is rewritten as CSV, line for line, with its header in the place of @data."""
+    head, *rest = re.split(r"(?im)^[ \t]*@data\b.*", text, maxsplit=1)
+    attributes = re.findall(rf"(?im)^[ \t]*@attribute\s+({_QUOTED}|[^\s{{]+)\s*(\S)", head)
+    if not (rest and attributes):
+        raise unreadable("it starts as ARFF, and lacks @attribute or @data")
+    line = head.count("\n") + 1
+    if sparse := re.search(r"(?m)^[ \t]*\{", rest[0]):
+        why = "sparse ARFF is not supported; save it dense"
+        raise unreadable(why, line + rest[0].count("\n", 0, sparse.start()))
+    names = [_unquoted(name) for name, _ in attributes]
+    body = re.sub(
+        rf"(?m)(?:^|(?<=,))[ \t]*(?:({_QUOTED})|\?)[ \t]*(?=[,%]|$)|%.*",
+        lambda found: _as_csv(_unquoted(found[1])) if found[1] else "",
+        rest[0],
+    )
+    options = wanted.options.model_copy(update={"separator": ",", "header_row": line})
+    rewritten = "\n" * (line - 1) + ",".join(map(_as_csv, names)) + body
+    (table,) = read_delimited([rewritten], replace(wanted, options=options), reading, whole=True)
+    nominal = (tidy(name) for name, (_, kind) in zip(names, attributes, strict=True) if kind == "{")
+    return replace(table, categories=frozenset(nominal))
+
+
+def _unquoted(word: str) -> str:
+    return re.sub(r"\\(.)", r"\1", word[1:-1]) if word[0] in "'\"" else word
+
+
+def _as_csv(text: str) -> str:
+    return '"{}"'.format(text.replace('"', '""'))
+
+
+def read_libsvm(text: str, wanted: ReadRequest, reading: Reading) -> Table:
+    """The columns are `label`, 1, 2 and so on. What a line leaves out is 0; `qid` is dropped."""
+    records = pl.Series([text]).str.split("\n")[0].str.replace("#.*", "").str.strip_chars()
+    lines = (records != "").arg_true().to_numpy().astype(np.int64) + 1
+    check_size(len(lines), 0, wanted.limits)
+    records = records.filter(records != "")
+    pairs = pl.DataFrame({"pair": records.str.extract_all(rf"\s{_PAIR}")}).with_row_index()
+    pairs = pairs.filter(pl.col("pair").list.len() > 0).explode("pair")
+    parts = pairs["pair"].str.strip_chars().str.split_exact(":", 1).struct.unnest()
+    rows, indices = pairs["index"].to_numpy(), parts[:, 0].cast(pl.Int64).to_numpy()
+    values = parts[:, 1].cast(pl.Float64).to_numpy()
+    is_twice = ~pl.DataFrame([rows, indices], orient="col").is_unique().to_numpy()
+    wrong = (~records.str.contains(rf"^{_LABEL}(?:\s+{_PAIR})*$")).arg_true().to_list()
+    if wrong := wrong + rows[is_twice | ~np.isfinite(values)].tolist():
+        raise unreadable("this is not `label index:value ...`", int(lines[min(wrong)]))
+    named = [int(name) for name in wanted.expect if name.isdecimal() and len(name) < 10]
+    first, last = min(1, indices.min(), *named), max(1, indices.max(), *named)
+    check_size(len(lines), last + 1 - first, wanted.limits)
+    dense = np.zeros((last + 1 - first, len(lines)))
+    dense[indices - first, rows] = values
+    columns = [records.str.extract(r"^(\S+)").cast(pl.Float64), *map(pl.Series, dense)]
+    return build_table(
+        ["label", *map(str, range(first, last + 1))], columns, wanted.limits, lines, reading
+    )

@@ -1,0 +1,76 @@
+"""Dates in their usual spellings. The time of day is dropped."""
+
+import re
+from datetime import UTC, date, datetime, timedelta
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from lendkern.readers.columns import Distinct
+from lendkern.readers.table import Table
+from lendkern.values import EMPTY_NUMBER_WORDS
+
+_ZONE = r"Z|UTC|[+-]\d\d(:?\d\d){0,2}|[A-Z]{2,5}"
+_TIME = rf"(?i)(T|,? +|:)\d{{1,2}}:\d\d(:\d\d([.,]\d+)?)? ?([ap]m)? ?({_ZONE})?$"
+_NUMERIC = re.compile(r"(\d{1,2})([-/.]) ?(\d{1,2})\2 ?(\d{4}|\d\d)", re.ASCII)
+_FORMATS = ("%Y %m %d", "%Y %m", "%m %Y", "%d %b %Y", "%d %b %y", "%b %d %Y", "%b %Y", "%b %y")
+_EXCEL_EPOCH = date(1899, 12, 30)
+
+
+def read_dates(table: Table, name: str, order: str | None) -> NDArray[np.datetime64]:
+    days = _days(table.columns[name])
+    empty = np.array([text.casefold() in EMPTY_NUMBER_WORDS for text in days.texts])[days.place]
+    parsed = {
+        way: np.array([_parse(text, way) for text in days.texts], "datetime64[D]")[days.place]
+        for way in ([order] if order else ["dmy", "mdy"])
+    }
+    failures = {way: np.isnat(found) & ~empty for way, found in parsed.items()}
+    best = min(parsed, key=lambda way: failures[way].sum())
+    table.refuse("invalid_date", name, failures[best], "{} is not a date like the others")
+    if not any(failed.any() for failed in failures.values()) and order is None:
+        message = (
+            "{} may have the day or the month first, and no other date tells which. "
+            'Set the option read.date_order (--date-order) to "dmy" or "mdy"'
+        )
+        differs = (parsed["dmy"] != parsed["mdy"]) & ~empty
+        table.refuse("ambiguous_date", name, differs & (differs.cumsum() == 1), message)
+    return parsed[best]
+
+
+def looks_like_dates(entries: pl.Series) -> bool:
+    """For text only: plain numbers such as 2024 are not taken for dates unasked."""
+    if entries.dtype != pl.String:
+        return False
+    sample = _days(entries.drop_nulls().head(200)).texts
+    texts = [text for text in sample if text.casefold() not in EMPTY_NUMBER_WORDS]
+    return bool(texts) and all(
+        not re.fullmatch(r"[\d ,']*[.,]?\d*", text) and (_parse(text, "dmy") or _parse(text, "mdy"))
+        for text in texts
+    )
+
+
+def _days(entries: pl.Series) -> Distinct:
+    return Distinct.of(entries.str.replace(_TIME, "") if entries.dtype == pl.String else entries)
+
+
+def _parse(text: str, order: str) -> date | None:
+    if found := _NUMERIC.fullmatch(text):
+        first, _, second, year = found.groups()
+        day, month = (first, second) if order == "dmy" else (second, first)
+        return _try(f"{day} {month} {year}", "%d %m %Y" if len(year) == 4 else "%d %m %y")
+    if re.fullmatch(r"[1-7]\d{4}(\.\d+)?", text, re.ASCII):
+        return _EXCEL_EPOCH + timedelta(days=int(float(text)))
+    if text.isdecimal():
+        return _try(text, {4: "%Y", 6: "%Y%m", 8: "%Y%m%d"}.get(len(text), "never"))
+    words = re.sub(r"(?<=\d)(st|nd|rd|th)\b", "", text)
+    words = re.sub(r"([A-Za-z]{3})[A-Za-z]*", r" \1 ", words)  # "September" and "Sept" alike
+    words = " ".join(re.split(r"[-/., ]+", words)).strip()
+    return next(filter(None, (_try(words, pattern) for pattern in _FORMATS)), None)
+
+
+def _try(text: str, pattern: str) -> date | None:
+    try:
+        return datetime.strptime(text, pattern).replace(tzinfo=UTC).date()
+    except ValueError:
+        return None

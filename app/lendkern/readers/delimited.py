@@ -1,0 +1,70 @@
+"""CSV and its kin: its separator, and its table a piece at a time."""
+
+import csv
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from itertools import chain
+
+import numpy as np
+import polars as pl
+
+from lendkern.data.schema import Reading
+from lendkern.readers.dialect import Dialect
+from lendkern.readers.layout import HEAD_ROWS, Cells, Layout, ReadRequest, matches
+from lendkern.readers.table import Table, check_size
+
+SEPARATORS = ",;\t| "
+
+
+def read_delimited(
+    pieces: Iterable[str], wanted: ReadRequest, reading: Reading, whole: bool
+) -> Iterator[Table]:
+    """`pieces` are whole lines, each ending in "\\n". Unless `whole`, each gives a table."""
+    pieces = iter(pieces)
+    first = next(pieces, "")
+    dialect = Dialect(wanted.options.separator or _find_separator(first[:65536], wanted))
+    reading = reading.model_copy(update={"separator": dialect.separator})
+    layout: Layout | None = None
+    parts: list[Cells] = []
+    for block, is_last in dialect.blocks(chain([first], pieces)):
+        if layout is None:
+            head = dialect.head(block, max(HEAD_ROWS, wanted.options.header_row or 0))
+            layout = Layout(head, wanted)
+        block = block.from_line(layout.first_line)
+        if whole:
+            rows = sum(map(len, parts)) + len(block)
+            check_size(rows - HEAD_ROWS, len(layout.names), wanted.limits)
+        parts.append(dialect.cells(block, len(layout.names)))
+        if is_last or not whole:
+            yield layout.table(*layout.body(_joined(parts), is_last), reading)
+            parts = []
+
+
+def _joined(parts: list[Cells]) -> Cells:
+    """A column that has whole numbers in one part and texts in another becomes text."""
+    frame = pl.concat([part.frame for part in parts], how="vertical_relaxed", rechunk=False)
+    lines, widths = [part.lines for part in parts], [part.widths for part in parts]
+    return Cells(frame, np.concatenate(lines), np.concatenate(widths))
+
+
+def _find_separator(sample: str, wanted: ReadRequest) -> str:
+    """The one that brings out the expected names, and then the one that splits most rows alike."""
+    head = sample.split("\n")[:HEAD_ROWS]
+    words = [name for name in wanted.expect if not name.isdecimal()]
+
+    def merit(separator: str) -> tuple[int, float, int]:
+        rows: list[list[str]] = []
+        with suppress(csv.Error):
+            rows += csv.reader(
+                map(str.strip, head) if separator == " " else head,
+                delimiter=separator,
+                skipinitialspace=True,
+            )
+        widths = Counter(len(row) for row in rows if len(row) > 1)
+        alike, width = max(((count, width) for width, count in widths.items()), default=(0, 0))
+        if separator == " ":  # any prose has spaces
+            alike = alike // 2 if 2 * alike > len(rows) else -1
+        return max((matches(row, words) for row in rows if alike >= 0), default=0), alike, width
+
+    return max(SEPARATORS, key=merit)

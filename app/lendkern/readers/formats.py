@@ -1,0 +1,127 @@
+"""One way to read a table, whatever its format. The content tells the format, not the name."""
+
+import io
+import re
+from collections.abc import Collection, Iterator
+from itertools import chain
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import charset_normalizer
+import numpy as np
+from pydantic_core import from_json
+
+from lendkern.data.schema import Reading
+from lendkern.data.spec import ReadOptions
+from lendkern.errors import InvalidInputError
+from lendkern.readers.classic import ARFF, LIBSVM, read_arff, read_libsvm
+from lendkern.readers.delimited import read_delimited
+from lendkern.readers.layout import ReadRequest
+from lendkern.readers.parquet import read_parquet
+from lendkern.readers.table import Table, check_size, table_from_rows, unreadable
+from lendkern.readers.workbook import read_workbook
+from lendkern.settings import Limits
+
+ENCODINGS = ["utf_8", "utf_16", "cp1252", "cp1251", "gb18030"]  # a tie goes to the earlier
+PIECE_SIZE = 1 << 23
+
+
+def read_table(
+    source: Path | bytes,
+    expect: Collection[str],
+    options: ReadOptions,
+    limits: Limits,
+    applicants: bool = False,
+) -> Table:
+    """See `ReadRequest` for the arguments."""
+    data = source if isinstance(source, bytes) else source.read_bytes()
+    (table,) = _tables(
+        io.BytesIO(data), data, data, ReadRequest(expect, options, limits, applicants), whole=True
+    )
+    return table
+
+
+def stream_table(path: Path, wanted: ReadRequest) -> Iterator[tuple[Table, float]]:
+    """CSV and Parquet a piece at a time, each with the share of the file that is read by then."""
+    with path.open("rb") as file:
+        start = file.read(2 * PIECE_SIZE) + file.readline(PIECE_SIZE)
+        if file.read(1):  # so that it ends after a character, in UTF-16 too
+            start = start[: len(start) // 2 * 2]
+        file.seek(0)
+        for table in _tables(file, path, start, wanted, whole=False):
+            yield table, table.share or file.tell() / path.stat().st_size
+
+
+def _tables(
+    file: BinaryIO, source: Path | bytes, start: bytes, wanted: ReadRequest, whole: bool
+) -> Iterator[Table]:
+    """The format and the encoding are told from `start`."""
+    if start.startswith(b"PAR1") and (start.endswith(b"PAR1") or b"\0" in start[:1000]):
+        yield from read_parquet(source, wanted.limits, whole)
+        return
+    if start.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+        yield read_workbook(file.read(), wanted)
+        return
+    encoding = wanted.options.encoding or _encoding(start)
+    pieces = _pieces(text := io.TextIOWrapper(file, encoding, newline=""), encoding)
+    first = next(pieces, "").removeprefix("\ufeff")
+    pieces = chain([first], pieces)
+    if re.match(r"\s*(\{\s*[\"}]|\[\s*[{\]])", first):
+        yield _read_json("".join(pieces), wanted.limits, encoding)
+    elif ARFF.match(first):
+        yield read_arff("".join(pieces), wanted, Reading(format="arff", encoding=encoding))
+    elif LIBSVM.match(first):
+        yield read_libsvm("".join(pieces), wanted, Reading(format="libsvm", encoding=encoding))
+    else:
+        yield from read_delimited(pieces, wanted, Reading(format="csv", encoding=encoding), whole)
+    text.detach()
+
+
+def _encoding(data: bytes) -> str:
+    found = charset_normalizer.from_bytes(data, cp_isolation=ENCODINGS, threshold=10)
+    if not (fitting := sorted(found, key=lambda match: ENCODINGS.index(match.encoding))):
+        raise _not_text("any common encoding")
+    # Other bytes are hardly ever valid UTF-8, whatever the library makes of the words.
+    best = min(fitting, key=lambda match: (match.encoding != "utf_8", match))
+    return best.encoding.replace("_", "-")
+
+
+def _pieces(text: io.TextIOWrapper, encoding: str) -> Iterator[str]:
+    """Whole lines, each ending in "\\n"."""
+    try:
+        while piece := text.read(PIECE_SIZE) + text.readline(PIECE_SIZE):
+            if "\0" in piece:
+                raise _not_text(encoding)
+            if "\r" in piece:
+                piece = piece.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
+            yield piece.rstrip("\x1a")
+    except UnicodeError as error:
+        raise _not_text(encoding) from error
+
+
+def _not_text(encoding: str) -> InvalidInputError:
+    return unreadable(
+        f"it is not text in {encoding}, nor Excel or Parquet. "
+        "If it is text, name its encoding with read.encoding (--encoding)"
+    )
+
+
+def _read_json(text: str, limits: Limits, encoding: str) -> Table:
+    is_list = text.lstrip().startswith("[")
+    rows: list[Any] = []
+    numbers: list[int] = []
+    for number, line in enumerate([text] if is_list else io.StringIO(text), 1):
+        if line.strip():
+            try:
+                rows += from_json(line) if is_list else [from_json(line)]
+            except ValueError as error:
+                raise unreadable(
+                    f"it is not JSON ({error})", None if is_list else number
+                ) from error
+            numbers += range(1, len(rows) + 1) if is_list else [number]
+            check_size(len(rows), 0, limits)
+    for number, row in zip(numbers, rows, strict=True):
+        if not isinstance(row, dict):
+            raise unreadable("a row is not a JSON object", number)
+    reading = Reading(format="json" if is_list else "jsonl", encoding=encoding)
+    return table_from_rows(rows, limits, np.array(numbers, np.int64), reading)

@@ -1,0 +1,279 @@
+"""Finding the table in a sheet of cells: under its titles, and above its totals."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import polars as pl
+
+from lendkern.arrays import Bools, Floats, Ints
+from lendkern.data.schema import Reading
+from lendkern.data.spec import ReadOptions
+from lendkern.errors import InvalidInputError
+from lendkern.readers.columns import ParsedNumbers
+from lendkern.readers.table import Flaw, Table, build_table, check_size
+from lendkern.settings import Limits
+from lendkern.values import EMPTY_NUMBER_WORDS, category_key, name_key, parse_number
+
+Line = tuple[int, Sequence[str]]  # its number and its cells; a blank cell is ""
+
+HEAD_ROWS = 100
+FOOT_ROWS = 20
+SAMPLE_ROWS = 1000
+
+_SUBTOTAL = r"(?i)^(grand total|sub-?total|zwischensumme)\b"
+_TOTAL = re.compile(
+    r"(totals?|totale|totaal|sum|summe|gesamt|gesamtsumme|insgesamt|somme|average|mean|count)\b:?",
+    re.IGNORECASE,
+)
+
+
+@dataclass(frozen=True)
+class ReadRequest:
+    """`expect` names columns that the header should have, which is how it is found.
+
+    Among `applicants`, a row that could be one is never taken for a total or a note.
+    """
+
+    expect: Collection[str]
+    options: ReadOptions
+    limits: Limits
+    applicants: bool = False
+
+
+@dataclass(frozen=True)
+class Cells:
+    """A sheet's rows at the header's width, as stripped texts, whole numbers or null."""
+
+    frame: pl.DataFrame
+    lines: Ints
+    widths: Ints  # how many cells each row had, without blank ones beyond the header
+
+    def __len__(self) -> int:
+        return len(self.lines)
+
+    def only(self, kept: Bools) -> "Cells":
+        if kept.all():
+            return self
+        return Cells(self.frame.filter(pl.Series(kept)), self.lines[kept], self.widths[kept])
+
+
+def matches(entries: Iterable[str], expect: Collection[str]) -> int:
+    return len({name_key(entry[:1000]) for entry in entries} & set(map(name_key, expect)))
+
+
+class Layout:
+    def __init__(self, head: Sequence[Line], wanted: ReadRequest) -> None:
+        head = [(line, entries) for line, entries in head if _filled(entries)]
+        if not head:
+            raise InvalidInputError("no_rows", "The file has no rows.")
+        place, is_header = _first_row(head, wanted)
+        line, entries = head[place]
+        self.names = list(entries) if is_header else [str(n + 1) for n in range(len(entries))]
+        check_size(0, len(_filled(self.names)), wanted.limits)
+        if not is_header:  # a separator may close each line
+            used = max(len(row) if row[-1].strip() else len(row) - 1 for _, row in head[place:])
+            del self.names[used:]
+        self.header_line, self.first_line = line * is_header, line + is_header
+        self._header = [name.strip() for name in self.names] if is_header else None
+        self._named = max(n for n, name in enumerate(self.names, 1) if name.strip())
+        self._expected = [n for n, name in enumerate(self.names) if matches([name], wanted.expect)]
+        self._titles = {line: "title" for line, _ in head[:place]}
+        self._wanted = wanted
+
+    def body(self, cells: Cells, is_last: bool = True) -> tuple[Cells, dict[int, str]]:
+        """The table's own rows, and by line why each of the others is none."""
+        skipped, self._titles = self._titles, {}
+        suspects = self._suspects(cells)
+        found = zip(
+            suspects.lines.tolist(),
+            suspects.frame.fill_null("").rows(),
+            suspects.widths,
+            strict=True,
+        )
+        for line, entries, width in found:
+            if width <= len(self.names) and (cause := self._reason_to_skip(entries)):
+                skipped[line] = cause
+        cells = cells.only(~np.isin(cells.lines, list(skipped)))
+        end = len(cells)
+        while is_last and end > max(1, len(cells) - FOOT_ROWS) and self._is_footer(cells, end - 1):
+            end -= 1
+            skipped[int(cells.lines[end])] = "footer"
+        return cells.only(np.arange(len(cells)) < end), dict(sorted(skipped.items()))
+
+    def table(
+        self,
+        body: Cells,
+        skipped: dict[int, str],
+        reading: Reading,
+        typed: Iterable[pl.Series] | None = None,
+    ) -> Table:
+        """`typed` has the body's columns, where the file holds more than their texts."""
+        found = {"header_row": self.header_line, "skipped": dict(Counter(skipped.values()))}
+        columns, reading = typed or body.frame.get_columns(), reading.model_copy(update=found)
+        table = build_table(
+            self.names, columns, self._wanted.limits, body.lines, reading, is_tidy=typed is None
+        )
+        ragged = np.unique(
+            body.widths[(body.widths < self._named) | (body.widths > len(self.names))]
+        )
+        measure = "the header" if self.header_line else "the first row"
+        flaws = (
+            Flaw(None, body.lines[body.widths == n], f"has {n} cells, and {measure} {self._named}")
+            for n in ragged
+        )
+        return replace(table, flaws=(*table.flaws, *flaws), skipped=skipped)
+
+    def _suspects(self, cells: Cells) -> Cells:
+        """As texts, the rows whose first entry may be no value."""
+        first = pl.col("0").cast(pl.String)
+        odd = first.is_null() | first.str.starts_with("-") & first.str.contains("^-+$")
+        odd |= first.str.contains(_SUBTOTAL) | (first == _filled(self.names)[0].strip())
+        is_text = cells.frame.dtypes[0] == pl.String
+        found = cells.frame.select(odd if is_text else pl.col("0").is_null())
+        cells = cells.only(found.to_series().to_numpy())
+        texts = cells.frame.cast(pl.String)
+        found = texts.select(pl.coalesce(pl.all()).alias("0")).select(odd)
+        return replace(cells, frame=texts).only(found.to_series().to_numpy())
+
+    def _reason_to_skip(self, entries: Sequence[str]) -> str | None:
+        first = next((entry for entry in entries if entry.strip("-")), None)
+        if first is None:  # or a rule of dashes
+            return "empty"
+        if list(entries) == self._header:
+            return "repeated_header"
+        if re.match(_SUBTOTAL, first) and self._only_sums_follow(entries):
+            return "subtotal"
+        return None
+
+    def _only_sums_follow(self, entries: Sequence[str]) -> bool:
+        filled = _filled(entries)
+        return len(filled) < self._named and all(map(_is_number, filled[1:]))
+
+    def _is_footer(self, cells: Cells, row: int) -> bool:
+        entries = ["" if entry is None else str(entry) for entry in cells.frame.row(row)]
+        above = cells.frame.head(row)
+        if cells.widths[row] > len(self.names):
+            return False
+        first, *rest = _filled(entries)
+        place, for_applicants = entries.index(first), self._wanted.applicants
+        if _is_number(first):
+            is_full = len(rest) + 1 == self._named
+            return not (for_applicants and is_full) and _adds_up(above, entries, 5)
+        if (
+            above.dtypes[place] == pl.String and first in above[:, place]
+        ):  # "Average" may be a level
+            return False
+        is_short = cells.widths[row] < self._named
+        is_misplaced = ParsedNumbers.of(above[:SAMPLE_ROWS, place]).is_mostly_numbers
+        if label := _TOTAL.match(first):  # and a customer may work for "Total Energies"
+            is_bare = label[0] == first
+            if for_applicants:
+                could_be_a_row = place in self._expected or not is_bare
+            else:
+                could_be_a_row = (
+                    bool(self._expected) and all(entries[n] for n in self._expected) and not is_bare
+                )
+            if self._only_sums_follow(entries) and (is_short or is_misplaced or not could_be_a_row):
+                return True
+            return _adds_up(above, entries, 2 if is_bare else 5)
+        is_apart = is_short or cells.lines[row] > cells.lines[row - 1] + 1
+        is_prose = " " in first and (is_misplaced or not for_applicants)
+        is_note = not rest and place == 0 and self._named > 2 - (cells.widths[row] == 1)
+        return (
+            bool(is_note and (is_apart or is_prose))
+            and category_key(first) not in EMPTY_NUMBER_WORDS
+        )
+
+
+def _first_row(head: Sequence[Line], wanted: ReadRequest) -> tuple[int, bool]:
+    """The place in `head` where the table starts, and whether that row is a header.
+
+    It is the row that names most of the expected columns; else the first full row.
+    """
+    if given := wanted.options.header_row:
+        if given not in (lines := [line for line, _ in head]):
+            raise InvalidInputError(
+                "invalid_header", f"read.header_row is {given}, and that line is empty."
+            )
+        return lines.index(given), True
+    filled = [_filled(entries) for _, entries in head]
+    # A name such as 21 is found among any row's values, so it shows no header by itself.
+    words = [name for name in wanted.expect if not name.isdecimal()]
+    if given is None and any(matches(entries, words) for entries in filled):
+        scores = [(matches(entries, wanted.expect), len(entries)) for entries in filled]
+        return scores.index(max(scores)), True
+    widest = max(map(len, filled))
+    needed = widest - 1 if widest > 3 else widest  # an index column has no name
+    full = [row for row, entries in enumerate(filled) if len(entries) >= needed]
+    if given == 0 or _is_data(
+        head[full[0]][1], [entries for _, entries in head[full[0] + 1 :]], wanted.expect
+    ):
+        rows = (
+            n
+            for n, (_, row) in enumerate(head)
+            if len(row) == len(head[full[0]][1]) and len(filled[n]) > 1
+        )
+        return min(next(rows, full[0]), full[0]), False
+    return next((row for row in full[:2] if not any(map(_is_number, filled[row]))), full[0]), True
+
+
+def _is_data(first: Sequence[str], below: list[Sequence[str]], expect: Collection[str]) -> bool:
+    """Whether a row has a number wherever those below do, and is no numbering of the columns."""
+    numbering = sorted(int(entry) for entry in first if entry.isdecimal() and len(entry) < 10)
+    is_run = len(numbering) > 1 and numbering == list(
+        range(numbering[0], numbering[0] + len(numbering))
+    )
+    if (
+        is_run
+        and (matches(first, expect) == len(expect))
+        and (len(numbering) > 2 or len(expect) > 1)
+    ):
+        return False
+    columns = zip(*(row for row in below[:20] if len(row) == len(first)), strict=True)
+    numeric = [
+        n for n, column in enumerate(columns) if 2 * sum(map(_is_number, column)) > len(column)
+    ]
+    own = [first[n] for n in numeric if category_key(first[n]) not in EMPTY_NUMBER_WORDS]
+    if own:
+        return all(map(_is_number, own))
+    return (
+        bool(expect)
+        and all(name.isdecimal() for name in expect)
+        and matches(first, expect) < len(expect)
+    )
+
+
+def _adds_up(above: pl.DataFrame, entries: Sequence[str], least_rows: int) -> bool:
+    """Whether a row has only numbers, of which most are sums of the rows above."""
+    figures = {
+        n: np.array(parse_number(entry)) for n, entry in enumerate(entries) if _is_number(entry)
+    }
+    if len(above) < least_rows or len(figures) < len(_filled(entries)) - 1:
+        return False
+
+    def read(entries: pl.Series) -> Floats:
+        parsed = ParsedNumbers.of(entries)
+        return np.nan_to_num([parsed.point, parsed.comma])
+
+    def stands_out(n: int) -> bool:
+        return bool((np.abs(figures[n]) > np.abs(read(above[:SAMPLE_ROWS, n])).max(axis=1)).any())
+
+    def is_sum(n: int) -> bool:
+        column = read(above[:, n])
+        agrees = np.isclose(column.sum(axis=1), figures[n], rtol=1e-6)
+        return bool((agrees & (np.count_nonzero(column, axis=1) >= min(least_rows, 3))).any())
+
+    tests = (stands_out, is_sum) if len(above) > SAMPLE_ROWS else (is_sum,)
+    return all(2 * sum(map(test, figures)) > len(figures) for test in tests)
+
+
+def _filled(entries: Sequence[str]) -> list[str]:
+    return [entry for entry in entries if entry.strip()]
+
+
+def _is_number(entry: str) -> bool:
+    return not all(map(math.isnan, parse_number(entry[:1000])))

@@ -1,0 +1,251 @@
+"""A table as read: named columns of text or of numbers, with no meaning given to them yet."""
+
+import math
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import date, timedelta
+from decimal import Decimal
+from numbers import Integral, Real
+from typing import Any
+from uuid import UUID
+
+import numpy as np
+import polars as pl
+
+from lendkern.arrays import Bools, Ints
+from lendkern.data.schema import Reading
+from lendkern.errors import FieldError, InvalidInputError, TooLargeError, excerpt
+from lendkern.settings import Limits
+from lendkern.values import name_key, tidy, value_text
+
+
+@dataclass(frozen=True)
+class Flaw:
+    """Why a column's cells on some lines cannot be trusted; without a column, the whole rows."""
+
+    column: str | None
+    lines: Ints
+    why: str
+
+
+@dataclass(frozen=True)
+class Table:
+    columns: dict[str, pl.Series]  # String, Float64 or Int64; null where a cell is blank
+    lines: Ints  # each row's line in its file, or its place in a list, from 1
+    reading: Reading = field(default_factory=Reading)
+    flaws: tuple[Flaw, ...] = ()
+    skipped: Mapping[int, str] = field(default_factory=dict)  # by line: why it is no row
+    categories: frozenset[str] = frozenset()  # columns that the file's types call categorical
+    nested: frozenset[str] = frozenset()  # columns of lists or the like, which stand empty
+    share: float | None = None  # of a Parquet file's rows, up to the end of this piece
+
+    def __len__(self) -> int:
+        return len(self.lines)
+
+    def find(self, name: str) -> str | None:
+        """The table's own spelling of a column's name."""
+        return next((own for own in self.columns if name_key(own) == name_key(name)), None)
+
+    def require(self, name: str, role: str, code: str = "unknown_column") -> str:
+        if (own := self.find(name)) is not None:
+            return own
+        raise self.lacking([name], role, code)
+
+    def lacking(
+        self, names: Iterable[str], role: str, code: str = "unknown_column"
+    ) -> InvalidInputError:
+        """The error for a table that has none of these columns."""
+        wanted = " or ".join(repr(excerpt(name)) for name in names)
+        known = excerpt(", ".join(excerpt(column, 40) for column in self.columns), 600)
+        message = f"no column is named {wanted}; the columns are {known}"
+        if self.reading.header_row == 0:
+            message += ". If the file has a header, give its line as read.header_row (--header-row)"
+        return InvalidInputError.of(code, [FieldError(role, message)])
+
+    def part(self, rows: slice) -> "Table":
+        columns = {name: entries[rows] for name, entries in self.columns.items()}
+        return replace(self, columns=columns, lines=self.lines[rows])
+
+    def only(self, kept: Bools) -> "Table":
+        if kept.all():
+            return self
+        columns = {name: entries.filter(pl.Series(kept)) for name, entries in self.columns.items()}
+        return replace(self, columns=columns, lines=self.lines[kept])
+
+    def faults(self, column: str, rows: Bools, message: str) -> list[FieldError]:
+        """The first faults among `rows`. In the message, {} stands for the cell."""
+        found = np.flatnonzero(rows)[:50].tolist()
+        entries = (repr(excerpt(self.columns[column][row], 40)) for row in found)
+        return [
+            FieldError(column, message.replace("{}", entry), int(self.lines[row]))
+            for row, entry in zip(found, entries, strict=True)
+        ]
+
+    def refuse(self, code: str, column: str, rows: Bools, message: str) -> None:
+        if rows.any():
+            raise InvalidInputError.of(code, self.faults(column, rows, message))
+
+    def broken(self, used: Collection[str]) -> dict[int, str]:
+        """By line, why a row cannot be trusted by one who reads these columns."""
+        for name in self.nested.intersection(used):
+            why = "holds lists or binary data, where single values are needed"
+            raise InvalidInputError.of("invalid_cell", [FieldError(excerpt(name), why)])
+        return {
+            line: flaw.why if flaw.column is None else f"{flaw.column} {flaw.why}"
+            for flaw in self.flaws
+            if flaw.column is None or flaw.column in used
+            for line in flaw.lines.tolist()
+        }
+
+    def require_whole(self, used: Collection[str] | None = None) -> None:
+        if broken := self.broken(self.columns.keys() - self.nested if used is None else used):
+            faults = [FieldError(None, why, line) for line, why in sorted(broken.items())]
+            raise InvalidInputError.of("broken_rows", faults)
+
+
+def build_table(
+    names: Sequence[str],
+    columns: Iterable[pl.Series],
+    limits: Limits,
+    lines: Ints | None = None,
+    reading: Reading | None = None,
+    is_tidy: bool = False,
+) -> Table:
+    """Name the columns, drop those with neither name nor content, and apply the limits.
+
+    `is_tidy` says that texts are stripped already, and null where they are blank.
+    """
+    check_size(0, len(names), limits)
+    named: dict[str, pl.Series] = {}
+    keys: set[str] = set()
+    categories, nested = set(), set()
+    for place, (given, entries) in enumerate(zip(names, columns, strict=True), 1):
+        check_size(len(entries), len(names), limits)
+        kind, name = entries.dtype, column_name(given, place)
+        entries = entries if is_tidy else _uniform(entries)
+        if tidy(given) or entries.null_count() < len(entries):
+            if len(name) > limits.max_value_length or name_key(name) in keys:
+                why = "names two columns" if name_key(name) in keys else "is too long for a name"
+                raise InvalidInputError.of("invalid_header", [FieldError(excerpt(name), why)])
+            keys.add(name_key(name))
+            named[name] = entries
+            categories |= {name} if kind in (pl.Categorical, pl.Enum) else set()
+            nested |= {name} if is_nested(kind) else set()
+    if lines is None:
+        lines = np.arange(1, max(map(len, named.values()), default=0) + 1)
+    longest = limits.max_value_length
+    why = f"is longer than {longest:,} characters (LENDKERN_MAX_VALUE_LENGTH)"
+    flaws = tuple(
+        Flaw(name, lines[(entries.str.len_chars() > longest).arg_true().to_numpy()], why)
+        for name, entries in named.items()
+        if entries.dtype == pl.String and (entries.str.len_bytes() > longest).any()
+    )
+    return Table(
+        named, lines, reading or Reading(), flaws, {}, frozenset(categories), frozenset(nested)
+    )
+
+
+def column_name(given: str, place: int) -> str:
+    return tidy(given) or f"column {place}"
+
+
+def unreadable(cause: object, line: int | None = None) -> InvalidInputError:
+    message = f"the file cannot be read: {excerpt(cause, 200)}"
+    return InvalidInputError.of("unreadable_file", [FieldError(None, message, line)])
+
+
+def check_size(rows: int, columns: int, limits: Limits) -> None:
+    """A cell counts as eight bytes."""
+    limits.check_rows(rows)
+    if columns > limits.max_columns:
+        detail = f"The table has over {limits.max_columns:,} columns (LENDKERN_MAX_COLUMNS)."
+        raise TooLargeError("too_many_columns", detail)
+    limits.check_unpacked(8 * rows * columns)
+
+
+def table_from_rows(
+    rows: Collection[Mapping[str, Any]],
+    limits: Limits,
+    lines: Ints | None = None,
+    reading: Reading | None = None,
+) -> Table:
+    """A name that a row leaves out is an empty cell."""
+    spellings: dict[str, list[str]] = {}
+    for name in dict.fromkeys(name for row in rows for name in row):
+        spellings.setdefault(name_key(name), []).append(name)
+    check_size(len(rows), len(spellings), limits)
+
+    def entries(names: list[str]) -> pl.Series:
+        if len(names) == 1:
+            return column_of(names[0], [row.get(names[0]) for row in rows])
+        found = [[row[name] for name in names if name in row] or [None] for row in rows]
+        if any(len(values) > 1 for values in found):
+            raise InvalidInputError.of(
+                "invalid_header", [FieldError(excerpt(names[0]), "names two columns")]
+            )
+        return column_of(names[0], [values[0] for values in found])
+
+    first_spellings = [names[0] for names in spellings.values()]
+    return build_table(first_spellings, map(entries, spellings.values()), limits, lines, reading)
+
+
+def column_of(name: str, entries: Sequence[Any]) -> pl.Series:
+    """Python values as one column: numbers if all are, and otherwise text."""
+    kinds = set(map(type, entries)) - {type(None)}
+    if kinds <= {str}:
+        return pl.Series(entries, dtype=pl.String)
+    if str in kinds:  # a blank cell does not make numbers text
+        entries = [None if isinstance(entry, str) and not entry else entry for entry in entries]
+        kinds = set(map(type, entries)) - {type(None)}
+    if kinds <= {int, float} and all(c is None or not abs(c) > 2**53 for c in entries):
+        return pl.Series(entries, dtype=pl.Float64, strict=False)
+    return pl.Series(
+        [_text(name, row, entry) for row, entry in enumerate(entries, 1)], dtype=pl.String
+    )
+
+
+def _text(name: str, row: int, entry: Any) -> str | None:
+    if entry is None or isinstance(entry, str):
+        return entry
+    if isinstance(entry, bool | np.bool_):
+        return value_text(bool(entry))
+    if isinstance(entry, Integral) or (isinstance(entry, Decimal) and entry.adjusted() > 14):
+        return f"{entry:f}" if isinstance(entry, Decimal) else str(entry)  # with every digit
+    if isinstance(entry, timedelta):
+        entry = entry / timedelta(days=1)
+    if isinstance(entry, bytes) and len(entry) == 16:
+        return str(UUID(bytes=entry))
+    if isinstance(entry, Real | Decimal):
+        text = value_text(float(entry))
+        # A fourth decimal keeps a true 1.234 from being taken for a thousand and more.
+        return (
+            f"{text}0" if text[-4:-3] == "." and math.isfinite(entry) and "e" not in text else text
+        )
+    if isinstance(entry, list | dict | tuple | set):
+        raise InvalidInputError.of(
+            "invalid_cell", [FieldError(excerpt(name), "must be a single value", row)]
+        )
+    return entry.isoformat() if isinstance(entry, date) else str(entry)
+
+
+def is_nested(kind: pl.DataType) -> bool:
+    return kind.is_nested() or kind in (pl.Object, pl.Binary)
+
+
+def _uniform(entries: pl.Series) -> pl.Series:
+    """A duration is its number of days."""
+    kind = entries.dtype
+    if is_nested(kind):
+        return pl.Series(dtype=pl.String).clear(len(entries))
+    if kind == pl.Duration:
+        return entries.dt.total_microseconds() / 86_400e6
+    if kind == pl.Float32 or kind.is_decimal():  # by way of text, so that 0.1 stays 0.1
+        texts = entries.cast(pl.String)
+        entries = texts.cast(pl.Float64)
+        if kind.is_decimal() and (entries.abs() >= 1e15).any():  # ids keep every digit
+            return texts.str.replace(r"\.\d{3}$", "${0}0")
+    if entries.dtype.is_float():
+        return entries.cast(pl.Float64).fill_nan(None)
+    if kind.is_integer() and kind not in (pl.UInt64, pl.Int128):
+        return entries.cast(pl.Int64)
+    return entries.cast(pl.String).str.strip_chars().replace("", None)

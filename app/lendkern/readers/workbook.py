@@ -1,0 +1,139 @@
+"""Excel and OpenDocument workbooks."""
+
+import io
+import zipfile
+from collections import defaultdict
+from collections.abc import Collection
+from dataclasses import replace
+from itertools import islice
+from typing import Any
+from xml.etree import ElementTree
+from xml.parsers import expat
+
+import numpy as np
+import polars as pl
+from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetVisibleEnum
+
+from lendkern.data.schema import Reading
+from lendkern.errors import InvalidInputError, LendkernError, excerpt
+from lendkern.readers.layout import HEAD_ROWS, Cells, Layout, ReadRequest, matches
+from lendkern.readers.table import Flaw, Table, check_size, column_name, column_of
+from lendkern.readers.workbook_metadata import Survey, survey
+from lendkern.values import EMPTY_WORDS, category_key
+from lendkern.zips import ZIP_ERRORS
+
+_UNCOMPUTED = "has a formula with no stored result; open the workbook and save it"
+_MERGED = "is merged with the cell to its left, so it has no value of its own"
+
+
+def read_workbook(data: bytes, wanted: ReadRequest) -> Table:
+    try:
+        surveys = (
+            survey(zipfile.ZipFile(io.BytesIO(data)), wanted.limits)
+            if data.startswith(b"PK")
+            else {}
+        )
+        workbook = CalamineWorkbook.from_filelike(io.BytesIO(data))
+        sheet = _choose_sheet(workbook, wanted.expect, wanted.options.sheet)
+        return _table(
+            sheet, surveys.get(sheet.name) or Survey(merges=sheet.merged_cell_ranges or []), wanted
+        )
+    except LendkernError:
+        raise
+    except (
+        *ZIP_ERRORS,
+        CalamineError,
+        ElementTree.ParseError,
+        expat.ExpatError,
+        LookupError,
+        ValueError,
+    ) as error:
+        detail = f"The file is no workbook, or is damaged or locked: {excerpt(error, 200)}."
+        raise InvalidInputError("unreadable_file", detail) from error
+
+
+def _choose_sheet(
+    workbook: CalamineWorkbook, expect: Collection[str], wanted: str | None
+) -> CalamineSheet:
+    if wanted is not None:
+        names = [name for name in workbook.sheet_names if name.casefold() == wanted.casefold()]
+    else:
+        names = [s.name for s in workbook.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
+    sheets = [sheet for sheet in map(workbook.get_sheet_by_name, names) if sheet.height]
+    if not sheets:
+        listed = excerpt(", ".join(workbook.sheet_names), 300)
+        raise InvalidInputError(
+            "no_rows", f"That sheet is missing or has no rows. Sheets: {listed}."
+        )
+    if not expect:
+        return max(sheets, key=lambda sheet: sheet.height)
+    found = [
+        max(matches(map(_text, r), expect) for r in islice(s.iter_rows(), HEAD_ROWS))
+        for s in sheets
+    ]
+    best = [sheet for sheet, count in zip(sheets, found, strict=True) if count == max(found)]
+    if len(best) > 1 and max(found):
+        raise InvalidInputError(
+            "ambiguous_sheet",
+            f"The sheets {excerpt(', '.join(s.name for s in best), 300)} all have the expected "
+            "columns. Choose one with the option read.sheet (--sheet).",
+        )
+    return best[0]
+
+
+def _table(sheet: CalamineSheet, found: Survey, wanted: ReadRequest) -> Table:
+    rows = _as_shown(sheet, found)
+    count = max(HEAD_ROWS, wanted.options.header_row or 0)
+    layout = Layout([(n, list(map(_text, row))) for n, row in enumerate(rows[:count], 1)], wanted)
+    width, lines = len(layout.names), np.arange(layout.first_line, len(rows) + 1)
+    check_size(len(lines) - HEAD_ROWS, width, wanted.limits)
+    below = rows[layout.first_line - 1 :]
+    texts = {str(n): [str(row[n]).strip() or None for row in below] for n in range(width)}
+    cells = Cells(
+        pl.DataFrame(texts, dict.fromkeys(texts, pl.String)), lines, np.full(len(lines), width)
+    )
+    body, skipped = layout.body(cells)
+    kept = [rows[line - 1] for line in body.lines.tolist()]
+    typed = [column_of(name, [row[n] for row in kept]) for n, name in enumerate(layout.names)]
+    table = layout.table(body, skipped, Reading(format="excel", sheet=sheet.name), typed)
+
+    doubts: defaultdict[tuple[int, str], list[int]] = defaultdict(list)
+    for row, column in found.uncomputed:
+        doubts[column, _UNCOMPUTED].append(row + 1)
+    for (top, left), (bottom, right) in found.merges:
+        if (
+            top < len(rows)
+            and left < width
+            and category_key(_text(rows[top][left])) not in EMPTY_WORDS
+        ):
+            for column in range(left + 1, min(right + 1, width)):
+                doubts[column, _MERGED] += range(top + 1, min(bottom + 1, len(rows)) + 1)
+    flaws = (
+        Flaw(column_name(layout.names[column], column + 1), np.intersect1d(own, body.lines), why)
+        for (column, why), own in doubts.items()
+        if column < width
+    )
+    return replace(table, flaws=(*table.flaws, *flaws))
+
+
+def _as_shown(sheet: CalamineSheet, found: Survey) -> list[list[Any]]:
+    """As they would be in CSV: 0.105 shown as 10.5% is 10.5, and an error is its text.
+
+    A cell that is merged down a column holds for each of its rows.
+    """
+    rows: list[list[Any]] = sheet.to_python(skip_empty_area=False)
+    height, width = len(rows), len(rows[0])
+    for (row, column), text in found.errors.items():
+        if row < height and column < width:
+            rows[row][column] = text
+    for row, column in found.percentages:
+        if row < height and column < width and type(rows[row][column]) in (int, float):
+            rows[row][column] = float(f"{rows[row][column] * 100:.15g}")
+    for (top, left), (bottom, _) in found.merges:
+        for below in rows[top + 1 : bottom + 1] if left < width else ():
+            below[left] = rows[top][left]
+    return rows
+
+
+def _text(entry: object) -> str:
+    return category_key(entry) if isinstance(entry, float) else str(entry)

@@ -1,1 +1,0 @@
-"""Keys, the log of who changed what, and backups."""

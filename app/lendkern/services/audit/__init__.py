@@ -1,0 +1,1 @@
+"""Who is acting, and the log of what they changed."""

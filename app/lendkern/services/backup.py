@@ -1,0 +1,178 @@
+"""One zip that holds a SQLite service whole: the database, and the files that it refers to."""
+
+import json
+import re
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from importlib.metadata import version
+from pathlib import Path
+from shutil import copyfileobj
+from tempfile import TemporaryDirectory
+from typing import TypedDict
+
+from lendkern.artifacts.archive import file_digest
+from lendkern.db import jobs, snapshots
+from lendkern.db.clock import stamp
+from lendkern.db.database import SQLITE_FILE, Connection, Database
+from lendkern.db.migrations import migrate
+from lendkern.errors import (
+    ConflictError,
+    InvalidInputError,
+    NotFoundError,
+    UnavailableError,
+    excerpt,
+)
+from lendkern.files.backends import open_storage
+from lendkern.files.folder import Folder
+from lendkern.files.interface import Storage, damaged
+from lendkern.services.audit.events import Actor, record
+from lendkern.services.jobs.queue import upload_key
+from lendkern.services.service import Service
+from lendkern.settings import Settings
+from lendkern.zips import is_whole
+
+FORMAT = 1
+MANIFEST = "backup.json"
+MAX_TRIES = 20
+
+_KEY = re.compile(r"\w[\w.-]*(/\w[\w.-]*)+", re.ASCII)  # cannot lead out of the storage
+
+
+class Manifest(TypedDict):
+    format: int
+    release: str
+    taken_at: str
+    files: list[str]
+
+
+def back_up(settings: Settings, path: Path) -> None:
+    """Write a backup, whole or not at all. The database is neither migrated nor changed."""
+    if path.exists():
+        raise ConflictError("backup_exists", f"{path} exists already. Choose a new name.")
+    with closing(Database(settings, patient=True)) as database:
+        _require_sqlite(database)
+        with TemporaryDirectory(prefix=".lendkern-", dir=path.parent) as folder:
+            staging = Folder(Path(folder))
+            manifest = _stage(database, open_storage(settings), staging)
+            with Folder(path.parent).write(path.name) as file:
+                Path(file.name).chmod(0o600)
+                with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+                    archive.writestr(MANIFEST, json.dumps(manifest))
+                    for key in (SQLITE_FILE, *manifest["files"]):
+                        archive.write(staging.root / key, key)
+
+
+def restore(service: Service, path: Path, actor: Actor) -> str:
+    """Fill an unused service, on either database, from a backup. Returns when that was taken.
+
+    The rows arrive last and in one transaction, so a restore that was cut off can be run again.
+    """
+    with service.database.read() as tx:
+        _require_empty(tx)
+    with TemporaryDirectory(prefix=".restore-", dir=service.settings.home) as folder:
+        staging = Folder(Path(folder))
+        taken_at, keys = _unpack(path, staging.root)
+        unpacked = service.settings.model_copy(update={"home": staging.root, "database_url": None})
+        with closing(Database(unpacked, patient=True)) as source:
+            migrate(source)
+            for key in keys:
+                _copy(key, staging, service.storage)
+            with source.read() as rows, service.database.write(lock="keys") as tx:
+                _require_empty(tx)
+                snapshots.copy_rows(rows, tx)
+                record(tx, actor, "backup_restored", None, taken_at=taken_at)
+    return taken_at
+
+
+def _stage(database: Database, storage: Storage, staging: Folder) -> Manifest:
+    """Copy the files that one instant of the database refers to, and then that instant.
+
+    A file never changes, and is deleted only after the commit that lets go of it. So if all that
+    the instant needs is still needed after the copying, nothing was missed. If not, a later
+    instant is tried, which has little left to copy.
+    """
+    for _ in range(MAX_TRIES):
+        with snapshots.frozen(database) as tx:
+            taken_at, needed = stamp(), _needed(tx)
+            try:
+                keys = sorted(key for prefix in needed for key in storage.keys(prefix))
+                for key in {*keys, *snapshots.version_files(tx)} - set(staging.keys("")):
+                    _copy(key, storage, staging)
+            except UnavailableError:
+                if _still_needed(database, needed):
+                    raise
+            if _still_needed(database, needed):
+                _verify(tx, staging)
+                snapshots.save(tx, staging.root / SQLITE_FILE)
+                release = version("lendkern")
+                return {"format": FORMAT, "release": release, "taken_at": taken_at, "files": keys}
+    raise UnavailableError("backup_failed", "Jobs kept ending during the backup. Try it again.")
+
+
+def _verify(tx: Connection, staging: Folder) -> None:
+    """A model must have its digest, and every member of a book its checksum."""
+    digests = snapshots.model_digests(tx)
+    for key in sorted(snapshots.version_files(tx)):
+        with (staging.root / key).open("rb") as file:
+            is_sound = file_digest(file) == digests[key] if key in digests else is_whole(file)
+        if not is_sound:
+            cause = "it is damaged, so no backup was written. Restore it, or retire its version"
+            raise damaged(key, cause)
+
+
+def _needed(tx: Connection) -> set[str]:
+    """The keys of the versions' files, and the key prefixes of the open jobs' uploads."""
+    uploads = {upload_key(job_id, "") for job_id in jobs.open_ids(tx)}
+    return snapshots.version_files(tx) | uploads
+
+
+def _still_needed(database: Database, needed: set[str]) -> bool:
+    with database.read() as tx:
+        return needed <= _needed(tx)
+
+
+def _copy(key: str, source: Storage, target: Storage) -> None:
+    with source.local(key) as path, path.open("rb") as original, target.write(key) as copy:
+        copyfileobj(original, copy)
+
+
+def _unpack(path: Path, folder: Path) -> tuple[str, list[str]]:
+    """When the backup was taken, and its files' keys. Unpacking checks every member's CRC."""
+    with _damage_reported(path), zipfile.ZipFile(path) as archive:
+        manifest: Manifest = json.loads(archive.read(MANIFEST))
+        if manifest["format"] > FORMAT:
+            detail = f"{path} was written by a later release. Upgrade lendkern."
+            raise ConflictError("newer_backup", detail)
+        if not all(map(_KEY.fullmatch, manifest["files"])):
+            raise ValueError("it names a file outside the storage")
+        archive.extractall(folder, [SQLITE_FILE, *manifest["files"]])
+        return manifest["taken_at"], manifest["files"]
+
+
+@contextmanager
+def _damage_reported(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, TypeError, ValueError) as error:
+        detail = f"{path} is damaged or is no lendkern backup: {excerpt(error)}."
+        raise InvalidInputError("damaged_backup", detail) from error
+
+
+def _require_sqlite(database: Database) -> None:
+    if not database.is_sqlite:
+        detail = "This command backs up SQLite. For PostgreSQL run pg_dump, then copy the files."
+        raise InvalidInputError("not_sqlite", detail)
+    file = Path(str(database.engine.url.database))
+    if not file.is_file():
+        raise NotFoundError("no_database", f"There is no database at {file}. See LENDKERN_HOME.")
+
+
+def _require_empty(tx: Connection) -> None:
+    if not snapshots.is_empty(tx):
+        raise ConflictError(
+            "database_in_use",
+            "A restore overwrites nothing, and this database holds data. "
+            "Set LENDKERN_HOME or LENDKERN_DATABASE_URL to a new one.",
+        )

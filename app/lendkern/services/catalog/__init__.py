@@ -1,0 +1,1 @@
+"""Look-ups of a model's versions, policies and files. Nothing here changes what decides."""

@@ -1,0 +1,58 @@
+"""A model's versions and policies in the database, or the error that says why there is none."""
+
+from lendkern.db import events, registry
+from lendkern.db.database import Connection
+from lendkern.db.registry import PolicyRow, VersionRow
+from lendkern.errors import ConflictError, NotFoundError, excerpt
+
+
+def find_version(tx: Connection, name: str, version: int | None) -> VersionRow:
+    """The champion, where no number is given."""
+    champion = registry.aliases_of(tx, name).get("champion")
+    if champion is None:
+        find_policy(tx, name)  # every model has one
+    if version is None:
+        if champion is None:
+            require_not_archived(tx, name)
+            detail = f"The model {name!r} has no champion yet. Promote a version, or name one."
+            raise ConflictError("no_champion", detail)
+        version = champion.version
+    row = registry.version(tx, name, version)
+    if row is None:
+        raise NotFoundError("unknown_version", f"The model {name!r} has no version {version}.")
+    return row
+
+
+def find_leading(tx: Connection, name: str, version: int | None = None) -> VersionRow:
+    """Like `find_version`. Without a champion, the newest that has its files stands in for one."""
+    if version is None and "champion" not in registry.aliases_of(tx, name):
+        usable = [row.version for row in registry.versions_of(tx, name) if not row.retired_at]
+        version = max(usable, default=None)
+    return find_version(tx, name, version)
+
+
+def require_not_archived(tx: Connection, name: str) -> None:
+    if not registry.aliases_of(tx, name) and events.archived_at(tx, name):
+        detail = f"The model {name!r} is archived. Promoting one of its versions brings it back."
+        raise ConflictError("model_archived", detail)
+
+
+def find_policy(tx: Connection, name: str, version: int | None = None) -> PolicyRow:
+    row = registry.policy(tx, name, version)
+    if row is not None:
+        return row
+    if version is None or registry.policy(tx, name) is None:
+        raise unknown_model(name)
+    raise NotFoundError("unknown_policy", f"The model {name!r} has no policy version {version}.")
+
+
+def require_active(row: VersionRow) -> None:
+    if row.retired_at is not None:
+        raise ConflictError(
+            "version_retired",
+            f"Version {row.version} of {row.model!r} was retired, and its files are gone.",
+        )
+
+
+def unknown_model(name: str) -> NotFoundError:
+    return NotFoundError("unknown_model", f"No model is named {excerpt(name)!r}.")

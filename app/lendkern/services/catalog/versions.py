@@ -1,0 +1,75 @@
+"""A model's versions, as callers see them."""
+
+from datetime import datetime
+from typing import Literal
+
+from pydantic import BaseModel, Field
+
+from lendkern.data.schema import Feature, Schema
+from lendkern.data.spec import Spec
+from lendkern.db.registry import VersionRow
+from lendkern.metrics.summary import OutcomeFigures
+from lendkern.model.bins import Baseline
+from lendkern.model.report import Report
+
+Origin = Literal["trained", "imported", "retrained", "refitted"]
+
+
+class VersionSummary(BaseModel):
+    model: str
+    version: int
+    created_at: datetime
+    retired_at: datetime | None = Field(description="When it lost its files.")
+    origin: Origin
+    parent: int | None = Field(description="The version that it was retrained or refitted from.")
+    method: str
+    rows: int
+    auc: float | None
+    digest: str = Field(description="The SHA-256 of the model file.")
+
+
+class Holdout(BaseModel):
+    """Both versions on the latest decisions with an outcome. Neither was fitted on them."""
+
+    champion_version: int
+    champion: OutcomeFigures
+    retrained: OutcomeFigures
+
+
+class Retraining(BaseModel):
+    """What became of the model's decisions, trials and erased customers aside."""
+
+    added: int = Field(description="They have an outcome, and joined the loan book.")
+    held_out: int = Field(description="They have an outcome, and were kept for the comparison.")
+    without_outcome: int = Field(description="Left out, and never counted as good.")
+    unreadable: int = Field(description="Left out, since their inputs do not fit these columns.")
+    immature: int = Field(0, description="Left out, since they are younger than the window.")
+    last_added: str = Field(description="The id of the latest decision that joined the book.")
+    comparison: Holdout | None
+
+
+class Version(VersionSummary):
+    spec: Spec
+    features: dict[str, Feature]
+    report: Report
+    retraining: Retraining | None = None
+    file_name: str | None = Field(None, description="Of the loans, if they came as a file.")
+
+
+class Description(BaseModel):
+    """What the database keeps of a model, to show and monitor it without its file."""
+
+    spec: Spec
+    features: dict[str, Feature]
+    report: Report
+    baselines: list[Baseline]
+    retraining: Retraining | None = None
+    file_name: str | None = None
+
+    def columns(self) -> Schema:
+        roles = (self.spec.target, self.spec.id, self.spec.weight, self.spec.date)
+        return Schema(features=(*self.features.values(),), role_columns=(*filter(None, roles),))
+
+
+def describe(row: VersionRow) -> Description:
+    return Description.model_validate(row.description)

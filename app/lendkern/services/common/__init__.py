@@ -1,0 +1,1 @@
+"""What all use cases share: names, parsing, entity tags, and work in other processes."""

@@ -1,0 +1,1 @@
+"""Deciding on applications, and the record of decisions."""

@@ -1,0 +1,204 @@
+"""Many applications at once, from JSON or a file, on the same path as one."""
+
+import hashlib
+import pickle
+import time
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from itertools import chain, islice
+from typing import Any, NamedTuple
+
+from pydantic import BaseModel, Field
+from pydantic_core import to_json
+
+from lendkern.arrays import chunks
+from lendkern.data.schema import Reading, WarningMessage
+from lendkern.data.spec import ReadOptions
+from lendkern.datasets.applications import Applicants, check_columns, read_applicants
+from lendkern.db.decisions import fingerprint_under
+from lendkern.errors import FieldError, InvalidInputError, LendkernError
+from lendkern.json_types import JsonObject
+from lendkern.readers.formats import read_table
+from lendkern.readers.table import Table
+from lendkern.services.audit.events import Actor
+from lendkern.services.common.etags import key_reused
+from lendkern.services.common.parsing import validated
+from lendkern.services.common.reader_process import OwnProcess
+from lendkern.services.decisions.applications import Application
+from lendkern.services.decisions.decide import Answer, ScoreRequest, decide, route
+from lendkern.services.decisions.intake import (
+    CHUNK_ROWS,
+    SMALL_BYTES,
+    Idempotency,
+    Query,
+    read_json_batch,
+)
+from lendkern.services.registry.cache import Deployment
+from lendkern.services.service import Service
+
+
+class SkippedLine(BaseModel):
+    line: int
+    cause: str = Field(examples=["title", "empty", "repeated_header", "subtotal", "footer"])
+
+
+class FileNotes(BaseModel):
+    """What became of a file, beside its decisions."""
+
+    reading: Reading | None = Field(None, description="How a file was read.")
+    skipped: list[SkippedLine] = Field([], description="A file's lines that hold no applicant.")
+    warnings: list[WarningMessage] = Field(
+        [], description="Columns that are ignored or may be misread."
+    )
+
+    @classmethod
+    def of(cls, table: Table, warnings: list[WarningMessage]) -> "FileNotes":
+        skipped = [SkippedLine(line=line, cause=cause) for line, cause in table.skipped.items()]
+        return cls(reading=table.reading, skipped=skipped, warnings=warnings)
+
+
+class _FileRow(NamedTuple):
+    line: int
+    request: JsonObject  # as a caller would send it, and as yet unchecked
+    values: list[float]
+    faults: list[FieldError] | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Batch:
+    query: Query
+    actor: Actor
+    received: float = field(default_factory=time.time)
+    chunk_rows: int = CHUNK_ROWS
+
+    def request(
+        self, deployment: Deployment, given: Any, idempotency: Idempotency | None, row: int
+    ) -> ScoreRequest:
+        values = None
+        if type(given) is _FileRow:
+            if given.faults:
+                raise InvalidInputError.of("invalid_applicant", given.faults)
+            given, values = given.request, given.values
+        application, trial = validated(Application, given), self.query.trial
+        return ScoreRequest(
+            deployment, application, self.actor, idempotency, row, trial, self.received, values
+        )
+
+
+def score_json(
+    service: Service, batch: Batch, deployment: Deployment, body: bytes
+) -> Iterator[bytes]:
+    """One JSON object an application, in order: its decision, or its `error`.
+
+    The decisions are made and committed a chunk at a time, as the result is iterated.
+    """
+    deployment.admit(batch.query.trial)
+    limits = service.settings.for_batches()
+    reader = service.batch_reader if len(body) > SMALL_BYTES else OwnProcess()
+    pickles, idempotency = reader.run(limits, read_json_batch, body, batch.query, limits)
+    _check_key(service, idempotency)
+    applications = chain.from_iterable(map(pickle.loads, pickles))
+    return _score(service, batch, deployment, applications, idempotency)
+
+
+def score_file(
+    service: Service, batch: Batch, deployment: Deployment, content: bytes, options: ReadOptions
+) -> tuple[Iterator[bytes], FileNotes, int]:
+    """Entries like those of `score_json`, the notes on the file, and its number of rows."""
+    deployment.admit(batch.query.trial)
+    model, limits = deployment.main.model, service.settings.for_batches()
+    table = service.batch_reader.run(
+        limits, read_table, content, model.columns.needed, options, limits, True
+    )
+    # Options that came after the first release count only if set, so a retry outlasts an upgrade.
+    unset = {name for name in ("encoding", "header_row") if getattr(options, name) is None}
+    idempotency = batch.query.idempotency(
+        [hashlib.sha256(content).hexdigest(), options.model_dump(exclude=unset)]
+    )
+    _check_key(service, idempotency)
+    warnings = check_columns(table, model)
+    applicants = read_applicants(table, model, options.decimal)
+    notes = FileNotes.of(table, warnings + applicants.warnings)
+    rows = _file_rows(applicants, batch.chunk_rows)
+    return _score(service, batch, deployment, rows, idempotency), notes, len(table)
+
+
+def _file_rows(applicants: Applicants, chunk_rows: int) -> Iterator[_FileRow]:
+    for rows in chunks(len(applicants.lines), chunk_rows):
+        faults = map(applicants.faults.get, range(rows.start, rows.stop))
+        lines, values = applicants.lines[rows].tolist(), applicants.X[rows].tolist()
+        yield from map(_FileRow, lines, applicants.requests(rows), values, faults)
+
+
+def score_all_or_none(
+    service: Service, batch: Batch, deployment: Deployment, applications: list[Any]
+) -> Iterator[bytes]:
+    """Like `score_json`, but a bad row raises before any decision is made."""
+    idempotency = batch.query.idempotency(applications)
+    is_retry = _check_key(service, idempotency)
+    requests: list[ScoreRequest] = []
+    faults: list[FieldError] = []
+    for row, given in enumerate(applications):
+        try:
+            requests.append(batch.request(deployment, given, idempotency, row))
+            if not is_retry:  # its first replies stand, whatever the model needs by now
+                route(requests[-1])
+        except InvalidInputError as error:
+            found = error.faults or [FieldError(None, error.detail)]
+            faults += (replace(fault, row=row + 1) for fault in found)
+    if faults:
+        raise InvalidInputError.of("invalid_request", faults)
+
+    def decisions() -> Iterator[bytes]:
+        for start in range(0, len(requests), CHUNK_ROWS):
+            for answer in decide(service, requests[start : start + CHUNK_ROWS]):
+                if isinstance(answer, LendkernError):
+                    raise answer
+                yield answer
+
+    return decisions()
+
+
+def _check_key(service: Service, idempotency: Idempotency | None) -> bool:
+    """Whether this request came before. Raises if its key came with another."""
+    if idempotency is None:
+        return False
+    with service.database.read() as tx:
+        earlier = fingerprint_under(tx, idempotency.key)
+    if earlier not in (None, idempotency.fingerprint):
+        raise key_reused()
+    return earlier is not None
+
+
+def _score(
+    service: Service,
+    batch: Batch,
+    deployment: Deployment,
+    applications: Iterable[Any],
+    idempotency: Idempotency | None,
+) -> Iterator[bytes]:
+    numbered = enumerate(applications)
+    while chunk := dict(islice(numbered, batch.chunk_rows)):
+        answers: dict[int, Answer] = {}
+        requests = []
+        for row, given in chunk.items():
+            try:
+                requests.append(batch.request(deployment, given, idempotency, row))
+            except LendkernError as error:
+                answers[row] = error
+        answers.update(
+            zip((request.row for request in requests), decide(service, requests), strict=True)
+        )
+        for row, given in chunk.items():
+            answer = answers[row]
+            yield answer if isinstance(answer, bytes) else _refusal(answer, row, given)
+
+
+def _refusal(error: LendkernError, row: int, given: Any) -> bytes:
+    place, request = (
+        (given.line, given.request) if isinstance(given, _FileRow) else (row + 1, given)
+    )
+    error.faults = [replace(fault, row=place) for fault in error.faults]
+    label = request.get("application_id") if isinstance(request, dict) else None
+    shown = str(label)[:256] if type(label) in (str, int) else None
+    return to_json({"application_id": shown, "error": error.as_dict()})

@@ -1,0 +1,190 @@
+"""The record of decisions: look-up and replay."""
+
+import math
+from datetime import date as Day
+from datetime import datetime
+from typing import Any, Literal
+
+from pydantic import BaseModel, Field
+from pydantic_core import from_json
+
+from lendkern.db import decisions, outcomes, registry
+from lendkern.db.decisions import Filter, LoggedDecision
+from lendkern.db.outcomes import OutcomeRow
+from lendkern.decisioning.policy import Policy, Verdict
+from lendkern.errors import ConflictError, NotFoundError, excerpt
+from lendkern.json_types import JsonObject
+from lendkern.services.catalog.lookup import find_policy
+from lendkern.services.common.etags import ETag, etag
+from lendkern.services.common.names import ExternalId, Label, VersionNumber
+from lendkern.services.common.parsing import reply_from
+from lendkern.services.common.period import Period
+from lendkern.services.decisions.applications import Application, Decision, Link, Reason
+from lendkern.services.decisions.decide import assess_encoded, encode, encode_for_candidate
+from lendkern.services.service import Service
+
+Order = Literal["newest", "oldest"]
+
+REPLAY_TOLERANCE = 1e-6  # processors and BLAS builds round differently
+
+
+class Search(Period):
+    decision_id: Label | None = None
+    model: Label | None = None
+    version: VersionNumber | None = None
+    application_id: ExternalId | None = None
+    customer_id: ExternalId | None = None
+    decision: Verdict | None = Field(None, description="The model's decision.")
+    overridden: bool | None = None
+    trial: bool | None = None
+    erased: bool | None = Field(None, description="Whether its inputs were erased or purged.")
+    order: Order = Field("newest", description="Which come first.")
+
+    def filter(self) -> Filter:
+        names = Search.model_fields.keys() - {"decision_id", "order"}
+        return Filter(id=self.decision_id, **{name: getattr(self, name) for name in names})
+
+
+class Override(BaseModel):
+    at: datetime
+    decision: Verdict
+    by: str
+    reason: str
+    reasons: list[Reason] = Field(description="Those that its `reason_codes` named.")
+    key_id: str
+    person: str | None = Field(description="Who was signed in, or the key's owner.")
+
+
+class RecordedOutcome(BaseModel):
+    bad: bool
+    date: Day | None = Field(description="When the loan defaulted, or was last seen good.")
+    recorded_at: datetime
+    replaced_at: datetime | None = Field(description="When a correction took its place.")
+    key_id: str
+
+
+class DecisionRecord(Decision):
+    customer_id: str | None
+    applicant: JsonObject | None = Field(description="Null once erased.")
+    links: list[Link]
+    model_digest: str
+    alias: str | None = Field(description="How the version was chosen; null if by number.")
+    fallback: str | None = Field(
+        description="Why the champion answered in the challenger's place.",
+        examples=["challenger_unavailable", "challenger_cannot_read"],
+    )
+    trial: bool
+    key_id: str
+    overrides: list[Override]
+    final_decision: Verdict = Field(description="The latest override, or else `decision`.")
+    final_reasons: list[Reason] = Field(
+        description="To send with `final_decision`: the latest override's, or else the model's."
+    )
+    outcomes: list[RecordedOutcome] = Field(
+        description="The outcome and its corrections, in order."
+    )
+    bad: bool | None = Field(description="The latest outcome; null while there is none.")
+    etag: ETag
+
+
+class DecisionPage(BaseModel):
+    decisions: list[DecisionRecord]
+    next_cursor: str | None = Field(description="Pass as `cursor` for the next page.")
+    total: int | None = Field(None, description="With `count`: the matches on all pages.")
+
+
+class Replay(BaseModel):
+    matches: bool
+    differences: list[str] = Field(description="The fields that came out differently.")
+    original: Decision
+    replayed: Decision
+
+
+def get_decision(service: Service, decision_id: str) -> DecisionRecord:
+    found = find_decisions(service, Filter(id=decision_id)).decisions
+    if not found:
+        raise NotFoundError("unknown_decision", f"No decision has the id {excerpt(decision_id)!r}.")
+    return found[0]
+
+
+def find_decisions(
+    service: Service,
+    which: Filter,
+    cursor: str | None = None,
+    limit: int = 100,
+    order: Order = "newest",
+    count: bool = False,
+) -> DecisionPage:
+    with service.database.read(slow=which.id is None) as tx:
+        rows = decisions.page(tx, which, cursor, limit + 1, oldest_first=order == "oldest")
+        total = decisions.count(tx, which) if count else None
+        told = outcomes.history(tx, [row.head.id for row in rows])
+        digests = {
+            (name, version.version): version.digest
+            for name in {row.head.model for row in rows}
+            for version in registry.versions_of(tx, name)
+        }
+    records = [
+        _record(row, digests[row.head.model, row.head.version], told[row.head.id])
+        for row in rows[:limit]
+    ]
+    following = records[-1].decision_id if len(rows) > limit else None
+    return DecisionPage(decisions=records, next_cursor=following, total=total)
+
+
+def replay(service: Service, decision_id: str) -> Replay:
+    """Compute a decision again with its own version and policy. Nothing is recorded."""
+    record = get_decision(service, decision_id)
+    if record.applicant is None:
+        raise ConflictError("inputs_erased", "This decision's inputs were erased.")
+    loaded = service.cache.load(service.cache.row(record.model, record.version))
+    with service.database.read() as tx:
+        policy = Policy.stored(find_policy(tx, record.model, record.policy_version).rules)
+    encoder = encode_for_candidate if record.alias == "challenger" else encode
+    decider = service.cache.under(loaded, policy)
+    encoded = encoder(decider, Application(applicant=record.applicant, links=record.links))
+    _, (result,) = assess_encoded(decider, [encoded])
+    original = Decision(**record.model_dump(include=set(Decision.model_fields)))
+    replayed = Decision.model_validate({**dict(original), **result})
+    before, after = original.model_dump(), replayed.model_dump()
+    recorded = (field for field in result if field in record.model_fields_set)
+    differences = [field for field in recorded if not _same(before[field], after[field])]
+    return Replay(
+        matches=not differences, differences=differences, original=original, replayed=replayed
+    )
+
+
+def _record(row: LoggedDecision, digest: str, told: list[OutcomeRow]) -> DecisionRecord:
+    head, body = row.head, row.body
+    request = None if body.request is None else Application.model_validate_json(body.request)
+    reply = from_json(body.reply)
+    overrides = [reply_from(Override, own, reasons=own.reasons or []) for own in row.overrides]
+    final = overrides[-1].decision if overrides else head.decision
+    reasons = (overrides and overrides[-1].reasons) or reply["reasons"]
+    return DecisionRecord(
+        **reply,
+        customer_id=body.customer_id,
+        applicant=request.applicant if request else None,
+        links=(request and request.links) or [],
+        model_digest=digest,
+        alias=head.alias,
+        fallback=head.fallback,
+        trial=head.trial,
+        key_id=head.key_id,
+        overrides=overrides,
+        final_decision=final,
+        final_reasons=[] if final == "approve" else reasons,
+        outcomes=[reply_from(RecordedOutcome, outcome) for outcome in told],
+        bad=told[-1].bad if told else None,
+        etag=etag(head.id, len(overrides)),
+    )
+
+
+def _same(a: Any, b: Any) -> bool:
+    if isinstance(a, dict) and isinstance(b, dict):
+        return a.keys() == b.keys() and all(_same(a[key], b[key]) for key in a)
+    if isinstance(a, list) and isinstance(b, list):
+        return len(a) == len(b) and all(map(_same, a, b))
+    if isinstance(a, float) and isinstance(b, float):
+        return math.isclose(a, b, rel_tol=REPLAY_TOLERANCE, abs_tol=REPLAY_TOLERANCE)
+    return bool(a == b)

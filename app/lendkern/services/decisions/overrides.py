@@ -1,0 +1,153 @@
+"""A person's decision beside the model's, with the reasons that the borrower is to be sent."""
+
+from typing import Literal, Self
+
+from pydantic import Field, model_validator
+
+from lendkern.data.applicant import ApplicantReader
+from lendkern.db import decisions
+from lendkern.db.clock import stamp
+from lendkern.db.database import Connection, Duplicate
+from lendkern.decisioning.policy import Policy
+from lendkern.decisioning.reasons import MAX_REASONS
+from lendkern.decisioning.wording import (
+    Reason,
+    column_reason,
+    general_reason,
+    reason_catalogue,
+    state_of,
+)
+from lendkern.errors import ConflictError, FieldError, InvalidInputError, excerpt
+from lendkern.json_types import FrozenModel, JsonObject
+from lendkern.services.audit.events import Actor
+from lendkern.services.catalog.lookup import find_policy, find_version
+from lendkern.services.catalog.versions import describe
+from lendkern.services.common.etags import etag, key_reused, require_match
+from lendkern.services.common.names import Label, Sentence
+from lendkern.services.decisions.intake import Idempotency
+from lendkern.services.decisions.log import DecisionRecord, get_decision
+from lendkern.services.service import Service
+from lendkern.values import name_key
+
+_OF_A_QUANTITY = ("too_low", "too_high", "higher_risk", "out_of_range")
+
+
+class OverrideRequest(FrozenModel):
+    decision: Literal["approve", "decline"]
+    by: Label = Field(description="The person who decided.", examples=["underwriter-7"])
+    reason: Sentence = Field(examples=["Income confirmed by pay slips"])
+    reason_codes: list[Sentence] = Field(
+        [],
+        max_length=MAX_REASONS,
+        description="With a decline: the reasons to send, as codes of the model's `reasons`.",
+    )
+
+    @model_validator(mode="after")
+    def _only_a_decline_has_reasons(self) -> Self:
+        if self.reason_codes and self.decision != "decline":
+            raise ValueError("reason_codes go with a decline")
+        return self
+
+
+def override(
+    service: Service,
+    decision_id: str,
+    request: OverrideRequest,
+    actor: Actor,
+    idempotency_key: str | None = None,
+    if_match: str | None = None,
+) -> DecisionRecord:
+    """Add a person's decision beside the model's, which stays as it was given."""
+    record, given = get_decision(service, decision_id), None
+    if idempotency_key is not None:
+        body = {"override": [decision_id, request.model_dump()]}
+        given = Idempotency.of(idempotency_key, record.model, None, False, body)
+    with service.database.read() as tx:
+        is_retry = _is_recorded(tx, given)
+    if not is_retry:
+        row = decisions.OverrideRow(
+            decision_id=decision_id,
+            at=stamp(),
+            decision=request.decision,
+            by=request.by,
+            reason=request.reason,
+            key_id=actor.key_id,
+            reasons=_reasons(service, record, request.reason_codes)
+            if request.reason_codes
+            else None,
+            retry_key=given.key if given else None,
+            fingerprint=given.fingerprint if given else None,
+            person=actor.person,
+        )
+        try:
+            with service.database.write(lock=f"decision/{decision_id}") as tx:
+                if not _is_recorded(tx, given):  # or its retry got there first
+                    current = etag(decision_id, decisions.count_overrides(tx, decision_id))
+                    require_match(if_match, current, "The decision")
+                    decisions.add_override(tx, row)
+        except Duplicate:  # the key went to another decision's override meanwhile
+            raise key_reused() from None
+    record = get_decision(service, decision_id)
+    may_read = "read" in actor.scopes or actor.key_id == record.key_id
+    return record if may_read else _without_the_customer(record, actor)
+
+
+def _is_recorded(tx: Connection, given: Idempotency | None) -> bool:
+    """Raises if the key came with another override."""
+    if given is None:
+        return False
+    earlier = decisions.override_under(tx, given.key)
+    if earlier not in (None, given.fingerprint):
+        raise key_reused()
+    return earlier is not None
+
+
+def _without_the_customer(record: DecisionRecord, actor: Actor) -> DecisionRecord:
+    """What an erasure leaves, less the outcomes and other keys' overrides."""
+    own = [
+        o.model_copy(update={"reasons": []}) for o in record.overrides if o.key_id == actor.key_id
+    ]
+    blank: JsonObject = dict.fromkeys(("application_id", "customer_id", "applicant", "bad"))
+    blank |= {name: [] for name in ("links", "reasons", "warnings", "final_reasons", "outcomes")}
+    blank |= {"contributions": {}, "rules": [], "segment": None}
+    return record.model_copy(update=blank | {"overrides": own})
+
+
+def _reasons(service: Service, record: DecisionRecord, codes: list[str]) -> list[Reason]:
+    """In today's wording. A code that this applicant's values contradict is refused."""
+    if record.applicant is None:
+        raise ConflictError("inputs_erased", "This decision's inputs were erased.")
+    with service.database.read() as tx:
+        version = describe(find_version(tx, record.model, record.version))
+        policy = Policy.stored(find_policy(tx, record.model).rules)
+    schema, rules = version.columns(), {rule.code for rule in policy.rules}
+    reader = ApplicantReader(schema, service.settings.max_value_length)
+    values = reader.read({k: v for k, v in record.applicant.items() if reader.knows(k)})
+    texts, points = reason_catalogue(schema, policy), record.contributions
+    merged = {reason.code: set(map(name_key, reason.columns)) for reason in policy.merged_reasons}
+
+    reasons, faults = [], []
+    for code in dict.fromkeys(codes):
+        name, _, kind = code.rpartition(".")
+        if code not in texts:
+            faults.append(
+                FieldError("reason_codes", f"{excerpt(code)!r} is no reason code of this model")
+            )
+        elif code in rules and code not in record.rules:
+            faults.append(FieldError("reason_codes", f"the rule {code!r} did not fire"))
+        elif name not in schema.place:
+            members = merged.get(code, {code})
+            total = sum(own for column, own in points.items() if name_key(column) in members)
+            reasons.append(general_reason(code, total, policy, texts[code]))
+        else:
+            feature, value = schema.scored[schema.place[name]], values[schema.place[name]]
+            state = state_of(feature, value)
+            if kind == state or (state is None and kind in _OF_A_QUANTITY):
+                reasons.append(column_reason(feature, kind, value, points[name], policy))
+            else:
+                faults.append(
+                    FieldError("reason_codes", f"{excerpt(code)!r} is not true of this applicant")
+                )
+    if faults:
+        raise InvalidInputError.of("unknown_reason_code", faults)
+    return reasons

@@ -1,0 +1,142 @@
+"""The one gate that every change to what decides, or to who is an admin, goes through."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from lendkern.db import changes, retries
+from lendkern.db.changes import ChangeRow
+from lendkern.db.clock import new_id, stamp
+from lendkern.db.database import Connection, Database
+from lendkern.errors import ApprovalRequired, ConflictError, ForbiddenError
+from lendkern.json_types import JsonObject
+from lendkern.services.audit.events import Actor, record
+from lendkern.services.common.parsing import reply_from
+from lendkern.services.gate import admin_credentials
+from lendkern.services.gate.states import (
+    Change,
+    Kind,
+    basis,
+    differences_from,
+    policy_warnings,
+    state,
+)
+from lendkern.settings import Settings
+
+ADMIN_LOCK = "keys"
+
+
+@dataclass(frozen=True)
+class Gate:
+    database: Database
+    settings: Settings
+
+    def is_on(self, tx: Connection) -> bool:
+        """The environment can turn the second approver on. Only an approved change turns it off."""
+        return bool(self.settings.second_approver) or changes.setting(tx) is not None
+
+    @contextmanager
+    def write(
+        self,
+        actor: Actor,
+        kind: Kind,
+        model: str | None,
+        request: JsonObject,
+        retry_key: str | None = None,
+    ) -> Iterator[Connection]:
+        """A transaction under the lock of the model, or of the admins.
+
+        With the second approver on, the block is only rehearsed: its errors are raised, what it
+        would change is noted, and `ApprovalRequired` follows. An approval runs it again, for good.
+        A block that takes a `retry_key` asks `is_retry`.
+        """
+        if self.settings.second_approver:
+            self.turn_on(actor, "try" if kind == "admin_key" else "insist")
+        with self.database.write(lock=model or ADMIN_LOCK) as tx:
+            if actor.approval is None and changes.setting(tx) is None:
+                yield tx
+                return
+            self.require_admitted(tx, actor.approval.by if actor.approval else actor)
+            before, grounds = state(tx, model), basis(tx, kind, model)
+            if actor.approval is not None:
+                yield tx
+                _approve(tx, actor, grounds, differences_from(before, state(tx, model)))
+                return
+            is_repeat, warned = _retry(tx, model, retry_key) is not None, policy_warnings(tx, model)
+            with changes.rehearsal(tx):
+                yield tx
+                found = differences_from(before, state(tx, model))
+                brought = [own for own in policy_warnings(tx, model) if own not in warned]
+                used = _retry(tx, model, retry_key)
+            if is_repeat:
+                return
+            asked = (kind, model, request, grounds, found, "pending", stamp())
+            by = (actor.person, actor.key_id, actor.key_name)
+            row = _propose(tx, actor, ChangeRow(new_id(), *asked, *by, warnings=brought))
+            if model and retry_key and used:
+                retries.add(tx, model, retry_key, replace(used, change_id=row.id))
+        raise ApprovalRequired(reply_from(Change, row))
+
+    def turn_on(self, actor: Actor, how: Literal["insist", "try"] = "insist") -> None:
+        with self.database.write(lock=ADMIN_LOCK) as tx:
+            if changes.setting(tx) is not None:
+                return
+            if admin_credentials.has_two_admins(tx, self.settings):
+                changes.turn_on(tx, admin_credentials.configured(self.settings))
+                record(tx, actor, "second_approver_set", None, enabled=True)
+            elif how == "insist":
+                known = ", ".join(admin_credentials.admins(tx, self.settings)) or "none"
+                raise ConflictError(
+                    "two_admins_needed",
+                    "The second approver (LENDKERN_SECOND_APPROVER) needs admin keys of two "
+                    f"people, and the admins are: {known}. Make one with "
+                    "`lendkern keys create NAME --scope admin --owner PERSON`.",
+                )
+
+    def require_admitted(self, tx: Connection, actor: Actor) -> None:
+        """In the transaction, since a process may have let the caller in before a change."""
+        if (way := admin_credentials.way_of(actor)) in admin_credentials.unapproved(
+            tx, self.settings
+        ):
+            raise unapproved_way(str(way))
+
+
+def unapproved_way(name: str) -> ForbiddenError:
+    detail = f"{name} has changed, and admits no admin until two people approve: see /v1/changes."
+    return ForbiddenError("approval_needed", detail)
+
+
+def void() -> ConflictError:
+    detail = "What this change was based on has changed since, so it is void. Propose it again."
+    return ConflictError("change_void", detail)
+
+
+def closed() -> ConflictError:
+    return ConflictError("change_closed", "This change has been approved or rejected already.")
+
+
+def _retry(tx: Connection, model: str | None, key: str | None) -> retries.RetryRow | None:
+    return retries.find(tx, model, key) if model and key else None
+
+
+def _propose(tx: Connection, actor: Actor, row: ChangeRow) -> ChangeRow:
+    """A repeat finds the change that waits already."""
+    for old in changes.latest(tx, "pending", row.model):
+        same = ("kind", "model", "request", "basis", "key_id")
+        if all(getattr(old, name) == getattr(row, name) for name in same):
+            return old
+    changes.add(tx, row)
+    record(tx, actor, "change_proposed", row.model, change=row.id, kind=row.kind)
+    return row
+
+
+def _approve(tx: Connection, actor: Actor, grounds: str, made: list[JsonObject]) -> None:
+    """Raises, and so undoes the change, unless it is exactly the one that was shown."""
+    assert actor.approval is not None
+    row, approver = changes.one(tx, actor.approval.change), actor.approval.by
+    if row is None or not changes.close(tx, row.id, "approved", approver.person):
+        raise closed()
+    if (row.basis, row.differences) != (grounds, made):
+        raise void()
+    record(tx, approver, "change_approved", row.model, change=row.id, kind=row.kind)

@@ -1,0 +1,32 @@
+"""A change that is sent again with its `Idempotency-Key`."""
+
+from lendkern.db import changes, retries
+from lendkern.db.database import Connection
+from lendkern.db.retries import RetryRow
+from lendkern.errors import ApprovalRequired
+from lendkern.services.common.etags import etag, key_reused
+from lendkern.services.common.parsing import reply_from
+from lendkern.services.gate.gate import closed, void
+from lendkern.services.gate.states import Change, why_void
+
+
+def is_retry(tx: Connection, model: str, key: str | None, *request: object) -> bool:
+    """Whether this change has been made already. A new key is now used.
+
+    Raises for one that was proposed and is not in force.
+    """
+    if key is None:
+        return False
+    if (earlier := retries.find(tx, model, key)) is None:
+        retries.add(tx, model, key, RetryRow(etag(*request)))
+        return False
+    if earlier.fingerprint != etag(*request):
+        raise key_reused()
+    change = changes.one(tx, earlier.change_id) if earlier.change_id else None
+    if change is None or change.status == "approved":
+        return True
+    if change.status == "rejected":
+        raise closed()
+    if change.status == "void" or why_void(tx, change):
+        raise void()
+    raise ApprovalRequired(reply_from(Change, change))

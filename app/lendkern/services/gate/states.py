@@ -1,0 +1,114 @@
+"""What a change rests on, and what it would alter."""
+
+from datetime import datetime
+from typing import Literal, cast
+
+from pydantic import BaseModel, Field
+
+from lendkern.data.schema import WarningMessage
+from lendkern.db import changes, events, keys, registry
+from lendkern.db.changes import ChangeRow
+from lendkern.db.database import Connection
+from lendkern.decisioning.conditions import Conditions
+from lendkern.decisioning.policy import Policy
+from lendkern.json_types import JsonObject
+from lendkern.services.catalog.lookup import find_version
+from lendkern.services.catalog.versions import describe
+from lendkern.services.common.differences import Difference, differences, parts_of
+from lendkern.services.common.etags import etag
+
+Kind = Literal[
+    "champion", "challenger", "policy", "wording", "archive", "admin_key", "way_in", "turn_off"
+]
+Status = Literal["pending", "approved", "rejected", "void"]
+
+
+class Change(BaseModel):
+    id: str
+    status: Status = Field(description="`void` once what it was based on has changed.")
+    kind: Kind
+    model: str | None
+    differences: list[Difference] = Field(description="All that an approval changes.")
+    warnings: list[WarningMessage] = Field(description="What it adds to those of a policy's check.")
+    proposed_at: datetime
+    proposed_by: str | None = Field(
+        description="Null if a command or a start proposed it. The first admin to approve it then "
+        "becomes its proposer, and it waits for a second."
+    )
+    key_name: str
+    decided_at: datetime | None
+    decided_by: str | None
+    reason: str | None = Field(description="Why it was rejected, or is void.")
+
+
+def basis(tx: Connection, kind: Kind, model: str | None) -> str:
+    """Never returns to an earlier value, so a void change stays void."""
+    setting = changes.setting(tx)
+    since = setting and setting.since
+    if model is None:
+        return etag(since, events.last(tx, None, "way_in_set") if kind == "way_in" else None)
+    roles = ("champion", "challenger") if kind in ("challenger", "archive") else ("champion",)
+    held = sorted(
+        (a, own.version) for a, own in registry.aliases_of(tx, model).items() if a in roles
+    )
+    policy = registry.policy(tx, model)
+    moved = events.last_move(tx, model, roles), events.archived_at(tx, model)
+    return etag(since, held, moved, policy and policy.version)
+
+
+def why_void(tx: Connection, row: ChangeRow) -> str | None:
+    named = row.request.get("version", row.request.get("champion"))
+    version = registry.version(tx, row.model, named) if row.model and named else None
+    if version is not None and version.retired_at is not None:
+        return f"Version {named} has been retired."
+    if any(key.id == row.key_id and key.revoked_at for key in keys.every(tx)):
+        return "The key that proposed it has been revoked."
+    if row.basis != basis(tx, cast(Kind, row.kind), row.model):
+        what = "The model's policy or aliases" if row.model else "The settings for admins"
+        return f"{what}, or the second approver itself, changed after it was proposed."
+    return None
+
+
+def state(tx: Connection, model: str | None) -> JsonObject:
+    if model is None:
+        setting = changes.setting(tx)
+        live = (k for k in keys.every(tx) if "admin" in k.scopes and not k.revoked_at)
+        return {
+            "second_approver": setting is not None,
+            "admin_keys": {key.id: {"name": key.name, "owner": key.owner} for key in live},
+            "ways_in": setting.ways_in if setting else {},
+        }
+    stored = registry.policy(tx, model)
+    policy = stored and Policy.stored(stored.rules)
+    roles, defaults = {}, {}
+    for alias, held in sorted(registry.aliases_of(tx, model).items()):
+        row = find_version(tx, model, held.version)
+        about = describe(row)
+        share = {} if held.share is None else {"share": held.share}
+        # No AUC: two versions' own are from different loans, and would mislead side by side.
+        facts = {"rows": row.rows, "columns": [*about.columns().needed], "digest": row.digest}
+        roles[alias] = {"version": held.version} | share | facts
+        if policy and policy.approve_below is None and alias != "shadow":
+            approve, decline = policy.cutoffs(
+                about.report.approve_below or about.report.default_rate
+            )
+            defaults[alias] = {"approve_below": approve, "decline_from": decline}
+    archived = "champion" not in roles and events.archived_at(tx, model) is not None
+    parts = parts_of(policy) if policy else {}
+    return {"archived": archived, "aliases": roles, **parts, "default_cutoffs": defaults}
+
+
+def policy_warnings(tx: Connection, model: str | None) -> list[JsonObject]:
+    """The warnings that a check of the policy gives with the champion."""
+    if model is None or (stored := registry.policy(tx, model)) is None:
+        return []
+    if (champion := registry.aliases_of(tx, model).get("champion")) is None:
+        return []
+    columns = describe(find_version(tx, model, champion.version)).columns()
+    return [own.model_dump() for own in Conditions(columns, Policy.stored(stored.rules)).warnings()]
+
+
+def differences_from(before: JsonObject, after: JsonObject) -> list[JsonObject]:
+    if after.get("second_approver") is False:  # every way in stays open, and is no longer listed
+        after = after | {"ways_in": before["ways_in"]}
+    return [own.model_dump(mode="json") for own in differences(before, after)]

@@ -1,0 +1,1 @@
+"""A model's policy: setting it, checking a proposal, and comparing versions."""

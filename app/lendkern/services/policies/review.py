@@ -1,0 +1,40 @@
+"""What is wrong with a proposed policy, and how two policies differ."""
+
+from pydantic import BaseModel
+
+from lendkern.data.schema import WarningMessage
+from lendkern.decisioning.conditions import Conditions
+from lendkern.decisioning.policy import Policy
+from lendkern.services.catalog.lookup import find_policy
+from lendkern.services.common.differences import Difference, differences, parts_of
+from lendkern.services.policies.policies import Proposal, proposed
+from lendkern.services.service import Service
+
+
+class Differences(BaseModel):
+    differences: list[Difference]
+
+
+class Review(Differences):
+    """The differences are from the policy in force."""
+
+    warnings: list[WarningMessage]
+
+
+def review(service: Service, name: str, request: Proposal) -> Review:
+    """Raises what saving would. Nothing is saved."""
+    champion = service.cache.load(service.cache.leading(name, request.champion))
+    with service.database.read() as tx:
+        old, new = Policy.stored(find_policy(tx, name).rules), proposed(tx, name, request, champion)
+    warnings = list(Conditions(champion.model.columns, new).warnings())
+    return Review(warnings=warnings, differences=_differences(old, new))
+
+
+def compare(service: Service, name: str, before: int, after: int | None) -> Differences:
+    with service.database.read() as tx:
+        old, new = (Policy.stored(find_policy(tx, name, n).rules) for n in (before, after))
+    return Differences(differences=_differences(old, new))
+
+
+def _differences(old: Policy, new: Policy) -> list[Difference]:
+    return list(differences(parts_of(old), parts_of(new)))

@@ -1,0 +1,1 @@
+"""A version's validation report, under a policy and against another version."""

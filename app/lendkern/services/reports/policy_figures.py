@@ -1,0 +1,181 @@
+"""A policy's grades, rules and groups, on a version's own loans."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from lendkern.arrays import Floats, Ints
+from lendkern.data.book import Book
+from lendkern.data.schema import WarningMessage
+from lendkern.db.registry import VersionRow
+from lendkern.decisioning.policy import Policy
+from lendkern.decisioning.strategy import APPROVE, DECLINE, REFER, PolicyResult, Strategy
+from lendkern.errors import ConflictError, UnavailableError
+from lendkern.metrics.curves import ScoredLoans
+from lendkern.metrics.fairness import as_trained
+from lendkern.metrics.groups import Grouping
+from lendkern.model.expressions import Expression
+from lendkern.model.report import GradeFigures, Group, PolicyFigures, Report, RuleFigures, Verdicts
+from lendkern.services.catalog.lookup import find_policy
+from lendkern.services.service import Service
+
+SAMPLE_ROWS = 100_000
+_UNKNOWN = {"fired": None, "not_evaluated": None, "default_rate": None}
+
+
+def under_policy(
+    service: Service, row: VersionRow, report: Report, number: int
+) -> tuple[PolicyFigures, list[WarningMessage]]:
+    """The figures under that version of the policy, and what limits them."""
+    with service.database.read() as tx:
+        asked, current = find_policy(tx, row.model, number), find_policy(tx, row.model)
+    policy = Policy.stored(asked.rules)
+    approve_below, decline_from = policy.cutoffs(_default_rate(service, row, report))
+    figures = PolicyFigures(
+        version=asked.version,
+        grades=list(_grades_from_cutoffs(report, policy)),
+        rules=[RuleFigures(code=rule.code, **_UNKNOWN) for rule in policy.rules],
+        in_force=asked.version == current.version,
+        approve_below=approve_below,
+        decline_from=decline_from,
+        segments=[segment.name for segment in policy.segments],
+        groups=report.groups if approves_by_default(policy) or not report.groups else None,
+        verdicts=None,
+        not_applied=[],
+        in_sample=report.validation is None,
+    )
+    try:
+        strategy = service.cache.under(service.cache.load(row), policy).strategy
+        book, why = service.cache.book(row), "An imported model file does not bring them."
+    except (ConflictError, UnavailableError) as error:
+        book, why = None, error.detail
+    if book is None and not (policy.rules or policy.grades or figures.groups is None):
+        return figures, []
+    if book is None:
+        message = f"Policy {asked.version} cannot be tried on this version's loans. {why}"
+        message += " The groups' figures assume the default policy." * (figures.groups is None)
+        return figures, [WarningMessage(code="policy_not_applied", message=message)]
+    figures = _on_the_book(figures, strategy, book)
+    if not (figures.not_applied and figures.groups):
+        return figures, []
+    message = (
+        f"The groups' figures leave out {', '.join(figures.not_applied)}: the training loans lack "
+        "the fields. Recorded decisions show the ratios under the whole policy."
+    )
+    return figures, [WarningMessage(code="policy_not_applied", message=message)]
+
+
+def approves_by_default(policy: Policy) -> bool:
+    return policy.approve_below is None and not policy.rules and not policy.segments
+
+
+def _default_rate(service: Service, row: VersionRow, report: Report) -> float:
+    """An earlier release's report lacks it; it is the book's, unless young loans were set aside."""
+    if report.approve_below is not None:
+        return report.approve_below
+    try:
+        return service.cache.load(row).model.default_rate
+    except (ConflictError, UnavailableError):
+        return report.default_rate
+
+
+def _on_the_book(figures: PolicyFigures, strategy: Strategy, book: Book) -> PolicyFigures:
+    model, policy, report = strategy.model, strategy.policy, strategy.model.report
+    absent = model.columns.readable.keys() - book.schema.place.keys() - book.audit.keys()
+
+    def is_readable(expression: Expression) -> bool:
+        return not absent & expression.reads.keys()
+
+    kept, left_out = {}, []
+    for part, label in (("rules", "code"), ("segments", "name")):
+        pairs = list(zip(getattr(policy, part), getattr(strategy.conditions, part), strict=True))
+        kept[part] = [own for own, expression in pairs if is_readable(expression)]
+        left_out += [f"{part[:-1]} {getattr(own, label)}" for own, e in pairs if not is_readable(e)]
+    source = model.model_copy(update={"columns": book.schema})
+    applied = Strategy(source, policy.model_copy(update=kept))
+
+    def on_a_sample() -> tuple[Ints, PolicyResult]:
+        rows = np.arange(0, len(book), len(book) // SAMPLE_ROWS + 1)
+        links = None if book.links is None else book.adjacency()[rows]
+        return rows, _judge(applied, book, rows, model.predictor.margin(book.X[rows], links))
+
+    fired = _rules(applied.policy, book, *on_a_sample()) if applied.policy.rules else {}
+    if book.held_out_pd is None:
+        rows, ruling = on_a_sample()
+    else:
+        rows = np.flatnonzero(~np.isnan(book.held_out_pd))
+        pd, sigmoid = book.held_out_pd[rows], model.calibration
+        margins = (np.log1p(-pd) - np.log(pd) - sigmoid.intercept) / sigmoid.slope
+        ruling = _judge(applied, book, rows, margins)
+    outcomes = ScoredLoans(book.bad[rows], ruling.pd, book.weight[rows], report.independence)
+    groups: dict[str, list[Group]] = {}
+    for feature in book.schema.of_kind("audit"):
+        texts = book.audit[feature.name]
+        grouping, place = Grouping.of(as_trained(feature, report), texts, book.reading.decimal)
+        groups[feature.name] = outcomes.groups(grouping, place[rows], ruling.verdict == APPROVE)
+    update = {
+        "grades": list(_grades(policy, ruling.grade, outcomes)),
+        "rules": [fired.get(rule.code, rule) for rule in figures.rules],
+        "verdicts": _verdicts(ruling.verdict, outcomes),
+        "groups": groups,
+        "not_applied": left_out,
+        "in_sample": book.held_out_pd is None,
+    }
+    return figures.model_copy(update=update)
+
+
+def _judge(strategy: Strategy, book: Book, rows: Ints, margins: Floats) -> PolicyResult:
+    def sent(name: str) -> Sequence[Any]:
+        return list(book.audit[name][rows].tolist()) if name in book.audit else [None] * len(rows)
+
+    return strategy.judge(strategy.fields(book.X[rows], sent), margins)
+
+
+def _verdicts(verdict: Ints, outcomes: ScoredLoans) -> Verdicts:
+    approve, refer, decline = (outcomes.weight @ (verdict == v) for v in (APPROVE, REFER, DECLINE))
+    defaulted = outcomes.weight @ (outcomes.bad & (verdict == APPROVE))
+    return Verdicts(
+        rows=len(verdict),
+        approval_rate=approve,
+        referral_rate=refer,
+        decline_rate=decline,
+        approved_default_rate=defaulted / approve if approve else None,
+    )
+
+
+def _grades(policy: Policy, place: Ints, outcomes: ScoredLoans) -> Iterator[GradeFigures]:
+    for number, grade in enumerate(policy.grades):
+        if (rows := place == number).any():
+            share, tested = outcomes.weight[rows].sum(), outcomes.calibration_of(rows)
+            yield GradeFigures(name=grade.name, share=share, **dict(tested))
+        else:
+            yield GradeFigures(name=grade.name, share=0, predicted=None, actual=None, rows=0)
+
+
+def _grades_from_cutoffs(report: Report, policy: Policy) -> Iterator[GradeFigures]:
+    """Between two of the report's cut-offs, loans are taken to lie evenly."""
+    cuts, shares, bads = np.array(
+        [(c.pd, c.approval_rate, c.approved_bad) for c in report.cutoffs]
+    ).T
+    if len(cuts) > 3:  # the first and the last stand at 0 and 1, far from any loan
+        cuts[0], cuts[-1] = max(2 * cuts[1] - cuts[2], 0), min(2 * cuts[-2] - cuts[-3], 1)
+    expected = np.append(0, (np.diff(shares) * (cuts[1:] + cuts[:-1]) / 2).cumsum())
+    bounds = [0, *(grade.below for grade in policy.grades)]
+    sums = (np.diff(np.interp(bounds, cuts, own)).tolist() for own in (shares, expected, bads))
+    for grade, share, predicted, bad in zip(policy.grades, *sums, strict=True):
+        rates = (predicted / share, bad / share) if share > 0 else (None, None)
+        yield GradeFigures(name=grade.name, share=share, predicted=rates[0], actual=rates[1])
+
+
+def _rules(policy: Policy, book: Book, rows: Ints, ruling: PolicyResult) -> dict[str, RuleFigures]:
+    weight, found = book.weight[rows] / book.weight[rows].sum(), {}
+    for rule, fired, demands in zip(policy.rules, ruling.fired, ruling.demands, strict=True):
+        share = float(weight @ fired)
+        found[rule.code] = RuleFigures(
+            code=rule.code,
+            fired=share,
+            not_evaluated=weight @ ((demands > 0) & ~fired),
+            default_rate=weight @ (fired & book.bad[rows]) / share if share else None,
+        )
+    return found

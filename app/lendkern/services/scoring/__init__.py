@@ -1,1 +1,0 @@
-"""Deciding on applications, the policy, and the log of decisions."""

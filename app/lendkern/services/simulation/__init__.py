@@ -1,0 +1,1 @@
+"""What would be decided under another policy, or for a changed application."""

@@ -1,0 +1,177 @@
+"""A proposed policy beside the one in force, on recorded decisions or on a file."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+import numpy as np
+from pydantic import BaseModel, Field
+
+from lendkern.arrays import Floats
+from lendkern.data.fields import Fields
+from lendkern.data.schema import WarningMessage
+from lendkern.data.spec import ReadOptions
+from lendkern.datasets.applications import check_columns, read_applicants
+from lendkern.datasets.outcomes import read_outcomes
+from lendkern.db import strategy
+from lendkern.db.decisions import Filter
+from lendkern.db.strategy import Recorded
+from lendkern.decisioning.swap_set import Effects, SwapSetCounter
+from lendkern.errors import InvalidInputError
+from lendkern.metrics.fairness import DecidedGroup
+from lendkern.metrics.group_counts import GroupCounts
+from lendkern.readers.formats import read_table
+from lendkern.services.common.period import Period
+from lendkern.services.decisions.applications import Application
+from lendkern.services.decisions.batches import FileNotes
+from lendkern.services.decisions.decide import (
+    EncodedApplication,
+    encode,
+    encode_for_candidate,
+    fields_of,
+)
+from lendkern.services.policies.policies import Proposal, proposed
+from lendkern.services.registry.cache import ServingModel
+from lendkern.services.service import Service
+
+CHUNK_ROWS = 2000
+
+
+class Selection(Period):
+    """Which recorded decisions."""
+
+    limit: int | None = Field(None, ge=1, le=10**9, description="Only the latest so many.")
+
+
+class SimulationRequest(Proposal, Selection):
+    """A policy, whose omitted fields are today's."""
+
+
+class GroupEffects(BaseModel):
+    """Approvals by the groups of each audit column. No override is simulated."""
+
+    threshold: float = Field(description="A ratio below it warns, under the proposal.")
+    current: dict[str, list[DecidedGroup]]
+    proposed: dict[str, list[DecidedGroup]]
+
+
+class Simulation(Effects, FileNotes):
+    unreadable: int = Field(description="Left out, since one of the policies would refuse them.")
+    fairness: GroupEffects
+    warnings: list[WarningMessage] = Field(default_factory=list)
+
+
+def on_record(service: Service, name: str, request: SimulationRequest) -> Simulation:
+    """The real decisions of all versions, as the champion would give them today."""
+    pair = _Pair.of(service, name, request)
+    for page in _pages(service, name, request):
+        applications = [Application.model_validate_json(row.request) for row in page]
+        rows = [[_encoded(decider, own) for own in applications] for decider in pair.readers]
+        kept = [n for n, own in enumerate(zip(*rows, strict=True)) if all(own)]
+        pair.unreadable += len(page) - len(kept)
+        if kept:
+            sound = ([own for n in kept if (own := side[n])] for side in rows)
+            sides = list(map(fields_of, pair.readers, sound))
+            pair.add(sides, np.array([page[n].bad for n in kept], float))
+    return pair.result(FileNotes())
+
+
+def on_file(
+    service: Service, name: str, request: Proposal, content: bytes, options: ReadOptions
+) -> Simulation:
+    """If the file has the champion's outcome column, that gives the actual defaults."""
+    pair, limits = _Pair.of(service, name, request), service.settings.for_batches()
+    model = pair.new.model
+    table = service.batch_reader.run(
+        limits, read_table, content, model.columns.needed, options, limits, True
+    )
+    notices = [check_columns(table, decider.model) for decider in pair.readers]
+    bad = np.full(len(table), np.nan)
+    if target := table.find(model.spec.target):
+        outcomes = read_outcomes(table, target, model.spec)
+        bad[outcomes.known] = outcomes.bad[outcomes.known]
+    read = [read_applicants(table, decider.model, options.decimal) for decider in pair.readers]
+    kept = np.setdiff1d(np.arange(len(table)), [row for own in read for row in own.faults])
+    pair.unreadable = len(table) - len(kept)
+    if len(kept):
+        sides = zip(read, pair.readers, strict=True)
+        pair.add(
+            [(own.fields(d.model).take(kept), np.zeros(len(kept))) for own, d in sides], bad[kept]
+        )
+    return pair.result(FileNotes.of(table, notices[-1] + read[-1].warnings))
+
+
+@dataclass
+class _Pair:
+    old: ServingModel
+    new: ServingModel
+    threshold: float
+    tally: SwapSetCounter = field(init=False)
+    groups: list[GroupCounts] = field(init=False)  # under the old policy, and the new
+    unreadable: int = 0
+
+    @classmethod
+    def of(cls, service: Service, name: str, request: Proposal) -> "_Pair":
+        champion = service.cache.load(service.cache.row(name, request.champion))
+        with service.database.read() as tx:
+            policy = proposed(tx, name, request, champion)
+        old, new = service.cache.deployment(name).main, service.cache.under(champion, policy)
+        return cls(old, new, service.settings.fairness_threshold)
+
+    def __post_init__(self) -> None:
+        self.tally = SwapSetCounter(self.new.strategy.policy)
+        model = self.new.model
+        self.groups = [GroupCounts(model.columns.of_kind("audit"), model.report) for _ in range(2)]
+
+    @property
+    def readers(self) -> list[ServingModel]:
+        """The proposal's alone, where it reads all that the current policy does in the same way."""
+        old, new = (own.model.columns.readable for own in (self.old, self.new))
+        is_enough = self.old.version == self.new.version and all(new.get(n) == old[n] for n in old)
+        return [self.new] if is_enough else [self.old, self.new]
+
+    def add(self, sides: list[tuple[Fields, Floats]], bad: Floats) -> None:
+        margins = [
+            decider.model.predictor.margin(fields.X) + linked
+            for decider, (fields, linked) in zip(self.readers, sides, strict=True)
+        ]
+        current = self.old.strategy.judge(sides[0][0], margins[0])
+        proposal = self.new.strategy.judge(sides[-1][0], margins[-1])
+        self.tally.add(current, proposal, bad)
+        for counts, ruling in zip(self.groups, (current, proposal), strict=True):
+            counts.add(sides[-1][0].sent, ruling.verdicts())
+
+    def result(self, notes: FileNotes) -> Simulation:
+        warnings = [*notes.warnings, *self.new.strategy.conditions.warnings()]
+        for own in self.old.model.columns.sent:
+            if not self.new.reader.knows(own.name):
+                message = f"A request that still holds {own.name} would be refused."
+                warnings.append(
+                    WarningMessage(code="field_dropped", feature=own.name, message=message)
+                )
+        before, after = self.groups
+        warnings += after.warnings(self.threshold, "Under the proposal")
+        fairness = GroupEffects(
+            threshold=self.threshold, current=before.groups(), proposed=after.groups()
+        )
+        found = dict(notes) | dict(self.tally.effects()) | {"warnings": warnings}
+        return Simulation(**found, unreadable=self.unreadable, fairness=fairness)
+
+
+def _pages(service: Service, name: str, chosen: Selection) -> Iterator[list[Recorded]]:
+    which = Filter(model=name, trial=False, since=chosen.since, until=chosen.until)
+    before, left = None, chosen.limit or 2**62
+    while left:
+        with service.database.read(slow=True) as tx:
+            page = strategy.requests(tx, which, before, min(left, CHUNK_ROWS))
+        if not page:
+            return
+        yield page
+        before, left = page[-1].id, left - len(page)
+
+
+def _encoded(decider: ServingModel, application: Application) -> EncodedApplication | None:
+    for encoder in (encode, encode_for_candidate):
+        with suppress(InvalidInputError):
+            return encoder(decider, application)
+    return None

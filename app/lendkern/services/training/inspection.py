@@ -1,0 +1,39 @@
+"""Seeing how a file would be read, before any training."""
+
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from lendkern.data.book import Book
+from lendkern.data.spec import ReadOptions, Spec
+from lendkern.datasets.inspection import Inspection, inspect_table
+from lendkern.datasets.loans import expected_columns, make_book, read_link_table
+from lendkern.readers.formats import read_table
+from lendkern.readers.table import Table
+from lendkern.services.common.parsing import validated
+from lendkern.settings import Limits
+from lendkern.training.refusals import refuse_what_the_method_lacks
+
+
+def inspect_file(
+    source: Path | bytes, given: Any, limits: Limits, links: Path | bytes | None = None
+) -> Inspection:
+    """`given` is a whole spec, or only its `read` options while the outcome is still unknown."""
+    if isinstance(given, dict) and given.keys() <= {"read"}:
+        options = validated(ReadOptions, given.get("read", {}), "invalid_spec")
+        return inspect_table(read_table(source, [], options, limits), None, options.decimal)
+    spec = validated(Spec, given, "invalid_spec")
+    table = read_table(source, expected_columns(spec), spec.read, limits)
+    return inspect_table(table, spec, spec.read.decimal, partial(_trainable_book, links, limits))
+
+
+def _trainable_book(links: Path | bytes | None, limits: Limits, table: Table, spec: Spec) -> Book:
+    """Raises what training would."""
+    book = make_book(table, spec, None if links is None else read_link_table(links, spec, limits))
+    if spec.validate_from is not None:  # scikit-learn takes a second to import
+        from lendkern.training.fit import repeats_of
+        from lendkern.training.splits import out_of_time
+
+        out_of_time(repeats_of(book, spec).book, spec)
+    refuse_what_the_method_lacks(book, spec)
+    return book

@@ -1,0 +1,60 @@
+"""What a worker does between jobs: shadow scores, the purge of expired decisions, sweeping."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+
+from lendkern.db import erasure, shadow_scores
+from lendkern.db.clock import now, stamp
+from lendkern.errors import LendkernError
+from lendkern.services.audit.events import Actor
+from lendkern.services.jobs import queue
+from lendkern.services.monitoring.shadow_scores import ComparedVersions, catch_up
+from lendkern.services.privacy import retention
+from lendkern.services.service import Service
+from lendkern.services.telemetry.logs import logger, unexpected
+
+EVERY_SECONDS = 2.0
+TURN_SECONDS = 5.0  # for each task, so that a backlog does not keep a job waiting
+
+MARKS_KEPT = timedelta(days=1)
+_RETENTION = Actor("retention", "LENDKERN_RETENTION_DAYS")
+
+
+def sweep(service: Service) -> None:
+    """Remove stray uploads, and the marks of erasures that no request in flight can predate."""
+    with service.database.read() as tx:
+        old = erasure.old_marks(tx, stamp(now() - MARKS_KEPT))
+    if old:
+        with service.database.write() as tx:
+            erasure.drop_marks(tx, old)
+    queue.sweep(service)
+
+
+def is_due(service: Service) -> bool:
+    with service.database.read() as tx:
+        if shadow_scores.behind(tx):
+            return True
+    return retention.any_expired(service)
+
+
+def maintain(service: Service) -> None:
+    """A task that fails is logged, and tried again at the next turn."""
+    with _logged("retention"):
+        retention.purge(service, _RETENTION, TURN_SECONDS)
+    with _logged("shadow scores"):
+        with service.database.read() as tx:
+            comparisons = [ComparedVersions.of(tx, alias) for alias in shadow_scores.behind(tx)]
+        for compared in comparisons:
+            with _logged(f"{compared.alias.alias} of {compared.alias.model}"):
+                catch_up(service, compared, TURN_SECONDS)
+
+
+@contextmanager
+def _logged(task: str) -> Iterator[None]:
+    try:
+        yield
+    except LendkernError as error:
+        logger.warning("upkeep_failed", task=task, cause=error.detail)
+    except Exception as error:
+        unexpected(error, task=task)

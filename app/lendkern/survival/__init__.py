@@ -1,0 +1,1 @@
+"""Loans over time: vintages, default curves and maturity."""

@@ -1,0 +1,33 @@
+"""Default rates of a loan book by vintage: the period in which loans were granted."""
+
+import numpy as np
+
+from lendkern.data.book import Book
+from lendkern.model.report import Vintage
+
+MAX_VINTAGES = 24
+
+
+def vintages(book: Book) -> list[Vintage]:
+    """By month, quarter or year: the shortest that gives no long table."""
+    if book.dates is None or not (dated := ~np.isnat(book.dates)).any():
+        return []
+    months = book.dates[dated].astype("datetime64[M]").astype(np.int64)
+    length = next((n for n in (1, 3) if len(np.unique(months // n)) <= MAX_VINTAGES), 12)
+    starts, place, rows = np.unique(
+        months // length * length, return_inverse=True, return_counts=True
+    )
+    bad, weight = book.bad[dated], book.weight[dated]
+    rates = np.bincount(place, weight * bad) / np.bincount(place, weight)
+    return [
+        Vintage(period=_label(start, length), rows=count, defaults=defaults, default_rate=rate)
+        for start, count, defaults, rate in zip(
+            starts.tolist(), rows, np.bincount(place, bad), rates, strict=True
+        )
+    ]
+
+
+def _label(month: int, length: int) -> str:
+    """`month` counts from January 1970."""
+    year, within = 1970 + month // 12, month % 12
+    return {1: f"{year}-{within + 1:02}", 3: f"{year}-Q{within // 3 + 1}", 12: str(year)}[length]

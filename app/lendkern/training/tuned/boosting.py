@@ -1,0 +1,107 @@
+"""Boosted trees on the cells' ranks, with the logistic loss."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from lendkern.arrays import Floats, Ints, chunks
+from lendkern.data.book import Book
+from lendkern.model.cells import Rows
+from lendkern.model.kernels.segments import RANKS
+from lendkern.training.losses import logistic
+from lendkern.training.tuned.columns import Columns
+from lendkern.training.tuned.trees import Candidates, Ranks, Singles, Tree, TreeLimits, grow
+
+COLUMN_SHARE, LEAST_COLUMNS, MOST_COLUMNS = 0.6, 3, 32  # that one tree may split
+ROW_SHARE = 0.9
+SAMPLED_FROM_ROWS = 8_000  # around here, a tree starts to pass over the rows that it cannot help
+_SIGNS = {None: 0, "increasing": -1, "decreasing": 1}  # of the margin, which falls with risk
+
+
+@dataclass(frozen=True)
+class Ranking:
+    """Each cell's rank in its column: 0 for empty, then the other states, then the ranges."""
+
+    ranks: Ints  # for each cell
+    states: Ints  # for each column: the last rank that is outside its order
+    signs: Ints  # for each column: the direction that the margin must keep, or 0
+
+    @classmethod
+    def of(cls, book: Book, columns: Columns, effects: Floats) -> "Ranking":
+        """Special codes, and levels without an order, are sorted by `effects`, (cells,)."""
+        ranks, states = np.zeros(columns.partition.size, np.int64), []
+        for column, feature in enumerate(book.schema.scored):
+            span = columns.partition.span(column)
+            own, effect = ranks[span], effects[span]
+            first = columns.partition.columns[column].first_range
+            if feature.kind == "numeric" or feature.order or feature.monotonic:
+                seen = 1 + np.flatnonzero(columns.shares[span][1:first])
+                codes, ordered = seen[np.argsort(effect[seen])], np.arange(first, len(own))
+            else:
+                codes, ordered = np.empty(0, int), 1 + np.argsort(effect[1:], kind="stable")
+            own[codes] = 1 + np.arange(len(codes))
+            count = min(len(ordered), RANKS - 1 - len(codes))
+            own[ordered] = 1 + len(codes) + np.arange(len(ordered)) * count // len(ordered)
+            states.append(len(codes))
+        signs = [_SIGNS[feature.monotonic] for feature in book.schema.scored]
+        return cls(ranks, np.array(states), np.array(signs))
+
+    def ranked(self, rows: Rows) -> Ranks:
+        """(d, n)"""
+        ranks, ranked = self.ranks.astype(np.uint8), np.empty(rows.cells.shape[::-1], np.uint8)
+        for part in chunks(len(rows)):
+            ranked[:, part] = ranks.take(rows.cells[part]).T
+        return ranked
+
+
+@dataclass(frozen=True)
+class Booster:
+    """Trees on `ranked`, (d, n), that split the columns `usable`; y = ±1 and `weight` are (n,)."""
+
+    ranking: Ranking
+    ranked: Ranks
+    usable: Ints
+    y: Floats
+    weight: Floats
+
+    def trees(
+        self, start: Floats, rate: float, limits: TreeLimits, rng: np.random.Generator
+    ) -> Iterator[Tree]:
+        """Without end. Each fits the residual of `start`, (n,), plus the trees before it.
+
+        Their values are already shrunk by `rate`. Columns that were split are drawn more often.
+        """
+        margins, count = start.copy(), len(self.y)
+        tops, has_empty = self.ranked.max(axis=1), self.ranked.min(axis=1) == 0
+        width = int(np.clip(round(COLUMN_SHARE * len(self.usable)), LEAST_COLUMNS, MOST_COLUMNS))
+        bins, uses = min(32 + count // 60, RANKS), np.ones(len(self.ranked))
+        while True:
+            slope, curvature = logistic(self.y * margins)
+            g, h = -self.weight * self.y * slope, self.weight * curvature
+            # Rows are drawn by how much they matter, and count for more if their chance was less.
+            size = np.abs(g) + h + 1e-30
+            chance = np.minimum(size * ((SAMPLED_FROM_ROWS * count) ** 0.5 / size.sum()), 1)
+            rows = np.flatnonzero(rng.random(count) < ROW_SHARE * chance)
+            odds = uses[self.usable] + uses[self.usable].mean()
+            columns = self.usable[np.argsort(rng.exponential(size=len(odds)) / odds)[:width]]
+            binned, signs = self._bins(columns, tops[columns], bins, rng)
+            among = Candidates(columns, binned, has_empty[columns], signs)
+            ranked, chance = self.ranked[columns].take(rows, axis=1), chance[rows]
+            grown = grow(ranked, among, g[rows] / chance, h[rows] / chance, limits)
+            tree = replace(grown, values=rate * grown.values)
+            np.add.at(uses, [split.column for split in tree.splits], 1)
+            margins += tree.values.take(tree.leaves(self.ranked))
+            yield tree
+
+    def _bins(
+        self, columns: Ints, tops: Ranks, count: int, rng: np.random.Generator
+    ) -> tuple[Ints, Singles]:
+        """About `count` bins a column, shifted for each tree so that steps do not pile up."""
+        states, rank = self.ranking.states[columns, None], np.arange(RANKS)
+        step = np.maximum((tops[:, None] - states) / count, 1)
+        above = np.minimum(rank, tops[:, None]) - states - 1
+        ordered = (above / step + rng.random(step.shape) * (1 - 1 / step)).astype(int)
+        bins = np.where(above < 0, np.minimum(rank, states), states + 1 + ordered)
+        in_order = np.arange(bins.max() + 1) > states
+        return bins, (self.ranking.signs[columns, None] * in_order).astype(np.float32)

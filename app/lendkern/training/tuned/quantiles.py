@@ -1,0 +1,68 @@
+"""A numeric column's cells, and the normal scores at which they stand."""
+
+import numpy as np
+from scipy.special import ndtr, ndtri
+
+from lendkern.arrays import Floats, Ints
+
+CLIP = 0.001
+MAX_EDGES = 250
+FEW_VALUES = 60  # a column with more is a quantity, whose popular values are only round numbers
+LARGEST_SHARE = 0.01  # of the book, that one such value counts for in the ranks
+POPULAR_SHARE, POPULAR_ROWS = 0.001, 3
+OWN_CELLS = 80  # for the most popular values
+CLEARANCE = 0.005  # no edge is nearer to a popular value than this share of it
+# Cell edges: even in rank for the bulk, and even in normal score for the tails.
+_EDGE_RANKS = np.union1d(np.linspace(0, 1, 161), ndtr(np.linspace(-3.1, 3.1, 81)))
+
+
+def quantile_transform(values: Floats, weight: Floats) -> tuple[Floats, Floats]:
+    """The edges, (c − 1,), and each of the c ranges' normal score Φ⁻¹(mid-rank), (c,)."""
+    step = len(values) // 200_000 + 1
+    distinct, place, rows = np.unique(values[::step], return_inverse=True, return_counts=True)
+    if len(distinct) < 2:
+        return np.empty(0), np.zeros(1)
+    share = np.bincount(place, weight[::step]) / weight[::step].sum()
+    edges = distinct[:-1] / 2 + distinct[1:] / 2
+    if len(distinct) > FEW_VALUES:
+        share = share.clip(max=LARGEST_SHARE)
+        share /= share.sum()
+        popular = np.flatnonzero(rows >= max(POPULAR_ROWS, POPULAR_SHARE * rows.sum()))
+        if len(edges) > MAX_EDGES:
+            first = np.argsort(-rows[popular], kind="stable")[:OWN_CELLS]
+            edges = edges[_starts(share, popular[first]) - 1]
+        low, high = distinct[np.searchsorted(share.cumsum(), [0.05, 0.95])]
+        edges = _clear_of(edges, distinct[popular], high - low)
+    edges = np.unique(edges)
+    cells = np.searchsorted(edges, distinct, side="right")
+    return edges, normal_scores(np.bincount(cells, share, len(edges) + 1).astype(float))
+
+
+def normal_scores(shares: Floats) -> Floats:
+    """(c,): Φ⁻¹ of the mid-ranks of c ordered cells. Values beyond the book act as its edge."""
+    ranks = (shares.cumsum() - shares / 2) / (shares.sum() or 1)
+    return np.asarray(ndtri(ranks.clip(CLIP, 1 - CLIP)) * (shares.sum() > 0))
+
+
+def _starts(share: Floats, alone: Ints) -> Ints:
+    """The values that start a cell: quantiles, and those of `alone` and their successors."""
+    own = np.union1d(alone, alone + 1)
+    others = np.setdiff1d(np.searchsorted(share.cumsum(), _EDGE_RANKS), own)
+    kept = np.linspace(0, len(others) - 1, min(len(others), MAX_EDGES - len(own)))
+    starts = np.union1d(own, others[kept.round().astype(int)])
+    return np.asarray(starts[(starts > 0) & (starts < len(share))])
+
+
+def _clear_of(edges: Floats, popular: Floats, spread: float) -> Floats:
+    """Moves edges away from popular values, so that a sum just beside one shares its cell.
+
+    Where such values crowd, as years or scores do, an edge stays between each two.
+    """
+    if not len(popular):
+        return edges
+    room = np.diff(popular, prepend=-np.inf, append=np.inf) / 2
+    reach = np.minimum(CLEARANCE * np.abs(popular), 0.02 * spread)
+    below, above = popular - np.minimum(reach, room[:-1]), popular + np.minimum(reach, room[1:])
+    near = (np.searchsorted(below, edges, side="right") - 1).clip(0)
+    inside = (below[near] < edges) & (edges < above[near])
+    return np.where(inside, np.where(edges <= popular[near], below[near], above[near]), edges)

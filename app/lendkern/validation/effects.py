@@ -1,0 +1,62 @@
+"""What each column does in a fitted model, for its report."""
+
+import numpy as np
+
+from lendkern.arrays import Floats, Ints
+from lendkern.data.book import Book
+from lendkern.metrics.discrimination import auc
+from lendkern.model.bins import Bins
+from lendkern.model.predictor import Predictor
+from lendkern.model.report import ColumnEffect, EffectPoint
+
+EXPLAINED_ROWS = 1_000
+SINGLE_COLUMN_ROWS = 50_000
+
+
+def column_effects(
+    book: Book, predictor: Predictor, bins: Bins, to_points: float
+) -> list[ColumnEffect]:
+    """Each column's mean points and default rate by bin, and its AUC alone; the strongest first."""
+    sample = np.random.default_rng(0).permutation(len(book))[:SINGLE_COLUMN_ROWS]
+    X, bad, weight = book.X[sample], book.bad[sample], book.weight[sample]
+    points = predictor.explain(X[:EXPLAINED_ROWS])[1] * to_points
+    assigned = bins.assign(X, np.zeros(len(X))).astype(np.int64)
+    explained = slice(len(points))
+    effects = []
+    for j, (feature, baseline) in enumerate(zip(book.schema.scored, bins.baselines, strict=False)):
+        place = assigned[:, j]
+        rates = _means(place, bad.astype(float), weight)
+        mean_points = _means(place[explained], points[:, j], weight[explained])
+        middles = _means(place, np.nan_to_num(X[:, j]), weight)
+        first_range = bins.partition.columns[j].first_range if feature.kind == "numeric" else np.inf
+        effect = [
+            EffectPoint(
+                label=baseline.labels[b],
+                value=middles[b] if b >= first_range else None,
+                points=mean_points[b],
+                share=baseline.shares[b],
+                default_rate=rates[b],
+            )
+            for b in np.unique(place[explained])
+        ]
+        alone = [auc(bad, rates[place], weight) or 0.5]
+        if feature.kind == "numeric":  # bins would blur a sharp threshold
+            raw = auc(bad, np.nan_to_num(X[:, j], nan=-np.inf), weight) or 0.5
+            alone += [raw, 1 - raw]
+        importance = float(np.average(np.abs(points[:, j]), weights=weight[explained]))
+        effects.append(
+            ColumnEffect(name=feature.name, importance=importance, auc=max(alone), effect=effect)
+        )
+    return sorted(effects, key=lambda effect: -effect.importance)
+
+
+def link_importance(book: Book, predictor: Predictor, to_points: float) -> float:
+    """The mean size of the links' points, over the same loans as a column's."""
+    sample = np.random.default_rng(0).permutation(len(book))[:EXPLAINED_ROWS]
+    X, links = book.X[sample], book.adjacency()[sample]
+    points = (predictor.margin(X, links) - predictor.margin(X)) * to_points
+    return float(np.average(np.abs(points), weights=book.weight[sample]))
+
+
+def _means(place: Ints, values: Floats, weight: Floats) -> Floats:
+    return np.bincount(place, weight * values) / np.maximum(np.bincount(place, weight), 1e-300)

@@ -1,0 +1,1 @@
+"""The validation report as a page to print and sign."""

@@ -1,0 +1,233 @@
+"""The validation report of a fitted model."""
+
+import hashlib
+from collections.abc import Callable, Iterator
+from importlib.metadata import version
+
+import numpy as np
+
+from lendkern.arrays import Floats, Ints
+from lendkern.data.book import Book
+from lendkern.data.schema import WarningMessage, severity_key
+from lendkern.data.spec import Spec
+from lendkern.metrics.calibration import brier
+from lendkern.metrics.curves import ScoredLoans
+from lendkern.metrics.discrimination import auc, auc_interval, ks
+from lendkern.metrics.fairness import low_ratios
+from lendkern.model.bins import Bins
+from lendkern.model.points import points_per_log_odds
+from lendkern.model.report import (
+    Benchmark,
+    BlockWeight,
+    LinkGain,
+    PeriodStability,
+    Report,
+    RowsUsed,
+)
+from lendkern.survival.vintage_rates import vintages
+from lendkern.training.duplicates import Repeats
+from lendkern.training.fit import HeldOut, Trained
+from lendkern.training.splits import MIN_MINORITY, MIN_ROWS, OUT_OF_TIME
+from lendkern.validation import proxies
+from lendkern.validation.baseline import logistic_pd
+from lendkern.validation.binning import freeze_bins
+from lendkern.validation.diagnostics import between_periods, examine
+from lendkern.validation.effects import column_effects, link_importance
+
+LEAK_AUC = 0.95
+STRONGEST = 4
+
+
+def validate(
+    book: Book,
+    spec: Spec,
+    repeats: Repeats,
+    trained: Trained,
+    later: HeldOut | None,
+    warnings: list[WarningMessage],
+    refit: Callable[[Book], HeldOut],
+    threshold: float,
+) -> tuple[Report, Bins]:
+    """Figures are those of the out-of-time test `later`, if there is one.
+
+    `refit` validates the same rows with fewer columns.
+    A group's approval ratio warns below `threshold`.
+    """
+    fitted, held_out = trained.fitted, later or trained.held_out
+    splits = held_out.splits
+    rows, place = repeats.rows_behind(held_out.rows)
+    bad, pd, weight = book.bad[rows], held_out.pd[place], book.weight[rows]
+    independence = repeats.book.independence()[held_out.rows].sum() / len(rows)
+    outcomes = ScoredLoans(bad, pd, weight, independence)
+    # Cut-offs and the score's bins describe the served sigmoid, on loans old enough to judge.
+    level_rows, level_place = repeats.rows_behind(trained.held_out.rows[trained.calibrated_on])
+    level_pd = trained.held_out.pd[trained.calibrated_on][level_place]
+    level = ScoredLoans(book.bad[level_rows], level_pd, book.weight[level_rows])
+    bins = freeze_bins(book, level_pd, book.weight[level_rows])
+
+    ours = None if splits is None else auc(bad, pd, weight)
+    logistic = links = None
+    if splits is not None and ours is not None:
+        theirs = auc(bad, logistic_pd(repeats.book, splits, spec.seed)[place], weight) or 0.0
+        logistic = Benchmark(auc=theirs, ours_is_better=ours >= theirs)
+    to_points = trained.calibration.slope * points_per_log_odds(spec.scaling)
+    if book.links is not None:
+        unlinked = held_out.margins_without_links
+        without = None if unlinked is None else auc(bad, -unlinked[place], weight)
+        gain = None if ours is None or without is None else ours - without
+        size = link_importance(book, fitted.predictor, to_points)
+        links = LinkGain(links=len(book.links.a), auc_without=without, gain=gain, importance=size)
+
+    def pd_without(name: str) -> tuple[list[str], Floats] | None:
+        smaller, removed = proxies.without(repeats.book, name)
+        return None if smaller is None else (removed, refit(smaller).pd[place])
+
+    found = examine(book, rows, outcomes, trained.default_rate, pd_without if splits else None)
+    report = Report(
+        rows=len(book),
+        defaults=int(book.bad.sum()),
+        default_rate=book.default_rate,
+        data_hash=_data_hash(book),
+        reading=book.reading,
+        method=spec.method,
+        settings=fitted.settings | {"seed": spec.seed, "scaling": spec.scaling.model_dump()},
+        validation=splits and splits.scheme,
+        validation_rows=0 if splits is None else len(rows),
+        auc=ours,
+        auc_interval=splits and auc_interval(bad, pd, weight, independence),
+        gini=None if ours is None else 2 * ours - 1,
+        ks=splits and ks(bad, pd, weight),
+        brier=splits and brier(bad, pd, weight),
+        logistic=logistic,
+        links=links,
+        roc=outcomes.roc(),
+        calibration=outcomes.calibration(),
+        score_bands=outcomes.score_bands(spec.scaling),
+        cutoffs=level.cutoffs(),
+        columns=column_effects(book, fitted.predictor, bins, to_points),
+        groups=found.groups,
+        blocks=[
+            BlockWeight(name=block.name, weight=block.weight, size=len(block.w))
+            for block in fitted.predictor.blocks
+        ],
+        warnings=[*book.warnings, *warnings, *fitted.warnings, *found.warnings],
+        outcomes=list(book.outcomes),
+        vintages=vintages(book),
+        rows_used=list(_rows_used(book, repeats, trained, later)),
+        software=f"lendkern {version('lendkern')}",
+        independence=independence,
+        approve_below=trained.default_rate,
+        fairness_threshold=threshold,
+        audits=found.audits,
+        benchmarks=found.benchmarks,
+        stability=later and _stability(book, repeats, bins, later, outcomes),
+    )
+    report.warnings.extend(_warnings(report, dated=book.dates is not None))
+    report.warnings.extend(low_ratios(report.groups, threshold, "Under the default policy"))
+    report.warnings.sort(key=severity_key)
+    return report, bins
+
+
+def _stability(
+    book: Book, repeats: Repeats, bins: Bins, later: HeldOut, outcomes: ScoredLoans
+) -> PeriodStability | None:
+    if later.splits is None or later.earlier is None or later.earlier.splits is None:
+        return None
+    early, late = later.splits.pairs[0]
+    rows, place = repeats.rows_behind(early[later.earlier.rows])
+    earlier = ScoredLoans(book.bad[rows], later.earlier.pd[place], book.weight[rows])
+    periods = repeats.rows_behind(early)[0], repeats.rows_behind(late)[0]
+    return between_periods(book, bins, periods, earlier, outcomes)
+
+
+def _rows_used(
+    book: Book, repeats: Repeats, trained: Trained, later: HeldOut | None
+) -> Iterator[RowsUsed]:
+    def used(part: str, fitted_rows: Ints, description: str) -> RowsUsed:
+        rows, _ = repeats.rows_behind(fitted_rows)
+        dates = np.empty(0, "datetime64[D]") if book.dates is None else book.dates[rows]
+        dates = dates[~np.isnat(dates)]
+        return RowsUsed(
+            part=part,
+            rows=len(rows),
+            default_rate=np.average(book.bad[rows], weights=book.weight[rows]),
+            first_date=dates.min().item() if len(dates) else None,
+            last_date=dates.max().item() if len(dates) else None,
+            description=description,
+        )
+
+    own, copies = trained.held_out, len(book) - len(repeats.book)
+    together = "" if repeats.book.groups is None else " Tied rows stay on one side."
+    once = f" {copies:,} copies count with their originals." if copies else ""
+    yield used("model", np.arange(len(repeats.book)), f"The served model is fitted on all.{once}")
+    scored = "in sample"
+    if own.splits is not None:
+        scored = f"by models fitted without them ({own.splits.scheme})"
+    which = "these" if trained.calibrated_on.all() else "these mature ones"
+    yield used(
+        "probability",
+        own.rows[trained.calibrated_on],
+        f"The sigmoid that sets pd, and the table of cut-offs, rest on {which}, scored {scored}.",
+    )
+    if later is not None and later.splits is not None:
+        early = later.splits.pairs[0][0]
+        yield used("validation_model", early, "A second model, with its sigmoid, saw only these.")
+        yield used("validation", later.rows, f"The figures are that model's, on these.{together}")
+    elif own.splits is not None:
+        caveat = "Ranking is out of sample; calibration is not, since they fitted the sigmoid."
+        yield used("validation", own.rows, f"The figures are on these. {caveat}{together}")
+
+
+def _warnings(report: Report, dated: bool) -> Iterator[WarningMessage]:
+    if report.auc is None or report.auc_interval is None:
+        yield WarningMessage(
+            code="too_small_to_validate",
+            message="The book is too small to hold rows out. There is no AUC, and pd is "
+            "calibrated on the training rows, so it is overconfident. Before you rely on it, train "
+            f"on {MIN_ROWS} loans or more, with {MIN_MINORITY} customers of each outcome.",
+        )
+        return
+    if dated and report.validation != OUT_OF_TIME:
+        yield WarningMessage(
+            code="dates_not_used",
+            message="The latest rows hold too few of one outcome, so rows were held out at random. "
+            "Set an earlier validate_from, or leave young loans out with window_months.",
+        )
+    if report.auc_interval[0] <= 0.5:
+        yield WarningMessage(
+            code="no_better_than_chance",
+            message=f"An AUC of {report.auc:.3f} on this book cannot be told from chance. Check "
+            "the outcome, and add columns or loans before you decide with this model.",
+        )
+    if report.logistic and not report.logistic.ours_is_better:
+        yield WarningMessage(
+            code="logistic_is_better",
+            message="A plain logistic regression ranks the held-out loans better: "
+            f"AUC {report.logistic.auc:.4f} against {report.auc:.4f}. If that gap matters to you, "
+            "declare monotonic directions or add loans.",
+        )
+    leaks = [column for column in report.columns if (column.auc or 0) >= LEAK_AUC]
+    for column in leaks:
+        yield WarningMessage(
+            code="possible_leak",
+            feature=column.name,
+            message=f"{column.name} alone all but predicts the outcome (AUC {column.auc:.3f}). "
+            "Check that it was known when the loan was decided, and ignore it if not.",
+        )
+    if report.auc > LEAK_AUC and not leaks:
+        names = ", ".join(column.name for column in report.columns[:STRONGEST])
+        yield WarningMessage(
+            code="possible_leak",
+            message=f"An AUC of {report.auc:.3f} is rare at application. The strongest columns "
+            f"are {names}. Were they all known when the loan was decided? Check each, and ignore "
+            "any that was not.",
+        )
+
+
+def _data_hash(book: Book) -> str:
+    """SHA-256 of the scored values, outcomes, weights and links, whatever file they came in."""
+    digest = hashlib.sha256(repr([(f.name, f.levels) for f in book.schema.scored]).encode())
+    links = () if book.links is None else (book.links.a, book.links.b, book.links.weight)
+    for array in (book.X, book.bad, book.weight, *links):
+        digest.update(np.ascontiguousarray(array).data)
+    return digest.hexdigest()

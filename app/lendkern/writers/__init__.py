@@ -1,0 +1,1 @@
+"""Files for spreadsheets and other tools: decisions as tables, and a model's kernel."""

@@ -1,0 +1,72 @@
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from sklearn.metrics import brier_score_loss, roc_auc_score, roc_curve
+
+from lendkern.metrics.calibration import brier
+from lendkern.metrics.discrimination import auc, auc_interval, ks
+from lendkern.metrics.stability import drift
+from tests.books import EVERY_KIND, book_of, mixed, model_of
+
+
+@settings(max_examples=20)
+@given(st.integers(0, 10_000))
+def test_performance_equals_scikit_learn_s_with_ties_and_weights(seed):
+    rng = np.random.default_rng(seed)
+    pd, weight = rng.random(200).round(1), rng.random(200)
+    bad = rng.random(200) < pd
+    goods, bads, _ = roc_curve(bad, pd, sample_weight=weight)
+    assert auc(bad, pd, weight) == pytest.approx(roc_auc_score(bad, pd, sample_weight=weight))
+    assert ks(bad, pd, weight) == pytest.approx(np.abs(bads - goods).max())
+    assert brier(bad, pd, weight) == pytest.approx(brier_score_loss(bad, pd, sample_weight=weight))
+
+
+def test_one_outcome_has_no_auc():
+    assert auc(np.ones(5, bool), np.arange(5.0)) is None
+
+
+def test_the_interval_covers_the_true_auc_about_95_times_in_100():
+    rng, bad, true = np.random.default_rng(0), np.arange(400) < 80, 0.760250  # Φ(1/√2)
+    intervals = [auc_interval(bad, rng.normal(size=400) + bad, np.ones(400)) for _ in range(400)]
+    assert 0.92 < np.mean([low < true < high for low, high in intervals]) < 0.98
+
+
+@pytest.fixture(scope="module")
+def drift_of():
+    model = model_of(mixed(1500)[0], **EVERY_KIND)
+
+    def measure(X):
+        bins = model.bins.assign(X, model.calibration.pd(model.predictor.margin(X)))
+        return drift(
+            model.bins.baselines, np.array([np.bincount(b, minlength=256) for b in bins.T])
+        )
+
+    return measure
+
+
+def applicants(count, seed=1):
+    return book_of(mixed(count, seed)[0], **EVERY_KIND)[0].X
+
+
+def test_only_the_column_that_moved_alerts(drift_of):
+    X = applicants(600)
+    X[:, 0] += 1
+    statuses = {name: found.status for name, found in drift_of(X).features.items()}
+    assert statuses == {"income": "alert", "bureau": "ok", "job": "ok", "arrears": "ok"}
+
+
+def test_sampling_noise_raises_no_alarm(drift_of):
+    found = [drift_of(applicants(120, seed)) for seed in range(1, 21)]
+    statuses = {s.status for one in found for s in (one.score, *one.features.values())}
+    assert statuses <= {"ok", "not_enough_data"}
+
+
+def test_identical_applicants_alert_with_a_finite_psi_and_none_is_not_enough(drift_of):
+    same = drift_of(np.tile([np.nan, -999, -1, 1], (200, 1)))
+    for found in (same.score, *same.features.values()):
+        assert (found.status, np.isfinite(found.psi)) == ("alert", True)
+    crowded = [next(b.label for b in found.bins if b.actual) for found in same.features.values()]
+    assert crowded == ["(not supplied)", "code -999", "(unseen)", "yes"]
+    nothing = drift_of(np.empty((0, 4))).score
+    assert (nothing.status, nothing.psi) == ("not_enough_data", None)
