@@ -110,7 +110,7 @@ class InvalidInputError(LendkernError, ValueError):
 
     @classmethod
     def from_validation(cls, code: str, error: ValidationError) -> "InvalidInputError":
-        return cls.of(code, [validation_fault(e["loc"], e["msg"]) for e in error.errors()])
+        return cls.of(code, [field_error_from_pydantic(e["loc"], e["msg"]) for e in error.errors()])
 
 
 class RateLimitedError(LendkernError):
@@ -125,7 +125,7 @@ class CorruptFileError(UnavailableError):
     """A stored file is missing or corrupt, which waiting will not mend."""
 
 
-def missing_extra(setting: str, extra: str) -> UnavailableError:
+def missing_extra_error(setting: str, extra: str) -> UnavailableError:
     detail = f'{setting} needs the `{extra}` extra. In a checkout: pip install ".[{extra}]"'
     return UnavailableError("missing_extra", detail)
 
@@ -136,12 +136,12 @@ def is_out_of_space(error: OSError) -> bool:
     return no_folder or error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
-def out_of_space() -> UnavailableError:
+def out_of_space_error() -> UnavailableError:
     detail = "The temporary folder (TMPDIR) has no room for this. Free some, and retry."
     return UnavailableError("storage_unavailable", detail)
 
 
-def validation_fault(location: Iterable[int | str], message: str) -> FieldError:
+def field_error_from_pydantic(location: Iterable[int | str], message: str) -> FieldError:
     """One of pydantic's errors as a fault, without the input that pydantic would echo."""
     parts = list(location)
     row = next((part + 1 for part in parts if isinstance(part, int)), None)

@@ -26,7 +26,7 @@ from lendkern.datasets.loans import make_book, read_links
 from lendkern.errors import InvalidInputError
 from lendkern.files.folder import Folder
 from lendkern.model.model import Model
-from lendkern.model.points import points_per_log_odds, score_of
+from lendkern.model.points import points_per_log_odds, score_from_log_odds
 from lendkern.pipeline import fit
 from lendkern.readers.columns import Distinct
 from lendkern.readers.frames import NO_LIMITS, series_of, table_from_frame
@@ -149,7 +149,7 @@ class KernelCreditClassifier(ClassifierMixin, TransformerMixin, BaseEstimator): 
         """
         matrix, vectors = self._read(X, links)
         model, predictor = self._model, self._model.predictor
-        names, values = list(model.columns.place), np.empty(matrix.shape)
+        names, values = list(model.columns.column_index), np.empty(matrix.shape)
         for part in chunks(len(matrix), 1024):
             values[part] = predictor.explain(matrix[part])[1]
         if predictor.link_kernel is not None:
@@ -167,7 +167,7 @@ class KernelCreditClassifier(ClassifierMixin, TransformerMixin, BaseEstimator): 
         """The score from which contributions are measured."""
         check_is_fitted(self)
         log_odds = self._model.calibration.log_odds(np.array([self._model.predictor.base]))
-        return float(score_of(self._model.spec.scaling, log_odds)[0])
+        return float(score_from_log_odds(self._model.spec.scaling, log_odds)[0])
 
     def transform(self, X: Any, links: Any = None) -> Floats:
         """The lift Φ, on which the SVM is linear."""

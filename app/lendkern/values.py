@@ -50,7 +50,7 @@ def _grouped(mark: str, groups: str) -> re.Pattern[str]:
 _CONVENTIONS = (_grouped(".", ",' "), _grouped(",", ".' "))
 
 
-def tidy(text: str) -> str:
+def normalize_text(text: str) -> str:
     """In Unicode's composed form, with single spaces and no invisible marks."""
     return " ".join(
         unicodedata.normalize("NFC", text).replace("\u200b", "").replace("\ufeff", "").split()
@@ -60,7 +60,7 @@ def tidy(text: str) -> str:
 @lru_cache(maxsize=4096)
 def name_key(name: str) -> str:
     """Column names match whatever their letter case and spacing."""
-    return tidy(name.replace("_", " ")).casefold() or name
+    return normalize_text(name.replace("_", " ")).casefold() or name
 
 
 def number_text(number: float) -> str:
@@ -71,7 +71,7 @@ def number_text(number: float) -> str:
 def value_text(value: str | float | bool) -> str:
     """A JSON value as it would stand in a file."""
     if isinstance(value, str):
-        return tidy(value)
+        return normalize_text(value)
     if isinstance(value, float):
         return (
             number_text(value) if math.isfinite(value) else "" if math.isnan(value) else str(value)
@@ -98,7 +98,7 @@ def outcome_key(value: str | float | bool) -> str:
     return next((number_text(number) for number in parsed if not math.isnan(number)), key)
 
 
-def plain_number(text: str) -> float | None:
+def parse_plain_number(text: str) -> float | None:
     """The finite number that `text` spells without grouping or units, if it does."""
     return number if _PLAIN.fullmatch(text) and math.isfinite(number := float(text)) else None
 
@@ -108,7 +108,7 @@ def parse_number(text: str) -> tuple[float, float]:
 
     Signs of currency and percent are dropped: "10.5%" is 10.5. Brackets make a number negative.
     """
-    found = _DECORATED.fullmatch(tidy(text).translate(_LOOKALIKES))
+    found = _DECORATED.fullmatch(normalize_text(text).translate(_LOOKALIKES))
     if found is None:
         return math.nan, math.nan
     signs = "".join(found[part] or "" for part in ("open", "lead", "inner", "trail"))

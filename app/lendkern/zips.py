@@ -12,7 +12,7 @@ def unpacked_size(archive: zipfile.ZipFile) -> int:
     return sum(member.file_size for member in archive.infolist())
 
 
-def is_whole(file: BinaryIO) -> bool:
+def is_intact_zip(file: BinaryIO) -> bool:
     """Whether it is a zip, each of whose members has its checksum."""
     try:
         with zipfile.ZipFile(file) as archive:

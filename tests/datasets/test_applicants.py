@@ -20,7 +20,7 @@ POINT, COMMA, NO_MARK = trained(",", "{}000.5"), trained(";", "{}.000,5"), train
 
 
 def read(model, content, decimal=None):
-    table = table_of(content, list(model.columns.place), applicants=True)
+    table = table_of(content, list(model.columns.column_index), applicants=True)
     check_columns(table, model)
     return read_applicants(table, model, decimal)
 
@@ -80,7 +80,7 @@ def test_the_last_applicant_is_no_total(last):
 
 def test_a_real_total_is_skipped_and_its_line_is_given():
     content = "Applicants\napplication_id,employer,income,years\n1,A,6,1\n\n2,B,7,2\nTotal,,13,3\n"
-    table = table_of(content, list(POINT.columns.place), applicants=True)
+    table = table_of(content, list(POINT.columns.column_index), applicants=True)
     assert table.skipped == {1: "title", 4: "empty", 6: "footer"}
     assert np.array_equal(read_applicants(table, POINT).X, [[0, 6, 1], [1, 7, 2]])
 

@@ -31,7 +31,7 @@ APPLICANTS = [{k: v for k, v in row.items() if k not in ("id", "bad")} for row i
 
 def test_training_computes_them_and_a_division_by_zero_is_not_supplied():
     book, _ = book_of(ROWS, **SPEC)
-    burden, young = (book.X[:, book.schema.place[name]] for name in DERIVED)
+    burden, young = (book.X[:, book.schema.column_index[name]] for name in DERIVED)
     assert np.array_equal(burden, AMOUNT / np.where(INCOME, INCOME, np.nan), equal_nan=True)
     assert young.tolist() == [row["age"] < 25 and row["home"] == "rent" for row in ROWS]
     assert [(f.kind, f.protected) for f in book.schema.scored[-2:]] == [
@@ -140,7 +140,7 @@ def test_one_that_could_undo_a_direction_is_refused(formula, safe):
         features = {"income": {"monotonic": "decreasing"}, "x": {"monotonic": direction}}
         spec = {"derived": {"x": formula}, "features": features}
         if direction and direction == safe:
-            assert "x" in book_of(ROWS, **spec)[0].schema.place
+            assert "x" in book_of(ROWS, **spec)[0].schema.column_index
         else:
             with pytest.raises(InvalidInputError, match="could undo the direction of income"):
                 book_of(ROWS, **spec)

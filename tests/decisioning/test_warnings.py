@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from lendkern.decisioning.policy import Policy
-from lendkern.metrics.stability import drift
+from lendkern.metrics.stability import measure_drift
 from tests.books import decide, model_of, plain
 
 SAFE = {"income": 90000, "bureau": 760, "debts": 0, "home": "own", "year": 2023, "desk": "A"}
@@ -70,7 +70,7 @@ def test_drift_sees_a_constant_change(model):
     counts = np.array(
         [np.bincount(b, minlength=256) for b in model.bins.assign(X, np.zeros(200)).T]
     )
-    year = drift(model.bins.baselines, counts).features["year"]
+    year = measure_drift(model.bins.baselines, counts).features["year"]
     assert (year.status, [b.label for b in year.bins]) == ("alert", ["2023", "over 2023"])
 
 
@@ -79,7 +79,7 @@ def test_no_value_at_all_refers_even_where_each_column_was_sometimes_empty():
     for place, row in enumerate(rows[:200]):
         row[list(row)[place % 4]] = None
     model = model_of(rows)
-    nothing = dict.fromkeys(model.columns.place)
+    nothing = dict.fromkeys(model.columns.column_index)
     decision, warnings, reasons = said(model, nothing)
     assert (decision, warnings, reasons[0]) == ("refer", [("unseen_empty", None)], "no_values")
     assert said(model, nothing | {"income": 90000, "bureau": 760}) == ("approve", [], [])

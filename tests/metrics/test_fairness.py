@@ -3,18 +3,18 @@ import pytest
 from scipy.optimize import brentq
 from scipy.stats import binomtest
 
-from lendkern.data.schema import Feature, Reading
+from lendkern.data.schema import Feature, ReadSummary
 from lendkern.metrics import group_counts
-from lendkern.metrics.fairness import ratios
+from lendkern.metrics.fairness import approval_ratios
 from lendkern.metrics.group_counts import GroupCounts
 from lendkern.metrics.intervals import ratio_interval
-from lendkern.model.report import Group, Report
+from lendkern.model.report import GroupFigures, Report
 
 
 def counted(*chunks, trained=(), decimal=None, **options):
     """Each chunk is a list of (value, verdict). `trained` are the groups of the training book."""
-    groups = {"x": [Group.model_construct(label=label) for label in trained]}
-    report = Report.model_construct(reading=Reading(decimal=decimal), groups=groups)
+    groups = {"x": [GroupFigures.model_construct(label=label) for label in trained]}
+    report = Report.model_construct(reading=ReadSummary(decimal=decimal), groups=groups)
     counts = GroupCounts([Feature(name="x", kind="audit", **options)], report)
     for chunk in chunks:
         values, verdicts = zip(*chunk, strict=True)
@@ -63,7 +63,7 @@ def test_an_interval_solves_its_equation_with_scipys_wilson_limits(counts):
 def test_how_often_intervals_cover_the_true_ratio(rates, rows, reference, coverage):
     rng, count, hits = np.random.default_rng(0), np.array(rows, float), []
     for _ in range(2000):
-        found = ratios(rng.binomial(rows, rates) / count, count, count, reference)
+        found = approval_ratios(rng.binomial(rows, rates) / count, count, count, reference)
         base = next(rate for rate, own in zip(rates, found, strict=True) if own.is_reference)
         hits += [
             own.interval[0] <= rate / base <= own.interval[1]

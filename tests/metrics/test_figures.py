@@ -4,9 +4,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.metrics import brier_score_loss, roc_auc_score, roc_curve
 
-from lendkern.metrics.calibration import brier
-from lendkern.metrics.discrimination import auc, auc_interval, ks
-from lendkern.metrics.stability import drift
+from lendkern.metrics.calibration import brier_score
+from lendkern.metrics.discrimination import auc, auc_interval, ks_statistic
+from lendkern.metrics.stability import measure_drift
 from tests.books import EVERY_KIND, book_of, mixed, model_of
 
 
@@ -18,8 +18,10 @@ def test_performance_equals_scikit_learn_s_with_ties_and_weights(seed):
     bad = rng.random(200) < pd
     goods, bads, _ = roc_curve(bad, pd, sample_weight=weight)
     assert auc(bad, pd, weight) == pytest.approx(roc_auc_score(bad, pd, sample_weight=weight))
-    assert ks(bad, pd, weight) == pytest.approx(np.abs(bads - goods).max())
-    assert brier(bad, pd, weight) == pytest.approx(brier_score_loss(bad, pd, sample_weight=weight))
+    assert ks_statistic(bad, pd, weight) == pytest.approx(np.abs(bads - goods).max())
+    assert brier_score(bad, pd, weight) == pytest.approx(
+        brier_score_loss(bad, pd, sample_weight=weight)
+    )
 
 
 def test_one_outcome_has_no_auc():
@@ -38,7 +40,7 @@ def drift_of():
 
     def measure(X):
         bins = model.bins.assign(X, model.calibration.pd(model.predictor.margin(X)))
-        return drift(
+        return measure_drift(
             model.bins.baselines, np.array([np.bincount(b, minlength=256) for b in bins.T])
         )
 

@@ -25,7 +25,7 @@ SCHEMA = Schema(
     ),
 )
 RESOLVE = resolver([*SCHEMA.features, *SCHEMA.inputs])
-BLANK = dict.fromkeys(SCHEMA.place)
+BLANK = dict.fromkeys(SCHEMA.column_index)
 
 
 def values(text, *applicants):

@@ -7,12 +7,17 @@ import pytest
 from scipy import sparse
 
 from lendkern.arrays import dense
-from lendkern.model.blocks import Block
-from lendkern.model.kernels.columnwise import Coincidence, Curve
-from lendkern.model.kernels.composite import Composite, Kernel
+from lendkern.model.kernels.columnwise import CoincidenceKernel, CurveKernel
+from lendkern.model.kernels.composite import CompositeKernel, Kernel
 from lendkern.model.kernels.links import LinkKernel
-from lendkern.model.kernels.product import Coordinates, Fourier, Gaussian, Product
-from lendkern.model.kernels.segments import Segments
+from lendkern.model.kernels.product import (
+    Coordinates,
+    FourierFeatures,
+    GaussianKernel,
+    ProductKernel,
+)
+from lendkern.model.kernels.segments import SegmentKernel
+from lendkern.model.lift import KernelBlock
 from lendkern.training.exact.kernel import random_features
 from lendkern.training.recipe import assemble
 from lendkern.training.spectra import link_kernel, positive_spectrum
@@ -31,16 +36,18 @@ def curve():
     """With a knot at each reference row."""
     z = COLUMNS.z[PARTITION.span(0)]
     values = np.exp(-np.abs(z[:, None] - z[ROWS.cells[REFERENCES, 0]]))
-    return Curve(column=0, first_cell=0, values=values)
+    return CurveKernel(column=0, first_cell=0, values=values)
 
 
 def coincidence():
-    return Coincidence(columns=np.arange(4), first_cell=0, groups=np.arange(PARTITION.size) % 9 - 1)
+    return CoincidenceKernel(
+        columns=np.arange(4), first_cell=0, groups=np.arange(PARTITION.size) % 9 - 1
+    )
 
 
 def gaussian(power=2):
     points = WHERE.of(ROWS[REFERENCES]).transpose(1, 2, 0)
-    return Gaussian(coordinates=WHERE, points=points, power=power)
+    return GaussianKernel(coordinates=WHERE, points=points, power=power)
 
 
 def segments():
@@ -50,24 +57,24 @@ def segments():
     sizes = np.diff(PARTITION.offsets)[column]
     low = rng.integers(1, sizes // 2 + 1)
     empty = rng.integers(0, 2, column.shape)
-    return Segments(ranks=ranks, column=column, low=low, high=low + sizes // 2, empty=empty)
+    return SegmentKernel(ranks=ranks, column=column, low=low, high=low + sizes // 2, empty=empty)
 
 
 def composite():
     mixes = sparse.eye_array(len(REFERENCES)), 0.4 * coincidence().rows(ROWS[REFERENCES]).T
-    return Composite(parts=(gaussian(), coincidence()), mixes=mixes)
+    return CompositeKernel(parts=(gaussian(), coincidence()), mixes=mixes)
 
 
 # A kernel's rows are either its values at the reference rows, or explicit features.
 AT_REFERENCES = {
-    Curve: [curve],
-    Gaussian: [gaussian, lambda: gaussian(1)],
-    Composite: [composite],
+    CurveKernel: [curve],
+    GaussianKernel: [gaussian, lambda: gaussian(1)],
+    CompositeKernel: [composite],
 }
 EXPLICIT = {
-    Coincidence: [coincidence],
-    Fourier: [lambda: random_features(WHERE, 25, np.random.default_rng(0))],
-    Segments: [segments],
+    CoincidenceKernel: [coincidence],
+    FourierFeatures: [lambda: random_features(WHERE, 25, np.random.default_rng(0))],
+    SegmentKernel: [segments],
     LinkKernel: [lambda: link_kernel(BOOK)[0]],
 }
 CASES = [
@@ -85,7 +92,7 @@ def test_every_kernel_is_under_contract():
 def test_the_contract(kind, make):
     kernel = make()
     assert type(kernel) is kind
-    if isinstance(kernel, Product | Composite):
+    if isinstance(kernel, ProductKernel | CompositeKernel):
         kernel = kernel.with_means(ROWS, BOOK.weight)
     values = dense(kernel.rows(ROWS)).astype(float)
     assert values.shape == (len(BOOK), kernel.width)
@@ -99,7 +106,7 @@ def test_the_contract(kind, make):
     eigenvalues, vectors = positive_spectrum(matrix, 1e-10)
     vectors = vectors if kind in AT_REFERENCES else None
     w = np.random.default_rng(0).normal(size=kernel.width if vectors is None else len(eigenvalues))
-    block = Block(
+    block = KernelBlock(
         name="any", weight=0.7, kernel=kernel, eigenvalues=eigenvalues, eigenvectors=vectors, w=w
     )
     predictor = assemble(BOOK, PARTITION, ROWS, [block], 0.3)

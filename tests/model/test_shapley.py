@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from lendkern.model import products
-from lendkern.model.folded import exact_nodes
-from lendkern.model.kernels.product import Gaussian
+from lendkern.model.folded import exact_node_count
+from lendkern.model.kernels.product import GaussianKernel
 from lendkern.model.predictor import Predictor
 from lendkern.pipeline import fit
 from lendkern.training.recipe import assemble
@@ -89,8 +89,10 @@ def test_fewer_nodes_in_single_precision_against_brute_force():
     risk = 0.6 * X[0] * X[1] + 0.3 * X[2] * X[3] * X[4] + 0.3 * X.sum(axis=0)
     book, spec = book_of(rows_of(risk, **{f"x{n}": x for n, x in enumerate(X)}))
     predictor = fit(book, spec).predictor
-    (joint,) = (block.kernel for block in predictor.blocks if isinstance(block.kernel, Gaussian))
-    assert joint.nodes < exact_nodes(len(joint.coordinates.columns)) == 5
+    (joint,) = (
+        block.kernel for block in predictor.blocks if isinstance(block.kernel, GaussianKernel)
+    )
+    assert joint.nodes < exact_node_count(len(joint.coordinates.columns)) == 5
     for x, found in zip(book.X[:3], predictor.explain(book.X[:3])[1], strict=True):
         base, expected = brute_force(predictor, book, x)
         assert predictor.base == pytest.approx(base, abs=1e-9)
@@ -105,7 +107,7 @@ def test_fewer_nodes_stay_close_in_and_beyond_a_wide_book():
     quick = fit(book, spec).predictor
     others = [block for block in quick.blocks if block.name != "joint"]
     (joint,) = (block for block in quick.blocks if block.name == "joint")
-    assert isinstance(joint.kernel, Gaussian)
+    assert isinstance(joint.kernel, GaussianKernel)
     assert joint.kernel.nodes < 10
     exact_joint = joint.model_copy(
         update={"kernel": joint.kernel.model_copy(update={"nodes": None})}

@@ -149,7 +149,9 @@ def test_every_spelling_trains_and_scores_as_the_json_rows_do(spelling):
     assert [f.kind for f in expected.schema.features] == ["numeric"] * 3 + ["categorical", "flag"]
     assert meaning(read(SPELLINGS[spelling], SPEC)) == meaning(expected)
     model = fit(read(SPELLINGS[spelling], SPEC), SPEC)
-    table = read_table(SPELLINGS[spelling], list(expected.schema.place), SPEC.read, LIMITS, True)
+    table = read_table(
+        SPELLINGS[spelling], list(expected.schema.column_index), SPEC.read, LIMITS, True
+    )
     applicants, reader = read_applicants(table, model), ApplicantReader(model.columns, 1000)
     X = [reader.read(request["applicant"]) for request in applicants.requests(slice(None))]
     assert np.array_equal(X, expected.X, equal_nan=True)

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from lendkern.survival.maturity import Reported, last_mature_day
+from lendkern.survival.maturity import MaturityCheck, last_mature_day
 
 
 @pytest.mark.parametrize(
@@ -35,6 +35,6 @@ def test_outcomes_that_are_one_sided_or_too_young(
     defaults, good, young, unreported, window, words, one_sided
 ):
     bad = np.arange(defaults + good) < defaults
-    reported = Reported(bad, np.full(len(bad), 0.2), young, unreported, window)
+    reported = MaturityCheck(bad, np.full(len(bad), 0.2), young, unreported, window)
     assert [words in warning.message for warning in reported.warnings()] == [True] * bool(words)
     assert reported.is_one_sided == one_sided

@@ -14,7 +14,7 @@ from sklearn.svm import SVC
 
 from lendkern.data.spec import Spec
 from lendkern.datasets.loans import make_book
-from lendkern.model.kernels.product import Product
+from lendkern.model.kernels.product import ProductKernel
 from lendkern.pipeline import fit
 from lendkern.readers.formats import read_table
 from lendkern.training import spectra
@@ -143,7 +143,7 @@ def stored_rows(model, book):
     """How many customers stand in the model as a reference point."""
     kernels = [block.kernel for block in model.predictor.blocks]
     parts = [part for kernel in kernels for part in getattr(kernel, "parts", [kernel])]
-    products = [part for part in parts if isinstance(part, Product)]
+    products = [part for part in parts if isinstance(part, ProductKernel)]
     assert products
     rows = model.predictor.partition.rows(book.X)
     places = (product.coordinates.of(rows).reshape(len(book), -1) for product in products)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, TypeVar
 from anyio import CapacityLimiter
 from anyio.to_thread import run_sync
 
-from lendkern.errors import ForbiddenError, RateLimitedError, UnauthorizedError, missing_extra
+from lendkern.errors import ForbiddenError, RateLimitedError, UnauthorizedError, missing_extra_error
 from lendkern.services.audit.events import Actor
 from lendkern.services.gate.admin_credentials import SIGNED_IN
 from lendkern.services.service import Service
@@ -78,7 +78,7 @@ def open_provider(service: Service) -> "Provider | None":
     try:
         from lendkern.services.auth.sign_in import Provider
     except ImportError as error:
-        raise missing_extra("LENDKERN_OIDC_ISSUER", "oidc") from error
+        raise missing_extra_error("LENDKERN_OIDC_ISSUER", "oidc") from error
     return Provider(service.gate)
 
 

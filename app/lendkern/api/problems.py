@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field
 from pydantic_core import to_json
 from starlette.exceptions import HTTPException
 
-from lendkern.errors import InvalidInputError, LendkernError, excerpt, validation_fault
+from lendkern.errors import InvalidInputError, LendkernError, excerpt, field_error_from_pydantic
 from lendkern.services.common.problem import Problem
 
 MEDIA_TYPE = "application/problem+json"
@@ -54,7 +54,7 @@ def refusal(request: Request, error: LendkernError, status: int | None = None) -
 
 def invalid_request(error: RequestValidationError) -> InvalidInputError:
     """FastAPI's own 422 would echo the input."""
-    faults = [validation_fault(e["loc"][1:], e["msg"]) for e in error.errors()]
+    faults = [field_error_from_pydantic(e["loc"][1:], e["msg"]) for e in error.errors()]
     return InvalidInputError.of("invalid_request", faults)
 
 

@@ -19,7 +19,7 @@ from lendkern.errors import (
     MalformedRequestError,
     UnavailableError,
     is_out_of_space,
-    out_of_space,
+    out_of_space_error,
 )
 from lendkern.json_types import JsonObject
 from lendkern.services.audit.events import Actor
@@ -133,7 +133,7 @@ def _explained(error: Exception, route: str) -> LendkernError:
                 "invalid_body", "The caller hung up before the body's end."
             )
         case OSError() if is_out_of_space(error):
-            return out_of_space()
+            return out_of_space_error()
     return unexpected(error, route=route)
 
 

@@ -46,10 +46,10 @@ def read_archive(
     except InvalidInputError:
         raise
     except (*ZIP_ERRORS, ValueError) as error:
-        raise damaged(kind, error) from error
+        raise damaged_file_error(kind, error) from error
 
 
-def damaged(kind: str, cause: object) -> InvalidInputError:
+def damaged_file_error(kind: str, cause: object) -> InvalidInputError:
     detail = f"This is not a lendkern {kind} file, or it is damaged: {excerpt(cause, 200)}."
     return InvalidInputError(f"damaged_{kind}_file", detail)
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from lendkern.artifacts.archive import read_archive, write_archive
 from lendkern.data.book import Book, Links
-from lendkern.data.schema import OutcomeCount, Reading, Schema, WarningMessage
+from lendkern.data.schema import OutcomeCount, ReadSummary, Schema, WarningMessage
 
 FORMAT_VERSION = 2  # format 1 lacks only fields that have defaults
 
@@ -49,7 +49,7 @@ def read_book(file: BinaryIO) -> Book:
         cross_fitted_pd=arrays.get("cross_fitted_pd"),
         links=Links(*links) if links else None,
         audit={name: np.array(entries, object) for name, entries in content["audit"].items()},
-        reading=Reading(**content["reading"]),
+        reading=ReadSummary(**content["reading"]),
         warnings=tuple(WarningMessage(**warning) for warning in content["warnings"]),
         outcomes=tuple(OutcomeCount(**count) for count in content.get("outcomes", ())),
     )

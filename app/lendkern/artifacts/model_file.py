@@ -5,7 +5,7 @@ from typing import Any, BinaryIO
 import numpy as np
 from pydantic import ValidationError
 
-from lendkern.artifacts.archive import damaged, read_archive, write_archive
+from lendkern.artifacts.archive import damaged_file_error, read_archive, write_archive
 from lendkern.errors import InvalidInputError
 from lendkern.model.model import Model
 from lendkern.settings import Limits
@@ -24,11 +24,13 @@ def read_model(file: BinaryIO, limits: Limits) -> Model:
     try:
         model = Model.model_validate(content, context=arrays)
     except ValidationError as error:
-        raise damaged("model", InvalidInputError.from_validation("", error).faults[0]) from error
+        raise damaged_file_error(
+            "model", InvalidInputError.from_validation("", error).faults[0]
+        ) from error
     if len(model.columns.features) > limits.max_columns:
-        raise damaged("model", "it has more columns than LENDKERN_MAX_COLUMNS allows")
+        raise damaged_file_error("model", "it has more columns than LENDKERN_MAX_COLUMNS allows")
     with np.errstate(all="ignore"):  # this also folds the model, so its first decision is quick
         margins, shapley = model.predictor.explain(model.predictor.grid.T)
     if not (np.abs(np.column_stack([margins, shapley])) < 1e100).all():
-        raise damaged("model", "its margins are not finite")
+        raise damaged_file_error("model", "its margins are not finite")
     return model

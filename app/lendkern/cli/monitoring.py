@@ -20,7 +20,7 @@ from lendkern.cli.summaries import print_version, print_warnings
 from lendkern.cli.waiting import wait_for_job
 from lendkern.data.spec import ReadOptions
 from lendkern.metrics.summary import OutcomeFigures
-from lendkern.model.report import Shift
+from lendkern.model.report import PsiResult
 from lendkern.services.audit.events import COMMAND_LINE
 from lendkern.services.common.parsing import validated
 from lendkern.services.jobs.queue import MadeVersion
@@ -204,7 +204,7 @@ def _print_vintages(found: overview.Monitoring) -> None:
     )
 
 
-def _psi(shift: Shift) -> str:
+def _psi(shift: PsiResult) -> str:
     return "too few" if shift.status == "not_enough_data" else _decimal(shift.psi)
 
 

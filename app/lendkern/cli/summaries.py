@@ -1,7 +1,7 @@
 """Versions, files and decisions, laid out for people."""
 
 from lendkern.cli.output import brief, print_facts, print_section, print_table, printable, results
-from lendkern.data.schema import OutcomeCount, Reading, WarningMessage
+from lendkern.data.schema import OutcomeCount, ReadSummary, WarningMessage
 from lendkern.datasets.inspection import Inspection
 from lendkern.model.report import HeadToHead
 from lendkern.services.catalog.versions import Version
@@ -136,7 +136,7 @@ def _role(model: RegisteredModel, version: int) -> str:
     return "retired" if retired else "archived" if model.archived_at else ", ".join(aliases)
 
 
-def reading_facts(reading: Reading) -> dict[str, object]:
+def reading_facts(reading: ReadSummary) -> dict[str, object]:
     shown = reading.model_dump(mode="json", exclude={"format", "skipped"}, exclude_none=True)
     details = [f"{name.replace('_', ' ')} {value!r}" for name, value in shown.items()]
     facts: dict[str, object] = {"Read as": ", ".join([reading.format, *details])}

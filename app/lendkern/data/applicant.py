@@ -21,9 +21,11 @@ class ApplicantReader:
         """`decimal` is the training file's mark; after a comma, the text "1.234" is ambiguous."""
         self._schema, self._decimal, self._longest = schema, decimal, max_value_length
         # Places beyond X's columns are those of the unscored fields that something reads.
-        self._fields = [FieldReader(feature, decimal) for feature in schema.readable.values()]
-        places = {name: place for place, name in enumerate(schema.readable)}
-        self._needed = {places[name] for name in schema.needed}
+        self._fields = [
+            FieldReader(feature, decimal) for feature in schema.readable_fields.values()
+        ]
+        places = {name: place for place, name in enumerate(schema.readable_fields)}
+        self._needed = {places[name] for name in schema.needed_fields}
         unscored = [*schema.role_columns, *(feature.name for feature in schema.features)]
         self._places = dict.fromkeys(unscored, -1) | places
         for name in schema.derived:
@@ -94,12 +96,13 @@ def applicant_json_schema(schema: Schema) -> JsonObject:
     """The JSON Schema of what `ApplicantReader.read` accepts."""
     unscored = [*(feature.name for feature in schema.features), *schema.role_columns]
     ignored = {"description": "Accepted, and not scored."}
-    read = {feature.name: _field_schema(feature) for feature in schema.sent}
+    read = {feature.name: _field_schema(feature) for feature in schema.sent_fields}
     return {
         "$schema": "https://json-schema.org/draft/2020-12/schema",
         "type": "object",
-        "properties": read | {name: ignored for name in unscored if name not in schema.readable},
-        "required": list(schema.needed),
+        "properties": read
+        | {name: ignored for name in unscored if name not in schema.readable_fields},
+        "required": list(schema.needed_fields),
         "additionalProperties": False,
     }
 

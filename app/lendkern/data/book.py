@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from lendkern.arrays import Bools, Floats, Ints, Matrix, Texts
-from lendkern.data.schema import OutcomeCount, Reading, Schema, WarningMessage
+from lendkern.data.schema import OutcomeCount, ReadSummary, Schema, WarningMessage
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class Book:
     dates: NDArray[np.datetime64] | None = None
     links: Links | None = None
     audit: dict[str, Texts] = field(default_factory=dict)  # benchmarks too; None for an empty cell
-    reading: Reading = field(default_factory=Reading)
+    reading: ReadSummary = field(default_factory=ReadSummary)
     warnings: tuple[WarningMessage, ...] = ()
     outcomes: tuple[OutcomeCount, ...] = ()  # as the training file had them
     held_out_pd: Floats | None = None  # as validation scored a row; NaN for the others

@@ -42,7 +42,7 @@ class Fields:
         """Fill X's derived columns. What cannot be computed is not supplied."""
         self.known.clear()
         for name, expression in self.schema.derived.items():
-            self.X[:, self.schema.place[name]] = self.evaluate(expression.tree)
+            self.X[:, self.schema.column_index[name]] = self.evaluate(expression.tree)
 
     def evaluate(self, tree: Tree) -> Floats:
         """(n,): a number, or 1 for true and 0 for false; NaN where it cannot be evaluated."""
@@ -52,8 +52,8 @@ class Fields:
 
     def is_null(self, name: str) -> Any:
         """(n,): whether the field is not supplied."""
-        feature = self.schema.readable.get(name)
-        if name in self.schema.place or feature is None or feature.kind != "categorical":
+        feature = self.schema.readable_fields.get(name)
+        if name in self.schema.column_index or feature is None or feature.kind != "categorical":
             return np.isnan(self._field("code", name))
         return self._field("keys", name) == ""
 
@@ -92,7 +92,7 @@ class Fields:
         """`code` is the number as it came. In `quantity`, a special code is none."""
         if (known := self.known.get((reader, name))) is not None:
             return known
-        feature = self.schema.readable.get(name)
+        feature = self.schema.readable_fields.get(name)
         if reader == "keys":
             values: Any = self._keys(name)
         elif reader == "flag":
@@ -102,10 +102,10 @@ class Fields:
             values = self._field("code", name)
             if feature is not None and feature.special:
                 values = np.where(np.isin(values, feature.special), np.nan, values)
-        elif name in self.schema.place:
-            values = self.X[:, self.schema.place[name]]
+        elif name in self.schema.column_index:
+            values = self.X[:, self.schema.column_index[name]]
         else:
-            read = FieldReader(self.schema.readable[name], self._decimal).read_or_nan
+            read = FieldReader(self.schema.readable_fields[name], self._decimal).read_or_nan
             values = np.fromiter(
                 map(lru_cache(None, True)(read), self.sent(name)), float, len(self)
             )
@@ -115,8 +115,8 @@ class Fields:
     def _keys(self, name: str) -> Texts:
         """Each value's `category_key`, and "" where there is none."""
         key = lru_cache(None, True)(lambda value: "" if value is None else category_key(value))
-        if name not in self.schema.place:
-            feature = self.schema.readable[name]
+        if name not in self.schema.column_index:
+            feature = self.schema.readable_fields[name]
             empty = EMPTY_WORDS if feature.inferred else ()
             return np.array(
                 ["" if own in empty else own for own in map(key, self.sent(name))], object

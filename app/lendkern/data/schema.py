@@ -48,7 +48,7 @@ def severity_key(warning: WarningMessage) -> int:
     return _GRAVEST.index(warning.code) if warning.code in _GRAVEST else len(_GRAVEST)
 
 
-class Reading(FrozenModel):
+class ReadSummary(FrozenModel):
     """How a table was read, and what was left out."""
 
     format: str = "rows"
@@ -97,7 +97,7 @@ class Schema(FrozenModel):
         return [feature for feature in self.features if feature.kind == kind]
 
     @cached_property
-    def place(self) -> dict[str, int]:
+    def column_index(self) -> dict[str, int]:
         """Each scored column's place in `X`."""
         return {feature.name: column for column, feature in enumerate(self.scored)}
 
@@ -109,25 +109,27 @@ class Schema(FrozenModel):
         return {f.name: parse(str(f.expression), resolver(sources)) for f in made}
 
     @cached_property
-    def readable(self) -> dict[str, Feature]:
+    def readable_fields(self) -> dict[str, Feature]:
         """X's columns; then the unscored fields that an expression reads, as what it reads them."""
         found = {feature.name: feature for feature in self.scored}
         for expression in self.derived.values():
             for name, kind in expression.reads.items():
-                if name not in self.place and (name not in found or kind != "categorical"):
+                if name not in self.column_index and (name not in found or kind != "categorical"):
                     found[name] = read_as(next(f for f in self.features if f.name == name), kind)
         return found | {f.name: f for f in self.inputs if f.name not in found}
 
     @cached_property
-    def sent(self) -> tuple[Feature, ...]:
-        """Those of `readable` that callers send."""
-        return tuple(feature for feature in self.readable.values() if not feature.expression)
+    def sent_fields(self) -> tuple[Feature, ...]:
+        """Those of `readable_fields` that callers send."""
+        return tuple(feature for feature in self.readable_fields.values() if not feature.expression)
 
     @cached_property
-    def needed(self) -> tuple[str, ...]:
-        """Those of `sent` that X is made from, which no request may leave out."""
+    def needed_fields(self) -> tuple[str, ...]:
+        """Those of `sent_fields` that X is made from, which no request may leave out."""
         sources = {name for expression in self.derived.values() for name in expression.reads}
-        return tuple(f.name for f in self.sent if f.name in self.place or f.name in sources)
+        return tuple(
+            f.name for f in self.sent_fields if f.name in self.column_index or f.name in sources
+        )
 
     @cached_property
     def level_keys(self) -> dict[str, Texts]:

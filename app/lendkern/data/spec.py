@@ -140,7 +140,7 @@ class Spec(FrozenModel):
         if self.as_of is not None and self.window_months is None:
             raise ValueError("as_of needs window_months")
         bad, good = (
-            {None if value is None else outcome_key(value) for value in listed(side)}
+            {None if value is None else outcome_key(value) for value in outcome_list(side)}
             for side in (self.bad, self.good)
         )
         if both := bad & good:
@@ -148,6 +148,6 @@ class Spec(FrozenModel):
         return self
 
 
-def listed(outcomes: Outcome | Outcomes | None) -> Outcomes:
+def outcome_list(outcomes: Outcome | Outcomes | None) -> Outcomes:
     """A spec's `bad` or `good` as a list."""
     return outcomes if isinstance(outcomes, list) else [] if outcomes is None else [outcomes]

@@ -11,7 +11,7 @@ import polars as pl
 from lendkern.arrays import Bools, Floats, Ints, Texts
 from lendkern.data.field_reader import FieldReader, range_problems
 from lendkern.data.fields import Fields
-from lendkern.data.schema import SCORED_KINDS, Feature, Reading, WarningMessage
+from lendkern.data.schema import SCORED_KINDS, Feature, ReadSummary, WarningMessage
 from lendkern.errors import FieldError, InvalidInputError, excerpt
 from lendkern.json_types import JsonObject
 from lendkern.model.model import Model
@@ -88,10 +88,10 @@ def check_columns(table: Table, model: Model) -> list[WarningMessage]:
     known = set(map(name_key, (*accepted, *schema.role_columns, *LABELS)))
     unknown = [own for own in table.columns if name_key(own) not in known]
     wrong = []
-    read = (feature.name for feature in schema.sent)
+    read = (feature.name for feature in schema.sent_fields)
     for name in dict.fromkeys((*read, *LABELS, *audited, *filter(None, [model.spec.id]))):
         if table.find(name) is None:
-            is_needed = name in schema.needed
+            is_needed = name in schema.needed_fields
             alike = [own for own in unknown if _looks_like(own, name, slips=3 if is_needed else 1)]
             wrong += [FieldError(name, "the column is missing")] * is_needed
             wrong += [
@@ -99,7 +99,7 @@ def check_columns(table: Table, model: Model) -> list[WarningMessage]:
             ]
     if wrong:
         raise InvalidInputError.of("invalid_columns", wrong)
-    absent = (f.name for f in schema.sent if table.find(f.name) is None)
+    absent = (f.name for f in schema.sent_fields if table.find(f.name) is None)
     return [
         *(
             WarningMessage(code="ignored_column", feature=own, message=_IGNORED.format(own))
@@ -130,7 +130,7 @@ def read_applicants(table: Table, model: Model, decimal: str | None = None) -> A
     """For a table that `check_columns` has passed. `decimal` is the caller's option."""
     schema = model.columns
     features = {f.name: f for f in schema.features if not f.expression}
-    features |= {feature.name: feature for feature in schema.sent}
+    features |= {feature.name: feature for feature in schema.sent_fields}
     found = {n: own for n, f in features.items() if f.kind != "ignore" and (own := table.find(n))}
     sources = id_sources(table, model)
     broken = table.broken({*found.values(), *sources.values()})
@@ -151,7 +151,7 @@ def read_applicants(table: Table, model: Model, decimal: str | None = None) -> A
         if feature.kind == "numeric":
             values, ambiguous, problems = _numbers(entries, feature, decimal, reading, trained)
             sent[feature.name] = values
-            if assumed and feature.name in schema.readable and ambiguous.any():
+            if assumed and feature.name in schema.readable_fields and ambiguous.any():
                 cell = excerpt(entries[int(ambiguous.argmax())], 40)
                 message = _ASSUMED.format(name=own, cell=cell, mark=assumed)
                 warnings.append(
@@ -163,8 +163,8 @@ def read_applicants(table: Table, model: Model, decimal: str | None = None) -> A
             sent[feature.name] = distinct = Distinct.of(entries)
             if feature.kind in SCORED_KINDS:
                 values, problems = _levels(distinct, feature)
-        if feature.name in schema.place:
-            X[schema.place[feature.name]] = values
+        if feature.name in schema.column_index:
+            X[schema.column_index[feature.name]] = values
         for wrong, why in problems:
             for row in np.flatnonzero(wrong).tolist():
                 message = why.replace("{}", repr(excerpt(entries[row], 40)))
@@ -177,12 +177,12 @@ def read_applicants(table: Table, model: Model, decimal: str | None = None) -> A
     return applicants
 
 
-def _mark(reading: Reading, trained: Reading) -> str | None:
+def _mark(reading: ReadSummary, trained: ReadSummary) -> str | None:
     """The training file's. Where that had none, commas between either file's cells mean a point."""
     return trained.decimal or ("." if "," in (trained.separator, reading.separator) else None)
 
 
-def _assumed_mark(reading: Reading, trained: Reading) -> str | None:
+def _assumed_mark(reading: ReadSummary, trained: ReadSummary) -> str | None:
     """`_mark`, for a file that is not laid out like the training file and so may not share it."""
     mark = _mark(reading, trained)
     is_alike = (reading.format, reading.separator) == (trained.format, trained.separator)
@@ -190,7 +190,11 @@ def _assumed_mark(reading: Reading, trained: Reading) -> str | None:
 
 
 def _numbers(
-    entries: pl.Series, feature: Feature, option: str | None, reading: Reading, trained: Reading
+    entries: pl.Series,
+    feature: Feature,
+    option: str | None,
+    reading: ReadSummary,
+    trained: ReadSummary,
 ) -> tuple[Floats, Bools, Problems]:
     """The values, and which were ambiguous. Those follow the option, else the training file's mark.
 
@@ -252,7 +256,7 @@ def outcomes_from_table(table: Table, date_order: str | None, latest: date) -> l
 
 def feature_matrix(table: Table, model: Model) -> Floats:
     """(n, d): the rows that the service would make of the same values. Any bad cell raises."""
-    scored = (table.require(name, "X") for name in model.columns.needed)
+    scored = (table.require(name, "X") for name in model.columns.needed_fields)
     applicants = read_applicants(
         replace(table, columns={own: table.columns[own] for own in scored}), model
     )

@@ -33,7 +33,7 @@ def derived_columns(
 
     def sent(name: str) -> Sequence[Any]:
         own = table.require(name, "derived")
-        if schema.readable[name].kind != "numeric":
+        if schema.readable_fields[name].kind != "numeric":
             return list(Distinct.of(table.columns[own]).map(str).tolist())
         values, unread = numbers.read(own)
         table.refuse("not_a_number", own, unread, "{} is not a number, and a formula reads it")
@@ -44,12 +44,12 @@ def derived_columns(
     X = np.full((len(schema.scored), len(table)), np.nan)
     for column in columns:
         if column.values is not None and column.feature.name in read:
-            X[schema.place[column.feature.name]] = column.values
+            X[schema.column_index[column.feature.name]] = column.values
     fields = Fields(schema, X.T, sent)
     fields.derive()
     for feature in made:
         _check_directions(feature, fields)
-        values = X[schema.place[feature.name]].clip(-LARGEST_VALUE, LARGEST_VALUE)
+        values = X[schema.column_index[feature.name]].clip(-LARGEST_VALUE, LARGEST_VALUE)
         if np.isnan(values).all():
             raise _invalid(f"derived.{feature.name}", "cannot be computed for any loan")
         yield Column(with_range(feature, values), values)

@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import BaseModel, Field
 
 from lendkern.data.book import Book
-from lendkern.data.schema import OutcomeCount, Reading, WarningMessage
+from lendkern.data.schema import OutcomeCount, ReadSummary, WarningMessage
 from lendkern.data.spec import FeatureSpec, Kind, Spec
 from lendkern.datasets.features import read_column
 from lendkern.datasets.loans import make_book
@@ -39,7 +39,7 @@ class InspectionProblem(BaseModel):
 
 class Inspection(BaseModel):
     rows: int
-    reading: Reading
+    reading: ReadSummary
     columns: list[InspectedColumn]
     outcomes: list[OutcomeCount] = Field(description="Given a spec: how each value would count.")
     warnings: list[WarningMessage]

@@ -220,7 +220,7 @@ def _check_schema(schema: Schema, spec: Spec, has_links: bool) -> None:
         raise InvalidInputError(
             "no_features", "No column is left to score. Declare a column's kind."
         )
-    if has_links and LINKS in schema.place:
+    if has_links and LINKS in schema.column_index:
         raise InvalidInputError(
             "invalid_spec", f"With links, no scored column may be named {LINKS!r}."
         )

@@ -9,7 +9,7 @@ import numpy as np
 
 from lendkern.arrays import Bools, Floats
 from lendkern.data.schema import OutcomeCount, WarningMessage
-from lendkern.data.spec import Spec, listed
+from lendkern.data.spec import Spec, outcome_list
 from lendkern.errors import InvalidInputError, excerpt
 from lendkern.readers.columns import Distinct
 from lendkern.readers.table import Table
@@ -34,8 +34,8 @@ class OutcomeLabels:
 def read_outcomes(table: Table, name: str, spec: Spec) -> OutcomeLabels:
     """A spelling of empty is a blank, unless the spec names it, or it is the - beside a +."""
     sides: dict[Counted, list[str | None]] = {
-        "bad": [None if v is None else outcome_key(v) for v in listed(spec.bad)],
-        "good": [None if v is None else outcome_key(v) for v in listed(spec.good)],
+        "bad": [None if v is None else outcome_key(v) for v in outcome_list(spec.bad)],
+        "good": [None if v is None else outcome_key(v) for v in outcome_list(spec.good)],
     }
     named = {key: side for side, keys in sides.items() for key in keys}
     entries = Distinct.of(table.columns[name])
@@ -57,7 +57,9 @@ def read_outcomes(table: Table, name: str, spec: Spec) -> OutcomeLabels:
         value, side = described[key]
         counts[value if rank < MAX_LISTED else "(others)", side] += size
 
-    given = [value for value in (*listed(spec.bad), *listed(spec.good)) if value is not None]
+    given = [
+        value for value in (*outcome_list(spec.bad), *outcome_list(spec.good)) if value is not None
+    ]
     return OutcomeLabels(
         bad=(np.array(counted) == "bad")[entries.place],
         known=(np.array(counted) != "excluded")[entries.place],
@@ -126,7 +128,9 @@ def outcome_warnings(
 
 
 def _bad_values(spec: Spec) -> str:
-    return _quoted((None if value is None else str(value) for value in listed(spec.bad)), " or ")
+    return _quoted(
+        (None if value is None else str(value) for value in outcome_list(spec.bad)), " or "
+    )
 
 
 def _quoted(values: Iterable[str | None], between: str = ", ") -> str:

@@ -10,7 +10,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from lendkern.errors import missing_extra
+from lendkern.errors import missing_extra_error
 
 WATCH_SECONDS = 0.5
 # A server that vanishes without closing its connections is given up within seconds, not the
@@ -51,7 +51,7 @@ def postgres_engine(address: sa.URL, **options: Any) -> sa.Engine:
         # In transaction mode, PgBouncer hands a prepared statement's name to other clients.
         return sa.create_engine(address, connect_args={"prepare_threshold": None}, **options)
     except ImportError as error:
-        raise missing_extra("LENDKERN_DATABASE_URL", "postgres") from error
+        raise missing_extra_error("LENDKERN_DATABASE_URL", "postgres") from error
 
 
 def limit_transaction(connection: sa.Connection, seconds: float | None) -> None:

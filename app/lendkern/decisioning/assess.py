@@ -13,7 +13,7 @@ from lendkern.decisioning.strategy import REFER, PolicyResult, Strategy
 from lendkern.decisioning.warnings import link_warning
 from lendkern.decisioning.wording import Reason, general_reason
 from lendkern.json_types import JsonObject
-from lendkern.model.points import points_per_log_odds, score_of
+from lendkern.model.points import points_per_log_odds, score_from_log_odds
 
 
 class Assessment(TypedDict):
@@ -38,14 +38,14 @@ def assess(
     model, policy = strategy.model, strategy.policy
     predictor, calibration, scaling = model.predictor, model.calibration, model.spec.scaling
     unlinked, shapley = predictor.explain(fields.X)
-    names = list(model.columns.place)
+    names = list(model.columns.column_index)
     if predictor.link_kernel is not None:
         names.append(LINKS)
         shapley = np.column_stack([shapley, link_margins])
     margins = unlinked + link_margins
     points = shapley * (calibration.slope * points_per_log_odds(scaling))
-    base = float(score_of(scaling, calibration.log_odds(np.array([predictor.base])))[0])
-    ruling = strategy.judge(fields, margins)
+    base = float(score_from_log_odds(scaling, calibration.log_odds(np.array([predictor.base])))[0])
+    ruling = strategy.evaluate(fields, margins)
     figures = (own.tolist() for own in (ruling.pd, ruling.score, margins, points))
     results: list[Assessment] = [
         {
@@ -89,12 +89,12 @@ def _add_strategy(results: list[Assessment], ruling: PolicyResult, policy: Polic
             result["segment"] = policy.segments[segment].name
         if grade >= 0:
             result["grade"], result["terms"] = policy.grades[grade].name, policy.grades[grade].terms
-    for row in {*np.flatnonzero(ruling.fired.any(axis=0)).tolist(), *ruling.doubts}:
+    for row in {*np.flatnonzero(ruling.fired.any(axis=0)).tolist(), *ruling.evaluation_errors}:
         result = results[row]
         fired = [policy.rules[place] for place in np.flatnonzero(ruling.fired[:, row]).tolist()]
         declines_first = sorted(fired, key=lambda rule: rule.action != "decline")
         reasons = [general_reason(rule.code, 0.0, policy, rule.text) for rule in declines_first]
-        if row in ruling.doubts and ruling.verdict[row] == REFER:
+        if row in ruling.evaluation_errors and ruling.verdict[row] == REFER:
             reasons.append(general_reason("rule_not_evaluated", 0.0, policy))
         result["rules"] = [rule.code for rule in fired]
         result["reasons"] = [*reasons, *result["reasons"]][: max(MAX_REASONS, len(reasons))]

@@ -72,7 +72,7 @@ class Conditions:
         """An input that this version reads itself, as the same kind, is that column."""
         for name, kind in self._policy.inputs.items():
             own, why = self._own.get(name_key(name)), None
-            read = own and schema.readable.get(own.name)
+            read = own and schema.readable_fields.get(own.name)
             if name_key(name) in ("pd", "score", *map(name_key, schema.role_columns[:1])):
                 why = "is the name of the outcome or of a result"
             elif read and (read.kind != kind or read.expression):
@@ -114,7 +114,7 @@ def is_guarded(feature: Feature) -> bool:
 
 def changeable_faults(schema: Schema, changeable: Mapping[str, Changeable]) -> Iterator[FieldError]:
     guarded = {name_key(feature.name) for feature in schema.features if is_guarded(feature)}
-    sent = {name_key(feature.name): feature for feature in schema.sent}
+    sent = {name_key(feature.name): feature for feature in schema.sent_fields}
     for name, allowed in changeable.items():
         field, feature = f"changeable.{excerpt(name)}", sent.get(name_key(name))
         if name_key(name) in guarded:

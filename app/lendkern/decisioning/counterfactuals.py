@@ -35,21 +35,21 @@ class _Axis:
 Choice = dict[int, int]  # by axis, the place of its value
 
 
-def alternatives(
+def find_counterfactuals(
     strategy: Strategy, applicant: Fields, link_margin: float, changeable: Mapping[str, Changeable]
 ) -> list[Changes]:
     """Fewest fields first, then the least change. None holds another's changes, and more.
 
     One field alone may stand twice: with less, and with more.
     """
-    sent = {name_key(feature.name): feature for feature in applicant.schema.sent}
+    sent = {name_key(feature.name): feature for feature in applicant.schema.sent_fields}
     every = (_axis(strategy, applicant, sent[name_key(n)], own) for n, own in changeable.items())
     axes = [axis for axis in every if axis.values]
 
     def approved(places: Mapping[int, Ints]) -> Bools:
         changed = _changed(strategy, applicant, [(axes[a], own) for a, own in places.items()])
         margins = strategy.model.predictor.margin(changed.X) + link_margin
-        return np.asarray(strategy.judge(changed, margins).verdict == APPROVE)
+        return np.asarray(strategy.evaluate(changed, margins).verdict == APPROVE)
 
     def size(choice: Choice) -> float:
         return float(sum(abs(axes[a].sizes[place]) for a, place in choice.items()))
@@ -115,8 +115,8 @@ def _changed(strategy: Strategy, applicant: Fields, moves: list[tuple[_Axis, Int
 
     changed = strategy.fields(applicant.X.repeat(count, axis=0), sent)
     for name, (axis, places) in named.items():
-        if name in applicant.schema.place:
-            changed.X[:, applicant.schema.place[name]] = axis.codes[places]
+        if name in applicant.schema.column_index:
+            changed.X[:, applicant.schema.column_index[name]] = axis.codes[places]
     changed.derive()
     return changed
 
@@ -170,7 +170,7 @@ def _trials(strategy: Strategy, feature: Feature, low: float, high: float) -> It
     yield np.linspace(low, high, POINTS // 3)
     if high > 0:
         yield np.geomspace(max(low, high / 10_000), high, POINTS)
-    if (column := strategy.model.columns.place.get(feature.name)) is not None:
+    if (column := strategy.model.columns.column_index.get(feature.name)) is not None:
         edges = strategy.model.predictor.partition.columns[column].edges
         yield (edges[1:] + edges[:-1]) / 2  # no cell is passed over, however narrow
     conditions = strategy.conditions

@@ -82,7 +82,7 @@ def find_reasons(
 
 def _with_merged(model: Model, policy: Policy, points: Floats) -> Floats:
     """`points` with each merged reason's columns at 0, and their sum as a further column."""
-    place = {name_key(name): column for name, column in model.columns.place.items()}
+    place = {name_key(name): column for name, column in model.columns.column_index.items()}
     rest, sums = points.copy(), []
     for merged in policy.merged_reasons:
         members = [place[key] for key in map(name_key, merged.columns) if key in place]
@@ -114,7 +114,9 @@ def _sweep(model: Model, fields: Fields, rows: Ints, columns: Ints) -> Floats:
     """The predictor's, where a derived column moves along with those that it is made from."""
     schema, predictor = model.columns, model.predictor
     margins = predictor.sweep(fields.X, rows, columns)
-    sources = [schema.place.get(name) for own in schema.derived.values() for name in own.reads]
+    sources = [
+        schema.column_index.get(name) for own in schema.derived.values() for name in own.reads
+    ]
     if sources and (pairs := [n for n, own in enumerate(columns.tolist()) if own in sources]):
         count = predictor.grid.shape[1]
         varied, moved = fields.take(rows[pairs].repeat(count)), columns[pairs]

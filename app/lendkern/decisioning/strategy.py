@@ -13,7 +13,7 @@ from lendkern.decisioning.policy import Policy, Verdict
 from lendkern.decisioning.warnings import DomainViolation, find_gaps
 from lendkern.model.expressions import Expression
 from lendkern.model.model import Model
-from lendkern.model.points import score_of
+from lendkern.model.points import score_from_log_odds
 
 APPROVE, REFER, DECLINE = range(3)
 VERDICTS = np.array(["approve", "refer", "decline"], object)
@@ -36,14 +36,18 @@ class PolicyResult:
     grade: Ints  # the same
     findings: Findings  # by row
     causes: Findings  # those of them that made a referral
-    doubts: dict[int, list[WarningMessage]]  # by row: the conditions that could not be evaluated
+    evaluation_errors: dict[
+        int, list[WarningMessage]
+    ]  # by row: the conditions that could not be evaluated
 
     def verdicts(self) -> list[Verdict]:
         return cast(list[Verdict], VERDICTS[self.verdict].tolist())
 
     def warnings(self) -> dict[int, list[WarningMessage]]:
         found = {row: [finding.notice for finding in own] for row, own in self.findings.items()}
-        return found | {row: found.get(row, []) + own for row, own in self.doubts.items()}
+        return found | {
+            row: found.get(row, []) + own for row, own in self.evaluation_errors.items()
+        }
 
 
 class Strategy:
@@ -60,18 +64,24 @@ class Strategy:
     def fields(self, X: Floats, sent: Sent) -> Fields:
         return Fields(self.model.columns, X, sent, self.model.report.reading.decimal)
 
-    def judge(self, fields: Fields, margins: Floats) -> PolicyResult:
+    def evaluate(self, fields: Fields, margins: Floats) -> PolicyResult:
         model, policy, count = self.model, self.policy, len(fields)
         pd = model.calibration.pd(margins)
-        score = score_of(model.spec.scaling, model.calibration.log_odds(margins))
+        score = score_from_log_odds(model.spec.scaling, model.calibration.log_odds(margins))
         for name, values in ((PD, pd), (SCORE, score)):
             fields.known["code", name] = fields.known["quantity", name] = values
-        doubts: dict[int, list[WarningMessage]] = {}
+        evaluation_errors: dict[int, list[WarningMessage]] = {}
 
         segment = np.full(count, -1)
         for place, expression in enumerate(self.conditions.segments):
             holds, label = fields.evaluate(expression.tree), policy.segments[place].name
-            _doubt(doubts, np.isnan(holds) & (segment < 0), f"segment {label}", expression, fields)
+            _doubt(
+                evaluation_errors,
+                np.isnan(holds) & (segment < 0),
+                f"segment {label}",
+                expression,
+                fields,
+            )
             segment[(holds == 1) & (segment < 0)] = place
         by_model = (pd[:, None] >= self._cutoffs[segment]).sum(axis=1)
         findings, causes = find_gaps(model, policy, fields.X), {}
@@ -79,8 +89,8 @@ class Strategy:
             if referring := _causes_of_referral(found, by_model[row], policy):
                 by_model[row], causes[row] = REFER, referring
         verdict = without_rules = by_model.copy()
-        if doubts:
-            verdict[list(doubts)] = verdict[list(doubts)].clip(REFER)
+        if evaluation_errors:
+            verdict[list(evaluation_errors)] = verdict[list(evaluation_errors)].clip(REFER)
 
         holds = np.empty((len(policy.rules), count))
         for place, expression in enumerate(self.conditions.rules):
@@ -91,10 +101,10 @@ class Strategy:
             verdict = np.maximum(verdict, demands.max(axis=0))
             for place in np.flatnonzero(unknown.any(axis=1)).tolist():
                 label, expression = policy.rules[place].code, self.conditions.rules[place]
-                _doubt(doubts, unknown[place], f"rule {label}", expression, fields)
+                _doubt(evaluation_errors, unknown[place], f"rule {label}", expression, fields)
         grade = self._bounds.searchsorted(pd, side="right")
         grade[grade == len(self._bounds)] = -1
-        verdicts, notes = (verdict, by_model, without_rules), (findings, causes, doubts)
+        verdicts, notes = (verdict, by_model, without_rules), (findings, causes, evaluation_errors)
         return PolicyResult(pd, score, *verdicts, demands, fired, segment, grade, *notes)
 
 
@@ -109,7 +119,7 @@ def _causes_of_referral(
 
 
 def _doubt(
-    doubts: dict[int, list[WarningMessage]],
+    evaluation_errors: dict[int, list[WarningMessage]],
     rows: Bools,
     what: str,
     expression: Expression,
@@ -125,4 +135,4 @@ def _doubt(
             cause = f"{name} is not supplied" if name else "it divides by zero, or meets a code"
             message = f"The {what} cannot be evaluated: {cause}. Have a person decide."
             notices[name] = WarningMessage(code="rule_not_evaluated", feature=name, message=message)
-        doubts.setdefault(row, []).append(notices[name])
+        evaluation_errors.setdefault(row, []).append(notices[name])

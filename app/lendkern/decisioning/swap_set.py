@@ -11,7 +11,7 @@ from lendkern.decisioning.policy import Policy, Verdict
 from lendkern.decisioning.strategy import APPROVE, DECLINE, REFER, VERDICTS, PolicyResult
 
 
-class Counts(BaseModel):
+class VerdictCounts(BaseModel):
     approve: int
     refer: int
     decline: int
@@ -24,7 +24,7 @@ class SwapGroup(BaseModel):
     defaults: int | None = Field(description="Among those; null if there are none.")
 
 
-class Move(BaseModel):
+class VerdictChange(BaseModel):
     current: Verdict
     proposed: Verdict
     rows: int
@@ -38,22 +38,22 @@ class RuleEffect(BaseModel):
     stopped: SwapGroup = Field(description="Those of them that would be approvals.")
 
 
-class SegmentCounts(Counts):
+class SegmentCounts(VerdictCounts):
     name: str
     applicants: SwapGroup
 
 
-class Effects(BaseModel):
+class PolicyEffects(BaseModel):
     """Rules, segments and grades are the proposal's."""
 
     rows: int
-    current: Counts
-    proposed: Counts
+    current: VerdictCounts
+    proposed: VerdictCounts
     current_approved: SwapGroup
     proposed_approved: SwapGroup
     swap_in: SwapGroup = Field(description="Approved by the proposal alone.")
     swap_out: SwapGroup = Field(description="Approved by the current policy alone.")
-    moves: list[Move] = Field(description="Each change of decision that occurs.")
+    moves: list[VerdictChange] = Field(description="Each change of decision that occurs.")
     rules: list[RuleEffect]
     segments: list[SegmentCounts]
     grades: list[SegmentCounts]
@@ -94,16 +94,18 @@ class SwapSetCounter:
                     (part, place, v) for v in proposed.verdict[places == place].tolist()
                 )
 
-    def effects(self) -> Effects:
+    def effects(self) -> PolicyEffects:
         policy, moves = self._policy, self._moves
         groups = ("current_approved", "proposed_approved", "swap_in", "swap_out")
-        return Effects(
+        return PolicyEffects(
             rows=int(moves.sum()),
             current=_counts(moves.sum(axis=1)),
             proposed=_counts(moves.sum(axis=0)),
             **{name: self._applicants(name) for name in groups},
             moves=[
-                Move(current=VERDICTS[was], proposed=VERDICTS[now], rows=int(moves[was, now]))
+                VerdictChange(
+                    current=VERDICTS[was], proposed=VERDICTS[now], rows=int(moves[was, now])
+                )
                 for was, now in np.argwhere(moves)
                 if was != now
             ],
@@ -135,5 +137,5 @@ class SwapSetCounter:
         return SwapGroup(rows=rows, expected_defaults=expected, outcomes=outcomes, defaults=known)
 
 
-def _counts(by_verdict: Ints | list[int]) -> Counts:
-    return Counts(**dict(zip(VERDICTS, map(int, by_verdict), strict=True)))
+def _counts(by_verdict: Ints | list[int]) -> VerdictCounts:
+    return VerdictCounts(**dict(zip(VERDICTS, map(int, by_verdict), strict=True)))

@@ -1,6 +1,6 @@
 """The storage that the settings name."""
 
-from lendkern.errors import InvalidInputError, missing_extra
+from lendkern.errors import InvalidInputError, missing_extra_error
 from lendkern.files.folder import Folder
 from lendkern.files.interface import Storage
 from lendkern.settings import Settings
@@ -15,5 +15,5 @@ def open_storage(settings: Settings) -> Storage:
     try:
         from lendkern.files.bucket import Bucket
     except ImportError as error:
-        raise missing_extra("LENDKERN_STORAGE_URL", "s3") from error
+        raise missing_extra_error("LENDKERN_STORAGE_URL", "s3") from error
     return Bucket(settings.storage_url)

@@ -11,5 +11,5 @@ def jeffreys_p_value(actual: float, predicted: float, count: float) -> float:
     return float(betainc(actual * count + 0.5, (1 - actual) * count + 0.5, predicted))
 
 
-def brier(bad: Bools, pd: Floats, weight: Floats | None = None) -> float | None:
+def brier_score(bad: Bools, pd: Floats, weight: Floats | None = None) -> float | None:
     return float(np.average((pd - bad) ** 2, weights=weight)) if len(pd) else None

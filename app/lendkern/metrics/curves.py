@@ -7,11 +7,11 @@ import numpy as np
 from lendkern.arrays import Bools, Floats, Ints
 from lendkern.data.spec import Scaling
 from lendkern.metrics.calibration import jeffreys_p_value
-from lendkern.metrics.discrimination import auc, by_level, effective_count
-from lendkern.metrics.fairness import ratios
+from lendkern.metrics.discrimination import auc, effective_sample_size, weights_by_pd
+from lendkern.metrics.fairness import approval_ratios
 from lendkern.metrics.groups import Grouping
-from lendkern.model.points import score_of
-from lendkern.model.report import CalibrationBin, Cutoff, Group, RocPoint, ScoreBand
+from lendkern.model.points import score_from_log_odds
+from lendkern.model.report import CalibrationBin, Cutoff, GroupFigures, RocPoint, ScoreBand
 
 STEPS = 200
 
@@ -20,7 +20,7 @@ class ScoredLoans:
     def __init__(self, bad: Bools, pd: Floats, weight: Floats, independence: float = 1.0) -> None:
         self.independence = independence  # how much of an independent loan a row is worth
         self.bad, self.pd, self.weight = bad, pd, weight / weight.sum()
-        levels, goods, bads = by_level(bad, pd, self.weight)
+        levels, goods, bads = weights_by_pd(bad, pd, self.weight)
         goods, bads = np.append(0, goods.cumsum()), np.append(0, bads.cumsum())
         steps = np.searchsorted(goods + bads, np.linspace(0, 1, STEPS + 1) - 1e-9)
         steps = np.unique(np.append(steps.clip(max=len(levels)), len(levels)))
@@ -52,7 +52,7 @@ class ScoredLoans:
         return [self.calibration_of(place == number) for number in np.unique(place)]
 
     def score_bands(self, scaling: Scaling) -> list[ScoreBand]:
-        scores = score_of(scaling, np.log1p(-self.pd) - np.log(self.pd))
+        scores = score_from_log_odds(scaling, np.log1p(-self.pd) - np.log(self.pd))
         low, high = np.quantile(scores, [0.002, 0.998])
         edges = np.linspace(low, max(high, low + 1), 21)
         goods, bads = (
@@ -64,7 +64,7 @@ class ScoredLoans:
             for (start, end), good, bad in zip(pairwise(edges), goods, bads, strict=True)
         ]
 
-    def groups(self, grouping: Grouping, place: Ints, approved: Bools) -> list[Group]:
+    def groups(self, grouping: Grouping, place: Ints, approved: Bools) -> list[GroupFigures]:
         """`place` is each loan's among the grouping's labels."""
         rows, total, squares, approvals = (
             np.bincount(place, weight, len(grouping.labels))
@@ -73,9 +73,9 @@ class ScoredLoans:
         with np.errstate(invalid="ignore"):
             rates = np.nan_to_num(approvals / total).clip(0, 1)
             worth = self.independence * total**2 / squares
-        found = ratios(rates, rows.astype(float), worth, grouping.reference())
+        found = approval_ratios(rates, rows.astype(float), worth, grouping.reference())
         return [
-            Group(
+            GroupFigures(
                 label=grouping.labels[n],
                 rows=rows[n],
                 approval_rate=rates[n],
@@ -90,7 +90,7 @@ class ScoredLoans:
 
     def calibration_of(self, rows: Bools) -> CalibrationBin:
         predicted, actual = self._mean(self.pd, rows), min(self._mean(self.bad, rows), 1)
-        count = self.independence * effective_count(self.weight[rows])
+        count = self.independence * effective_sample_size(self.weight[rows])
         p_value = jeffreys_p_value(actual, predicted, count)
         return CalibrationBin(predicted=predicted, actual=actual, rows=rows.sum(), p_value=p_value)
 

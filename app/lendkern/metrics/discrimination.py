@@ -5,7 +5,9 @@ import numpy as np
 from lendkern.arrays import Bools, Floats
 
 
-def by_level(bad: Bools, pd: Floats, weight: Floats | None = None) -> tuple[Floats, Floats, Floats]:
+def weights_by_pd(
+    bad: Bools, pd: Floats, weight: Floats | None = None
+) -> tuple[Floats, Floats, Floats]:
     """Each distinct `pd`, ascending, with the weight of good and of bad loans that have it."""
     levels, place = np.unique(pd, return_inverse=True)
     weight = np.ones(len(pd)) if weight is None else weight
@@ -17,7 +19,7 @@ def auc(bad: Bools, pd: Floats, weight: Floats | None = None) -> float | None:
     """The chance that a bad loan has a higher `pd` than a good one; a tie counts half."""
     if bad.all() or not bad.any():
         return None
-    _, goods, bads = by_level(bad, pd, weight)
+    _, goods, bads = weights_by_pd(bad, pd, weight)
     return float(bads @ _share_below(goods) / bads.sum())
 
 
@@ -43,16 +45,16 @@ def auc_gain(
     return gain, (max(gain - reach, -1.0), min(gain + reach, 1.0))
 
 
-def effective_count(weight: Floats) -> float:
+def effective_sample_size(weight: Floats) -> float:
     """Kish's (Σw)² / Σw²: so many equal loans tell as much."""
     return float(weight.sum() ** 2 / np.square(weight).sum())
 
 
-def ks(bad: Bools, pd: Floats, weight: Floats | None = None) -> float | None:
+def ks_statistic(bad: Bools, pd: Floats, weight: Floats | None = None) -> float | None:
     """The widest gap between the distributions of `pd` among good and among bad loans."""
     if bad.all() or not bad.any():
         return None
-    _, goods, bads = by_level(bad, pd, weight)
+    _, goods, bads = weights_by_pd(bad, pd, weight)
     return float(np.abs(goods.cumsum() / goods.sum() - bads.cumsum() / bads.sum()).max())
 
 
@@ -62,7 +64,7 @@ def _share_below(weights: Floats) -> Floats:
 
 def _wins(bad: Bools, pd: Floats, weight: Floats) -> Floats:
     """(n,): the share of the other outcome's loans that each loan is rightly ranked against."""
-    levels, goods, bads = by_level(bad, pd, weight)
+    levels, goods, bads = weights_by_pd(bad, pd, weight)
     place = levels.searchsorted(pd)
     return np.where(bad, _share_below(goods)[place], 1 - _share_below(bads)[place])
 
@@ -74,5 +76,5 @@ def _mean_of_wins(
     centre, variance = float(np.average(wins[bad], weights=weight[bad])), 0.0
     for side in (bad, ~bad):
         spread = np.average((wins[side] - centre) ** 2, weights=weight[side])
-        variance += spread / max(independence * effective_count(weight[side]) - 1, 1)
+        variance += spread / max(independence * effective_sample_size(weight[side]) - 1, 1)
     return centre, float(1.96 * variance**0.5)

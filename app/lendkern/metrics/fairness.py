@@ -8,14 +8,14 @@ from pydantic import BaseModel, Field
 
 from lendkern.arrays import Floats
 from lendkern.data.schema import Feature, WarningMessage
-from lendkern.metrics.groups import text_of
+from lendkern.metrics.groups import optional_text
 from lendkern.metrics.intervals import ratio_interval
-from lendkern.model.report import Group, Report
+from lendkern.model.report import GroupFigures, Report
 
 MIN_GROUP_ROWS = 30  # a smaller group is shown, but is not the yardstick for others
 
 
-class Ratio(NamedTuple):
+class ApprovalRatio(NamedTuple):
     """Null where nobody in the reference group is approved."""
 
     value: float | None
@@ -34,14 +34,16 @@ class DecidedGroup(BaseModel):
     is_reference: bool
 
 
-def as_trained(feature: Feature, report: Report) -> Feature:
+def with_trained_bands(feature: Feature, report: Report) -> Feature:
     """With the bands that the report chose, so that all figures are of the same groups."""
     if feature.bands or feature.name not in report.audits:
         return feature
     return feature.model_copy(update={"bands": tuple(report.audits[feature.name].bands)})
 
 
-def ratios(rates: Floats, rows: Floats, worth: Floats, reference: int | None) -> list[Ratio]:
+def approval_ratios(
+    rates: Floats, rows: Floats, worth: Floats, reference: int | None
+) -> list[ApprovalRatio]:
     """`worth` is each group's size in independent loans.
 
     Without a declared reference that has rows, it is the most approved of the larger groups.
@@ -52,24 +54,24 @@ def ratios(rates: Floats, rows: Floats, worth: Floats, reference: int | None) ->
     found = []
     for place, rate in enumerate(rates.tolist()):
         if not rates[reference] or not rows[place]:
-            found.append(Ratio(None, None, place == reference))
+            found.append(ApprovalRatio(None, None, place == reference))
         elif place == reference:
-            found.append(Ratio(1.0, (1.0, 1.0), True))
+            found.append(ApprovalRatio(1.0, (1.0, 1.0), True))
         else:
             reach = ratio_interval(rate, worth[place], rates[reference], worth[reference])
             # Unrounded, 0.6 / 0.75 would fall short of a threshold of 0.8.
-            found.append(Ratio(round(rate / rates[reference], 14), reach, False))
+            found.append(ApprovalRatio(round(rate / rates[reference], 14), reach, False))
     return found
 
 
-def low_ratios(
-    columns: Mapping[str, Sequence[Group | DecidedGroup]], threshold: float, when: str
+def low_ratio_warnings(
+    columns: Mapping[str, Sequence[GroupFigures | DecidedGroup]], threshold: float, when: str
 ) -> Iterator[WarningMessage]:
     """A small group warns only if chance cannot explain its ratio."""
     for name, groups in columns.items():
         figures = [
             (g.label, g.rows, g.approval_ratio, g.ratio_interval)
-            if isinstance(g, Group)
+            if isinstance(g, GroupFigures)
             else (g.group, g.decisions, g.ratio, g.ratio_interval)
             for g in groups
         ]
@@ -86,9 +88,9 @@ def low_ratios(
                 yield WarningMessage(code="low_approval_ratio", feature=name, message=message)
 
 
-def lost_reference(feature: Feature) -> WarningMessage:
+def missing_reference_warning(feature: Feature) -> WarningMessage:
     message = (
-        f"Nobody is in the reference group “{text_of(feature.reference)}” of {feature.name}, so "
+        f"Nobody is in the reference group “{optional_text(feature.reference)}” of {feature.name}, so "
         "ratios are to the most approved group. Check its spelling."
     )
     return WarningMessage(code="reference_not_found", feature=feature.name, message=message)

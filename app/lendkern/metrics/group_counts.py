@@ -9,8 +9,14 @@ import numpy as np
 from lendkern.arrays import Floats
 from lendkern.data.fields import Sent
 from lendkern.data.schema import Feature, WarningMessage
-from lendkern.metrics.fairness import DecidedGroup, as_trained, lost_reference, low_ratios, ratios
-from lendkern.metrics.groups import EMPTY, OTHER, Grouping, plainly_spelt, text_of
+from lendkern.metrics.fairness import (
+    DecidedGroup,
+    approval_ratios,
+    low_ratio_warnings,
+    missing_reference_warning,
+    with_trained_bands,
+)
+from lendkern.metrics.groups import EMPTY, OTHER, Grouping, canonical_number_text, optional_text
 from lendkern.model.report import Report
 
 MAX_TEXTS = 10_000  # once a column has shown so many values, its groups are settled
@@ -19,7 +25,9 @@ _COUNTED_AS = {"approve": (1, 1, 0), "refer": (1, 0, 1), "decline": (1, 0, 0)}
 
 class GroupCounts:
     def __init__(self, features: Iterable[Feature], report: Report) -> None:
-        self._columns = [_Column(as_trained(feature, report), report) for feature in features]
+        self._columns = [
+            _AuditColumnCounts(with_trained_bands(feature, report), report) for feature in features
+        ]
 
     def add(self, sent: Sent, verdicts: Sequence[str]) -> None:
         for column in self._columns:
@@ -31,10 +39,10 @@ class GroupCounts:
     def warnings(self, threshold: float, when: str) -> list[WarningMessage]:
         """Low ratios, and then why a column's ratios may tell nothing."""
         doubts = (notice for column in self._columns for notice in column.doubts())
-        return [*low_ratios(self.groups(), threshold, when), *doubts]
+        return [*low_ratio_warnings(self.groups(), threshold, when), *doubts]
 
 
-class _Column:
+class _AuditColumnCounts:
     """Counts are of all decisions, of approvals and of referrals."""
 
     def __init__(self, feature: Feature, report: Report) -> None:
@@ -49,7 +57,9 @@ class _Column:
         sent = Counter(zip(map(type, values), values, verdicts, strict=True))
         for (kind, value, verdict), count in sent.items():
             is_number = kind is str and self.feature.bands
-            text = plainly_spelt(value, self._decimal) if is_number else text_of(value)
+            text = (
+                canonical_number_text(value, self._decimal) if is_number else optional_text(value)
+            )
             self._pending[text, verdict] += count
             self._texts[text] += count
         if len(self._texts) > MAX_TEXTS:
@@ -58,7 +68,7 @@ class _Column:
     def groups(self) -> list[DecidedGroup]:
         grouping, counts = self._table()
         rates = counts[:, 1] / counts[:, 0].clip(1)
-        found = ratios(rates, counts[:, 0], counts[:, 0], grouping.reference())
+        found = approval_ratios(rates, counts[:, 0], counts[:, 0], grouping.reference())
         return [
             DecidedGroup(
                 group=label,
@@ -83,7 +93,7 @@ class _Column:
         sizes = defaultdict(int, {group.group: group.decisions for group in groups})
         total, place = sum(sizes.values()), grouping.reference()
         if self.feature.reference is not None and (place is None or not counts[place, 0]):
-            yield lost_reference(self.feature)
+            yield missing_reference_warning(self.feature)
         if sizes[EMPTY] >= total / 2:
             message = (
                 f"{name} is not supplied for {sizes[EMPTY]:,} of {total:,} applicants, so its "

@@ -15,10 +15,10 @@ from lendkern.values import (
     EMPTY_WORDS,
     FLAG_WORDS,
     category_key,
+    normalize_text,
     number_text,
     parse_number,
-    plain_number,
-    tidy,
+    parse_plain_number,
     value_text,
 )
 
@@ -42,7 +42,7 @@ class Grouping:
         self._feature, self._decimal = feature, decimal
         spellings = {category_key(text): text for text in known if text not in (EMPTY, OTHER)}
         self._synonyms = _synonyms(spellings)
-        keys, wanted = Counter[str](), text_of(feature.reference)
+        keys, wanted = Counter[str](), optional_text(feature.reference)
         for text, count in [*counts.items(), (wanted, 0)]:
             if text is not None and ((key := self._key(text)) in spellings or not _is_empty(text)):
                 keys[key] += count
@@ -72,7 +72,7 @@ class Grouping:
             return self._places[self._named[key]]
         if text is None or _is_empty(text):
             return self._places[EMPTY]
-        if not len(self.edges) or math.isnan(number := number_in(text, self._decimal)):
+        if not len(self.edges) or math.isnan(number := parse_number_or_nan(text, self._decimal)):
             return self._places[OTHER]
         if number in self._feature.special:
             return self._places[_code_label(number)]
@@ -92,36 +92,36 @@ class Grouping:
         return self._synonyms.get(key, key)
 
     def _fifths(self, keys: Mapping[str, int]) -> Floats:
-        numbers = np.array([number_in(key, self._decimal) for key in keys])
+        numbers = np.array([parse_number_or_nan(key, self._decimal) for key in keys])
         counts = np.array(list(keys.values()), float)
         real = ~np.isnan(numbers) & ~np.isin(numbers, self._feature.special)
         if real.sum() <= MANY_NUMBERS or counts[np.isnan(numbers)].sum() > 0.1 * counts.sum():
             return np.empty(0)
-        return even_edges(numbers[real], counts[real], 5)
+        return quantile_edges(numbers[real], counts[real], 5)
 
 
-def text_of(value: Any) -> str | None:
+def optional_text(value: Any) -> str | None:
     """A recorded field's value."""
     return None if value is None else value_text(value)
 
 
-def plainly_spelt(text: str, decimal: str | None) -> str:
+def canonical_number_text(text: str, decimal: str | None) -> str:
     """A recorded text that should be a number. The training file's mark settles "25.000"."""
     point, comma = parse_number(text)
     meanings = {number for number in (point, comma) if not math.isnan(number)}
     if len(meanings) == 2 and (decimal or "," not in text):
         meanings = {comma if decimal == "," else point}
-    return number_text(meanings.pop()) if len(meanings) == 1 else tidy(text)
+    return number_text(meanings.pop()) if len(meanings) == 1 else normalize_text(text)
 
 
-def number_in(text: str, decimal: str | None) -> float:
+def parse_number_or_nan(text: str, decimal: str | None) -> float:
     """NaN where the text is no number, or may be either of two."""
-    if (plain := plain_number(text)) is not None:
+    if (plain := parse_plain_number(text)) is not None:
         return plain
     return FieldReader(_ANY_NUMBER, decimal).read_or_nan(text)
 
 
-def even_edges(values: Floats, weight: Floats, count: int) -> Floats:
+def quantile_edges(values: Floats, weight: Floats, count: int) -> Floats:
     """Quantiles; a value that fills a whole range gets that range to itself."""
     if not len(values):
         return np.empty(0)

@@ -5,7 +5,7 @@ import math
 _Z = 1.959964
 
 
-def wilson(rate: float, count: float) -> tuple[float, float]:
+def wilson_interval(rate: float, count: float) -> tuple[float, float]:
     """Wilson's score interval, for a rate among `count` independent trials."""
     extra = _Z**2 / count
     reach = math.sqrt(extra * (rate * (1 - rate) + extra / 4))
@@ -15,7 +15,7 @@ def wilson(rate: float, count: float) -> tuple[float, float]:
 
 def ratio_interval(rate: float, count: float, base: float, of: float) -> tuple[float, float]:
     """For rate / base, from the two Wilson intervals (Donner and Zou, 2012). base > 0."""
-    (low, high), (base_low, base_high) = wilson(rate, count), wilson(base, of)
+    (low, high), (base_low, base_high) = wilson_interval(rate, count), wilson_interval(base, of)
 
     def bound(p: float, p_low: float, q: float, q_high: float) -> float:
         """The lower root R of (p − Rq)² = (p − p_low)² + R²(q_high − q)²."""

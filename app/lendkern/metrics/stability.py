@@ -8,8 +8,8 @@ from pydantic import BaseModel, Field
 from scipy.special import chdtri
 
 from lendkern.arrays import Floats, Ints
-from lendkern.model.bins import Baseline
-from lendkern.model.report import Shift, Status
+from lendkern.model.bins import ExpectedDistribution
+from lendkern.model.report import DriftStatus, PsiResult
 
 WARN, ALERT = 0.10, 0.25
 MIN_DECISIONS = 100
@@ -23,11 +23,11 @@ class DriftBin(BaseModel):
 
 class Stability(BaseModel):
     psi: float | None = Field(description="Null without any decision.")
-    status: Status
+    status: DriftStatus
     bins: list[DriftBin]
 
-    def shift(self) -> Shift:
-        return Shift(psi=self.psi, status=self.status)
+    def shift(self) -> PsiResult:
+        return PsiResult(psi=self.psi, status=self.status)
 
 
 class Drift(BaseModel):
@@ -35,14 +35,16 @@ class Drift(BaseModel):
     score: Stability
 
 
-def drift(baselines: Sequence[Baseline], counts: Ints) -> Drift:
+def measure_drift(baselines: Sequence[ExpectedDistribution], counts: Ints) -> Drift:
     """`counts[j, b]` decisions fell in bin b of baseline j. The last baseline is the score's."""
-    found = [stability(baseline, row) for baseline, row in zip(baselines, counts, strict=True)]
+    found = [
+        measure_stability(baseline, row) for baseline, row in zip(baselines, counts, strict=True)
+    ]
     names = [baseline.name for baseline in baselines[:-1]]
     return Drift(features=dict(zip(names, found[:-1], strict=True)), score=found[-1])
 
 
-def stability(baseline: Baseline, counts: Ints | Floats) -> Stability:
+def measure_stability(baseline: ExpectedDistribution, counts: Ints | Floats) -> Stability:
     counts = counts[: len(baseline.shares)]
     total = round(counts.sum())
     shares = zip(baseline.labels, baseline.shares, counts / max(total, 1), strict=True)
@@ -51,13 +53,13 @@ def stability(baseline: Baseline, counts: Ints | Floats) -> Stability:
         for label, before, after in shares
         if before or after
     ]
-    return Stability(**dict(shift(baseline, counts)), bins=bins)
+    return Stability(**dict(measure_psi(baseline, counts)), bins=bins)
 
 
-def shift(baseline: Baseline, counts: Ints | Floats) -> Shift:
+def measure_psi(baseline: ExpectedDistribution, counts: Ints | Floats) -> PsiResult:
     expected, counts = np.array(baseline.shares), counts[: len(baseline.shares)]
     if not (total := round(counts.sum())):
-        return Shift(psi=None, status="not_enough_data")
+        return PsiResult(psi=None, status="not_enough_data")
     # An empty bin counts as half a row of the smaller sample, which keeps the logarithm finite.
     floor = 0.5 / max(min(total, baseline.rows), MIN_DECISIONS)
     before, after = np.maximum(expected, floor), np.maximum(counts / total, floor)
@@ -66,11 +68,11 @@ def shift(baseline: Baseline, counts: Ints | Floats) -> Shift:
     freedom = max(int(np.count_nonzero(expected + counts)) - 1, 1)
     noise = (1 / total + 1 / baseline.rows) * chdtri(freedom, 0.001)
     if total < MIN_DECISIONS or WARN <= psi <= noise:
-        return Shift(psi=psi, status="not_enough_data")
-    return Shift(psi=psi, status="alert" if psi >= ALERT else "warn" if psi >= WARN else "ok")
+        return PsiResult(psi=psi, status="not_enough_data")
+    return PsiResult(psi=psi, status="alert" if psi >= ALERT else "warn" if psi >= WARN else "ok")
 
 
-def onset(periods: Iterable[tuple[date, Shift]]) -> date | None:
+def drift_onset(periods: Iterable[tuple[date, PsiResult]]) -> date | None:
     """The first period that warns or alerts after the last that was `ok`. Oldest first."""
     began = None
     for start, own in periods:

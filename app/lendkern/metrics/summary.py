@@ -3,8 +3,8 @@
 from pydantic import BaseModel, Field
 
 from lendkern.arrays import Bools, Floats
-from lendkern.metrics.calibration import brier
-from lendkern.metrics.discrimination import auc, ks
+from lendkern.metrics.calibration import brier_score
+from lendkern.metrics.discrimination import auc, ks_statistic
 
 
 class OutcomeFigures(BaseModel):
@@ -26,6 +26,6 @@ def outcome_figures(bad: Bools, pd: Floats) -> OutcomeFigures:
         predicted=float(pd.mean()) if len(bad) else None,
         actual=float(bad.mean()) if len(bad) else None,
         auc=auc(bad, pd),
-        ks=ks(bad, pd),
-        brier=brier(bad, pd),
+        ks=ks_statistic(bad, pd),
+        brier=brier_score(bad, pd),
     )

@@ -13,7 +13,7 @@ from lendkern.model.component import Indices, ModelComponent, require, within
 MAX_BINS = 256  # a bin is logged as one byte
 
 
-class Baseline(ModelComponent):
+class ExpectedDistribution(ModelComponent):
     """One column's bins, and the share of the training book in each."""
 
     name: str
@@ -28,12 +28,12 @@ class Baseline(ModelComponent):
         return self
 
 
-class Bins(ModelComponent):
+class DriftBins(ModelComponent):
     """The scored columns, and then `pd`."""
 
     partition: Partition
     bin_of_cell: Indices
-    baselines: tuple[Baseline, ...]
+    baselines: tuple[ExpectedDistribution, ...]
 
     @model_validator(mode="after")
     def _fits(self) -> Self:

@@ -15,7 +15,7 @@ from lendkern.model.component import ModelComponent, Vector, require
 _EMPTY = np.finfo(np.float64).min
 
 
-class Cuts(ModelComponent):
+class ColumnCuts(ModelComponent):
     """One column's cells, in order: empty, each special code, then the ranges between `edges`."""
 
     special: Vector
@@ -58,7 +58,7 @@ class Cuts(ModelComponent):
 class Partition(ModelComponent):
     """All columns' cells, numbered through: column j has `offsets[j]` up to `offsets[j + 1]`."""
 
-    columns: tuple[Cuts, ...]
+    columns: tuple[ColumnCuts, ...]
 
     @cached_property
     def offsets(self) -> Ints:
@@ -86,11 +86,13 @@ class Partition(ModelComponent):
         keys.real, keys.imag = np.arange(X.shape[1]), np.fmax(X, _EMPTY)
         return cells[starts.searchsorted(keys, side="right") - 1]
 
-    def rows(self, X: Floats, links: Matrix | None = None) -> "Rows":
+    def rows(self, X: Floats, links: Matrix | None = None) -> "KernelInput":
         """X, (n, d), with its cells, (n, d), and link vectors, (n, customers)."""
         if len(X) <= 65536:
-            return Rows(X, self.cells(X), links)
-        return Rows(X, np.concatenate([self.cells(X[part]) for part in chunks(len(X))]), links)
+            return KernelInput(X, self.cells(X), links)
+        return KernelInput(
+            X, np.concatenate([self.cells(X[part]) for part in chunks(len(X))]), links
+        )
 
     @cached_property
     def _by_column(self) -> list[tuple[Floats, Ints]]:
@@ -107,7 +109,7 @@ class Partition(ModelComponent):
 
 
 @dataclass(frozen=True, slots=True)
-class Rows:
+class KernelInput:
     """Customers as kernels take them. `links` has a column for each of the model's customers."""
 
     X: Floats
@@ -117,9 +119,9 @@ class Rows:
     def __len__(self) -> int:
         return len(self.X)
 
-    def __getitem__(self, which: Any) -> "Rows":
+    def __getitem__(self, which: Any) -> "KernelInput":
         links = None if self.links is None else self.links[which]
-        return Rows(self.X[which], self.cells[which], links)
+        return KernelInput(self.X[which], self.cells[which], links)
 
     def totals(self, values: Floats, size: int) -> Floats:
         """(size,): the sum of `values`, (n,), over the rows of each cell."""

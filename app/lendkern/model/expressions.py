@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
 from lendkern.errors import excerpt
-from lendkern.values import FLAG_WORDS, category_key, tidy
+from lendkern.values import FLAG_WORDS, category_key, normalize_text
 
 MAX_LENGTH, MAX_OPERATIONS = 2000, 100
 
@@ -170,7 +170,7 @@ class _Checker:
         if (word := found[0].lower()) in _CONSTANTS:
             return _Term("constant", _CONSTANTS[word], None if word == "null" else "flag", found)
         try:
-            name, kind = self.resolve(tidy(found[0].strip("`")), bool(found["quoted"]))
+            name, kind = self.resolve(normalize_text(found[0].strip("`")), bool(found["quoted"]))
         except ValueError as error:
             raise ExpressionError(found.start(), str(error)) from None
         return _Term("field", name, kind, found)

@@ -9,8 +9,8 @@ from pydantic import Field, model_validator
 from lendkern.arrays import Floats
 from lendkern.data.schema import Schema
 from lendkern.data.spec import Spec
-from lendkern.model.bins import Bins
-from lendkern.model.cells import Cuts
+from lendkern.model.bins import DriftBins
+from lendkern.model.cells import ColumnCuts
 from lendkern.model.component import ModelComponent, require
 from lendkern.model.coverage import Coverage
 from lendkern.model.predictor import Predictor
@@ -40,7 +40,7 @@ class Model(ModelComponent):
     predictor: Predictor
     calibration: Calibration
     default_rate: float = Field(gt=0, lt=1)
-    bins: Bins
+    bins: DriftBins
     report: Report
 
     @cached_property
@@ -54,9 +54,11 @@ class Model(ModelComponent):
         require(len(scored) == len(cuts) == len(self.bins.baselines) - 1, "columns do not fit")
         require(not self.columns.inputs, "inputs belong to a policy")
         for name, expression in self.columns.derived.items():
-            require(name in self.columns.place, "a derived column is not scored")
-            require(self.columns.readable[name].kind == expression.type, "a formula does not fit")
+            require(name in self.columns.column_index, "a derived column is not scored")
+            require(
+                self.columns.readable_fields[name].kind == expression.type, "a formula does not fit"
+            )
         for feature, found in zip(scored, cuts, strict=True):
-            expected = Cuts.of(feature, found.edges)
+            expected = ColumnCuts.of(feature, found.edges)
             require(expected.size == found.size, "a column's levels or codes do not fit")
         return self

@@ -10,5 +10,5 @@ def points_per_log_odds(scaling: Scaling) -> float:
     return scaling.pdo / math.log(2)
 
 
-def score_of(scaling: Scaling, log_odds: Floats) -> Floats:
+def score_from_log_odds(scaling: Scaling, log_odds: Floats) -> Floats:
     return scaling.score + points_per_log_odds(scaling) * (log_odds - math.log(scaling.odds))

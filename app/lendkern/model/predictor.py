@@ -8,12 +8,12 @@ import numpy as np
 from pydantic import model_validator
 
 from lendkern.arrays import Floats, Ints, Matrix, chunks, dense
-from lendkern.model.blocks import Block
-from lendkern.model.cells import Partition, Rows
+from lendkern.model.cells import KernelInput, Partition
 from lendkern.model.component import Array2D, ModelComponent, Vector, require
-from lendkern.model.folded import Folded
-from lendkern.model.kernels.composite import Composite
+from lendkern.model.folded import FoldedModel
+from lendkern.model.kernels.composite import CompositeKernel
 from lendkern.model.kernels.links import LinkKernel
+from lendkern.model.lift import KernelBlock
 
 
 class Predictor(ModelComponent):
@@ -22,7 +22,7 @@ class Predictor(ModelComponent):
     partition: Partition
     shares: Vector  # each cell's share of the training book
     grid: Array2D  # (columns, points): quantiles of each numeric column
-    blocks: tuple[Block, ...]
+    blocks: tuple[KernelBlock, ...]
     intercept: float
 
     @model_validator(mode="after")
@@ -44,7 +44,7 @@ class Predictor(ModelComponent):
     def link_kernel(self) -> LinkKernel | None:
         """The kernel of links, if a block has one."""
         kernels = [block.kernel for block in self.blocks]
-        parts = [p for k in kernels for p in (k.parts if isinstance(k, Composite) else [k])]
+        parts = [p for k in kernels for p in (k.parts if isinstance(k, CompositeKernel) else [k])]
         return next((part for part in parts if isinstance(part, LinkKernel)), None)
 
     def margin(self, X: Floats, links: Matrix | None = None) -> Floats:
@@ -98,13 +98,13 @@ class Predictor(ModelComponent):
         return np.hstack([np.empty((len(X), 0)), *(dense(b.lift(rows)) for b in self.blocks)])
 
     @cached_property
-    def _grid_rows(self) -> Rows:
+    def _grid_rows(self) -> KernelInput:
         return self.partition.rows(self.grid.T)
 
     @cached_property
-    def _folded(self) -> tuple[Folded, float]:
+    def _folded(self) -> tuple[FoldedModel, float]:
         """With each column's effects centred, so that an effect is its own Shapley value."""
-        folded = Folded(self.partition, self.shares, np.zeros(self.partition.size))
+        folded = FoldedModel(self.partition, self.shares, np.zeros(self.partition.size))
         for block in self.blocks:
             block.kernel.fold(block.beta(), folded)
         constant = self.intercept + sum(block.offset() for block in self.blocks)

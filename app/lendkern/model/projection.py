@@ -10,7 +10,7 @@ from lendkern.data.book import Book
 from lendkern.model.model import Model
 
 
-def lifted(model: Model, book: Book, rows: Ints | None = None) -> Iterator[Floats]:
+def lift_book(model: Model, book: Book, rows: Ints | None = None) -> Iterator[Floats]:
     """The Nyström lift Φ of the book that the model was fitted on, as (≤ 512, Σr) pieces."""
     chosen = np.arange(len(book)) if rows is None else rows
     links = book.adjacency() if model.predictor.link_kernel else None
@@ -19,10 +19,10 @@ def lifted(model: Model, book: Book, rows: Ints | None = None) -> Iterator[Float
         yield model.predictor.lift(book.X[which], None if links is None else links[which])
 
 
-def first_directions(model: Model, book: Book, limit: int) -> tuple[Floats, Bools]:
+def principal_components(model: Model, book: Book, limit: int) -> tuple[Floats, Bools]:
     """(≤ limit, 2): U·S of the centred Φ's two leading singular values; and the outcomes."""
     rows = np.sort(np.random.default_rng(0).permutation(len(book))[:limit])
-    lift = np.vstack(list(lifted(model, book, rows)))
+    lift = np.vstack(list(lift_book(model, book, rows)))
     lift = np.pad(lift - lift.mean(axis=0), ((0, 3), (0, 3)))  # the solver needs three of each
     if not lift.any():
         return np.zeros((len(rows), 2)), book.bad[rows]

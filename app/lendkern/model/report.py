@@ -5,18 +5,18 @@ from typing import Literal
 
 from pydantic import Field
 
-from lendkern.data.schema import OutcomeCount, Reading, WarningMessage
+from lendkern.data.schema import OutcomeCount, ReadSummary, WarningMessage
 from lendkern.data.spec import Direction
 from lendkern.json_types import FrozenModel, JsonObject
 
 SLIGHT_GAIN = 0.005  # in AUC; refitting on a few more loans moves it as much
 _JEFFREYS = "Jeffreys' test. Near 0, `pd` is too low; near 1, too high."
-Basis = Literal["decisions", "new_loans", "shared_loans"]
-Standing = Literal["Better", "Worse", "About the same", "No clear difference"]
-Status = Literal["ok", "warn", "alert", "not_enough_data"]
+ComparisonBasis = Literal["decisions", "new_loans", "shared_loans"]
+AucGainClass = Literal["Better", "Worse", "About the same", "No clear difference"]
+DriftStatus = Literal["ok", "warn", "alert", "not_enough_data"]
 
 
-def standing(gain: float, interval: tuple[float, float]) -> Standing:
+def classify_auc_gain(gain: float, interval: tuple[float, float]) -> AucGainClass:
     """What a gain in AUC, with its interval, says of the model that has it."""
     if interval[0] <= 0 <= interval[1]:
         return "No clear difference"
@@ -70,7 +70,7 @@ class ColumnEffect(FrozenModel):
     effect: list[EffectPoint]
 
 
-class Group(FrozenModel):
+class GroupFigures(FrozenModel):
     label: str
     rows: int
     approval_rate: float = Field(description="Of its loans.")
@@ -91,10 +91,10 @@ class WithoutProxy(FrozenModel):
 
     removed: list[str] = Field(description="The proxy, and the columns derived from it.")
     auc: float | None
-    groups: list[Group]
+    groups: list[GroupFigures]
 
 
-class Audit(FrozenModel):
+class ProxyAudit(FrozenModel):
     bands: list[float] = Field(description="Where a number's groups begin.")
     proxies: list[Proxy] = Field(description="The strongest first.")
     without_strongest: WithoutProxy | None = Field(description="Null if none stands out.")
@@ -105,7 +105,7 @@ class SwapSet(FrozenModel):
     default_rate: float | None
 
 
-class Incumbent(FrozenModel):
+class IncumbentComparison(FrozenModel):
     """A `benchmark` column against the model, on the held-out loans that have a value in it."""
 
     rows: int
@@ -122,17 +122,17 @@ class Incumbent(FrozenModel):
     swap_out: SwapSet = Field(description="Approved by the benchmark alone.")
 
 
-class Shift(FrozenModel):
+class PsiResult(FrozenModel):
     psi: float | None
-    status: Status
+    status: DriftStatus
 
 
 class PeriodStability(FrozenModel):
     """The loans of the out-of-time test against the earlier ones."""
 
     earlier_auc: float | None = Field(description="The same model's, held out among the earlier.")
-    score: Shift
-    features: dict[str, Shift]
+    score: PsiResult
+    features: dict[str, PsiResult]
 
 
 class BlockWeight(FrozenModel):
@@ -150,7 +150,7 @@ class LinkGain(FrozenModel):
     )
 
 
-class Benchmark(FrozenModel):
+class LogisticBaseline(FrozenModel):
     """A plain logistic regression on the same splits."""
 
     auc: float
@@ -193,7 +193,7 @@ class RuleFigures(FrozenModel):
     default_rate: float | None = Field(description="Where it fired.")
 
 
-class Verdicts(FrozenModel):
+class VerdictRates(FrozenModel):
     """Shares of the loans that `grades` and `groups` are on."""
 
     rows: int
@@ -210,9 +210,11 @@ class PolicyFigures(FrozenModel):
     in_force: bool
     approve_below: float
     decline_from: float
-    verdicts: Verdicts | None = Field(description="Null where the version's loans cannot be had.")
+    verdicts: VerdictRates | None = Field(
+        description="Null where the version's loans cannot be had."
+    )
     segments: list[str] = Field(description="Those that have cut-offs of their own.")
-    groups: dict[str, list[Group]] | None = Field(
+    groups: dict[str, list[GroupFigures]] | None = Field(
         description="For each `audit` column. Null where they cannot be had; a warning says why."
     )
     not_applied: list[str] = Field(
@@ -223,7 +225,7 @@ class PolicyFigures(FrozenModel):
     )
 
 
-class Contestant(FrozenModel):
+class VersionFigures(FrozenModel):
     version: int
     auc: float
     ks: float
@@ -232,15 +234,15 @@ class Contestant(FrozenModel):
     roc: list[RocPoint]
 
 
-class SameRows(FrozenModel):
+class PairedComparison(FrozenModel):
     """Two versions on the same loans. No `pd` is from a model that was fitted on its loan."""
 
-    basis: Basis
+    basis: ComparisonBasis
     rows: int
     defaults: int
     default_rate: float
-    this: Contestant
-    other: Contestant
+    this: VersionFigures
+    other: VersionFigures
     gain: float = Field(description="This version's AUC less the other's.")
     gain_interval: tuple[float, float] = Field(description="95%, by DeLong's paired method.")
 
@@ -248,7 +250,7 @@ class SameRows(FrozenModel):
 class HeadToHead(FrozenModel):
     version: int = Field(description="The other version.")
     is_champion: bool
-    figures: SameRows | None = Field(description="Null where there are no such loans.")
+    figures: PairedComparison | None = Field(description="Null where there are no such loans.")
     description: str = Field(description="Which loans these are, or why there are none.")
 
 
@@ -260,7 +262,7 @@ class Report(FrozenModel):
     defaults: int
     default_rate: float
     data_hash: str
-    reading: Reading
+    reading: ReadSummary
     method: str
     settings: JsonObject = Field(description="What was given or chosen.")
     validation: str | None = Field(description="How rows were held out.")
@@ -270,14 +272,14 @@ class Report(FrozenModel):
     gini: float | None
     ks: float | None
     brier: float | None
-    logistic: Benchmark | None
+    logistic: LogisticBaseline | None
     links: LinkGain | None
     roc: list[RocPoint]
     calibration: list[CalibrationBin]
     score_bands: list[ScoreBand]
     cutoffs: list[Cutoff] = Field(min_length=1)
     columns: list[ColumnEffect] = Field(description="The most important first.")
-    groups: dict[str, list[Group]] = Field(
+    groups: dict[str, list[GroupFigures]] = Field(
         description="For each `audit` column, under the default policy."
     )
     blocks: list[BlockWeight]
@@ -293,8 +295,10 @@ class Report(FrozenModel):
     approve_below: float | None = Field(
         None, description="The default policy's cut-off, which `groups` and swap sets assume."
     )
-    audits: dict[str, Audit] = Field({}, description="For each `audit` column.")
-    benchmarks: dict[str, Incumbent] = Field({}, description="For each `benchmark` column.")
+    audits: dict[str, ProxyAudit] = Field({}, description="For each `audit` column.")
+    benchmarks: dict[str, IncumbentComparison] = Field(
+        {}, description="For each `benchmark` column."
+    )
     stability: PeriodStability | None = Field(None, description="With an out-of-time test.")
     policy: PolicyFigures | None = Field(None, description="Only where it is asked for.")
     against: HeadToHead | None = Field(None, description="Only where it is asked for.")

@@ -6,11 +6,11 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from lendkern.data.schema import Reading
+from lendkern.data.schema import ReadSummary
 from lendkern.readers.delimited import read_delimited
 from lendkern.readers.layout import ReadRequest
 from lendkern.readers.table import Table, build_table, check_size, unreadable
-from lendkern.values import tidy
+from lendkern.values import normalize_text
 
 _NUMBER = r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?"
 _LABEL = rf"{_NUMBER}(?:[ \t]+qid:[0-9]+)?"
@@ -23,7 +23,7 @@ LIBSVM = re.compile(
 )
 
 
-def read_arff(text: str, wanted: ReadRequest, reading: Reading) -> Table:
+def read_arff(text: str, wanted: ReadRequest, reading: ReadSummary) -> Table:
     """It is rewritten as CSV, line for line, with its header in the place of @data."""
     head, *rest = re.split(r"(?im)^[ \t]*@data\b.*", text, maxsplit=1)
     attributes = re.findall(rf"(?im)^[ \t]*@attribute\s+({_QUOTED}|[^\s{{]+)\s*(\S)", head)
@@ -42,7 +42,11 @@ def read_arff(text: str, wanted: ReadRequest, reading: Reading) -> Table:
     options = wanted.options.model_copy(update={"separator": ",", "header_row": line})
     rewritten = "\n" * (line - 1) + ",".join(map(_as_csv, names)) + body
     (table,) = read_delimited([rewritten], replace(wanted, options=options), reading, whole=True)
-    nominal = (tidy(name) for name, (_, kind) in zip(names, attributes, strict=True) if kind == "{")
+    nominal = (
+        normalize_text(name)
+        for name, (_, kind) in zip(names, attributes, strict=True)
+        if kind == "{"
+    )
     return replace(table, categories=frozenset(nominal))
 
 
@@ -54,7 +58,7 @@ def _as_csv(text: str) -> str:
     return '"{}"'.format(text.replace('"', '""'))
 
 
-def read_libsvm(text: str, wanted: ReadRequest, reading: Reading) -> Table:
+def read_libsvm(text: str, wanted: ReadRequest, reading: ReadSummary) -> Table:
     """The columns are `label`, 1, 2 and so on. What a line leaves out is 0; `qid` is dropped."""
     records = pl.Series([text]).str.split("\n")[0].str.replace("#.*", "").str.strip_chars()
     lines = (records != "").arg_true().to_numpy().astype(np.int64) + 1

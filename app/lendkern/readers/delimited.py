@@ -9,7 +9,7 @@ from itertools import chain
 import numpy as np
 import polars as pl
 
-from lendkern.data.schema import Reading
+from lendkern.data.schema import ReadSummary
 from lendkern.readers.dialect import Dialect
 from lendkern.readers.layout import HEAD_ROWS, Cells, Layout, ReadRequest, matches
 from lendkern.readers.table import Table, check_size
@@ -18,7 +18,7 @@ SEPARATORS = ",;\t| "
 
 
 def read_delimited(
-    pieces: Iterable[str], wanted: ReadRequest, reading: Reading, whole: bool
+    pieces: Iterable[str], wanted: ReadRequest, reading: ReadSummary, whole: bool
 ) -> Iterator[Table]:
     """`pieces` are whole lines, each ending in "\\n". Unless `whole`, each gives a table."""
     pieces = iter(pieces)

@@ -16,7 +16,7 @@ import polars as pl
 from lendkern.arrays import Ints, chunks
 from lendkern.readers.layout import FOOT_ROWS, Cells, Line
 from lendkern.readers.table import unreadable
-from lendkern.values import plain_number
+from lendkern.values import parse_plain_number
 
 LONGEST_RECORD = 1 << 22
 HELD_BACK = 2 * FOOT_ROWS
@@ -165,7 +165,7 @@ class Dialect:
         """Whether each line of a record is a whole row, with numbers in the same places."""
         rows = [part.split(self.separator) for part in parts]
         return all(len(row) == width for row in rows) and any(
-            all(plain_number(cell) is not None for cell in column)
+            all(parse_plain_number(cell) is not None for cell in column)
             for column in zip(*rows, strict=True)
         )
 

@@ -11,7 +11,7 @@ import charset_normalizer
 import numpy as np
 from pydantic_core import from_json
 
-from lendkern.data.schema import Reading
+from lendkern.data.schema import ReadSummary
 from lendkern.data.spec import ReadOptions
 from lendkern.errors import InvalidInputError
 from lendkern.readers.classic import ARFF, LIBSVM, read_arff, read_libsvm
@@ -69,11 +69,13 @@ def _tables(
     if re.match(r"\s*(\{\s*[\"}]|\[\s*[{\]])", first):
         yield _read_json("".join(pieces), wanted.limits, encoding)
     elif ARFF.match(first):
-        yield read_arff("".join(pieces), wanted, Reading(format="arff", encoding=encoding))
+        yield read_arff("".join(pieces), wanted, ReadSummary(format="arff", encoding=encoding))
     elif LIBSVM.match(first):
-        yield read_libsvm("".join(pieces), wanted, Reading(format="libsvm", encoding=encoding))
+        yield read_libsvm("".join(pieces), wanted, ReadSummary(format="libsvm", encoding=encoding))
     else:
-        yield from read_delimited(pieces, wanted, Reading(format="csv", encoding=encoding), whole)
+        yield from read_delimited(
+            pieces, wanted, ReadSummary(format="csv", encoding=encoding), whole
+        )
     text.detach()
 
 
@@ -123,5 +125,5 @@ def _read_json(text: str, limits: Limits, encoding: str) -> Table:
     for number, row in zip(numbers, rows, strict=True):
         if not isinstance(row, dict):
             raise unreadable("a row is not a JSON object", number)
-    reading = Reading(format="json" if is_list else "jsonl", encoding=encoding)
+    reading = ReadSummary(format="json" if is_list else "jsonl", encoding=encoding)
     return table_from_rows(rows, limits, np.array(numbers, np.int64), reading)

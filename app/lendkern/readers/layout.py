@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from lendkern.arrays import Bools, Floats, Ints
-from lendkern.data.schema import Reading
+from lendkern.data.schema import ReadSummary
 from lendkern.data.spec import ReadOptions
 from lendkern.errors import InvalidInputError
 from lendkern.readers.columns import ParsedNumbers
@@ -108,7 +108,7 @@ class Layout:
         self,
         body: Cells,
         skipped: dict[int, str],
-        reading: Reading,
+        reading: ReadSummary,
         typed: Iterable[pl.Series] | None = None,
     ) -> Table:
         """`typed` has the body's columns, where the file holds more than their texts."""

@@ -11,11 +11,11 @@ import numpy as np
 import polars as pl
 from pydantic_core import from_json
 
-from lendkern.data.schema import Reading
+from lendkern.data.schema import ReadSummary
 from lendkern.errors import excerpt
 from lendkern.readers.table import Table, build_table, check_size, unreadable
 from lendkern.settings import Limits
-from lendkern.values import tidy
+from lendkern.values import normalize_text
 
 PIECE_CELLS = 4_000_000
 _MONTHS = {"M": 1, "Q": 3, "Y": 12, "A": 12}
@@ -40,7 +40,9 @@ def read_parquet(source: Path | bytes, limits: Limits, whole: bool) -> Iterator[
         noted = from_json(pl.read_parquet_metadata(file).get("pandas", "{}")).get("columns", [])
         noted = {entry.get("field_name"): entry for entry in noted}
         categories = {
-            tidy(name) for name in kinds if noted.get(name, {}).get("pandas_type") == "categorical"
+            normalize_text(name)
+            for name in kinds
+            if noted.get(name, {}).get("pandas_type") == "categorical"
         }
         scan = scan.with_columns(
             pl.lit(None, kind).alias(name) for name, kind in kinds.items() if kind.is_nested()
@@ -57,7 +59,7 @@ def read_parquet(source: Path | bytes, limits: Limits, whole: bool) -> Iterator[
                 columns,
                 limits,
                 start + 1 + np.arange(lines),
-                Reading(format="parquet"),
+                ReadSummary(format="parquet"),
             )
             yield replace(
                 table,

@@ -13,10 +13,10 @@ import numpy as np
 import polars as pl
 
 from lendkern.arrays import Bools, Ints
-from lendkern.data.schema import Reading
+from lendkern.data.schema import ReadSummary
 from lendkern.errors import FieldError, InvalidInputError, TooLargeError, excerpt
 from lendkern.settings import Limits
-from lendkern.values import name_key, tidy, value_text
+from lendkern.values import name_key, normalize_text, value_text
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class Flaw:
 class Table:
     columns: dict[str, pl.Series]  # String, Float64 or Int64; null where a cell is blank
     lines: Ints  # each row's line in its file, or its place in a list, from 1
-    reading: Reading = field(default_factory=Reading)
+    reading: ReadSummary = field(default_factory=ReadSummary)
     flaws: tuple[Flaw, ...] = ()
     skipped: Mapping[int, str] = field(default_factory=dict)  # by line: why it is no row
     categories: frozenset[str] = frozenset()  # columns that the file's types call categorical
@@ -108,7 +108,7 @@ def build_table(
     columns: Iterable[pl.Series],
     limits: Limits,
     lines: Ints | None = None,
-    reading: Reading | None = None,
+    reading: ReadSummary | None = None,
     is_tidy: bool = False,
 ) -> Table:
     """Name the columns, drop those with neither name nor content, and apply the limits.
@@ -123,7 +123,7 @@ def build_table(
         check_size(len(entries), len(names), limits)
         kind, name = entries.dtype, column_name(given, place)
         entries = entries if is_tidy else _uniform(entries)
-        if tidy(given) or entries.null_count() < len(entries):
+        if normalize_text(given) or entries.null_count() < len(entries):
             if len(name) > limits.max_value_length or name_key(name) in keys:
                 why = "names two columns" if name_key(name) in keys else "is too long for a name"
                 raise InvalidInputError.of("invalid_header", [FieldError(excerpt(name), why)])
@@ -141,12 +141,12 @@ def build_table(
         if entries.dtype == pl.String and (entries.str.len_bytes() > longest).any()
     )
     return Table(
-        named, lines, reading or Reading(), flaws, {}, frozenset(categories), frozenset(nested)
+        named, lines, reading or ReadSummary(), flaws, {}, frozenset(categories), frozenset(nested)
     )
 
 
 def column_name(given: str, place: int) -> str:
-    return tidy(given) or f"column {place}"
+    return normalize_text(given) or f"column {place}"
 
 
 def unreadable(cause: object, line: int | None = None) -> InvalidInputError:
@@ -167,7 +167,7 @@ def table_from_rows(
     rows: Collection[Mapping[str, Any]],
     limits: Limits,
     lines: Ints | None = None,
-    reading: Reading | None = None,
+    reading: ReadSummary | None = None,
 ) -> Table:
     """A name that a row leaves out is an empty cell."""
     spellings: dict[str, list[str]] = {}

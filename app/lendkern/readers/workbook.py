@@ -14,7 +14,7 @@ import numpy as np
 import polars as pl
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetVisibleEnum
 
-from lendkern.data.schema import Reading
+from lendkern.data.schema import ReadSummary
 from lendkern.errors import InvalidInputError, LendkernError, excerpt
 from lendkern.readers.layout import HEAD_ROWS, Cells, Layout, ReadRequest, matches
 from lendkern.readers.table import Flaw, Table, check_size, column_name, column_of
@@ -95,7 +95,7 @@ def _table(sheet: CalamineSheet, found: Survey, wanted: ReadRequest) -> Table:
     body, skipped = layout.body(cells)
     kept = [rows[line - 1] for line in body.lines.tolist()]
     typed = [column_of(name, [row[n] for row in kept]) for n, name in enumerate(layout.names)]
-    table = layout.table(body, skipped, Reading(format="excel", sheet=sheet.name), typed)
+    table = layout.table(body, skipped, ReadSummary(format="excel", sheet=sheet.name), typed)
 
     doubts: defaultdict[tuple[int, str], list[int]] = defaultdict(list)
     for row, column in found.uncomputed:

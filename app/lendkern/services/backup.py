@@ -31,7 +31,7 @@ from lendkern.services.audit.events import Actor, record
 from lendkern.services.jobs.queue import upload_key
 from lendkern.services.service import Service
 from lendkern.settings import Settings
-from lendkern.zips import is_whole
+from lendkern.zips import is_intact_zip
 
 FORMAT = 1
 MANIFEST = "backup.json"
@@ -116,7 +116,7 @@ def _verify(tx: Connection, staging: Folder) -> None:
     digests = snapshots.model_digests(tx)
     for key in sorted(snapshots.version_files(tx)):
         with (staging.root / key).open("rb") as file:
-            is_sound = file_digest(file) == digests[key] if key in digests else is_whole(file)
+            is_sound = file_digest(file) == digests[key] if key in digests else is_intact_zip(file)
         if not is_sound:
             cause = "it is damaged, so no backup was written. Restore it, or retire its version"
             raise damaged(key, cause)

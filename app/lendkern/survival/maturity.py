@@ -32,7 +32,7 @@ def is_mature(dates: NDArray[np.datetime64], as_of: np.datetime64, window_months
     return np.asarray(dates <= last_mature_day(as_of, window_months))
 
 
-def first_young_moment(
+def maturity_cutoff(
     now: datetime, window_months: int | None, last_seen: date | None = None
 ) -> datetime:
     """A decision from this moment on is younger than the window, or than the usual one.
@@ -44,7 +44,7 @@ def first_young_moment(
     return datetime.combine(date.fromisoformat(str(last)) + timedelta(days=1), time(), UTC)
 
 
-def count_cut_short(decided: Days, seen: Days, window_months: int | None) -> int:
+def count_censored_early(decided: Days, seen: Days, window_months: int | None) -> int:
     """Of good loans; `seen` is NaT if unknown. A month's leeway suits monthly reports."""
     if window_months is None:
         return 0
@@ -52,7 +52,7 @@ def count_cut_short(decided: Days, seen: Days, window_months: int | None) -> int
 
 
 @dataclass(frozen=True)
-class Reported:
+class MaturityCheck:
     """The outcomes that a lender has reported, beside what was expected of those loans."""
 
     bad: Bools

@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field
 
 from lendkern.arrays import Bools, Floats, Ints
 from lendkern.data.schema import WarningMessage
-from lendkern.metrics.intervals import wilson
+from lendkern.metrics.intervals import wilson_interval
 
 Days = NDArray[np.datetime64]
 
@@ -40,13 +40,13 @@ class VintageCurve(BaseModel):
     curve: list[CurvePoint] = Field(description="It ends where no good loan has been seen.")
 
 
-def vintage(
+def vintage_curve(
     decided: Days, dated: Days, bad: Bools, pd: Floats, without_outcome: int, window: int | None
 ) -> VintageCurve:
     """For one month's loans that have an outcome. `dated` is NaT where that has no date."""
     month, undated = decided[0].astype("datetime64[M]"), np.isnat(dated)
     kept = dated >= decided - np.timedelta64(LEEWAY_DAYS, "D")
-    points = list(curve(decided[kept], np.maximum(dated, decided)[kept], bad[kept]))
+    points = list(kaplan_meier(decided[kept], np.maximum(dated, decided)[kept], bad[kept]))
     return VintageCurve(
         month=str(month),
         loans=kept.sum(),
@@ -61,7 +61,7 @@ def vintage(
     )
 
 
-def curve(decided: Days, dated: Days, bad: Bools) -> Iterator[CurvePoint]:
+def kaplan_meier(decided: Days, dated: Days, bad: Bools) -> Iterator[CurvePoint]:
     """Defaults are often reported sooner than good loans, and would then stand alone at the
     curve's end. So one after the last day on which any loan was seen good is censored on that day.
     """
@@ -102,7 +102,7 @@ def _point(months: int, at_risk: Ints, defaults: Ints) -> CurvePoint:
         observed=left[-1],
         defaults=defaults.sum(),
         default_rate=rate,
-        interval=(wilson(rate, worth)[0], wilson(rate, fewer)[1]),
+        interval=(wilson_interval(rate, worth)[0], wilson_interval(rate, fewer)[1]),
     )
 
 

@@ -8,7 +8,7 @@ from lendkern.model.report import Vintage
 MAX_VINTAGES = 24
 
 
-def vintages(book: Book) -> list[Vintage]:
+def default_rates_by_vintage(book: Book) -> list[Vintage]:
     """By month, quarter or year: the shortest that gives no long table."""
     if book.dates is None or not (dated := ~np.isnat(book.dates)).any():
         return []

@@ -10,8 +10,8 @@ from lendkern.arrays import Floats, Ints, Matrix
 from lendkern.data.book import Book
 from lendkern.data.schema import WarningMessage
 from lendkern.json_types import JsonObject
-from lendkern.model.blocks import Block
-from lendkern.model.cells import Partition, Rows
+from lendkern.model.cells import KernelInput, Partition
+from lendkern.model.lift import KernelBlock
 from lendkern.model.predictor import Predictor
 
 Progress = Callable[[float, str], None]
@@ -77,7 +77,7 @@ def held_out_links(book: Book, split: Split) -> Matrix | None:
 
 
 def assemble(
-    book: Book, partition: Partition, rows: Rows, blocks: list[Block], intercept: float
+    book: Book, partition: Partition, rows: KernelInput, blocks: list[KernelBlock], intercept: float
 ) -> Predictor:
     """The predictor Σ_blocks w·φ(x) + intercept, with the book's cell shares and quantiles."""
     grid = np.zeros((book.X.shape[1], len(GRID_QUANTILES)))

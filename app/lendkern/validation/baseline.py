@@ -9,8 +9,8 @@ from sklearn.linear_model import LogisticRegression
 
 from lendkern.arrays import Floats, Ints
 from lendkern.data.book import Book
-from lendkern.model.cells import Cuts, Partition
-from lendkern.model.kernels.columnwise import Coincidence
+from lendkern.model.cells import ColumnCuts, Partition
+from lendkern.model.kernels.columnwise import CoincidenceKernel
 from lendkern.training.recipe import Splits
 
 MAX_TRAINING_ROWS = 50_000
@@ -34,12 +34,12 @@ def logistic_pd(book: Book, splits: Splits, seed: int) -> Floats:
 
 
 def _design(book: Book, train: Ints, test: Ints) -> sparse.csr_array:
-    partition = Partition(columns=tuple(map(Cuts.of, book.schema.scored)))
+    partition = Partition(columns=tuple(map(ColumnCuts.of, book.schema.scored)))
     rows = partition.rows(book.X[np.concatenate([train, test])])
     numeric = np.flatnonzero([feature.kind == "numeric" for feature in book.schema.scored])
     groups, quantities = np.arange(partition.size), partition.offsets[numeric + 1] - 1
     groups[quantities] = -1
-    states = Coincidence(columns=np.arange(book.X.shape[1]), first_cell=0, groups=groups)
+    states = CoincidenceKernel(columns=np.arange(book.X.shape[1]), first_cell=0, groups=groups)
     known = rows.cells[:, numeric] == quantities
     count = np.maximum(known[: len(train)].sum(axis=0), 1)
     numbers = np.where(known, rows.X[:, numeric], 0)

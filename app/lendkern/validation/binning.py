@@ -6,9 +6,9 @@ import numpy as np
 
 from lendkern.arrays import Floats, Ints
 from lendkern.data.book import Book
-from lendkern.metrics.groups import EMPTY, OTHER, even_edges, range_labels
-from lendkern.model.bins import Baseline, Bins
-from lendkern.model.cells import Cuts, Partition
+from lendkern.metrics.groups import EMPTY, OTHER, quantile_edges, range_labels
+from lendkern.model.bins import DriftBins, ExpectedDistribution
+from lendkern.model.cells import ColumnCuts, Partition
 from lendkern.values import number_text
 
 RANGES = 10
@@ -19,19 +19,19 @@ UNSEEN = "(unseen)"
 
 @dataclass(frozen=True)
 class Binned:
-    cuts: Cuts
+    cuts: ColumnCuts
     bin_of_cell: Ints
     labels: list[str]
 
 
-def freeze_bins(book: Book, pd: Floats, pd_weight: Floats) -> Bins:
+def freeze_bins(book: Book, pd: Floats, pd_weight: Floats) -> DriftBins:
     """Bins for each scored column of the book, and for `pd` as it is out of sample."""
     columns = [_column(book, column) for column in range(book.X.shape[1])]
-    edges = even_edges(pd, pd_weight, RANGES)
+    edges = quantile_edges(pd, pd_weight, RANGES)
     labels = [EMPTY, *(f"pd {label}" for label in range_labels(edges))]
-    score = Binned(Cuts(special=np.empty(0), edges=edges), np.arange(len(labels)), labels)
+    score = Binned(ColumnCuts(special=np.empty(0), edges=edges), np.arange(len(labels)), labels)
     samples = [(book.X[:, j], book.weight) for j in range(len(columns))] + [(pd, pd_weight)]
-    names = [*book.schema.place, "score"]
+    names = [*book.schema.column_index, "score"]
     baselines = []
     for name, binned, (values, weight) in zip(names, [*columns, score], samples, strict=True):
         step = len(values) // 200_000 + 1
@@ -39,9 +39,11 @@ def freeze_bins(book: Book, pd: Floats, pd_weight: Floats) -> Bins:
         shares = np.bincount(binned.bin_of_cell[cells], weight[::step], len(binned.labels))
         shown = tuple((shares / shares.sum()).tolist())
         baselines.append(
-            Baseline(name=name, labels=tuple(binned.labels), shares=shown, rows=len(cells))
+            ExpectedDistribution(
+                name=name, labels=tuple(binned.labels), shares=shown, rows=len(cells)
+            )
         )
-    return Bins(
+    return DriftBins(
         partition=Partition(columns=tuple(binned.cuts for binned in [*columns, score])),
         bin_of_cell=np.concatenate([binned.bin_of_cell for binned in [*columns, score]]),
         baselines=tuple(baselines),
@@ -51,7 +53,7 @@ def freeze_bins(book: Book, pd: Floats, pd_weight: Floats) -> Bins:
 def _column(book: Book, column: int) -> Binned:
     feature = book.schema.scored[column]
     if feature.kind == "numeric":
-        edges = even_edges(*book.values(column), RANGES)
+        edges = quantile_edges(*book.values(column), RANGES)
         ranges = range_labels(edges)
         if feature.low is not None and feature.low == feature.high:  # any change is drift
             edges, only = (
@@ -59,10 +61,10 @@ def _column(book: Book, column: int) -> Binned:
                 number_text(feature.low),
             )
             ranges = [f"under {only}", only, f"over {only}"]
-        cuts = Cuts.of(feature, edges)
+        cuts = ColumnCuts.of(feature, edges)
         codes = [f"code {number_text(code)}" for code in cuts.special.tolist()]
         return Binned(cuts, np.arange(cuts.size), [EMPTY, *codes, *ranges])
-    cuts = Cuts.of(feature)
+    cuts = ColumnCuts.of(feature)
     if feature.kind == "flag":
         return Binned(cuts, np.arange(cuts.size), [EMPTY, UNSEEN, "no", "yes"])
     x = book.X[:, column]

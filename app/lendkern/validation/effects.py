@@ -5,7 +5,7 @@ import numpy as np
 from lendkern.arrays import Floats, Ints
 from lendkern.data.book import Book
 from lendkern.metrics.discrimination import auc
-from lendkern.model.bins import Bins
+from lendkern.model.bins import DriftBins
 from lendkern.model.predictor import Predictor
 from lendkern.model.report import ColumnEffect, EffectPoint
 
@@ -14,7 +14,7 @@ SINGLE_COLUMN_ROWS = 50_000
 
 
 def column_effects(
-    book: Book, predictor: Predictor, bins: Bins, to_points: float
+    book: Book, predictor: Predictor, bins: DriftBins, to_points: float
 ) -> list[ColumnEffect]:
     """Each column's mean points and default rate by bin, and its AUC alone; the strongest first."""
     sample = np.random.default_rng(0).permutation(len(book))[:SINGLE_COLUMN_ROWS]

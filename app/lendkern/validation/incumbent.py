@@ -12,8 +12,8 @@ from lendkern.data.book import Book
 from lendkern.data.schema import Feature, WarningMessage
 from lendkern.metrics.curves import ScoredLoans
 from lendkern.metrics.discrimination import auc, auc_gain
-from lendkern.metrics.groups import number_in
-from lendkern.model.report import Incumbent, SwapSet
+from lendkern.metrics.groups import parse_number_or_nan
+from lendkern.model.report import IncumbentComparison, SwapSet
 from lendkern.values import category_key, number_text, value_text
 
 CONTRADICTED = 0.001  # the chance below which the default rates refute the grades' natural order
@@ -25,7 +25,7 @@ _LETTERED = re.compile(r"([a-z])\1*[+-]?|[a-z]\d+|\d+[a-z]?")
 
 def against_incumbent(
     book: Book, feature: Feature, rows: Ints, held_out: ScoredLoans, approve_below: float
-) -> tuple[Incumbent | None, list[WarningMessage]]:
+) -> tuple[IncumbentComparison | None, list[WarningMessage]]:
     """`held_out` are the book's `rows`. Its order and direction are found on the whole book."""
     values, order, warnings = _ranks(book, feature)
     known = ~np.isnan(values)
@@ -53,7 +53,7 @@ def against_incumbent(
         warnings.append(
             WarningMessage(code="benchmark_is_better", feature=feature.name, message=message)
         )
-    figures = Incumbent(
+    figures = IncumbentComparison(
         rows=kept.sum(),
         without_value=(~kept).sum(),
         direction=direction,
@@ -85,7 +85,7 @@ def _ranks(book: Book, feature: Feature) -> tuple[Floats, list[str], list[Warnin
     distinct = set(texts) - {None}
     if order:
         return places(), order, []
-    numbers = read({text: number_in(text, book.reading.decimal) for text in distinct})
+    numbers = read({text: parse_number_or_nan(text, book.reading.decimal) for text in distinct})
     if 2 * np.isfinite(numbers).sum() >= len(texts) - texts.count(None):
         numbers[np.isin(numbers, feature.special)] = np.nan
         return numbers, [], list(_codes(feature.name, numbers))

@@ -29,7 +29,7 @@ class LoanKeys:
         """Rows of `source`, in the columns that both books read from their files alike."""
         columns, values = [], [np.empty((len(rows), 0))]
         for column, feature in enumerate(book.schema.scored):
-            place = source.schema.place.get(feature.name)
+            place = source.schema.column_index.get(feature.name)
             if place is None or feature.expression:
                 continue
             if (own := source.schema.scored[place]).kind != feature.kind or own.expression:

@@ -10,7 +10,7 @@ from lendkern.arrays import Ints
 from lendkern.data.book import Book
 from lendkern.data.schema import Schema
 from lendkern.metrics.fairness import MIN_GROUP_ROWS
-from lendkern.metrics.groups import even_edges
+from lendkern.metrics.groups import quantile_edges
 from lendkern.model.report import Proxy
 
 LISTED = 5
@@ -47,7 +47,7 @@ def without(book: Book, name: str) -> tuple[Book | None, list[str]]:
     """Less that column and those derived from it, which are named. None if no other is left."""
     schema = book.schema
     removed = [name, *(own for own, formula in schema.derived.items() if name in formula.reads)]
-    kept = [place for own, place in schema.place.items() if own not in removed]
+    kept = [place for own, place in schema.column_index.items() if own not in removed]
     features = tuple(feature for feature in schema.features if feature.name not in removed)
     smaller = Schema(features=features, role_columns=schema.role_columns)
     return replace(book, schema=smaller, X=book.X[:, kept]) if kept else None, removed
@@ -57,7 +57,7 @@ def _cells(book: Book, column: int, step: int) -> Ints:
     """Empty cells and each special code stand apart."""
     feature, x = book.schema.scored[column], book.X[::step, column]
     if feature.kind == "numeric":
-        ranges = even_edges(*book.values(column), 10).searchsorted(x, side="right")
+        ranges = quantile_edges(*book.values(column), 10).searchsorted(x, side="right")
         codes = np.sort(feature.special).searchsorted(x)
         x = np.where(np.isin(x, feature.special), -1 - codes, np.where(np.isnan(x), x, ranges))
     return np.unique(x, return_inverse=True)[1]

@@ -10,21 +10,21 @@ from lendkern.arrays import Floats, Ints
 from lendkern.data.book import Book
 from lendkern.data.schema import WarningMessage, severity_key
 from lendkern.data.spec import Spec
-from lendkern.metrics.calibration import brier
+from lendkern.metrics.calibration import brier_score
 from lendkern.metrics.curves import ScoredLoans
-from lendkern.metrics.discrimination import auc, auc_interval, ks
-from lendkern.metrics.fairness import low_ratios
-from lendkern.model.bins import Bins
+from lendkern.metrics.discrimination import auc, auc_interval, ks_statistic
+from lendkern.metrics.fairness import low_ratio_warnings
+from lendkern.model.bins import DriftBins
 from lendkern.model.points import points_per_log_odds
 from lendkern.model.report import (
-    Benchmark,
     BlockWeight,
     LinkGain,
+    LogisticBaseline,
     PeriodStability,
     Report,
     RowsUsed,
 )
-from lendkern.survival.vintage_rates import vintages
+from lendkern.survival.vintage_rates import default_rates_by_vintage
 from lendkern.training.duplicates import Repeats
 from lendkern.training.fit import HeldOut, Trained
 from lendkern.training.splits import MIN_MINORITY, MIN_ROWS, OUT_OF_TIME
@@ -47,7 +47,7 @@ def validate(
     warnings: list[WarningMessage],
     refit: Callable[[Book], HeldOut],
     threshold: float,
-) -> tuple[Report, Bins]:
+) -> tuple[Report, DriftBins]:
     """Figures are those of the out-of-time test `later`, if there is one.
 
     `refit` validates the same rows with fewer columns.
@@ -69,7 +69,7 @@ def validate(
     logistic = links = None
     if splits is not None and ours is not None:
         theirs = auc(bad, logistic_pd(repeats.book, splits, spec.seed)[place], weight) or 0.0
-        logistic = Benchmark(auc=theirs, ours_is_better=ours >= theirs)
+        logistic = LogisticBaseline(auc=theirs, ours_is_better=ours >= theirs)
     to_points = trained.calibration.slope * points_per_log_odds(spec.scaling)
     if book.links is not None:
         unlinked = held_out.margins_without_links
@@ -96,8 +96,8 @@ def validate(
         auc=ours,
         auc_interval=splits and auc_interval(bad, pd, weight, independence),
         gini=None if ours is None else 2 * ours - 1,
-        ks=splits and ks(bad, pd, weight),
-        brier=splits and brier(bad, pd, weight),
+        ks=splits and ks_statistic(bad, pd, weight),
+        brier=splits and brier_score(bad, pd, weight),
         logistic=logistic,
         links=links,
         roc=outcomes.roc(),
@@ -112,7 +112,7 @@ def validate(
         ],
         warnings=[*book.warnings, *warnings, *fitted.warnings, *found.warnings],
         outcomes=list(book.outcomes),
-        vintages=vintages(book),
+        vintages=default_rates_by_vintage(book),
         rows_used=list(_rows_used(book, repeats, trained, later)),
         software=f"lendkern {version('lendkern')}",
         independence=independence,
@@ -123,13 +123,13 @@ def validate(
         stability=later and _stability(book, repeats, bins, later, outcomes),
     )
     report.warnings.extend(_warnings(report, dated=book.dates is not None))
-    report.warnings.extend(low_ratios(report.groups, threshold, "Under the default policy"))
+    report.warnings.extend(low_ratio_warnings(report.groups, threshold, "Under the default policy"))
     report.warnings.sort(key=severity_key)
     return report, bins
 
 
 def _stability(
-    book: Book, repeats: Repeats, bins: Bins, later: HeldOut, outcomes: ScoredLoans
+    book: Book, repeats: Repeats, bins: DriftBins, later: HeldOut, outcomes: ScoredLoans
 ) -> PeriodStability | None:
     if later.splits is None or later.earlier is None or later.earlier.splits is None:
         return None

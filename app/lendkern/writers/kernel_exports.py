@@ -9,7 +9,7 @@ from lendkern.arrays import chunks
 from lendkern.data.book import Book
 from lendkern.errors import ConflictError
 from lendkern.model.model import Model
-from lendkern.model.projection import lifted
+from lendkern.model.projection import lift_book
 from lendkern.writers.csv_out import csv_lines
 
 MAX_KERNEL_ROWS = 10_000  # the kernel has the square of this many entries
@@ -23,7 +23,7 @@ def libsvm_lines(model: Model, book: Book) -> Iterator[bytes]:
             f"A kernel of {len(book):,} rows is too large to write out; the limit is "
             f"{MAX_KERNEL_ROWS:,}. Export the lift, whose products are the kernel.",
         )
-    lift = np.vstack(list(lifted(model, book)))
+    lift = np.vstack(list(lift_book(model, book)))
     line = "%d 0:%d " + " ".join(f"{n}:%.12g" for n in range(1, len(book) + 1)) + "\n"
     rows = chain.from_iterable(lift[part] @ lift.T for part in chunks(len(book), 256))
     numbered = enumerate(zip(_labels(book), rows, strict=True), 1)
@@ -32,7 +32,7 @@ def libsvm_lines(model: Model, book: Book) -> Iterator[bytes]:
 
 def lift_lines(model: Model, book: Book) -> Iterator[bytes]:
     width = sum(len(block.w) for block in model.predictor.blocks)
-    rows = zip(_labels(book), chain.from_iterable(lifted(model, book)), strict=True)
+    rows = zip(_labels(book), chain.from_iterable(lift_book(model, book)), strict=True)
     header = ["outcome", *(f"phi_{n}" for n in range(1, width + 1))]
     return csv_lines(header, ([label, *row.tolist()] for label, row in rows))
 

@@ -172,7 +172,7 @@ def _metadata(service: Service, name: str, version: int | None) -> ModelMetadata
         return [TensorMetadata(name=n, datatype=d, shape=[-1]) for n, d in datatypes.items()]
 
     deployment = service.cache.deployment(name, version)
-    sent = deployment.main.model.columns.sent
+    sent = deployment.main.model.columns.sent_fields
     numbers = service.cache.active_versions(name) if version is None else [version]
     return ModelMetadata(
         name=name,
@@ -233,7 +233,7 @@ def _wanted(request: InferenceRequest, deployment: Deployment) -> dict[str, bool
 
 def _applications(service: Service, deployment: Deployment, columns: Columns) -> list[JsonObject]:
     """The rows as /v1 would take them. A column that the model scores keeps its name."""
-    scored = deployment.main.model.columns.readable
+    scored = deployment.main.model.columns.readable_fields
     apart = [name for name in _ABOUT_THE_APPLICATION if name in columns and name not in scored]
     applications = []
     for row, values in enumerate(zip(*columns.values(), strict=True), start=1):

@@ -6,12 +6,12 @@ import numpy as np
 from scipy import sparse
 
 from lendkern.arrays import Floats, Matrix
-from lendkern.model.cells import Partition, Rows
+from lendkern.model.cells import KernelInput, Partition
 from lendkern.model.component import Array2D, Indices, ModelComponent, require, within
-from lendkern.model.folded import Folded
+from lendkern.model.folded import FoldedModel
 
 
-class Curve(ModelComponent):
+class CurveKernel(ModelComponent):
     """A kernel on one numeric column: `values[c, k]` relates the column's cell c to knot k."""
 
     kind: Literal["curve"] = "curve"
@@ -30,16 +30,16 @@ class Curve(ModelComponent):
         span = slice(self.first_cell, self.first_cell + len(self.values))
         require(partition.span(self.column) == span, "a curve does not fit its column")
 
-    def rows(self, rows: Rows) -> Floats:
+    def rows(self, rows: KernelInput) -> Floats:
         """(n, m): values[cell of x]."""
         return self.values[rows.cells[:, self.column] - self.first_cell]
 
-    def fold(self, beta: Floats, into: Folded) -> None:
+    def fold(self, beta: Floats, into: FoldedModel) -> None:
         """Add values·β, with β (m,), to the effects of the column's cells."""
         into.effects[into.partition.span(self.column)] += self.values @ beta
 
 
-class Coincidence(ModelComponent):
+class CoincidenceKernel(ModelComponent):
     """Counts the columns on which two customers fall in one group of cells.
 
     Its rows are the groups' indicators, so it is a Gram matrix and needs no projection.
@@ -64,7 +64,7 @@ class Coincidence(ModelComponent):
         fits = self.first_cell >= 0 and end <= partition.size
         require(fits and within(bounds, self.first_cell, end + 1), "a coincidence does not fit")
 
-    def rows(self, rows: Rows) -> Matrix:
+    def rows(self, rows: KernelInput) -> Matrix:
         """Sparse (n, m): 1 for each group that one of x's cells is in."""
         groups = self.groups[rows.cells[:, self.columns] - self.first_cell]
         present = groups >= 0
@@ -72,7 +72,7 @@ class Coincidence(ModelComponent):
         entries = (np.ones(starts[-1]), groups[present], starts)
         return sparse.csr_array(entries, shape=(len(rows), self.width))
 
-    def fold(self, beta: Floats, into: Folded) -> None:
+    def fold(self, beta: Floats, into: FoldedModel) -> None:
         """Add β[group], with β (m,), to each cell's effect."""
         span = slice(self.first_cell, self.first_cell + len(self.groups))
         into.effects[span] += np.append(beta, 0.0)[self.groups]

@@ -6,22 +6,24 @@ import numpy as np
 from pydantic import Field
 
 from lendkern.arrays import Floats, dense
-from lendkern.model.cells import Partition, Rows
+from lendkern.model.cells import KernelInput, Partition
 from lendkern.model.component import ModelComponent, Sparse, require
-from lendkern.model.folded import Folded
-from lendkern.model.kernels.columnwise import Coincidence, Curve
+from lendkern.model.folded import FoldedModel
+from lendkern.model.kernels.columnwise import CoincidenceKernel, CurveKernel
 from lendkern.model.kernels.links import LinkKernel
-from lendkern.model.kernels.product import Fourier, Gaussian, Product
-from lendkern.model.kernels.segments import Segments
+from lendkern.model.kernels.product import FourierFeatures, GaussianKernel, ProductKernel
+from lendkern.model.kernels.segments import SegmentKernel
 
-Simple = Curve | Coincidence | Gaussian | Fourier | Segments | LinkKernel
+BaseKernel = (
+    CurveKernel | CoincidenceKernel | GaussianKernel | FourierFeatures | SegmentKernel | LinkKernel
+)
 
 
-class Composite(ModelComponent):
+class CompositeKernel(ModelComponent):
     """Several kernels as one: its rows are Σ part.rows·mix."""
 
     kind: Literal["composite"] = "composite"
-    parts: tuple[Annotated[Simple, Field(discriminator="kind")], ...] = Field(min_length=1)
+    parts: tuple[Annotated[BaseKernel, Field(discriminator="kind")], ...] = Field(min_length=1)
     mixes: tuple[Sparse, ...]
 
     @property
@@ -35,12 +37,12 @@ class Composite(ModelComponent):
             part.check(partition)
             require(mix.shape == (part.width, self.width), "a kernel's parts do not fit")
 
-    def rows(self, rows: Rows) -> Floats:
+    def rows(self, rows: KernelInput) -> Floats:
         """(n, m): Σ part.rows·mix."""
         total = np.zeros((len(rows), self.width))
         for part, mix in zip(self.parts, self.mixes, strict=True):
             values = part.rows(rows)
-            if isinstance(part, Product):  # its mix only puts it first
+            if isinstance(part, ProductKernel):  # its mix only puts it first
                 total[:, : part.width] += values * mix.diagonal()
             elif mix.nnz > 0.03 * np.prod(mix.shape):
                 total += dense(values) @ dense(mix)
@@ -48,15 +50,17 @@ class Composite(ModelComponent):
                 total += dense(values @ mix)
         return total
 
-    def with_means(self, rows: Rows, weight: Floats) -> Self:
+    def with_means(self, rows: KernelInput, weight: Floats) -> Self:
         """A copy whose products know their factors' means over `rows`, weighted (n,)."""
-        parts = [p.with_means(rows, weight) if isinstance(p, Product) else p for p in self.parts]
+        parts = [
+            p.with_means(rows, weight) if isinstance(p, ProductKernel) else p for p in self.parts
+        ]
         return self.model_copy(update={"parts": tuple(parts)})
 
-    def fold(self, beta: Floats, into: Folded) -> None:
+    def fold(self, beta: Floats, into: FoldedModel) -> None:
         """Add rows·β, with β (m,), as Σ part.rows·(mix·β)."""
         for part, mix in zip(self.parts, self.mixes, strict=True):
             part.fold(mix @ beta, into)
 
 
-Kernel = Simple | Composite
+Kernel = BaseKernel | CompositeKernel

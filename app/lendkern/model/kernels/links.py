@@ -7,9 +7,9 @@ from typing import Literal
 from scipy import sparse
 
 from lendkern.arrays import Floats, Matrix
-from lendkern.model.cells import Partition, Rows
+from lendkern.model.cells import KernelInput, Partition
 from lendkern.model.component import ModelComponent, Sparse, require
-from lendkern.model.folded import Folded
+from lendkern.model.folded import FoldedModel
 
 
 class LinkKernel(ModelComponent):
@@ -28,13 +28,13 @@ class LinkKernel(ModelComponent):
         """Raise ValueError unless the basis is (customers, m)."""
         require(self.basis.shape[0] == len(self.ids), "links and their customers do not fit")
 
-    def rows(self, rows: Rows) -> Matrix:
+    def rows(self, rows: KernelInput) -> Matrix:
         """Sparse (n, m): a·U₊·Λ₊^−½, the Nyström extension of link vectors (n, customers)."""
         if rows.links is None:
             return sparse.csr_array((len(rows), self.width))
         return rows.links @ self.basis
 
-    def fold(self, beta: Floats, into: Folded) -> None:
+    def fold(self, beta: Floats, into: FoldedModel) -> None:
         """One number a customer: basis·β, with β (m,)."""
         into.link_effects = dict(zip(self.ids, (self.basis @ beta).tolist(), strict=True))
 

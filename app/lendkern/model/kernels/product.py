@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from lendkern.arrays import Floats, Ints, chunks
-from lendkern.model.cells import Partition, Rows
+from lendkern.model.cells import KernelInput, Partition
 from lendkern.model.component import (
     Array2D,
     Array3D,
@@ -27,7 +27,7 @@ from lendkern.model.component import (
     require,
     within,
 )
-from lendkern.model.folded import Folded, Term, exact_nodes, quadrature
+from lendkern.model.folded import FoldedModel, InteractionTerm, exact_node_count, gauss_legendre
 
 _FAR = 1e12  # further than any kernel reaches, and near enough to be squared
 
@@ -39,7 +39,7 @@ class Coordinates(ModelComponent):
     shift: Array2D
     slope: Vector | None = None
 
-    def of(self, rows: Rows) -> Floats:
+    def of(self, rows: KernelInput) -> Floats:
         """(n, axes, columns): shift[:, cell] + slope[cell]·x."""
         cells = rows.cells[:, self.columns]
         places: Floats = self.shift[:, cells].transpose(1, 0, 2)
@@ -49,7 +49,7 @@ class Coordinates(ModelComponent):
         return (places + (self.slope[cells] * values)[:, None]).clip(-_FAR, _FAR)
 
 
-class Product(ModelComponent):
+class ProductKernel(ModelComponent):
     """What the Gaussian and its random features share."""
 
     coordinates: Coordinates
@@ -84,11 +84,11 @@ class Product(ModelComponent):
         require(where.slope is None or len(where.slope) == partition.size, "slopes do not fit")
         require(self.means is not None and self.means.shape == (columns, width), "means do not fit")
 
-    def rows(self, rows: Rows) -> Floats:
+    def rows(self, rows: KernelInput) -> Floats:
         """(n, m): Πⱼkⱼ, which for a Gaussian is the k(x) of the Nyström lift."""
         return self.values(self.coordinates.of(rows))
 
-    def with_means(self, rows: Rows, weight: Floats) -> Self:
+    def with_means(self, rows: KernelInput, weight: Floats) -> Self:
         """A copy that knows μ, (columns, m): each factor's weighted mean over the training rows."""
         means = []
         for j, column in enumerate(self.coordinates.columns):
@@ -100,7 +100,7 @@ class Product(ModelComponent):
             means.append(sum(shares[p] @ self.factors(places[p], points)[:, 0] for p in parts))
         return self.model_copy(update={"means": np.array(means).reshape(-1, self.width)})
 
-    def fold(self, beta: Floats, into: Folded) -> None:
+    def fold(self, beta: Floats, into: FoldedModel) -> None:
         """Add the term rows·β, with β (m,)."""
         into.terms.append(ProductTerm(self, beta, into.partition))
 
@@ -110,7 +110,7 @@ class Product(ModelComponent):
         return self.points.reshape(-1, self.width)
 
 
-class Gaussian(Product):
+class GaussianKernel(ProductKernel):
     """exp(−Σ|Δ|^power) to each reference point. Power 1 is the rough, Laplacian form."""
 
     kind: Literal["gaussian"] = "gaussian"
@@ -119,7 +119,7 @@ class Gaussian(Product):
 
     def values(self, places: NDArray[Any]) -> NDArray[Any]:
         """(n, m): exp(−Σ|place − point|^power)."""
-        return exponential(self.exponents(places))
+        return clipped_exp(self.exponents(places))
 
     def exponents(self, places: NDArray[Any]) -> NDArray[Any]:
         """(n, m): −Σ|place − point|^power."""
@@ -145,7 +145,7 @@ class Gaussian(Product):
         (np.abs if self.power == 1 else np.square)(gaps, out=gaps)
         return np.asarray(gaps[:, 0] if gaps.shape[1] == 1 else gaps.sum(axis=1))
 
-    def fold(self, beta: Floats, into: Folded) -> None:
+    def fold(self, beta: Floats, into: FoldedModel) -> None:
         """Add the term rows·β, with β (m,)."""
         kind = GaussianTerm if self.coordinates.slope is None else ProductTerm
         into.terms.append(kind(self, beta, into.partition))
@@ -159,7 +159,7 @@ class Gaussian(Product):
         return np.ascontiguousarray(self.flat_points.T)
 
 
-class Fourier(Product):
+class FourierFeatures(ProductKernel):
     """Random features √(2/m)·cos(ω·z + phase); `points` holds the frequencies ω, not customers."""
 
     kind: Literal["fourier"] = "fourier"
@@ -192,15 +192,15 @@ _CACHE_ELEMENTS = 1 << 16
 _BLOCK_ROWS = 32  # fewer are quicker one by one
 
 
-def exponential(exponent: NDArray[Any]) -> NDArray[Any]:
+def clipped_exp(exponent: NDArray[Any]) -> NDArray[Any]:
     """exp, in place. A floor keeps subnormal numbers, which are slow, out of later products."""
     return np.asarray(np.exp(exponent.clip(-40, 0, out=exponent), out=exponent))
 
 
-class ProductTerm(Term):
+class ProductTerm(InteractionTerm):
     """Σₘ βₘ·Πⱼkₘⱼ, whose base is Σₘ βₘ·Πⱼμₘⱼ."""
 
-    def __init__(self, kernel: "Product", beta: Floats, partition: Partition) -> None:
+    def __init__(self, kernel: "ProductKernel", beta: Floats, partition: Partition) -> None:
         self.columns = kernel.coordinates.columns
         self._kernel, self._beta, self._partition = kernel, beta, partition
         coefficients = kernel.coefficients(beta)
@@ -208,7 +208,7 @@ class ProductTerm(Term):
         real = np.float64 if kernel.nodes is None else np.float32
         number = np.result_type(real, np.complex64) if np.iscomplexobj(coefficients) else real
         used = np.abs(beta) > 1e-13 * np.abs(beta).max(initial=0)  # the support vectors
-        nodes, weights = quadrature(kernel.nodes or exact_nodes(len(self.columns)))
+        nodes, weights = gauss_legendre(kernel.nodes or exact_node_count(len(self.columns)))
         self._points = np.ascontiguousarray(kernel.points[..., used], real)
         # The nudge keeps a factor that is zero from dividing by zero.
         self._means = np.ascontiguousarray(kernel.means[:, used] + 1e-18, number)
@@ -216,11 +216,11 @@ class ProductTerm(Term):
         self._weighted = np.outer(weights, coefficients[used]).astype(number)
         self._step = max(1, _CACHE_ELEMENTS // max(self._means.size, 1))
 
-    def margin(self, rows: Rows) -> Floats:
+    def margin(self, rows: KernelInput) -> Floats:
         """(n,): rows·β."""
         return self._kernel.rows(rows) @ self._beta
 
-    def explain(self, rows: Rows) -> tuple[Floats, Floats]:
+    def explain(self, rows: KernelInput) -> tuple[Floats, Floats]:
         """Margins (n,), and Shapley values (n, columns) by the integral above."""
         places = self._kernel.coordinates.of(rows)
         margins = self._kernel.values(places) @ self._beta
@@ -230,7 +230,7 @@ class ProductTerm(Term):
         missing = margins - self.base - values.sum(axis=1)
         return margins, values + sizes * (missing / (sizes.sum(axis=1) + 1e-300))[:, None]
 
-    def _values(self, rows: Rows, places: Floats) -> Floats:
+    def _values(self, rows: KernelInput, places: Floats) -> Floats:
         places, values = places.astype(self._points.dtype), np.empty((len(rows), len(self.columns)))
         for part in chunks(len(rows), self._step):
             values[part] = self._shapley(places[part])
@@ -251,10 +251,10 @@ class ProductTerm(Term):
 class GaussianTerm(ProductTerm):
     """A Gaussian whose places depend on cells alone, so that much can be looked up."""
 
-    _kernel: "Gaussian"
+    _kernel: "GaussianKernel"
     _grid_factors: Floats | None = None  # (columns + 1, points, m), times β; a model has one grid
 
-    def sweep(self, rows: Rows, which: Ints, columns: Ints, grid: Rows) -> Floats:
+    def sweep(self, rows: KernelInput, which: Ints, columns: Ints, grid: KernelInput) -> Floats:
         """(pairs, points): one factor is taken out of each product, and the grid's put in."""
         kernel, own = self._kernel, self._own_places[columns]
         places = kernel.coordinates.of(rows)
@@ -266,7 +266,7 @@ class GaussianTerm(ProductTerm):
         for part in chunks(len(which), 16):
             row, j = which[part], own[part]
             taken = kernel.distances(places[row, :, j].T[None], kernel.points[:, j])[0]
-            rest = exponential(exponents[row] + taken * (j >= 0)[:, None])
+            rest = clipped_exp(exponents[row] + taken * (j >= 0)[:, None])
             found[part] = (self._grid_factors[j] @ rest[:, :, None])[:, :, 0]
         return found
 
@@ -277,7 +277,7 @@ class GaussianTerm(ProductTerm):
         places[self.columns] = np.arange(len(self.columns))
         return places
 
-    def _values(self, rows: Rows, places: Floats) -> Floats:
+    def _values(self, rows: KernelInput, places: Floats) -> Floats:
         if self._tables is None:
             return super()._values(rows, places)
         mixed, ratios, shifts = self._tables

@@ -8,15 +8,15 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from lendkern.arrays import Floats, Ints, Matrix, chunks
-from lendkern.model.cells import Partition, Rows
+from lendkern.model.cells import KernelInput, Partition
 from lendkern.model.component import Indices, Indices2D, ModelComponent, require, within
-from lendkern.model.folded import Folded, Term, exact_nodes, quadrature
+from lendkern.model.folded import FoldedModel, InteractionTerm, exact_node_count, gauss_legendre
 
 RANKS = 256
 MAX_CONDITIONS = 6
 
 
-class Segments(ModelComponent):
+class SegmentKernel(ModelComponent):
     """Row s of the four tables holds segment s's conditions, each on another column.
 
     A condition holds where the cell's rank is from `low` to `high`. Rank 0 is an empty cell, for
@@ -56,23 +56,23 @@ class Segments(ModelComponent):
         holds[0] = self.empty[:, slot] > 0
         return holds
 
-    def misses(self, rows: Rows) -> NDArray[np.uint8]:
+    def misses(self, rows: KernelInput) -> NDArray[np.uint8]:
         """(n, m): one bit for each condition that a row fails."""
         return np.asarray(np.bitwise_or.reduce(self._miss_bits.take(self._keys(rows), axis=0)))
 
-    def met(self, rows: Rows) -> NDArray[np.uint8]:
+    def met(self, rows: KernelInput) -> NDArray[np.uint8]:
         """(n, ⌈m/8⌉): one bit for each segment that a row is in."""
         return np.asarray(np.bitwise_and.reduce(self.met_by_column(rows)))
 
-    def met_by_column(self, rows: Rows) -> NDArray[np.uint8]:
+    def met_by_column(self, rows: KernelInput) -> NDArray[np.uint8]:
         """(used columns, n, ⌈m/8⌉): one bit for each segment that the column's value allows."""
         return self._met_bits.take(self._keys(rows), axis=0)
 
-    def inside(self, rows: Rows) -> NDArray[np.uint8]:
+    def inside(self, rows: KernelInput) -> NDArray[np.uint8]:
         """(n, m): 1 where x meets all of a segment's conditions, and otherwise 0."""
         return np.unpackbits(self.met(rows), axis=1, count=self.width)
 
-    def rows(self, rows: Rows) -> Matrix:
+    def rows(self, rows: KernelInput) -> Matrix:
         """Sparse (n, m): 1 where x meets all of a segment's conditions."""
         inside = [np.flatnonzero(self.inside(rows[p])) + p.start * self.width
                   for p in chunks(len(rows), 32)]  # fmt: skip
@@ -81,11 +81,11 @@ class Segments(ModelComponent):
         entries = (np.ones(len(row), np.float32), segment.astype(np.int32), starts.astype(np.int32))
         return sparse.csr_array(entries, shape=(len(rows), self.width))
 
-    def fold(self, beta: Floats, into: Folded) -> None:
+    def fold(self, beta: Floats, into: FoldedModel) -> None:
         """Add the term rows·β, with β (m,)."""
         into.terms.append(SegmentTerm(self, beta, into))
 
-    def _keys(self, rows: Rows) -> Ints:
+    def _keys(self, rows: KernelInput) -> Ints:
         """(used columns, n): the rows of the two tables below."""
         return np.asarray(self.ranks.take(rows.cells.T[self.used_columns]) + self._first_keys)
 
@@ -107,10 +107,10 @@ class Segments(ModelComponent):
         return np.packbits(self._miss_bits == 0, axis=1)
 
 
-class SegmentTerm(Term):
+class SegmentTerm(InteractionTerm):
     """A segment's Shapley values depend only on which conditions fail, so they are tabled."""
 
-    def __init__(self, kernel: Segments, beta: Floats, folded: Folded) -> None:
+    def __init__(self, kernel: SegmentKernel, beta: Floats, folded: FoldedModel) -> None:
         self.columns = kernel.used_columns
         self._kernel = kernel
         count, slots = kernel.column.shape
@@ -128,7 +128,7 @@ class SegmentTerm(Term):
         factors = 1 - (np.arange(2**slots)[:, None] >> np.arange(slots) & 1)
         gaps = factors - means[:, None]
         integral = np.zeros_like(gaps)
-        for node, weight in zip(*quadrature(exact_nodes(slots)), strict=True):
+        for node, weight in zip(*gauss_legendre(exact_node_count(slots)), strict=True):
             mixed = means[:, None] + node * gaps + 1e-40  # a factor may be zero
             integral += weight * mixed.prod(axis=2, keepdims=True) / mixed
         self._table = (beta[:, None, None] * gaps * integral).reshape(-1, slots)
@@ -137,12 +137,12 @@ class SegmentTerm(Term):
         self._by_column = np.argsort(named, kind="stable")[np.count_nonzero(named < 0) :]
         self._firsts = np.searchsorted(named[self._by_column], self.columns)
 
-    def margin(self, rows: Rows) -> Floats:
+    def margin(self, rows: KernelInput) -> Floats:
         """(n,): Σ β over the segments that x is in."""
         met = (self._kernel.met(rows[part]) for part in chunks(len(rows), 64))
         return np.concatenate([self._sums.take(self._eights + m).sum(axis=1) for m in met])
 
-    def explain(self, rows: Rows) -> tuple[Floats, Floats]:
+    def explain(self, rows: KernelInput) -> tuple[Floats, Floats]:
         """Margins (n,), and Shapley values (n, columns): a product's, with factors 0 or 1."""
         values = np.empty((len(rows), len(self.columns)))
         for part in chunks(len(rows), 8):
@@ -151,7 +151,7 @@ class SegmentTerm(Term):
                 values[row] = np.add.reduceat(found.take(self._by_column), self._firsts)
         return self.base + values.sum(axis=1), values
 
-    def sweep(self, rows: Rows, which: Ints, columns: Ints, grid: Rows) -> Floats:
+    def sweep(self, rows: KernelInput, which: Ints, columns: Ints, grid: KernelInput) -> Floats:
         """(pairs, points): among the segments whose other conditions hold, those the grid meets."""
         kernel, found = self._kernel, np.empty((len(which), len(grid)))
         own, at_grid = kernel.met_by_column(rows), kernel.met_by_column(grid)

@@ -9,7 +9,7 @@ from lendkern.data.schema import Feature, Schema
 from lendkern.data.spec import Spec
 from lendkern.db.registry import VersionRow
 from lendkern.metrics.summary import OutcomeFigures
-from lendkern.model.bins import Baseline
+from lendkern.model.bins import ExpectedDistribution
 from lendkern.model.report import Report
 
 Origin = Literal["trained", "imported", "retrained", "refitted"]
@@ -62,7 +62,7 @@ class Description(BaseModel):
     spec: Spec
     features: dict[str, Feature]
     report: Report
-    baselines: list[Baseline]
+    baselines: list[ExpectedDistribution]
     retraining: Retraining | None = None
     file_name: str | None = None
 

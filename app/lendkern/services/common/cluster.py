@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import TypeVar
 
-from lendkern.errors import missing_extra
+from lendkern.errors import missing_extra_error
 from lendkern.services.telemetry.logs import logger
 from lendkern.settings import Settings
 
@@ -17,7 +17,7 @@ def in_parallel(settings: Settings, work: Callable[[], Result]) -> Result:
     try:
         from lendkern.services.common.dask import ClusterLost, on_cluster
     except ImportError as error:
-        raise missing_extra("LENDKERN_DASK_SCHEDULER", "dask") from error
+        raise missing_extra_error("LENDKERN_DASK_SCHEDULER", "dask") from error
     try:
         with on_cluster(settings.dask_scheduler):
             return work()

@@ -12,7 +12,7 @@ from pydantic import BaseModel, Field
 from pydantic_core import to_json
 
 from lendkern.arrays import chunks
-from lendkern.data.schema import Reading, WarningMessage
+from lendkern.data.schema import ReadSummary, WarningMessage
 from lendkern.data.spec import ReadOptions
 from lendkern.datasets.applications import Applicants, check_columns, read_applicants
 from lendkern.db.decisions import fingerprint_under
@@ -45,7 +45,7 @@ class SkippedLine(BaseModel):
 class FileNotes(BaseModel):
     """What became of a file, beside its decisions."""
 
-    reading: Reading | None = Field(None, description="How a file was read.")
+    reading: ReadSummary | None = Field(None, description="How a file was read.")
     skipped: list[SkippedLine] = Field([], description="A file's lines that hold no applicant.")
     warnings: list[WarningMessage] = Field(
         [], description="Columns that are ignored or may be misread."
@@ -108,7 +108,7 @@ def score_file(
     deployment.admit(batch.query.trial)
     model, limits = deployment.main.model, service.settings.for_batches()
     table = service.batch_reader.run(
-        limits, read_table, content, model.columns.needed, options, limits, True
+        limits, read_table, content, model.columns.needed_fields, options, limits, True
     )
     # Options that came after the first release count only if set, so a retry outlasts an upgrade.
     unset = {name for name in ("encoding", "header_row") if getattr(options, name) is None}

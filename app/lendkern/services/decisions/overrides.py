@@ -135,12 +135,15 @@ def _reasons(service: Service, record: DecisionRecord, codes: list[str]) -> list
             )
         elif code in rules and code not in record.rules:
             faults.append(FieldError("reason_codes", f"the rule {code!r} did not fire"))
-        elif name not in schema.place:
+        elif name not in schema.column_index:
             members = merged.get(code, {code})
             total = sum(own for column, own in points.items() if name_key(column) in members)
             reasons.append(general_reason(code, total, policy, texts[code]))
         else:
-            feature, value = schema.scored[schema.place[name]], values[schema.place[name]]
+            feature, value = (
+                schema.scored[schema.column_index[name]],
+                values[schema.column_index[name]],
+            )
             state = state_of(feature, value)
             if kind == state or (state is None and kind in _OF_A_QUANTITY):
                 reasons.append(column_reason(feature, kind, value, points[name], policy))

@@ -58,7 +58,7 @@ class Scorer:
 
     def _judged(self, fields: Fields) -> pl.DataFrame:
         policy = self.strategy.policy
-        ruling = self.strategy.judge(fields, self.strategy.model.predictor.margin(fields.X))
+        ruling = self.strategy.evaluate(fields, self.strategy.model.predictor.margin(fields.X))
         warnings = {r: "; ".join(n.message for n in own) for r, own in ruling.warnings().items()}
         found = pl.DataFrame([ruling.verdicts(), ruling.pd, ruling.score], _VERDICT, orient="col")
         found = found.with_columns(warnings=_sparse(warnings, len(fields)))
@@ -105,7 +105,7 @@ class Portfolio:
     ) -> None:
         self._scorer, self._on_piece = scorer, on_piece
         wanted = ReadRequest(
-            scorer.strategy.model.columns.needed, scorer.options, limits, applicants=True
+            scorer.strategy.model.columns.needed_fields, scorer.options, limits, applicants=True
         )
         self._tasks = self._cut(stream_table(path, wanted))
         self._wave: list[tuple[Table, int]] = []
@@ -152,7 +152,7 @@ def _other_ids(table: Table, model: Model) -> Iterator[pl.Series]:
     """Columns that are not scored and have a name such as loan_id, which travel with their rows."""
     taken = {
         *id_sources(table, model).values(),
-        *map(table.find, model.columns.place),
+        *map(table.find, model.columns.column_index),
         *table.nested,
         *_RESULTS,
     }

@@ -86,7 +86,11 @@ def state(tx: Connection, model: str | None) -> JsonObject:
         about = describe(row)
         share = {} if held.share is None else {"share": held.share}
         # No AUC: two versions' own are from different loans, and would mislead side by side.
-        facts = {"rows": row.rows, "columns": [*about.columns().needed], "digest": row.digest}
+        facts = {
+            "rows": row.rows,
+            "columns": [*about.columns().needed_fields],
+            "digest": row.digest,
+        }
         roles[alias] = {"version": held.version} | share | facts
         if policy and policy.approve_below is None and alias != "shadow":
             approve, decline = policy.cutoffs(

@@ -17,9 +17,9 @@ from lendkern.db.clock import now
 from lendkern.db.database import Connection
 from lendkern.db.monitoring import DayCounts, Judged, Traffic
 from lendkern.db.registry import VersionRow
-from lendkern.metrics.stability import Drift, drift, onset, shift
-from lendkern.model.bins import MAX_BINS, Baseline
-from lendkern.model.report import Shift
+from lendkern.metrics.stability import Drift, drift_onset, measure_drift, measure_psi
+from lendkern.model.bins import MAX_BINS, ExpectedDistribution
+from lendkern.model.report import PsiResult
 from lendkern.services.catalog.lookup import find_version
 from lendkern.services.catalog.versions import describe
 from lendkern.services.common.names import VersionNumber
@@ -28,7 +28,7 @@ from lendkern.services.monitoring.performance import Performance, performance
 from lendkern.services.monitoring.policy_figures import LiveGrade, LiveRule, in_service
 from lendkern.services.monitoring.vintages import vintages
 from lendkern.services.service import Service
-from lendkern.survival.maturity import Reported, count_cut_short, first_young_moment
+from lendkern.survival.maturity import MaturityCheck, count_censored_early, maturity_cutoff
 from lendkern.survival.vintage_curves import VintageCurve, vintage_warnings
 
 Interval = Literal["day", "week", "month"]
@@ -59,8 +59,8 @@ class Rates(BaseModel):
 
 class PeriodRates(Rates):
     start: date = Field(description="In UTC. A week starts on Monday.")
-    score: Shift = Field(description="This period's decisions against the training book.")
-    features: dict[str, Shift]
+    score: PsiResult = Field(description="This period's decisions against the training book.")
+    features: dict[str, PsiResult]
 
 
 class Onsets(BaseModel):
@@ -130,7 +130,7 @@ def recent(service: Service) -> list[Recent]:
             row = find_version(tx, name, None)
             traffic = Traffic(name, registry.lineage(tx, name, row.version), now() - RECENT)
             bins, rates = _Bins(tx, row, traffic.versions), _rates(monitoring.by_day(tx, traffic))
-            moved = drift(bins.baselines, bins.count(traffic))
+            moved = measure_drift(bins.baselines, bins.count(traffic))
             found.append(Recent(**dict(moved), model=name, version=row.version, rates=rates))
     return found
 
@@ -140,14 +140,14 @@ def share(part: int, whole: int) -> float | None:
 
 
 def _performance(spec: Spec, days: list[DayCounts], judged: Judged) -> Performance:
-    young_since = first_young_moment(now(), spec.window_months, judged.last_seen())
-    reported = Reported(
+    young_since = maturity_cutoff(now(), spec.window_months, judged.last_seen())
+    reported = MaturityCheck(
         bad=judged.bad,
         pd=judged.pd,
         young=judged.count_from(young_since.date()),
         unreported=max(sum(day.approve for day in days) - len(judged.bad), 0),
         window_months=spec.window_months,
-        cut_short=count_cut_short(*judged.days(~judged.bad), spec.window_months),
+        cut_short=count_censored_early(*judged.days(~judged.bad), spec.window_months),
     )
     return performance(judged, spec.scaling, reported.warnings())
 
@@ -174,7 +174,7 @@ class _Bins:
         return counts
 
 
-def _alike(a: Baseline, b: Baseline) -> bool:
+def _alike(a: ExpectedDistribution, b: ExpectedDistribution) -> bool:
     return len(a.shares) == len(b.shares) and np.allclose(a.shares, b.shares, rtol=0, atol=ALIKE)
 
 
@@ -215,15 +215,17 @@ def _periods(
     for start, group in groups.items():
         counts = bins.count(traffic.within(group[0].day, group[-1].day))
         total += counts
-        *shifts, score = map(shift, bins.baselines, counts)
+        *shifts, score = map(measure_psi, bins.baselines, counts)
         features = {own.name: moved for own, moved in zip(bins.baselines[:-1], shifts, strict=True)}
         rates = dict(_rates(group))
         periods.append(PeriodRates(start=start, score=score, features=features, **rates))
-    return periods, drift(bins.baselines, total)
+    return periods, measure_drift(bins.baselines, total)
 
 
 def _onsets(periods: Sequence[PeriodRates], names: Iterable[str]) -> Onsets:
     return Onsets(
-        score=onset((p.start, p.score) for p in periods),
-        features={name: onset((p.start, p.features[name]) for p in periods) for name in names},
+        score=drift_onset((p.start, p.score) for p in periods),
+        features={
+            name: drift_onset((p.start, p.features[name]) for p in periods) for name in names
+        },
     )

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from lendkern.db.monitoring import DayCounts, Judged
-from lendkern.survival.vintage_curves import VintageCurve, vintage
+from lendkern.survival.vintage_curves import VintageCurve, vintage_curve
 
 
 def vintages(
@@ -20,6 +20,6 @@ def vintages(
         rows = months == month
         without_outcome = max(approvals[month] - int(judged.approved[rows].sum()), 0)
         decided, dated = judged.days(rows)
-        yield vintage(
+        yield vintage_curve(
             decided, dated, judged.bad[rows], judged.pd[rows], without_outcome, window_months
         )

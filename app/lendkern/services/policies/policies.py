@@ -301,7 +301,7 @@ def _leading(service: Service, name: str, version: int | None = None) -> LoadedV
 def _check_names(request: Proposal, champion: Schema, old: Policy) -> None:
     """A name that the policy has already may stay, since it may be another version's."""
     earlier = [*old.exempt_columns, *(name for m in old.merged_reasons for name in m.columns)]
-    known = set(map(name_key, [*champion.place, *earlier]))
+    known = set(map(name_key, [*champion.column_index, *earlier]))
     merged = request.merged_reasons or []
     members = [name for reason in merged for name in reason.columns]
     faults = [

@@ -208,7 +208,7 @@ def _require_columns(champion: VersionRow, candidate: Model, policy: Policy) -> 
     """Callers send what the champion takes, so a candidate can count on nothing else."""
     taken = (name for name, own in describe(champion).features.items() if not own.expression)
     sent = set(map(name_key, [*taken, *policy.inputs]))
-    if extra := [name for name in candidate.columns.needed if name_key(name) not in sent]:
+    if extra := [name for name in candidate.columns.needed_fields if name_key(name) not in sent]:
         raise ConflictError(
             "columns_differ",
             "This version scores columns that the champion does not take: "

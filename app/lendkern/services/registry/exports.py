@@ -12,8 +12,8 @@ from lendkern.data.book import Book
 from lendkern.db.registry import VersionRow
 from lendkern.errors import ConflictError
 from lendkern.json_types import JsonObject
-from lendkern.model.blocks import Block, Holds
-from lendkern.model.projection import first_directions
+from lendkern.model.lift import KernelBlock, SpectrumKind
+from lendkern.model.projection import principal_components
 from lendkern.services.service import Service
 from lendkern.settings import MIB
 from lendkern.writers.kernel_exports import libsvm_lines, lift_lines
@@ -34,7 +34,7 @@ class BlockSpectrum(BaseModel):
     name: str
     weight: float
     eigenvalues: list[float] = Field(description="Largest first.")
-    holds: Holds = Field(
+    holds: SpectrumKind = Field(
         description="What `eigenvalues` holds. A model that release 0.1.0 fitted has its segments' "
         "shares of the book there, and its ramps' widths."
     )
@@ -73,7 +73,7 @@ def spectrum(service: Service, name: str, version: int | None) -> Spectrum:
 def projection(service: Service, name: str, version: int | None) -> Projection:
     row = service.cache.row(name, version)
     model, book = service.cache.load(row).model, _training_book(service, row)
-    points, bad = first_directions(model, book, PROJECTED_CUSTOMERS)
+    points, bad = principal_components(model, book, PROJECTED_CUSTOMERS)
     return Projection(x=points[:, 0].tolist(), y=points[:, 1].tolist(), bad=bad.tolist())
 
 
@@ -81,7 +81,7 @@ def applicant_schema(service: Service, name: str, version: int | None) -> JsonOb
     return applicant_json_schema(service.cache.deployment(name, version).main.model.columns)
 
 
-def _block_spectrum(block: Block) -> BlockSpectrum:
+def _block_spectrum(block: KernelBlock) -> BlockSpectrum:
     values = block.eigenvalues.tolist()
     return BlockSpectrum(
         name=block.name, weight=block.weight, eigenvalues=values, holds=block.holds

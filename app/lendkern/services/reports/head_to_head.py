@@ -13,15 +13,15 @@ from lendkern.db import labelled, registry
 from lendkern.db.clock import now
 from lendkern.db.registry import VersionRow
 from lendkern.errors import ConflictError, InvalidInputError, UnavailableError
-from lendkern.metrics.calibration import brier
+from lendkern.metrics.calibration import brier_score
 from lendkern.metrics.curves import ScoredLoans
-from lendkern.metrics.discrimination import auc, auc_gain, ks
-from lendkern.model.report import Basis, Contestant, HeadToHead, SameRows
+from lendkern.metrics.discrimination import auc, auc_gain, ks_statistic
+from lendkern.model.report import ComparisonBasis, HeadToHead, PairedComparison, VersionFigures
 from lendkern.services.decisions.applications import Application, Link
 from lendkern.services.decisions.decide import encode_for_candidate, fields_of
 from lendkern.services.registry.cache import LoadedVersion
 from lendkern.services.service import Service
-from lendkern.survival.maturity import first_young_moment
+from lendkern.survival.maturity import maturity_cutoff
 from lendkern.validation.overlap import LoanKeys, may_hold, places_in
 from lendkern.values import name_key
 
@@ -38,7 +38,7 @@ class _Side:
 
 @dataclass(frozen=True)
 class _Loans:
-    basis: Basis
+    basis: ComparisonBasis
     description: str
     bad: Bools
     pd: dict[int, Floats]  # by version
@@ -88,7 +88,7 @@ def _sources(service: Service, older: _Side, newer: _Side) -> Iterator[_Loans]:
     sought = LoanKeys.among(book, rows, older.book)
     which = "A sample of the loans" if len(rows) < len(every) else "The loans"
 
-    def both(basis: Basis, text: str, own: Ints, theirs: Floats) -> _Loans:
+    def both(basis: ComparisonBasis, text: str, own: Ints, theirs: Floats) -> _Loans:
         kept = ~np.isnan(theirs)
         own, theirs = own[kept], theirs[kept]
         worth = newer.loaded.model.report.independence
@@ -118,7 +118,7 @@ def _sources(service: Service, older: _Side, newer: _Side) -> Iterator[_Loans]:
 def _decisions(service: Service, older: _Side, newer: _Side) -> Iterator[_Loans]:
     """Each customer's latest, as old as the window, that neither version's book may hold."""
     window = max(side.loaded.model.spec.window_months or 0 for side in (older, newer))
-    young_from = f"{first_young_moment(now(), window or None):%F}"
+    young_from = f"{maturity_cutoff(now(), window or None):%F}"
     with service.database.read(slow=True) as tx:
         every = labelled.loans(tx, older.row.model)
         latest = deque((d for d in every if not window or d.decided_at < young_from), MAX_ROWS)
@@ -185,8 +185,8 @@ def _applications(book: Book, rows: Ints) -> list[Application]:
 
 
 def _lacking(side: _Side, book: Book) -> list[str]:
-    held = set(map(name_key, (*book.schema.place, *book.audit)))
-    return [name for name in side.loaded.model.columns.needed if name_key(name) not in held]
+    held = set(map(name_key, (*book.schema.column_index, *book.audit)))
+    return [name for name in side.loaded.model.columns.needed_fields if name_key(name) not in held]
 
 
 def _why_none(older: _Side, newer: _Side, best: _Loans | None) -> str:
@@ -210,23 +210,23 @@ def _why_none(older: _Side, newer: _Side, best: _Loans | None) -> str:
     return " ".join(words)
 
 
-def _figures(loans: _Loans, this: VersionRow, other: VersionRow) -> SameRows:
+def _figures(loans: _Loans, this: VersionRow, other: VersionRow) -> PairedComparison:
     bad, weight = loans.bad, loans.weight
 
-    def contestant(number: int) -> Contestant:
+    def contestant(number: int) -> VersionFigures:
         pd = loans.pd[number]
-        return Contestant(
+        return VersionFigures(
             version=number,
             auc=auc(bad, pd, weight),
-            ks=ks(bad, pd, weight),
-            brier=brier(bad, pd, weight),
+            ks=ks_statistic(bad, pd, weight),
+            brier=brier_score(bad, pd, weight),
             predicted=np.average(pd, weights=weight),
             roc=ScoredLoans(bad, pd, weight).roc(),
         )
 
     scores = loans.pd[this.version], loans.pd[other.version]
     gain, interval = auc_gain(bad, *scores, weight, loans.independence)
-    return SameRows(
+    return PairedComparison(
         basis=loans.basis,
         rows=len(bad),
         defaults=bad.sum(),

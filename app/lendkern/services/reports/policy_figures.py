@@ -13,10 +13,17 @@ from lendkern.decisioning.policy import Policy
 from lendkern.decisioning.strategy import APPROVE, DECLINE, REFER, PolicyResult, Strategy
 from lendkern.errors import ConflictError, UnavailableError
 from lendkern.metrics.curves import ScoredLoans
-from lendkern.metrics.fairness import as_trained
+from lendkern.metrics.fairness import with_trained_bands
 from lendkern.metrics.groups import Grouping
 from lendkern.model.expressions import Expression
-from lendkern.model.report import GradeFigures, Group, PolicyFigures, Report, RuleFigures, Verdicts
+from lendkern.model.report import (
+    GradeFigures,
+    GroupFigures,
+    PolicyFigures,
+    Report,
+    RuleFigures,
+    VerdictRates,
+)
 from lendkern.services.catalog.lookup import find_policy
 from lendkern.services.service import Service
 
@@ -82,7 +89,9 @@ def _default_rate(service: Service, row: VersionRow, report: Report) -> float:
 
 def _on_the_book(figures: PolicyFigures, strategy: Strategy, book: Book) -> PolicyFigures:
     model, policy, report = strategy.model, strategy.policy, strategy.model.report
-    absent = model.columns.readable.keys() - book.schema.place.keys() - book.audit.keys()
+    absent = (
+        model.columns.readable_fields.keys() - book.schema.column_index.keys() - book.audit.keys()
+    )
 
     def is_readable(expression: Expression) -> bool:
         return not absent & expression.reads.keys()
@@ -109,10 +118,12 @@ def _on_the_book(figures: PolicyFigures, strategy: Strategy, book: Book) -> Poli
         margins = (np.log1p(-pd) - np.log(pd) - sigmoid.intercept) / sigmoid.slope
         ruling = _judge(applied, book, rows, margins)
     outcomes = ScoredLoans(book.bad[rows], ruling.pd, book.weight[rows], report.independence)
-    groups: dict[str, list[Group]] = {}
+    groups: dict[str, list[GroupFigures]] = {}
     for feature in book.schema.of_kind("audit"):
         texts = book.audit[feature.name]
-        grouping, place = Grouping.of(as_trained(feature, report), texts, book.reading.decimal)
+        grouping, place = Grouping.of(
+            with_trained_bands(feature, report), texts, book.reading.decimal
+        )
         groups[feature.name] = outcomes.groups(grouping, place[rows], ruling.verdict == APPROVE)
     update = {
         "grades": list(_grades(policy, ruling.grade, outcomes)),
@@ -129,13 +140,13 @@ def _judge(strategy: Strategy, book: Book, rows: Ints, margins: Floats) -> Polic
     def sent(name: str) -> Sequence[Any]:
         return list(book.audit[name][rows].tolist()) if name in book.audit else [None] * len(rows)
 
-    return strategy.judge(strategy.fields(book.X[rows], sent), margins)
+    return strategy.evaluate(strategy.fields(book.X[rows], sent), margins)
 
 
-def _verdicts(verdict: Ints, outcomes: ScoredLoans) -> Verdicts:
+def _verdicts(verdict: Ints, outcomes: ScoredLoans) -> VerdictRates:
     approve, refer, decline = (outcomes.weight @ (verdict == v) for v in (APPROVE, REFER, DECLINE))
     defaulted = outcomes.weight @ (outcomes.bad & (verdict == APPROVE))
-    return Verdicts(
+    return VerdictRates(
         rows=len(verdict),
         approval_rate=approve,
         referral_rate=refer,

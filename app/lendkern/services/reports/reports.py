@@ -4,8 +4,8 @@ from lendkern.data.schema import WarningMessage, severity_key
 from lendkern.db import registry
 from lendkern.db.clock import now
 from lendkern.decisioning.policy import Policy
-from lendkern.metrics.fairness import low_ratios
-from lendkern.model.report import HeadToHead, Report, standing
+from lendkern.metrics.fairness import low_ratio_warnings
+from lendkern.model.report import HeadToHead, Report, classify_auc_gain
 from lendkern.services.catalog.lookup import find_policy
 from lendkern.services.catalog.versions import describe
 from lendkern.services.registry.aliases import get_version
@@ -37,7 +37,9 @@ def get_report(
         warnings += _beaten(compared)
     update = {
         "against": compared,
-        "warnings": sorted([*low_ratios(groups, threshold, when), *warnings], key=severity_key),
+        "warnings": sorted(
+            [*low_ratio_warnings(groups, threshold, when), *warnings], key=severity_key
+        ),
         "fairness_threshold": threshold,
         "policy": figures,
     }
@@ -85,7 +87,9 @@ def _champion(service: Service, name: str) -> int | None:
 
 
 def _beaten(compared: HeadToHead) -> list[WarningMessage]:
-    if (own := compared.figures) is None or standing(own.gain, own.gain_interval) != "Worse":
+    if (own := compared.figures) is None or classify_auc_gain(
+        own.gain, own.gain_interval
+    ) != "Worse":
         return []
     message = (
         f"Version {compared.version} ranks the same {own.rows:,} loans better: "

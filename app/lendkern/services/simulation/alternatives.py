@@ -6,7 +6,7 @@ from pydantic import BaseModel, Field
 
 from lendkern.decisioning.assess import Assessment
 from lendkern.decisioning.conditions import changeable_faults
-from lendkern.decisioning.counterfactuals import alternatives
+from lendkern.decisioning.counterfactuals import find_counterfactuals
 from lendkern.decisioning.policy import Changeables, Verdict
 from lendkern.errors import InvalidInputError
 from lendkern.json_types import JsonObject
@@ -58,7 +58,7 @@ def find_alternatives(
         message = "Nothing may be changed. Name the fields under changeable, in the policy or here."
     else:
         fields, (linked,) = fields_of(routed.version, [routed.encoded])
-        for changes in alternatives(routed.version.strategy, fields, linked, changeable):
+        for changes in find_counterfactuals(routed.version.strategy, fields, linked, changeable):
             result = _decided(replace(asked, application=_with(request, changes)))
             if result["decision"] == "approve":
                 found.append(Alternative.model_validate({**result, "changes": changes}))

@@ -16,7 +16,7 @@ from lendkern.datasets.outcomes import read_outcomes
 from lendkern.db import strategy
 from lendkern.db.decisions import Filter
 from lendkern.db.strategy import Recorded
-from lendkern.decisioning.swap_set import Effects, SwapSetCounter
+from lendkern.decisioning.swap_set import PolicyEffects, SwapSetCounter
 from lendkern.errors import InvalidInputError
 from lendkern.metrics.fairness import DecidedGroup
 from lendkern.metrics.group_counts import GroupCounts
@@ -55,7 +55,7 @@ class GroupEffects(BaseModel):
     proposed: dict[str, list[DecidedGroup]]
 
 
-class Simulation(Effects, FileNotes):
+class Simulation(PolicyEffects, FileNotes):
     unreadable: int = Field(description="Left out, since one of the policies would refuse them.")
     fairness: GroupEffects
     warnings: list[WarningMessage] = Field(default_factory=list)
@@ -83,7 +83,7 @@ def on_file(
     pair, limits = _Pair.of(service, name, request), service.settings.for_batches()
     model = pair.new.model
     table = service.batch_reader.run(
-        limits, read_table, content, model.columns.needed, options, limits, True
+        limits, read_table, content, model.columns.needed_fields, options, limits, True
     )
     notices = [check_columns(table, decider.model) for decider in pair.readers]
     bad = np.full(len(table), np.nan)
@@ -126,7 +126,7 @@ class _Pair:
     @property
     def readers(self) -> list[ServingModel]:
         """The proposal's alone, where it reads all that the current policy does in the same way."""
-        old, new = (own.model.columns.readable for own in (self.old, self.new))
+        old, new = (own.model.columns.readable_fields for own in (self.old, self.new))
         is_enough = self.old.version == self.new.version and all(new.get(n) == old[n] for n in old)
         return [self.new] if is_enough else [self.old, self.new]
 
@@ -135,15 +135,15 @@ class _Pair:
             decider.model.predictor.margin(fields.X) + linked
             for decider, (fields, linked) in zip(self.readers, sides, strict=True)
         ]
-        current = self.old.strategy.judge(sides[0][0], margins[0])
-        proposal = self.new.strategy.judge(sides[-1][0], margins[-1])
+        current = self.old.strategy.evaluate(sides[0][0], margins[0])
+        proposal = self.new.strategy.evaluate(sides[-1][0], margins[-1])
         self.tally.add(current, proposal, bad)
         for counts, ruling in zip(self.groups, (current, proposal), strict=True):
             counts.add(sides[-1][0].sent, ruling.verdicts())
 
     def result(self, notes: FileNotes) -> Simulation:
         warnings = [*notes.warnings, *self.new.strategy.conditions.warnings()]
-        for own in self.old.model.columns.sent:
+        for own in self.old.model.columns.sent_fields:
             if not self.new.reader.knows(own.name):
                 message = f"A request that still holds {own.name} would be refused."
                 warnings.append(

@@ -25,7 +25,7 @@ from lendkern.services.registry.registration import Draft, add_version
 from lendkern.services.service import Service
 from lendkern.services.training.training import fit_model
 from lendkern.services.training.uploads import retrainable
-from lendkern.survival.maturity import Reported, count_cut_short, first_young_moment
+from lendkern.survival.maturity import MaturityCheck, count_censored_early, maturity_cutoff
 from lendkern.training.duplicates import originals_and_groups
 
 HELD_OUT = 5  # one in so many of the loans that the champion has not seen
@@ -77,15 +77,15 @@ def _mature(
     loans: list[Loan], unreported: int, window_months: int | None, last_seen: date | None
 ) -> tuple[list[Loan], list[WarningMessage]]:
     """Those that are as old as the window, if there is one. One-sided outcomes are refused."""
-    young_from = f"{first_young_moment(now(), window_months, last_seen):%F}"
+    young_from = f"{maturity_cutoff(now(), window_months, last_seen):%F}"
 
-    def reported(some: list[Loan]) -> Reported:
+    def reported(some: list[Loan]) -> MaturityCheck:
         bad, pd = np.array([(loan.bad, loan.pd) for loan in some]).reshape(-1, 2).T
         young = sum(loan.day >= young_from for loan in some)
         good = [(loan.day, loan.outcome_day) for loan in some if not loan.bad]
         decided, seen = np.array(good, "datetime64[D]").reshape(-1, 2).T
-        cut_short = count_cut_short(decided, seen, window_months)
-        return Reported(bad > 0, pd, young, unreported, window_months, cut_short)
+        cut_short = count_censored_early(decided, seen, window_months)
+        return MaturityCheck(bad > 0, pd, young, unreported, window_months, cut_short)
 
     kept = [loan for loan in loans if window_months is None or loan.day < young_from]
     learned = reported(kept)

@@ -11,7 +11,7 @@ from lendkern.errors import (
     LendkernError,
     UnavailableError,
     is_out_of_space,
-    out_of_space,
+    out_of_space_error,
 )
 from lendkern.services.jobs import queue
 from lendkern.services.privacy.job import run_erasure_job
@@ -67,6 +67,6 @@ def _run(service: Service, job: JobRow, progress: queue.Progress) -> None:
         queue.fail(service, job, LendkernError("out_of_memory", "The job ran out of memory."))
     except Exception as error:
         if isinstance(error, OSError) and is_out_of_space(error):
-            queue.postpone(service, job, out_of_space())
+            queue.postpone(service, job, out_of_space_error())
         else:
             queue.fail(service, job, unexpected(error, job=job.id))

@@ -8,10 +8,10 @@ from scipy import sparse
 from lendkern.arrays import Floats, Ints
 from lendkern.data.book import Book
 from lendkern.data.spec import Spec
-from lendkern.model.cells import Cuts, Partition
-from lendkern.model.kernels.columnwise import Coincidence
-from lendkern.model.kernels.composite import Composite, Simple
-from lendkern.model.kernels.product import Coordinates, Fourier, Gaussian
+from lendkern.model.cells import ColumnCuts, Partition
+from lendkern.model.kernels.columnwise import CoincidenceKernel
+from lendkern.model.kernels.composite import BaseKernel, CompositeKernel
+from lendkern.model.kernels.product import Coordinates, FourierFeatures, GaussianKernel
 from lendkern.training.spectra import link_kernel
 
 ALL_ROWS = 5_000  # up to here every row is a reference point
@@ -31,7 +31,7 @@ class Prepared:
 
     def __init__(self, book: Book, spec: Spec) -> None:
         self.book, self.spec = book, spec
-        self.partition = Partition(columns=tuple(map(Cuts.of, book.schema.scored)))
+        self.partition = Partition(columns=tuple(map(ColumnCuts.of, book.schema.scored)))
         self.links = (link_kernel(book) or [None])[0]
         self.rows = self.partition.rows(book.X, book.adjacency() if self.links else None)
         self.numeric = np.flatnonzero([f.kind == "numeric" for f in book.schema.scored])
@@ -46,9 +46,9 @@ class Prepared:
         places = self._coordinates(1.0).of(self.rows)
         return 2 * float(places.var(axis=0).sum()) or 1.0
 
-    def kernel(self, settings: Hyperparameters) -> Composite:
+    def kernel(self, settings: Hyperparameters) -> CompositeKernel:
         """x ↦ K(x, references), (n, m); or with the random lift, features whose products are K."""
-        weighted: list[tuple[Simple, float]] = [(self.coincidence, settings.gamma)]
+        weighted: list[tuple[BaseKernel, float]] = [(self.coincidence, settings.gamma)]
         weighted += [(self.links, settings.link_gamma)] if self.links else []
         parts = [part for part, _ in weighted]
         coordinates = self._coordinates(settings.s)
@@ -60,12 +60,12 @@ class Prepared:
             whole = sparse.diags_array(np.concatenate(scales), format="csr")
             ends = np.cumsum([len(scale) for scale in scales])
             mixes = [whole[end - len(s) : end] for s, end in zip(scales, ends, strict=True)]
-            return Composite(parts=(first, *parts), mixes=tuple(mixes))
+            return CompositeKernel(parts=(first, *parts), mixes=tuple(mixes))
         references = self.rows[self.references]
         points = coordinates.of(references).transpose(1, 2, 0)
         mixes = [gamma * part.rows(references).T for part, gamma in weighted]
-        return Composite(
-            parts=(Gaussian(coordinates=coordinates, points=points), *parts),
+        return CompositeKernel(
+            parts=(GaussianKernel(coordinates=coordinates, points=points), *parts),
             mixes=(sparse.eye_array(len(references)), *mixes),
         )
 
@@ -89,7 +89,7 @@ class Prepared:
                 shift[cell], slope[cell] = -mean * scale, scale
         return shift, slope
 
-    def _coincidence(self) -> Coincidence:
+    def _coincidence(self) -> CoincidenceKernel:
         counted = self.rows.totals(self.book.weight, self.partition.size) > 0
         for feature, end in zip(self.book.schema.scored, self.partition.offsets[1:], strict=True):
             if feature.kind == "numeric":
@@ -97,11 +97,15 @@ class Prepared:
             elif feature.kind == "flag":
                 counted[end - 2] = False  # two zeros do not coincide
         groups = np.where(counted, np.cumsum(counted) - 1, -1)
-        return Coincidence(columns=np.arange(self.book.X.shape[1]), first_cell=0, groups=groups)
+        return CoincidenceKernel(
+            columns=np.arange(self.book.X.shape[1]), first_cell=0, groups=groups
+        )
 
 
-def random_features(coordinates: Coordinates, count: int, rng: np.random.Generator) -> Fourier:
+def random_features(
+    coordinates: Coordinates, count: int, rng: np.random.Generator
+) -> FourierFeatures:
     """Features whose products tend to exp(−‖Δ‖²), the transform of N(0, 2)."""
     shape = (len(coordinates.shift), len(coordinates.columns), count)
     frequencies, phases = rng.normal(0, 2**0.5, shape), rng.uniform(0, 2 * np.pi, count)
-    return Fourier(coordinates=coordinates, points=frequencies, phases=phases)
+    return FourierFeatures(coordinates=coordinates, points=frequencies, phases=phases)

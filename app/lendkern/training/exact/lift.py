@@ -6,8 +6,8 @@ from functools import cached_property
 import numpy as np
 
 from lendkern.arrays import Floats, chunks
-from lendkern.model.blocks import Block
-from lendkern.model.cells import Rows
+from lendkern.model.cells import KernelInput
+from lendkern.model.lift import KernelBlock
 from lendkern.model.predictor import Predictor
 from lendkern.training.exact.kernel import Hyperparameters, Prepared
 from lendkern.training.exact.svm import Solution, solve_dual, solve_primal
@@ -30,7 +30,7 @@ class Lifted:
         # With every row a reference point the dual solver takes K itself, and needs no lift.
         self._design = self.design(prepared.rows)
 
-    def design(self, rows: Rows) -> Floats:
+    def design(self, rows: KernelInput) -> Floats:
         """What `solve`'s coefficients multiply: kernel rows if all rows are references, else Φ."""
         parts = (self._kernel.rows(rows[part]) for part in chunks(len(rows), 1024))
         if self._prepared.is_full or self._is_random:
@@ -51,7 +51,7 @@ class Lifted:
         if prepared.is_full:  # w = Φᵀ(α∘y), with Φ = V·Λ^½
             w = solution.coefficients @ vectors * np.sqrt(values)
             solution = replace(solution, coefficients=w)
-        block = Block(
+        block = KernelBlock(
             name="composite",
             weight=1.0,
             kernel=self._kernel.with_means(prepared.rows, prepared.book.weight),

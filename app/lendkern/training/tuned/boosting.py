@@ -7,7 +7,7 @@ import numpy as np
 
 from lendkern.arrays import Floats, Ints, chunks
 from lendkern.data.book import Book
-from lendkern.model.cells import Rows
+from lendkern.model.cells import KernelInput
 from lendkern.model.kernels.segments import RANKS
 from lendkern.training.losses import logistic
 from lendkern.training.tuned.columns import Columns
@@ -47,7 +47,7 @@ class Ranking:
         signs = [_SIGNS[feature.monotonic] for feature in book.schema.scored]
         return cls(ranks, np.array(states), np.array(signs))
 
-    def ranked(self, rows: Rows) -> Ranks:
+    def ranked(self, rows: KernelInput) -> Ranks:
         """(d, n)"""
         ranks, ranked = self.ranks.astype(np.uint8), np.empty(rows.cells.shape[::-1], np.uint8)
         for part in chunks(len(rows)):

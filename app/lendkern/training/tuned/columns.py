@@ -8,9 +8,9 @@ from scipy.special import ndtr
 
 from lendkern.arrays import Floats, Ints
 from lendkern.data.book import Book
-from lendkern.model.blocks import Block
-from lendkern.model.cells import Cuts, Partition, Rows
-from lendkern.model.kernels.columnwise import Coincidence, Curve
+from lendkern.model.cells import ColumnCuts, KernelInput, Partition
+from lendkern.model.kernels.columnwise import CoincidenceKernel, CurveKernel
+from lendkern.model.lift import KernelBlock
 from lendkern.training.spectra import gram_spectrum, positive_spectrum
 from lendkern.training.tuned.quantiles import normal_scores, quantile_transform
 
@@ -26,10 +26,10 @@ class Columns:
     """A book in cells, and the blocks on single columns. No outcome has a part in them."""
 
     partition: Partition
-    rows: Rows
+    rows: KernelInput
     shares: Floats  # for each cell
     z: Floats  # for each cell: the normal score of a quantity or an ordered level, and otherwise 0
-    blocks: list[Block]
+    blocks: list[KernelBlock]
 
 
 def describe_columns(book: Book) -> Columns:
@@ -42,12 +42,12 @@ def describe_columns(book: Book) -> Columns:
     }
     knots = int(np.clip(ALL_KNOTS // max(len(warps), 1), 4, KNOTS))
     edges = (warps[j][0] if j in warps else None for j in range(len(features)))
-    partition = Partition(columns=tuple(map(Cuts.of, features, edges)))
+    partition = Partition(columns=tuple(map(ColumnCuts.of, features, edges)))
     rows = partition.rows(book.X)
     shares = rows.totals(book.weight / book.weight.sum(), partition.size)
     counts = rows.totals(np.ones(len(book)), partition.size)
     z = np.zeros(partition.size)
-    blocks: list[Block] = []
+    blocks: list[KernelBlock] = []
     for column, (feature, cuts) in enumerate(zip(features, partition.columns, strict=True)):
         span, first = partition.span(column), cuts.first_range
         if column in warps:
@@ -73,7 +73,7 @@ def describe_columns(book: Book) -> Columns:
     return Columns(partition, rows, shares, z, blocks)
 
 
-def _has_many_zeros(book: Book, column: int, cuts: Cuts) -> bool:
+def _has_many_zeros(book: Book, column: int, cuts: ColumnCuts) -> bool:
     """Zero is no round sum: having nothing may well differ from having little."""
     return len(cuts.edges) > KNOTS and bool(np.mean(book.values(column)[0] == 0) >= ZERO_SHARE)
 
@@ -95,7 +95,7 @@ class _Column:
     shares: Floats
     scores: Floats  # for each range
 
-    def curves(self, count: int) -> Iterator[Block]:
+    def curves(self, count: int) -> Iterator[KernelBlock]:
         knots = self._knots(count)
         if len(knots) < 2:
             return
@@ -105,7 +105,7 @@ class _Column:
             values, vectors = positive_spectrum(kernel(between), EIGENVALUE_FLOOR)
             yield self._curve(label, kernel(gaps), values, vectors)
 
-    def ramps(self, count: int, rising: bool) -> Iterator[Block]:
+    def ramps(self, count: int, rising: bool) -> Iterator[KernelBlock]:
         """Their weights are kept non-negative, so their sum can only go one way."""
         knots = self._knots(count)
         if len(knots) > 1:
@@ -116,15 +116,17 @@ class _Column:
             values = gram_spectrum(lift * np.sqrt(len(share) * share)[:, None])
             yield self._curve("monotone", ramps if rising else -ramps, values, None)
 
-    def coincidence(self, label: str, groups: Ints) -> Iterator[Block]:
+    def coincidence(self, label: str, groups: Ints) -> Iterator[KernelBlock]:
         grouped = groups >= 0
         shares = np.bincount(groups[grouped], self.shares[grouped])
         if len(shares) and shares.max() < 1 - 1e-9:
             columns = np.array([self.column])
-            yield Block(
+            yield KernelBlock(
                 name=f"{self.name}: {label}",
                 weight=1.0,
-                kernel=Coincidence(columns=columns, first_cell=self.span.start, groups=groups),
+                kernel=CoincidenceKernel(
+                    columns=columns, first_cell=self.span.start, groups=groups
+                ),
                 eigenvalues=np.sort(shares)[::-1],
                 measured=True,
                 w=np.zeros(len(shares)),
@@ -138,15 +140,17 @@ class _Column:
         places = np.searchsorted(ndtr(seen), np.linspace(0, 1, count))
         return np.unique(seen if len(seen) <= count else seen[places.clip(max=len(seen) - 1)])
 
-    def _curve(self, label: str, table: Floats, values: Floats, vectors: Floats | None) -> Block:
+    def _curve(
+        self, label: str, table: Floats, values: Floats, vectors: Floats | None
+    ) -> KernelBlock:
         """Empty cells and special codes get the mean row, so the centred lift is 0 for them."""
         share = self.shares[self.first_range :]
         mean = share @ table / share.sum()
         table = np.vstack([np.tile(mean, (self.first_range, 1)), table])
-        return Block(
+        return KernelBlock(
             name=f"{self.name}: {label}",
             weight=1.0,
-            kernel=Curve(column=self.column, first_cell=self.span.start, values=table),
+            kernel=CurveKernel(column=self.column, first_cell=self.span.start, values=table),
             eigenvalues=values,
             eigenvectors=vectors,
             centre=mean if vectors is None else mean @ vectors / np.sqrt(values),

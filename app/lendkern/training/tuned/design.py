@@ -11,11 +11,11 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from lendkern.arrays import Floats, Ints, Matrix, chunks, dense
-from lendkern.model.blocks import Block
-from lendkern.model.cells import Partition, Rows
-from lendkern.model.kernels.columnwise import Coincidence, Curve
-from lendkern.model.kernels.product import Product
-from lendkern.model.kernels.segments import Segments
+from lendkern.model.cells import KernelInput, Partition
+from lendkern.model.kernels.columnwise import CoincidenceKernel, CurveKernel
+from lendkern.model.kernels.product import ProductKernel
+from lendkern.model.kernels.segments import SegmentKernel
+from lendkern.model.lift import KernelBlock
 from lendkern.training.parallel import each_here, parallel_map
 
 DENSE_LEVELS = 48  # a coincidence with more groups stays sparse
@@ -37,21 +37,21 @@ class _Table:
 class Design:
     """Φ, (n, size): the blocks' lifts at weight 1. Those on single columns come first."""
 
-    def __init__(self, partition: Partition, rows: Rows, blocks: list[Block]) -> None:
+    def __init__(self, partition: Partition, rows: KernelInput, blocks: list[KernelBlock]) -> None:
         self.partition, self.blocks = partition, blocks
         self._tables = [_table(block, partition) for block in blocks]
         self._joint: list[_JointLift] = []
         self._index_tables()
         self._index_rows(rows)
 
-    def on(self, rows: Rows) -> "Design":
+    def on(self, rows: KernelInput) -> "Design":
         """The same blocks on other rows."""
         twin = copy(self)
         twin._index_rows(rows)
         twin._joint = [_JointLift(block, rows) for block in self.blocks[len(self._tables) :]]
         return twin
 
-    def with_joint(self, block: Block) -> "Design":
+    def with_joint(self, block: KernelBlock) -> "Design":
         """With a further block over several columns, as the last."""
         twin = copy(self)
         twin.blocks = [*self.blocks, block]
@@ -102,7 +102,7 @@ class Design:
         diagonal[places] = matrix.diagonal()[:-1]
         return places, matrix, diagonal
 
-    def _index_rows(self, rows: Rows) -> None:
+    def _index_rows(self, rows: KernelInput) -> None:
         count, columns = rows.cells.shape
         index = sparse.get_index_dtype(maxval=count * columns)
         starts = np.arange(0, count * columns + 1, columns, dtype=index)
@@ -127,19 +127,19 @@ class Design:
         }
 
 
-def column_of(block: Block) -> int:
+def column_of(block: KernelBlock) -> int:
     """The column of a block that is on a single one."""
     kernel = block.kernel
-    assert isinstance(kernel, Curve | Coincidence)
-    return kernel.column if isinstance(kernel, Curve) else int(kernel.columns[0])
+    assert isinstance(kernel, CurveKernel | CoincidenceKernel)
+    return kernel.column if isinstance(kernel, CurveKernel) else int(kernel.columns[0])
 
 
-def _table(block: Block, partition: Partition) -> _Table:
+def _table(block: KernelBlock, partition: Partition) -> _Table:
     column = column_of(block)
     span = partition.span(column)
     cells = np.arange(span.start, span.stop, dtype=np.int32)[:, None]
     every_cell = np.broadcast_to(cells, (len(cells), len(partition.columns)))
-    lift = block.lift(Rows(np.empty((len(cells), 0)), every_cell))
+    lift = block.lift(KernelInput(np.empty((len(cells), 0)), every_cell))
     if len(block.w) > DENSE_LEVELS:
         lift = lift.tocsc()
         return _Table(column, None, lift.data, lift.indices + span.start, np.diff(lift.indptr))
@@ -163,9 +163,9 @@ def _gram(
 class _JointLift:
     """A joint block's lift, in single precision."""
 
-    def __init__(self, block: Block, rows: Rows) -> None:
+    def __init__(self, block: KernelBlock, rows: KernelInput) -> None:
         kernel = block.kernel
-        assert isinstance(kernel, Product | Segments)
+        assert isinstance(kernel, ProductKernel | SegmentKernel)
         self._kernel, self._rows, self.size = kernel, rows, len(block.w)
         vectors = block.eigenvectors
         projection = (
@@ -196,6 +196,6 @@ class _JointLift:
         return np.asarray(np.sum(sums, 0, np.float64) @ self._projection)
 
     def _values(self, part: slice) -> NDArray[Any]:
-        if isinstance(self._kernel, Segments):
+        if isinstance(self._kernel, SegmentKernel):
             return self._kernel.inside(self._rows[part]).astype(np.float32)
         return self._kernel.values(self._kernel.coordinates.of(self._rows[part]).astype(np.float32))

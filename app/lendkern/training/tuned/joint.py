@@ -7,10 +7,10 @@ from scipy.spatial.distance import cdist, pdist
 
 from lendkern.arrays import Bools, Floats, Ints
 from lendkern.data.book import Book
-from lendkern.model.blocks import Block
-from lendkern.model.cells import Rows
-from lendkern.model.folded import exact_nodes
-from lendkern.model.kernels.product import Coordinates, Gaussian, Product, ProductTerm
+from lendkern.model.cells import KernelInput
+from lendkern.model.folded import exact_node_count
+from lendkern.model.kernels.product import Coordinates, GaussianKernel, ProductKernel, ProductTerm
+from lendkern.model.lift import KernelBlock
 from lendkern.training.exact.kernel import random_features
 from lendkern.training.spectra import gram_spectrum, positive_spectrum
 from lendkern.training.tuned.columns import Columns
@@ -71,14 +71,14 @@ def coordinates(
 def joint_block(
     name: str,
     where: Coordinates,
-    rows: Rows,
+    rows: KernelInput,
     odds: Floats,
     count: int,
     sharpness: float,
     power: Literal[1, 2],
     lift: str,
     rng: np.random.Generator,
-) -> Block:
+) -> KernelBlock:
     """The Nyström block of exp(−c·Σ|Δ|^power) on `count` landmarks, or its random features.
 
     c makes the kernel exp(−sharpness) at the median distance between customers.
@@ -88,19 +88,21 @@ def joint_block(
     distances = pdist(sample.reshape(len(sample), -1), "sqeuclidean" if power == 2 else "cityblock")
     median = np.median(distances[distances > 0]) if distances.any() else 1.0
     where = where.model_copy(update={"shift": where.shift * (sharpness / median) ** (1 / power)})
-    kernel: Product
+    kernel: ProductKernel
     if lift == "random":
         kernel = random_features(where, count, rng)
         values = gram_spectrum(kernel.rows(rows[:2000]))
         w = np.zeros(count)
-        return Block(name=name, weight=1.0, kernel=kernel, eigenvalues=values, measured=True, w=w)
+        return KernelBlock(
+            name=name, weight=1.0, kernel=kernel, eigenvalues=values, measured=True, w=w
+        )
     # Sorting by exponential draws over the odds samples without replacement.
     keys = rng.exponential(size=len(rows)) / (odds + ODDS_FLOOR)
     places = np.unique(where.of(rows[np.argsort(keys)[:count]]), axis=0)
-    kernel = Gaussian(coordinates=where, points=places.transpose(1, 2, 0), power=power)
+    kernel = GaussianKernel(coordinates=where, points=places.transpose(1, 2, 0), power=power)
     precision = np.float32 if power == 1 else np.float64  # the rough kernel is well conditioned
     values, vectors = positive_spectrum(kernel.values(places).astype(precision), EIGENVALUE_FLOOR)
-    return Block(
+    return KernelBlock(
         name=name,
         weight=1.0,
         kernel=kernel,
@@ -111,7 +113,7 @@ def joint_block(
     )
 
 
-def agreement(where: Coordinates, rows: Rows, groups: Ints, residual: Floats) -> float:
+def agreement(where: Coordinates, rows: KernelInput, groups: Ints, residual: Floats) -> float:
     """Σr·r'/√Σ(r·r')², a z score, over the worst residuals r and their nearest neighbours' r'."""
     places = where.of(rows).reshape(len(rows), -1)
     worst = np.argsort(-np.abs(residual), kind="stable")[:400]
@@ -121,13 +123,13 @@ def agreement(where: Coordinates, rows: Rows, groups: Ints, residual: Floats) ->
     return float(products.sum() / (np.linalg.norm(products) or 1))
 
 
-def ready_to_explain(block: Block, columns: Columns, weight: Floats) -> Block:
+def ready_to_explain(block: KernelBlock, columns: Columns, weight: Floats) -> KernelBlock:
     """With its factors' means, and the fewest quadrature nodes that keep Shapley values true."""
-    if not isinstance(block.kernel, Product):
+    if not isinstance(block.kernel, ProductKernel):
         return block
     rows, partition = columns.rows, columns.partition
     kernel, beta = block.kernel.with_means(rows, weight), block.beta()
-    needed = exact_nodes(len(kernel.coordinates.columns))
+    needed = exact_node_count(len(kernel.coordinates.columns))
     if needed > 4:
         sample = rows[np.linspace(0, len(rows) - 1, 48).astype(int)]
         _, exact = ProductTerm(kernel, beta, partition).explain(sample)

@@ -6,9 +6,9 @@ from collections.abc import Iterable
 import numpy as np
 
 from lendkern.arrays import Floats, Ints
-from lendkern.model.blocks import Block
-from lendkern.model.cells import Rows
-from lendkern.model.kernels.segments import RANKS, Segments
+from lendkern.model.cells import KernelInput
+from lendkern.model.kernels.segments import RANKS, SegmentKernel
+from lendkern.model.lift import KernelBlock
 from lendkern.training.spectra import gram_spectrum
 from lendkern.training.tuned.trees import Tree
 
@@ -29,16 +29,18 @@ def leaf_values(trees: Iterable[Tree]) -> dict[Segment, float]:
     return values
 
 
-def segment_block(name: str, values: dict[Segment, float], ranks: Ints, rows: Rows) -> Block:
+def segment_block(
+    name: str, values: dict[Segment, float], ranks: Ints, rows: KernelInput
+) -> KernelBlock:
     """Coincidence on the m segments, with the weight mean(β²) and w = β/√weight, (m,)."""
     slots = max(map(len, values))
     table = np.array([[*segment, *[(-1,) * 4] * (slots - len(segment))] for segment in values])
     column, low, high, empty = table.transpose(2, 0, 1)
-    kernel = Segments(ranks=ranks, column=column, low=low, high=high, empty=empty)
+    kernel = SegmentKernel(ranks=ranks, column=column, low=low, high=high, empty=empty)
     beta: Floats = np.array(list(values.values()))
     weight = float(np.mean(beta**2)) or 1.0
     sample = rows[np.linspace(0, len(rows) - 1, min(len(rows), SPECTRUM_ROWS)).astype(int)]
-    return Block(
+    return KernelBlock(
         name=name,
         weight=weight,
         kernel=kernel,

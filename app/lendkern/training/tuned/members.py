@@ -7,17 +7,17 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from lendkern.arrays import Bools, Floats, chunks
-from lendkern.model.blocks import Block
-from lendkern.model.cells import Partition, Rows
-from lendkern.model.kernels.product import Product
-from lendkern.model.kernels.segments import Segments
+from lendkern.model.cells import KernelInput, Partition
+from lendkern.model.kernels.product import ProductKernel
+from lendkern.model.kernels.segments import SegmentKernel
+from lendkern.model.lift import KernelBlock
 from lendkern.training.tuned.boosting import Ranking
 from lendkern.training.tuned.design import column_of
 from lendkern.training.tuned.leaves import Segment, leaf_values, segment_block
 from lendkern.training.tuned.solver import Solver
 from lendkern.training.tuned.trees import Tree
 
-_JOINT = Product | Segments
+_JOINT = ProductKernel | SegmentKernel
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class Member:
     """Its margin is b + Σ_blocks w·φ(x) + Σ_trees the value of x's leaf."""
 
     partition: Partition
-    blocks: list[Block]
+    blocks: list[KernelBlock]
     effects: Floats  # for each cell: the sum of the blocks on single columns
     b: float
     converged: bool
@@ -44,11 +44,11 @@ class Member:
         effects = self.effects * np.repeat(columns, np.diff(self.partition.offsets))
         return replace(self, blocks=blocks, effects=effects)
 
-    def margins(self, rows: Rows) -> Floats:
+    def margins(self, rows: KernelInput) -> Floats:
         """(n,)"""
         return self.staged_margins(rows, [1.0])[0]
 
-    def staged_margins(self, rows: Rows, portions: Sequence[float]) -> list[Floats]:
+    def staged_margins(self, rows: KernelInput, portions: Sequence[float]) -> list[Floats]:
         """For each portion, the margins (n,) with only that portion of the trees."""
         counts = [int(portion * len(self.trees)) for portion in portions]
         total = np.full(len(rows), self.b)
@@ -67,12 +67,14 @@ class Member:
         return [staged[count] for count in counts]
 
 
-def combine(members: list[tuple[float, Member]], rows: Rows) -> tuple[list[Block], float]:
+def combine(
+    members: list[tuple[float, Member]], rows: KernelInput
+) -> tuple[list[KernelBlock], float]:
     """The blocks and intercept of Σ share·member.
 
     A kernel that members share stands once, with the weight Σ share·v. Leaves become one block.
     """
-    alike: defaultdict[int, list[tuple[float, Block]]] = defaultdict(list)
+    alike: defaultdict[int, list[tuple[float, KernelBlock]]] = defaultdict(list)
     leaves: defaultdict[Segment, float] = defaultdict(float)
     for share, member in members:
         for block in member.blocks:

@@ -17,8 +17,8 @@ from scipy import sparse
 from lendkern.arrays import Floats
 from lendkern.data.book import Book
 from lendkern.data.spec import Spec
-from lendkern.model.blocks import Block
 from lendkern.model.kernels.links import LinkKernel
+from lendkern.model.lift import KernelBlock
 from lendkern.training.losses import logistic
 from lendkern.training.recipe import effective_sample_weight, signs
 from lendkern.training.spectra import gram_spectrum, link_names
@@ -64,13 +64,13 @@ class Network:
         """(n,): what a link of weight 1 to each customer adds to a margin, γ·B·A·α."""
         return linking.weight / self._unit * self._spread(self._dual(linking), linking.reach)
 
-    def block(self, linking: Linking) -> Block:
+    def block(self, linking: Linking) -> KernelBlock:
         """K's Nyström lift on the one direction that the solution takes: a·B·A·α/√(αᵀ·K·α)."""
         dual = self._dual(linking)
         effects = self._spread(dual, linking.reach)
         length = float(max(dual @ (self._links @ effects), 1e-30) ** 0.5)
         basis = sparse.csr_array(effects[:, None] / (length * self._unit))
-        return Block(
+        return KernelBlock(
             name="links",
             weight=linking.weight,
             kernel=LinkKernel(ids=link_names(self._book), basis=basis),

@@ -10,8 +10,8 @@ import numpy as np
 from scipy.linalg import lapack
 
 from lendkern.arrays import Bools, Floats
-from lendkern.model.blocks import Block
-from lendkern.model.kernels.columnwise import Curve
+from lendkern.model.kernels.columnwise import CurveKernel
+from lendkern.model.lift import KernelBlock
 from lendkern.training.losses import line_search, logistic
 from lendkern.training.tuned.design import Design
 
@@ -30,11 +30,13 @@ class Solver:
         self.b = float(np.log((weight @ (y > 0) + 0.5) / (weight @ (y < 0) + 0.5)))
         self.margins = np.full(len(y), self.b)
         self.converged = False
-        ramps = [isinstance(b.kernel, Curve) and b.eigenvectors is None for b in design.blocks]
+        ramps = [
+            isinstance(b.kernel, CurveKernel) and b.eigenvectors is None for b in design.blocks
+        ]
         self._signed: Bools = np.repeat(np.array(ramps, bool), design.sizes)
         self._free: Bools = np.ones(len(self.w), bool)
 
-    def with_joint(self, block: Block, v: float) -> "Solver":
+    def with_joint(self, block: KernelBlock, v: float) -> "Solver":
         """A copy with a further block, of the weight v, at w = 0."""
         twin = Solver(self.design.with_joint(block), self.y, self.weight, np.append(self.v, v))
         twin.start_from(np.append(self.w, 0 * block.w), self.b)
@@ -89,7 +91,7 @@ class Solver:
         """(n,): outcome − probability, of a good loan."""
         return -self.y * logistic(self.y * self.margins)[0]
 
-    def blocks(self) -> list[Block]:
+    def blocks(self) -> list[KernelBlock]:
         """The blocks with their weights v, and w/√v, which multiplies their weighted lifts."""
         parts = np.split(self.w, self.design.sizes.cumsum())
         return [

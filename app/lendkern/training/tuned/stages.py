@@ -9,7 +9,7 @@ import numpy as np
 from lendkern.arrays import Floats, Ints
 from lendkern.data.book import Book
 from lendkern.data.spec import Spec
-from lendkern.model.blocks import Block
+from lendkern.model.lift import KernelBlock
 from lendkern.training.losses import logistic
 from lendkern.training.recipe import effective_sample_weight, signs
 from lendkern.training.tuned.columns import Columns, describe_columns
@@ -61,7 +61,7 @@ class Stages:
         """Adds a Gaussian over all columns, in which strong columns weigh more."""
         return self._finished(self._smooth, all_rows=True) if self._smooth else None
 
-    def smooth_with(self, block: Block, v: float) -> Member:
+    def smooth_with(self, block: KernelBlock, v: float) -> Member:
         """Adds a block of segments to the smooth model, and learns its weight, starting at v."""
         solver = _with_learned(self._smooth or self._additive, block, v)
         return self._finished(solver, all_rows=True)
@@ -127,7 +127,7 @@ class Stages:
 
     def _joint_block(
         self, name: str, odds: Floats, count: int, sharpness: float, power: Literal[1, 2]
-    ) -> Block | None:
+    ) -> KernelBlock | None:
         where = coordinates(self.book, self.columns, self.effects, stretched=power == 2)
         if where is None:
             return None
@@ -149,7 +149,7 @@ class Stages:
         return Member.of(solver)
 
 
-def _with_learned(base: Solver, block: Block, v: float) -> Solver:
+def _with_learned(base: Solver, block: KernelBlock, v: float) -> Solver:
     solver = base.with_joint(block, v)
     solver.refresh()
     for _ in range(2):

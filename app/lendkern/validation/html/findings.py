@@ -10,12 +10,12 @@ from lendkern.metrics.fairness import MIN_GROUP_ROWS
 from lendkern.model.report import (
     CalibrationBin,
     GradeFigures,
-    Group,
+    GroupFigures,
     HeadToHead,
-    Incumbent,
+    IncumbentComparison,
     Report,
     SwapSet,
-    standing,
+    classify_auc_gain,
 )
 
 TAIL = 0.025  # of Jeffreys' test, on each side
@@ -28,14 +28,14 @@ class Finding(NamedTuple):
     is_adverse: bool = False
 
 
-def groups_in(report: Report) -> tuple[dict[str, list[Group]], str]:
+def groups_in(report: Report) -> tuple[dict[str, list[GroupFigures]], str]:
     """The groups under the policy that was asked for, if they can be had; and which policy."""
     if report.policy is not None and report.policy.groups is not None:
         return report.policy.groups, f"policy {report.policy.version}"
     return report.groups, "the default policy"
 
 
-def lowest(groups: Sequence[Group]) -> Group | None:
+def lowest(groups: Sequence[GroupFigures]) -> GroupFigures | None:
     """The least approved of the groups that are large enough to tell, other than the reference."""
     others = [g for g in groups if g.approval_ratio is not None and not g.is_reference]
     large = [group for group in others if group.rows >= MIN_GROUP_ROWS]
@@ -117,7 +117,7 @@ def champion(compared: HeadToHead) -> Finding:
         f"{_gain(own.this.auc, own.other.auc, own.gain_interval)} "
         f"On the same {own.rows:,} {which[own.basis]}."
     )
-    return Finding(question, answer, standing(own.gain, own.gain_interval) == "Worse")
+    return Finding(question, answer, classify_auc_gain(own.gain, own.gain_interval) == "Worse")
 
 
 def policy(report: Report) -> Finding:
@@ -186,7 +186,7 @@ def _proxy(report: Report, name: str, label: str) -> Iterator[str]:
         )
 
 
-def _incumbent(name: str, own: Incumbent) -> Finding:
+def _incumbent(name: str, own: IncumbentComparison) -> Finding:
     def swapped(verb: str, loans: SwapSet) -> str:
         rate = "" if loans.default_rate is None else f" that defaulted at {loans.default_rate:.1%}"
         return f"{verb} {loans.rows:,.0f} loans{rate}"
@@ -196,12 +196,12 @@ def _incumbent(name: str, own: Incumbent) -> Finding:
         f"the model {swapped('takes', own.swap_in)}, and {swapped('drops', own.swap_out)}."
     )
     answer += f" {own.without_value:,} loans have no value in it." * (own.without_value > 0)
-    is_worse = standing(own.gain, own.gain_interval) == "Worse"
+    is_worse = classify_auc_gain(own.gain, own.gain_interval) == "Worse"
     return Finding(f"Against {_short(name)}", answer, is_worse)
 
 
 def _gain(ours: float, theirs: float, interval: tuple[float, float]) -> str:
-    word = standing(ours - theirs, interval)
+    word = classify_auc_gain(ours - theirs, interval)
     return (
         f"{word}: AUC {ours:.3f} against {theirs:.3f}, a gain of {ours - theirs:+.3f} "
         f"{_between(interval, '+.3f')}."

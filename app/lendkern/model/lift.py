@@ -6,16 +6,16 @@ import numpy as np
 from pydantic import Field
 
 from lendkern.arrays import Floats, Matrix, dense
-from lendkern.model.cells import Partition, Rows
+from lendkern.model.cells import KernelInput, Partition
 from lendkern.model.component import Array2D, ModelComponent, Vector, require
-from lendkern.model.kernels.columnwise import Curve
+from lendkern.model.kernels.columnwise import CurveKernel
 from lendkern.model.kernels.composite import Kernel
-from lendkern.model.kernels.segments import Segments
+from lendkern.model.kernels.segments import SegmentKernel
 
-Holds = Literal["eigenvalues", "shares", "widths"]
+SpectrumKind = Literal["eigenvalues", "shares", "widths"]
 
 
-class Block(ModelComponent):
+class KernelBlock(ModelComponent):
     """The Nyström lift (Williams and Seeger 2001): φ(x) = √weight·(Λ^−½·Vᵀ·k(x) − centre).
 
     k(x) is (m,), V is (m, r), and V·Λ·Vᵀ is the kernel matrix of the m reference points. The
@@ -32,13 +32,13 @@ class Block(ModelComponent):
     measured: bool = False  # `eigenvalues` are the kernel's own, whatever its kind
 
     @property
-    def holds(self) -> Holds:
+    def holds(self) -> SpectrumKind:
         """What `eigenvalues` is. Release 0.1.0 wrote segments' shares and ramps' widths there."""
         if self.measured or self.eigenvectors is not None:
             return "eigenvalues"
-        if isinstance(self.kernel, Segments):
+        if isinstance(self.kernel, SegmentKernel):
             return "shares"
-        return "widths" if isinstance(self.kernel, Curve) else "eigenvalues"
+        return "widths" if isinstance(self.kernel, CurveKernel) else "eigenvalues"
 
     def check(self, partition: Partition) -> None:
         """Raise ValueError unless V is (m, r), Λ > 0, and w and the centre are (r,)."""
@@ -52,7 +52,7 @@ class Block(ModelComponent):
             require(np.all(self.eigenvalues > 1e-100), "an eigenvalue is not positive")
         require(self.centre is None or len(self.centre) == len(self.w), "a centre does not fit")
 
-    def lift(self, rows: Rows) -> Matrix:
+    def lift(self, rows: KernelInput) -> Matrix:
         """Φ, (n, r): the Nyström extension √weight·(K·V·Λ^−½ − centre) of the rows K, (n, m)."""
         lifted = self.kernel.rows(rows)
         if self.eigenvectors is not None:
