@@ -1,1 +1,1 @@
-"""All SQL."""
+"""The database: its connections, tables and migrations, and all of lendkern's SQL."""

@@ -1,4 +1,4 @@
-"""The second approver: its setting, and the changes that it holds back."""
+"""Queries for the second-approver setting, and for the changes that wait for approval."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -40,7 +40,7 @@ class ChangeRow:
 
 
 def setting(tx: Connection) -> SettingRow | None:
-    """None while the second approver is off."""
+    """Return the second-approver setting, or None while it is off."""
     return fetch_one(tx, SettingRow, sa.select(second_approver))
 
 
@@ -82,7 +82,7 @@ def latest(
 
 
 def adopt(tx: Connection, change_id: str, person: str) -> bool:
-    """False unless the change was pending, and nobody's."""
+    """Make `person` the proposer of a pending change that has none, and tell if that worked."""
     open_to_it = (changes.c.id == change_id, _IS_PENDING, changes.c.proposed_by.is_(None))
     return tx.execute(changes.update().where(*open_to_it).values(proposed_by=person)).rowcount > 0
 
@@ -90,7 +90,7 @@ def adopt(tx: Connection, change_id: str, person: str) -> bool:
 def close(
     tx: Connection, change_id: str, status: str, person: str | None, reason: str | None = None
 ) -> bool:
-    """False if the change was closed already."""
+    """Give a pending change its final status, or return False if it was closed already."""
     values = {"status": status, "decided_at": stamp(), "decided_by": person, "reason": reason}
     update = changes.update().where(changes.c.id == change_id, _IS_PENDING).values(**values)
     return tx.execute(update).rowcount > 0
@@ -98,7 +98,7 @@ def close(
 
 @contextmanager
 def rehearsal(tx: Connection) -> Iterator[None]:
-    """What the block writes is undone at its end, and the transaction goes on."""
+    """Undo the block's writes when it ends, and let the transaction go on."""
     savepoint = tx.begin_nested()
     yield
     savepoint.rollback()

@@ -1,4 +1,4 @@
-"""Which reviewer has which referral open. A reviewer's name is kept only as a hash."""
+"""Reviewers' claims on referrals. A reviewer's name is stored only as a hash."""
 
 import sqlalchemy as sa
 
@@ -9,13 +9,14 @@ from lendkern.db.tables import claims, decisions
 
 
 def oldest_free(tx: Connection, which: Filter, reviewer: str) -> str | None:
+    """Return the id of the oldest matching decision that no other reviewer has claimed."""
     query = sa.select(decisions.c.id).where(*which.conditions(), ~_held_by_another(reviewer))
-    found: str | None = tx.scalar(query.order_by(decisions.c.id).limit(1))
-    return found
+    decision_id: str | None = tx.scalar(query.order_by(decisions.c.id).limit(1))
+    return decision_id
 
 
 def count_held(tx: Connection, which: Filter, reviewer: str) -> int:
-    """The matches that other reviewers hold."""
+    """Count the matching decisions that other reviewers have claimed."""
     query = sa.select(sa.func.count()).select_from(decisions)
     return tx.scalar(query.where(*which.conditions(), _held_by_another(reviewer))) or 0
 
@@ -27,7 +28,7 @@ def release(tx: Connection, reviewer: str) -> None:
 
 
 def take(tx: Connection, decision_id: str, reviewer: str, until: str) -> bool:
-    """False if someone holds it. The transaction must have the claims' lock."""
+    """Claim a referral, or return False if it is taken. The caller must hold the claims' lock."""
     if tx.scalar(sa.select(claims.c.until).where(claims.c.decision_id == decision_id)):
         return False
     row = {"decision_id": decision_id, "reviewer": id_hash(reviewer), "until": until}

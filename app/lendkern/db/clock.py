@@ -1,4 +1,4 @@
-"""Times and ids as the tables hold them."""
+"""Timestamps and time-ordered ids, in the form that the tables store."""
 
 import secrets
 from datetime import UTC, datetime, timedelta
@@ -13,21 +13,22 @@ def now() -> datetime:
 
 
 def stamp(moment: datetime | None = None) -> str:
-    """UTC text of fixed width, so that text order is time order."""
+    """Format a time, by default now, as UTC text of fixed width, which sorts in time order."""
     return (moment or now()).astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
 
 
 def id_floor(moment: datetime) -> str:
-    """Sorts after every id made before `moment`, and before all others."""
+    """Return a bound that sorts after every id made before `moment`, and before all others."""
     return f"{min(max((moment - _EPOCH) // _MICROSECOND, 0), _LATEST):014x}"
 
 
 def time_of(dated_id: str) -> datetime:
+    """Return the time at which an id was made."""
     return _EPOCH + int(dated_id[:14], 16) * _MICROSECOND
 
 
 def new_ids(moment: datetime, count: int) -> list[str]:
-    """Ascending ids that start with their time, so that a date range is a range of ids.
+    """Make ascending ids that start with their time, so that a date range is a range of ids.
 
     Each ends in 72 random bits of its own, so none can be guessed from its neighbour.
     """

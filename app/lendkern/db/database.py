@@ -30,8 +30,8 @@ _ENGINE_OPTIONS = {
     "pool_timeout": PATIENCE_SECONDS,
     "pool_use_lifo": True,  # the connection that wrote last still has its pages cached
 }
-# Of PostgreSQL's classes of error, those that no statement of ours is to blame for.
-_NOT_OURS = ("08", "25", "28", "3D", "40", "42501", "53", "55", "57", "58", "XX")
+# PostgreSQL's SQLSTATE classes for which the statement is not to blame.
+_SERVER_FAULTS = ("08", "25", "28", "3D", "40", "42501", "53", "55", "57", "58", "XX")
 
 
 class Duplicate(Exception):
@@ -54,16 +54,17 @@ class Database:
 
     @contextmanager
     def read(self, slow: bool = False) -> Iterator[Connection]:
-        with self._connected(self.timeout * (SLOW_FACTOR if slow else 1)) as connection:
+        """Open a connection for reading. `slow` allows the time for a scan of many decisions."""
+        with self._connect(self.timeout * (SLOW_FACTOR if slow else 1)) as connection:
             yield connection
 
     @contextmanager
     def write(self, lock: str | None = None, unlimited: bool = False) -> Iterator[Connection]:
-        """A transaction that is on disk when the block ends.
+        """Open a transaction that is on disk when the block ends.
 
         Transactions that name the same `lock` run one at a time, across all processes.
         """
-        with self._turn(), self._connected(None if unlimited else self.timeout) as connection:
+        with self._writer_turn(), self._connect(None if unlimited else self.timeout) as connection:
             if self.is_sqlite:
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
             elif lock is not None:
@@ -82,7 +83,7 @@ class Database:
         Before 3.51.3, a checkpoint beside another connection's can lose commits: see
         https://sqlite.org/wal.html#walresetbug.
         """
-        with self._turn(), self.read() as holder, self.read() as mover:
+        with self._writer_turn(), self.read() as holder, self.read() as mover:
             holder.exec_driver_sql("BEGIN IMMEDIATE")
             mover.exec_driver_sql("PRAGMA wal_checkpoint(PASSIVE)").all()
 
@@ -98,7 +99,7 @@ class Database:
             )
 
     def probe(self, tx: Connection) -> None:
-        """A write that changes nothing, but fails on a standby or on SQLite's full disk."""
+        """Make a write that changes nothing, but fails on a standby or on SQLite's full disk."""
         nothing = "PRAGMA user_version = 0" if self.is_sqlite else "DELETE FROM keys WHERE false"
         tx.exec_driver_sql(nothing)
 
@@ -106,13 +107,13 @@ class Database:
         self.engine.dispose()
 
     @contextmanager
-    def _connected(self, seconds: float | None) -> Iterator[Connection]:
+    def _connect(self, seconds: float | None) -> Iterator[Connection]:
         if self.is_sqlite:
-            with _translated(), self.engine.connect() as connection:
+            with _translate_errors(), self.engine.connect() as connection:
                 yield connection
             return
         seconds = None if self._patient else seconds
-        with _translated(), self._answering(seconds) as connection:
+        with _translate_errors(), self._begin_on_live_connection(seconds) as connection:
             if seconds is None:
                 yield connection
                 return
@@ -123,8 +124,8 @@ class Database:
                     if not connection.invalidated:
                         connection.rollback()
 
-    def _answering(self, seconds: float | None) -> Connection:
-        """A connection in a transaction. One that its server closed in the pool is replaced."""
+    def _begin_on_live_connection(self, seconds: float | None) -> Connection:
+        """Begin a transaction, replacing any pooled connection that its server has closed."""
         started = time.monotonic()
         while True:
             connection = self.engine.connect()
@@ -138,7 +139,7 @@ class Database:
                     raise
 
     @contextmanager
-    def _turn(self) -> Iterator[None]:
+    def _writer_turn(self) -> Iterator[None]:
         if not self.is_sqlite:
             yield
             return
@@ -151,7 +152,7 @@ class Database:
 
 
 def fetch(tx: Connection, record: Callable[..., Record], query: sa.Executable) -> list[Record]:
-    """The query's rows, each as a `record` whose fields are the query's columns."""
+    """Return the query's rows, each as a `record` whose fields are the query's columns."""
     # Read to the end first: a cursor that an error left open would keep its SQLite connection,
     # back in the pool, from seeing any later commit.
     return [record(**row) for row in tx.execute(query).mappings().all()]
@@ -175,7 +176,7 @@ def _address(settings: Settings) -> sa.URL:
 
 
 @contextmanager
-def _translated() -> Iterator[None]:
+def _translate_errors() -> Iterator[None]:
     try:
         yield
     except IntegrityError as error:
@@ -186,19 +187,19 @@ def _translated() -> Iterator[None]:
     except PoolTimeout as error:
         raise _unavailable("every connection is in use") from error
     except DBAPIError as error:
-        if _is_ours(error.orig):
+        if _is_statement_fault(error.orig):
             raise
         # Later lines of a driver's message may quote the statement's values.
         raise _unavailable(str(error.orig).partition("\n")[0]) from error
 
 
-def _is_ours(error: BaseException | None) -> bool:
-    """Whether the statement is at fault, so that trying it again would be no use."""
+def _is_statement_fault(error: BaseException | None) -> bool:
+    """Tell whether the statement is at fault, so that trying it again would be no use."""
     if isinstance(error, sqlite3.Error):
         code = getattr(error, "sqlite_errorcode", sqlite3.SQLITE_MISUSE)
         return code in (sqlite3.SQLITE_ERROR, sqlite3.SQLITE_MISUSE)
     if state := getattr(error, "sqlstate", None):
-        return not state.startswith(_NOT_OURS)
+        return not state.startswith(_SERVER_FAULTS)
     return type(error).__name__ == "ProgrammingError"
 
 

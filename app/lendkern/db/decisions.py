@@ -1,4 +1,4 @@
-"""The record of decisions and of people's overrides."""
+"""The decision log, and the overrides that people make to it."""
 
 import hashlib
 from collections.abc import Collection
@@ -18,13 +18,13 @@ _ROWS_A_STATEMENT = 128
 WITH_BODIES = decisions.join(decision_bodies, decision_bodies.c.decision_id == decisions.c.id)
 
 
-def id_hash(given: str | None) -> str | None:
-    """What an index holds in place of a caller's id, which stands only in `decision_bodies`."""
-    return None if given is None else hashlib.sha256(given.encode()).hexdigest()[:32]
+def id_hash(caller_id: str | None) -> str | None:
+    """Hash a caller's id for an index. The id itself is stored only in `decision_bodies`."""
+    return None if caller_id is None else hashlib.sha256(caller_id.encode()).hexdigest()[:32]
 
 
 class DecisionRow(NamedTuple):
-    """What monitoring and look-ups need of a decision."""
+    """A decision's narrow row, with the columns that monitoring and look-ups need."""
 
     id: str
     decided_at: str
@@ -49,7 +49,7 @@ class DecisionRow(NamedTuple):
 
 
 class DecisionPayload(NamedTuple):
-    """The request and the reply, as JSON text."""
+    """A decision's request and reply, as JSON text."""
 
     decision_id: str
     customer_id: str | None
@@ -80,6 +80,8 @@ class LoggedDecision:
 
 @dataclass(frozen=True)
 class EarlierReply:
+    """The reply that was logged for one row of a request with an idempotency key."""
+
     retry_key: str
     retry_row: int
     fingerprint: str
@@ -88,7 +90,7 @@ class EarlierReply:
 
 @dataclass(frozen=True)
 class Filter:
-    """Which decisions are meant; None leaves a question open. `until` is exclusive."""
+    """Criteria that select decisions. A None matches any, and `until` is exclusive."""
 
     id: str | None = None
     model: str | None = None
@@ -104,48 +106,52 @@ class Filter:
 
     def conditions(self) -> list[sa.ColumnElement[bool]]:
         names = ("id", "version", "decision", "trial")
-        found = [decisions.c[n] == getattr(self, n) for n in names if getattr(self, n) is not None]
+        conditions = [
+            decisions.c[n] == getattr(self, n) for n in names if getattr(self, n) is not None
+        ]
         if self.application_id is not None:
-            found.append(decisions.c.application_hash == id_hash(self.application_id))
+            conditions.append(decisions.c.application_hash == id_hash(self.application_id))
         if self.customer_id is not None:
-            found.append(decisions.c.customer_hash == id_hash(self.customer_id))
+            conditions.append(decisions.c.customer_hash == id_hash(self.customer_id))
         if self.model is not None:
             # Joining "" to the name keeps SQLite off the model's index where a better one serves.
             selective = self.application_id is not None or self.customer_id is not None
-            found.append((decisions.c.model + "" if selective else decisions.c.model) == self.model)
+            conditions.append(
+                (decisions.c.model + "" if selective else decisions.c.model) == self.model
+            )
         if self.since is not None:
-            found.append(decisions.c.id >= id_floor(self.since))
+            conditions.append(decisions.c.id >= id_floor(self.since))
         if self.until is not None:
-            found.append(decisions.c.id < id_floor(self.until))
+            conditions.append(decisions.c.id < id_floor(self.until))
         if self.overridden is not None:
             overridden = sa.exists().where(overrides.c.decision_id == decisions.c.id)
-            found.append(overridden if self.overridden else ~overridden)
+            conditions.append(overridden if self.overridden else ~overridden)
         if self.erased is not None:
-            body = decision_bodies.alias()
+            payload = decision_bodies.alias()
             erased = sa.exists().where(
-                body.c.decision_id == decisions.c.id, body.c.request.is_(None)
+                payload.c.decision_id == decisions.c.id, payload.c.request.is_(None)
             )
-            found.append(erased if self.erased else ~erased)
-        return found
+            conditions.append(erased if self.erased else ~erased)
+        return conditions
 
 
-def add(tx: Connection, heads: list[DecisionRow], bodies: list[DecisionPayload]) -> None:
-    _insert(tx, decisions, heads)
-    _insert(tx, decision_bodies, bodies)
+def add(tx: Connection, rows: list[DecisionRow], payloads: list[DecisionPayload]) -> None:
+    _insert(tx, decisions, rows)
+    _insert(tx, decision_bodies, payloads)
 
 
 def answered(
     tx: Connection, retry_keys: Collection[str], low: int, high: int
 ) -> list[EarlierReply]:
-    """Earlier replies under these idempotency keys, for rows `low` to `high` of their requests."""
+    """Return the earlier replies under these idempotency keys, for rows `low` to `high`."""
     columns = decisions.c["retry_key", "retry_row", "fingerprint"]
     query = sa.select(*columns, decision_bodies.c.reply).select_from(WITH_BODIES)
-    wanted = (decisions.c.retry_key.in_(retry_keys), decisions.c.retry_row.between(low, high))
-    return fetch(tx, EarlierReply, query.where(*wanted))
+    conditions = (decisions.c.retry_key.in_(retry_keys), decisions.c.retry_row.between(low, high))
+    return fetch(tx, EarlierReply, query.where(*conditions))
 
 
 def fingerprint_under(tx: Connection, retry_key: str) -> str | None:
-    """That of the request which an idempotency key was first used for."""
+    """Return the fingerprint of the request that first used an idempotency key."""
     query = sa.select(decisions.c.fingerprint).where(decisions.c.retry_key == retry_key).limit(1)
     return next(iter(tx.scalars(query)), None)
 
@@ -158,24 +164,28 @@ def count(tx: Connection, which: Filter) -> int:
 def page(
     tx: Connection, which: Filter, cursor: str | None, limit: int, oldest_first: bool = False
 ) -> list[LoggedDecision]:
-    """Those that follow the decision `cursor`."""
-    place = decisions.c.id
+    """Return the matching decisions that follow the id `cursor`, with their overrides."""
+    decision_id = decisions.c.id
     query: sa.Select[Any] = sa.select(
         *decisions.c[DecisionRow._fields], *decision_bodies.c[DecisionPayload._fields]
     )
     query = query.select_from(WITH_BODIES).where(*which.conditions())
     if cursor is not None:
-        query = query.where(place > cursor if oldest_first else place < cursor)
+        query = query.where(decision_id > cursor if oldest_first else decision_id < cursor)
     split = len(DecisionRow._fields)
-    found = {
+    by_id = {
         row.id: LoggedDecision(DecisionRow(*row[:split]), DecisionPayload(*row[split:]), [])
-        for row in tx.execute(query.order_by(place if oldest_first else place.desc()).limit(limit))
+        for row in tx.execute(
+            query.order_by(decision_id if oldest_first else decision_id.desc()).limit(limit)
+        )
     }
-    changes = sa.select(*(column for column in overrides.c if column.name != "id"))
-    changes = changes.where(overrides.c.decision_id.in_(found)).order_by(overrides.c.id)
-    for override in fetch(tx, OverrideRow, changes):
-        found[override.decision_id].overrides.append(override)
-    return list(found.values())
+    override_query = sa.select(*(column for column in overrides.c if column.name != "id"))
+    override_query = override_query.where(overrides.c.decision_id.in_(by_id)).order_by(
+        overrides.c.id
+    )
+    for override in fetch(tx, OverrideRow, override_query):
+        by_id[override.decision_id].overrides.append(override)
+    return list(by_id.values())
 
 
 def add_override(tx: Connection, override: OverrideRow) -> None:
@@ -187,7 +197,7 @@ def count_overrides(tx: Connection, decision_id: str) -> int:
 
 
 def override_under(tx: Connection, retry_key: str) -> str | None:
-    """The fingerprint of the override that an idempotency key was used for."""
+    """Return the fingerprint of the override that used an idempotency key."""
     query = sa.select(overrides.c.fingerprint).where(overrides.c.retry_key == retry_key)
     fingerprint: str | None = tx.scalar(query)
     return fingerprint
@@ -196,13 +206,15 @@ def override_under(tx: Connection, retry_key: str) -> str | None:
 def _insert(
     tx: Connection, table: sa.Table, new: list[DecisionRow] | list[DecisionPayload]
 ) -> None:
-    """Many rows a statement: at each one the driver gives up the GIL, then waits for it."""
+    """Insert many rows in each statement, since at each the driver must win back the GIL."""
     if tx.dialect.name != "sqlite":
         tx.execute(table.insert(), [row._asdict() for row in new])
         return
     # The transaction is rolled back on any error, so OR FAIL only spares SQLite a journal.
-    head = f"INSERT OR FAIL INTO {table.name} ({', '.join(new[0]._fields)}) VALUES "
-    marks = f"({','.join('?' * len(new[0]))})"
+    prefix = f"INSERT OR FAIL INTO {table.name} ({', '.join(new[0]._fields)}) VALUES "
+    placeholders = f"({','.join('?' * len(new[0]))})"
     for start in range(0, len(new), _ROWS_A_STATEMENT):
-        part = new[start : start + _ROWS_A_STATEMENT]
-        tx.exec_driver_sql(head + ",".join([marks] * len(part)), tuple(chain.from_iterable(part)))
+        chunk = new[start : start + _ROWS_A_STATEMENT]
+        tx.exec_driver_sql(
+            prefix + ",".join([placeholders] * len(chunk)), tuple(chain.from_iterable(chunk))
+        )

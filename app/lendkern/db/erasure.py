@@ -1,4 +1,4 @@
-"""Taking data out of the record: one customer's, or whatever is past retention."""
+"""Removal of data from the decision log: one customer's, or whatever is past retention."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -27,7 +27,7 @@ _PERSONAL = (
     *("application_hash", "customer_hash", "bins", "rules"),
     *("retry_key", "retry_row", "fingerprint"),
 )
-_MARKS = (
+_TOMBSTONES = (
     sa.select(*erasure_marks.c, jobs.c.finished_at)
     .join_from(erasure_marks, jobs, erasure_marks.c.job_id == jobs.c.id)
     .where(jobs.c.finished_at.is_(None) | (jobs.c.finished_at >= sa.bindparam("since")))
@@ -36,19 +36,20 @@ _MARKS = (
 
 @dataclass(frozen=True)
 class ErasureTombstone:
-    """An erasure, for the requests that were received before its end."""
+    """The trace of an erasure, by which requests received before its end are erased too."""
 
     job_id: str
     digest: str
     finished_at: str | None
 
     def covers(self, customer: str, received: str) -> bool:
+        """Tell whether this erasure applies to a customer's request that came at `received`."""
         in_flight = self.finished_at is None or received <= self.finished_at
         return in_flight and self.digest == id_hash(self.job_id + customer)
 
 
 def mark(tx: Connection, job_id: str, customer: str) -> None:
-    """Once this commits, each decision is either committed or will see the mark."""
+    """Add a tombstone. Once it commits, every decision has either committed or will see it."""
     if tx.dialect.name == "postgresql":  # decisions queue behind this wait, so it is short
         tx.exec_driver_sql("SET LOCAL lock_timeout = '1s'")
         tx.exec_driver_sql("LOCK TABLE decisions IN SHARE MODE")
@@ -57,11 +58,12 @@ def mark(tx: Connection, job_id: str, customer: str) -> None:
 
 
 def marks_since(tx: Connection, since: str) -> list[ErasureTombstone]:
-    """Of the erasures that had not ended by then."""
-    return [ErasureTombstone(**row._asdict()) for row in tx.execute(_MARKS, {"since": since})]
+    """Return the tombstones of the erasures that had not ended by `since`."""
+    return [ErasureTombstone(**row._asdict()) for row in tx.execute(_TOMBSTONES, {"since": since})]
 
 
 def old_marks(tx: Connection, before: str) -> list[str]:
+    """Return the job ids of the tombstones whose erasures ended before `before`."""
     ended = sa.select(jobs.c.id).where(
         jobs.c.id == erasure_marks.c.job_id, jobs.c.finished_at < before
     )
@@ -73,16 +75,16 @@ def drop_marks(tx: Connection, job_ids: list[str]) -> None:
 
 
 def replies_to(tx: Connection, customer: str, limit: int) -> dict[str, str]:
-    """The customer's oldest replies, by decision id."""
+    """Return the oldest replies to a customer, by decision id."""
     query = sa.select(decisions.c.id, decision_bodies.c.reply).select_from(WITH_BODIES)
     query = query.where(*Filter(customer_id=customer).conditions())
     return dict(tx.execute(query.order_by(decisions.c.id).limit(limit)).all())
 
 
 def blank(tx: Connection, decision_id: str, reply: str) -> None:
-    """Leave of a decision only what says nothing of who asked, or with what."""
-    head = decisions.update().where(decisions.c.id == decision_id)
-    tx.execute(head.values(dict.fromkeys(_PERSONAL)))
+    """Remove from a decision everything that says who applied, or with what values."""
+    decision_row = decisions.update().where(decisions.c.id == decision_id)
+    tx.execute(decision_row.values(dict.fromkeys(_PERSONAL)))
     change_body(tx, decision_id, customer_id=None, request=None, reply=reply)
     tx.execute(tables.claims.delete().where(tables.claims.c.decision_id == decision_id))
     texts = overrides.update().where(overrides.c.decision_id == decision_id)
@@ -90,15 +92,20 @@ def blank(tx: Connection, decision_id: str, reply: str) -> None:
 
 
 def change_body(tx: Connection, decision_id: str, **values: str | None) -> None:
-    body = decision_bodies.update().where(decision_bodies.c.decision_id == decision_id)
-    tx.execute(body.values(values))
+    update = decision_bodies.update().where(decision_bodies.c.decision_id == decision_id)
+    tx.execute(update.values(values))
 
 
 def linking_requests(tx: Connection, text: str) -> dict[str, str]:
-    """The requests that have links and hold this text, by decision id. Every request is read."""
+    """Return, by decision id, the requests that have links and contain `text`.
+
+    This reads every request in the log.
+    """
     request = decision_bodies.c.request
-    found = (request.contains(part, autoescape=True) for part in (text, '"links"'))
-    return dict(tx.execute(sa.select(decision_bodies.c.decision_id, request).where(*found)).all())
+    conditions = (request.contains(part, autoescape=True) for part in (text, '"links"'))
+    return dict(
+        tx.execute(sa.select(decision_bodies.c.decision_id, request).where(*conditions)).all()
+    )
 
 
 def redact_texts(tx: Connection, text: str, redact: Callable[[Any], Any]) -> None:
@@ -114,24 +121,27 @@ def redact_texts(tx: Connection, text: str, redact: Callable[[Any], Any]) -> Non
 
 
 def set_excluded(tx: Connection, customer: str, excluded: bool) -> None:
+    """Exclude a customer's decisions from retraining, or allow them again."""
     tx.execute(exclusions.delete().where(exclusions.c.customer_hash == id_hash(customer)))
     if excluded:
         tx.execute(exclusions.insert().values(customer_hash=id_hash(customer)))
 
 
 def count_with_inputs(tx: Connection, model: str, version: int) -> int:
+    """Count a version's decisions that have not been erased."""
     which = Filter(model=model, version=version).conditions()
     return tx.scalar(sa.select(sa.func.count(decisions.c.bins)).where(*which)) or 0
 
 
 def expired(tx: Connection, before: datetime, limit: int) -> list[str]:
-    """The oldest decisions from before this time whose customers are under no hold."""
+    """Return the ids of the oldest decisions made before `before` that no legal hold covers."""
     held = sa.exists().where(holds.c.customer_hash == decisions.c.customer_hash)
     query = sa.select(decisions.c.id).where(decisions.c.id < id_floor(before), ~held)
     return list(tx.scalars(query.order_by(decisions.c.id).limit(limit)))
 
 
 def purge(tx: Connection, ids: list[str]) -> None:
+    """Delete decisions, with every row that refers to them."""
     for table in (decision_bodies, overrides, tables.outcomes, tables.shadow_scores, tables.claims):
         tx.execute(table.delete().where(table.c.decision_id.in_(ids)))
     tx.execute(decisions.delete().where(decisions.c.id.in_(ids)))

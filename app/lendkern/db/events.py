@@ -1,4 +1,4 @@
-"""The log of who changed what."""
+"""The audit log of who changed what."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -41,32 +41,32 @@ def latest(tx: Connection, model: str | None, before: int | None, limit: int) ->
 
 
 def last_move(tx: Connection, model: str, aliases: Collection[str]) -> int | None:
-    """The latest event that set or removed one of these aliases."""
+    """Return the id of the latest event that set or removed one of these aliases."""
     moved = events.c.detail["alias"].as_string().in_(aliases)
     kinds = events.c.action.in_(("alias_set", "alias_removed"))
     query = sa.select(sa.func.max(events.c.id)).where(events.c.model == model, kinds, moved)
-    found: int | None = tx.scalar(query)
-    return found
+    event_id: int | None = tx.scalar(query)
+    return event_id
 
 
 def last(tx: Connection, model: str | None, action: str) -> str | None:
-    """When this last happened."""
-    found = sa.select(events.c.at).where(events.c.model == model, events.c.action == action)
-    at: str | None = tx.scalar(found.order_by(events.c.id.desc()).limit(1))
+    """Return the time of the latest event with this action."""
+    query = sa.select(events.c.at).where(events.c.model == model, events.c.action == action)
+    at: str | None = tx.scalar(query.order_by(events.c.id.desc()).limit(1))
     return at
 
 
 def archived_at(tx: Connection, model: str) -> str | None:
-    """For a model without a champion. A promotion ends its time in the archive."""
+    """Return when a model that has no champion was archived. A promotion ends the archiving."""
     return last(tx, model, "model_archived")
 
 
 def was_champion(tx: Connection, model: str, version: int) -> bool:
-    """Whether this version once gave up that role."""
-    found = sa.select(events.c.id).where(
+    """Tell whether this version was once the champion, and was replaced or removed."""
+    query = sa.select(events.c.id).where(
         events.c.model == model,
         events.c.action.in_(("alias_set", "alias_removed")),
         events.c.detail["alias"].as_string() == "champion",
         events.c.detail["previous"].as_integer() == version,
     )
-    return tx.scalar(found.limit(1)) is not None
+    return tx.scalar(query.limit(1)) is not None

@@ -27,7 +27,7 @@ def add(tx: Connection, customer: str, reason: str, key_id: str) -> HoldRow:
 
 
 def find(tx: Connection, customer: str | None) -> list[HoldRow]:
-    """One customer's holds, or everyone's. Oldest first."""
+    """Return one customer's holds, or everyone's, oldest first."""
     query = sa.select(holds).order_by(holds.c.id)
     if customer is not None:
         query = query.where(holds.c.customer_hash == id_hash(customer))
@@ -35,6 +35,6 @@ def find(tx: Connection, customer: str | None) -> list[HoldRow]:
 
 
 def remove(tx: Connection, hold_id: str) -> HoldRow | None:
-    found = fetch_one(tx, HoldRow, sa.select(holds).where(holds.c.id == hold_id))
+    hold = fetch_one(tx, HoldRow, sa.select(holds).where(holds.c.id == hold_id))
     tx.execute(holds.delete().where(holds.c.id == hold_id))
-    return found
+    return hold

@@ -23,7 +23,7 @@ _COUNT_OPEN = sa.select(sa.func.count()).where(jobs.c.status.in_(OPEN))
 
 @dataclass(frozen=True)
 class NewJob:
-    """`payload` and `result` have a shape for each `kind`."""
+    """A job to enqueue. The contents of `payload` and `result` depend on its `kind`."""
 
     id: str
     kind: str
@@ -49,6 +49,8 @@ class JobRow(NewJob):
 
 
 class JobChanges(TypedDict, total=False):
+    """The columns to set in an update of a job."""
+
     status: str
     progress: float
     stage: str
@@ -64,8 +66,10 @@ _WAITING = JobChanges(status="queued", progress=0, stage="Waiting")
 
 
 def add(tx: Connection, job: NewJob) -> None:
-    given = {name: value for name, value in vars(job).items() if value is not None}
-    tx.execute(jobs.insert().values(**given, **_WAITING, attempts=0, crashes=0, created_at=stamp()))
+    values = {name: value for name, value in vars(job).items() if value is not None}
+    tx.execute(
+        jobs.insert().values(**values, **_WAITING, attempts=0, crashes=0, created_at=stamp())
+    )
 
 
 def get(tx: Connection, job_id: str) -> JobRow | None:
@@ -86,22 +90,28 @@ def count_open(tx: Connection) -> int:
 
 
 def count_open_like(tx: Connection, kind: str) -> int:
-    """Erasures are counted apart from other jobs, which therefore cannot crowd them out."""
+    """Count the open erasures if `kind` is one, and otherwise all other open jobs.
+
+    They are counted apart so that other jobs cannot crowd erasures out.
+    """
     alike = jobs.c.kind == ERASURE if kind == ERASURE else jobs.c.kind != ERASURE
     return tx.scalar(_COUNT_OPEN.where(alike)) or 0
 
 
 def any_claimable(tx: Connection) -> bool:
-    """Asked ten times a second beside scoring, so an empty queue must cost little."""
+    """Tell whether a job can be claimed.
+
+    Workers ask ten times a second beside scoring, so an empty queue must cost little.
+    """
     return count_open(tx) > 0 and tx.execute(_claimable()).first() is not None
 
 
 def claim(tx: Connection, lease_seconds: float) -> JobRow | None:
     """Take the oldest job that waits, or whose worker stopped renewing its lease."""
-    found = tx.execute(_claimable().with_for_update(skip_locked=True)).first()
-    if found is None:
+    row = tx.execute(_claimable().with_for_update(skip_locked=True)).first()
+    if row is None:
         return None
-    job_id, status = found
+    job_id, status = row
     taken = jobs.update().where(jobs.c.id == job_id)
     tx.execute(
         taken.values(
@@ -120,7 +130,7 @@ def release(tx: Connection, job: JobRow, crashed: bool) -> None:
 
 
 def postpone(tx: Connection, job: JobRow, seconds: float, stage: str) -> None:
-    """Put a held job back, not to be claimed for so long."""
+    """Put a held job back, so that nobody claims it for `seconds`."""
     update_held(tx, job, _WAITING | {"stage": stage, "lease_until": lease_end(seconds)})
 
 
@@ -129,7 +139,7 @@ def lease_end(seconds: float) -> str:
 
 
 def ended(status: str) -> JobChanges:
-    """The values that close a job. Its payload goes, since it may name a customer."""
+    """Return the values that close a job. They clear its payload, which may name a customer."""
     return JobChanges(status=status, stage=status.capitalize(), finished_at=stamp(), payload={})
 
 
@@ -140,7 +150,7 @@ def update_held(tx: Connection, job: JobRow, changes: JobChanges) -> bool:
 
 
 def cancel(tx: Connection, job_id: str) -> bool:
-    """An erasure that has begun must be finished."""
+    """Cancel an open job, and tell whether that worked. An erasure that has begun must finish."""
     may_stop = sa.or_(jobs.c.kind != ERASURE, jobs.c.attempts == 0)
     still_open = (jobs.c.id == job_id, jobs.c.status.in_(OPEN), may_stop)
     return tx.execute(jobs.update().where(*still_open).values(**ended("cancelled"))).rowcount == 1
@@ -155,7 +165,10 @@ def _claimable() -> sa.Select[Any, Any]:
 
 
 def _must_wait() -> sa.Exists:
-    """An erasure runs alone and in its turn, so no fit can carry the customer past it."""
+    """Build the condition under which a job waits for another.
+
+    An erasure runs alone and in its turn, so that no fit can carry the customer past it.
+    """
     other = jobs.alias("other")
     at_work = sa.and_(other.c.status == "running", other.c.lease_until >= stamp())
     return sa.exists().where(

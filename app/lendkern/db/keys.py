@@ -1,4 +1,4 @@
-"""API keys."""
+"""Queries for API keys."""
 
 from dataclasses import asdict, dataclass
 

@@ -1,4 +1,4 @@
-"""Sums over many decisions. The database does the work, and nothing large comes back at once."""
+"""Aggregates over the decision log for monitoring, computed in SQL and fetched in chunks."""
 
 from array import array
 from collections.abc import Collection, Iterator, Sequence
@@ -27,7 +27,7 @@ BAD = outcomes.c.bad.cast(sa.Integer)
 
 @dataclass(frozen=True)
 class Traffic:
-    """The real decisions, trials aside, of some versions of a model. `until` is exclusive."""
+    """A selection of the real (not trial) decisions of a model's versions. `until` is exclusive."""
 
     model: str
     versions: Collection[int]
@@ -39,13 +39,13 @@ class Traffic:
         # SQLite reads the table in order faster than through the model's index.
         model = decisions.c.model + "" if tx.dialect.name == "sqlite" else decisions.c.model
         period = Filter(trial=False, since=self.since, until=self.until).conditions()
-        found = [model == self.model, decisions.c.version.in_(self.versions), *period]
+        conditions = [model == self.model, decisions.c.version.in_(self.versions), *period]
         if self.policy_version is not None:
-            found.append(decisions.c.policy_version == self.policy_version)
-        return found
+            conditions.append(decisions.c.policy_version == self.policy_version)
+        return conditions
 
     def within(self, first: date, last: date) -> "Traffic":
-        """Its part that falls on these days, in UTC."""
+        """Narrow the selection to the UTC days from `first` to `last`, inclusive."""
         start, end = (datetime.combine(d, time(), UTC) for d in (first, last + timedelta(days=1)))
         return replace(
             self, since=max(start, self.since or start), until=min(end, self.until or end)
@@ -63,7 +63,7 @@ class DayCounts:
 
 
 def by_day(tx: Connection, traffic: Traffic) -> list[DayCounts]:
-    """Each day's number of `decisions`, of each verdict, and of those `overridden`.
+    """Count each day's decisions: in all, by verdict, and overridden.
 
     A day is a range of ids, which spares SQLite the sort that GROUP BY would take.
     """
@@ -74,8 +74,8 @@ def by_day(tx: Connection, traffic: Traffic) -> list[DayCounts]:
     )
     earliest = sa.select(decisions.c.id).order_by(decisions.c.id).limit(1)
     days = []
-    while found := tx.scalar(earliest.where(*traffic.conditions(tx))):
-        day = time_of(found).date()
+    while first_id := tx.scalar(earliest.where(*traffic.conditions(tx))):
+        day = time_of(first_id).date()
         that_day = traffic.within(day, day)
         days += fetch(tx, partial(DayCounts, day), sums.where(*that_day.conditions(tx)))
         traffic = replace(traffic, since=that_day.until)
@@ -83,27 +83,30 @@ def by_day(tx: Connection, traffic: Traffic) -> list[DayCounts]:
 
 
 def bins(tx: Connection, traffic: Traffic, width: int) -> Iterator[bytes]:
-    """The decisions' bins, `width` bytes each, laid end to end in chunks."""
-    own = decisions.c.bins
-    in_hex = sa.func.hex(own) if tx.dialect.name == "sqlite" else sa.func.encode(own, "hex")
-    query = sa.select(in_hex.label("text")).where(own.is_not(None))
-    return map(bytes.fromhex, _joined(tx, traffic, query, CHUNK_BYTES // width))
+    """Yield the decisions' feature bins, `width` bytes each, laid end to end in chunks."""
+    column = decisions.c.bins
+    in_hex = sa.func.hex(column) if tx.dialect.name == "sqlite" else sa.func.encode(column, "hex")
+    query = sa.select(in_hex.label("text")).where(column.is_not(None))
+    return map(bytes.fromhex, _fetch_joined_text(tx, traffic, query, CHUNK_BYTES // width))
 
 
 def as_decided(tx: Connection, traffic: Traffic) -> Iterator[str]:
-    """JSON lists of `[verdict, latest override or "", request or null]`, a chunk at a time."""
+    """Yield the decisions in chunks, as JSON lists of `[verdict, override, request]`.
+
+    The override is the latest, or "" for none. The request is null if it was erased.
+    """
     latest = sa.select(overrides.c.decision).where(overrides.c.decision_id == decisions.c.id)
     override = latest.order_by(overrides.c.id.desc()).limit(1).scalar_subquery()
-    # Joined instead, PostgreSQL may merge from the first of the bodies for every chunk.
-    body = sa.select(decision_bodies.c.request)
-    request = body.where(decision_bodies.c.decision_id == decisions.c.id).scalar_subquery()
+    # Joined instead, PostgreSQL may merge from the first of the payloads for every chunk.
+    payload = sa.select(decision_bodies.c.request)
+    request = payload.where(decision_bodies.c.decision_id == decisions.c.id).scalar_subquery()
     verdicts = '["' + decisions.c.decision + '","' + sa.func.coalesce(override, "") + '",'
     query = sa.select((verdicts + sa.func.coalesce(request, "null") + "]").label("text"))
-    return (f"[{text}]" for text in _joined(tx, traffic, query, CHUNK_REQUESTS, ","))
+    return (f"[{text}]" for text in _fetch_joined_text(tx, traffic, query, CHUNK_REQUESTS, ","))
 
 
 class Judged(NamedTuple):
-    """One entry for each decision that has an outcome."""
+    """Parallel arrays with one entry for each decision that has an outcome."""
 
     pd: Floats
     score: Floats
@@ -114,47 +117,52 @@ class Judged(NamedTuple):
 
     @property
     def month(self) -> Floats:
-        """Of the decision, as YYYYMM."""
+        """Each decision's month, as YYYYMM."""
         return self.decided // 100
 
     def days(self, rows: Bools) -> tuple[NDArray[np.datetime64], NDArray[np.datetime64]]:
-        """Of these rows' decisions, and of their outcomes or NaT."""
+        """Return the decision dates and the outcome dates of `rows`; NaT for an undated outcome."""
         return _as_days(self.decided[rows]), _as_days(self.dated[rows])
 
     def count_from(self, day: date) -> int:
+        """Count the decisions made on or after `day`."""
         return int(np.sum(self.decided >= int(f"{day:%Y%m%d}")))
 
     def last_seen(self) -> date | None:
-        """The latest day on which a loan was seen good; None if any good one has no date."""
+        """Return the latest day on which a loan was seen good; None if a good one has no date."""
         seen = self.dated[~self.bad]
         return date.fromisoformat(f"{seen.max():08.0f}") if len(seen) and seen.all() else None
 
 
 def judged(tx: Connection, traffic: Traffic) -> Judged:
+    """Fetch the PD, score, dates and outcome of each decision that has an outcome."""
     flags = BAD + sa.case((decisions.c.decision == "approve", 2), else_=0)
-    wanted = [(decisions.c.pd, PD_STEPS), (decisions.c.score, 2**20), (flags, 1)]
-    wanted += [(_digits(day), 1) for day in (decisions.c.decided_at, outcomes.c.date)]
-    pd, score, both, decided, dated = numbers(
-        tx, traffic, decisions.join(outcomes, STANDING), wanted
+    columns = [(decisions.c.pd, PD_STEPS), (decisions.c.score, 2**20), (flags, 1)]
+    columns += [(_date_digits(day), 1) for day in (decisions.c.decided_at, outcomes.c.date)]
+    pd, score, packed_flags, decided, dated = numbers(
+        tx, traffic, decisions.join(outcomes, STANDING), columns
     )
-    return Judged(pd, score, decided, dated, both % 2 > 0, both >= 2)
+    return Judged(pd, score, decided, dated, packed_flags % 2 > 0, packed_flags >= 2)
 
 
 def numbers(
-    tx: Connection, traffic: Traffic, source: sa.Join, wanted: Sequence[tuple[Any, int]]
+    tx: Connection, traffic: Traffic, source: sa.Join, columns: Sequence[tuple[Any, int]]
 ) -> Floats:
-    """A row for each of the `wanted` columns, which travel as so many whole steps a unit."""
-    cells = [(column * steps).cast(sa.BigInteger).cast(sa.Text) for column, steps in wanted]
+    """Fetch numeric columns as an array of shape (columns, decisions).
+
+    Each column comes with its steps per unit, and travels as a whole number of those steps.
+    """
+    cells = [(column * steps).cast(sa.BigInteger).cast(sa.Text) for column, steps in columns]
     query = sa.select(reduce(lambda a, b: a + " " + b, cells).label("text")).select_from(source)
-    found = array("d")
-    for text in _joined(tx, traffic, query, CHUNK_ROWS):
-        chunk = np.fromstring(text, np.int64, sep=" ").reshape(-1, len(wanted))
-        found.frombytes((chunk / [steps for _, steps in wanted]).tobytes())
-    return np.frombuffer(found).reshape(-1, len(wanted)).T
+    values = array("d")
+    for text in _fetch_joined_text(tx, traffic, query, CHUNK_ROWS):
+        chunk = np.fromstring(text, np.int64, sep=" ").reshape(-1, len(columns))
+        values.frombytes((chunk / [steps for _, steps in columns]).tobytes())
+    return np.frombuffer(values).reshape(-1, len(columns)).T
 
 
-def _digits(day: sa.ColumnElement[str]) -> sa.ColumnElement[int]:
-    """A date, or a time's date, as YYYYMMDD; 0 for none."""
+def _date_digits(day: sa.ColumnElement[str]) -> sa.ColumnElement[int]:
+    """Convert a date or timestamp to the integer YYYYMMDD, and null to 0."""
     return sa.func.coalesce(
         sa.func.replace(sa.func.substr(day, 1, 10), "-", "").cast(sa.Integer), 0
     )
@@ -167,12 +175,12 @@ def _as_days(digits: Floats) -> NDArray[np.datetime64]:
     return np.where(whole > 0, days, np.datetime64("NaT", "D"))
 
 
-def _joined(
+def _fetch_joined_text(
     tx: Connection, traffic: Traffic, query: sa.Select[Any], limit: int, between: str = " "
 ) -> Iterator[str]:
-    """The `text` of `limit` decisions at a time, as one string.
+    """Yield the query's `text` column for `limit` decisions at a time, joined into one string.
 
-    Fetched a row at a time, they would keep Python's lock from the threads that decide.
+    Fetching a row at a time would keep the GIL from the threads that score.
     """
     query = query.add_columns(decisions.c.id).order_by(decisions.c.id).limit(limit)
     after = id_floor(traffic.since) if traffic.since else ""

@@ -1,4 +1,4 @@
-"""What became of the loans. Writers hold the lock "outcomes"."""
+"""Queries for loan outcomes and their corrections. Writers hold the lock "outcomes"."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
@@ -32,6 +32,7 @@ class ReportedOutcome(NamedTuple):
 
 
 def known_decisions(tx: Connection, ids: Collection[str], model: str | None) -> set[str]:
+    """Return those of `ids` that are in the log and, if `model` is given, are that model's."""
     query = sa.select(*decisions.c["id", "model"]).where(decisions.c.id.in_(ids))
     return {row.id for row in tx.execute(query) if model in (None, row.model)}
 
@@ -39,7 +40,7 @@ def known_decisions(tx: Connection, ids: Collection[str], model: str | None) -> 
 def decisions_of(
     tx: Connection, applications: Collection[str], model: str | None
 ) -> dict[str, list[str]]:
-    """For each known application, its latest real decision by each model.
+    """Return, for each known application, the id of each model's latest real decision.
 
     A decision that has an outcome goes before a later one, so no loan is counted twice.
     """
@@ -54,20 +55,20 @@ def decisions_of(
     return {application: list(ids.values()) for application, ids in latest.items()}
 
 
-def put(tx: Connection, given: Mapping[str, ReportedOutcome], key_id: str) -> tuple[int, int]:
+def put(tx: Connection, reported: Mapping[str, ReportedOutcome], key_id: str) -> tuple[int, int]:
     """Record outcomes by decision id. Returns how many were new, and how many corrections.
 
     The same outcome without a date leaves the date that it has.
     """
     standing = outcomes.c.replaced_at.is_(None)
     query = sa.select(*outcomes.c["decision_id", "bad", "date"]).where(standing)
-    rows = tx.execute(query.where(outcomes.c.decision_id.in_(given)))
+    rows = tx.execute(query.where(outcomes.c.decision_id.in_(reported)))
     before = {row.decision_id: ReportedOutcome(row.bad, row.date) for row in rows}
     changed = [
         decision
-        for decision, told in given.items()
+        for decision, outcome in reported.items()
         if (old := before.get(decision)) is None
-        or told not in (old, ReportedOutcome(old.bad, None))
+        or outcome not in (old, ReportedOutcome(old.bad, None))
     ]
     corrected = [decision for decision in changed if decision in before]
     at = stamp()
@@ -77,15 +78,16 @@ def put(tx: Connection, given: Mapping[str, ReportedOutcome], key_id: str) -> tu
     if changed:
         shared = {"recorded_at": at, "key_id": key_id}
         tx.execute(
-            outcomes.insert(), [{"decision_id": d, **given[d]._asdict(), **shared} for d in changed]
+            outcomes.insert(),
+            [{"decision_id": d, **reported[d]._asdict(), **shared} for d in changed],
         )
     return len(changed) - len(corrected), len(corrected)
 
 
 def history(tx: Connection, ids: Collection[str]) -> dict[str, list[OutcomeRow]]:
-    """Every outcome sent for these decisions, oldest first."""
-    found: dict[str, list[OutcomeRow]] = {decision: [] for decision in ids}
+    """Return every outcome that was sent for each of these decisions, oldest first."""
+    by_decision: dict[str, list[OutcomeRow]] = {decision: [] for decision in ids}
     query = sa.select(outcomes).where(outcomes.c.decision_id.in_(ids)).order_by(outcomes.c.id)
     for row in fetch(tx, OutcomeRow, query):
-        found[row.decision_id].append(row)
-    return found
+        by_decision[row.decision_id].append(row)
+    return by_decision

@@ -1,4 +1,4 @@
-"""Connections to PostgreSQL, also through PgBouncer, with a deadline on either side."""
+"""Connections to PostgreSQL, direct or through PgBouncer, with client and server time limits."""
 
 import re
 import socket
@@ -32,14 +32,14 @@ _LIMIT = """SELECT set_config('statement_timeout', '{0}', true),
 
 
 def parse_url(text: str) -> sa.URL:
-    """SQLAlchemy's URLs, and libpq's with several hosts, of which one that takes writes is used."""
-    if (found := _SEVERAL_HOSTS.fullmatch(text)) is None:
+    """Parse a SQLAlchemy URL, or a libpq URL with several hosts, to use a writable one."""
+    if (match := _SEVERAL_HOSTS.fullmatch(text)) is None:
         return sa.make_url(text)
-    places = [sa.make_url(f"postgresql://{place}") for place in found[2].split(",")]
-    address = sa.make_url(found[1] + (found[3] or "/"))
+    servers = [sa.make_url(f"postgresql://{server}") for server in match[2].split(",")]
+    address = sa.make_url(match[1] + (match[3] or "/"))
     hosts = {
-        "host": ",".join(place.host or "" for place in places),
-        "port": ",".join(str(place.port or 5432) for place in places),
+        "host": ",".join(server.host or "" for server in servers),
+        "port": ",".join(str(server.port or 5432) for server in servers),
         "target_session_attrs": "read-write",
     }
     return address.set(query=hosts | {**address.query})
@@ -55,7 +55,7 @@ def postgres_engine(address: sa.URL, **options: Any) -> sa.Engine:
 
 
 def limit_transaction(connection: sa.Connection, seconds: float | None) -> None:
-    """Begin one in which no statement outlasts `seconds`, nor a wait for a lock half of that."""
+    """Begin a transaction that limits each statement to `seconds`, and lock waits to half that."""
     if seconds is None:
         connection.exec_driver_sql("SELECT 1")
     else:
@@ -63,7 +63,7 @@ def limit_transaction(connection: sa.Connection, seconds: float | None) -> None:
 
 
 class Watchdog:
-    """Cuts a connection whose server does not answer. A frozen one still keeps TCP alive."""
+    """Cuts a connection whose server does not answer, since a frozen one still keeps TCP alive."""
 
     def __init__(self) -> None:
         self._deadlines: dict[socket.socket, float] = {}

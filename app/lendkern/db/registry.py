@@ -1,4 +1,4 @@
-"""Versions, aliases and policies. Writers hold the model's lock."""
+"""Queries for model versions, aliases and policies. Writers hold the model's lock."""
 
 from dataclasses import asdict, dataclass
 
@@ -78,7 +78,7 @@ class PolicyRow:
 
 
 def service_state(tx: Connection, model: str, pinned: int | None) -> frozenset[object]:
-    """A value that changes with a model's aliases, its policy, or a version that they name."""
+    """Return a value that changes with a model's aliases, its policy or a version they name."""
     return frozenset(tx.execute(_IN_SERVICE, {"name": model, "pinned": pinned}))
 
 
@@ -87,12 +87,12 @@ def model_names(tx: Connection) -> list[str]:
 
 
 def serving_names(tx: Connection) -> list[str]:
-    """The models that have a champion."""
+    """Return the names of the models that have a champion."""
     return sorted(tx.scalars(sa.select(aliases.c.model).where(aliases.c.alias == "champion")))
 
 
 def versions_of(tx: Connection, model: str) -> list[SummaryRow]:
-    """Oldest first."""
+    """Return a summary of each of a model's versions, oldest first."""
     query = sa.select(*_SUMMARY).where(versions.c.model == model)
     return fetch(tx, SummaryRow, query.order_by(versions.c.version))
 
@@ -102,7 +102,7 @@ def every_version(tx: Connection) -> list[VersionRow]:
 
 
 def version(tx: Connection, model: str, number: int) -> VersionRow | None:
-    return fetch_one(tx, VersionRow, sa.select(versions).where(*_is(model, number)))
+    return fetch_one(tx, VersionRow, sa.select(versions).where(*_is_version(model, number)))
 
 
 def add_version(tx: Connection, model: str, new: NewVersion) -> int:
@@ -110,15 +110,15 @@ def add_version(tx: Connection, model: str, new: NewVersion) -> int:
 
 
 def retire(tx: Connection, model: str, number: int) -> None:
-    tx.execute(versions.update().where(*_is(model, number)).values(retired_at=stamp()))
+    tx.execute(versions.update().where(*_is_version(model, number)).values(retired_at=stamp()))
 
 
 def set_description(tx: Connection, model: str, number: int, description: JsonObject) -> None:
-    tx.execute(versions.update().where(*_is(model, number)).values(description=description))
+    tx.execute(versions.update().where(*_is_version(model, number)).values(description=description))
 
 
 def lineage(tx: Connection, model: str, number: int) -> list[int]:
-    """A version, and those that it stands in for because erasures refitted them. Newest first."""
+    """Return a version and those that it replaced through refits after erasures, newest first."""
     refits = (versions.c.model == model, versions.c.origin == "refitted")
     query = sa.select(versions.c.version, versions.c.parent).where(*refits)
     parents = {row.version: row.parent for row in tx.execute(query)}
@@ -129,14 +129,14 @@ def lineage(tx: Connection, model: str, number: int) -> list[int]:
 
 
 def aliases_of(tx: Connection, model: str) -> dict[str, AliasRow]:
-    found = fetch(tx, AliasRow, sa.select(aliases).where(aliases.c.model == model))
-    return {row.alias: row for row in found}
+    rows = fetch(tx, AliasRow, sa.select(aliases).where(aliases.c.model == model))
+    return {row.alias: row for row in rows}
 
 
 def set_alias(
     tx: Connection, model: str, alias: str, number: int, share: float | None = None
 ) -> None:
-    """A version that has the alias already keeps its place among the decisions."""
+    """Point an alias at a version. If it points there already, it keeps its shadow cursor."""
     old = aliases_of(tx, model).get(alias)
     cursor = old.cursor if old and old.version == number else id_floor(now())
     drop_alias(tx, model, alias)
@@ -153,7 +153,7 @@ def drop_alias(tx: Connection, model: str, alias: str) -> None:
 
 
 def policy(tx: Connection, model: str, number: int | None = None) -> PolicyRow | None:
-    """The given version of a model's policy, or the one in force."""
+    """Return version `number` of a model's policy, or by default the one in force."""
     query = sa.select(policies).where(policies.c.model == model)
     if number is not None:
         query = query.where(policies.c.version == number)
@@ -161,7 +161,7 @@ def policy(tx: Connection, model: str, number: int | None = None) -> PolicyRow |
 
 
 def policies_of(tx: Connection, model: str) -> list[PolicyRow]:
-    """Oldest first."""
+    """Return every version of a model's policy, oldest first."""
     query = sa.select(policies).where(policies.c.model == model)
     return fetch(tx, PolicyRow, query.order_by(policies.c.version))
 
@@ -170,11 +170,12 @@ def add_policy(tx: Connection, model: str, rules: JsonObject) -> int:
     return _append(tx, policies, model, rules=rules)
 
 
-def _is(model: str, number: int) -> tuple[sa.ColumnElement[bool], ...]:
+def _is_version(model: str, number: int) -> tuple[sa.ColumnElement[bool], ...]:
     return versions.c.model == model, versions.c.version == number
 
 
 def _append(tx: Connection, table: sa.Table, model: str, **values: object) -> int:
+    """Insert a row under the model's next version number, and return that number."""
     last = tx.scalar(sa.select(sa.func.max(table.c.version)).where(table.c.model == model))
     number: int = (last or 0) + 1
     tx.execute(table.insert(), {**values, "model": model, "version": number, "created_at": stamp()})

@@ -1,4 +1,4 @@
-"""The `Idempotency-Key` of each change to a model's policy or aliases. Use the model's lock."""
+"""The `Idempotency-Key` of each change to a policy or alias. Callers hold the model's lock."""
 
 from dataclasses import asdict, dataclass
 

@@ -18,6 +18,8 @@ LOCK = "opinions"  # the name that released workers take
 
 @dataclass(frozen=True)
 class Unscored:
+    """A logged decision that still needs a shadow score."""
+
     id: str
     policy_version: int
     request: str | None
@@ -25,7 +27,7 @@ class Unscored:
 
 @dataclass(frozen=True)
 class ShadowScore:
-    """Both are None where the version could not read the applicant."""
+    """Another version's verdict and PD. Both are None if it could not read the applicant."""
 
     decision: str | None = None
     pd: float | None = None
@@ -33,6 +35,8 @@ class ShadowScore:
 
 @dataclass(frozen=True)
 class PairCounts:
+    """The counts for one pair of verdicts: the one `given`, and the `other` version's."""
+
     given: str
     other: str | None
     decisions: int
@@ -42,6 +46,8 @@ class PairCounts:
 
 @dataclass(frozen=True)
 class Opposed:
+    """A decision that one version approves and the other declines."""
+
     decision_id: str
     given: str
     given_pd: float
@@ -51,7 +57,7 @@ class Opposed:
 
 
 def behind(tx: Connection) -> list[AliasRow]:
-    """The aliases of candidates whose model has decided anything past their cursor."""
+    """Return the aliases of candidates whose model has made decisions past their cursor."""
     later = sa.exists().where(
         decisions.c.model == aliases.c.model, decisions.c.id > aliases.c.cursor
     )
@@ -59,6 +65,7 @@ def behind(tx: Connection) -> list[AliasRow]:
 
 
 def advance(tx: Connection, alias: AliasRow, cursor: str) -> None:
+    """Move an alias's cursor forward, unless the alias has passed to another version."""
     same = [aliases.c[name] == getattr(alias, name) for name in ("model", "alias", "version")]
     tx.execute(aliases.update().where(*same, aliases.c.cursor < cursor).values(cursor=cursor))
 
@@ -66,28 +73,28 @@ def advance(tx: Connection, alias: AliasRow, cursor: str) -> None:
 def wanted(
     tx: Connection, traffic: Traffic, others: Collection[int], after: str, limit: int
 ) -> list[Unscored]:
-    """The oldest decisions past `after` that none of the `others` has scored."""
+    """Return the oldest decisions past `after` that none of the versions `others` has scored."""
     query = sa.select(*decisions.c["id", "policy_version"], decision_bodies.c.request)
-    query = query.select_from(WITH_BODIES).where(*_lacking(tx, traffic, others, after))
+    query = query.select_from(WITH_BODIES).where(*_unscored_conditions(tx, traffic, others, after))
     return fetch(tx, Unscored, query.order_by(decisions.c.id).limit(limit))
 
 
 def count_wanted(tx: Connection, traffic: Traffic, others: Collection[int], after: str) -> int:
     query = sa.select(sa.func.count()).select_from(decisions)
-    return tx.scalar(query.where(*_lacking(tx, traffic, others, after))) or 0
+    return tx.scalar(query.where(*_unscored_conditions(tx, traffic, others, after))) or 0
 
 
 def add(tx: Connection, version: int, scores: dict[str, ShadowScore]) -> None:
-    """Skips what another process has added meanwhile. Writers hold `LOCK`."""
+    """Store shadow scores, skipping any that another process has added. Writers hold `LOCK`."""
     ids = shadow_scores.c.decision_id
-    given = sa.select(ids).where(ids.in_(scores), shadow_scores.c.version == version)
-    if missing := sorted(scores.keys() - set(tx.scalars(given))):
+    existing = sa.select(ids).where(ids.in_(scores), shadow_scores.c.version == version)
+    if missing := sorted(scores.keys() - set(tx.scalars(existing))):
         fresh = [{"decision_id": id, "version": version, **vars(scores[id])} for id in missing]
         tx.execute(shadow_scores.insert(), fresh)
 
 
 def tally(tx: Connection, traffic: Traffic, others: Collection[int]) -> list[PairCounts]:
-    """Counts for each pair of verdicts, the one `given` and the `other`."""
+    """Count decisions, outcomes and defaults for each pair of given and shadow verdicts."""
     pair = (decisions.c.decision.label("given"), shadow_scores.c.decision.label("other"))
     query = sa.select(
         *pair,
@@ -95,19 +102,19 @@ def tally(tx: Connection, traffic: Traffic, others: Collection[int]) -> list[Pai
         sa.func.count(outcomes.c.bad).label("outcomes"),
         sa.func.count().filter(outcomes.c.bad).label("defaults"),
     )
-    query = query.select_from(_paired(others).outerjoin(outcomes, STANDING))
+    query = query.select_from(_join_shadow_scores(others).outerjoin(outcomes, STANDING))
     return fetch(tx, PairCounts, query.where(*traffic.conditions(tx)).group_by(*pair))
 
 
 def judged(tx: Connection, traffic: Traffic, others: Collection[int]) -> Floats:
-    """Rows for the pd given, the other pd and bad, over the decisions that have all three."""
-    source = _paired(others).join(outcomes, STANDING & shadow_scores.c.pd.is_not(None))
+    """Fetch three rows (given PD, shadow PD, bad) over the decisions that have all three."""
+    source = _join_shadow_scores(others).join(outcomes, STANDING & shadow_scores.c.pd.is_not(None))
     pds = [(table.c.pd, PD_STEPS) for table in (decisions, shadow_scores)]
     return numbers(tx, traffic, source, [*pds, (BAD, 1)])
 
 
 def swaps(tx: Connection, traffic: Traffic, others: Collection[int], limit: int) -> list[Opposed]:
-    """The latest decisions that one side approves and the other declines."""
+    """Return the latest decisions that one version approves and the other declines."""
     given, other = decisions.c.decision, shadow_scores.c.decision
     opposed = (given != other, given != "refer", other != "refer")
     query = sa.select(
@@ -116,21 +123,21 @@ def swaps(tx: Connection, traffic: Traffic, others: Collection[int], limit: int)
         *(other.label("other"), shadow_scores.c.pd.label("other_pd")),
         outcomes.c.bad,
     )
-    query = query.select_from(_paired(others).outerjoin(outcomes, STANDING))
+    query = query.select_from(_join_shadow_scores(others).outerjoin(outcomes, STANDING))
     query = query.where(*traffic.conditions(tx), *opposed)
     return fetch(tx, Opposed, query.order_by(decisions.c.id.desc()).limit(limit))
 
 
-def _given_by(others: Collection[int]) -> sa.ColumnElement[bool]:
+def _scored_by(others: Collection[int]) -> sa.ColumnElement[bool]:
     same = shadow_scores.c.decision_id == decisions.c.id
     return sa.and_(same, shadow_scores.c.version.in_(others))
 
 
-def _paired(others: Collection[int]) -> sa.Join:
-    return decisions.join(shadow_scores, _given_by(others))
+def _join_shadow_scores(others: Collection[int]) -> sa.Join:
+    return decisions.join(shadow_scores, _scored_by(others))
 
 
-def _lacking(
+def _unscored_conditions(
     tx: Connection, traffic: Traffic, others: Collection[int], after: str
 ) -> list[sa.ColumnElement[bool]]:
-    return [decisions.c.id > after, *traffic.conditions(tx), ~sa.exists().where(_given_by(others))]
+    return [decisions.c.id > after, *traffic.conditions(tx), ~sa.exists().where(_scored_by(others))]

@@ -1,4 +1,4 @@
-"""A SQLite database as it stood at one instant, and its rows copied into another database."""
+"""Consistent snapshots of SQLite for backups, and the copying of rows into another database."""
 
 import sqlite3
 from collections.abc import Iterator
@@ -16,26 +16,27 @@ CHUNK_ROWS = 2_000
 
 @contextmanager
 def frozen(database: Database) -> Iterator[Connection]:
-    """A view of SQLite that no later commit changes. Writers are not held up."""
+    """Open a view of SQLite that no later commit changes. Writers are not held up."""
     with database.read() as tx:
         tx.exec_driver_sql("BEGIN")
         yield tx
 
 
 def version_files(tx: Connection) -> set[str]:
+    """Return the storage keys of the files of every version that is not retired."""
     files = versions.c["model_file", "book_file", "base_file"]
     query = sa.select(*files).where(versions.c.retired_at.is_(None))
     return {key for row in tx.execute(query) for key in row if key is not None}
 
 
 def model_digests(tx: Connection) -> dict[str, str]:
-    """By the key of each model file that is in use."""
+    """Return the digest of each model file in use, by its storage key."""
     query = sa.select(*versions.c["model_file", "digest"]).where(versions.c.retired_at.is_(None))
     return dict(tx.execute(query).all())
 
 
 def save(tx: Connection, path: Path) -> None:
-    """Write what a `frozen` view sees to a new database file."""
+    """Write what a snapshot sees to a new database file."""
     source = tx.connection.driver_connection
     assert source is not None
     try:
@@ -54,9 +55,9 @@ def is_empty(tx: Connection) -> bool:
 
 
 def copy_rows(source: Connection, target: Connection) -> None:
-    """Both databases must have this release's tables."""
+    """Copy every table's rows. Both databases must have this release's schema."""
     for table in metadata.sorted_tables:
-        insert = sa.table(table.name, *map(_keeping_null, table.c)).insert()
+        insert = sa.table(table.name, *map(_null_preserving_column, table.c)).insert()
         for chunk in source.execute(table.select()).mappings().partitions(CHUNK_ROWS):
             target.execute(insert, [dict(row) for row in chunk])
         counter = table.autoincrement_column
@@ -65,7 +66,7 @@ def copy_rows(source: Connection, target: Connection) -> None:
             target.execute(sa.select(sa.func.setval(sequence, sa.func.max(counter))))
 
 
-def _keeping_null(column: sa.ColumnElement[object]) -> sa.ColumnClause[object]:
-    """By default an empty JSON column would be written back as the JSON value null."""
+def _null_preserving_column(column: sa.ColumnElement[object]) -> sa.ColumnClause[object]:
+    """Describe a column so that SQL's NULL in a JSON column is not written as JSON's null."""
     is_json = isinstance(column.type, sa.JSON)
     return sa.column(column.name, sa.JSON(none_as_null=True) if is_json else column.type)

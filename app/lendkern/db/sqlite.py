@@ -33,7 +33,10 @@ def sqlite_engine(address: sa.URL, **options: Any) -> sa.Engine:
 
 
 def _use_wal(connection: sqlite3.Connection) -> None:
-    """Of two processes that switch a new file at once, SQLite fails one without waiting."""
+    """Switch to write-ahead logging, retrying while the file is busy.
+
+    If two processes switch a new file at once, SQLite fails one of them without waiting.
+    """
     deadline = time.monotonic() + PATIENCE_SECONDS
     while True:
         try:

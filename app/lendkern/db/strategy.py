@@ -1,4 +1,4 @@
-"""Recorded decisions as a strategy needs them: counted by grade and rule, or to decide again."""
+"""Queries for strategies: decisions counted by grade and by rule, and requests to decide again."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -30,13 +30,15 @@ class RuleCounts:
 
 
 class Recorded(NamedTuple):
+    """A logged request, with its loan's outcome if that is known."""
+
     id: str
     request: str
     bad: bool | None
 
 
 def by_grade(tx: Connection, traffic: Traffic) -> list[GradeCounts]:
-    """The safest first."""
+    """Count decisions, outcomes and defaults in each grade, safest first."""
     mean, is_known = sa.func.avg(decisions.c.pd), outcomes.c.bad.is_not(None)
     query = sa.select(
         decisions.c.grade,
@@ -51,7 +53,7 @@ def by_grade(tx: Connection, traffic: Traffic) -> list[GradeCounts]:
 
 
 def by_rules(tx: Connection, traffic: Traffic) -> list[RuleCounts]:
-    """Without erased decisions, whose rules are gone."""
+    """Count decisions by policy version and the rules that fired, leaving out erased ones."""
     keys = decisions.c["policy_version", "rules"]
     query = sa.select(*keys, sa.func.count().label("decisions")).group_by(*keys)
     return fetch(
@@ -60,7 +62,7 @@ def by_rules(tx: Connection, traffic: Traffic) -> list[RuleCounts]:
 
 
 def requests(tx: Connection, which: Filter, before: str | None, limit: int) -> list[Recorded]:
-    """Newest first, without erased ones."""
+    """Return a page of logged requests, newest first, leaving out erased ones."""
     query = sa.select(decisions.c.id, decision_bodies.c.request, outcomes.c.bad)
     query = query.select_from(WITH_BODIES.outerjoin(outcomes, STANDING))
     if before is not None:  # of two upper bounds SQLite seeks to the first

@@ -1,4 +1,4 @@
-"""The tables as they stand. A change here needs a migration in migrations/versions."""
+"""The current database schema. A change here needs a migration in migrations/versions."""
 
 from sqlalchemy import (
     JSON,
@@ -136,7 +136,7 @@ jobs = Table(
 
 
 def _sparse_index(name: str, *columns: str, unique: bool = False) -> Index:
-    """An index that costs nothing for rows whose first column is null."""
+    """Define an index that costs nothing for rows whose first column is null."""
     present = text(f"{columns[0]} IS NOT NULL")
     return Index(name, *columns, unique=unique, sqlite_where=present, postgresql_where=present)
 

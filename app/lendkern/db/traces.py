@@ -1,4 +1,4 @@
-"""What SQLite keeps of deleted rows.
+"""Removal of the copies that SQLite keeps of deleted rows.
 
 `secure_delete` zeroes a deleted row and a freed page. That leaves the write-ahead log, and the
 copies that a page keeps in its unused middle when its rows move to another page. The layout of
@@ -20,7 +20,10 @@ _LARGEST_PAGE = 65_536
 
 
 def remove_traces(database: Database, texts: Collection[bytes]) -> None:
-    """No other thread of this process may be using the database."""
+    """Empty SQLite's write-ahead log, and vacuum the file if any of `texts` remains in it.
+
+    No other thread of this process may be using the database.
+    """
     if not database.is_sqlite:
         return
     _empty_log(database)
@@ -31,7 +34,7 @@ def remove_traces(database: Database, texts: Collection[bytes]) -> None:
 
 
 def lingers(path: Path, texts: Collection[bytes]) -> bool:
-    """Whether the unused middle of a table's page holds one of `texts`.
+    """Tell whether the unused middle of any table page holds one of `texts`.
 
     Closing a file drops every lock that the process has on it, so no connection may be open.
     """
@@ -49,7 +52,10 @@ def lingers(path: Path, texts: Collection[bytes]) -> bool:
 
 
 def _empty_log(database: Database) -> None:
-    """Truncating holds writers up while it waits for readers, so it tries briefly and often."""
+    """Truncate the write-ahead log.
+
+    Truncating holds writers up while it waits for readers, so this tries briefly and often.
+    """
     deadline = time.monotonic() + 2 * database.timeout
     try:
         while time.monotonic() < deadline:

@@ -1,1 +1,1 @@
-"""Where files are kept: a folder, or S3."""
+"""Storage for model files and training data, in a folder or in S3."""

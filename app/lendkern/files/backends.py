@@ -1,4 +1,4 @@
-"""The storage that the settings name."""
+"""The choice of a storage backend from the settings."""
 
 from lendkern.errors import InvalidInputError, missing_extra_error
 from lendkern.files.folder import Folder

@@ -1,4 +1,4 @@
-"""Stored files in an S3 bucket. Credentials, region and endpoint come from AWS_ variables."""
+"""Storage in an S3 bucket. Credentials, region and endpoint come from the AWS_ variables."""
 
 import os
 import re
@@ -30,7 +30,7 @@ class Bucket:
             for name in _CLIENT_OPTIONS
             if (value := os.environ.get(f"AWS_{name.upper()}"))
         }
-        with _translated(url):
+        with _translate_errors(url):
             self._store = S3Store.from_url(
                 url,
                 client_options={"timeout": TRANSFER_WITHIN, "read_timeout": STALLED_AFTER}
@@ -44,7 +44,7 @@ class Bucket:
 
     @contextmanager
     def write(self, key: str) -> Iterator[BinaryIO]:
-        with _translated(key), TemporaryFile() as file:
+        with _translate_errors(key), TemporaryFile() as file:
             yield file
             file.seek(0)
             self._store.put(key, file)
@@ -53,24 +53,24 @@ class Bucket:
     def local(self, key: str) -> Iterator[Path]:
         with TemporaryDirectory(prefix="lendkern-") as folder:
             path = Path(folder, "file")
-            with _translated(key), path.open("wb") as file:
+            with _translate_errors(key), path.open("wb") as file:
                 file.writelines(self._store.get(key))
             yield path
 
     def keys(self, prefix: str) -> list[str]:
         # A listing takes whole path segments, and a prefix may end inside one.
-        with _translated(prefix):
-            found = self._store.list(prefix.rpartition("/")[0] or None).collect()
-        return sorted(item["path"] for item in found if item["path"].startswith(prefix))
+        with _translate_errors(prefix):
+            listing = self._store.list(prefix.rpartition("/")[0] or None).collect()
+        return sorted(item["path"] for item in listing if item["path"].startswith(prefix))
 
     def delete(self, prefix: str) -> None:
         for key in self.keys(prefix):
-            with _translated(key):
+            with _translate_errors(key):
                 self._store.delete(key)
 
 
 @contextmanager
-def _translated(key: str) -> Iterator[None]:
+def _translate_errors(key: str) -> Iterator[None]:
     try:
         yield
     except FileNotFoundError as error:

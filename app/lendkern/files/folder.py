@@ -1,4 +1,4 @@
-"""Stored files in a folder."""
+"""Storage in a local folder."""
 
 import os
 from collections.abc import Iterator
@@ -40,8 +40,8 @@ class Folder:
 
     def keys(self, prefix: str) -> list[str]:
         paths = (self.root / prefix.rpartition("/")[0]).rglob("*")
-        found = (path.relative_to(self.root).as_posix() for path in paths if path.is_file())
-        return sorted(key for key in found if key.startswith(prefix))
+        keys = (path.relative_to(self.root).as_posix() for path in paths if path.is_file())
+        return sorted(key for key in keys if key.startswith(prefix))
 
     def delete(self, prefix: str) -> None:
         for key in self.keys(prefix):
@@ -49,7 +49,7 @@ class Folder:
 
 
 def _sync_folder(folder: Path) -> None:
-    """A rename survives a power cut only once its folder is synced. Windows has no such call."""
+    """Sync a folder, so that a rename in it survives a power cut. Windows has no such call."""
     if os.name == "posix":
         descriptor = os.open(folder, os.O_RDONLY)
         try:

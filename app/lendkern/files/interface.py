@@ -1,4 +1,4 @@
-"""What every storage offers. Keys are relative paths of our own making."""
+"""The interface of a storage backend. Keys are relative paths that lendkern itself makes."""
 
 from contextlib import AbstractContextManager
 from pathlib import Path
@@ -9,13 +9,16 @@ from lendkern.errors import CorruptFileError, UnavailableError
 
 class Storage(Protocol):
     def write(self, key: str) -> AbstractContextManager[BinaryIO]:
-        """A file that appears under `key` whole and durable when the block ends, or not at all."""
+        """Open a file that appears under `key`, whole and durable, when the block ends.
+
+        If the block fails, nothing appears.
+        """
 
     def local(self, key: str) -> AbstractContextManager[Path]:
-        """A path to read the file from, good until the block ends."""
+        """Give a local path from which to read the file, valid until the block ends."""
 
     def keys(self, prefix: str) -> list[str]:
-        """Every key that starts with `prefix`, unfinished writes included."""
+        """List every key that starts with `prefix`, including those of unfinished writes."""
 
     def delete(self, prefix: str) -> None:
         """Remove every key that starts with `prefix`."""

@@ -1,1 +1,4 @@
-"""From bytes or a data frame to a table of typed columns. Nothing here knows of loans."""
+"""Readers that turn a file or a data frame into a table of typed columns.
+
+Nothing here knows of loans: `datasets` gives the columns their meaning.
+"""

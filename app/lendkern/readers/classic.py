@@ -1,4 +1,4 @@
-"""The formats in which the classic credit tables are published: ARFF and LIBSVM's."""
+"""Readers for ARFF and LIBSVM, the formats in which the classic credit data sets are published."""
 
 import re
 from dataclasses import replace
@@ -23,25 +23,25 @@ LIBSVM = re.compile(
 )
 
 
-def read_arff(text: str, wanted: ReadRequest, reading: ReadSummary) -> Table:
-    """It is rewritten as CSV, line for line, with its header in the place of @data."""
-    head, *rest = re.split(r"(?im)^[ \t]*@data\b.*", text, maxsplit=1)
-    attributes = re.findall(rf"(?im)^[ \t]*@attribute\s+({_QUOTED}|[^\s{{]+)\s*(\S)", head)
+def read_arff(text: str, request: ReadRequest, reading: ReadSummary) -> Table:
+    """Read dense ARFF by rewriting it as CSV, line for line, with a header in place of @data."""
+    header, *rest = re.split(r"(?im)^[ \t]*@data\b.*", text, maxsplit=1)
+    attributes = re.findall(rf"(?im)^[ \t]*@attribute\s+({_QUOTED}|[^\s{{]+)\s*(\S)", header)
     if not (rest and attributes):
         raise unreadable("it starts as ARFF, and lacks @attribute or @data")
-    line = head.count("\n") + 1
+    line = header.count("\n") + 1
     if sparse := re.search(r"(?m)^[ \t]*\{", rest[0]):
         why = "sparse ARFF is not supported; save it dense"
         raise unreadable(why, line + rest[0].count("\n", 0, sparse.start()))
-    names = [_unquoted(name) for name, _ in attributes]
+    names = [_unquote(name) for name, _ in attributes]
     body = re.sub(
         rf"(?m)(?:^|(?<=,))[ \t]*(?:({_QUOTED})|\?)[ \t]*(?=[,%]|$)|%.*",
-        lambda found: _as_csv(_unquoted(found[1])) if found[1] else "",
+        lambda match: _quote_for_csv(_unquote(match[1])) if match[1] else "",
         rest[0],
     )
-    options = wanted.options.model_copy(update={"separator": ",", "header_row": line})
-    rewritten = "\n" * (line - 1) + ",".join(map(_as_csv, names)) + body
-    (table,) = read_delimited([rewritten], replace(wanted, options=options), reading, whole=True)
+    options = request.options.model_copy(update={"separator": ",", "header_row": line})
+    rewritten = "\n" * (line - 1) + ",".join(map(_quote_for_csv, names)) + body
+    (table,) = read_delimited([rewritten], replace(request, options=options), reading, whole=True)
     nominal = (
         normalize_text(name)
         for name, (_, kind) in zip(names, attributes, strict=True)
@@ -50,19 +50,22 @@ def read_arff(text: str, wanted: ReadRequest, reading: ReadSummary) -> Table:
     return replace(table, categories=frozenset(nominal))
 
 
-def _unquoted(word: str) -> str:
+def _unquote(word: str) -> str:
     return re.sub(r"\\(.)", r"\1", word[1:-1]) if word[0] in "'\"" else word
 
 
-def _as_csv(text: str) -> str:
+def _quote_for_csv(text: str) -> str:
     return '"{}"'.format(text.replace('"', '""'))
 
 
-def read_libsvm(text: str, wanted: ReadRequest, reading: ReadSummary) -> Table:
-    """The columns are `label`, 1, 2 and so on. What a line leaves out is 0; `qid` is dropped."""
+def read_libsvm(text: str, request: ReadRequest, reading: ReadSummary) -> Table:
+    """Read LIBSVM text into the columns `label`, 1, 2 and so on.
+
+    An index that a line leaves out is 0, and `qid` is dropped.
+    """
     records = pl.Series([text]).str.split("\n")[0].str.replace("#.*", "").str.strip_chars()
     lines = (records != "").arg_true().to_numpy().astype(np.int64) + 1
-    check_size(len(lines), 0, wanted.limits)
+    check_size(len(lines), 0, request.limits)
     records = records.filter(records != "")
     pairs = pl.DataFrame({"pair": records.str.extract_all(rf"\s{_PAIR}")}).with_row_index()
     pairs = pairs.filter(pl.col("pair").list.len() > 0).explode("pair")
@@ -70,15 +73,15 @@ def read_libsvm(text: str, wanted: ReadRequest, reading: ReadSummary) -> Table:
     rows, indices = pairs["index"].to_numpy(), parts[:, 0].cast(pl.Int64).to_numpy()
     values = parts[:, 1].cast(pl.Float64).to_numpy()
     is_twice = ~pl.DataFrame([rows, indices], orient="col").is_unique().to_numpy()
-    wrong = (~records.str.contains(rf"^{_LABEL}(?:\s+{_PAIR})*$")).arg_true().to_list()
-    if wrong := wrong + rows[is_twice | ~np.isfinite(values)].tolist():
-        raise unreadable("this is not `label index:value ...`", int(lines[min(wrong)]))
-    named = [int(name) for name in wanted.expect if name.isdecimal() and len(name) < 10]
-    first, last = min(1, indices.min(), *named), max(1, indices.max(), *named)
-    check_size(len(lines), last + 1 - first, wanted.limits)
+    malformed = (~records.str.contains(rf"^{_LABEL}(?:\s+{_PAIR})*$")).arg_true().to_list()
+    if malformed := malformed + rows[is_twice | ~np.isfinite(values)].tolist():
+        raise unreadable("this is not `label index:value ...`", int(lines[min(malformed)]))
+    expected_indices = [int(name) for name in request.expect if name.isdecimal() and len(name) < 10]
+    first, last = min(1, indices.min(), *expected_indices), max(1, indices.max(), *expected_indices)
+    check_size(len(lines), last + 1 - first, request.limits)
     dense = np.zeros((last + 1 - first, len(lines)))
     dense[indices - first, rows] = values
     columns = [records.str.extract(r"^(\S+)").cast(pl.Float64), *map(pl.Series, dense)]
     return build_table(
-        ["label", *map(str, range(first, last + 1))], columns, wanted.limits, lines, reading
+        ["label", *map(str, range(first, last + 1))], columns, request.limits, lines, reading
     )

@@ -1,4 +1,4 @@
-"""Whole columns of cells as numbers or categories, by the rules of model/values.py."""
+"""Parsing of whole columns as numbers, flags or categories, by the rules in `lendkern.values`."""
 
 from collections import Counter
 from collections.abc import Callable, Collection
@@ -16,38 +16,40 @@ from lendkern.readers.table import Table
 
 @dataclass(frozen=True)
 class Distinct:
-    """A column as its distinct texts, so that each is interpreted once."""
+    """A dictionary-encoded column, so that each distinct text is interpreted only once."""
 
     texts: list[str]  # "" is a blank cell
-    place: Ints
+    place: Ints  # for each row, the index of its text
 
     @classmethod
     def of(cls, entries: pl.Series) -> "Distinct":
-        found = entries.unique().drop_nulls().sort()
+        uniques = entries.unique().drop_nulls().sort()
         if entries.dtype == pl.String:
-            coded = entries.cast(pl.Enum(found)).to_physical()
+            coded = entries.cast(pl.Enum(uniques)).to_physical()
         else:
-            coded = found.search_sorted(entries)
-        place = coded.fill_null(0).to_numpy().astype(np.int64) + 1
+            coded = uniques.search_sorted(entries)
+        codes = coded.fill_null(0).to_numpy().astype(np.int64) + 1
         if entries.has_nulls():
-            place *= entries.is_not_null().to_numpy()
-        return cls(["", *map(values.value_text, found.to_list())], place)
+            codes *= entries.is_not_null().to_numpy()
+        return cls(["", *map(values.value_text, uniques.to_list())], codes)
 
-    def map(self, meaning: Callable[[str], object]) -> Texts:
-        return np.array(list(map(meaning, self.texts)), object)[self.place]
+    def map(self, convert: Callable[[str], object]) -> Texts:
+        """Apply `convert` once to each distinct text, and return the result for every row."""
+        return np.array(list(map(convert, self.texts)), object)[self.place]
 
     def ids(self) -> Texts:
+        """Return each row's normalised id, or None where the cell is blank."""
         return self.map(lambda text: values.customer_key(text) or None)
 
     def flags(self) -> tuple[Floats, Bools]:
-        """0, 1 or NaN, and which cells are neither a flag nor empty."""
+        """Return each row as 0, 1 or NaN, and a mask of the cells that are not flags nor empty."""
         keys = [values.category_key(text) for text in self.texts]
         flags = np.array([values.FLAG_WORDS.get(key, np.nan) for key in keys])
         empty = np.array([key in values.EMPTY_NUMBER_WORDS for key in keys])
         return flags[self.place], (np.isnan(flags) & ~empty)[self.place]
 
     def categories(self, empty: Collection[str]) -> tuple[Floats, tuple[str, ...]]:
-        """Each row's level, and the levels in order, each in its commonest spelling."""
+        """Return each row's level number, and the sorted levels, each in its commonest spelling."""
         keys = [values.category_key(text) for text in self.texts]
         counts = np.bincount(self.place, minlength=len(keys))
         spelling = {keys[n]: self.texts[n] for n in np.argsort(counts, kind="stable").tolist()}
@@ -59,7 +61,7 @@ class Distinct:
 
 @dataclass(frozen=True)
 class ParsedNumbers:
-    """A column's values with a decimal point and with a decimal comma; NaN where there is none."""
+    """A column parsed both with a decimal point and with a decimal comma; NaN where that fails."""
 
     point: Floats
     comma: Floats
@@ -85,13 +87,14 @@ class ParsedNumbers:
             comma[thousands] = (point[thousands] * 1000).round()
         if (others := np.isnan(point) & ~empty).any():
             rest = Distinct.of(entries.filter(pl.Series(others)))
-            found = np.array([values.parse_number(text) for text in rest.texts])
-            point[others], comma[others] = found[rest.place].T
+            numbers = np.array([values.parse_number(text) for text in rest.texts])
+            point[others], comma[others] = numbers[rest.place].T
             empty[others] = rest.map(lambda text: text.casefold() in values.EMPTY_NUMBER_WORDS)
         return cls(point, comma, empty)
 
     @cached_property
     def words(self) -> Bools:
+        """A mask of the filled cells that are not numbers under either decimal mark."""
         return np.asarray(np.isnan(self.point) & np.isnan(self.comma) & ~self.empty)
 
     @property
@@ -100,19 +103,23 @@ class ParsedNumbers:
 
     @cached_property
     def ambiguous(self) -> Bools:
+        """A mask of the cells, such as 1.234, whose value depends on the decimal mark."""
         if self.point is self.comma:
             return np.zeros(len(self.empty), bool)
         return np.asarray(np.abs(self.point - self.comma) > 0)
 
     def each_alone(self, mark: str | None) -> Floats:
-        """Each cell in the one way that it can be read, or else with `mark`; NaN without one."""
+        """Read each cell independently of the others.
+
+        An ambiguous cell is read with the decimal mark `mark`, and is NaN if that is None.
+        """
         if self.point is self.comma:
             return self.point
         either = {".": self.point, ",": self.comma}.get(mark or "", np.nan)
         return np.where(self.ambiguous, either, np.fmax(self.point, self.comma))
 
-    def mark(self) -> str | None:
-        """The decimal mark, if some cells can be read in one way only."""
+    def decimal_mark(self) -> str | None:
+        """Infer the decimal mark from the cells that can be read in only one way, if any."""
         if self.point is self.comma:
             return None
         no_point, no_comma = np.isnan(self.point), np.isnan(self.comma)
@@ -122,7 +129,10 @@ class ParsedNumbers:
 
 
 class NumberReader:
-    """The decimal mark is the option's, else the column's own, else that of the other columns."""
+    """Reads a table's numeric columns, settling the decimal mark of each.
+
+    The `decimal` option comes first, then what the column itself shows, then the other columns.
+    """
 
     def __init__(self, table: Table, decimal: str | None) -> None:
         self._table, self._option = table, decimal
@@ -130,12 +140,13 @@ class NumberReader:
 
     @property
     def decimal(self) -> str | None:
+        """The decimal mark that most of the columns read so far have used."""
         return next((mark for mark, _ in self._used.most_common()), None)
 
     def read(self, name: str, parsed: ParsedNumbers | None = None) -> tuple[Floats, Bools]:
-        """The numbers, and which cells are neither a number nor empty."""
+        """Return a column's numbers, and a mask of the cells that are not numbers nor empty."""
         parsed = parsed or ParsedNumbers.of(self._table.columns[name])
-        mark = self._option or parsed.mark()
+        mark = self._option or parsed.decimal_mark()
         if mark is None and parsed.ambiguous.any():
             mark = self._table_mark or self._default_mark(name, parsed.ambiguous)
         if mark is not None:
@@ -146,11 +157,15 @@ class NumberReader:
     @cached_property
     def _table_mark(self) -> str | None:
         columns = map(ParsedNumbers.of, self._table.columns.values())
-        marks = {parsed.mark() for parsed in columns if parsed.is_mostly_numbers} - {None}
+        marks = {parsed.decimal_mark() for parsed in columns if parsed.is_mostly_numbers} - {None}
         return marks.pop() if len(marks) == 1 else None
 
     def _default_mark(self, name: str, ambiguous: Bools) -> str:
-        """Commas between cells mean a decimal point. So does JSON, unless a comma is in play."""
+        """Assume a decimal point where the file's format implies one, and otherwise raise.
+
+        A comma as the separator implies it. So do formats other than CSV and Excel, unless the
+        column holds a comma.
+        """
         reading, entries = self._table.reading, self._table.columns[name]
         has_commas = entries.str.contains(",").any()
         if reading.separator == "," or (reading.format not in ("csv", "excel") and not has_commas):

@@ -1,4 +1,4 @@
-"""Dates in their usual spellings. The time of day is dropped."""
+"""Parsing of dates in their usual spellings. The time of day is dropped."""
 
 import re
 from datetime import UTC, date, datetime, timedelta
@@ -19,14 +19,17 @@ _EXCEL_EPOCH = date(1899, 12, 30)
 
 
 def read_dates(table: Table, name: str, order: str | None) -> NDArray[np.datetime64]:
-    days = _days(table.columns[name])
+    """Parse a column of dates. Without an `order`, infer whether the day or month comes first."""
+    days = _distinct_days(table.columns[name])
     empty = np.array([text.casefold() in EMPTY_NUMBER_WORDS for text in days.texts])[days.place]
     parsed = {
-        way: np.array([_parse(text, way) for text in days.texts], "datetime64[D]")[days.place]
-        for way in ([order] if order else ["dmy", "mdy"])
+        candidate: np.array([_parse(text, candidate) for text in days.texts], "datetime64[D]")[
+            days.place
+        ]
+        for candidate in ([order] if order else ["dmy", "mdy"])
     }
-    failures = {way: np.isnat(found) & ~empty for way, found in parsed.items()}
-    best = min(parsed, key=lambda way: failures[way].sum())
+    failures = {candidate: np.isnat(dates) & ~empty for candidate, dates in parsed.items()}
+    best = min(parsed, key=lambda candidate: failures[candidate].sum())
     table.refuse("invalid_date", name, failures[best], "{} is not a date like the others")
     if not any(failed.any() for failed in failures.values()) and order is None:
         message = (
@@ -39,10 +42,10 @@ def read_dates(table: Table, name: str, order: str | None) -> NDArray[np.datetim
 
 
 def looks_like_dates(entries: pl.Series) -> bool:
-    """For text only: plain numbers such as 2024 are not taken for dates unasked."""
+    """Tell whether a text column holds dates. Plain numbers such as 2024 do not count."""
     if entries.dtype != pl.String:
         return False
-    sample = _days(entries.drop_nulls().head(200)).texts
+    sample = _distinct_days(entries.drop_nulls().head(200)).texts
     texts = [text for text in sample if text.casefold() not in EMPTY_NUMBER_WORDS]
     return bool(texts) and all(
         not re.fullmatch(r"[\d ,']*[.,]?\d*", text) and (_parse(text, "dmy") or _parse(text, "mdy"))
@@ -50,26 +53,26 @@ def looks_like_dates(entries: pl.Series) -> bool:
     )
 
 
-def _days(entries: pl.Series) -> Distinct:
+def _distinct_days(entries: pl.Series) -> Distinct:
     return Distinct.of(entries.str.replace(_TIME, "") if entries.dtype == pl.String else entries)
 
 
 def _parse(text: str, order: str) -> date | None:
-    if found := _NUMERIC.fullmatch(text):
-        first, _, second, year = found.groups()
+    if match := _NUMERIC.fullmatch(text):
+        first, _, second, year = match.groups()
         day, month = (first, second) if order == "dmy" else (second, first)
-        return _try(f"{day} {month} {year}", "%d %m %Y" if len(year) == 4 else "%d %m %y")
+        return _parse_pattern(f"{day} {month} {year}", "%d %m %Y" if len(year) == 4 else "%d %m %y")
     if re.fullmatch(r"[1-7]\d{4}(\.\d+)?", text, re.ASCII):
         return _EXCEL_EPOCH + timedelta(days=int(float(text)))
     if text.isdecimal():
-        return _try(text, {4: "%Y", 6: "%Y%m", 8: "%Y%m%d"}.get(len(text), "never"))
+        return _parse_pattern(text, {4: "%Y", 6: "%Y%m", 8: "%Y%m%d"}.get(len(text), "never"))
     words = re.sub(r"(?<=\d)(st|nd|rd|th)\b", "", text)
     words = re.sub(r"([A-Za-z]{3})[A-Za-z]*", r" \1 ", words)  # "September" and "Sept" alike
     words = " ".join(re.split(r"[-/., ]+", words)).strip()
-    return next(filter(None, (_try(words, pattern) for pattern in _FORMATS)), None)
+    return next(filter(None, (_parse_pattern(words, pattern) for pattern in _FORMATS)), None)
 
 
-def _try(text: str, pattern: str) -> date | None:
+def _parse_pattern(text: str, pattern: str) -> date | None:
     try:
         return datetime.strptime(text, pattern).replace(tzinfo=UTC).date()
     except ValueError:

@@ -1,4 +1,4 @@
-"""CSV and its kin: its separator, and its table a piece at a time."""
+"""A reader for CSV and other delimited text, which detects the separator and works in pieces."""
 
 import csv
 from collections import Counter
@@ -18,40 +18,43 @@ SEPARATORS = ",;\t| "
 
 
 def read_delimited(
-    pieces: Iterable[str], wanted: ReadRequest, reading: ReadSummary, whole: bool
+    pieces: Iterable[str], request: ReadRequest, reading: ReadSummary, whole: bool
 ) -> Iterator[Table]:
-    """`pieces` are whole lines, each ending in "\\n". Unless `whole`, each gives a table."""
+    """Read delimited text as one table if `whole`, and otherwise as a table for each piece.
+
+    Each of `pieces` consists of whole lines that end in a newline.
+    """
     pieces = iter(pieces)
     first = next(pieces, "")
-    dialect = Dialect(wanted.options.separator or _find_separator(first[:65536], wanted))
+    dialect = Dialect(request.options.separator or _find_separator(first[:65536], request))
     reading = reading.model_copy(update={"separator": dialect.separator})
     layout: Layout | None = None
     parts: list[Cells] = []
     for block, is_last in dialect.blocks(chain([first], pieces)):
         if layout is None:
-            head = dialect.head(block, max(HEAD_ROWS, wanted.options.header_row or 0))
-            layout = Layout(head, wanted)
+            head = dialect.head(block, max(HEAD_ROWS, request.options.header_row or 0))
+            layout = Layout(head, request)
         block = block.from_line(layout.first_line)
         if whole:
             rows = sum(map(len, parts)) + len(block)
-            check_size(rows - HEAD_ROWS, len(layout.names), wanted.limits)
+            check_size(rows - HEAD_ROWS, len(layout.names), request.limits)
         parts.append(dialect.cells(block, len(layout.names)))
         if is_last or not whole:
-            yield layout.table(*layout.body(_joined(parts), is_last), reading)
+            yield layout.table(*layout.data_rows(_concatenate(parts), is_last), reading)
             parts = []
 
 
-def _joined(parts: list[Cells]) -> Cells:
-    """A column that has whole numbers in one part and texts in another becomes text."""
+def _concatenate(parts: list[Cells]) -> Cells:
+    """Stack blocks of rows. A column with integers in one and text in another becomes text."""
     frame = pl.concat([part.frame for part in parts], how="vertical_relaxed", rechunk=False)
     lines, widths = [part.lines for part in parts], [part.widths for part in parts]
     return Cells(frame, np.concatenate(lines), np.concatenate(widths))
 
 
-def _find_separator(sample: str, wanted: ReadRequest) -> str:
-    """The one that brings out the expected names, and then the one that splits most rows alike."""
+def _find_separator(sample: str, request: ReadRequest) -> str:
+    """Choose the separator that reveals most expected names, and then splits most rows alike."""
     head = sample.split("\n")[:HEAD_ROWS]
-    words = [name for name in wanted.expect if not name.isdecimal()]
+    words = [name for name in request.expect if not name.isdecimal()]
 
     def merit(separator: str) -> tuple[int, float, int]:
         rows: list[list[str]] = []

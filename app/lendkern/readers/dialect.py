@@ -1,6 +1,7 @@
-"""Lines of text as cells. polars splits them; this keeps each row's line and its number of cells.
+"""Splitting of delimited text into cells, keeping each row's line number and count of cells.
 
-A record is a row's text, which has several lines where a quoted cell does.
+polars does the splitting. A record is one row's text, which spans several lines where a quoted cell
+does.
 """
 
 import csv
@@ -26,7 +27,10 @@ _OPEN_QUOTE = "a quotation mark is opened and not closed"
 
 @dataclass(frozen=True)
 class CellBlock:
-    """Whole records. Without quotation marks each line is one, and they stay one text."""
+    """A run of whole records.
+
+    Without quotation marks, each line is a record and `content` stays one string.
+    """
 
     content: str | pl.Series
     line: int  # the first
@@ -36,32 +40,35 @@ class CellBlock:
 
     @cached_property
     def lines(self) -> Ints:
-        """Each record's first line, and then the line after the block."""
+        """The first line number of each record, followed by that of the line after the block."""
         if isinstance(self.content, str):
             return self.line + np.arange(_count(self.content, "\n") + 1)
         heights = self.content.str.count_matches("\n", literal=True).to_numpy() + 1
         return np.cumsum(np.append(self.line, heights), dtype=np.int64)
 
     def records(self, count: int = -1) -> pl.Series:
-        """The first `count`, or all."""
+        """Return the first `count` records, or all of them."""
         if isinstance(self.content, str):
             return pl.Series(self.content.split("\n", count)[:-1], dtype=pl.String)
         return self.content if count < 0 else self.content[:count]
 
     def from_line(self, line: int) -> "CellBlock":
+        """Drop the records that start before `line`."""
         if not (start := min(int(np.searchsorted(self.lines, line)), len(self))):
             return self
-        own = self.content
-        rest = own.split("\n", start)[-1] if isinstance(own, str) else own[start:]
+        content = self.content
+        rest = content.split("\n", start)[-1] if isinstance(content, str) else content[start:]
         return CellBlock(rest, int(self.lines[start]))
 
 
 class Dialect:
+    """Splits text into records and cells at one separator, tolerating stray quotation marks."""
+
     def __init__(self, separator: str) -> None:
         if separator in '"\r\n':
             raise unreadable(f"{separator!r} cannot be a separator")
-        self.separator, self._mark = separator, f"\\x{{{ord(separator):x}}}"
-        mark, lead = self._mark, "" if separator == " " else " *"
+        self.separator, self._escaped = separator, f"\\x{{{ord(separator):x}}}"
+        mark, lead = self._escaped, "" if separator == " " else " *"
         quoted = rf'"(?:[^"]|"")*(?:"(?:[^"{mark}\n][^{mark}\n]*)?|\z)'
         cell = rf'{lead}(?:{quoted}|[^ "{mark}\n][^{mark}\n]*)?'
         self._record = rf"{cell}(?:{mark}{cell})*(?:\n|\z)"
@@ -69,9 +76,10 @@ class Dialect:
         self._rfc_4180 = rf"^{cell}(?:{mark}{cell})*$"
 
     def blocks(self, pieces: Iterator[str]) -> Iterator[tuple[CellBlock, bool]]:
-        """Each with whether it is the last.
+        """Regroup pieces of text into blocks of whole records, each with whether it is the last.
 
-        A piece's last few records wait for the next, since they may be totals, or end in a quote.
+        A piece's last few records wait for the next piece, since they may be totals, or end inside
+        a quoted cell.
         """
         piece, line, rest = next(pieces, None), 1, ""
         while piece is not None:
@@ -88,28 +96,30 @@ class Dialect:
                 yield block, piece is None
 
     def head(self, block: CellBlock, count: int) -> list[Line]:
+        """Split the first `count` records into cells, for finding the header."""
         pairs = zip(block.lines[:count].tolist(), block.records(count), strict=False)
         return [(line, self._split(record, line)) for line, record in pairs]
 
     def cells(self, block: CellBlock, width: int) -> Cells:
+        """Split a block into `width` columns, noting how many cells each row really had."""
         text, lines = block.content, block.lines[:-1]
         if isinstance(text, str) and _count(text, self.separator) == len(block) * (width - 1) > 0:
             with suppress(pl.exceptions.PolarsError):  # if no row is too long, none is too short
                 return Cells(self._frame(text, width, False), lines, np.full(len(lines), width))
         bare = records = block.records()
         if not isinstance(text, str):
-            records = self._standardised(records, lines, width)
+            records = self._requote(records, lines, width)
             bare = records.str.replace_all('"[^"]*"', "")
         widths = bare.str.count_matches(self.separator, literal=True).cast(pl.Int64).to_numpy() + 1
         if len(wide := np.flatnonzero(widths > width)):
-            spare = records[wide].str.extract(rf'((?:{self._mark}(?:" *"| *))*)$')
-            closing = spare.str.count_matches(self._mark).to_numpy()
+            spare = records[wide].str.extract(rf'((?:{self._escaped}(?:" *"| *))*)$')
+            closing = spare.str.count_matches(self._escaped).to_numpy()
             widths[wide] = np.maximum(widths[wide] - closing, width)
         text = records.replace("", '""').str.join("\n").item() + "\n"
         return Cells(self._frame(text, width, True).head(len(lines)), lines, widths)
 
     def _frame(self, text: str, width: int, is_ragged: bool) -> pl.DataFrame:
-        """A column of whole numbers is read as such, where that loses nothing of its spelling."""
+        """Parse text with polars, reading a column as integers where that keeps its spelling."""
         separator, texts = self.separator, dict.fromkeys(map(str, range(width)), pl.String)
         if not separator.isascii():  # polars takes one byte
             separator = "\x1f"
@@ -119,15 +129,17 @@ class Dialect:
         if not _has_padded_number(data, separator):
             with suppress(pl.exceptions.PolarsError):
                 first = read(schema=texts, n_rows=20).to_dict(as_series=False)
-                whole = [n for n, own in first.items() if all(map(_WHOLE, filter(None, own)))]
-                frame = read(schema=texts | dict.fromkeys(whole, pl.Int64))
+                integer_columns = [
+                    n for n, cells in first.items() if all(map(_WHOLE, filter(None, cells)))
+                ]
+                frame = read(schema=texts | dict.fromkeys(integer_columns, pl.Int64))
         frame = read(schema=texts) if frame is None else frame
         if not text.isascii() or any(pad in text for pad in ' \t"' if pad != separator):
             return frame.with_columns(pl.col(pl.String).str.strip_chars().replace("", None))
         return frame
 
     def _cut(self, text: str, held: int) -> tuple[str | pl.Series, list[str]]:
-        """The records but for the last `held`; and those, followed by what ends no line."""
+        """Split text into its records less the last `held`, and those with any unfinished line."""
         if self.separator == " ":
             spaced = pl.Series([text]).str.replace_all(r"[ \t]{2,}|\t", " ")
             text = spaced.str.replace_all(r"(?m)^ | $", "").item()
@@ -148,11 +160,11 @@ class Dialect:
         except csv.Error as error:
             raise unreadable(f"{_OPEN_QUOTE} ({error})", line) from error
 
-    def _standardised(self, records: pl.Series, lines: Ints, width: int) -> pl.Series:
+    def _requote(self, records: pl.Series, lines: Ints, width: int) -> pl.Series:
         """Quote anew the records that have a stray quotation mark, or a space before one."""
-        for place in records.str.contains("\n", literal=True).arg_true():
-            if self._are_rows(records[place].split("\n"), width):
-                raise unreadable(_OPEN_QUOTE, int(lines[place]))
+        for row_index in records.str.contains("\n", literal=True).arg_true():
+            if self._are_rows(records[row_index].split("\n"), width):
+                raise unreadable(_OPEN_QUOTE, int(lines[row_index]))
         odd = (~records.str.contains(self._rfc_4180)).arg_true()
         rows = map(self._split, records[odd], lines[odd].tolist())
         quoted = [
@@ -162,7 +174,7 @@ class Dialect:
         return records.clone().scatter(odd, quoted) if quoted else records
 
     def _are_rows(self, parts: list[str], width: int) -> bool:
-        """Whether each line of a record is a whole row, with numbers in the same places."""
+        """Tell whether each line of a record is a full row, with numbers in the same columns."""
         rows = [part.split(self.separator) for part in parts]
         return all(len(row) == width for row in rows) and any(
             all(parse_plain_number(cell) is not None for cell in column)
@@ -177,13 +189,13 @@ def _count(text: str, character: str) -> int:
 
 
 def _has_padded_number(data: bytes, separator: str) -> bool:
-    """Whether a cell may start as 007, +7 or -0 do."""
-    every = np.frombuffer(data + b"\n\n", np.uint8)
+    """Tell whether any cell may start like 007, +7 or -0, which an integer would respell."""
+    codes = np.frombuffer(data + b"\n\n", np.uint8)
     for part in chunks(len(data), 1 << 17):  # which stay in the processor's cache
-        own = every[part.start : part.stop + 3]
-        lead, one, two, three = own[:-3], own[1:-2], own[2:-1], own[3:]
-        found = (one == ord("+")) | (one == ord("0")) & (two - ord("0") < 10)
-        found |= (one == ord("-")) & (two == ord("0")) & (three != ord("."))
-        if (found & ((lead <= ord('"')) | (lead == ord(separator)))).any():
+        window = codes[part.start : part.stop + 3]
+        lead, one, two, three = window[:-3], window[1:-2], window[2:-1], window[3:]
+        is_padded = (one == ord("+")) | (one == ord("0")) & (two - ord("0") < 10)
+        is_padded |= (one == ord("-")) & (two == ord("0")) & (three != ord("."))
+        if (is_padded & ((lead <= ord('"')) | (lead == ord(separator)))).any():
             return True
     return False

@@ -1,4 +1,4 @@
-"""One way to read a table, whatever its format. The content tells the format, not the name."""
+"""The entry point for reading a table in any format, which is detected from the file's content."""
 
 import io
 import re
@@ -33,63 +33,66 @@ def read_table(
     limits: Limits,
     applicants: bool = False,
 ) -> Table:
-    """See `ReadRequest` for the arguments."""
+    """Read a whole file as one table. `ReadRequest` explains the arguments."""
     data = source if isinstance(source, bytes) else source.read_bytes()
-    (table,) = _tables(
+    (table,) = _read_tables(
         io.BytesIO(data), data, data, ReadRequest(expect, options, limits, applicants), whole=True
     )
     return table
 
 
-def stream_table(path: Path, wanted: ReadRequest) -> Iterator[tuple[Table, float]]:
-    """CSV and Parquet a piece at a time, each with the share of the file that is read by then."""
+def stream_table(path: Path, request: ReadRequest) -> Iterator[tuple[Table, float]]:
+    """Read CSV or Parquet in pieces, each with the share of the file read so far.
+
+    Other formats come as one piece.
+    """
     with path.open("rb") as file:
         start = file.read(2 * PIECE_SIZE) + file.readline(PIECE_SIZE)
         if file.read(1):  # so that it ends after a character, in UTF-16 too
             start = start[: len(start) // 2 * 2]
         file.seek(0)
-        for table in _tables(file, path, start, wanted, whole=False):
+        for table in _read_tables(file, path, start, request, whole=False):
             yield table, table.share or file.tell() / path.stat().st_size
 
 
-def _tables(
-    file: BinaryIO, source: Path | bytes, start: bytes, wanted: ReadRequest, whole: bool
+def _read_tables(
+    file: BinaryIO, source: Path | bytes, start: bytes, request: ReadRequest, whole: bool
 ) -> Iterator[Table]:
-    """The format and the encoding are told from `start`."""
+    """Detect the format and encoding from `start`, the file's first bytes, and read the file."""
     if start.startswith(b"PAR1") and (start.endswith(b"PAR1") or b"\0" in start[:1000]):
-        yield from read_parquet(source, wanted.limits, whole)
+        yield from read_parquet(source, request.limits, whole)
         return
     if start.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-        yield read_workbook(file.read(), wanted)
+        yield read_workbook(file.read(), request)
         return
-    encoding = wanted.options.encoding or _encoding(start)
-    pieces = _pieces(text := io.TextIOWrapper(file, encoding, newline=""), encoding)
+    encoding = request.options.encoding or _detect_encoding(start)
+    pieces = _read_pieces(text := io.TextIOWrapper(file, encoding, newline=""), encoding)
     first = next(pieces, "").removeprefix("\ufeff")
     pieces = chain([first], pieces)
     if re.match(r"\s*(\{\s*[\"}]|\[\s*[{\]])", first):
-        yield _read_json("".join(pieces), wanted.limits, encoding)
+        yield _read_json("".join(pieces), request.limits, encoding)
     elif ARFF.match(first):
-        yield read_arff("".join(pieces), wanted, ReadSummary(format="arff", encoding=encoding))
+        yield read_arff("".join(pieces), request, ReadSummary(format="arff", encoding=encoding))
     elif LIBSVM.match(first):
-        yield read_libsvm("".join(pieces), wanted, ReadSummary(format="libsvm", encoding=encoding))
+        yield read_libsvm("".join(pieces), request, ReadSummary(format="libsvm", encoding=encoding))
     else:
         yield from read_delimited(
-            pieces, wanted, ReadSummary(format="csv", encoding=encoding), whole
+            pieces, request, ReadSummary(format="csv", encoding=encoding), whole
         )
     text.detach()
 
 
-def _encoding(data: bytes) -> str:
-    found = charset_normalizer.from_bytes(data, cp_isolation=ENCODINGS, threshold=10)
-    if not (fitting := sorted(found, key=lambda match: ENCODINGS.index(match.encoding))):
+def _detect_encoding(data: bytes) -> str:
+    candidates = charset_normalizer.from_bytes(data, cp_isolation=ENCODINGS, threshold=10)
+    if not (fitting := sorted(candidates, key=lambda match: ENCODINGS.index(match.encoding))):
         raise _not_text("any common encoding")
     # Other bytes are hardly ever valid UTF-8, whatever the library makes of the words.
     best = min(fitting, key=lambda match: (match.encoding != "utf_8", match))
     return best.encoding.replace("_", "-")
 
 
-def _pieces(text: io.TextIOWrapper, encoding: str) -> Iterator[str]:
-    """Whole lines, each ending in "\\n"."""
+def _read_pieces(text: io.TextIOWrapper, encoding: str) -> Iterator[str]:
+    """Yield the text in pieces of whole lines, with every line ending turned into a newline."""
     try:
         while piece := text.read(PIECE_SIZE) + text.readline(PIECE_SIZE):
             if "\0" in piece:

@@ -1,4 +1,4 @@
-"""Data frames and arrays as tables."""
+"""Conversion of data frames and arrays to tables."""
 
 from typing import Any
 
@@ -16,17 +16,17 @@ NO_LIMITS = Limits.model_validate(
 
 
 def table_from_frame(frame: Any, names: list[str] | None = None) -> Table:
-    """A pandas or polars frame, or a two-dimensional array; `names` replaces its own."""
+    """Convert a pandas or polars frame, or a 2-D array. `names` replaces its column names."""
     names = names or [str(name) for name in frame.columns]
     if isinstance(frame, pl.DataFrame):
         return build_table(names, frame.get_columns(), NO_LIMITS)
-    by_place = frame.iloc if hasattr(frame, "iloc") else frame
-    columns = (series_of(name, by_place[:, place]) for place, name in enumerate(names))
+    by_position = frame.iloc if hasattr(frame, "iloc") else frame
+    columns = (series_of(name, by_position[:, index]) for index, name in enumerate(names))
     return build_table(names, columns, NO_LIMITS)
 
 
 def series_of(name: str, entries: Any) -> pl.Series:
-    """A period is its first day."""
+    """Convert a pandas or NumPy column to polars. A period becomes its first day."""
     kind = str(entries.dtype)
     if isinstance(entries.dtype, np.dtype) and entries.dtype.kind in "biuf":
         return pl.Series(np.ascontiguousarray(entries))

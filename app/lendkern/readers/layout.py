@@ -1,4 +1,4 @@
-"""Finding the table in a sheet of cells: under its titles, and above its totals."""
+"""Detection of the table in a sheet of cells: below any titles, and above any totals or notes."""
 
 import math
 import re
@@ -33,9 +33,10 @@ _TOTAL = re.compile(
 
 @dataclass(frozen=True)
 class ReadRequest:
-    """`expect` names columns that the header should have, which is how it is found.
+    """What a caller expects of a file, and the options and limits to read it with.
 
-    Among `applicants`, a row that could be one is never taken for a total or a note.
+    `expect` names columns that the header should have, which is how the header is found. With
+    `applicants`, a row that could be an applicant is never taken for a total or a note.
     """
 
     expect: Collection[str]
@@ -46,7 +47,7 @@ class ReadRequest:
 
 @dataclass(frozen=True)
 class Cells:
-    """A sheet's rows at the header's width, as stripped texts, whole numbers or null."""
+    """A sheet's rows, cut or padded to the header's width, as stripped text, integers or null."""
 
     frame: pl.DataFrame
     lines: Ints
@@ -55,46 +56,49 @@ class Cells:
     def __len__(self) -> int:
         return len(self.lines)
 
-    def only(self, kept: Bools) -> "Cells":
-        if kept.all():
+    def only(self, mask: Bools) -> "Cells":
+        if mask.all():
             return self
-        return Cells(self.frame.filter(pl.Series(kept)), self.lines[kept], self.widths[kept])
+        return Cells(self.frame.filter(pl.Series(mask)), self.lines[mask], self.widths[mask])
 
 
 def matches(entries: Iterable[str], expect: Collection[str]) -> int:
+    """Count the expected column names that occur among a row's cells."""
     return len({name_key(entry[:1000]) for entry in entries} & set(map(name_key, expect)))
 
 
 class Layout:
-    def __init__(self, head: Sequence[Line], wanted: ReadRequest) -> None:
+    """Where a sheet's table starts, what its columns are called, and which rows are not data."""
+
+    def __init__(self, head: Sequence[Line], request: ReadRequest) -> None:
         head = [(line, entries) for line, entries in head if _filled(entries)]
         if not head:
             raise InvalidInputError("no_rows", "The file has no rows.")
-        place, is_header = _first_row(head, wanted)
-        line, entries = head[place]
+        start, is_header = _find_first_row(head, request)
+        line, entries = head[start]
         self.names = list(entries) if is_header else [str(n + 1) for n in range(len(entries))]
-        check_size(0, len(_filled(self.names)), wanted.limits)
+        check_size(0, len(_filled(self.names)), request.limits)
         if not is_header:  # a separator may close each line
-            used = max(len(row) if row[-1].strip() else len(row) - 1 for _, row in head[place:])
+            used = max(len(row) if row[-1].strip() else len(row) - 1 for _, row in head[start:])
             del self.names[used:]
         self.header_line, self.first_line = line * is_header, line + is_header
         self._header = [name.strip() for name in self.names] if is_header else None
         self._named = max(n for n, name in enumerate(self.names, 1) if name.strip())
-        self._expected = [n for n, name in enumerate(self.names) if matches([name], wanted.expect)]
-        self._titles = {line: "title" for line, _ in head[:place]}
-        self._wanted = wanted
+        self._expected = [n for n, name in enumerate(self.names) if matches([name], request.expect)]
+        self._titles = {line: "title" for line, _ in head[:start]}
+        self._request = request
 
-    def body(self, cells: Cells, is_last: bool = True) -> tuple[Cells, dict[int, str]]:
-        """The table's own rows, and by line why each of the others is none."""
+    def data_rows(self, cells: Cells, is_last: bool = True) -> tuple[Cells, dict[int, str]]:
+        """Return the data rows, and by line number the reason why each other row was skipped."""
         skipped, self._titles = self._titles, {}
-        suspects = self._suspects(cells)
-        found = zip(
+        suspects = self._rows_to_check(cells)
+        rows = zip(
             suspects.lines.tolist(),
             suspects.frame.fill_null("").rows(),
             suspects.widths,
             strict=True,
         )
-        for line, entries, width in found:
+        for line, entries, width in rows:
             if width <= len(self.names) and (cause := self._reason_to_skip(entries)):
                 skipped[line] = cause
         cells = cells.only(~np.isin(cells.lines, list(skipped)))
@@ -111,11 +115,11 @@ class Layout:
         reading: ReadSummary,
         typed: Iterable[pl.Series] | None = None,
     ) -> Table:
-        """`typed` has the body's columns, where the file holds more than their texts."""
-        found = {"header_row": self.header_line, "skipped": dict(Counter(skipped.values()))}
-        columns, reading = typed or body.frame.get_columns(), reading.model_copy(update=found)
+        """Build the table. `typed` gives its columns if the file stores types as well as text."""
+        detected = {"header_row": self.header_line, "skipped": dict(Counter(skipped.values()))}
+        columns, reading = typed or body.frame.get_columns(), reading.model_copy(update=detected)
         table = build_table(
-            self.names, columns, self._wanted.limits, body.lines, reading, is_tidy=typed is None
+            self.names, columns, self._request.limits, body.lines, reading, is_tidy=typed is None
         )
         ragged = np.unique(
             body.widths[(body.widths < self._named) | (body.widths > len(self.names))]
@@ -127,17 +131,17 @@ class Layout:
         )
         return replace(table, flaws=(*table.flaws, *flaws), skipped=skipped)
 
-    def _suspects(self, cells: Cells) -> Cells:
-        """As texts, the rows whose first entry may be no value."""
+    def _rows_to_check(self, cells: Cells) -> Cells:
+        """Return, as text, the rows that may be blank, a rule, a subtotal or a repeated header."""
         first = pl.col("0").cast(pl.String)
         odd = first.is_null() | first.str.starts_with("-") & first.str.contains("^-+$")
         odd |= first.str.contains(_SUBTOTAL) | (first == _filled(self.names)[0].strip())
         is_text = cells.frame.dtypes[0] == pl.String
-        found = cells.frame.select(odd if is_text else pl.col("0").is_null())
-        cells = cells.only(found.to_series().to_numpy())
+        mask = cells.frame.select(odd if is_text else pl.col("0").is_null())
+        cells = cells.only(mask.to_series().to_numpy())
         texts = cells.frame.cast(pl.String)
-        found = texts.select(pl.coalesce(pl.all()).alias("0")).select(odd)
-        return replace(cells, frame=texts).only(found.to_series().to_numpy())
+        mask = texts.select(pl.coalesce(pl.all()).alias("0")).select(odd)
+        return replace(cells, frame=texts).only(mask.to_series().to_numpy())
 
     def _reason_to_skip(self, entries: Sequence[str]) -> str | None:
         first = next((entry for entry in entries if entry.strip("-")), None)
@@ -154,25 +158,26 @@ class Layout:
         return len(filled) < self._named and all(map(_is_number, filled[1:]))
 
     def _is_footer(self, cells: Cells, row: int) -> bool:
+        """Tell whether a row at the end of the table is a total or a note."""
         entries = ["" if entry is None else str(entry) for entry in cells.frame.row(row)]
         above = cells.frame.head(row)
         if cells.widths[row] > len(self.names):
             return False
         first, *rest = _filled(entries)
-        place, for_applicants = entries.index(first), self._wanted.applicants
+        column, for_applicants = entries.index(first), self._request.applicants
         if _is_number(first):
             is_full = len(rest) + 1 == self._named
             return not (for_applicants and is_full) and _adds_up(above, entries, 5)
         if (
-            above.dtypes[place] == pl.String and first in above[:, place]
+            above.dtypes[column] == pl.String and first in above[:, column]
         ):  # "Average" may be a level
             return False
         is_short = cells.widths[row] < self._named
-        is_misplaced = ParsedNumbers.of(above[:SAMPLE_ROWS, place]).is_mostly_numbers
+        is_misplaced = ParsedNumbers.of(above[:SAMPLE_ROWS, column]).is_mostly_numbers
         if label := _TOTAL.match(first):  # and a customer may work for "Total Energies"
             is_bare = label[0] == first
             if for_applicants:
-                could_be_a_row = place in self._expected or not is_bare
+                could_be_a_row = column in self._expected or not is_bare
             else:
                 could_be_a_row = (
                     bool(self._expected) and all(entries[n] for n in self._expected) and not is_bare
@@ -182,35 +187,35 @@ class Layout:
             return _adds_up(above, entries, 2 if is_bare else 5)
         is_apart = is_short or cells.lines[row] > cells.lines[row - 1] + 1
         is_prose = " " in first and (is_misplaced or not for_applicants)
-        is_note = not rest and place == 0 and self._named > 2 - (cells.widths[row] == 1)
+        is_note = not rest and column == 0 and self._named > 2 - (cells.widths[row] == 1)
         return (
             bool(is_note and (is_apart or is_prose))
             and category_key(first) not in EMPTY_NUMBER_WORDS
         )
 
 
-def _first_row(head: Sequence[Line], wanted: ReadRequest) -> tuple[int, bool]:
-    """The place in `head` where the table starts, and whether that row is a header.
+def _find_first_row(head: Sequence[Line], request: ReadRequest) -> tuple[int, bool]:
+    """Return the index in `head` at which the table starts, and whether that row is a header.
 
     It is the row that names most of the expected columns; else the first full row.
     """
-    if given := wanted.options.header_row:
-        if given not in (lines := [line for line, _ in head]):
+    if header_row := request.options.header_row:
+        if header_row not in (lines := [line for line, _ in head]):
             raise InvalidInputError(
-                "invalid_header", f"read.header_row is {given}, and that line is empty."
+                "invalid_header", f"read.header_row is {header_row}, and that line is empty."
             )
-        return lines.index(given), True
+        return lines.index(header_row), True
     filled = [_filled(entries) for _, entries in head]
     # A name such as 21 is found among any row's values, so it shows no header by itself.
-    words = [name for name in wanted.expect if not name.isdecimal()]
-    if given is None and any(matches(entries, words) for entries in filled):
-        scores = [(matches(entries, wanted.expect), len(entries)) for entries in filled]
+    words = [name for name in request.expect if not name.isdecimal()]
+    if header_row is None and any(matches(entries, words) for entries in filled):
+        scores = [(matches(entries, request.expect), len(entries)) for entries in filled]
         return scores.index(max(scores)), True
     widest = max(map(len, filled))
     needed = widest - 1 if widest > 3 else widest  # an index column has no name
     full = [row for row, entries in enumerate(filled) if len(entries) >= needed]
-    if given == 0 or _is_data(
-        head[full[0]][1], [entries for _, entries in head[full[0] + 1 :]], wanted.expect
+    if header_row == 0 or _is_data(
+        head[full[0]][1], [entries for _, entries in head[full[0] + 1 :]], request.expect
     ):
         rows = (
             n
@@ -222,7 +227,10 @@ def _first_row(head: Sequence[Line], wanted: ReadRequest) -> tuple[int, bool]:
 
 
 def _is_data(first: Sequence[str], below: list[Sequence[str]], expect: Collection[str]) -> bool:
-    """Whether a row has a number wherever those below do, and is no numbering of the columns."""
+    """Tell whether a first row is data and not a header.
+
+    It is if it has a number wherever the rows below do, and does not merely number the columns.
+    """
     numbering = sorted(int(entry) for entry in first if entry.isdecimal() and len(entry) < 10)
     is_run = len(numbering) > 1 and numbering == list(
         range(numbering[0], numbering[0] + len(numbering))
@@ -237,9 +245,9 @@ def _is_data(first: Sequence[str], below: list[Sequence[str]], expect: Collectio
     numeric = [
         n for n, column in enumerate(columns) if 2 * sum(map(_is_number, column)) > len(column)
     ]
-    own = [first[n] for n in numeric if category_key(first[n]) not in EMPTY_NUMBER_WORDS]
-    if own:
-        return all(map(_is_number, own))
+    entries = [first[n] for n in numeric if category_key(first[n]) not in EMPTY_NUMBER_WORDS]
+    if entries:
+        return all(map(_is_number, entries))
     return (
         bool(expect)
         and all(name.isdecimal() for name in expect)
@@ -248,7 +256,7 @@ def _is_data(first: Sequence[str], below: list[Sequence[str]], expect: Collectio
 
 
 def _adds_up(above: pl.DataFrame, entries: Sequence[str], least_rows: int) -> bool:
-    """Whether a row has only numbers, of which most are sums of the rows above."""
+    """Tell whether a row holds only numbers, most of which are sums of the rows above."""
     figures = {
         n: np.array(parse_number(entry)) for n, entry in enumerate(entries) if _is_number(entry)
     }

@@ -1,4 +1,4 @@
-"""Parquet, with what pandas notes in it about its own types."""
+"""A reader for Parquet, which honours the column types that pandas records in its metadata."""
 
 import io
 import os
@@ -28,8 +28,8 @@ _FAILURES = (
 
 
 def read_parquet(source: Path | bytes, limits: Limits, whole: bool) -> Iterator[Table]:
-    """Unless `whole`, a table for each stretch of rows."""
-    # polars knows only named zones. With this it hands +05:30 on, for `_local`.
+    """Read Parquet as one table if `whole`, and otherwise as a table for each slice of rows."""
+    # polars knows only named zones. With this it hands +05:30 on, for `_to_local_time`.
     os.environ.setdefault("POLARS_IGNORE_TIMEZONE_PARSE_ERROR", "1")
     try:
         file = io.BytesIO(source) if isinstance(source, bytes) else source
@@ -37,12 +37,14 @@ def read_parquet(source: Path | bytes, limits: Limits, whole: bool) -> Iterator[
             "__index_level_0__", strict=False
         )
         kinds, rows = scan.collect_schema(), scan.select(pl.len()).collect().item()
-        noted = from_json(pl.read_parquet_metadata(file).get("pandas", "{}")).get("columns", [])
-        noted = {entry.get("field_name"): entry for entry in noted}
+        pandas_columns = from_json(pl.read_parquet_metadata(file).get("pandas", "{}")).get(
+            "columns", []
+        )
+        pandas_columns = {entry.get("field_name"): entry for entry in pandas_columns}
         categories = {
             normalize_text(name)
             for name in kinds
-            if noted.get(name, {}).get("pandas_type") == "categorical"
+            if pandas_columns.get(name, {}).get("pandas_type") == "categorical"
         }
         scan = scan.with_columns(
             pl.lit(None, kind).alias(name) for name, kind in kinds.items() if kind.is_nested()
@@ -50,9 +52,10 @@ def read_parquet(source: Path | bytes, limits: Limits, whole: bool) -> Iterator[
         step = max(rows if whole else PIECE_CELLS // max(len(kinds), 1), 1)
         for start in range(0, max(rows, 1), step):
             piece, lines = scan.slice(start, step), min(step, rows - start)
-            _check(piece, lines, limits)
+            _check_unpacked_size(piece, lines, limits)
             columns = [
-                _plain(c, noted.get(c.name, {}).get("numpy_type", "")) for c in piece.collect()
+                _to_plain_type(c, pandas_columns.get(c.name, {}).get("numpy_type", ""))
+                for c in piece.collect()
             ]
             table = build_table(
                 kinds.names(),
@@ -70,14 +73,14 @@ def read_parquet(source: Path | bytes, limits: Limits, whole: bool) -> Iterator[
         raise unreadable(f"it is damaged Parquet ({excerpt(error)})") from error
 
 
-def _check(scan: pl.LazyFrame, rows: int, limits: Limits) -> None:
-    """Repeated values take no room in the file, so texts are measured before they are laid out."""
+def _check_unpacked_size(scan: pl.LazyFrame, rows: int, limits: Limits) -> None:
+    """Apply the size limits before loading, since repeated texts take no room in the file."""
     kinds = scan.collect_schema().dtypes()
     check_size(rows, len(kinds), limits)
     size = 8 * rows * len(kinds)
-    for place, kind in enumerate(kinds):
+    for index, kind in enumerate(kinds):
         if kind in (pl.String, pl.Categorical, pl.Enum):
-            texts = scan.select(text=pl.nth(place), len=1)
+            texts = scan.select(text=pl.nth(index), len=1)
             if kind != pl.String:
                 texts = texts.group_by("text").len()
             lengths = pl.col("text").cast(pl.String).str.len_bytes().cast(pl.Int64) * pl.col("len")
@@ -85,7 +88,8 @@ def _check(scan: pl.LazyFrame, rows: int, limits: Limits) -> None:
             limits.check_unpacked(size)
 
 
-def _plain(entries: pl.Series, pandas_type: str) -> pl.Series:
+def _to_plain_type(entries: pl.Series, pandas_type: str) -> pl.Series:
+    """Convert periods to dates, 16-byte values to UUIDs, and times to their zone's clock."""
     if hasattr(entries.dtype, "ext_storage"):
         entries = entries.ext.storage()
     if period := re.fullmatch(r"period\[(\w+)(?:-(\w+))?\]", pandas_type):
@@ -93,11 +97,11 @@ def _plain(entries: pl.Series, pandas_type: str) -> pl.Series:
     if entries.dtype == pl.Binary and (entries.bin.size() == 16).all():
         digits = entries.bin.encode("hex")
         return digits.str.replace(r"(.{8})(.{4})(.{4})(.{4})", "$1-$2-$3-$4-")
-    return _local(entries) if entries.dtype == pl.Datetime else entries
+    return _to_local_time(entries) if entries.dtype == pl.Datetime else entries
 
 
-def _local(times: pl.Series) -> pl.Series:
-    """The time on the clock of a zone such as +05:30."""
+def _to_local_time(times: pl.Series) -> pl.Series:
+    """Convert times in a fixed-offset zone, such as +05:30, to that zone's clock time."""
     zone = re.fullmatch(r"([+-])(\d\d):?(\d\d)", getattr(times.dtype, "time_zone", None) or "")
     if zone is None:
         return times
@@ -106,7 +110,10 @@ def _local(times: pl.Series) -> pl.Series:
 
 
 def _first_days(ordinals: pl.Series, unit: str, anchor: str | None) -> pl.Series:
-    """pandas counts periods from 1970. Those shorter than a day are left unread."""
+    """Convert pandas periods, counted from 1970, to their first days.
+
+    Periods shorter than a day are left unread.
+    """
     if unit in _MONTHS:
         months = pl.lit(ordinals) * _MONTHS[unit] + _MONTH_NAMES.index(anchor or "DEC") - 11
         return pl.select(pl.date(1970 + months // 12, months % 12 + 1, 1)).to_series()

@@ -1,4 +1,4 @@
-"""A table as read: named columns of text or of numbers, with no meaning given to them yet."""
+"""The table that every reader returns: named columns of text or numbers, not yet interpreted."""
 
 import math
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -21,7 +21,7 @@ from lendkern.values import name_key, normalize_text, value_text
 
 @dataclass(frozen=True)
 class Flaw:
-    """Why a column's cells on some lines cannot be trusted; without a column, the whole rows."""
+    """Cells that cannot be trusted, and why. With no `column`, it covers the whole rows."""
 
     column: str | None
     lines: Ints
@@ -30,8 +30,10 @@ class Flaw:
 
 @dataclass(frozen=True)
 class Table:
+    """Columns as read from a file, with each row's line number for error messages."""
+
     columns: dict[str, pl.Series]  # String, Float64 or Int64; null where a cell is blank
-    lines: Ints  # each row's line in its file, or its place in a list, from 1
+    lines: Ints  # each row's line in its file, or its position in a list, from 1
     reading: ReadSummary = field(default_factory=ReadSummary)
     flaws: tuple[Flaw, ...] = ()
     skipped: Mapping[int, str] = field(default_factory=dict)  # by line: why it is no row
@@ -43,21 +45,22 @@ class Table:
         return len(self.lines)
 
     def find(self, name: str) -> str | None:
-        """The table's own spelling of a column's name."""
-        return next((own for own in self.columns if name_key(own) == name_key(name)), None)
+        """Return the table's spelling of a column's name, or None if it has no such column."""
+        return next((column for column in self.columns if name_key(column) == name_key(name)), None)
 
     def require(self, name: str, role: str, code: str = "unknown_column") -> str:
-        if (own := self.find(name)) is not None:
-            return own
+        """Return the table's spelling of a column's name, or raise an error about `role`."""
+        if (column := self.find(name)) is not None:
+            return column
         raise self.lacking([name], role, code)
 
     def lacking(
         self, names: Iterable[str], role: str, code: str = "unknown_column"
     ) -> InvalidInputError:
-        """The error for a table that has none of these columns."""
-        wanted = " or ".join(repr(excerpt(name)) for name in names)
+        """Build the error for a table that has none of these columns."""
+        sought = " or ".join(repr(excerpt(name)) for name in names)
         known = excerpt(", ".join(excerpt(column, 40) for column in self.columns), 600)
-        message = f"no column is named {wanted}; the columns are {known}"
+        message = f"no column is named {sought}; the columns are {known}"
         if self.reading.header_row == 0:
             message += ". If the file has a header, give its line as read.header_row (--header-row)"
         return InvalidInputError.of(code, [FieldError(role, message)])
@@ -66,27 +69,29 @@ class Table:
         columns = {name: entries[rows] for name, entries in self.columns.items()}
         return replace(self, columns=columns, lines=self.lines[rows])
 
-    def only(self, kept: Bools) -> "Table":
-        if kept.all():
+    def only(self, mask: Bools) -> "Table":
+        """Select the rows where `mask` is true."""
+        if mask.all():
             return self
-        columns = {name: entries.filter(pl.Series(kept)) for name, entries in self.columns.items()}
-        return replace(self, columns=columns, lines=self.lines[kept])
+        columns = {name: entries.filter(pl.Series(mask)) for name, entries in self.columns.items()}
+        return replace(self, columns=columns, lines=self.lines[mask])
 
     def faults(self, column: str, rows: Bools, message: str) -> list[FieldError]:
-        """The first faults among `rows`. In the message, {} stands for the cell."""
-        found = np.flatnonzero(rows)[:50].tolist()
-        entries = (repr(excerpt(self.columns[column][row], 40)) for row in found)
+        """Build an error for each of the first 50 of `rows`. In `message`, {} is the cell."""
+        first_rows = np.flatnonzero(rows)[:50].tolist()
+        entries = (repr(excerpt(self.columns[column][row], 40)) for row in first_rows)
         return [
             FieldError(column, message.replace("{}", entry), int(self.lines[row]))
-            for row, entry in zip(found, entries, strict=True)
+            for row, entry in zip(first_rows, entries, strict=True)
         ]
 
     def refuse(self, code: str, column: str, rows: Bools, message: str) -> None:
+        """Raise an error that quotes the cells of `rows`, if there are any."""
         if rows.any():
             raise InvalidInputError.of(code, self.faults(column, rows, message))
 
     def broken(self, used: Collection[str]) -> dict[int, str]:
-        """By line, why a row cannot be trusted by one who reads these columns."""
+        """Return, by line number, why a row cannot be trusted when the `used` columns are read."""
         for name in self.nested.intersection(used):
             why = "holds lists or binary data, where single values are needed"
             raise InvalidInputError.of("invalid_cell", [FieldError(excerpt(name), why)])
@@ -98,6 +103,7 @@ class Table:
         }
 
     def require_whole(self, used: Collection[str] | None = None) -> None:
+        """Raise an error if any row is broken in the `used` columns, which default to all."""
         if broken := self.broken(self.columns.keys() - self.nested if used is None else used):
             faults = [FieldError(None, why, line) for line, why in sorted(broken.items())]
             raise InvalidInputError.of("broken_rows", faults)
@@ -119,11 +125,11 @@ def build_table(
     named: dict[str, pl.Series] = {}
     keys: set[str] = set()
     categories, nested = set(), set()
-    for place, (given, entries) in enumerate(zip(names, columns, strict=True), 1):
+    for position, (header, entries) in enumerate(zip(names, columns, strict=True), 1):
         check_size(len(entries), len(names), limits)
-        kind, name = entries.dtype, column_name(given, place)
-        entries = entries if is_tidy else _uniform(entries)
-        if normalize_text(given) or entries.null_count() < len(entries):
+        kind, name = entries.dtype, column_name(header, position)
+        entries = entries if is_tidy else _to_text_or_numbers(entries)
+        if normalize_text(header) or entries.null_count() < len(entries):
             if len(name) > limits.max_value_length or name_key(name) in keys:
                 why = "names two columns" if name_key(name) in keys else "is too long for a name"
                 raise InvalidInputError.of("invalid_header", [FieldError(excerpt(name), why)])
@@ -145,8 +151,9 @@ def build_table(
     )
 
 
-def column_name(given: str, place: int) -> str:
-    return normalize_text(given) or f"column {place}"
+def column_name(header: str, position: int) -> str:
+    """Tidy a header cell into a column's name. A blank one is named after its position."""
+    return normalize_text(header) or f"column {position}"
 
 
 def unreadable(cause: object, line: int | None = None) -> InvalidInputError:
@@ -155,7 +162,7 @@ def unreadable(cause: object, line: int | None = None) -> InvalidInputError:
 
 
 def check_size(rows: int, columns: int, limits: Limits) -> None:
-    """A cell counts as eight bytes."""
+    """Apply the limits on rows, columns and unpacked size, counting eight bytes for a cell."""
     limits.check_rows(rows)
     if columns > limits.max_columns:
         detail = f"The table has over {limits.max_columns:,} columns (LENDKERN_MAX_COLUMNS)."
@@ -169,7 +176,7 @@ def table_from_rows(
     lines: Ints | None = None,
     reading: ReadSummary | None = None,
 ) -> Table:
-    """A name that a row leaves out is an empty cell."""
+    """Build a table from JSON objects. A name that a row leaves out is an empty cell."""
     spellings: dict[str, list[str]] = {}
     for name in dict.fromkeys(name for row in rows for name in row):
         spellings.setdefault(name_key(name), []).append(name)
@@ -178,19 +185,19 @@ def table_from_rows(
     def entries(names: list[str]) -> pl.Series:
         if len(names) == 1:
             return column_of(names[0], [row.get(names[0]) for row in rows])
-        found = [[row[name] for name in names if name in row] or [None] for row in rows]
-        if any(len(values) > 1 for values in found):
+        cells = [[row[name] for name in names if name in row] or [None] for row in rows]
+        if any(len(values) > 1 for values in cells):
             raise InvalidInputError.of(
                 "invalid_header", [FieldError(excerpt(names[0]), "names two columns")]
             )
-        return column_of(names[0], [values[0] for values in found])
+        return column_of(names[0], [values[0] for values in cells])
 
     first_spellings = [names[0] for names in spellings.values()]
     return build_table(first_spellings, map(entries, spellings.values()), limits, lines, reading)
 
 
 def column_of(name: str, entries: Sequence[Any]) -> pl.Series:
-    """Python values as one column: numbers if all are, and otherwise text."""
+    """Build a column from Python values: numeric if all are numbers, and otherwise text."""
     kinds = set(map(type, entries)) - {type(None)}
     if kinds <= {str}:
         return pl.Series(entries, dtype=pl.String)
@@ -200,11 +207,11 @@ def column_of(name: str, entries: Sequence[Any]) -> pl.Series:
     if kinds <= {int, float} and all(c is None or not abs(c) > 2**53 for c in entries):
         return pl.Series(entries, dtype=pl.Float64, strict=False)
     return pl.Series(
-        [_text(name, row, entry) for row, entry in enumerate(entries, 1)], dtype=pl.String
+        [_cell_text(name, row, entry) for row, entry in enumerate(entries, 1)], dtype=pl.String
     )
 
 
-def _text(name: str, row: int, entry: Any) -> str | None:
+def _cell_text(name: str, row: int, entry: Any) -> str | None:
     if entry is None or isinstance(entry, str):
         return entry
     if isinstance(entry, bool | np.bool_):
@@ -232,8 +239,8 @@ def is_nested(kind: pl.DataType) -> bool:
     return kind.is_nested() or kind in (pl.Object, pl.Binary)
 
 
-def _uniform(entries: pl.Series) -> pl.Series:
-    """A duration is its number of days."""
+def _to_text_or_numbers(entries: pl.Series) -> pl.Series:
+    """Cast a column to String, Float64 or Int64. A duration becomes its number of days."""
     kind = entries.dtype
     if is_nested(kind):
         return pl.Series(dtype=pl.String).clear(len(entries))

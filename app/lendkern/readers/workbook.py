@@ -1,4 +1,4 @@
-"""Excel and OpenDocument workbooks."""
+"""A reader for Excel and OpenDocument workbooks."""
 
 import io
 import zipfile
@@ -26,17 +26,20 @@ _UNCOMPUTED = "has a formula with no stored result; open the workbook and save i
 _MERGED = "is merged with the cell to its left, so it has no value of its own"
 
 
-def read_workbook(data: bytes, wanted: ReadRequest) -> Table:
+def read_workbook(data: bytes, request: ReadRequest) -> Table:
+    """Read the sheet that the options name, or else the one with the expected columns."""
     try:
-        surveys = (
-            survey(zipfile.ZipFile(io.BytesIO(data)), wanted.limits)
+        metadata = (
+            survey(zipfile.ZipFile(io.BytesIO(data)), request.limits)
             if data.startswith(b"PK")
             else {}
         )
         workbook = CalamineWorkbook.from_filelike(io.BytesIO(data))
-        sheet = _choose_sheet(workbook, wanted.expect, wanted.options.sheet)
-        return _table(
-            sheet, surveys.get(sheet.name) or Survey(merges=sheet.merged_cell_ranges or []), wanted
+        sheet = _choose_sheet(workbook, request.expect, request.options.sheet)
+        return _read_sheet(
+            sheet,
+            metadata.get(sheet.name) or Survey(merges=sheet.merged_cell_ranges or []),
+            request,
         )
     except LendkernError:
         raise
@@ -53,10 +56,10 @@ def read_workbook(data: bytes, wanted: ReadRequest) -> Table:
 
 
 def _choose_sheet(
-    workbook: CalamineWorkbook, expect: Collection[str], wanted: str | None
+    workbook: CalamineWorkbook, expect: Collection[str], sheet_name: str | None
 ) -> CalamineSheet:
-    if wanted is not None:
-        names = [name for name in workbook.sheet_names if name.casefold() == wanted.casefold()]
+    if sheet_name is not None:
+        names = [name for name in workbook.sheet_names if name.casefold() == sheet_name.casefold()]
     else:
         names = [s.name for s in workbook.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
     sheets = [sheet for sheet in map(workbook.get_sheet_by_name, names) if sheet.height]
@@ -67,12 +70,16 @@ def _choose_sheet(
         )
     if not expect:
         return max(sheets, key=lambda sheet: sheet.height)
-    found = [
+    match_counts = [
         max(matches(map(_text, r), expect) for r in islice(s.iter_rows(), HEAD_ROWS))
         for s in sheets
     ]
-    best = [sheet for sheet, count in zip(sheets, found, strict=True) if count == max(found)]
-    if len(best) > 1 and max(found):
+    best = [
+        sheet
+        for sheet, count in zip(sheets, match_counts, strict=True)
+        if count == max(match_counts)
+    ]
+    if len(best) > 1 and max(match_counts):
         raise InvalidInputError(
             "ambiguous_sheet",
             f"The sheets {excerpt(', '.join(s.name for s in best), 300)} all have the expected "
@@ -81,55 +88,56 @@ def _choose_sheet(
     return best[0]
 
 
-def _table(sheet: CalamineSheet, found: Survey, wanted: ReadRequest) -> Table:
-    rows = _as_shown(sheet, found)
-    count = max(HEAD_ROWS, wanted.options.header_row or 0)
-    layout = Layout([(n, list(map(_text, row))) for n, row in enumerate(rows[:count], 1)], wanted)
+def _read_sheet(sheet: CalamineSheet, metadata: Survey, request: ReadRequest) -> Table:
+    rows = _displayed_rows(sheet, metadata)
+    count = max(HEAD_ROWS, request.options.header_row or 0)
+    layout = Layout([(n, list(map(_text, row))) for n, row in enumerate(rows[:count], 1)], request)
     width, lines = len(layout.names), np.arange(layout.first_line, len(rows) + 1)
-    check_size(len(lines) - HEAD_ROWS, width, wanted.limits)
+    check_size(len(lines) - HEAD_ROWS, width, request.limits)
     below = rows[layout.first_line - 1 :]
     texts = {str(n): [str(row[n]).strip() or None for row in below] for n in range(width)}
     cells = Cells(
         pl.DataFrame(texts, dict.fromkeys(texts, pl.String)), lines, np.full(len(lines), width)
     )
-    body, skipped = layout.body(cells)
-    kept = [rows[line - 1] for line in body.lines.tolist()]
-    typed = [column_of(name, [row[n] for row in kept]) for n, name in enumerate(layout.names)]
+    body, skipped = layout.data_rows(cells)
+    data_rows = [rows[line - 1] for line in body.lines.tolist()]
+    typed = [column_of(name, [row[n] for row in data_rows]) for n, name in enumerate(layout.names)]
     table = layout.table(body, skipped, ReadSummary(format="excel", sheet=sheet.name), typed)
 
-    doubts: defaultdict[tuple[int, str], list[int]] = defaultdict(list)
-    for row, column in found.uncomputed:
-        doubts[column, _UNCOMPUTED].append(row + 1)
-    for (top, left), (bottom, right) in found.merges:
+    flawed_lines: defaultdict[tuple[int, str], list[int]] = defaultdict(list)
+    for row, column in metadata.uncomputed:
+        flawed_lines[column, _UNCOMPUTED].append(row + 1)
+    for (top, left), (bottom, right) in metadata.merges:
         if (
             top < len(rows)
             and left < width
             and category_key(_text(rows[top][left])) not in EMPTY_WORDS
         ):
             for column in range(left + 1, min(right + 1, width)):
-                doubts[column, _MERGED] += range(top + 1, min(bottom + 1, len(rows)) + 1)
+                flawed_lines[column, _MERGED] += range(top + 1, min(bottom + 1, len(rows)) + 1)
     flaws = (
-        Flaw(column_name(layout.names[column], column + 1), np.intersect1d(own, body.lines), why)
-        for (column, why), own in doubts.items()
+        Flaw(column_name(layout.names[column], column + 1), np.intersect1d(flawed, body.lines), why)
+        for (column, why), flawed in flawed_lines.items()
         if column < width
     )
     return replace(table, flaws=(*table.flaws, *flaws))
 
 
-def _as_shown(sheet: CalamineSheet, found: Survey) -> list[list[Any]]:
-    """As they would be in CSV: 0.105 shown as 10.5% is 10.5, and an error is its text.
+def _displayed_rows(sheet: CalamineSheet, metadata: Survey) -> list[list[Any]]:
+    """Return a sheet's rows as they are displayed, and as they would be saved to CSV.
 
-    A cell that is merged down a column holds for each of its rows.
+    0.105 shown as 10.5% is 10.5, and an error is its text. A cell that is merged down a column
+    holds for each of its rows.
     """
     rows: list[list[Any]] = sheet.to_python(skip_empty_area=False)
     height, width = len(rows), len(rows[0])
-    for (row, column), text in found.errors.items():
+    for (row, column), text in metadata.errors.items():
         if row < height and column < width:
             rows[row][column] = text
-    for row, column in found.percentages:
+    for row, column in metadata.percentages:
         if row < height and column < width and type(rows[row][column]) in (int, float):
             rows[row][column] = float(f"{rows[row][column] * 100:.15g}")
-    for (top, left), (bottom, _) in found.merges:
+    for (top, left), (bottom, _) in metadata.merges:
         for below in rows[top + 1 : bottom + 1] if left < width else ():
             below[left] = rows[top][left]
     return rows

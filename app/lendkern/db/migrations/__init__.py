@@ -1,4 +1,4 @@
-"""Brings a database up to this release's tables."""
+"""Migrations, which bring a database up to this release's schema."""
 
 from pathlib import Path
 
