@@ -1,3 +1,5 @@
+import os
+import sys
 import uuid
 from contextlib import ExitStack
 from functools import cache, partial
@@ -6,17 +8,25 @@ import pytest
 from hypothesis import settings
 
 from tests.harness import Server
+from tests.in_process import ThreadServer
 
-pytest_plugins = ["tests.engines"]
+pytest_plugins = ["tests.engines", "tests.selection"]
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
 
+def pytest_configure():
+    """Settings that pytest's workers and the tests' children inherit."""
+    sys.dont_write_bytecode = False  # compiling the package anew would triple each child's start
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+    os.environ.setdefault("OMP_NUM_THREADS", "1")  # the cores go to pytest's workers
+
+
 @pytest.fixture(scope="session")
 def server(tmp_path_factory):
     """One server for all tests that need no other. Each keeps to model names of its own."""
-    with Server(tmp_path_factory.mktemp("server") / "home") as running:
+    with ThreadServer(tmp_path_factory.mktemp("server") / "home") as running:
         yield running
 
 
@@ -66,7 +76,7 @@ def server_on(request, tmp_path_factory):
         @cache
         def start(kind):
             home = tmp_path_factory.mktemp(kind) / "home"
-            return stack.enter_context(Server(home, **empty_database(request, kind)))
+            return stack.enter_context(ThreadServer(home, **empty_database(request, kind)))
 
         yield start
 

@@ -7,6 +7,7 @@ import os
 import secrets
 import signal
 import socket
+import ssl
 import subprocess
 import sys
 import time
@@ -58,7 +59,7 @@ def eventually(condition, seconds=120):
     deadline = time.monotonic() + seconds
     while not (result := condition()):
         assert time.monotonic() < deadline, "the condition never came true"
-        time.sleep(0.05)
+        time.sleep(0.02)
     return result
 
 
@@ -100,6 +101,7 @@ class Server(httpx.Client):
             headers={"Authorization": f"Bearer {ADMIN_KEY}"},
             timeout=300,
             trust_env=False,
+            verify=ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),  # spares loading the certificates
             limits=httpx.Limits(keepalive_expiry=2),
         )
 
@@ -121,20 +123,23 @@ class Server(httpx.Client):
         self.launch()
         eventually(self.is_ready)
 
+    def is_running(self):
+        return self.process.poll() is None
+
     def is_ready(self):
-        assert self.process.poll() is None, self.log.read_text()
+        assert self.is_running(), self.log.read_text()
         try:
             return self.get("/health/ready").status_code == 200
         except httpx.TransportError:
             return False
 
     def stop(self, number=signal.SIGTERM):
-        if self.process.poll() is None:
+        if self.is_running():
             self.process.send_signal(number)
         return self.process.wait(60)
 
-    def restart(self, number=signal.SIGTERM):
-        self.stop(number)
+    def restart(self, *number):
+        self.stop(*number)
         self.start()
 
     def train(self, name, rows=None, **spec):

@@ -1,9 +1,9 @@
 """Two admins, and a server on which their changes wait for each other."""
 
 import json
-import subprocess
 
-from tests.harness import command, environment, ok
+from tests.harness import ok
+from tests.in_process import run_command
 
 
 def bearer(secret):
@@ -28,8 +28,8 @@ def approve(server, change, secret):
 
 def run(server, *arguments, **settings):
     """A command on the server's data, without its other settings: its status and its JSON."""
-    env = environment(server.home, database_url=server.env.get("LENDKERN_DATABASE_URL"), **settings)
-    done = subprocess.run(command(*arguments), env=env, capture_output=True, text=True)
+    database_url = server.env.get("LENDKERN_DATABASE_URL")
+    done = run_command(server.home, *arguments, database_url=database_url, **settings)
     assert "Traceback" not in done.stderr, done.stderr
     is_json = "--json" in arguments and done.stdout
     return done.returncode, json.loads(done.stdout) if is_json else done.stdout + done.stderr

@@ -1,7 +1,6 @@
 """A loan system that keeps asking while things break, and remembers every answer."""
 
 import itertools
-import subprocess
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -10,7 +9,8 @@ from contextlib import contextmanager
 import httpx
 
 from tests.engines import running
-from tests.harness import RISKY, SPEC, command, environment, eventually, loans, ok
+from tests.harness import RISKY, SPEC, command, eventually, loans, ok
+from tests.in_process import run_command
 
 CALLERS = 4
 MAX_REQUESTS = 50_000
@@ -110,6 +110,5 @@ def worker_of(server):
 
 
 def cli(home, *arguments, **settings):
-    env = environment(home, **settings)
-    done = subprocess.run(command(*arguments), env=env, capture_output=True, text=True)
+    done = run_command(home, *arguments, **settings)
     return done.returncode, " ".join((done.stdout + done.stderr).split())

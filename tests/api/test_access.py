@@ -3,7 +3,8 @@ import re
 import httpx
 import pytest
 
-from tests.harness import SAFE, Server, ok, problem
+from tests.harness import SAFE, ok, problem
+from tests.in_process import ThreadServer
 
 SCOPES = {"score", "train", "read", "admin"}
 OPEN = re.compile(r"(/v2)?/health/(live|ready)")
@@ -65,7 +66,7 @@ def test_a_key_is_stored_hashed_and_can_be_revoked(server):
 
 
 def test_the_first_start_makes_an_admin_key_and_shows_it_once(home):
-    with Server(home, admin_key=None) as server:
+    with ThreadServer(home, admin_key=None) as server:
         server.restart()
         (secret,) = re.findall(r"lk_[\w-]+", server.log.read_text())
         problem(server.get("/v1/keys"), 401)

@@ -10,6 +10,8 @@ import pytest
 from tests import needs
 from tests.harness import ADMIN_KEY, RISKY, SAFE, loans, ok
 
+pytestmark = pytest.mark.slow
+
 SCRIPTS = Path(__file__).with_name("clients")
 
 

@@ -3,7 +3,8 @@ import socket
 
 import pytest
 
-from tests.harness import ADMIN_KEY, SAFE, SPEC, Server, as_csv, loans, ok, problem
+from tests.harness import ADMIN_KEY, SAFE, SPEC, as_csv, loans, ok, problem
+from tests.in_process import ThreadServer
 
 AWKWARD = [
     b"",
@@ -24,7 +25,7 @@ AWKWARD = [
 @pytest.fixture(scope="module")
 def strict(tmp_path_factory, model_file):
     limits = {"max_upload_bytes": 2_000_000, "max_batch_rows": 5, "max_rows": 100}
-    with Server(tmp_path_factory.mktemp("strict") / "home", **limits) as server:
+    with ThreadServer(tmp_path_factory.mktemp("strict") / "home", **limits) as server:
         ok(server.post("/v1/models/retail/import", content=model_file), 201)
         yield server
 
@@ -71,7 +72,7 @@ def test_row_limits_name_their_setting(strict):
 
 
 def test_each_key_has_its_own_rate(home):
-    with Server(home, max_requests_per_second=0.001) as server:
+    with ThreadServer(home, max_requests_per_second=0.001) as server:
         other = server.key("read")
         response = server.get("/v1/models")
         problem(response, 429, "rate_limited")

@@ -6,7 +6,8 @@ import sys
 
 import pytest
 
-from tests.harness import ADMIN_KEY, Server, ok
+from tests.harness import ADMIN_KEY, ok
+from tests.in_process import ThreadServer
 
 JSON = "application/json"
 CHECKS = (
@@ -22,7 +23,7 @@ EFFORT = os.environ.get("LENDKERN_TEST_FUZZ", "--max-examples=5 --seed=0 --phase
 @pytest.fixture(scope="module")
 def retail(tmp_path_factory):
     """A server on which the document's training example has run."""
-    with Server(tmp_path_factory.mktemp("retail") / "home") as server:
+    with ThreadServer(tmp_path_factory.mktemp("retail") / "home") as server:
         server.paths = ok(server.get("/openapi.json"))["paths"]
         content = server.paths["/v1/models/{name}/train"]["post"]["requestBody"]["content"]
         ok(server.post("/v1/models/retail/train?wait=true", json=content[JSON]["example"]), 201)
@@ -59,6 +60,7 @@ def parameter_example(parameter, an_id):
     return parameter["schema"].get("enum", [an_id])[0]
 
 
+@pytest.mark.slow
 def test_no_generated_request_gets_a_5xx_or_a_reply_outside_its_schema(retail, tmp_path):
     command = [sys.executable, "-m", "schemathesis.cli", "run", f"{retail.url}/openapi.json"]
     command += [f"--header=Authorization: Bearer {ADMIN_KEY}", f"--checks={','.join(CHECKS)}"]

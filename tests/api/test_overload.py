@@ -6,13 +6,14 @@ from contextlib import closing
 
 import pytest
 
-from tests.harness import SAFE, Server, ok, problem
+from tests.harness import SAFE, ok, problem
+from tests.in_process import ThreadServer
 
 
 @pytest.fixture(scope="module")
 def small(tmp_path_factory, model_file):
     limits = {"max_waiting_decisions": 2}
-    with Server(tmp_path_factory.mktemp("small") / "home", **limits) as server:
+    with ThreadServer(tmp_path_factory.mktemp("small") / "home", **limits) as server:
         ok(server.post("/v1/models/retail/import", content=model_file), 201)
         yield server
 

@@ -4,13 +4,16 @@ import re
 
 import pytest
 
-from tests.harness import SAFE, SPEC, Server, loans, ok, problem
+from tests.harness import SAFE, SPEC, loans, ok, problem
+from tests.in_process import ThreadServer
 from tests.traffic import give
 
 
 @pytest.fixture(scope="module")
 def prefixed(tmp_path_factory, model_file):
-    with Server(tmp_path_factory.mktemp("prefix") / "home", "--root-path", "/risk/lk") as server:
+    with ThreadServer(
+        tmp_path_factory.mktemp("prefix") / "home", "--root-path", "/risk/lk"
+    ) as server:
         give(server, "retail", model_file)
         yield server
 

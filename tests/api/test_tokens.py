@@ -7,7 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.harness import RISKY, Server, eventually, ok, problem
+from tests.harness import RISKY, eventually, ok, problem
+from tests.in_process import ThreadServer
 from tests.issuer import GROUPS, jwk, new_key, started_issuer
 from tests.people import admin, approve, bearer, pending, run
 from tests.traffic import give
@@ -28,7 +29,7 @@ def issuer():
 
 @pytest.fixture(scope="module")
 def served(issuer, tmp_path_factory, model_file):
-    with Server(tmp_path_factory.mktemp("tokens") / "home", **issuer.settings) as server:
+    with ThreadServer(tmp_path_factory.mktemp("tokens") / "home", **issuer.settings) as server:
         give(server, "retail", model_file)
         yield server
 
@@ -95,11 +96,11 @@ def test_a_new_signing_key_is_taken_up_and_the_old_one_goes(served, issuer):
 
 
 def test_a_provider_that_is_down_or_hangs_stops_no_key(home, issuer, model_file):
-    with issuer.relay.down(), Server(home, **issuer.settings) as server:
+    with issuer.relay.down(), ThreadServer(home, **issuer.settings) as server:
         give(server, "retail", model_file)
         problem(server.get(ME, headers=bearer(issuer.token())), 503, "provider_unavailable")
         server.score("retail", RISKY)
-    with Server(home, **issuer.settings) as server, ThreadPoolExecutor(60) as pool:
+    with ThreadServer(home, **issuer.settings) as server, ThreadPoolExecutor(60) as pool:
         with issuer.relay.hanging():
             held = issuer.relay.held_up
             tokens = [bearer(issuer.token(sub=str(number))) for number in range(60)]
@@ -115,7 +116,7 @@ def test_a_provider_that_is_down_or_hangs_stops_no_key(home, issuer, model_file)
 
 def test_a_person_is_one_approver_by_key_and_by_token_and_new_admin_groups_wait(home, issuer):
     off = {"enabled": False}
-    with Server(home, **issuer.settings) as server:
+    with ThreadServer(home, **issuer.settings) as server:
         key, bob = admin(server, "Ana@example.com"), admin(server, "bob")
         ok(server.put("/v1/second-approver", json={"enabled": True}))
         change = pending(server.put("/v1/second-approver", json=off, headers=bearer(key)))
@@ -144,5 +145,5 @@ def test_a_person_is_one_approver_by_key_and_by_token_and_new_admin_groups_wait(
     ],
 )
 def test_a_faulty_setting_is_named(home, issuer, setting, value):
-    status, said = run(Server(home), "models", **issuer.settings | {setting: value})
+    status, said = run(ThreadServer(home), "models", **issuer.settings | {setting: value})
     assert (status, f"LENDKERN_{setting.upper()}" in said) == (1, True)

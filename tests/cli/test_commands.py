@@ -2,11 +2,11 @@ import csv
 import io
 import json
 import re
-import subprocess
 
 import pytest
 
-from tests.harness import RISKY, SAFE, as_csv, command, environment, loans
+from tests.harness import RISKY, SAFE, as_csv, loans
+from tests.in_process import run_command
 
 
 @pytest.fixture(scope="module")
@@ -19,10 +19,7 @@ def run(tmp_path_factory):
     (folder / "new.csv").write_bytes(as_csv(applicants))
 
     def lendkern(*arguments, status=0):
-        env = environment(folder / "home")
-        done = subprocess.run(
-            command(*arguments), cwd=folder, env=env, capture_output=True, text=True
-        )
+        done = run_command(folder / "home", *arguments, cwd=folder)
         assert done.returncode == status, done.stderr
         assert "Traceback" not in done.stderr
         return done.stdout or done.stderr

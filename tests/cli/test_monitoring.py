@@ -1,16 +1,15 @@
 """The whole loop from the command line, with no server running."""
 
 import json
-import subprocess
 
-from tests.harness import as_csv, command, environment, loans
+from tests.harness import as_csv, loans
+from tests.in_process import run_command
 from tests.lending import applications, files_holding
 
 
 def test_the_loop_without_a_server(home, tmp_path):
     def run(*arguments, status=0, **settings):
-        env = environment(home, **settings)
-        done = subprocess.run(command(*arguments), env=env, capture_output=True, text=True)
+        done = run_command(home, *arguments, **settings)
         assert done.returncode == status, done.stderr
         return done.stdout if status == 0 else done.stderr
 

@@ -134,6 +134,7 @@ def test_a_batch_files_reply_tells_what_became_of_the_file(server, model):
     assert reply["reading"]["encoding"] == "cp1251"
 
 
+@pytest.mark.slow
 def test_the_reference_workbooks_error_cells_fail_their_rows(server, name):
     ok(server.upload(name, as_csv(plain(200)), {"target": "bad", "bad": True}), 201)
     files = {"file": needs.shared("cases/applicants-error-cells.xlsx").read_bytes()}

@@ -11,6 +11,8 @@ from tests.engines import is_alive, listens
 from tests.harness import ADMIN_KEY, RISKY, Server, eventually
 from tests.traffic import Traffic, cli, give, submit_long
 
+pytestmark = pytest.mark.slow
+
 
 def holders(server, client=None):
     """The server's processes that hold a connection from this client, or from any."""

@@ -175,6 +175,7 @@ def test_a_number_s_wording_shows_its_value(arrears):
 @pytest.mark.parametrize(
     "name", ["german", "crx", "credit_data", "hmeq", "taiwan", "credit_risk", "sme_firms"]
 )
+@pytest.mark.slow
 def test_contributions_add_up_on_every_row_of_public_data(name):
     spec = Spec(target="bad", bad=1)
     book = make_book(read_table(needs.shared(f"data/{name}.csv"), ["bad"], spec.read, LIMITS), spec)

@@ -165,6 +165,7 @@ def test_the_book_says_how_it_was_read():
 
 
 @pytest.mark.parametrize("name", ["bank-export.csv", "european.csv", "retyped.tsv"])
+@pytest.mark.slow
 def test_the_reference_files(name):
     spec = Spec(target="status", bad="Charged Off")
     clean, other = (read(needs.shared(f"cases/loans-{n}"), spec) for n in ("clean.csv", name))

@@ -46,6 +46,7 @@ def test_a_lone_euro_sign_is_western():
     assert (book.X.tolist(), book.reading.encoding) == ([[5], [7]], "cp1252")
 
 
+@pytest.mark.slow
 def test_the_reference_file_in_cyrillic():
     table = table_of(needs.shared("cases/loans-cp1251.csv").read_bytes())
     assert any("аренда" in column for column in cells(table).values())

@@ -40,6 +40,7 @@ def test_a_decimal_is_a_number_and_as_an_id_keeps_every_digit(book):
     assert book(list(map(Decimal, ids)), id="x").ids.tolist() == ids
 
 
+@pytest.mark.slow
 def test_the_reference_file_of_decimal_ids():
     table = table_of(needs.shared("cases/applicants-decimal-ids.parquet").read_bytes())
     ids = cells(table)["customer_id"]

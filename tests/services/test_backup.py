@@ -7,7 +7,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from tests.harness import RISKY, Server, ok
+from tests.harness import RISKY, ok
+from tests.in_process import ThreadServer
 from tests.traffic import Traffic, cli, finished, give, submit
 
 
@@ -16,7 +17,7 @@ def taken(tmp_path_factory, model_file):
     """A backup taken under load with a job waiting, and what had been answered before it."""
     folder = tmp_path_factory.mktemp("backup")
     file = folder / "backup.zip"
-    with Server(folder / "home", "--no-jobs") as server:
+    with ThreadServer(folder / "home", "--no-jobs") as server:
         give(server, "retail", model_file)
         key, job_id = server.key("score"), submit(server, "retail")
         with Traffic([server], "retail") as traffic:
@@ -41,7 +42,7 @@ def target(request):
 def test_a_restored_service_carries_on(taken, home, target):
     status, said = cli(home, "restore", taken.file, **target)
     assert status == 0, said
-    with Server(home, **target) as server:
+    with ThreadServer(home, **target) as server:
         taken.traffic.assert_recorded_once(server)
         label, answer = next(iter(taken.traffic.answers.items()))
         body = {"application_id": label, "applicant": RISKY}

@@ -218,6 +218,7 @@ def heart_scale():
 
 
 @pytest.mark.parametrize("source", [six_customers, heart_scale])
+@pytest.mark.slow
 def test_libsvm_reads_the_export_and_gives_our_margins(source, tmp_path):
     book, spec = source()
     model, export, trained = fit(book, spec), tmp_path / "kernel", tmp_path / "model"

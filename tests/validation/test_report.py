@@ -73,6 +73,7 @@ def test_a_leak_spread_over_columns_names_the_strongest():
 
 
 @pytest.mark.parametrize("name", TABLES)
+@pytest.mark.slow
 def test_public_tables_raise_no_false_alarm(name):
     spec = Spec(target="bad", bad=1)
     table = read_table(needs.shared(f"data/{name}.csv"), ["bad"], spec.read, LIMITS)

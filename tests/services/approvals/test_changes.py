@@ -6,7 +6,8 @@ import pytest
 
 from lendkern.cli import PENDING_STATUS
 from tests.conftest import empty_database
-from tests.harness import RISKY, Server, loans, ok, problem
+from tests.harness import RISKY, loans, ok, problem
+from tests.in_process import ThreadServer
 from tests.people import admin, approve, bearer, pending, run
 from tests.traffic import give
 
@@ -17,7 +18,7 @@ CUTOFFS = {"approve_below": 0.1, "decline_from": 0.2}
 def bank(request, tmp_path_factory):
     """Its own requests are Alice's."""
     home = tmp_path_factory.mktemp("changes") / "home"
-    with Server(home, **empty_database(request, request.param)) as server:
+    with ThreadServer(home, **empty_database(request, request.param)) as server:
         server.alice, server.bob, server.carol = (
             admin(server, n) for n in ("alice", "bob", "carol")
         )

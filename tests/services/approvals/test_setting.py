@@ -2,7 +2,8 @@
 
 import pytest
 
-from tests.harness import ADMIN_KEY, Server, free_port, ok, problem
+from tests.harness import ADMIN_KEY, free_port, ok, problem
+from tests.in_process import ThreadServer
 from tests.people import admin, approve, bearer, pending, run
 from tests.traffic import give
 
@@ -10,7 +11,7 @@ SETTING = "/v1/second-approver"
 
 
 def test_it_needs_two_people_and_then_outlasts_its_variable_and_a_backup(home, model_file):
-    server, alone = Server(home, admin_key=None, second_approver="true"), {"admin_key": None}
+    server, alone = ThreadServer(home, admin_key=None, second_approver="true"), {"admin_key": None}
     wanted = alone | {"second_approver": "true"}
     keys = {}
     for name, owner in (("laptop", "alice"), ("phone", "Alice"), ("desk", "bob")):
@@ -42,7 +43,7 @@ def test_it_needs_two_people_and_then_outlasts_its_variable_and_a_backup(home, m
         problem(approve(server, first, keys["bob"]["key"]), 409, "change_void")
         ok(server.put("/v1/models/retail/aliases/champion", json={"version": 1}))
 
-    restored = Server(home.with_name("restored"), admin_key=None)
+    restored = ThreadServer(home.with_name("restored"), admin_key=None)
     assert run(restored, "restore", backup, **wanted)[0] == 0
     with restored:
         problem(approve(restored, first, keys["alice"]["key"]), 403, "own_change")
@@ -51,7 +52,7 @@ def test_it_needs_two_people_and_then_outlasts_its_variable_and_a_backup(home, m
 
 @pytest.mark.parametrize("at_first", [None, ADMIN_KEY])
 def test_a_new_configured_admin_key_waits_for_two_admins(home, at_first):
-    with Server(home) as server:
+    with ThreadServer(home) as server:
         alice, bob = admin(server, "alice"), admin(server, "bob")
         server.headers.update(bearer(alice))
         assert run(server, "second-approver", "on", admin_key=at_first)[0] == 0

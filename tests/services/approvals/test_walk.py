@@ -10,7 +10,8 @@ import typer
 
 from lendkern.cli import COMMANDS, PENDING_STATUS, application
 from tests.conftest import empty_database
-from tests.harness import RISKY, SAFE, SPEC, Server, as_csv, eventually, loans, ok, problem
+from tests.harness import RISKY, SAFE, SPEC, as_csv, eventually, loans, ok, problem
+from tests.in_process import ThreadServer
 from tests.people import admin, approve, bearer, pending, run
 from tests.traffic import finished, give
 
@@ -101,8 +102,10 @@ def bank(request, tmp_path_factory):
         empty_database(request, request.param),
     )
     with ExitStack() as stack:
-        here = stack.enter_context(Server(home, **database))
-        there = stack.enter_context(Server(home, "--no-jobs", **database)) if database else here
+        here = stack.enter_context(ThreadServer(home, **database))
+        there = (
+            stack.enter_context(ThreadServer(home, "--no-jobs", **database)) if database else here
+        )
         yield Bank(here, there)
 
 

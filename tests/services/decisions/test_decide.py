@@ -2,7 +2,8 @@ import math
 
 import pytest
 
-from tests.harness import RISKY, SAFE, Server, as_csv, loans, ok, problem
+from tests.harness import RISKY, SAFE, as_csv, loans, ok, problem
+from tests.in_process import ThreadServer
 
 SAID = ("decision", "pd", "score", "margin", "contributions", "reasons")
 
@@ -99,7 +100,7 @@ def test_the_decision_follows_pd_alone(server, name):
 
 
 def test_a_scaling_survives_a_restart_and_an_export(home):
-    with Server(home) as server:
+    with ThreadServer(home) as server:
         server.train("first", scaling={"score": 700, "odds": 50, "pdo": 35})
         before = server.score("first", RISKY)
         odds = (1 - before["pd"]) / before["pd"]

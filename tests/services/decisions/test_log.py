@@ -8,8 +8,10 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import httpx
+import pytest
 
 from tests.harness import RISKY, SAFE, Server, eventually, loans, ok, problem
+from tests.in_process import ThreadServer
 
 
 def keyed(server, model, key, body, route="score"):
@@ -117,6 +119,7 @@ def test_an_override_keeps_the_original(server, model):
     assert recorded(server, model=model, overridden=False) == []
 
 
+@pytest.mark.slow
 def test_sigkill_under_load_loses_nothing_and_decides_nothing_twice(home, model_file):
     answered, sent, numbers = {}, set(), itertools.count()
 
@@ -149,7 +152,7 @@ def test_sigkill_under_load_loses_nothing_and_decides_nothing_twice(home, model_
 
 
 def test_no_commit_means_no_decision(home, model_file):
-    with Server(home) as server:
+    with ThreadServer(home) as server:
         ok(server.post("/v1/models/retail/import", content=model_file), 201)
         with closing(sqlite3.connect(home / "lendkern.db")) as database:
             database.execute("BEGIN IMMEDIATE")

@@ -3,7 +3,8 @@ import io
 
 import pytest
 
-from tests.harness import RISKY, SAFE, Server, ok, problem
+from tests.harness import RISKY, SAFE, ok, problem
+from tests.in_process import ThreadServer
 from tests.lending import erase, files_holding, record
 
 
@@ -47,7 +48,7 @@ def test_a_reason_that_is_unknown_or_untrue_is_refused(server, model, verdict, c
 
 
 def test_erasure_reaches_an_override_s_reasons(home, model_file):
-    with Server(home) as server:
+    with ThreadServer(home) as server:
         ok(server.post("/v1/models/m/import", content=model_file), 201)
         ok(server.put("/v1/models/m/reasons", json={"wording": {"income.too_low": "Only {value}"}}))
         decision = server.score("m", SAFE | {"income": 71234}, customer_id="Customer-1")

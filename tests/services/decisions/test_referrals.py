@@ -12,7 +12,8 @@ from lendkern.db.clock import stamp
 from lendkern.db.database import Database
 from lendkern.db.tables import claims
 from lendkern.settings import Settings
-from tests.harness import SAFE, Server, eventually, ok, problem
+from tests.harness import SAFE, eventually, ok, problem
+from tests.in_process import ThreadServer
 from tests.lending import applications, days_ago, decide_earlier, erase, refer_everyone
 from tests.traffic import cli, give
 
@@ -91,7 +92,7 @@ def test_an_erasure_ends_the_claim(queue, name):
 
 
 def test_claims_are_restored_from_a_backup_and_purged_with_their_decisions(tmp_path, model_file):
-    with Server(tmp_path / "first") as server:
+    with ThreadServer(tmp_path / "first") as server:
         give(server, "retail", model_file)
         refer_everyone(server, "retail")
         (old,) = decide_earlier(server, "retail", applications([SAFE]), days_ago(40))
@@ -101,7 +102,7 @@ def test_claims_are_restored_from_a_backup_and_purged_with_their_decisions(tmp_p
     assert cli(tmp_path / "second", "restore", tmp_path / "backup.zip")[0] == 0
     said = cli(tmp_path / "second", "decisions", "claim", "--reviewer", "ben")[1]
     assert "Colleagues hold 1" in said
-    with Server(tmp_path / "second", retention_days=30) as server:
+    with ThreadServer(tmp_path / "second", retention_days=30) as server:
         eventually(lambda: not ok(server.get("/v1/decisions"))["decisions"])
         assert claimed(server) == set()
 

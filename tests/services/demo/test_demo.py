@@ -1,9 +1,10 @@
-from tests.harness import Server, ok
+from tests.harness import ok
+from tests.in_process import ThreadServer
 from tests.lending import monitoring
 
 
 def test_the_demo_has_months_of_traffic_with_a_drift_and_outcomes(home):
-    with Server(home, "--demo") as server:
+    with ThreadServer(home, "--demo") as server:
         found = monitoring(server, "demo")
         drifted = [n for n, drift in found["features"].items() if drift["status"] != "ok"]
         assert drifted == ["income", "burden"]

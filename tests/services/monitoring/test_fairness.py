@@ -6,7 +6,8 @@ import pytest
 
 from lendkern.metrics.intervals import ratio_interval
 from tests.audited import AUDITED, audited_loans, fairness
-from tests.harness import SAFE, Server, as_csv, ok, problem
+from tests.harness import SAFE, as_csv, ok, problem
+from tests.in_process import ThreadServer
 from tests.lending import applications, decide_earlier, erase, set_alias, train
 from tests.strategies import put, rule, simulate
 
@@ -154,7 +155,7 @@ def test_a_simulation_gives_the_ratios_that_each_policy_really_gives(server, aud
 
 
 def test_the_lender_sets_the_threshold(home):
-    with Server(home, fairness_threshold=0.05) as server:
+    with ThreadServer(home, fairness_threshold=0.05) as server:
         train(server, "m", audited_loans(), features=AUDITED)
         server.batch("m", applications(audited_loans(600, seed=1)))
         found = fairness(server, "m")

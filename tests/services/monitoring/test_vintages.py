@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 from scipy.stats import CensoredData, ecdf
 
-from tests.harness import SAFE, Server, as_csv, loans, ok, problem
+from tests.harness import SAFE, as_csv, loans, ok, problem
+from tests.in_process import ThreadServer
 from tests.lending import (
     applications,
     days_ago,
@@ -183,7 +184,7 @@ def test_good_loans_that_were_last_seen_within_the_window_are_warned_of(server, 
 
 
 def test_dates_outlast_an_erasure_and_a_backup(new_database, home, tmp_path):
-    with Server(tmp_path / "first") as server:
+    with ThreadServer(tmp_path / "first") as server:
         train(server, "m")
         bad, good = decide_earlier(server, "m", applications([SAFE] * 2, "x"), at(1, 15))
         send(server, told(bad, True, "2020-02-01"), told(good, False, "2020-04-15"))
@@ -193,6 +194,6 @@ def test_dates_outlast_an_erasure_and_a_backup(new_database, home, tmp_path):
     database = new_database()
     assert cli(server.home, "backup", tmp_path / "backup.zip")[0] == 0
     assert cli(home, "restore", tmp_path / "backup.zip", **database)[0] == 0
-    with Server(home, **database) as server:
+    with ThreadServer(home, **database) as server:
         assert record(server, bad)["applicant"] is None
         assert monitoring(server, "m")["vintages"] == before

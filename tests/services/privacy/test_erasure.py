@@ -6,6 +6,7 @@ import pytest
 
 from tests.engines import kill_family
 from tests.harness import RISKY, SAFE, SPEC, Server, eventually, loans, ok, problem
+from tests.in_process import ThreadServer
 from tests.lending import (
     applications,
     erase,
@@ -24,6 +25,12 @@ from tests.lending import (
 @pytest.fixture
 def server(new_database, home):
     """One for each test, since an erasure searches every model."""
+    with ThreadServer(home, job_lease_seconds=2, **new_database()) as running:
+        yield running
+
+
+@pytest.fixture
+def killable_server(new_database, home):
     with Server(home, job_lease_seconds=2, **new_database()) as running:
         yield running
 
@@ -104,7 +111,9 @@ def test_no_byte_of_the_customer_is_left_and_scoring_never_stops(server):
     assert (again["retired_versions"], again["erased_decisions"]) == ([], [])
 
 
-def test_a_crash_midway_is_finished_on_restart(server):
+@pytest.mark.slow
+def test_a_crash_midway_is_finished_on_restart(killable_server):
+    server = killable_server
     customer = train_on_customers(server, "m")[0]
     decision = server.score("m", SAFE, customer_id=customer)
     path = server.post("/v1/erasures", json={"customer_id": customer}).headers["location"]

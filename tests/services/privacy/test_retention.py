@@ -5,13 +5,14 @@ import sqlalchemy as sa
 from lendkern.db import tables
 from lendkern.db.database import Database
 from lendkern.settings import Settings
-from tests.harness import SAFE, Server, eventually, loans, ok
+from tests.harness import SAFE, eventually, loans, ok
+from tests.in_process import ThreadServer
 from tests.lending import applications, days_ago, decide_earlier, send_outcomes, train
 
 
 def test_old_decisions_are_purged_once_that_is_set_and_held_ones_stay(new_database, home):
     database = new_database()
-    with Server(home, **database) as server:
+    with ThreadServer(home, **database) as server:
         train(server, "m")
         old = decide_earlier(server, "m", applications([SAFE] * 600, "old"), days_ago(32))
         [young] = decide_earlier(server, "m", applications([SAFE]), days_ago(30))

@@ -9,7 +9,8 @@ from sklearn.metrics import roc_auc_score
 
 from lendkern.services.service import Service
 from lendkern.settings import Settings
-from tests.harness import Server, loans, ok, problem
+from tests.harness import loans, ok, problem
+from tests.in_process import ThreadServer
 from tests.lending import applications, erase, files_holding, lend, retrain, train
 
 FEATURES = {"sex": {"kind": "audit"}, "old": {"kind": "benchmark"}}
@@ -121,7 +122,7 @@ def test_without_its_loans_a_report_says_which_policy_its_groups_assume(server, 
 
 
 def test_the_threshold_is_todays_setting(home):
-    with Server(home, fairness_threshold=0.1) as server:
+    with ThreadServer(home, fairness_threshold=0.1) as server:
         trained = train(server, "retail", audited(), features=FEATURES)["report"]
         assert said(trained, "low_approval_ratio") == ""
         server.env["LENDKERN_FAIRNESS_THRESHOLD"] = "0.99"

@@ -4,6 +4,7 @@ import json
 import socket
 
 import httpx
+import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests.harness import RISKY, SAFE, Server, eventually, ok, problem
@@ -45,6 +46,7 @@ def test_callers_cannot_add_labels(server):
     assert "PROPFIND" not in text
 
 
+@pytest.mark.slow
 def test_every_worker_reports_the_counts_of_all(home, model_file):
     with Server(home, "--workers", 2) as server:
         ok(server.post("/v1/models/retail/import", content=model_file), 201)

@@ -9,6 +9,8 @@ from sklearn.model_selection import train_test_split
 from tests import needs
 from tests.harness import as_csv, ok
 
+pytestmark = pytest.mark.slow
+
 SPEC = {"target": "bad", "bad": 1}
 METHODS = pytest.mark.parametrize("method", ["exact", "tuned"])
 

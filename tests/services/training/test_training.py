@@ -6,6 +6,7 @@ import pytest
 
 from tests import needs
 from tests.harness import RISKY, SAFE, SPEC, Server, as_csv, eventually, loans, ok, problem
+from tests.in_process import ThreadServer
 
 SLOW = {**SPEC, "method": "exact", "rows": loans(4500)}
 
@@ -43,6 +44,7 @@ def test_json_rows_and_a_csv_give_one_model(server, name):
     assert server.score(name, RISKY, 1)["pd"] == server.score(name, RISKY, 2)["pd"]
 
 
+@pytest.mark.slow
 def test_six_customers_before_and_after_a_restart(home):
     reference = json.loads(needs.shared("cases/six-customers.json").read_text())
 
@@ -57,7 +59,7 @@ def test_six_customers_before_and_after_a_restart(home):
         assert server.score("flag", {"salary": 30000, "betting": 0})["decision"] == "approve"
         assert server.score("flag", {"salary": 30000, "betting": 1})["decision"] == "decline"
 
-    with Server(home) as server:
+    with ThreadServer(home) as server:
         for case in reference["cases"]:
             server.train(case["name"], reference["rows"], **case["spec"])
         check(server)
@@ -105,6 +107,7 @@ def test_scoring_goes_on_during_a_job_and_the_job_can_be_cancelled(server, model
     assert job_when(server, job, "cancelled")["result"] is None
 
 
+@pytest.mark.slow
 def test_a_job_cut_off_by_a_crash_is_taken_up_again(home):
     with Server(home, job_lease_seconds=2) as server:
         job = ok(server.post("/v1/models/retail/train", json={**SPEC, "rows": loans()}), 202)
@@ -123,6 +126,7 @@ def is_alive(process):
         return False
 
 
+@pytest.mark.slow
 def test_a_job_that_keeps_killing_its_process_is_marked_failed(home):
     with Server(home) as server:
         job = ok(server.post("/v1/models/retail/train", json=SLOW), 202)
