@@ -63,7 +63,7 @@ def warmed(name: str) -> Callable[..., Any]:
 
 def measure(name: str, path: Path, monotone: bool) -> list[float]:
     """The means of FIGURES over the folds."""
-    model, found = warmed(name), []
+    model, figures = warmed(name), []
     for X, y, new, truth in folds(load(path)):
         with threadpool_limits(1):
             started = cpu_so_far()
@@ -71,8 +71,8 @@ def measure(name: str, path: Path, monotone: bool) -> list[float]:
             if predict is None:
                 return [np.nan] * 3
             seconds, risk = cpu_so_far() - started, predict(new)
-        found.append((roc_auc_score(truth, risk), brier_score_loss(truth, risk), seconds))
-    return list(np.mean(found, axis=0))
+        figures.append((roc_auc_score(truth, risk), brier_score_loss(truth, risk), seconds))
+    return list(np.mean(figures, axis=0))
 
 
 def compare(paths: list[Path], names: list[str], monotone: bool, jobs: int) -> Figures:
@@ -80,8 +80,8 @@ def compare(paths: list[Path], names: list[str], monotone: bool, jobs: int) -> F
         runs = [[pool.submit(measure, name, path, monotone) for path in paths] for name in names]
         for name, row in zip(names, runs, strict=True):
             print(name, np.round([run.result() for run in row], 4).T.tolist(), flush=True)
-        found = np.moveaxis([[run.result() for run in row] for row in runs], 2, 0)
-    frames = (pd.DataFrame(figure, names, [path.stem for path in paths]) for figure in found)
+        by_figure = np.moveaxis([[run.result() for run in row] for row in runs], 2, 0)
+    frames = (pd.DataFrame(figure, names, [path.stem for path in paths]) for figure in by_figure)
     figures = dict(zip(FIGURES, frames, strict=True))
     for title, frame in figures.items():
         shown = frame.assign(mean=frame.mean(axis=1, skipna=False)).round(4)
@@ -113,11 +113,11 @@ def with_directions(targets: Targets, paths: list[Path], jobs: int) -> None:
 
 
 def link_gain(data: Path) -> None:
-    links, found = load(data / "sme_links.csv"), []
+    links, aucs = load(data / "sme_links.csv"), []
     for X, y, new, truth in folds(load(data / "sme_firms.csv")):
         models = (KernelCreditClassifier(id="firm_id").fit(X, y, links=t) for t in (None, links))
-        found.append([roc_auc_score(truth, m.decision_function(new, links)) for m in models])
-    plain, linked = np.mean(found, axis=0)
+        aucs.append([roc_auc_score(truth, m.decision_function(new, links)) for m in models])
+    plain, linked = np.mean(aucs, axis=0)
     print(f"sme_firms: AUC {plain:.4f} alone, {linked:.4f} with links, {linked - plain:+.4f}")
 
 

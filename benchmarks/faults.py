@@ -175,8 +175,8 @@ def on_one_machine(folder: Path) -> bool:
             train(server, name)
         ok(set_alias(server, "victim", "challenger", 2, share=0.5))
         server.stop()
-        for place in (("victim", 2, "model"), ("victim", 2, "book"), ("wrecked", 1, "model")):
-            causes.damage(causes.stored_file(server, *place))
+        for stored in (("victim", 2, "model"), ("victim", 2, "book"), ("wrecked", 1, "model")):
+            causes.damage(causes.stored_file(server, *stored))
         server.start()
         met = refusals(server)
         print("Fault | p99, ms | To the usual p99")

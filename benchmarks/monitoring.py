@@ -128,19 +128,19 @@ def run(server: Server, settings: Settings) -> bool:
 
     print("| | Decisions | Seconds | Memory added, MB |\n|---|---|---|---|")
     since = f"{now() - timedelta(days=30):%F}"
-    *month, found = measure(lambda: monitor(since=since), server.process.pid)
-    show("The last 30 days", *month, found["rates"]["decisions"])
+    *month, report = measure(lambda: monitor(since=since), server.process.pid)
+    show("The last 30 days", *month, report["rates"]["decisions"])
     server.restart()
-    *ours, found = measure(monitor, server.process.pid)
-    show("Everything", *ours, found["rates"]["decisions"])
+    *ours, report = measure(monitor, server.process.pid)
+    show("Everything", *ours, report["rates"]["decisions"])
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         pid = pool.submit(os.getpid).result()
         *theirs, auc = measure(lambda: pool.submit(with_pandas, settings).result(), pid)
-    show("Everything, with pandas", *theirs, found["performance"]["outcomes"])
+    show("Everything, with pandas", *theirs, report["performance"]["outcomes"])
     ratios = [a / b for a, b in zip(ours, theirs, strict=True)]
     print("\nTo pandas: {:.2f} of the time and {:.2f} of the memory.".format(*ratios))
-    agrees = math.isclose(auc, found["performance"]["auc"], abs_tol=1e-9)
-    print(f"AUC {found['performance']['auc']:.9f}; scikit-learn's {auc:.9f}.")
+    agrees = math.isclose(auc, report["performance"]["auc"], abs_tol=1e-9)
+    print(f"AUC {report['performance']['auc']:.9f}; scikit-learn's {auc:.9f}.")
 
     print(f"Monitoring: {beside_scoring(server, monitor)}.")
     body = {"customer_id": f"C-{random.randrange(LOANS):05}"}

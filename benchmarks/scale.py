@@ -54,20 +54,20 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=100_000, help="the smaller size")
     small = parser.parse_args().rows
-    found = []
+    measurements = []
     # Each step has a process of its own, so that a peak is that step's alone.
     pool = ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1)
     with pool, TemporaryDirectory() as folder:
         path = Path(folder) / "loans.csv"
         for rows in (small, 10 * small):
             pool.submit(write_loans, path, rows).result()
-            found.append(pool.submit(read_and_fit, path).result())
+            measurements.append(pool.submit(read_and_fit, path).result())
             line = "{:>9,} rows: read {:.1f} s, {:.2f} GiB; fit {:.1f} s, {:.2f} GiB; AUC {:.4f}"
-            print(line.format(rows, *found[-1]), flush=True)
+            print(line.format(rows, *measurements[-1]), flush=True)
     line = "   ratios: read {:.1f}x time, {:.1f}x memory; fit {:.1f}x time, {:.1f}x memory"
-    print(line.format(*np.divide(found[1], found[0])))
+    print(line.format(*np.divide(measurements[1], measurements[0])))
     targets = Targets()
-    targets.judge("Peak GiB", found[1][3], high=2)
+    targets.judge("Peak GiB", measurements[1][3], high=2)
     sys.exit(targets.missed)
 
 

@@ -183,12 +183,12 @@ def look_up_ms(samples: dict[Server, list[dict]]) -> dict[str, list[float]]:
     }
     times = {way: [[] for _ in samples] for way in paths}
     for way, decisions in zip(cycle(paths), zip(*samples.values(), strict=True)):
-        for server, decision, own in zip(samples, decisions, times[way], strict=True):
+        for server, decision, timings in zip(samples, decisions, times[way], strict=True):
             reply = server.get(paths[way].format(**decision))
             if decision["decision_id"] not in reply.text:
                 raise SystemExit(f"{paths[way]} did not find a decision.")
-            own.append(reply.elapsed.total_seconds() * 1000)
-    return {way: [statistics.median(own) for own in times[way]] for way in paths}
+            timings.append(reply.elapsed.total_seconds() * 1000)
+    return {way: [statistics.median(timings) for timings in times[way]] for way in paths}
 
 
 def send_batch(server: Server, body: bytes) -> bytes:

@@ -85,6 +85,8 @@ def in_turns(targets: dict[str, Target], seconds: int, rounds: int = 3) -> dict[
         load(target, 1)
     runs = [[vars(load(target, seconds)) for target in targets.values()] for _ in range(rounds)]
     return {
-        name: Run(**{field: statistics.median(run[field] for run in own) for field in own[0]})
-        for name, own in zip(targets, zip(*runs, strict=True), strict=True)
+        name: Run(
+            **{field: statistics.median(run[field] for run in repeats) for field in repeats[0]}
+        )
+        for name, repeats in zip(targets, zip(*runs, strict=True), strict=True)
     }
