@@ -30,7 +30,7 @@ for line in sys.stdin:
     if line not in fitted:
         X = pd.read_csv(line.strip(), keep_default_na=False, na_values=[""])
         estimator = KernelCreditClassifier().fit(X.drop(columns="bad"), X["bad"])
-        fitted[line] = estimator._model, estimator._read(X[:300].drop(columns="bad"), None)[0]
+        fitted[line] = estimator._model, estimator._encode(X[:300].drop(columns="bad"), None)[0]
     (model, rows), policy = fitted[line], Policy()
     given = lambda X: (model, policy, X)
     if Path("lendkern/credit/strategy.py").exists():

@@ -15,10 +15,10 @@ Matrix = Any  # a dense array or a SciPy CSR array
 
 
 def dense(matrix: Matrix) -> Floats:
-    """A dense or sparse matrix as a dense array of the same shape."""
+    """Convert a dense or sparse matrix to a dense array."""
     return np.asarray(matrix.toarray() if sparse.issparse(matrix) else matrix)
 
 
 def chunks(count: int, size: int = 4096) -> Iterator[slice]:
-    """Slices of at most `size` that cover 0 to `count` in order."""
+    """Split the range from 0 to `count` into consecutive slices of at most `size`."""
     return (slice(start, min(start + size, count)) for start in range(0, count, size))

@@ -12,16 +12,16 @@ MAX_FAULTS = 50
 
 @dataclass(frozen=True)
 class FieldError:
-    """One field at fault. `row` counts from 1: a file's line, or a place in a JSON list."""
+    """What is wrong with one field. `row` counts from 1: a file's line, or a JSON list's item."""
 
     field: str | None
     message: str
     row: int | None = None
 
     def __str__(self) -> str:
-        place = [f"row {self.row}"] if self.row is not None else []
-        place += [self.field] if self.field else []
-        return f"{', '.join(place)}: {self.message}" if place else self.message
+        location = [f"row {self.row}"] if self.row is not None else []
+        location += [self.field] if self.field else []
+        return f"{', '.join(location)}: {self.message}" if location else self.message
 
 
 class FieldErrorJson(TypedDict):
@@ -38,6 +38,8 @@ class ErrorJson(TypedDict):
 
 
 class LendkernError(Exception):
+    """The base of all errors that users see. Each subclass sets the HTTP `status`."""
+
     status: ClassVar[int] = 500
 
     def __init__(self, code: str, detail: str, faults: Iterable[FieldError] = ()) -> None:
@@ -55,13 +57,14 @@ class LendkernError(Exception):
 
     @staticmethod
     def from_dict(data: ErrorJson) -> "LendkernError":
-        kinds = {kind.status: kind for kind in LendkernError.__subclasses__()}
+        """Rebuild an error from `as_dict`, as the subclass that has its status."""
+        classes = {subclass.status: subclass for subclass in LendkernError.__subclasses__()}
         faults = [FieldError(**fault) for fault in data["errors"]]
-        return kinds.get(data["status"], LendkernError)(data["code"], data["detail"], faults)
+        return classes.get(data["status"], LendkernError)(data["code"], data["detail"], faults)
 
 
 class ApprovalRequired(Exception):
-    """No fault: the request became a change that waits for another person."""
+    """Signals that a request became a change which waits for a second person's approval."""
 
     def __init__(self, change: BaseModel) -> None:
         self.change = change
@@ -104,12 +107,13 @@ class InvalidInputError(LendkernError, ValueError):
 
     @classmethod
     def of(cls, code: str, faults: list[FieldError]) -> "InvalidInputError":
-        """An error whose detail spells out the first few faults."""
+        """Build an error whose detail spells out the first three field errors."""
         more = f"; and {len(faults) - 3} more" if len(faults) > 3 else ""
         return cls(code, "; ".join(map(str, faults[:3])) + more, faults)
 
     @classmethod
     def from_validation(cls, code: str, error: ValidationError) -> "InvalidInputError":
+        """Convert pydantic's validation error."""
         return cls.of(code, [field_error_from_pydantic(e["loc"], e["msg"]) for e in error.errors()])
 
 
@@ -126,12 +130,16 @@ class CorruptFileError(UnavailableError):
 
 
 def missing_extra_error(setting: str, extra: str) -> UnavailableError:
+    """Build the error for a setting that needs an optional dependency which is not installed."""
     detail = f'{setting} needs the `{extra}` extra. In a checkout: pip install ".[{extra}]"'
     return UnavailableError("missing_extra", detail)
 
 
 def is_out_of_space(error: OSError) -> bool:
-    """`tempfile` reports a folder that is full from the start as no folder at all."""
+    """Tell whether an OS error means that a disk or a quota is full.
+
+    `tempfile` reports a folder that is full from the start as no folder at all.
+    """
     no_folder = "No usable temporary directory" in str(error)
     return no_folder or error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
@@ -142,7 +150,7 @@ def out_of_space_error() -> UnavailableError:
 
 
 def field_error_from_pydantic(location: Iterable[int | str], message: str) -> FieldError:
-    """One of pydantic's errors as a fault, without the input that pydantic would echo."""
+    """Convert one of pydantic's errors, leaving out the input that pydantic would echo."""
     parts = list(location)
     row = next((part + 1 for part in parts if isinstance(part, int)), None)
     field = ".".join(excerpt(part) for part in parts if isinstance(part, str))
@@ -150,7 +158,7 @@ def field_error_from_pydantic(location: Iterable[int | str], message: str) -> Fi
 
 
 def excerpt(value: object, length: int = 80) -> str:
-    """Users' text made fit for a message: short, and encodable whatever it held."""
+    """Shorten a user's text for an error message, and replace what cannot be encoded."""
     text = str(value)
     text = text if len(text) <= length else text[: length - 1] + "…"
     return text.encode(errors="replace").decode()

@@ -1,4 +1,4 @@
-"""The scikit-learn face of the same `fit` that the service runs."""
+"""A scikit-learn estimator that trains and scores exactly as the service does."""
 
 import warnings
 from dataclasses import replace
@@ -37,18 +37,80 @@ register_old_classes()
 
 
 class KernelCreditClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
-    """A composite-kernel model with calibrated probabilities, for two classes.
+    """A credit scoring classifier: a composite-kernel SVM with calibrated probabilities.
 
-    It takes pandas and polars frames with text and empty cells as they are, and arrays. The
-    parameters are the fields of the service's training spec, and these:
+    It takes pandas and polars frames as they are, with text and empty cells, and also arrays.
+    There must be two classes. Apart from `bad` and `n_jobs`, the parameters are fields of the
+    service's training spec, which docs/data.md describes in full.
 
-    bad: the class that means default; `classes_[1]` if left out.
-    n_jobs: how many threads fit, as in joblib. The model does not depend on it.
+    Parameters
+    ----------
+    method : {"tuned", "exact"}, default="tuned"
+        "tuned" builds kernels to suit the columns, and weighs them by validation. "exact" fits
+        one composite kernel: a Gaussian on the numbers, plus coincidence on the categories.
+    features : dict of str to dict, default=None
+        Settings by column name, such as ``{"income": {"monotonic": "decreasing"}}``. The keys are
+        `kind`, `special`, `monotonic`, `order`, `min`, `max`, `required`, `protected`, `bands`
+        and `reference`. A column's kind is inferred where it is left out.
+    derived : dict of str to str, default=None
+        Columns to compute from others, such as ``{"burden": "amount / income"}``.
+    allow_columns : list of str, default=None
+        The audit or protected columns that `derived` may read.
+    kernel : dict, default=None
+        Kernel settings: `s`, `gamma` and `standardize` for the exact method, and `link_gamma`,
+        `landmarks` and `lift`. Weights and widths that are left out are chosen by validation.
+    C : float, default=None
+        The SVM's cost, where less means stronger regularisation. None chooses it by validation.
+    id : str, default=None
+        The column of X that holds customer ids, which may repeat. Links need it. It is not scored.
+    date : str, default=None
+        The column of X that holds application dates, for out-of-time validation. It is not scored.
+    validate_from : date or str, default=None
+        The first day of the out-of-time test. It needs `date`.
+    window_months : int, default=None
+        How many months a loan needs to show its outcome. It needs `date`.
+    as_of : date or str, default=None
+        The day on which outcomes were taken; by default the latest date. It needs `window_months`.
+    bad : class label, default=None
+        The class that means default; by default ``classes_[1]``. Set it where labels are words.
+    scaling : dict, default=None
+        The score's scale, by default ``{"score": 600, "odds": 50, "pdo": 20}``: 600 points stand
+        for 50 good loans to one bad, and 20 more points double the odds.
+    forbid_protected : bool, default=False
+        Whether to refuse to score a column that `features` marks as `protected`.
+    seed : int, default=0
+        The seed of every random choice in training.
+    n_jobs : int, default=-1
+        How many threads fit, as in joblib: -1 is all cores. The model does not depend on it.
 
-    After `fit`, `report_` is the validation report and `features_` describes each column.
+    Attributes
+    ----------
+    classes_ : ndarray of shape (2,)
+        The class labels, sorted.
+    report_ : dict
+        The validation report, with the out-of-sample `auc`, calibration tables and warnings.
+    features_ : dict of str to dict
+        Each column as training found it: its kind, and its range or its categories.
+    base_score_ : float
+        The score from which the contributions of `explain` are measured.
+    n_features_in_ : int
+        The number of columns seen in `fit`. `load` does not set it.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, where X had text for column names. `load` does not set it.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import make_classification
+    >>> from lendkern import KernelCreditClassifier
+    >>> X, y = make_classification(300, n_features=5, random_state=0)
+    >>> model = KernelCreditClassifier().fit(X, y)
+    >>> model.predict_proba(X[:3]).shape
+    (3, 2)
+    >>> model.explain(X[:3]).columns
+    ['x0', 'x1', 'x2', 'x3', 'x4']
     """
 
-    _is_loaded = False  # from a model file, which knows its columns by name and not by place
+    _is_loaded = False  # from a model file, which matches columns by name and not by position
 
     def __init__(
         self,
@@ -88,66 +150,144 @@ class KernelCreditClassifier(ClassifierMixin, TransformerMixin, BaseEstimator): 
         self.n_jobs = n_jobs
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, links: Any = None) -> Self:
-        """`links` is a frame or a list of dicts, with the ids `a` and `b` and optional `weight`.
+        """Train, calibrate and validate the model on past loans.
 
-        Links to ids that are not in X are left out with a warning, so a fold may be given them all.
+        Parameters
+        ----------
+        X : DataFrame or array-like of shape (n_samples, n_features)
+            The loans as they were at application. An array's columns are named x0, x1 and so on.
+        y : array-like of shape (n_samples,)
+            The outcomes, of two classes.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Each loan's weight.
+        links : DataFrame or list of dict, default=None
+            Links between customers, with the ids `a` and `b` and an optional `weight`. Links to
+            ids that are not in X are left out with a warning, so a fold may be given them all.
+
+        Returns
+        -------
+        self : KernelCreditClassifier
+            The fitted estimator.
         """
         self._is_loaded = False
-        table = self._table(X, reset=True)
-        outcome = self._outcome(y)
+        table = self._read_table(X, reset=True)
+        outcome = self._encode_outcome(y)
         check_consistent_length(table.lines, outcome)
         label = getattr(y, "name", None)
-        target = _unused(label if isinstance(label, str) and label else "outcome", table)
+        target = _unused_name(label if isinstance(label, str) and label else "outcome", table)
         columns, weight = table.columns | {target: pl.Series(outcome)}, None
         if sample_weight is not None:
-            weight = _unused("sample_weight", table)
-            columns[weight] = series_of(weight, _weights(sample_weight, len(table)))
-        asked = self.get_params() | {
+            weight = _unused_name("sample_weight", table)
+            columns[weight] = series_of(weight, _check_weights(sample_weight, len(table)))
+        params = self.get_params() | {
             "target": target,
             "bad": True,
             "weight": weight,
             "n_jobs": None,
         }
         try:
-            spec = Spec(**{name: value for name, value in asked.items() if value is not None})
+            spec = Spec(**{name: value for name, value in params.items() if value is not None})
         except ValidationError as error:
             raise InvalidInputError.from_validation("invalid_spec", error) from error
-        book = make_book(replace(table, columns=columns), spec, _links_among(table, spec, links))
-        return self._holding(fit(book, spec, workers=self.n_jobs or 1))
+        book = make_book(replace(table, columns=columns), spec, _links_within(table, spec, links))
+        return self._set_model(fit(book, spec, workers=self.n_jobs or 1))
 
     @classmethod
     def load(cls, path: str | PathLike[str]) -> Self:
-        """Open a model file, from `save` or the service. Its classes are 0, and 1 for default."""
+        """Open a model file that `save` or the service wrote.
+
+        Parameters
+        ----------
+        path : str or path-like
+            The model file.
+
+        Returns
+        -------
+        estimator : KernelCreditClassifier
+            A fitted estimator, whose classes are 0 for a good loan and 1 for a default.
+        """
         limits = NO_LIMITS.model_copy(update={"max_unpacked_bytes": Limits().max_unpacked_bytes})
         with Path(path).open("rb") as file:
             model = read_model(file, limits)
         shared = cls().get_params().keys() - {"bad"}
         loaded = cls(**model.spec.model_dump(mode="json", include=shared, exclude_defaults=True))
         loaded.classes_, loaded._bad_place, loaded._is_loaded = np.array([0, 1]), 1, True
-        return loaded._holding(model)
+        return loaded._set_model(model)
 
     def decision_function(self, X: Any, links: Any = None) -> Floats:
-        """The log-odds of `classes_[1]`. `links` ties ids in X to ids of the training rows."""
+        """Compute the calibrated log-odds of ``classes_[1]``.
+
+        Parameters
+        ----------
+        X : DataFrame or array-like of shape (n_samples, n_features)
+            The applicants, with the columns that the model was fitted on.
+        links : DataFrame or list of dict, default=None
+            Links from ids in X to ids of the training rows, in the form that `fit` takes.
+
+        Returns
+        -------
+        log_odds : ndarray of shape (n_samples,)
+            Positive where ``classes_[1]`` is the likelier class.
+        """
         margins = self._margins(X, links)
         return self._model.calibration.log_odds(margins) * (-1 if self._bad_place else 1)
 
     def predict_proba(self, X: Any, links: Any = None) -> Floats:
-        """(n, 2); the bad class's column is the service's `pd`."""
+        """Compute the calibrated probability of each class.
+
+        Parameters
+        ----------
+        X : DataFrame or array-like of shape (n_samples, n_features)
+            The applicants, with the columns that the model was fitted on.
+        links : DataFrame or list of dict, default=None
+            Links from ids in X to ids of the training rows, in the form that `fit` takes.
+
+        Returns
+        -------
+        probabilities : ndarray of shape (n_samples, 2)
+            In the order of `classes_`. The bad class's column is the service's `pd`.
+        """
         margins = self._margins(X, links)
         pd = self._model.calibration.pd(margins)
         return np.column_stack([1 - pd, pd] if self._bad_place else [pd, 1 - pd])
 
     def predict(self, X: Any, links: Any = None) -> NDArray[Any]:
-        """The likelier class. A lender's cut-off is usually far lower: see `predict_proba`."""
+        """Predict the likelier class.
+
+        That is a cut-off of 50%. A lender's is usually far lower: apply it to `predict_proba`.
+
+        Parameters
+        ----------
+        X : DataFrame or array-like of shape (n_samples, n_features)
+            The applicants, with the columns that the model was fitted on.
+        links : DataFrame or list of dict, default=None
+            Links from ids in X to ids of the training rows, in the form that `fit` takes.
+
+        Returns
+        -------
+        labels : ndarray of shape (n_samples,)
+            One of `classes_` for each applicant.
+        """
         is_second = self.decision_function(X, links) > 0
         return np.asarray(self.classes_[is_second.astype(int)])
 
     def explain(self, X: Any, links: Any = None) -> Any:
-        """Each column's contribution in points; with `base_score_`, a row adds up to its score.
+        """Compute each column's contribution to the score, as Shapley values in points.
 
-        A model with links has a last column, `links`. The table is pandas if X is, else polars.
+        Parameters
+        ----------
+        X : DataFrame or array-like of shape (n_samples, n_features)
+            The applicants, with the columns that the model was fitted on.
+        links : DataFrame or list of dict, default=None
+            Links from ids in X to ids of the training rows, in the form that `fit` takes.
+
+        Returns
+        -------
+        contributions : DataFrame
+            A column for each scored feature and, if the model has links, a last one named `links`.
+            A row and `base_score_` add up to the score. It is pandas if X is, and otherwise polars.
         """
-        matrix, vectors = self._read(X, links)
+        matrix, vectors = self._encode(X, links)
         model, predictor = self._model, self._model.predictor
         names, values = list(model.columns.column_index), np.empty(matrix.shape)
         for part in chunks(len(matrix), 1024):
@@ -164,23 +304,54 @@ class KernelCreditClassifier(ClassifierMixin, TransformerMixin, BaseEstimator): 
 
     @property
     def base_score_(self) -> float:
-        """The score from which contributions are measured."""
+        """The score, in points, from which the contributions of `explain` are measured."""
         check_is_fitted(self)
         log_odds = self._model.calibration.log_odds(np.array([self._model.predictor.base]))
         return float(score_from_log_odds(self._model.spec.scaling, log_odds)[0])
 
     def transform(self, X: Any, links: Any = None) -> Floats:
-        """The lift Φ, on which the SVM is linear."""
-        matrix, vectors = self._read(X, links)
+        """Lift applicants into the feature space Φ, in which the SVM is linear.
+
+        Parameters
+        ----------
+        X : DataFrame or array-like of shape (n_samples, n_features)
+            The applicants, with the columns that the model was fitted on.
+        links : DataFrame or list of dict, default=None
+            Links from ids in X to ids of the training rows, in the form that `fit` takes.
+
+        Returns
+        -------
+        Phi : ndarray of shape (n_samples, n_components)
+            The lifts of all kernels, side by side.
+        """
+        matrix, vectors = self._encode(X, links)
         return self._model.predictor.lift(matrix, vectors)
 
     def get_feature_names_out(self, input_features: Any = None) -> NDArray[np.object_]:
+        """Name the columns that `transform` returns.
+
+        Parameters
+        ----------
+        input_features : array-like of str, default=None
+            Ignored.
+
+        Returns
+        -------
+        names : ndarray of shape (n_components,)
+            "phi_1", "phi_2" and so on.
+        """
         check_is_fitted(self)
         width = sum(len(block.w) for block in self._model.predictor.blocks)
         return np.array([f"phi_{n}" for n in range(1, width + 1)], object)
 
     def save(self, path: str | PathLike[str]) -> None:
-        """Write a model file, which the service imports and scores identically."""
+        """Write a model file, which the service imports and scores identically.
+
+        Parameters
+        ----------
+        path : str or path-like
+            The file to write.
+        """
         check_is_fitted(self)
         with Folder(Path(path).parent).write(Path(path).name) as file:
             write_model(self._model, file)
@@ -198,7 +369,7 @@ class KernelCreditClassifier(ClassifierMixin, TransformerMixin, BaseEstimator): 
         """Restore a dump of any release. Parameters that it lacks get their defaults."""
         state = KernelCreditClassifier().get_params() | state
         if "_model_file" in state:
-            self._holding(read_model(BytesIO(state.pop("_model_file")), NO_LIMITS))
+            self._set_model(read_model(BytesIO(state.pop("_model_file")), NO_LIMITS))
         elif "_model" in state:
             state["_model"] = rebuild_model(state["_model"])
         super().__setstate__(state)
@@ -212,22 +383,23 @@ class KernelCreditClassifier(ClassifierMixin, TransformerMixin, BaseEstimator): 
         tags.input_tags.allow_nan = tags.input_tags.string = True
         return tags
 
-    def _holding(self, model: Model) -> Self:
+    def _set_model(self, model: Model) -> Self:
         self._model, self.report_ = model, model.report.model_dump(mode="json")
         self.features_ = {f.name: f.model_dump(mode="json") for f in model.columns.features}
         return self
 
-    def _table(self, X: Any, reset: bool) -> Table:
+    def _read_table(self, X: Any, reset: bool) -> Table:
         if not hasattr(X, "columns"):
-            listed = np.array(X, object) if isinstance(X, list) else X
-            X = check_array(listed, dtype=None, ensure_all_finite=False, estimator=self)
+            array = np.array(X, object) if isinstance(X, list) else X
+            X = check_array(array, dtype=None, ensure_all_finite=False, estimator=self)
         if self._is_loaded:
-            return table_from_frame(X, _names_of(X))
+            return table_from_frame(X, _column_names(X))
         validate_data(self, X, reset=reset, skip_check_array=True)
-        unnamed = [f"x{place}" for place in range(self.n_features_in_)]
+        unnamed = [f"x{index}" for index in range(self.n_features_in_)]
         return table_from_frame(X, list(getattr(self, "feature_names_in_", unnamed)))
 
-    def _outcome(self, y: Any) -> NDArray[np.bool_]:
+    def _encode_outcome(self, y: Any) -> NDArray[np.bool_]:
+        """Validate y, set `classes_`, and return whether each loan defaulted."""
         if y is None:
             raise ValueError("This estimator requires y to be passed, but the target y is None.")
         y = check_array(column_or_1d(y, warn=True), ensure_2d=False, dtype=None, input_name="y")
@@ -243,22 +415,27 @@ class KernelCreditClassifier(ClassifierMixin, TransformerMixin, BaseEstimator): 
         self._bad_place = 1 if self.bad is None else classes.index(self.bad)
         return np.asarray(y == self.classes_[self._bad_place])
 
-    def _read(self, X: Any, links: Any) -> tuple[Floats, Matrix | None]:
+    def _encode(self, X: Any, links: Any) -> tuple[Floats, Matrix | None]:
+        """Encode X as the feature matrix, with link vectors if the model can use the links."""
         check_is_fitted(self)
-        table, model = self._table(X, reset=False), self._model
-        matrix, given = feature_matrix(table, model), _link_table(links)
-        if model.predictor.link_kernel is None or given is None or not len(given):
+        table, model = self._read_table(X, reset=False), self._model
+        matrix, link_table = feature_matrix(table, model), _link_table(links)
+        if model.predictor.link_kernel is None or link_table is None or not len(link_table):
             return matrix, None
         ids = Distinct.of(table.columns[table.require(str(model.spec.id), "id")]).ids()
         ties: dict[str, dict[str, float]] = {}
-        for a, b, weight in zip(*read_links(given, None), strict=True):
+        for a, b, weight in zip(*read_links(link_table, None), strict=True):
             for one, other in ((a, b), (b, a)) if a != b else ():
                 ties.setdefault(one, {})[other] = max(weight, ties.get(one, {}).get(other, 0))
-        found = ((row, *tie) for row, own in enumerate(ids) for tie in ties.get(own, {}).items())
-        return matrix, model.predictor.link_kernel.vectors(len(ids), found)
+        triples = (
+            (row, *tie)
+            for row, customer in enumerate(ids)
+            for tie in ties.get(customer, {}).items()
+        )
+        return matrix, model.predictor.link_kernel.vectors(len(ids), triples)
 
     def _margins(self, X: Any, links: Any) -> Floats:
-        matrix, vectors = self._read(X, links)
+        matrix, vectors = self._encode(X, links)
         return self._model.predictor.margin(matrix, vectors)
 
 
@@ -270,28 +447,28 @@ def _link_table(links: Any) -> Table | None:
     )
 
 
-def _links_among(table: Table, spec: Spec, links: Any) -> Table | None:
-    """The links with both ends in the table. One with a blank end stays, to be refused."""
-    given = _link_table(links)
-    if given is None or not len(given) or spec.id is None:
-        return given
+def _links_within(table: Table, spec: Spec, links: Any) -> Table | None:
+    """Keep the links with both ends in the table. One with a blank end stays, to be refused."""
+    link_table = _link_table(links)
+    if link_table is None or not len(link_table) or spec.id is None:
+        return link_table
     known = {None, *Distinct.of(table.columns[table.require(spec.id, "id")]).ids().tolist()}
-    a, b, _ = read_links(given, None)
-    kept = np.array([one in known and other in known for one, other in zip(a, b, strict=True)])
-    if not kept.all():
-        count = f"{np.count_nonzero(~kept):,} of {len(kept):,}"
+    a, b, _ = read_links(link_table, None)
+    is_inside = np.array([one in known and other in known for one, other in zip(a, b, strict=True)])
+    if not is_inside.all():
+        count = f"{np.count_nonzero(~is_inside):,} of {len(is_inside):,}"
         warnings.warn(f"{count} links name an id that is not in X, and are left out.", stacklevel=3)
-    return given.only(kept)
+    return link_table.only(is_inside)
 
 
-def _names_of(X: Any) -> list[str]:
-    """A frame's own names if they are text; otherwise x0, x1 and so on, as in `fit`."""
+def _column_names(X: Any) -> list[str]:
+    """Return a frame's column names if they are text, and otherwise x0, x1, ... as `fit` does."""
     names: list[Any] = list(getattr(X, "columns", range(X.shape[1])))
     named = all(isinstance(name, str) for name in names)
-    return names if named else [f"x{place}" for place in range(len(names))]
+    return names if named else [f"x{index}" for index in range(len(names))]
 
 
-def _weights(sample_weight: Any, count: int) -> Floats:
+def _check_weights(sample_weight: Any, count: int) -> Floats:
     weights = np.asarray(sample_weight, float)
     if weights.shape != (count,):
         raise ValueError(f"sample_weight has shape {weights.shape}; expected ({count},).")
@@ -300,5 +477,5 @@ def _weights(sample_weight: Any, count: int) -> Floats:
     return weights
 
 
-def _unused(name: str, table: Table) -> str:
-    return name if table.find(name) is None else _unused(f"{name} 2", table)
+def _unused_name(name: str, table: Table) -> str:
+    return name if table.find(name) is None else _unused_name(f"{name} 2", table)

@@ -1,9 +1,10 @@
-"""JSON whose fields no code relies on: a caller's applicant, an event's detail, a stored dump."""
+"""The base types for JSON: a free-form object, and a strictly validated record."""
 
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict
 
+# For JSON whose fields no code relies on, such as a caller's applicant or an event's detail.
 JsonObject = dict[str, Any]
 
 

@@ -40,10 +40,11 @@ class Limits(BaseModel):
     body_timeout_seconds: PositiveFloat = 20
 
     def for_batches(self) -> "BatchLimits":
-        own = {name: getattr(self, name) for name in Limits.model_fields}
-        own["max_rows"] = self.max_batch_rows
-        own["max_unpacked_bytes"] = self.max_batch_unpacked_bytes
-        return BatchLimits(**own)
+        """Return these limits with a batch's bounds on rows and unpacked size."""
+        limits = {name: getattr(self, name) for name in Limits.model_fields}
+        limits["max_rows"] = self.max_batch_rows
+        limits["max_unpacked_bytes"] = self.max_batch_unpacked_bytes
+        return BatchLimits(**limits)
 
     def check_rows(self, rows: int) -> None:
         if rows > self.max_rows:
@@ -60,7 +61,7 @@ class Limits(BaseModel):
 
 
 class BatchLimits(Limits):
-    """With a batch's bounds in the place of a table's."""
+    """The limits for a batch of applicants, whose errors name the batch settings."""
 
     def check_rows(self, rows: int) -> None:
         if rows > self.max_rows:
@@ -74,6 +75,8 @@ class BatchLimits(Limits):
 
 
 class Settings(BaseSettings, Limits):
+    """The service's configuration, including its limits on input."""
+
     model_config = SettingsConfigDict(env_prefix="LENDKERN_", env_ignore_empty=True)
 
     home: Path = Path("models")
@@ -100,7 +103,7 @@ class Settings(BaseSettings, Limits):
 
     @field_validator("oidc_client_id", "oidc_groups")
     @classmethod
-    def _goes_with_an_issuer(cls, value: object, info: ValidationInfo) -> object:
+    def _require_with_issuer(cls, value: object, info: ValidationInfo) -> object:
         if info.data.get("oidc_issuer") and not value:
             raise ValueError("is needed with LENDKERN_OIDC_ISSUER")
         return value

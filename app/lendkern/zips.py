@@ -1,4 +1,4 @@
-"""What model files and workbooks share as zip archives."""
+"""Checks on zip archives, shared by model files and Excel workbooks."""
 
 import zipfile
 import zlib
@@ -8,12 +8,15 @@ ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, OverflowEr
 
 
 def unpacked_size(archive: zipfile.ZipFile) -> int:
-    """As its directory declares it. Python reads no member beyond its declared size."""
+    """Return the unpacked size in bytes that the archive's directory declares.
+
+    It is a safe bound, because Python reads no member beyond its declared size.
+    """
     return sum(member.file_size for member in archive.infolist())
 
 
 def is_intact_zip(file: BinaryIO) -> bool:
-    """Whether it is a zip, each of whose members has its checksum."""
+    """Tell whether the file is a zip archive whose members all match their checksums."""
     try:
         with zipfile.ZipFile(file) as archive:
             return archive.testzip() is None

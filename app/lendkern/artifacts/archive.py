@@ -1,4 +1,7 @@
-"""A zip of `manifest.json` and `.npy` arrays, checked before anything is built from it."""
+"""The container of model and book files: a zip of `manifest.json` and `.npy` arrays.
+
+An archive is checked before anything is built from it.
+"""
 
 import hashlib
 import math
@@ -21,7 +24,7 @@ MANIFEST = "manifest.json"
 def write_archive(
     file: BinaryIO, kind: str, version: int, content: Any, arrays: Mapping[str, NDArray[Any]]
 ) -> None:
-    """Members carry no time, so equal content gives equal bytes."""
+    """Write a manifest and its arrays. No time is stored, so equal content gives equal bytes."""
     manifest = {"format": f"lendkern {kind}", "format_version": version, kind: content}
     with zipfile.ZipFile(file, "w") as archive:
         archive.writestr(zipfile.ZipInfo(MANIFEST), to_json(manifest))
@@ -33,6 +36,10 @@ def write_archive(
 def read_archive(
     file: BinaryIO, kind: str, version: int, limits: Limits | None = None
 ) -> tuple[Any, dict[str, NDArray[Any]]]:
+    """Read an archive of this `kind`, and return its manifest's content and its arrays by name.
+
+    Raises InvalidInputError if it is damaged, or if its format is newer than `version`.
+    """
     try:
         with zipfile.ZipFile(file) as archive:
             if limits is not None:
@@ -57,13 +64,13 @@ def damaged_file_error(kind: str, cause: object) -> InvalidInputError:
 def _check_format(manifest: Any, kind: str, version: int) -> None:
     if not isinstance(manifest, dict) or manifest.get("format") != f"lendkern {kind}":
         raise ValueError("its manifest names another format")
-    found = manifest.get("format_version")
-    if type(found) is not int or found < 1:
+    stored = manifest.get("format_version")
+    if type(stored) is not int or stored < 1:
         raise ValueError("it has no format version")
-    if found > version:
+    if stored > version:
         raise InvalidInputError(
             f"newer_{kind}_file",
-            f"This {kind} file has format version {excerpt(found)}, and this release reads up to "
+            f"This {kind} file has format version {excerpt(stored)}, and this release reads up to "
             f"{version}. Upgrade lendkern.",
         )
 
@@ -84,6 +91,7 @@ def _read_array(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> NDArray[An
 
 
 def file_digest(file: BinaryIO) -> str:
+    """Compute the SHA-256 of a whole file, in hexadecimal, and rewind the file."""
     file.seek(0)
     digest: str = hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[call-overload]
     file.seek(0)

@@ -1,4 +1,7 @@
-"""A version's loan book, kept for retraining, exports and erasure. It holds no ignored column."""
+"""Read and write a version's loan book, which is kept for retraining, exports and erasure.
+
+The file holds no ignored column.
+"""
 
 from typing import Any, BinaryIO
 

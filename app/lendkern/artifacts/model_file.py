@@ -1,4 +1,4 @@
-"""The model file. docs/formats.md describes it."""
+"""Read and write the model file, which docs/formats.md describes."""
 
 from typing import Any, BinaryIO
 
@@ -20,6 +20,7 @@ def write_model(model: Model, file: BinaryIO) -> None:
 
 
 def read_model(file: BinaryIO, limits: Limits) -> Model:
+    """Read a model file, and refuse it unless its parts fit and its margins are finite."""
     content, arrays = read_archive(file, "model", FORMAT_VERSION, limits)
     try:
         model = Model.model_validate(content, context=arrays)

@@ -1,4 +1,4 @@
-"""An applicant's fields, checked and turned into a row of the feature matrix."""
+"""Validate an applicant's JSON fields, and encode them as a row of the feature matrix."""
 
 import math
 from collections.abc import Mapping
@@ -13,31 +13,37 @@ from lendkern.data.schema import Feature, Schema
 from lendkern.errors import FieldError, InvalidInputError, excerpt
 from lendkern.json_types import JsonObject
 
-_DERIVED = "is derived from other fields, so leave it out"
+_DERIVED_MESSAGE = "is derived from other fields, so leave it out"
 
 
 class ApplicantReader:
+    """Validates and encodes applicants for one model's schema.
+
+    `decimal` is the training file's decimal mark. Where that is a comma, the text "1.234" is
+    ambiguous, and is refused.
+    """
+
     def __init__(self, schema: Schema, max_value_length: int, decimal: str | None = None) -> None:
-        """`decimal` is the training file's mark; after a comma, the text "1.234" is ambiguous."""
-        self._schema, self._decimal, self._longest = schema, decimal, max_value_length
-        # Places beyond X's columns are those of the unscored fields that something reads.
-        self._fields = [
+        self._schema, self._decimal, self._max_length = schema, decimal, max_value_length
+        # Indices beyond X's columns are unscored fields that an expression reads. A field with
+        # the index -1 is accepted and not read.
+        self._readers = [
             FieldReader(feature, decimal) for feature in schema.readable_fields.values()
         ]
-        places = {name: place for place, name in enumerate(schema.readable_fields)}
-        self._needed = {places[name] for name in schema.needed_fields}
+        indices = {name: index for index, name in enumerate(schema.readable_fields)}
+        self._needed = {indices[name] for name in schema.needed_fields}
         unscored = [*schema.role_columns, *(feature.name for feature in schema.features)]
-        self._places = dict.fromkeys(unscored, -1) | places
+        self._index_by_name = dict.fromkeys(unscored, -1) | indices
         for name in schema.derived:
-            del self._places[name]
-        self._places_by_key = {values.name_key(name): n for name, n in self._places.items()}
+            del self._index_by_name[name]
+        self._index_by_key = {values.name_key(name): n for name, n in self._index_by_name.items()}
 
     def knows(self, name: str) -> bool:
-        """Whether `read` accepts a field of this name, scored or not."""
-        return values.name_key(name[: self._longest]) in self._places_by_key
+        """Tell whether `read` accepts a field of this name, scored or not."""
+        return values.name_key(name[: self._max_length]) in self._index_by_key
 
     def read(self, applicant: Mapping[str, Any]) -> list[float]:
-        """One row of X, (d,)."""
+        """Encode an applicant as one row of X, (d,), or raise `invalid_applicant`."""
         row = self.read_sent(applicant)
         if not self._schema.derived:
             return row
@@ -46,44 +52,46 @@ class ApplicantReader:
         return list(fields.X[0].tolist())
 
     def read_sent(self, applicant: Mapping[str, Any]) -> list[float]:
-        """The same, with the derived columns left empty."""
-        row = [math.nan] * len(self._fields)
-        given: set[int] = set()
+        """Encode an applicant as `read` does, but leave the derived columns empty."""
+        row = [math.nan] * len(self._readers)
+        seen: set[int] = set()
         faults = []
         for name, value in applicant.items():
-            place = self._places.get(name)
-            if place is not None and place >= 0 and place not in given:
+            index = self._index_by_name.get(name)
+            if index is not None and index >= 0 and index not in seen:
                 # Nearly every value is an ordinary number, or a category as training spelt it.
-                field, kind = self._fields[place], type(value)
-                if kind is str and value in field.spellings and len(value) <= self._longest:
-                    row[place] = field.spellings[value]
-                    given.add(place)
+                field, kind = self._readers[index], type(value)
+                if kind is str and value in field.spellings and len(value) <= self._max_length:
+                    row[index] = field.spellings[value]
+                    seen.add(index)
                     continue
                 if (kind is float or kind is int) and field.is_free and -1e300 < value < 1e300:
-                    row[place] = float(value)
-                    given.add(place)
+                    row[index] = float(value)
+                    seen.add(index)
                     continue
-            if place is None:
-                place = self._places_by_key.get(values.name_key(name[: self._longest]))
+            if index is None:
+                index = self._index_by_key.get(values.name_key(name[: self._max_length]))
             try:
-                if place is None:
+                if index is None:
                     is_derived = values.name_key(name) in map(values.name_key, self._schema.derived)
-                    raise ValueError(_DERIVED if is_derived else "the model has no such field")
-                if place in given:
+                    raise ValueError(
+                        _DERIVED_MESSAGE if is_derived else "the model has no such field"
+                    )
+                if index in seen:
                     raise ValueError("is given twice")
-                if place >= 0:
-                    given.add(place)
+                if index >= 0:
+                    seen.add(index)
                 if type(value) is str:
-                    if len(value) > self._longest:
-                        raise ValueError(f"is longer than {self._longest:,} characters")
+                    if len(value) > self._max_length:
+                        raise ValueError(f"is longer than {self._max_length:,} characters")
                 elif type(value) in (list, dict):
                     raise ValueError("must be a single value")
-                if place >= 0:
-                    row[place] = self._fields[place].read(value)
+                if index >= 0:
+                    row[index] = self._readers[index].read(value)
             except ValueError as error:
                 faults.append(FieldError(excerpt(name), str(error)))
-        if not given >= self._needed:
-            absent = (self._fields[place] for place in sorted(self._needed - given))
+        if not seen >= self._needed:
+            absent = (self._readers[index] for index in sorted(self._needed - seen))
             faults += [
                 FieldError(f.feature.name, "is missing; send null if not supplied") for f in absent
             ]
@@ -93,7 +101,7 @@ class ApplicantReader:
 
 
 def applicant_json_schema(schema: Schema) -> JsonObject:
-    """The JSON Schema of what `ApplicantReader.read` accepts."""
+    """Build the JSON Schema of the applicants that `ApplicantReader.read` accepts."""
     unscored = [*(feature.name for feature in schema.features), *schema.role_columns]
     ignored = {"description": "Accepted, and not scored."}
     read = {feature.name: _field_schema(feature) for feature in schema.sent_fields}

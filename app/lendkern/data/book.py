@@ -12,7 +12,7 @@ from lendkern.data.schema import OutcomeCount, ReadSummary, Schema, WarningMessa
 
 @dataclass(frozen=True)
 class Links:
-    """Undirected links between rows: each pair stands once, and no row links to itself."""
+    """Undirected links between rows. Each pair appears once, and no row links to itself."""
 
     a: Ints
     b: Ints
@@ -21,7 +21,10 @@ class Links:
 
 @dataclass(frozen=True)
 class Book:
-    """Rows with no outcome or no weight are already left out, and counted in `reading`."""
+    """Past loans with their features, outcomes and weights: the training data.
+
+    Rows with no outcome or no weight are already left out, and counted in `reading`.
+    """
 
     schema: Schema
     X: Floats
@@ -30,14 +33,14 @@ class Book:
     ids: Texts | None = None  # an id may repeat, or be None
     dates: NDArray[np.datetime64] | None = None
     links: Links | None = None
-    audit: dict[str, Texts] = field(default_factory=dict)  # benchmarks too; None for an empty cell
+    audit: dict[str, Texts] = field(default_factory=dict)  # and benchmark columns; None if empty
     reading: ReadSummary = field(default_factory=ReadSummary)
     warnings: tuple[WarningMessage, ...] = ()
     outcomes: tuple[OutcomeCount, ...] = ()  # as the training file had them
-    held_out_pd: Floats | None = None  # as validation scored a row; NaN for the others
-    cross_fitted_pd: Floats | None = None  # likewise on the served model's splits, across all dates
+    held_out_pd: Floats | None = None  # from validation; NaN for rows that it did not score
+    cross_fitted_pd: Floats | None = None  # out of fold on the served model's splits, all dates
     # Training works these out, and they are not stored.
-    groups: Ints | None = None  # rows with one number stay on one side of every split
+    groups: Ints | None = None  # rows of one group stay on the same side of every split
     discount: Floats | None = None  # how much of an independent loan each row is worth
 
     def __len__(self) -> int:
@@ -45,15 +48,15 @@ class Book:
 
     @property
     def default_rate(self) -> float:
-        """Σ weight·bad / Σ weight"""
+        """The weighted share of loans that defaulted: Σ weight·bad / Σ weight."""
         return float(np.average(self.bad, weights=self.weight))
 
     def independence(self) -> Floats:
-        """(n,): `discount`, which is 1 where no rows are tied."""
+        """Return each row's worth as an independent loan, (n,): `discount`, or 1 without it."""
         return np.ones(len(self)) if self.discount is None else self.discount
 
     def adjacency(self) -> Matrix:
-        """The symmetric matrix A of links."""
+        """Build the symmetric adjacency matrix A of the links, sparse (n, n)."""
         shape = (len(self), len(self))
         if self.links is None:
             return sparse.csr_array(shape)
@@ -61,25 +64,25 @@ class Book:
         return one_way + one_way.T
 
     def first_rows(self) -> dict[str, int]:
-        """Each named customer's first row, to which their links belong."""
+        """Map each customer id to its first row, to which that customer's links belong."""
         ids = [] if self.ids is None else self.ids.tolist()
         return {name: row for row, name in reversed(list(enumerate(ids))) if name is not None}
 
     def values(self, column: int) -> tuple[Floats, Floats]:
-        """A column's quantities, without empty cells and special codes, and their weights."""
+        """Return a column's numbers and their weights, without empty cells and special codes."""
         x = self.X[:, column]
-        real = ~np.isnan(x) & ~np.isin(x, self.schema.scored[column].special)
-        return x[real], self.weight[real]
+        is_quantity = ~np.isnan(x) & ~np.isin(x, self.schema.scored[column].special)
+        return x[is_quantity], self.weight[is_quantity]
 
     def take(self, rows: Ints) -> "Book":
-        """The given distinct rows, with the links among them."""
+        """Select distinct rows as a new book, with the links among them."""
         links = self.links
         if links is not None:
-            place = np.full(len(self), -1)
-            place[rows] = np.arange(len(rows))
-            a, b = place[links.a], place[links.b]
-            kept = (a >= 0) & (b >= 0)
-            links = Links(a[kept], b[kept], links.weight[kept])
+            new_index = np.full(len(self), -1)
+            new_index[rows] = np.arange(len(rows))
+            a, b = new_index[links.a], new_index[links.b]
+            is_inside = (a >= 0) & (b >= 0)
+            links = Links(a[is_inside], b[is_inside], links.weight[is_inside])
         return replace(
             self,
             X=self.X[rows],

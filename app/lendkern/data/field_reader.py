@@ -1,4 +1,4 @@
-"""One field's value, checked and turned into its number in the feature matrix."""
+"""Validate one field's value, and encode it as its number in the feature matrix."""
 
 import math
 from collections.abc import Iterator
@@ -12,23 +12,25 @@ from lendkern.errors import excerpt
 
 
 class FieldReader:
+    """Validates and encodes the values of one feature."""
+
     def __init__(self, feature: Feature, decimal: str | None = None) -> None:
         self.feature, self._decimal = feature, decimal
         self._is_numeric = feature.kind == "numeric"
         self._is_bounded = (feature.min, feature.max) != (None, None)
         self.is_free = self._is_numeric and not self._is_bounded  # any finite number will do
-        self.spellings = {level: float(place) for place, level in enumerate(feature.levels)}
-        keyed = {values.category_key(level): place for level, place in self.spellings.items()}
+        self.spellings = {level: float(code) for code, level in enumerate(feature.levels)}
+        keyed = {values.category_key(level): code for level, code in self.spellings.items()}
         self._keys = values.FLAG_WORDS if feature.kind == "flag" else keyed
 
     def read(self, value: str | float | bool | None) -> float:
-        """Raises ValueError with words that follow the field's name."""
+        """Encode a value, or raise ValueError with a message that follows the field's name."""
         if isinstance(value, str) and value in self.spellings:
             return self.spellings[value]
         if value is None:
             number = math.nan
         elif self._is_numeric:
-            number = self._number(value)
+            number = self._read_number(value)
             if self._is_bounded:
                 for outside, problem in range_problems(self.feature, number):
                     if outside:
@@ -40,13 +42,16 @@ class FieldReader:
         return number
 
     def read_or_nan(self, value: str | float | bool | None) -> float:
-        """For a recorded value, which may be from before the field had its kind."""
+        """Encode a value, or return NaN if it is invalid.
+
+        This suits recorded values, which may date from before the field had its present kind.
+        """
         try:
             return self.read(value)
         except ValueError:
             return math.nan
 
-    def _number(self, value: str | float) -> float:
+    def _read_number(self, value: str | float) -> float:
         if not isinstance(value, str):
             if abs(value) > 1e308:
                 raise ValueError("must be a finite number")
@@ -65,7 +70,7 @@ class FieldReader:
         return point
 
     def level(self, value: str | float | bool) -> float:
-        """A category's or a flag's number in X."""
+        """Encode a category or a flag as its number in X."""
         key = values.category_key(value)
         if key in self._keys:
             return self._keys[key]
@@ -77,14 +82,21 @@ class FieldReader:
 
 
 def empty_words(kind: str, declared: bool) -> frozenset[str]:
-    """A declared category keeps its text, so that "NA" can be a region."""
+    """Return the words that mean "not supplied" in a column of this kind.
+
+    A column that is declared categorical keeps every word, so that "NA" can be a region.
+    """
     if kind in ("numeric", "flag"):
         return values.EMPTY_NUMBER_WORDS
     return frozenset([""]) if declared else values.EMPTY_WORDS
 
 
 def range_problems(feature: Feature, numbers: Any) -> Iterator[tuple[Any, str]]:
-    """For `min` and `max`: whether a number, or each of an array, is beyond it, and the words."""
+    """Check a number, or an array of them, against the feature's `min` and `max`.
+
+    Yields, for each bound, whether the numbers violate it and the message for those that do.
+    Special codes violate no bound.
+    """
     is_quantity = reduce(and_, (numbers != code for code in feature.special), True)
     if feature.min is not None:
         yield is_quantity & (numbers < feature.min), f"is below its minimum, {feature.min:g}"

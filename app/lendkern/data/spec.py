@@ -1,4 +1,4 @@
-"""What a user asks of a training run."""
+"""The training spec: the outcome, the columns' roles and the method that a user asks for."""
 
 from datetime import date as Day
 from typing import Annotated, Any, Literal, Self
@@ -16,6 +16,8 @@ Outcomes = Annotated[list[Outcome | None], Field(min_length=1, max_length=100)]
 
 
 class FeatureSpec(FrozenModel):
+    """How to read, check and use one column."""
+
     kind: Kind | None = Field(None, description="Inferred where left out.")
     special: tuple[float, ...] = Field(
         (), max_length=100, description="Codes that are states, not quantities."
@@ -38,7 +40,7 @@ class FeatureSpec(FrozenModel):
     )
 
     @model_validator(mode="after")
-    def _range_is_ordered(self) -> Self:
+    def _check_order(self) -> Self:
         if self.min is not None and self.max is not None and self.min > self.max:
             raise ValueError("min is greater than max")
         keys = set(map(category_key, self.order)) - {""}
@@ -73,7 +75,7 @@ class Scaling(FrozenModel):
 
 
 class ReadOptions(FrozenModel):
-    """Settles what a file leaves ambiguous."""
+    """How to read a file, where its content leaves that ambiguous."""
 
     decimal: Literal[".", ","] | None = None
     date_order: Literal["dmy", "mdy"] | None = None
@@ -86,7 +88,7 @@ class ReadOptions(FrozenModel):
 
     @field_validator("encoding")
     @classmethod
-    def _is_a_codec(cls, name: str | None) -> str | None:
+    def _check_codec(cls, name: str | None) -> str | None:
         try:
             "x".encode("utf-8" if name is None else name)
         except (LookupError, ValueError):
@@ -95,6 +97,8 @@ class ReadOptions(FrozenModel):
 
 
 class Spec(FrozenModel):
+    """What to train: the outcome, the columns' roles, the method and its settings."""
+
     target: ColumnName = Field(description="The outcome column.")
     bad: Outcome | Outcomes = Field(
         description="The outcome that means default, or a list of them, where null is a blank."
@@ -113,7 +117,7 @@ class Spec(FrozenModel):
     as_of: Day | None = Field(
         None, description="The day on which outcomes were taken; by default the latest `date`."
     )
-    features: dict[str, FeatureSpec] = {}
+    features: dict[str, FeatureSpec] = Field({})
     derived: dict[ColumnName, str] = Field(
         {}, max_length=100, description="Columns to compute, such as `amount / income`, by name."
     )
@@ -129,11 +133,11 @@ class Spec(FrozenModel):
 
     @field_validator("bad", mode="before")
     @classmethod
-    def _null_is_a_blank(cls, value: Any) -> Any:
+    def _read_null_as_blank(cls, value: Any) -> Any:
         return [None] if value is None else value
 
     @model_validator(mode="after")
-    def _fields_go_together(self) -> Self:
+    def _check_consistency(self) -> Self:
         for name in ("validate_from", "window_months", "as_of"):
             if getattr(self, name) is not None and self.date is None:
                 raise ValueError(f"{name} needs date, the column of application dates")
@@ -149,5 +153,5 @@ class Spec(FrozenModel):
 
 
 def outcome_list(outcomes: Outcome | Outcomes | None) -> Outcomes:
-    """A spec's `bad` or `good` as a list."""
+    """Return a spec's `bad` or `good` as a list."""
     return outcomes if isinstance(outcomes, list) else [] if outcomes is None else [outcomes]

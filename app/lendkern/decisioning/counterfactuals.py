@@ -1,4 +1,4 @@
-"""The smallest changes to an applicant that a strategy approves, found by trying many."""
+"""Counterfactuals: search for the smallest changes that would get an applicant approved."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -15,7 +15,7 @@ from lendkern.decisioning.policy import Changeable
 from lendkern.decisioning.strategy import APPROVE, Strategy
 from lendkern.values import category_key, name_key
 
-POINTS = 3000  # tried along one field, evenly in ratio; and a third as many, evenly in amount
+POINTS = 3000  # tried along one field on a log scale, and a third as many on a linear one
 JOINT_POINTS = 30_000  # shared out among all combinations of fields
 MOST_FIELDS = 3
 
@@ -24,69 +24,85 @@ Changes = dict[str, Any]
 
 @dataclass(frozen=True)
 class _Axis:
-    """The values that one field may take in place of its own, with the size of each change."""
+    """The values that one field may be changed to, with the size of each change."""
 
     feature: Feature
     values: list[Any]
-    codes: Floats  # as they stand in X
-    sizes: Floats  # relative to the applicant's own value, and negative for less
+    codes: Floats  # the values as X encodes them
+    sizes: Floats  # relative to the applicant's value; negative for a decrease
 
 
-Choice = dict[int, int]  # by axis, the place of its value
+Choice = dict[int, int]  # for each changed axis, the index of its new value
 
 
 def find_counterfactuals(
     strategy: Strategy, applicant: Fields, link_margin: float, changeable: Mapping[str, Changeable]
 ) -> list[Changes]:
-    """Fewest fields first, then the least change. None holds another's changes, and more.
+    """Find changes to the changeable fields with which the strategy approves the applicant.
 
-    One field alone may stand twice: with less, and with more.
+    Those with the fewest fields come first, and then the smallest. None only adds to another's
+    changes. A single field may appear twice: once decreased, and once increased.
     """
     sent = {name_key(feature.name): feature for feature in applicant.schema.sent_fields}
-    every = (_axis(strategy, applicant, sent[name_key(n)], own) for n, own in changeable.items())
-    axes = [axis for axis in every if axis.values]
+    all_axes = (
+        _build_axis(strategy, applicant, sent[name_key(n)], allowed)
+        for n, allowed in changeable.items()
+    )
+    axes = [axis for axis in all_axes if axis.values]
 
-    def approved(places: Mapping[int, Ints]) -> Bools:
-        changed = _changed(strategy, applicant, [(axes[a], own) for a, own in places.items()])
+    def approved(indices: Mapping[int, Ints]) -> Bools:
+        changed = _apply_changes(
+            strategy, applicant, [(axes[a], tried) for a, tried in indices.items()]
+        )
         margins = strategy.model.predictor.margin(changed.X) + link_margin
         return np.asarray(strategy.evaluate(changed, margins).verdict == APPROVE)
 
     def size(choice: Choice) -> float:
-        return float(sum(abs(axes[a].sizes[place]) for a, place in choice.items()))
+        return float(sum(abs(axes[a].sizes[index]) for a, index in choice.items()))
 
-    found: list[Choice] = []
+    solutions: list[Choice] = []
     for a, axis in enumerate(axes):
         passes = approved({a: np.arange(len(axis.values))})
         for side in (passes & (axis.sizes < 0), passes & (axis.sizes > 0)):
-            found += (
+            solutions += (
                 [{a: int(np.where(side, abs(axis.sizes), np.inf).argmin())}] if side.any() else []
             )
-    groups = [own for n in range(2, MOST_FIELDS + 1) for own in combinations(range(len(axes)), n)]
+    groups = [
+        group for n in range(2, MOST_FIELDS + 1) for group in combinations(range(len(axes)), n)
+    ]
     for group in groups:
-        found += _together(axes, group, found, approved, JOINT_POINTS // len(groups))
-    found.sort(key=lambda choice: (len(choice), size(choice)))
-    return [{axes[a].feature.name: axes[a].values[p] for a, p in own.items()} for own in found]
+        solutions += _search_jointly(axes, group, solutions, approved, JOINT_POINTS // len(groups))
+    solutions.sort(key=lambda choice: (len(choice), size(choice)))
+    return [
+        {axes[a].feature.name: axes[a].values[p] for a, p in choice.items()} for choice in solutions
+    ]
 
 
-def _together(
+def _search_jointly(
     axes: list[_Axis],
     group: tuple[int, ...],
-    found: list[Choice],
+    solutions: list[Choice],
     approved: Callable[[Mapping[int, Ints]], Bools],
     budget: int,
 ) -> list[Choice]:
-    """The best on a coarse grid, and then each field as near to its own value as the rest allow."""
+    """Find the smallest approved change to several fields at once, if there is one.
 
-    def best(places: dict[int, Ints]) -> Choice | None:
-        is_new = np.ones(len(places[group[0]]), bool)
-        for other in (choice for choice in found if choice.keys() < set(group)):
-            reaches = [axes[a].sizes[places[a]] / axes[a].sizes[p] >= 1 for a, p in other.items()]
+    It takes the best point of a coarse grid, and then moves each field as near to the applicant's
+    value as the others allow.
+    """
+
+    def best(indices: dict[int, Ints]) -> Choice | None:
+        is_new = np.ones(len(indices[group[0]]), bool)
+        for other in (choice for choice in solutions if choice.keys() < set(group)):
+            reaches = [axes[a].sizes[indices[a]] / axes[a].sizes[p] >= 1 for a, p in other.items()]
             is_new &= ~np.logical_and.reduce(reaches)
-        places = {a: own[is_new] for a, own in places.items()}
-        if not is_new.any() or not (passes := approved(places)).any():
+        indices = {a: tried[is_new] for a, tried in indices.items()}
+        if not is_new.any() or not (passes := approved(indices)).any():
             return None
-        sizes = sum(abs(axes[a].sizes[own]) for a, own in places.items())
-        return {a: int(own[np.where(passes, sizes, np.inf).argmin()]) for a, own in places.items()}
+        sizes = sum(abs(axes[a].sizes[tried]) for a, tried in indices.items())
+        return {
+            a: int(tried[np.where(passes, sizes, np.inf).argmin()]) for a, tried in indices.items()
+        }
 
     coarse = {}
     for done, a in enumerate(sorted(group, key=lambda a: len(axes[a].values))):
@@ -96,7 +112,7 @@ def _together(
             budget // count,
         )
     mesh = np.meshgrid(*(coarse[a] for a in group))
-    choice = best({a: own.ravel() for a, own in zip(group, mesh, strict=True)})
+    choice = best({a: tried.ravel() for a, tried in zip(group, mesh, strict=True)})
     for a in group:
         if choice is not None:
             (line,) = np.nonzero(abs(axes[a].sizes) <= abs(axes[a].sizes[choice[a]]))
@@ -104,58 +120,71 @@ def _together(
     return [] if choice is None else [choice]
 
 
-def _changed(strategy: Strategy, applicant: Fields, moves: list[tuple[_Axis, Ints]]) -> Fields:
-    count, named = len(moves[0][1]), {axis.feature.name: (axis, own) for axis, own in moves}
+def _apply_changes(
+    strategy: Strategy, applicant: Fields, moves: list[tuple[_Axis, Ints]]
+) -> Fields:
+    """Copy the applicant once for each trial, with the trial's values in the moved fields."""
+    count, named = len(moves[0][1]), {axis.feature.name: (axis, tried) for axis, tried in moves}
 
     def sent(name: str) -> Sequence[Any]:
         if name not in named:
             return [applicant.sent(name)[0]] * count
-        axis, places = named[name]
-        return [axis.values[place] for place in places.tolist()]
+        axis, indices = named[name]
+        return [axis.values[index] for index in indices.tolist()]
 
     changed = strategy.fields(applicant.X.repeat(count, axis=0), sent)
-    for name, (axis, places) in named.items():
+    for name, (axis, indices) in named.items():
         if name in applicant.schema.column_index:
-            changed.X[:, applicant.schema.column_index[name]] = axis.codes[places]
+            changed.X[:, applicant.schema.column_index[name]] = axis.codes[indices]
     changed.derive()
     return changed
 
 
-def _axis(strategy: Strategy, applicant: Fields, feature: Feature, allowed: Changeable) -> _Axis:
+def _build_axis(
+    strategy: Strategy, applicant: Fields, feature: Feature, allowed: Changeable
+) -> _Axis:
     reader = FieldReader(feature, strategy.model.report.reading.decimal)
-    (given,) = applicant.sent(feature.name)
-    own = reader.read_or_nan(given)
-    values: list[Any] = allowed.values or _numbers(strategy, feature, allowed, own)
+    (raw_value,) = applicant.sent(feature.name)
+    current = reader.read_or_nan(raw_value)
+    values: list[Any] = allowed.values or _candidate_numbers(strategy, feature, allowed, current)
     codes = np.array([reader.read_or_nan(value) for value in values])
-    if feature.kind == "numeric" and np.isfinite(own) and own not in feature.special:
-        sizes = (codes - own) / (abs(own) or np.abs(codes).max(initial=1e-9))
-    elif feature.kind == "numeric":  # from no value, the nearer to nothing the smaller
+    if feature.kind == "numeric" and np.isfinite(current) and current not in feature.special:
+        sizes = (codes - current) / (abs(current) or np.abs(codes).max(initial=1e-9))
+    elif feature.kind == "numeric":  # with no value to start from, nearer to 0 is a smaller change
         sizes = 1 + np.abs(codes) / np.abs(codes).max(initial=1e-9)
     elif feature.kind == "flag":
-        sizes = 1.0 * (codes != own)
+        sizes = 1.0 * (codes != current)
     else:
         sizes = np.array(
-            [float(given is None or category_key(v) != category_key(given)) for v in values]
+            [float(raw_value is None or category_key(v) != category_key(raw_value)) for v in values]
         )
-    (kept,) = np.nonzero((sizes != 0) & ~np.isnan(codes))
-    return _Axis(feature, [values[place] for place in kept.tolist()], codes[kept], sizes[kept])
+    (usable,) = np.nonzero((sizes != 0) & ~np.isnan(codes))
+    return _Axis(
+        feature, [values[index] for index in usable.tolist()], codes[usable], sizes[usable]
+    )
 
 
-def _numbers(strategy: Strategy, feature: Feature, allowed: Changeable, own: float) -> list[float]:
-    """Ascending. Without bounds: the training book's range, or for an input ten times `own`."""
-    reach = 10 * abs(np.nan_to_num(own)) or 1.0
-    low = next(end for end in (allowed.min, feature.low, min(own, 0) * 10) if end is not None)
-    high = next(end for end in (allowed.max, feature.high, reach) if end is not None)
+def _candidate_numbers(
+    strategy: Strategy, feature: Feature, allowed: Changeable, current: float
+) -> list[float]:
+    """List the numbers to try for a field, ascending.
+
+    Without bounds in the policy they span the training range or, for a policy input, go up to ten
+    times the `current` value.
+    """
+    default_high = 10 * abs(np.nan_to_num(current)) or 1.0
+    low = next(end for end in (allowed.min, feature.low, min(current, 0) * 10) if end is not None)
+    high = next(end for end in (allowed.max, feature.high, default_high) if end is not None)
     low = float(np.nan_to_num(low))
     low, high = (min(low, high), high) if allowed.min is None else (low, max(low, high))
-    points = np.concatenate([*_trials(strategy, feature, low, high)])
+    points = np.concatenate([*_trial_points(strategy, feature, low, high)])
     if allowed.step:
         origin, step = allowed.min or 0.0, allowed.step
         first, last = np.ceil((low - origin) / step - 1e-9), np.floor((high - origin) / step + 1e-9)
         steps = (points - origin) / step
         steps = np.concatenate([np.floor(steps), np.ceil(steps)]).clip(first, last)
         points = origin + step * (np.arange(first, last + 1) if last - first <= POINTS else steps)
-    elif own % 1 == 0 and high - low >= 20:
+    elif current % 1 == 0 and high - low >= 20:
         points = np.append(points.round(), [low, high])
     digits = 12 if allowed.step or high - low >= 1000 else 5
     points = np.unique(
@@ -166,7 +195,10 @@ def _numbers(strategy: Strategy, feature: Feature, allowed: Changeable, own: flo
     return [int(x) if x % 1 == 0 else x for x in points[~np.any(refused, axis=0)].tolist()]
 
 
-def _trials(strategy: Strategy, feature: Feature, low: float, high: float) -> Iterator[Floats]:
+def _trial_points(
+    strategy: Strategy, feature: Feature, low: float, high: float
+) -> Iterator[Floats]:
+    """Yield points to try: even grids, each cell's middle, and the constants in conditions."""
     yield np.linspace(low, high, POINTS // 3)
     if high > 0:
         yield np.geomspace(max(low, high / 10_000), high, POINTS)
@@ -175,11 +207,11 @@ def _trials(strategy: Strategy, feature: Feature, low: float, high: float) -> It
         yield (edges[1:] + edges[:-1]) / 2  # no cell is passed over, however narrow
     conditions = strategy.conditions
     reading = (e for e in (*conditions.rules, *conditions.segments) if feature.name in e.reads)
-    yield np.array([number for expression in reading for number in _constants(expression.tree)])
+    yield np.array([number for expression in reading for number in _constants_in(expression.tree)])
 
 
-def _constants(tree: Any) -> Iterator[float]:
+def _constants_in(tree: Any) -> Iterator[float]:
     if isinstance(tree, float):
         yield tree
     for part in tree if isinstance(tree, tuple) else ():
-        yield from _constants(part)
+        yield from _constants_in(part)

@@ -1,4 +1,4 @@
-"""Two strategies' rulings on the same applicants, added up."""
+"""Swap-set analysis: how a proposed policy's decisions differ from the current policy's."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -18,6 +18,8 @@ class VerdictCounts(BaseModel):
 
 
 class SwapGroup(BaseModel):
+    """A set of applicants, with their expected and their known defaults."""
+
     rows: int
     expected_defaults: float = Field(description="The sum of their `pd`.")
     outcomes: int = Field(description="How many have a known outcome.")
@@ -25,12 +27,16 @@ class SwapGroup(BaseModel):
 
 
 class VerdictChange(BaseModel):
+    """How many applicants move from one decision to another."""
+
     current: Verdict
     proposed: Verdict
     rows: int
 
 
 class RuleEffect(BaseModel):
+    """How often a rule fires, and which decisions it alone changes."""
+
     code: str
     fired: int
     not_evaluated: int
@@ -39,12 +45,14 @@ class RuleEffect(BaseModel):
 
 
 class SegmentCounts(VerdictCounts):
+    """The decisions in one segment or grade."""
+
     name: str
     applicants: SwapGroup
 
 
 class PolicyEffects(BaseModel):
-    """Rules, segments and grades are the proposal's."""
+    """Both policies on the same applicants. Rules, segments and grades are the proposal's."""
 
     rows: int
     current: VerdictCounts
@@ -60,19 +68,26 @@ class PolicyEffects(BaseModel):
 
 
 class SwapSetCounter:
+    """Adds up two policies' results on the same applicants, a chunk at a time."""
+
     def __init__(self, proposal: Policy) -> None:
         self._policy, self._moves = proposal, np.zeros((3, 3), int)
         self._sums: dict[object, Floats] = {}
         self._counts: Counter[object] = Counter()
 
     def add(self, current: PolicyResult, proposed: PolicyResult, bad: Floats) -> None:
-        """`bad` is 1, 0, or NaN where the outcome is not known."""
+        """Count a chunk of applicants. `bad` is 1, 0, or NaN where the outcome is not known."""
         np.add.at(self._moves, (current.verdict, proposed.verdict), 1)
         was, now = current.verdict == APPROVE, proposed.verdict == APPROVE
 
-        def sum_up(key: object, rows: Bools, ruling: PolicyResult = proposed) -> None:
-            own = bad[rows]
-            sums = [len(own), ruling.pd[rows].sum(), np.isfinite(own).sum(), np.nansum(own)]
+        def sum_up(key: object, rows: Bools, result: PolicyResult = proposed) -> None:
+            outcomes = bad[rows]
+            sums = [
+                len(outcomes),
+                result.pd[rows].sum(),
+                np.isfinite(outcomes).sum(),
+                np.nansum(outcomes),
+            ]
             self._sums[key] = np.add(self._sums.get(key, 0.0), sums)
 
         sum_up("current_approved", was, current)
@@ -81,27 +96,28 @@ class SwapSetCounter:
         sum_up("swap_out", was & ~now, current)
         demands = np.vstack([proposed.demands, proposed.without_rules])
         strictest, stopping = (demands == proposed.verdict).sum(axis=0), (demands > 0).sum(axis=0)
-        for place, (own, fired) in enumerate(zip(proposed.demands, proposed.fired, strict=True)):
-            alone = (own > 0) & (own == proposed.verdict) & (strictest == 1)
-            self._counts["fired", place] += int(fired.sum())
-            self._counts["not_evaluated", place] += int(np.count_nonzero(own) - fired.sum())
-            self._counts["alone", place] += int(alone.sum())
-            sum_up(("rules", place), alone & (stopping == 1))
-        for part, places in (("segments", proposed.segment), ("grades", proposed.grade)):
-            for place in np.unique(places[places >= 0]).tolist():
-                sum_up((part, place), places == place)
+        for index, (demand, fired) in enumerate(zip(proposed.demands, proposed.fired, strict=True)):
+            alone = (demand > 0) & (demand == proposed.verdict) & (strictest == 1)
+            self._counts["fired", index] += int(fired.sum())
+            self._counts["not_evaluated", index] += int(np.count_nonzero(demand) - fired.sum())
+            self._counts["alone", index] += int(alone.sum())
+            sum_up(("rules", index), alone & (stopping == 1))
+        for part, indices in (("segments", proposed.segment), ("grades", proposed.grade)):
+            for index in np.unique(indices[indices >= 0]).tolist():
+                sum_up((part, index), indices == index)
                 self._counts.update(
-                    (part, place, v) for v in proposed.verdict[places == place].tolist()
+                    (part, index, v) for v in proposed.verdict[indices == index].tolist()
                 )
 
     def effects(self) -> PolicyEffects:
+        """Summarise all the chunks counted so far."""
         policy, moves = self._policy, self._moves
         groups = ("current_approved", "proposed_approved", "swap_in", "swap_out")
         return PolicyEffects(
             rows=int(moves.sum()),
-            current=_counts(moves.sum(axis=1)),
-            proposed=_counts(moves.sum(axis=0)),
-            **{name: self._applicants(name) for name in groups},
+            current=_verdict_counts(moves.sum(axis=1)),
+            proposed=_verdict_counts(moves.sum(axis=0)),
+            **{name: self._swap_group(name) for name in groups},
             moves=[
                 VerdictChange(
                     current=VERDICTS[was], proposed=VERDICTS[now], rows=int(moves[was, now])
@@ -112,30 +128,36 @@ class SwapSetCounter:
             rules=[
                 RuleEffect(
                     code=rule.code,
-                    **{n: self._counts[n, place] for n in ("fired", "not_evaluated", "alone")},
-                    stopped=self._applicants(("rules", place)),
+                    **{n: self._counts[n, index] for n in ("fired", "not_evaluated", "alone")},
+                    stopped=self._swap_group(("rules", index)),
                 )
-                for place, rule in enumerate(policy.rules)
+                for index, rule in enumerate(policy.rules)
             ],
-            segments=self._parts("segments", (segment.name for segment in policy.segments)),
-            grades=self._parts("grades", (grade.name for grade in policy.grades)),
+            segments=self._segment_counts(
+                "segments", (segment.name for segment in policy.segments)
+            ),
+            grades=self._segment_counts("grades", (grade.name for grade in policy.grades)),
         )
 
-    def _parts(self, part: str, names: Iterable[str]) -> list[SegmentCounts]:
+    def _segment_counts(self, part: str, names: Iterable[str]) -> list[SegmentCounts]:
         return [
             SegmentCounts(
                 name=name,
-                applicants=self._applicants((part, place)),
-                **dict(_counts([self._counts[part, place, v] for v in (APPROVE, REFER, DECLINE)])),
+                applicants=self._swap_group((part, index)),
+                **dict(
+                    _verdict_counts(
+                        [self._counts[part, index, v] for v in (APPROVE, REFER, DECLINE)]
+                    )
+                ),
             )
-            for place, name in enumerate(names)
+            for index, name in enumerate(names)
         ]
 
-    def _applicants(self, key: object) -> SwapGroup:
+    def _swap_group(self, key: object) -> SwapGroup:
         rows, expected, outcomes, defaults = self._sums.get(key, np.zeros(4)).tolist()
         known = defaults if outcomes else None
         return SwapGroup(rows=rows, expected_defaults=expected, outcomes=outcomes, defaults=known)
 
 
-def _counts(by_verdict: Ints | list[int]) -> VerdictCounts:
+def _verdict_counts(by_verdict: Ints | list[int]) -> VerdictCounts:
     return VerdictCounts(**dict(zip(VERDICTS, map(int, by_verdict), strict=True)))

@@ -6,10 +6,17 @@ from scipy.special import betainc
 from lendkern.arrays import Bools, Floats
 
 
-def jeffreys_p_value(actual: float, predicted: float, count: float) -> float:
-    """P(the true default rate ≤ predicted), under Beta(defaults + ½, good loans + ½)."""
-    return float(betainc(actual * count + 0.5, (1 - actual) * count + 0.5, predicted))
+def jeffreys_p_value(observed_rate: float, predicted_pd: float, n_loans: float) -> float:
+    """Test whether a grade's PD is too low, by the Jeffreys test.
+
+    Returns the probability that the true default rate is at most `predicted_pd`, under
+    Beta(defaults + ½, good loans + ½). `n_loans` may be fractional, for weighted loans.
+    """
+    return float(
+        betainc(observed_rate * n_loans + 0.5, (1 - observed_rate) * n_loans + 0.5, predicted_pd)
+    )
 
 
 def brier_score(bad: Bools, pd: Floats, weight: Floats | None = None) -> float | None:
+    """Compute the mean squared error of `pd` against the outcomes; None without any loan."""
     return float(np.average((pd - bad) ** 2, weights=weight)) if len(pd) else None

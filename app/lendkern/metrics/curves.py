@@ -17,6 +17,8 @@ STEPS = 200
 
 
 class ScoredLoans:
+    """Loans with an outcome and a `pd`, from which a report's curves and tables are drawn."""
+
     def __init__(self, bad: Bools, pd: Floats, weight: Floats, independence: float = 1.0) -> None:
         self.independence = independence  # how much of an independent loan a row is worth
         self.bad, self.pd, self.weight = bad, pd, weight / weight.sum()
@@ -29,12 +31,14 @@ class ScoredLoans:
         self._goods, self._bads = goods[steps], bads[steps]
 
     def roc(self) -> list[RocPoint]:
+        """Trace the ROC curve, from declining nobody to declining everybody."""
         goods, bads = (1 - below[::-1] / below[-1] for below in (self._goods, self._bads))
         return [
             RocPoint(goods_declined=g, bads_declined=b) for g, b in zip(goods, bads, strict=True)
         ]
 
     def cutoffs(self) -> list[Cutoff]:
+        """Tabulate the approval rate and the default rate at each cut-off."""
         return [
             Cutoff(
                 pd=cut,
@@ -46,12 +50,14 @@ class ScoredLoans:
         ]
 
     def calibration(self) -> list[CalibrationBin]:
+        """Compare predicted with observed default rates, in up to ten quantile bins of `pd`."""
         count = int(np.clip(len(self.pd) // 80, 2, 10))
         edges = np.quantile(self.pd, np.linspace(0, 1, count + 1)[1:-1])
-        place = np.searchsorted(edges, self.pd)
-        return [self.calibration_of(place == number) for number in np.unique(place)]
+        bin_index = np.searchsorted(edges, self.pd)
+        return [self.calibration_of(bin_index == number) for number in np.unique(bin_index)]
 
     def score_bands(self, scaling: Scaling) -> list[ScoreBand]:
+        """Count the shares of good and of bad loans in twenty score bands of equal width."""
         scores = score_from_log_odds(scaling, np.log1p(-self.pd) - np.log(self.pd))
         low, high = np.quantile(scores, [0.002, 0.998])
         edges = np.linspace(low, max(high, low + 1), 21)
@@ -64,31 +70,35 @@ class ScoredLoans:
             for (start, end), good, bad in zip(pairwise(edges), goods, bads, strict=True)
         ]
 
-    def groups(self, grouping: Grouping, place: Ints, approved: Bools) -> list[GroupFigures]:
-        """`place` is each loan's among the grouping's labels."""
+    def groups(self, grouping: Grouping, group_index: Ints, approved: Bools) -> list[GroupFigures]:
+        """Compute each audit group's approval rate, approval ratio, default rate and AUC.
+
+        `group_index` is each loan's index in the grouping's labels.
+        """
         rows, total, squares, approvals = (
-            np.bincount(place, weight, len(grouping.labels))
+            np.bincount(group_index, weight, len(grouping.labels))
             for weight in (None, self.weight, self.weight**2, self.weight * approved)
         )
         with np.errstate(invalid="ignore"):
             rates = np.nan_to_num(approvals / total).clip(0, 1)
-            worth = self.independence * total**2 / squares
-        found = approval_ratios(rates, rows.astype(float), worth, grouping.reference())
+            effective_sizes = self.independence * total**2 / squares
+        ratios = approval_ratios(rates, rows.astype(float), effective_sizes, grouping.reference())
         return [
             GroupFigures(
                 label=grouping.labels[n],
                 rows=rows[n],
                 approval_rate=rates[n],
-                approval_ratio=found[n].value,
-                ratio_interval=found[n].interval,
-                is_reference=found[n].is_reference,
-                default_rate=self._mean(self.bad, own := place == n),
-                auc=auc(self.bad[own], self.pd[own], self.weight[own]),
+                approval_ratio=ratios[n].value,
+                ratio_interval=ratios[n].interval,
+                is_reference=ratios[n].is_reference,
+                default_rate=self._mean(self.bad, in_group := group_index == n),
+                auc=auc(self.bad[in_group], self.pd[in_group], self.weight[in_group]),
             )
             for n in np.flatnonzero(rows).tolist()
         ]
 
     def calibration_of(self, rows: Bools) -> CalibrationBin:
+        """Compare the selected loans' mean `pd` with their default rate, by the Jeffreys test."""
         predicted, actual = self._mean(self.pd, rows), min(self._mean(self.bad, rows), 1)
         count = self.independence * effective_sample_size(self.weight[rows])
         p_value = jeffreys_p_value(actual, predicted, count)

@@ -12,11 +12,11 @@ from lendkern.metrics.groups import optional_text
 from lendkern.metrics.intervals import ratio_interval
 from lendkern.model.report import GroupFigures, Report
 
-MIN_GROUP_ROWS = 30  # a smaller group is shown, but is not the yardstick for others
+MIN_GROUP_ROWS = 30  # a smaller group is shown, but is not chosen as the reference
 
 
 class ApprovalRatio(NamedTuple):
-    """Null where nobody in the reference group is approved."""
+    """A group's approval rate divided by the reference group's; None where that is 0."""
 
     value: float | None
     interval: tuple[float, float] | None
@@ -24,6 +24,8 @@ class ApprovalRatio(NamedTuple):
 
 
 class DecidedGroup(BaseModel):
+    """The decisions on one group of an `audit` column."""
+
     group: str
     decisions: int
     approved: int
@@ -35,39 +37,45 @@ class DecidedGroup(BaseModel):
 
 
 def with_trained_bands(feature: Feature, report: Report) -> Feature:
-    """With the bands that the report chose, so that all figures are of the same groups."""
+    """Give an audit column the bands that its report chose, so all figures share their groups."""
     if feature.bands or feature.name not in report.audits:
         return feature
     return feature.model_copy(update={"bands": tuple(report.audits[feature.name].bands)})
 
 
 def approval_ratios(
-    rates: Floats, rows: Floats, worth: Floats, reference: int | None
+    rates: Floats, rows: Floats, effective_sizes: Floats, reference: int | None
 ) -> list[ApprovalRatio]:
-    """`worth` is each group's size in independent loans.
+    """Compute each group's adverse impact ratio: its approval rate over the reference group's.
 
-    Without a declared reference that has rows, it is the most approved of the larger groups.
+    `effective_sizes` counts each group in independent loans. Without a declared reference that has
+    rows, the reference is the most approved of the larger groups.
     """
     if reference is None or not rows[reference]:
         large = rows >= (MIN_GROUP_ROWS if rows.max() >= MIN_GROUP_ROWS else 1)
         reference = int(np.lexsort((rows, rates, large))[-1])
-    found = []
-    for place, rate in enumerate(rates.tolist()):
-        if not rates[reference] or not rows[place]:
-            found.append(ApprovalRatio(None, None, place == reference))
-        elif place == reference:
-            found.append(ApprovalRatio(1.0, (1.0, 1.0), True))
+    ratios = []
+    for group, rate in enumerate(rates.tolist()):
+        if not rates[reference] or not rows[group]:
+            ratios.append(ApprovalRatio(None, None, group == reference))
+        elif group == reference:
+            ratios.append(ApprovalRatio(1.0, (1.0, 1.0), True))
         else:
-            reach = ratio_interval(rate, worth[place], rates[reference], worth[reference])
+            interval = ratio_interval(
+                rate, effective_sizes[group], rates[reference], effective_sizes[reference]
+            )
             # Unrounded, 0.6 / 0.75 would fall short of a threshold of 0.8.
-            found.append(ApprovalRatio(round(rate / rates[reference], 14), reach, False))
-    return found
+            ratios.append(ApprovalRatio(round(rate / rates[reference], 14), interval, False))
+    return ratios
 
 
 def low_ratio_warnings(
     columns: Mapping[str, Sequence[GroupFigures | DecidedGroup]], threshold: float, when: str
 ) -> Iterator[WarningMessage]:
-    """A small group warns only if chance cannot explain its ratio."""
+    """Warn of each group whose approval ratio is below the threshold.
+
+    A small group warns only if chance cannot explain its ratio. `when` opens the message.
+    """
     for name, groups in columns.items():
         figures = [
             (g.label, g.rows, g.approval_ratio, g.ratio_interval)
@@ -75,7 +83,9 @@ def low_ratio_warnings(
             else (g.group, g.decisions, g.ratio, g.ratio_interval)
             for g in groups
         ]
-        base = next((own[0] for own, g in zip(figures, groups, strict=True) if g.is_reference), "")
+        base = next(
+            (figure[0] for figure, g in zip(figures, groups, strict=True) if g.is_reference), ""
+        )
         for label, rows, ratio, interval in figures:
             if ratio is None or interval is None or ratio >= threshold:
                 continue
@@ -89,8 +99,9 @@ def low_ratio_warnings(
 
 
 def missing_reference_warning(feature: Feature) -> WarningMessage:
+    """Warn that nobody is in an audit column's declared reference group."""
     message = (
-        f"Nobody is in the reference group “{optional_text(feature.reference)}” of {feature.name}, so "
-        "ratios are to the most approved group. Check its spelling."
+        f"Nobody is in the reference group “{optional_text(feature.reference)}” of {feature.name}, "
+        "so ratios are to the most approved group. Check its spelling."
     )
     return WarningMessage(code="reference_not_found", feature=feature.name, message=message)

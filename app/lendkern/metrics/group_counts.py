@@ -1,4 +1,4 @@
-"""Verdicts counted by group, a chunk of applicants at a time and in bounded memory."""
+"""Count decisions by audit group, a chunk of applicants at a time and in bounded memory."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -24,26 +24,30 @@ _COUNTED_AS = {"approve": (1, 1, 0), "refer": (1, 0, 1), "decline": (1, 0, 0)}
 
 
 class GroupCounts:
+    """Running counts of decisions in the groups of every audit column."""
+
     def __init__(self, features: Iterable[Feature], report: Report) -> None:
         self._columns = [
             _AuditColumnCounts(with_trained_bands(feature, report), report) for feature in features
         ]
 
     def add(self, sent: Sent, verdicts: Sequence[str]) -> None:
+        """Count a chunk of applicants, given their fields as sent and their verdicts."""
         for column in self._columns:
             column.add(sent(column.feature.name), verdicts)
 
     def groups(self) -> dict[str, list[DecidedGroup]]:
+        """Return each audit column's groups, with their approval rates and ratios."""
         return {column.feature.name: column.groups() for column in self._columns}
 
     def warnings(self, threshold: float, when: str) -> list[WarningMessage]:
-        """Low ratios, and then why a column's ratios may tell nothing."""
-        doubts = (notice for column in self._columns for notice in column.doubts())
-        return [*low_ratio_warnings(self.groups(), threshold, when), *doubts]
+        """Warn of low approval ratios, and then of whatever makes a column's ratios unreliable."""
+        caveats = (warning for column in self._columns for warning in column.caveats())
+        return [*low_ratio_warnings(self.groups(), threshold, when), *caveats]
 
 
 class _AuditColumnCounts:
-    """Counts are of all decisions, of approvals and of referrals."""
+    """One audit column's counts by group: of all decisions, of approvals and of referrals."""
 
     def __init__(self, feature: Feature, report: Report) -> None:
         self.feature, self._decimal = feature, report.reading.decimal
@@ -53,7 +57,7 @@ class _AuditColumnCounts:
         self._settled: tuple[Grouping, Floats] | None = None
 
     def add(self, values: Sequence[Any], verdicts: Sequence[str]) -> None:
-        # True and 1 are one key of a dict, and two spellings here.
+        # The type is in the key because a dict takes True and 1 for the same value.
         sent = Counter(zip(map(type, values), values, verdicts, strict=True))
         for (kind, value, verdict), count in sent.items():
             is_number = kind is str and self.feature.bands
@@ -63,36 +67,37 @@ class _AuditColumnCounts:
             self._pending[text, verdict] += count
             self._texts[text] += count
         if len(self._texts) > MAX_TEXTS:
-            self._table()
+            self._tally()
 
     def groups(self) -> list[DecidedGroup]:
-        grouping, counts = self._table()
+        grouping, counts = self._tally()
         rates = counts[:, 1] / counts[:, 0].clip(1)
-        found = approval_ratios(rates, counts[:, 0], counts[:, 0], grouping.reference())
+        ratios = approval_ratios(rates, counts[:, 0], counts[:, 0], grouping.reference())
         return [
             DecidedGroup(
                 group=label,
-                decisions=every,
+                decisions=decisions,
                 approved=approved,
                 referred=referred,
-                approval_rate=approved / every,
+                approval_rate=approved / decisions,
                 ratio=ratio.value,
                 ratio_interval=ratio.interval,
                 is_reference=ratio.is_reference,
             )
-            for label, (every, approved, referred), ratio in zip(
-                grouping.labels, counts.tolist(), found, strict=True
+            for label, (decisions, approved, referred), ratio in zip(
+                grouping.labels, counts.tolist(), ratios, strict=True
             )
-            if every
+            if decisions
         ]
 
-    def doubts(self) -> Iterator[WarningMessage]:
-        (grouping, counts), name = self._table(), self.feature.name
+    def caveats(self) -> Iterator[WarningMessage]:
+        """Warn of missing values, pooled groups, and a reference group that gives no ratios."""
+        (grouping, counts), name = self._tally(), self.feature.name
         if not (groups := self.groups()):
             return
         sizes = defaultdict(int, {group.group: group.decisions for group in groups})
-        total, place = sum(sizes.values()), grouping.reference()
-        if self.feature.reference is not None and (place is None or not counts[place, 0]):
+        total, reference = sum(sizes.values()), grouping.reference()
+        if self.feature.reference is not None and (reference is None or not counts[reference, 0]):
             yield missing_reference_warning(self.feature)
         if sizes[EMPTY] >= total / 2:
             message = (
@@ -101,30 +106,31 @@ class _AuditColumnCounts:
             )
             yield WarningMessage(code="group_not_supplied", feature=name, message=message)
         if sizes[OTHER]:
-            what = "is no number, which bands need" if len(grouping.edges) else "is a rarer value"
+            cause = "is no number, which bands need" if len(grouping.edges) else "is a rarer value"
             message = (
-                f"For {sizes[OTHER]:,} of {total:,} applicants {name} {what}. They are pooled as "
+                f"For {sizes[OTHER]:,} of {total:,} applicants {name} {cause}. They are pooled as "
                 f"“{OTHER}”, which may hide a difference."
             )
             yield WarningMessage(code="groups_pooled", feature=name, message=message)
         if groups[0].ratio is None:
-            base = next(group.group for group in groups if group.is_reference)
+            label = next(group.group for group in groups if group.is_reference)
             message = (
-                f"Nobody in the reference group “{base}” is approved, so {name} has no ratios."
+                f"Nobody in the reference group “{label}” is approved, so {name} has no ratios."
             )
             yield WarningMessage(code="reference_not_approved", feature=name, message=message)
 
-    def _table(self) -> tuple[Grouping, Floats]:
-        """Settles the groups, on the values seen so far."""
+    def _tally(self) -> tuple[Grouping, Floats]:
+        """Add the pending decisions to the counts. The first call fixes the groups for good."""
         if self._settled is None:
             grouping = Grouping(self.feature, self._texts, self._decimal, self._known)
             self._settled = grouping, np.zeros((len(grouping.labels), 3))
         grouping, counts = self._settled
-        places, placed = {t: grouping.place(t) for t in self._texts}, Counter[tuple[int, str]]()
+        group_of = {text: grouping.group_index(text) for text in self._texts}
+        by_group = Counter[tuple[int, str]]()
         for (text, verdict), count in self._pending.items():
-            placed[places[text], verdict] += count
-        for (place, verdict), count in placed.items():
-            counts[place] += np.multiply(count, _COUNTED_AS[verdict])
+            by_group[group_of[text], verdict] += count
+        for (group, verdict), count in by_group.items():
+            counts[group] += np.multiply(count, _COUNTED_AS[verdict])
         self._pending.clear()
         self._texts.clear()
         return self._settled

@@ -1,4 +1,4 @@
-"""An audit column's groups: its categories, or bands of its numbers."""
+"""Divide an audit column into groups: its categories, or bands of its numbers."""
 
 import math
 from collections import Counter
@@ -24,12 +24,15 @@ from lendkern.values import (
 
 EMPTY, OTHER = "(not supplied)", "(other)"
 NAMED_GROUPS = 20
-MANY_NUMBERS = 10  # more than so many are banded, into fifths
+MANY_NUMBERS = 10  # a column with more distinct numbers is banded into quintiles
 
 
 class Grouping:
-    """`counts` says how often each text occurs. Those in `known` keep that spelling, and are never
-    taken for empty. If they are a flag's two words, its other words mean the same two groups.
+    """The groups of one audit column, and the rule that assigns a value to one of them.
+
+    `counts` says how often each text occurs. The texts in `known` keep their spelling, and are
+    never taken for empty. If they are a flag's two words, then other words for true and false fall
+    in the same two groups.
     """
 
     def __init__(
@@ -42,71 +45,78 @@ class Grouping:
         self._feature, self._decimal = feature, decimal
         spellings = {category_key(text): text for text in known if text not in (EMPTY, OTHER)}
         self._synonyms = _synonyms(spellings)
-        keys, wanted = Counter[str](), optional_text(feature.reference)
-        for text, count in [*counts.items(), (wanted, 0)]:
+        keys, reference = Counter[str](), optional_text(feature.reference)
+        for text, count in [*counts.items(), (reference, 0)]:
             if text is not None and ((key := self._key(text)) in spellings or not _is_empty(text)):
                 keys[key] += count
                 spellings.setdefault(key, text)
-        self.edges = np.array(feature.bands) if feature.bands else self._fifths(+keys)
+        self.edges = np.array(feature.bands) if feature.bands else self._quintile_edges(+keys)
         if len(self.edges):
             self._named = {}
             named = [*range_labels(self.edges, 10), *map(_code_label, feature.special)]
         else:
-            kept = [key for key, _ in keys.most_common(NAMED_GROUPS)]
-            kept += keys.keys() & ([] if wanted is None else [self._key(wanted)])
-            self._named = {key: spellings[key] for key in kept}
+            named_keys = [key for key, _ in keys.most_common(NAMED_GROUPS)]
+            named_keys += keys.keys() & ([] if reference is None else [self._key(reference)])
+            self._named = {key: spellings[key] for key in named_keys}
             named = sorted(self._named.values())
         self.labels = list(dict.fromkeys([*named, OTHER, EMPTY]))
-        self._places = {label: place for place, label in enumerate(self.labels)}
+        self._index_by_label = {label: index for index, label in enumerate(self.labels)}
 
     @classmethod
     def of(cls, feature: Feature, texts: Texts, decimal: str | None) -> tuple["Grouping", Ints]:
-        """For a book's column; with each row's place among `labels`."""
+        """Group a book's column, and return each row's index in `labels` too."""
         counts = Counter(texts.tolist())
         grouping = cls(feature, counts, decimal, [text for text in counts if text is not None])
-        places = {text: grouping.place(text) for text in counts}
-        return grouping, np.array([places[text] for text in texts.tolist()], np.int64)
+        indices = {text: grouping.group_index(text) for text in counts}
+        return grouping, np.array([indices[text] for text in texts.tolist()], np.int64)
 
-    def place(self, text: str | None) -> int:
+    def group_index(self, text: str | None) -> int:
+        """Return the index in `labels` of the group that a value belongs to."""
         if text is not None and self._named and (key := self._key(text)) in self._named:
-            return self._places[self._named[key]]
+            return self._index_by_label[self._named[key]]
         if text is None or _is_empty(text):
-            return self._places[EMPTY]
+            return self._index_by_label[EMPTY]
         if not len(self.edges) or math.isnan(number := parse_number_or_nan(text, self._decimal)):
-            return self._places[OTHER]
+            return self._index_by_label[OTHER]
         if number in self._feature.special:
-            return self._places[_code_label(number)]
+            return self._index_by_label[_code_label(number)]
         return int(self.edges.searchsorted(number, side="right"))
 
     def reference(self) -> int | None:
-        """The place of the declared group, by its label or by a value in it."""
+        """Find the index of the declared reference group, by its label or by a value in it."""
         if self._feature.reference is None:
             return None
         text = value_text(self._feature.reference)
-        by_label = {category_key(label): place for label, place in self._places.items()}
-        place = by_label.get(category_key(text), self.place(text))
-        return None if self.labels[place] == OTHER != text else place
+        by_label = {category_key(label): index for label, index in self._index_by_label.items()}
+        index = by_label.get(category_key(text), self.group_index(text))
+        return None if self.labels[index] == OTHER != text else index
 
     def _key(self, text: str) -> str:
         key = category_key(text)
         return self._synonyms.get(key, key)
 
-    def _fifths(self, keys: Mapping[str, int]) -> Floats:
+    def _quintile_edges(self, keys: Mapping[str, int]) -> Floats:
         numbers = np.array([parse_number_or_nan(key, self._decimal) for key in keys])
         counts = np.array(list(keys.values()), float)
-        real = ~np.isnan(numbers) & ~np.isin(numbers, self._feature.special)
-        if real.sum() <= MANY_NUMBERS or counts[np.isnan(numbers)].sum() > 0.1 * counts.sum():
+        is_quantity = ~np.isnan(numbers) & ~np.isin(numbers, self._feature.special)
+        if (
+            is_quantity.sum() <= MANY_NUMBERS
+            or counts[np.isnan(numbers)].sum() > 0.1 * counts.sum()
+        ):
             return np.empty(0)
-        return quantile_edges(numbers[real], counts[real], 5)
+        return quantile_edges(numbers[is_quantity], counts[is_quantity], 5)
 
 
 def optional_text(value: Any) -> str | None:
-    """A recorded field's value."""
+    """Format a recorded field's value as text, keeping None."""
     return None if value is None else value_text(value)
 
 
 def canonical_number_text(text: str, decimal: str | None) -> str:
-    """A recorded text that should be a number. The training file's mark settles "25.000"."""
+    """Rewrite a formatted number as a plain one, or only normalise text that is not clearly one.
+
+    `decimal`, the training file's mark, settles an ambiguous text such as "25.000".
+    """
     point, comma = parse_number(text)
     meanings = {number for number in (point, comma) if not math.isnan(number)}
     if len(meanings) == 2 and (decimal or "," not in text):
@@ -115,25 +125,29 @@ def canonical_number_text(text: str, decimal: str | None) -> str:
 
 
 def parse_number_or_nan(text: str, decimal: str | None) -> float:
-    """NaN where the text is no number, or may be either of two."""
+    """Parse a number, or return NaN where the text is no number or is ambiguous."""
     if (plain := parse_plain_number(text)) is not None:
         return plain
     return FieldReader(_ANY_NUMBER, decimal).read_or_nan(text)
 
 
 def quantile_edges(values: Floats, weight: Floats, count: int) -> Floats:
-    """Quantiles; a value that fills a whole range gets that range to itself."""
+    """Find the edges of up to `count` bins of equal weight.
+
+    A value that is frequent enough to fill a bin gets that bin to itself.
+    """
     if not len(values):
         return np.empty(0)
     step, levels = len(values) // 200_000 + 1, np.linspace(0, 1, count + 1)[:-1]
-    found = np.quantile(values[::step], levels, weights=weight[::step], method="inverted_cdf")
-    heavy = np.unique(found[1:][np.diff(found) == 0])
+    quantiles = np.quantile(values[::step], levels, weights=weight[::step], method="inverted_cdf")
+    heavy = np.unique(quantiles[1:][np.diff(quantiles) == 0])
     after = [values[values > value].min(initial=np.inf) for value in heavy]
-    edges = np.unique([*found, *after])[1:]
+    edges = np.unique([*quantiles, *after])[1:]
     return np.asarray(edges[np.isfinite(edges)])
 
 
 def range_labels(edges: Floats, least_digits: int = 3) -> list[str]:
+    """Label the ranges around `edges`, with enough digits to tell the edges apart."""
     if not len(edges):
         return ["any number"]
     for digits in range(least_digits, 18):
@@ -148,11 +162,14 @@ _ANY_NUMBER = Feature(name="", kind="numeric")
 
 
 def _synonyms(keys: Collection[str]) -> dict[str, str]:
-    """Single letters are left alone: "f" may be a sex."""
-    meant = {FLAG_WORDS.get(key): key for key in keys}
-    if len(keys) != 2 or meant.keys() != {0, 1}:
+    """If the keys are a flag's two words, map the other words for true and false to them.
+
+    Single letters are left alone, because "f" may be a sex.
+    """
+    key_by_flag = {FLAG_WORDS.get(key): key for key in keys}
+    if len(keys) != 2 or key_by_flag.keys() != {0, 1}:
         return {}
-    return {w: meant[flag] for w, flag in FLAG_WORDS.items() if len(w) > 1 or w.isdigit()}
+    return {w: key_by_flag[flag] for w, flag in FLAG_WORDS.items() if len(w) > 1 or w.isdigit()}
 
 
 def _is_empty(text: str) -> bool:

@@ -22,29 +22,38 @@ class DriftBin(BaseModel):
 
 
 class Stability(BaseModel):
+    """One column's population stability index (PSI), with the bins behind it."""
+
     psi: float | None = Field(description="Null without any decision.")
     status: DriftStatus
     bins: list[DriftBin]
 
     def shift(self) -> PsiResult:
+        """Return the PSI and its status, without the bins."""
         return PsiResult(psi=self.psi, status=self.status)
 
 
 class Drift(BaseModel):
+    """The population stability of each feature and of the score."""
+
     features: dict[str, Stability]
     score: Stability
 
 
 def measure_drift(baselines: Sequence[ExpectedDistribution], counts: Ints) -> Drift:
-    """`counts[j, b]` decisions fell in bin b of baseline j. The last baseline is the score's."""
-    found = [
+    """Measure the stability of every feature and of the score.
+
+    `counts[j, b]` decisions fell in bin b of baseline j. The last baseline is the score's.
+    """
+    results = [
         measure_stability(baseline, row) for baseline, row in zip(baselines, counts, strict=True)
     ]
     names = [baseline.name for baseline in baselines[:-1]]
-    return Drift(features=dict(zip(names, found[:-1], strict=True)), score=found[-1])
+    return Drift(features=dict(zip(names, results[:-1], strict=True)), score=results[-1])
 
 
 def measure_stability(baseline: ExpectedDistribution, counts: Ints | Floats) -> Stability:
+    """Measure one column's PSI, and list the expected and actual share of each bin."""
     counts = counts[: len(baseline.shares)]
     total = round(counts.sum())
     shares = zip(baseline.labels, baseline.shares, counts / max(total, 1), strict=True)
@@ -57,6 +66,10 @@ def measure_stability(baseline: ExpectedDistribution, counts: Ints | Floats) -> 
 
 
 def measure_psi(baseline: ExpectedDistribution, counts: Ints | Floats) -> PsiResult:
+    """Compute the population stability index, Σ (actual − expected)·ln(actual / expected).
+
+    Its status is `not_enough_data` for few decisions, or where sampling noise could explain it.
+    """
     expected, counts = np.array(baseline.shares), counts[: len(baseline.shares)]
     if not (total := round(counts.sum())):
         return PsiResult(psi=None, status="not_enough_data")
@@ -64,7 +77,7 @@ def measure_psi(baseline: ExpectedDistribution, counts: Ints | Floats) -> PsiRes
     floor = 0.5 / max(min(total, baseline.rows), MIN_DECISIONS)
     before, after = np.maximum(expected, floor), np.maximum(counts / total, floor)
     psi = float((after - before) @ np.log(after / before))
-    # With no drift at all, PSI is about (1/n + 1/m)·χ². A figure within its 99.9% tells nothing.
+    # With no drift at all, PSI is about (1/n + 1/m)·χ². Up to its 99.9% point, it is noise.
     freedom = max(int(np.count_nonzero(expected + counts)) - 1, 1)
     noise = (1 / total + 1 / baseline.rows) * chdtri(freedom, 0.001)
     if total < MIN_DECISIONS or WARN <= psi <= noise:
@@ -73,9 +86,12 @@ def measure_psi(baseline: ExpectedDistribution, counts: Ints | Floats) -> PsiRes
 
 
 def drift_onset(periods: Iterable[tuple[date, PsiResult]]) -> date | None:
-    """The first period that warns or alerts after the last that was `ok`. Oldest first."""
+    """Find when the present drift began: the first warning or alert since the last `ok` period.
+
+    `periods` come oldest first.
+    """
     began = None
-    for start, own in periods:
-        if own.status != "not_enough_data":
-            began = None if own.status == "ok" else began or start
+    for start, result in periods:
+        if result.status != "not_enough_data":
+            began = None if result.status == "ok" else began or start
     return began

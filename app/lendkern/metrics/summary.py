@@ -8,7 +8,7 @@ from lendkern.metrics.discrimination import auc, ks_statistic
 
 
 class OutcomeFigures(BaseModel):
-    """Over loans with an outcome. AUC and KS are null unless both outcomes occur."""
+    """Performance on the loans with an outcome. AUC and KS are null unless both outcomes occur."""
 
     outcomes: int
     defaults: int

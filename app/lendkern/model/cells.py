@@ -1,4 +1,4 @@
-"""Each column's values fall into cells, so that most of a model is one look-up a column."""
+"""Divide each column's values into cells, so that most of scoring is one look-up a column."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -23,7 +23,10 @@ class ColumnCuts(ModelComponent):
 
     @classmethod
     def of(cls, feature: Feature, edges: Floats | None = None) -> Self:
-        """A category is a range of one level, and an unseen one is a special code."""
+        """Build a feature's cuts, with `edges` between the ranges of a numeric one.
+
+        Each level of a category is a range of its own, and an unseen level is a special code.
+        """
         if feature.kind == "numeric":
             ranges = np.empty(0) if edges is None else edges
             return cls(special=np.unique(np.array(feature.special, float)), edges=ranges)
@@ -31,7 +34,7 @@ class ColumnCuts(ModelComponent):
         return cls(special=np.array([UNSEEN]), edges=np.arange(1.0, levels))
 
     @model_validator(mode="after")
-    def _ascending(self) -> Self:
+    def _check_ascending(self) -> Self:
         for values in (self.special, self.edges):
             require(np.all(np.diff(values) > 0), "a column's cuts must ascend")
         return self
@@ -47,7 +50,7 @@ class ColumnCuts(ModelComponent):
         return self.first_range + len(self.edges) + 1
 
     def intervals(self) -> tuple[Floats, Ints]:
-        """The start of each interval of the number line, and its cell."""
+        """Return the start of each interval of the number line, and the cell that it falls in."""
         points = np.concatenate([[_EMPTY], self.special])
         starts = np.unique(np.concatenate([points, np.nextafter(points, np.inf), self.edges]))
         cells = self.first_range + np.searchsorted(self.edges, starts, side="right")
@@ -56,13 +59,16 @@ class ColumnCuts(ModelComponent):
 
 
 class Partition(ModelComponent):
-    """All columns' cells, numbered through: column j has `offsets[j]` up to `offsets[j + 1]`."""
+    """The cells of all columns, numbered consecutively.
+
+    Column j has the cells from `offsets[j]` up to `offsets[j + 1]`.
+    """
 
     columns: tuple[ColumnCuts, ...]
 
     @cached_property
     def offsets(self) -> Ints:
-        """(d + 1,): the running sum of the columns' sizes."""
+        """Each column's first cell and then the number of cells, (d + 1,)."""
         return np.cumsum([0, *(cuts.size for cuts in self.columns)])
 
     @property
@@ -71,23 +77,29 @@ class Partition(ModelComponent):
         return int(self.offsets[-1])
 
     def span(self, column: int) -> slice:
-        """One column's cells."""
+        """Return the slice of cells that belong to one column."""
         return slice(self.offsets[column], self.offsets[column + 1])
 
     def cells(self, X: Floats) -> NDArray[np.int32]:
-        """(n, d). Complex numbers sort by real part first, so one search serves all columns."""
+        """Find the cell of each value in X, (n, d).
+
+        A few rows are searched as column + i·value. Complex numbers sort by their real part first,
+        so one search serves all columns.
+        """
         starts, cells = self._intervals
         if len(X) > 64:  # then a search for each column is quicker
-            found, values = np.empty(X.shape, np.int32), np.fmax(X.T, _EMPTY, order="C")
-            for column, (own, numbers) in enumerate(self._by_column):
-                found[:, column] = numbers.take(own.searchsorted(values[column], "right") - 1)
-            return found
+            result, values = np.empty(X.shape, np.int32), np.fmax(X.T, _EMPTY, order="C")
+            for column, (column_starts, column_cells) in enumerate(self._intervals_by_column):
+                result[:, column] = column_cells.take(
+                    column_starts.searchsorted(values[column], "right") - 1
+                )
+            return result
         keys = np.empty(X.shape, np.complex128)
         keys.real, keys.imag = np.arange(X.shape[1]), np.fmax(X, _EMPTY)
         return cells[starts.searchsorted(keys, side="right") - 1]
 
     def rows(self, X: Floats, links: Matrix | None = None) -> "KernelInput":
-        """X, (n, d), with its cells, (n, d), and link vectors, (n, customers)."""
+        """Prepare X, (n, d), and link vectors, (n, customers), as input for kernels."""
         if len(X) <= 65536:
             return KernelInput(X, self.cells(X), links)
         return KernelInput(
@@ -95,13 +107,13 @@ class Partition(ModelComponent):
         )
 
     @cached_property
-    def _by_column(self) -> list[tuple[Floats, Ints]]:
-        found = enumerate(cuts.intervals() for cuts in self.columns)
-        return [(starts, cells + self.offsets[column]) for column, (starts, cells) in found]
+    def _intervals_by_column(self) -> list[tuple[Floats, Ints]]:
+        intervals = enumerate(cuts.intervals() for cuts in self.columns)
+        return [(starts, cells + self.offsets[column]) for column, (starts, cells) in intervals]
 
     @cached_property
     def _intervals(self) -> tuple[NDArray[np.complex128], NDArray[np.int32]]:
-        starts, cells = zip(*self._by_column, strict=True)
+        starts, cells = zip(*self._intervals_by_column, strict=True)
         column = np.repeat(np.arange(len(starts)), [len(part) for part in starts])
         keys = column.astype(np.complex128)
         keys.imag = np.concatenate(starts)
@@ -110,7 +122,10 @@ class Partition(ModelComponent):
 
 @dataclass(frozen=True, slots=True)
 class KernelInput:
-    """Customers as kernels take them. `links` has a column for each of the model's customers."""
+    """Customers as kernels take them: values, cells and link vectors.
+
+    `links` has a column for each customer that the model was trained on.
+    """
 
     X: Floats
     cells: NDArray[np.int32]
@@ -119,12 +134,12 @@ class KernelInput:
     def __len__(self) -> int:
         return len(self.X)
 
-    def __getitem__(self, which: Any) -> "KernelInput":
-        links = None if self.links is None else self.links[which]
-        return KernelInput(self.X[which], self.cells[which], links)
+    def __getitem__(self, index: Any) -> "KernelInput":
+        links = None if self.links is None else self.links[index]
+        return KernelInput(self.X[index], self.cells[index], links)
 
     def totals(self, values: Floats, size: int) -> Floats:
-        """(size,): the sum of `values`, (n,), over the rows of each cell."""
+        """Sum `values`, (n,), over the rows in each cell, giving (size,)."""
         total = np.zeros(size)
         for part in chunks(len(self)):
             spread = np.repeat(values[part], self.cells.shape[1])

@@ -1,4 +1,4 @@
-"""Which values a model met in training, and so can speak for."""
+"""Detect values that lie outside what a model saw in training."""
 
 from collections.abc import Iterator
 from typing import Literal
@@ -15,7 +15,10 @@ OutOfDomain = Literal["empty", "negative", "special", "level", "category", "far"
 
 
 class Coverage:
-    """Worked out from each column's range and each cell's share, which every model file holds."""
+    """The values that each column took in training.
+
+    It is worked out from each column's range and each cell's share, which every model file holds.
+    """
 
     def __init__(self, schema: Schema, predictor: Predictor) -> None:
         self._features, partition = schema.scored, predictor.partition
@@ -23,7 +26,10 @@ class Coverage:
         empty_shares = predictor.shares[partition.offsets[:-1]]
         self._never_empty = empty_shares == 0
         self.is_constant: Bools = np.array(
-            [own.sum() == 1 and f.low == f.high for f, own in zip(schema.scored, seen, strict=True)]
+            [
+                is_seen.sum() == 1 and f.low == f.high
+                for f, is_seen in zip(schema.scored, seen, strict=True)
+            ]
         )
         # The chance of no value at all, if columns are empty independently.
         self.blank_share = float(empty_shares[~self.is_constant].prod())
@@ -40,19 +46,19 @@ class Coverage:
                 self._absent[j] = absent
 
     def gaps(self, X: Floats) -> Iterator[tuple[int, int, OutOfDomain]]:
-        """The row, column and kind of each value in X (n, d) that is unlike all of training's."""
-        odd = (self._low > X) | (self._far_high < X) | (np.isnan(X) & self._never_empty)
+        """Yield the row, column and kind of each value in X, (n, d), that training never saw."""
+        is_suspect = (self._low > X) | (self._far_high < X) | (np.isnan(X) & self._never_empty)
         for column, absent in self._absent.items():
-            odd[:, column] |= (X[:, column, None] == absent).any(axis=1)
-        for row, column in np.argwhere(odd).tolist() if odd.any() else ():
-            if gap := self._kind(column, float(X[row, column])):
-                yield row, column, gap
+            is_suspect[:, column] |= (X[:, column, None] == absent).any(axis=1)
+        for row, column in np.argwhere(is_suspect).tolist() if is_suspect.any() else ():
+            if kind := self._classify(column, float(X[row, column])):
+                yield row, column, kind
 
     def is_far(self, column: int, value: float) -> bool:
-        """Whether a number lies beyond the training range by over half of its width."""
+        """Tell whether a number lies beyond the training range by over half of its width."""
         return not self._far_low[column] <= value <= self._far_high[column]
 
-    def _kind(self, column: int, value: float) -> OutOfDomain | None:
+    def _classify(self, column: int, value: float) -> OutOfDomain | None:
         feature = self._features[column]
         if np.isnan(value):
             return "empty"
@@ -66,5 +72,5 @@ class Coverage:
 def _usual_range(feature: Feature) -> tuple[float, float]:
     if feature.low is None or feature.high is None:
         return -np.inf if feature.kind == "numeric" else 0, np.inf
-    reach = FAR_OUTSIDE * (feature.high - feature.low or max(abs(feature.low), 1))
-    return feature.low - reach, feature.high + reach
+    allowance = FAR_OUTSIDE * (feature.high - feature.low or max(abs(feature.low), 1))
+    return feature.low - allowance, feature.high + allowance

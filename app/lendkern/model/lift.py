@@ -1,4 +1,13 @@
-"""A block is a kernel, its Nyström lift, and the SVM's weights on that lift."""
+"""The eigen-lift and its Nyström extension, which turn a kernel into explicit features.
+
+Let K be the kernel matrix of m reference points, and K = V·Λ·Vᵀ its eigendecomposition, cut to r
+positive eigenvalues. Let k(x), (m,), be the kernel between a customer x and those points.
+
+    Φ    = V·Λ^½            the eigen-lift of the reference points, so that Φ·Φᵀ = K
+    φ(x) = Λ^−½·Vᵀ·k(x)     its Nyström extension to any x (Williams and Seeger 2001)
+
+At a reference point, φ(x) is that point's row of Φ. A linear SVM on φ is therefore a kernel SVM.
+"""
 
 from typing import Literal
 
@@ -16,10 +25,12 @@ SpectrumKind = Literal["eigenvalues", "shares", "widths"]
 
 
 class KernelBlock(ModelComponent):
-    """The Nyström lift (Williams and Seeger 2001): φ(x) = √weight·(Λ^−½·Vᵀ·k(x) − centre).
+    """One kernel, its lift φ, and the SVM's weights `w` on that lift.
 
-    k(x) is (m,), V is (m, r), and V·Λ·Vᵀ is the kernel matrix of the m reference points. The
-    margin's share is w·φ(x). Without eigenvectors, k(x) holds explicit features and r = m.
+        φ(x) = √weight·(Λ^−½·Vᵀ·k(x) − centre)
+
+    V is (m, r), and the block adds w·φ(x) to the margin. Without eigenvectors, k(x) already holds
+    explicit features, and r = m.
     """
 
     name: str
@@ -33,7 +44,10 @@ class KernelBlock(ModelComponent):
 
     @property
     def holds(self) -> SpectrumKind:
-        """What `eigenvalues` is. Release 0.1.0 wrote segments' shares and ramps' widths there."""
+        """What the field `eigenvalues` holds.
+
+        Release 0.1.0 wrote segments' shares and ramps' widths there.
+        """
         if self.measured or self.eigenvectors is not None:
             return "eigenvalues"
         if isinstance(self.kernel, SegmentKernel):
@@ -53,21 +67,27 @@ class KernelBlock(ModelComponent):
         require(self.centre is None or len(self.centre) == len(self.w), "a centre does not fit")
 
     def lift(self, rows: KernelInput) -> Matrix:
-        """Φ, (n, r): the Nyström extension √weight·(K·V·Λ^−½ − centre) of the rows K, (n, m)."""
-        lifted = self.kernel.rows(rows)
+        """Lift customers by the Nyström extension: Φ = √weight·(K·V·Λ^−½ − centre), (n, r).
+
+        K, (n, m), holds k(x) for each customer.
+        """
+        phi = self.kernel.rows(rows)
         if self.eigenvectors is not None:
-            lifted = lifted @ self.eigenvectors / np.sqrt(self.eigenvalues)
+            phi = phi @ self.eigenvectors / np.sqrt(self.eigenvalues)
         if self.centre is not None:
-            lifted = dense(lifted) - self.centre
-        return lifted * np.sqrt(self.weight)
+            phi = dense(phi) - self.centre
+        return phi * np.sqrt(self.weight)
 
     def beta(self) -> Floats:
-        """β = √weight·V·Λ^−½·w, (m,), which multiplies the kernel's rows directly."""
+        """Compute β = √weight·V·Λ^−½·w, (m,), which scores k(x) without lifting it.
+
+        w·φ(x) = β·k(x) + `offset()`.
+        """
         scaled: Floats = self.weight**0.5 * self.w
         if self.eigenvectors is None:
             return scaled
         return np.asarray(self.eigenvectors @ (scaled / np.sqrt(self.eigenvalues)))
 
     def offset(self) -> float:
-        """−√weight·centre·w: what centring adds to the intercept."""
+        """Compute −√weight·centre·w, which centring adds to the intercept."""
         return 0.0 if self.centre is None else -float(self.weight**0.5 * self.centre @ self.w)

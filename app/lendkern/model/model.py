@@ -20,21 +20,23 @@ _LARGEST_LOG_ODDS = 36.0  # beyond it, a probability would round to 1
 
 
 class Calibration(ModelComponent):
-    """The log-odds of a good loan are slope·margin + intercept."""
+    """Platt scaling: the log-odds of a good loan are slope·margin + intercept."""
 
     slope: float = Field(gt=0, le=1e100)
     intercept: float = Field(ge=-1e100, le=1e100)
 
     def log_odds(self, margins: Floats) -> Floats:
-        """ln((1 − pd) / pd) = slope·margin + intercept, for margins (n,)."""
+        """Convert margins, (n,), to the log-odds of a good loan, ln((1 − pd) / pd)."""
         return self.slope * margins + self.intercept
 
     def pd(self, margins: Floats) -> Floats:
-        """Platt's sigmoid 1 / (1 + exp(slope·margin + intercept)), for margins (n,)."""
+        """Convert margins, (n,), to probabilities of default: 1 / (1 + exp(log-odds))."""
         return np.asarray(1 / (1 + np.exp(self.log_odds(margins).clip(-_LARGEST_LOG_ODDS, 700))))
 
 
 class Model(ModelComponent):
+    """A fitted scoring model, with the spec that it was trained from and its validation report."""
+
     spec: Spec
     columns: Schema
     predictor: Predictor
@@ -45,11 +47,11 @@ class Model(ModelComponent):
 
     @cached_property
     def coverage(self) -> Coverage:
-        """Which values training met."""
+        """The values that each column took in training."""
         return Coverage(self.columns, self.predictor)
 
     @model_validator(mode="after")
-    def _parts_fit(self) -> Self:
+    def _check_consistency(self) -> Self:
         scored, cuts = self.columns.scored, self.predictor.partition.columns
         require(len(scored) == len(cuts) == len(self.bins.baselines) - 1, "columns do not fit")
         require(not self.columns.inputs, "inputs belong to a policy")
@@ -58,7 +60,7 @@ class Model(ModelComponent):
             require(
                 self.columns.readable_fields[name].kind == expression.type, "a formula does not fit"
             )
-        for feature, found in zip(scored, cuts, strict=True):
-            expected = ColumnCuts.of(feature, found.edges)
-            require(expected.size == found.size, "a column's levels or codes do not fit")
+        for feature, column_cuts in zip(scored, cuts, strict=True):
+            expected = ColumnCuts.of(feature, column_cuts.edges)
+            require(expected.size == column_cuts.size, "a column's levels or codes do not fit")
         return self

@@ -1,4 +1,4 @@
-"""The SVM: stored as blocks, and served in its folded form."""
+"""The SVM: stored as kernel blocks, and scored in its folded form."""
 
 from collections.abc import Iterable
 from functools import cached_property
@@ -17,7 +17,10 @@ from lendkern.model.lift import KernelBlock
 
 
 class Predictor(ModelComponent):
-    """Margins are positive for good. `X` is the feature matrix that schema.py describes."""
+    """Computes the SVM's margins and their Shapley values. A positive margin means a good loan.
+
+    `X` is the feature matrix that `lendkern.data.schema` describes.
+    """
 
     partition: Partition
     shares: Vector  # each cell's share of the training book
@@ -26,7 +29,7 @@ class Predictor(ModelComponent):
     intercept: float
 
     @model_validator(mode="after")
-    def _parts_fit(self) -> Self:
+    def _check_consistency(self) -> Self:
         require(len(self.shares) == self.partition.size, "shares do not fit the cells")
         require(len(self.grid) == len(self.partition.columns) > 0, "the grid does not fit")
         require(0 < self.grid.shape[1] <= 64, "the grid does not fit")
@@ -48,7 +51,10 @@ class Predictor(ModelComponent):
         return next((part for part in parts if isinstance(part, LinkKernel)), None)
 
     def margin(self, X: Floats, links: Matrix | None = None) -> Floats:
-        """(n,): b + Σ_blocks w·φ(x), for X (n, d) and link vectors (n, customers)."""
+        """Compute the margins b + Σ_blocks w·φ(x), (n,).
+
+        X is (n, d), and `links` holds link vectors, (n, customers).
+        """
         folded, constant = self._folded
         margins = np.empty(len(X))
         for part in chunks(len(X), 1024):
@@ -61,7 +67,10 @@ class Predictor(ModelComponent):
         return margins
 
     def explain(self, X: Floats) -> tuple[Floats, Floats]:
-        """Margins without links (n,), and Shapley values (n, d); with `base` they add up."""
+        """Compute margins without links, (n,), and Shapley values, (n, d).
+
+        A row's Shapley values and `base` add up to its margin.
+        """
         folded, constant = self._folded
         rows = self.partition.rows(X)
         values = folded.effects[rows.cells]
@@ -73,27 +82,30 @@ class Predictor(ModelComponent):
         return margins, values
 
     def link_margin(self, links: Iterable[tuple[str, float]]) -> tuple[float, list[int]]:
-        """Σ weight·effect over one customer's links, and the places of unknown ids."""
+        """Sum weight·effect over one customer's links, and list the indices of unknown ids."""
         effects = self._folded[0].link_effects or {}
-        given = list(links)
-        unknown = [place for place, (to, _) in enumerate(given) if to not in effects]
+        pairs = list(links)
+        unknown = [index for index, (to, _) in enumerate(pairs) if to not in effects]
         # As in training, a customer who is named twice counts once, with the greater weight.
         return sum(
-            (effects.get(to, 0.0) * w for to, w in dict(sorted(given)).items()), 0.0
+            (effects.get(to, 0.0) * w for to, w in dict(sorted(pairs)).items()), 0.0
         ), unknown
 
     def sweep(self, X: Floats, rows: Ints, columns: Ints) -> Floats:
-        """(pairs, points): each (row, column)'s margins, with that value moved along `grid`."""
-        (folded, constant), grid, own = self._folded, self._grid_rows, self.partition.rows(X)
-        effects = folded.effects[own.cells]
+        """Compute margins, (pairs, points), while one value of a row moves along `grid`.
+
+        Pair p is the row `rows[p]` of X with the column `columns[p]`.
+        """
+        (folded, constant), grid, inputs = self._folded, self._grid_rows, self.partition.rows(X)
+        effects = folded.effects[inputs.cells]
         others = constant + effects.sum(axis=1)[rows] - effects[rows, columns]
         margins: Floats = others[:, None] + folded.effects[grid.cells.T[columns]]
         for term in folded.terms:
-            margins += term.sweep(own, rows, columns, grid)
+            margins += term.sweep(inputs, rows, columns, grid)
         return margins
 
     def lift(self, X: Floats, links: Matrix | None = None) -> Floats:
-        """Φ, (n, Σr): the blocks' Nyström lifts side by side. `links` is (n, customers)."""
+        """Compute Φ, (n, Σr): the blocks' lifts side by side. `links` is (n, customers)."""
         rows = self.partition.rows(X, links)
         return np.hstack([np.empty((len(X), 0)), *(dense(b.lift(rows)) for b in self.blocks)])
 
@@ -103,7 +115,10 @@ class Predictor(ModelComponent):
 
     @cached_property
     def _folded(self) -> tuple[FoldedModel, float]:
-        """With each column's effects centred, so that an effect is its own Shapley value."""
+        """The folded model and its constant.
+
+        Each column's effects are centred, so that an effect is its own Shapley value.
+        """
         folded = FoldedModel(self.partition, self.shares, np.zeros(self.partition.size))
         for block in self.blocks:
             block.kernel.fold(block.beta(), folded)

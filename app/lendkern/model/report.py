@@ -17,7 +17,7 @@ DriftStatus = Literal["ok", "warn", "alert", "not_enough_data"]
 
 
 def classify_auc_gain(gain: float, interval: tuple[float, float]) -> AucGainClass:
-    """What a gain in AUC, with its interval, says of the model that has it."""
+    """Judge a model by its gain in AUC over another, and that gain's confidence interval."""
     if interval[0] <= 0 <= interval[1]:
         return "No clear difference"
     if abs(gain) < SLIGHT_GAIN:
@@ -26,11 +26,15 @@ def classify_auc_gain(gain: float, interval: tuple[float, float]) -> AucGainClas
 
 
 class RocPoint(FrozenModel):
+    """A point on the ROC curve: the shares of good and of bad loans that a cut-off declines."""
+
     goods_declined: float
     bads_declined: float
 
 
 class CalibrationBin(FrozenModel):
+    """The predicted and the observed default rate among loans with a similar `pd`."""
+
     predicted: float
     actual: float
     rows: int
@@ -56,6 +60,8 @@ class Cutoff(FrozenModel):
 
 
 class EffectPoint(FrozenModel):
+    """One range or category of a column, with its effect on the score."""
+
     label: str
     value: float | None = Field(description="The middle of a range of numbers; else null.")
     points: float = Field(description="The mean contribution to the score.")
@@ -64,6 +70,8 @@ class EffectPoint(FrozenModel):
 
 
 class ColumnEffect(FrozenModel):
+    """How much one column matters to the score, and how its values move it."""
+
     name: str
     importance: float = Field(description="The mean size of its contribution, in points.")
     auc: float | None = Field(description="Of this column alone.")
@@ -71,6 +79,8 @@ class ColumnEffect(FrozenModel):
 
 
 class GroupFigures(FrozenModel):
+    """Approval and default rates in one group of an `audit` column."""
+
     label: str
     rows: int
     approval_rate: float = Field(description="Of its loans.")
@@ -82,6 +92,8 @@ class GroupFigures(FrozenModel):
 
 
 class Proxy(FrozenModel):
+    """A scored column that reveals the groups of an `audit` column."""
+
     name: str
     strength: float = Field(description="From 0 to 1: how well it tells one group from the rest.")
 
@@ -95,12 +107,16 @@ class WithoutProxy(FrozenModel):
 
 
 class ProxyAudit(FrozenModel):
+    """The search for proxies of one `audit` column."""
+
     bands: list[float] = Field(description="Where a number's groups begin.")
     proxies: list[Proxy] = Field(description="The strongest first.")
     without_strongest: WithoutProxy | None = Field(description="Null if none stands out.")
 
 
 class SwapSet(FrozenModel):
+    """The loans that only one of two scores approves."""
+
     rows: float = Field(description="Loans that tie at the cut-off count in part.")
     default_rate: float | None
 
@@ -123,6 +139,8 @@ class IncumbentComparison(FrozenModel):
 
 
 class PsiResult(FrozenModel):
+    """A population stability index (PSI), and whether it calls for attention."""
+
     psi: float | None
     status: DriftStatus
 
@@ -136,12 +154,16 @@ class PeriodStability(FrozenModel):
 
 
 class BlockWeight(FrozenModel):
+    """One kernel of the model, and its weight."""
+
     name: str
     weight: float
     size: int = Field(description="The dimensions of its lift.")
 
 
 class LinkGain(FrozenModel):
+    """What links between customers add to the AUC."""
+
     links: int
     auc_without: float | None
     gain: float | None
@@ -151,13 +173,15 @@ class LinkGain(FrozenModel):
 
 
 class LogisticBaseline(FrozenModel):
-    """A plain logistic regression on the same splits."""
+    """A plain logistic regression on the same splits, as a baseline for the model."""
 
     auc: float
     ours_is_better: bool
 
 
 class Vintage(FrozenModel):
+    """The default rate of the loans that were granted in one period."""
+
     period: str = Field(examples=["2030-01", "2030-Q1", "2030"])
     rows: int
     defaults: int
@@ -176,6 +200,8 @@ class RowsUsed(FrozenModel):
 
 
 class GradeFigures(FrozenModel):
+    """The predicted and the observed default rate in one grade."""
+
     name: str
     share: float = Field(description="Of the loans.")
     predicted: float | None = Field(description="The mean `pd`.")
@@ -185,7 +211,10 @@ class GradeFigures(FrozenModel):
 
 
 class RuleFigures(FrozenModel):
-    """Shares of the training loans; null for a rule that reads what the book does not hold."""
+    """How often a rule fires, as shares of the training loans.
+
+    They are null for a rule that reads a field which the book does not hold.
+    """
 
     code: str
     fired: float | None
@@ -194,7 +223,7 @@ class RuleFigures(FrozenModel):
 
 
 class VerdictRates(FrozenModel):
-    """Shares of the loans that `grades` and `groups` are on."""
+    """The shares of each decision, among the loans that `grades` and `groups` describe."""
 
     rows: int
     approval_rate: float
@@ -204,6 +233,8 @@ class VerdictRates(FrozenModel):
 
 
 class PolicyFigures(FrozenModel):
+    """What a policy would have decided on the version's training loans."""
+
     version: int
     grades: list[GradeFigures] = Field(description="On held-out rows, unless `in_sample`.")
     rules: list[RuleFigures]
@@ -226,6 +257,8 @@ class PolicyFigures(FrozenModel):
 
 
 class VersionFigures(FrozenModel):
+    """One version's performance on the loans of a comparison."""
+
     version: int
     auc: float
     ks: float
@@ -248,6 +281,8 @@ class PairedComparison(FrozenModel):
 
 
 class HeadToHead(FrozenModel):
+    """A comparison of this version with another."""
+
     version: int = Field(description="The other version.")
     is_champion: bool
     figures: PairedComparison | None = Field(description="Null where there are no such loans.")
@@ -255,8 +290,11 @@ class HeadToHead(FrozenModel):
 
 
 class Report(FrozenModel):
-    """Figures are out of sample. Where `validation` is null the book was too small for that:
-    they are null too, and the curves and tables come from the training rows."""
+    """A version's validation report, whose figures are out of sample.
+
+    Where `validation` is null, the book was too small to hold loans out. The figures are then null
+    too, and the curves and tables come from the training rows.
+    """
 
     rows: int
     defaults: int

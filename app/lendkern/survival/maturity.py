@@ -1,4 +1,4 @@
-"""Whether loans have had the time to default, and whether their outcomes tell the whole story."""
+"""Outcome maturity: whether loans have had time to default, and reported outcomes are unbiased."""
 
 import math
 from dataclasses import dataclass
@@ -19,7 +19,10 @@ _WAIT = "once it has had the time to default"
 
 
 def last_mature_day(as_of: np.datetime64, window_months: int) -> np.datetime64:
-    """So many calendar months before `as_of`; the month's last day where that one is shorter."""
+    """Find the last day on which a loan can have begun and be mature at `as_of`.
+
+    It is `window_months` calendar months earlier, or that month's last day if the month is shorter.
+    """
     month = as_of.astype("datetime64[M]")
     earlier = month - np.timedelta64(window_months, "M")
     last = (earlier + np.timedelta64(1, "M")).astype("datetime64[D]") - np.timedelta64(1, "D")
@@ -28,16 +31,17 @@ def last_mature_day(as_of: np.datetime64, window_months: int) -> np.datetime64:
 
 
 def is_mature(dates: NDArray[np.datetime64], as_of: np.datetime64, window_months: int) -> Bools:
-    """False for a loan with no date, whose age is unknown."""
+    """Tell which loans are at least `window_months` old. A loan with no date is not mature."""
     return np.asarray(dates <= last_mature_day(as_of, window_months))
 
 
 def maturity_cutoff(
     now: datetime, window_months: int | None, last_seen: date | None = None
 ) -> datetime:
-    """A decision from this moment on is younger than the window, or than the usual one.
+    """Find the moment from which decisions are too young to have a final outcome.
 
-    Loans age only up to `last_seen`, the latest day on which any was seen good.
+    Without `window_months`, the usual window applies. Loans age only up to `last_seen`, the latest
+    day on which any was seen good.
     """
     as_of = min(now.date(), last_seen or date.max)
     last = last_mature_day(np.datetime64(as_of), window_months or USUAL_WINDOW_MONTHS)
@@ -45,7 +49,10 @@ def maturity_cutoff(
 
 
 def count_censored_early(decided: Days, seen: Days, window_months: int | None) -> int:
-    """Of good loans; `seen` is NaT if unknown. A month's leeway suits monthly reports."""
+    """Count the good loans that were last seen before their outcome window ended.
+
+    `seen` is NaT where it is unknown. A month's leeway allows for monthly reporting.
+    """
     if window_months is None:
         return 0
     return int(np.sum(seen - decided < np.timedelta64(int(30.4 * (window_months - 1)), "D")))
@@ -53,7 +60,7 @@ def count_censored_early(decided: Days, seen: Days, window_months: int | None) -
 
 @dataclass(frozen=True)
 class MaturityCheck:
-    """The outcomes that a lender has reported, beside what was expected of those loans."""
+    """Checks a lender's reported outcomes for immaturity and for one-sided reporting."""
 
     bad: Bools
     pd: Floats
@@ -64,17 +71,17 @@ class MaturityCheck:
 
     @property
     def is_one_sided(self) -> bool:
-        """Beyond doubt, so that nothing can be learned from them."""
+        """Whether only defaults or only good loans are reported, beyond what chance explains."""
         if self.bad.all():
             return len(self.bad) >= ENOUGH_DEFAULTS
         return not self.bad.any() and self.pd.sum() >= EXPECTED_DEFAULTS
 
     def warnings(self) -> list[WarningMessage]:
-        """At most one."""
-        cause = self._cause() if len(self.bad) else None
+        """Return the `immature_outcomes` warning with its likeliest cause, or no warning."""
+        cause = self._diagnose() if len(self.bad) else None
         return [] if cause is None else [WarningMessage(code="immature_outcomes", message=cause)]
 
-    def _cause(self) -> str | None:
+    def _diagnose(self) -> str | None:
         count, actual, predicted = len(self.bad), self.bad.mean(), self.pd.mean()
         rates = f"{actual:.1%} defaulted, where {predicted:.1%} were expected"
         z = (self.bad.sum() - self.pd.sum()) / math.sqrt(self.pd @ (1 - self.pd) + 1e-9)

@@ -18,6 +18,8 @@ MANY_LEFT_OUT = 0.1
 
 
 class CurvePoint(BaseModel):
+    """A vintage's cumulative default rate at one age."""
+
     months: int = Field(description="Calendar months since each loan's decision.")
     observed: int = Field(description="Loans that are known to have been still good at that age.")
     defaults: int = Field(description="Up to that age.")
@@ -26,6 +28,8 @@ class CurvePoint(BaseModel):
 
 
 class VintageCurve(BaseModel):
+    """The cumulative default curve of the loans that were decided in one month."""
+
     month: str = Field(description="Of the decision, in UTC.", examples=["2030-01"])
     loans: int = Field(description="Those with a dated outcome, of which the curve is made.")
     defaults: int = Field(description="Among `loans`, at any age.")
@@ -43,27 +47,34 @@ class VintageCurve(BaseModel):
 def vintage_curve(
     decided: Days, dated: Days, bad: Bools, pd: Floats, without_outcome: int, window: int | None
 ) -> VintageCurve:
-    """For one month's loans that have an outcome. `dated` is NaT where that has no date."""
+    """Build the default curve of one month's loans that have an outcome.
+
+    `dated` is the day of each outcome, or NaT where it has none.
+    """
     month, undated = decided[0].astype("datetime64[M]"), np.isnat(dated)
-    kept = dated >= decided - np.timedelta64(LEEWAY_DAYS, "D")
-    points = list(kaplan_meier(decided[kept], np.maximum(dated, decided)[kept], bad[kept]))
+    is_usable = dated >= decided - np.timedelta64(LEEWAY_DAYS, "D")
+    points = list(
+        kaplan_meier(decided[is_usable], np.maximum(dated, decided)[is_usable], bad[is_usable])
+    )
     return VintageCurve(
         month=str(month),
-        loans=kept.sum(),
-        defaults=bad[kept].sum(),
+        loans=is_usable.sum(),
+        defaults=bad[is_usable].sum(),
         undated=undated.sum(),
         undated_defaults=bad[undated].sum(),
-        misdated=(~kept & ~undated).sum(),
+        misdated=(~is_usable & ~undated).sum(),
         without_outcome=without_outcome,
-        expected=pd[kept].mean() if kept.any() else None,
+        expected=pd[is_usable].mean() if is_usable.any() else None,
         at_window=next((point for point in points if point.months == window), None),
         curve=points,
     )
 
 
 def kaplan_meier(decided: Days, dated: Days, bad: Bools) -> Iterator[CurvePoint]:
-    """Defaults are often reported sooner than good loans, and would then stand alone at the
-    curve's end. So one after the last day on which any loan was seen good is censored on that day.
+    """Estimate the cumulative default rate at each month of age, by Kaplan and Meier's method.
+
+    Defaults are often reported sooner than good loans, and would then stand alone at the curve's
+    end. So a default after the last day on which any loan was seen good is censored on that day.
     """
     if bad.all():
         return
@@ -81,49 +92,50 @@ def kaplan_meier(decided: Days, dated: Days, bad: Bools) -> Iterator[CurvePoint]
         days = int((end - month.astype("datetime64[D]")).astype(np.int64))
         if days >= size:
             return
-        yield _point(months, at_risk[: days + 1], defaults[: days + 1])
+        yield _curve_point(months, at_risk[: days + 1], defaults[: days + 1])
 
 
-def _point(months: int, at_risk: Ints, defaults: Ints) -> CurvePoint:
-    """Wilson's interval, for as many loans as would have Greenwood's variance with no censoring.
+def _curve_point(months: int, at_risk: Ints, defaults: Ints) -> CurvePoint:
+    """Compute the cumulative default rate and its interval, from daily counts up to one age.
 
-    That variance cannot see loans that left after the latest default, so the upper end shrinks
-    the number in proportion to them.
+    The interval is Wilson's, for the number of uncensored loans that would give Greenwood's
+    variance. That variance cannot see loans that were censored after the latest default, so for the
+    upper end the number shrinks in proportion to them.
     """
-    left = at_risk - defaults
-    rate = 1 - float(np.prod(left / at_risk))
+    survivors = at_risk - defaults
+    rate = 1 - float(np.prod(survivors / at_risk))
     if defaults.any():
-        worth = rate / (1 - rate) / float(np.sum(defaults / at_risk / left))
-        fewer = worth * left[-1] / left[np.flatnonzero(defaults)[-1]]
+        effective_size = rate / (1 - rate) / float(np.sum(defaults / at_risk / survivors))
+        reduced_size = effective_size * survivors[-1] / survivors[np.flatnonzero(defaults)[-1]]
     else:
-        worth = fewer = float(left[-1])
+        effective_size = reduced_size = float(survivors[-1])
     return CurvePoint(
         months=months,
-        observed=left[-1],
+        observed=survivors[-1],
         defaults=defaults.sum(),
         default_rate=rate,
-        interval=(wilson_interval(rate, worth)[0], wilson_interval(rate, fewer)[1]),
+        interval=(wilson_interval(rate, effective_size)[0], wilson_interval(rate, reduced_size)[1]),
     )
 
 
 def vintage_warnings(vintages: Sequence[VintageCurve]) -> Iterator[WarningMessage]:
-    """Of curves that leave out so many loans that they may mislead."""
-    drawn = [own for own in vintages if own.curve]
+    """Warn of curves that leave out so many loans that they may mislead."""
+    drawn = [vintage for vintage in vintages if vintage.curve]
     if months := [v.month for v in drawn if v.undated + v.misdated > MANY_LEFT_OUT * v.loans]:
         message = (
-            f"The curves of {_listed(months)} leave out many outcomes that have no date, or one "
-            "before the decision. They are too high if those are mostly good loans, and too low "
-            "if they are mostly defaults. Send them again with their dates."
+            f"The curves of {_format_months(months)} leave out many outcomes that have no date, "
+            "or one before the decision. They are too high if those are mostly good loans, and "
+            "too low if they are mostly defaults. Send them again with their dates."
         )
         yield WarningMessage(code="undated_outcomes", message=message)
     if months := [v.month for v in drawn if v.without_outcome > v.loans]:
         message = (
-            f"The curves of {_listed(months)} rest on fewer loans than there are approvals "
+            f"The curves of {_format_months(months)} rest on fewer loans than there are approvals "
             "without an outcome. They are too high if good loans go unreported."
         )
         yield WarningMessage(code="unreported_loans", message=message)
 
 
-def _listed(months: list[str]) -> str:
+def _format_months(months: list[str]) -> str:
     more = f" and {len(months) - 3} more" if len(months) > 3 else ""
     return ", ".join(months[:3]) + more

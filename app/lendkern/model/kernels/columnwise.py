@@ -1,4 +1,4 @@
-"""Kernels that are sums over single columns, and so fold into one number a cell."""
+"""Kernels that are sums over single columns, and so fold into one effect for each cell."""
 
 from typing import Literal
 
@@ -21,7 +21,7 @@ class CurveKernel(ModelComponent):
 
     @property
     def width(self) -> int:
-        """m, the number of knots."""
+        """The number of knots, m."""
         return int(self.values.shape[1])
 
     def check(self, partition: Partition) -> None:
@@ -31,7 +31,7 @@ class CurveKernel(ModelComponent):
         require(partition.span(self.column) == span, "a curve does not fit its column")
 
     def rows(self, rows: KernelInput) -> Floats:
-        """(n, m): values[cell of x]."""
+        """Look up each customer's kernel row, (n, m), by the cell of their value."""
         return self.values[rows.cells[:, self.column] - self.first_cell]
 
     def fold(self, beta: Floats, into: FoldedModel) -> None:
@@ -40,7 +40,7 @@ class CurveKernel(ModelComponent):
 
 
 class CoincidenceKernel(ModelComponent):
-    """Counts the columns on which two customers fall in one group of cells.
+    """A kernel that counts the columns on which two customers fall in the same group of cells.
 
     Its rows are the groups' indicators, so it is a Gram matrix and needs no projection.
     """
@@ -52,7 +52,7 @@ class CoincidenceKernel(ModelComponent):
 
     @property
     def width(self) -> int:
-        """m, the number of groups."""
+        """The number of groups, m."""
         return int(self.groups.max(initial=-1)) + 1
 
     def check(self, partition: Partition) -> None:
@@ -65,7 +65,7 @@ class CoincidenceKernel(ModelComponent):
         require(fits and within(bounds, self.first_cell, end + 1), "a coincidence does not fit")
 
     def rows(self, rows: KernelInput) -> Matrix:
-        """Sparse (n, m): 1 for each group that one of x's cells is in."""
+        """Build sparse indicators, (n, m), of the groups that each customer's cells are in."""
         groups = self.groups[rows.cells[:, self.columns] - self.first_cell]
         present = groups >= 0
         starts = np.concatenate([[0], np.cumsum(present.sum(axis=1))])

@@ -13,7 +13,11 @@ from lendkern.model.folded import FoldedModel
 
 
 class LinkKernel(ModelComponent):
-    """A customer with link vector a has the row a·U₊·Λ₊^−½, whose products are A⁺."""
+    """The kernel A⁺ = U₊·Λ₊·U₊ᵀ: the positive semi-definite part of the matrix A of links.
+
+    A customer with the link vector a has the row a·U₊·Λ₊^−½. The inner products of the training
+    customers' rows are A⁺.
+    """
 
     kind: Literal["links"] = "links"
     ids: tuple[str, ...]
@@ -21,7 +25,7 @@ class LinkKernel(ModelComponent):
 
     @property
     def width(self) -> int:
-        """m, the number of eigenvalues kept."""
+        """The number of eigenvalues kept, m."""
         return int(self.basis.shape[1])
 
     def check(self, partition: Partition) -> None:
@@ -29,21 +33,28 @@ class LinkKernel(ModelComponent):
         require(self.basis.shape[0] == len(self.ids), "links and their customers do not fit")
 
     def rows(self, rows: KernelInput) -> Matrix:
-        """Sparse (n, m): a·U₊·Λ₊^−½, the Nyström extension of link vectors (n, customers)."""
+        """Compute the Nyström extension a·U₊·Λ₊^−½ of each link vector, sparse (n, m)."""
         if rows.links is None:
             return sparse.csr_array((len(rows), self.width))
         return rows.links @ self.basis
 
     def fold(self, beta: Floats, into: FoldedModel) -> None:
-        """One number a customer: basis·β, with β (m,)."""
+        """Store basis·β, with β (m,), as the effect of a link to each training customer."""
         into.link_effects = dict(zip(self.ids, (self.basis @ beta).tolist(), strict=True))
 
     def vectors(self, count: int, links: Iterable[tuple[int, str, float]]) -> Matrix:
-        """Sparse (count, customers), from (row, id, weight). Unknown ids are left out."""
-        known = [(row, self._place[to], weight) for row, to, weight in links if to in self._place]
-        rows, places, weights = zip(*known, strict=True) if known else ((), (), ())
-        return sparse.csr_array((weights, (rows, places)), (count, len(self.ids)), float)
+        """Build sparse link vectors, (count, customers), from (row, id, weight) triples.
+
+        Links to unknown ids are left out.
+        """
+        known = [
+            (row, self._index_by_id[to], weight)
+            for row, to, weight in links
+            if to in self._index_by_id
+        ]
+        rows, columns, weights = zip(*known, strict=True) if known else ((), (), ())
+        return sparse.csr_array((weights, (rows, columns)), (count, len(self.ids)), float)
 
     @cached_property
-    def _place(self) -> dict[str, int]:
-        return {customer: place for place, customer in enumerate(self.ids)}
+    def _index_by_id(self) -> dict[str, int]:
+        return {customer: index for index, customer in enumerate(self.ids)}

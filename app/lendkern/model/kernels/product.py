@@ -33,157 +33,164 @@ _FAR = 1e12  # further than any kernel reaches, and near enough to be squared
 
 
 class Coordinates(ModelComponent):
-    """Places each column on one or two axes: `shift[axis, cell] + slope[cell]·x`."""
+    """Maps each column's value to a position on one or two axes."""
 
     columns: Indices
     shift: Array2D
     slope: Vector | None = None
 
     def of(self, rows: KernelInput) -> Floats:
-        """(n, axes, columns): shift[:, cell] + slope[cell]·x."""
+        """Compute the positions shift[:, cell] + slope[cell]·x, as (n, axes, columns)."""
         cells = rows.cells[:, self.columns]
-        places: Floats = self.shift[:, cells].transpose(1, 0, 2)
+        positions: Floats = self.shift[:, cells].transpose(1, 0, 2)
         if self.slope is None:
-            return places
+            return positions
         values = np.nan_to_num(rows.X[:, self.columns])
-        return (places + (self.slope[cells] * values)[:, None]).clip(-_FAR, _FAR)
+        return (positions + (self.slope[cells] * values)[:, None]).clip(-_FAR, _FAR)
 
 
 class ProductKernel(ModelComponent):
-    """What the Gaussian and its random features share."""
+    """The base of kernels that are a product of one factor for each column."""
 
     coordinates: Coordinates
     points: Array3D  # (axes, columns, width)
     means: Any = None  # (columns, width)
-    nodes: int | None = Field(None, ge=1, le=64)  # fewer than exact; then in single precision
-    tabled: bool = False  # its Shapley values come from tables by cell, which round otherwise
+    nodes: int | None = Field(None, ge=1, le=64)  # if set: inexact quadrature, in float32
+    tabled: bool = False  # Shapley values come from tables by cell, which round differently
 
     @property
     def width(self) -> int:
-        """m, the number of reference points or features."""
+        """The number of reference points or random features, m."""
         return int(self.points.shape[2])
 
     @abstractmethod
-    def values(self, places: NDArray[Any]) -> NDArray[Any]:
-        """(n, m): the rows at `places`, (n, axes, columns), in their precision."""
+    def values(self, positions: NDArray[Any]) -> NDArray[Any]:
+        """Compute kernel rows, (n, m), at `positions`, (n, axes, columns), in their precision."""
 
     @abstractmethod
-    def factors(self, places: NDArray[Any], points: NDArray[Any]) -> NDArray[Any]:
-        """(n, columns, m): each column's factor kⱼ, for `points` (axes, columns, m)."""
+    def factors(self, positions: NDArray[Any], points: NDArray[Any]) -> NDArray[Any]:
+        """Compute each column's factor kⱼ, (n, columns, m), for `points`, (axes, columns, m)."""
 
     def coefficients(self, beta: Floats) -> NDArray[Any]:
-        """The numbers c for which the margin is the real part of Σ c·Π factors."""
+        """Return the numbers c for which the margin is the real part of Σ c·Π factors."""
         return beta
 
     def check(self, partition: Partition) -> None:
         """Raise ValueError unless coordinates, points and means agree in axes, columns and m."""
-        where, (axes, columns, width) = self.coordinates, self.points.shape
-        require(within(where.columns, 0, len(partition.columns)), "a kernel names no column")
-        require(len(set(where.columns)) == len(where.columns) == columns, "columns do not fit")
-        require(where.shift.shape == (axes, partition.size) and axes, "coordinates do not fit")
-        require(where.slope is None or len(where.slope) == partition.size, "slopes do not fit")
+        layout, (axes, columns, width) = self.coordinates, self.points.shape
+        require(within(layout.columns, 0, len(partition.columns)), "a kernel names no column")
+        require(len(set(layout.columns)) == len(layout.columns) == columns, "columns do not fit")
+        require(layout.shift.shape == (axes, partition.size) and axes, "coordinates do not fit")
+        require(layout.slope is None or len(layout.slope) == partition.size, "slopes do not fit")
         require(self.means is not None and self.means.shape == (columns, width), "means do not fit")
 
     def rows(self, rows: KernelInput) -> Floats:
-        """(n, m): Πⱼkⱼ, which for a Gaussian is the k(x) of the Nyström lift."""
+        """Compute the kernel rows Πⱼkⱼ, (n, m): for a Gaussian, the k(x) of the Nyström lift."""
         return self.values(self.coordinates.of(rows))
 
     def with_means(self, rows: KernelInput, weight: Floats) -> Self:
-        """A copy that knows μ, (columns, m): each factor's weighted mean over the training rows."""
+        """Return a copy that holds μ, (columns, m): each factor's weighted mean over `rows`."""
         means = []
         for j, column in enumerate(self.coordinates.columns):
-            alike = rows.cells if self.coordinates.slope is None else rows.X
-            _, first, group = np.unique(alike[:, column], return_index=True, return_inverse=True)
+            keys = rows.cells if self.coordinates.slope is None else rows.X
+            _, first, group = np.unique(keys[:, column], return_index=True, return_inverse=True)
             shares = np.bincount(group, weight) / weight.sum()
-            places, points = self.coordinates.of(rows[first])[:, :, [j]], self.points[:, [j]]
+            positions, points = self.coordinates.of(rows[first])[:, :, [j]], self.points[:, [j]]
             parts = chunks(len(first), 256)
-            means.append(sum(shares[p] @ self.factors(places[p], points)[:, 0] for p in parts))
+            means.append(sum(shares[p] @ self.factors(positions[p], points)[:, 0] for p in parts))
         return self.model_copy(update={"means": np.array(means).reshape(-1, self.width)})
 
     def fold(self, beta: Floats, into: FoldedModel) -> None:
-        """Add the term rows·β, with β (m,)."""
+        """Add k(x)·β, with β (m,), to the folded model as an interaction term."""
         into.terms.append(ProductTerm(self, beta, into.partition))
 
     @cached_property
     def flat_points(self) -> Floats:
-        """(axes·columns, m)"""
+        """The points as one matrix, (axes·columns, m)."""
         return self.points.reshape(-1, self.width)
 
 
 class GaussianKernel(ProductKernel):
-    """exp(−Σ|Δ|^power) to each reference point. Power 1 is the rough, Laplacian form."""
+    """The Gaussian kernel exp(−Σ|x − point|^power). Power 1 gives the Laplacian kernel."""
 
     kind: Literal["gaussian"] = "gaussian"
     means: Array2D | None = None
     power: Literal[1, 2] = 2
 
-    def values(self, places: NDArray[Any]) -> NDArray[Any]:
-        """(n, m): exp(−Σ|place − point|^power)."""
-        return clipped_exp(self.exponents(places))
+    def values(self, positions: NDArray[Any]) -> NDArray[Any]:
+        """Compute exp(−Σ|position − point|^power), (n, m)."""
+        return clipped_exp(self.exponents(positions))
 
-    def exponents(self, places: NDArray[Any]) -> NDArray[Any]:
-        """(n, m): −Σ|place − point|^power."""
-        flat = places.reshape(len(places), len(self.flat_points))
+    def exponents(self, positions: NDArray[Any]) -> NDArray[Any]:
+        """Compute −Σ|position − point|^power, (n, m)."""
+        flat = positions.reshape(len(positions), len(self.flat_points))
         if self.power == 1:
             from scipy.spatial.distance import cdist  # slow to import, and few models need it
 
-            return np.asarray(np.negative(cdist(flat, self._listed, "cityblock"), dtype=flat.dtype))
+            return np.asarray(
+                np.negative(cdist(flat, self._points_by_row, "cityblock"), dtype=flat.dtype)
+            )
         exponent: NDArray[Any] = (2 * flat) @ self.flat_points.astype(flat.dtype, copy=False)
-        exponent -= self._norms.astype(flat.dtype, copy=False)
+        exponent -= self._squared_norms.astype(flat.dtype, copy=False)
         exponent -= (flat * flat).sum(axis=1, keepdims=True)
         return exponent
 
-    def factors(self, places: NDArray[Any], points: NDArray[Any]) -> NDArray[Any]:
-        """(n, columns, m): the same, with the sum over one column's axes."""
-        exponent = self.distances(places, points)
+    def factors(self, positions: NDArray[Any], points: NDArray[Any]) -> NDArray[Any]:
+        """Compute each column's factor exp(−distance), (n, columns, m)."""
+        exponent = self.distances(positions, points)
         factors: NDArray[Any] = np.exp(np.negative(exponent, out=exponent), out=exponent)
         return factors
 
-    def distances(self, places: NDArray[Any], points: NDArray[Any]) -> NDArray[Any]:
-        """(n, columns, m): Σ|place − point|^power over one column's axes."""
-        gaps = places[..., None] - points
-        (np.abs if self.power == 1 else np.square)(gaps, out=gaps)
-        return np.asarray(gaps[:, 0] if gaps.shape[1] == 1 else gaps.sum(axis=1))
+    def distances(self, positions: NDArray[Any], points: NDArray[Any]) -> NDArray[Any]:
+        """Compute Σ|position − point|^power over each column's axes, (n, columns, m)."""
+        differences = positions[..., None] - points
+        (np.abs if self.power == 1 else np.square)(differences, out=differences)
+        return np.asarray(
+            differences[:, 0] if differences.shape[1] == 1 else differences.sum(axis=1)
+        )
 
     def fold(self, beta: Floats, into: FoldedModel) -> None:
-        """Add the term rows·β, with β (m,)."""
-        kind = GaussianTerm if self.coordinates.slope is None else ProductTerm
-        into.terms.append(kind(self, beta, into.partition))
+        """Add k(x)·β, with β (m,), to the folded model as an interaction term."""
+        term_class = GaussianTerm if self.coordinates.slope is None else ProductTerm
+        into.terms.append(term_class(self, beta, into.partition))
 
     @cached_property
-    def _norms(self) -> Floats:
+    def _squared_norms(self) -> Floats:
         return np.asarray(np.square(self.flat_points).sum(axis=0))
 
     @cached_property
-    def _listed(self) -> Floats:
+    def _points_by_row(self) -> Floats:
         return np.ascontiguousarray(self.flat_points.T)
 
 
 class FourierFeatures(ProductKernel):
-    """Random features √(2/m)·cos(ω·z + phase); `points` holds the frequencies ω, not customers."""
+    """Random Fourier features, which approximate a Gaussian kernel (Rahimi and Recht 2007).
+
+    `points` holds the frequencies ω, so the model keeps no customer's values.
+    """
 
     kind: Literal["fourier"] = "fourier"
     means: ComplexArray2D | None = None
     phases: Vector
 
     def check(self, partition: Partition) -> None:
-        """As for any product, and the phases are (m,)."""
+        """Raise ValueError unless the product kernel's arrays fit, and the phases are (m,)."""
         super().check(partition)
         require(len(self.phases) == self.width, "phases do not fit")
 
-    def values(self, places: NDArray[Any]) -> NDArray[Any]:
-        """(n, m): √(2/m)·cos(ω·place + phase) (Rahimi and Recht 2007)."""
-        flat = places.reshape(len(places), len(self.flat_points))
+    def values(self, positions: NDArray[Any]) -> NDArray[Any]:
+        """Compute the features √(2/m)·cos(ω·position + phase), (n, m)."""
+        flat = positions.reshape(len(positions), len(self.flat_points))
         angles = flat @ self.flat_points.astype(flat.dtype) + self.phases.astype(flat.dtype)
         values: NDArray[Any] = np.cos(angles, out=angles) * (2 / self.width) ** 0.5
         return values
 
-    def factors(self, places: NDArray[Any], points: NDArray[Any]) -> NDArray[Any]:
-        """(n, columns, m): exp(i·ωⱼ·placeⱼ)."""
-        return np.asarray(np.exp(1j * (places[..., None] * points).sum(axis=1)))
+    def factors(self, positions: NDArray[Any], points: NDArray[Any]) -> NDArray[Any]:
+        """Compute each column's factor exp(i·ωⱼ·positionⱼ), (n, columns, m)."""
+        return np.asarray(np.exp(1j * (positions[..., None] * points).sum(axis=1)))
 
     def coefficients(self, beta: Floats) -> NDArray[Any]:
-        """(m,): √(2/m)·β·exp(i·phase)."""
+        """Compute the complex coefficients √(2/m)·β·exp(i·phase), (m,)."""
         return np.asarray(beta * np.exp(1j * self.phases) * (2 / self.width) ** 0.5)
 
 
@@ -193,12 +200,15 @@ _BLOCK_ROWS = 32  # fewer are quicker one by one
 
 
 def clipped_exp(exponent: NDArray[Any]) -> NDArray[Any]:
-    """exp, in place. A floor keeps subnormal numbers, which are slow, out of later products."""
+    """Exponentiate in place, with the exponent clipped to [−40, 0].
+
+    The floor keeps subnormal numbers, which are slow, out of later products.
+    """
     return np.asarray(np.exp(exponent.clip(-40, 0, out=exponent), out=exponent))
 
 
 class ProductTerm(InteractionTerm):
-    """Σₘ βₘ·Πⱼkₘⱼ, whose base is Σₘ βₘ·Πⱼμₘⱼ."""
+    """The term Σₘ βₘ·Πⱼkₘⱼ of a product kernel, whose base is Σₘ βₘ·Πⱼμₘⱼ."""
 
     def __init__(self, kernel: "ProductKernel", beta: Floats, partition: Partition) -> None:
         self.columns = kernel.coordinates.columns
@@ -217,104 +227,116 @@ class ProductTerm(InteractionTerm):
         self._step = max(1, _CACHE_ELEMENTS // max(self._means.size, 1))
 
     def margin(self, rows: KernelInput) -> Floats:
-        """(n,): rows·β."""
+        """Compute k(x)·β for each row, (n,)."""
         return self._kernel.rows(rows) @ self._beta
 
     def explain(self, rows: KernelInput) -> tuple[Floats, Floats]:
-        """Margins (n,), and Shapley values (n, columns) by the integral above."""
-        places = self._kernel.coordinates.of(rows)
-        margins = self._kernel.values(places) @ self._beta
-        values = self._values(rows, places)
+        """Compute margins, (n,), and Shapley values, (n, columns), by this module's integral."""
+        positions = self._kernel.coordinates.of(rows)
+        margins = self._kernel.values(positions) @ self._beta
+        values = self._shapley_values(rows, positions)
         # What rounding and quadrature left over is shared out, so that the values add up.
         sizes = np.abs(values) + 1e-200
-        missing = margins - self.base - values.sum(axis=1)
-        return margins, values + sizes * (missing / (sizes.sum(axis=1) + 1e-300))[:, None]
+        residual = margins - self.base - values.sum(axis=1)
+        return margins, values + sizes * (residual / (sizes.sum(axis=1) + 1e-300))[:, None]
 
-    def _values(self, rows: KernelInput, places: Floats) -> Floats:
-        places, values = places.astype(self._points.dtype), np.empty((len(rows), len(self.columns)))
+    def _shapley_values(self, rows: KernelInput, positions: Floats) -> Floats:
+        positions, values = (
+            positions.astype(self._points.dtype),
+            np.empty((len(rows), len(self.columns))),
+        )
         for part in chunks(len(rows), self._step):
-            values[part] = self._shapley(places[part])
+            values[part] = self._integrate(positions[part])
         return values
 
-    def _shapley(self, places: NDArray[Any]) -> NDArray[Any]:
-        gaps = self._kernel.factors(places, self._points)
-        gaps -= self._means
-        mixed, integral = np.empty_like(gaps), np.zeros_like(gaps)
+    def _integrate(self, positions: NDArray[Any]) -> NDArray[Any]:
+        deviations = self._kernel.factors(positions, self._points)
+        deviations -= self._means
+        mixed, integral = np.empty_like(deviations), np.zeros_like(deviations)
         for node, weighted in zip(self._nodes, self._weighted, strict=True):
-            np.multiply(gaps, node, out=mixed)
+            np.multiply(deviations, node, out=mixed)
             mixed += self._means
-            whole = mixed.prod(axis=1) * weighted
-            integral += np.divide(whole[:, None], mixed, out=mixed)
-        return np.asarray(np.einsum("ndm,ndm->nd", gaps, integral).real)
+            product = mixed.prod(axis=1) * weighted
+            integral += np.divide(product[:, None], mixed, out=mixed)
+        return np.asarray(np.einsum("ndm,ndm->nd", deviations, integral).real)
 
 
 class GaussianTerm(ProductTerm):
-    """A Gaussian whose places depend on cells alone, so that much can be looked up."""
+    """The term of a Gaussian whose positions depend on cells alone, so factors can be tabled."""
 
     _kernel: "GaussianKernel"
     _grid_factors: Floats | None = None  # (columns + 1, points, m), times β; a model has one grid
 
-    def sweep(self, rows: KernelInput, which: Ints, columns: Ints, grid: KernelInput) -> Floats:
-        """(pairs, points): one factor is taken out of each product, and the grid's put in."""
-        kernel, own = self._kernel, self._own_places[columns]
-        places = kernel.coordinates.of(rows)
-        exponents, found = kernel.exponents(places), np.empty((len(which), len(grid)))
+    def sweep(
+        self, rows: KernelInput, row_indices: Ints, columns: Ints, grid: KernelInput
+    ) -> Floats:
+        """Compute margins along `grid`, (pairs, points), by swapping one factor of each product."""
+        kernel, factor_index = self._kernel, self._factor_index[columns]
+        positions = kernel.coordinates.of(rows)
+        exponents, margins = kernel.exponents(positions), np.empty((len(row_indices), len(grid)))
         if self._grid_factors is None:
             factors = kernel.factors(kernel.coordinates.of(grid), kernel.points) * self._beta
             outside = np.broadcast_to(self._beta, factors[:, :1].shape)
             self._grid_factors = np.concatenate([factors, outside], 1).transpose(1, 0, 2).copy()
-        for part in chunks(len(which), 16):
-            row, j = which[part], own[part]
-            taken = kernel.distances(places[row, :, j].T[None], kernel.points[:, j])[0]
-            rest = clipped_exp(exponents[row] + taken * (j >= 0)[:, None])
-            found[part] = (self._grid_factors[j] @ rest[:, :, None])[:, :, 0]
-        return found
+        for part in chunks(len(row_indices), 16):
+            row, j = row_indices[part], factor_index[part]
+            removed = kernel.distances(positions[row, :, j].T[None], kernel.points[:, j])[0]
+            rest = clipped_exp(exponents[row] + removed * (j >= 0)[:, None])
+            margins[part] = (self._grid_factors[j] @ rest[:, :, None])[:, :, 0]
+        return margins
 
     @cached_property
-    def _own_places(self) -> Ints:
-        """(d,): each column's place in `columns`, or −1."""
-        places = np.full(len(self._partition.columns), -1)
-        places[self.columns] = np.arange(len(self.columns))
-        return places
+    def _factor_index(self) -> Ints:
+        """For each of the model's d columns, its index in `columns`, or −1."""
+        indices = np.full(len(self._partition.columns), -1)
+        indices[self.columns] = np.arange(len(self.columns))
+        return indices
 
-    def _values(self, rows: KernelInput, places: Floats) -> Floats:
+    def _shapley_values(self, rows: KernelInput, positions: Floats) -> Floats:
         if self._tables is None:
-            return super()._values(rows, places)
+            return super()._shapley_values(rows, positions)
         mixed, ratios, shifts = self._tables
         values, weighted = np.empty((len(rows), len(self.columns))), self._weighted.ravel()
-        every, step = rows.cells[:, self.columns] + shifts, _CACHE_ELEMENTS // max(len(weighted), 1)
+        table_rows, step = (
+            rows.cells[:, self.columns] + shifts,
+            _CACHE_ELEMENTS // max(len(weighted), 1),
+        )
         if min(len(rows), step) >= _BLOCK_ROWS:
             # The same arithmetic in the same order, a column of many rows at a time.
-            room = np.empty((step, len(weighted)), mixed.dtype)
+            buffer = np.empty((step, len(weighted)), mixed.dtype)
             for part in chunks(len(rows), step):
-                first, *others = own = every[part].T
-                whole, taken = mixed.take(first, axis=0), room[: len(first)]
+                first, *others = cells_by_column = table_rows[part].T
+                product, taken = mixed.take(first, axis=0), buffer[: len(first)]
                 for cells in others:
-                    whole *= mixed.take(cells, 0, taken, "clip")
-                whole *= weighted
-                for j, cells in enumerate(own):
+                    product *= mixed.take(cells, 0, taken, "clip")
+                product *= weighted
+                for j, cells in enumerate(cells_by_column):
                     ratios.take(cells, 0, taken, "clip")
-                    values[part, j] = np.einsum("nk,nk->n", taken, whole)
+                    values[part, j] = np.einsum("nk,nk->n", taken, product)
             return values
-        for row, cells in enumerate(every):
-            whole = np.multiply.reduce(mixed.take(cells, axis=0))
-            whole *= weighted
-            values[row] = np.einsum("dk,k->d", ratios.take(cells, axis=0), whole)
+        for row, cells in enumerate(table_rows):
+            product = np.multiply.reduce(mixed.take(cells, axis=0))
+            product *= weighted
+            values[row] = np.einsum("dk,k->d", ratios.take(cells, axis=0), product)
         return values
 
     @cached_property
     def _tables(self) -> tuple[NDArray[Any], NDArray[Any], Ints] | None:
-        """μ + t·(k − μ), and k − μ over that, each (cells, nodes·m); and where columns start."""
+        """Look-up tables by cell for the Shapley integral, or None where they are not used.
+
+        They are μ + t·(k − μ) and (k − μ) divided by that, each (cells, nodes·m), and for each
+        column the shift from its cells to the tables' rows.
+        """
         sizes = np.diff(self._partition.offsets)[self.columns]
         if not self._kernel.tabled or sizes.sum() * self._weighted.size > LARGEST_TABLE:
             return None
         mixed, ratios = np.empty((2, sizes.sum(), *self._weighted.shape), self._means.dtype)
         starts, shift = sizes.cumsum() - sizes, self._kernel.coordinates.shift
         for j, column in enumerate(self.columns):
-            places = shift[:, self._partition.span(column)].T[:, :, None].astype(mixed.dtype)
-            gaps = self._kernel.factors(places, self._points[:, [j]]) - self._means[j]
-            own = slice(starts[j], starts[j] + sizes[j])
-            np.add(gaps * self._nodes[:, None], self._means[j], out=mixed[own])
-            np.divide(gaps, mixed[own], out=ratios[own])
+            positions = shift[:, self._partition.span(column)].T[:, :, None].astype(mixed.dtype)
+            deviations = self._kernel.factors(positions, self._points[:, [j]]) - self._means[j]
+            span = slice(starts[j], starts[j] + sizes[j])
+            np.add(deviations * self._nodes[:, None], self._means[j], out=mixed[span])
+            np.divide(deviations, mixed[span], out=ratios[span])
         shifts = starts - self._partition.offsets[self.columns]
         return mixed.reshape(len(mixed), -1), ratios.reshape(len(mixed), -1), shifts

@@ -1,4 +1,4 @@
-"""Coincidence on segments: groups of customers that meet a few plain conditions."""
+"""The coincidence kernel on segments: groups of customers that meet a few plain conditions."""
 
 from functools import cached_property
 from typing import Literal
@@ -17,10 +17,11 @@ MAX_CONDITIONS = 6
 
 
 class SegmentKernel(ModelComponent):
-    """Row s of the four tables holds segment s's conditions, each on another column.
+    """A kernel that counts the segments which two customers share.
 
-    A condition holds where the cell's rank is from `low` to `high`. Rank 0 is an empty cell, for
-    which `empty` decides. A column of -1 is no condition.
+    Row s of the tables `column`, `low`, `high` and `empty` holds segment s's conditions, each on a
+    different column. A condition holds where the cell's rank is from `low` to `high`. Rank 0 is an
+    empty cell, for which `empty` decides. A column of -1 is no condition.
     """
 
     kind: Literal["segments"] = "segments"
@@ -32,7 +33,7 @@ class SegmentKernel(ModelComponent):
 
     @property
     def width(self) -> int:
-        """m, the number of segments."""
+        """The number of segments, m."""
         return len(self.column)
 
     def check(self, partition: Partition) -> None:
@@ -50,30 +51,30 @@ class SegmentKernel(ModelComponent):
         return np.unique(self.column[self.column >= 0])
 
     def holds(self, slot: int) -> NDArray[np.bool_]:
-        """(ranks, segments): whether each segment's condition number `slot` holds."""
+        """Tell, as (ranks, segments), where each segment's condition number `slot` holds."""
         rank = np.arange(RANKS)[:, None]
         holds: NDArray[np.bool_] = (rank >= self.low[:, slot]) & (rank <= self.high[:, slot])
         holds[0] = self.empty[:, slot] > 0
         return holds
 
     def misses(self, rows: KernelInput) -> NDArray[np.uint8]:
-        """(n, m): one bit for each condition that a row fails."""
+        """Return, as (n, m), a bit mask of the conditions that a row fails in each segment."""
         return np.asarray(np.bitwise_or.reduce(self._miss_bits.take(self._keys(rows), axis=0)))
 
     def met(self, rows: KernelInput) -> NDArray[np.uint8]:
-        """(n, ⌈m/8⌉): one bit for each segment that a row is in."""
+        """Return packed bits, (n, ⌈m/8⌉), set for each segment that a row is in."""
         return np.asarray(np.bitwise_and.reduce(self.met_by_column(rows)))
 
     def met_by_column(self, rows: KernelInput) -> NDArray[np.uint8]:
-        """(used columns, n, ⌈m/8⌉): one bit for each segment that the column's value allows."""
+        """Return packed bits, (used columns, n, ⌈m/8⌉), set where a value allows the segment."""
         return self._met_bits.take(self._keys(rows), axis=0)
 
     def inside(self, rows: KernelInput) -> NDArray[np.uint8]:
-        """(n, m): 1 where x meets all of a segment's conditions, and otherwise 0."""
+        """Build dense indicators, (n, m), of the segments that each row is in."""
         return np.unpackbits(self.met(rows), axis=1, count=self.width)
 
     def rows(self, rows: KernelInput) -> Matrix:
-        """Sparse (n, m): 1 where x meets all of a segment's conditions."""
+        """Build sparse indicators, (n, m), of the segments that each row is in."""
         inside = [np.flatnonzero(self.inside(rows[p])) + p.start * self.width
                   for p in chunks(len(rows), 32)]  # fmt: skip
         row, segment = np.divmod(np.concatenate(inside), self.width)
@@ -82,11 +83,11 @@ class SegmentKernel(ModelComponent):
         return sparse.csr_array(entries, shape=(len(rows), self.width))
 
     def fold(self, beta: Floats, into: FoldedModel) -> None:
-        """Add the term rows·β, with β (m,)."""
+        """Add k(x)·β, with β (m,), to the folded model as an interaction term."""
         into.terms.append(SegmentTerm(self, beta, into))
 
     def _keys(self, rows: KernelInput) -> Ints:
-        """(used columns, n): the rows of the two tables below."""
+        """Find each value's row in `_miss_bits` and `_met_bits`, (used columns, n)."""
         return np.asarray(self.ranks.take(rows.cells.T[self.used_columns]) + self._first_keys)
 
     @cached_property
@@ -97,9 +98,11 @@ class SegmentKernel(ModelComponent):
     def _miss_bits(self) -> NDArray[np.uint8]:
         bits = np.zeros((len(self.used_columns), RANKS, self.width), np.uint8)
         for slot, column in enumerate(self.column.T):
-            (real,) = np.nonzero(column >= 0)
-            place = np.searchsorted(self.used_columns, column[real])
-            bits[place, :, real] |= (~self.holds(slot)[:, real].T).astype(np.uint8) << slot
+            (segments,) = np.nonzero(column >= 0)
+            column_index = np.searchsorted(self.used_columns, column[segments])
+            bits[column_index, :, segments] |= (~self.holds(slot)[:, segments].T).astype(
+                np.uint8
+            ) << slot
         return bits.reshape(-1, self.width)
 
     @cached_property
@@ -108,7 +111,10 @@ class SegmentKernel(ModelComponent):
 
 
 class SegmentTerm(InteractionTerm):
-    """A segment's Shapley values depend only on which conditions fail, so they are tabled."""
+    """The term of a segment kernel: the sum of β over the segments that a customer is in.
+
+    A segment's Shapley values depend only on which of its conditions fail, so they are tabled.
+    """
 
     def __init__(self, kernel: SegmentKernel, beta: Floats, folded: FoldedModel) -> None:
         self.columns = kernel.used_columns
@@ -126,41 +132,43 @@ class SegmentTerm(InteractionTerm):
         self._eights = np.arange(0, len(self._sums), 256)
 
         factors = 1 - (np.arange(2**slots)[:, None] >> np.arange(slots) & 1)
-        gaps = factors - means[:, None]
-        integral = np.zeros_like(gaps)
+        deviations = factors - means[:, None]
+        integral = np.zeros_like(deviations)
         for node, weight in zip(*gauss_legendre(exact_node_count(slots)), strict=True):
-            mixed = means[:, None] + node * gaps + 1e-40  # a factor may be zero
+            mixed = means[:, None] + node * deviations + 1e-40  # a factor may be zero
             integral += weight * mixed.prod(axis=2, keepdims=True) / mixed
-        self._table = (beta[:, None, None] * gaps * integral).reshape(-1, slots)
+        self._table = (beta[:, None, None] * deviations * integral).reshape(-1, slots)
         self._starts = np.arange(count) * 2**slots
         named = kernel.column.ravel()
         self._by_column = np.argsort(named, kind="stable")[np.count_nonzero(named < 0) :]
         self._firsts = np.searchsorted(named[self._by_column], self.columns)
 
     def margin(self, rows: KernelInput) -> Floats:
-        """(n,): Σ β over the segments that x is in."""
+        """Sum β over the segments that each row is in, (n,)."""
         met = (self._kernel.met(rows[part]) for part in chunks(len(rows), 64))
         return np.concatenate([self._sums.take(self._eights + m).sum(axis=1) for m in met])
 
     def explain(self, rows: KernelInput) -> tuple[Floats, Floats]:
-        """Margins (n,), and Shapley values (n, columns): a product's, with factors 0 or 1."""
+        """Compute margins, (n,), and Shapley values, (n, columns), of products of 0s and 1s."""
         values = np.empty((len(rows), len(self.columns)))
         for part in chunks(len(rows), 8):
             for row, misses in enumerate(self._kernel.misses(rows[part]), part.start):
-                found = self._table.take(self._starts + misses, axis=0).ravel()
-                values[row] = np.add.reduceat(found.take(self._by_column), self._firsts)
+                by_condition = self._table.take(self._starts + misses, axis=0).ravel()
+                values[row] = np.add.reduceat(by_condition.take(self._by_column), self._firsts)
         return self.base + values.sum(axis=1), values
 
-    def sweep(self, rows: KernelInput, which: Ints, columns: Ints, grid: KernelInput) -> Floats:
-        """(pairs, points): among the segments whose other conditions hold, those the grid meets."""
-        kernel, found = self._kernel, np.empty((len(which), len(grid)))
-        own, at_grid = kernel.met_by_column(rows), kernel.met_by_column(grid)
-        for part in chunks(len(which), 32):
+    def sweep(
+        self, rows: KernelInput, row_indices: Ints, columns: Ints, grid: KernelInput
+    ) -> Floats:
+        """Compute margins along `grid`, (pairs, points), by swapping one column's conditions."""
+        kernel, margins = self._kernel, np.empty((len(row_indices), len(grid)))
+        at_rows, at_grid = kernel.met_by_column(rows), kernel.met_by_column(grid)
+        for part in chunks(len(row_indices), 32):
             is_moved = self.columns[:, None] == columns[part]  # (used columns, pairs)
-            others = own.take(which[part], axis=1)
+            others = at_rows.take(row_indices[part], axis=1)
             others[is_moved] = 255
             moved = at_grid[is_moved.argmax(axis=0)]
             moved[~is_moved.any(axis=0)] = 255
             met = np.bitwise_and.reduce(others)[:, None] & moved
-            found[part] = self._sums.take(self._eights + met).sum(axis=2)
-        return found
+            margins[part] = self._sums.take(self._eights + met).sum(axis=2)
+        return margins
