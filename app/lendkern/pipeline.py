@@ -1,4 +1,7 @@
-"""The one way to fit a model: the endpoint, the command line and the estimator all call this."""
+"""The fitting pipeline: train a model on a loan book, then validate it.
+
+The endpoint, the command line and the estimator all fit through this module.
+"""
 
 from dataclasses import replace
 
@@ -9,13 +12,13 @@ from lendkern.data.book import Book
 from lendkern.data.spec import Spec
 from lendkern.errors import FieldError, InvalidInputError
 from lendkern.model.model import Model
-from lendkern.training.fit import HeldOut, fit_calibrated, repeats_of
+from lendkern.training.fit import HeldOutScores, deduplicate, fit_calibrated
 from lendkern.training.maturity import mature_rows
 from lendkern.training.recipe import Progress
-from lendkern.training.splits import out_of_time
+from lendkern.training.splits import out_of_time_split
 from lendkern.validation.leakage import near_copy_warnings
 from lendkern.validation.out_of_time import score_later_loans
-from lendkern.validation.report import validate
+from lendkern.validation.report import build_report
 
 LARGEST_COST = 1e20
 FOUR_FIFTHS = 0.8
@@ -23,7 +26,10 @@ THREADS_FROM_ROWS = 15_000  # below, threads only queue for the interpreter
 
 
 def fit(book: Book, spec: Spec, progress: Progress | None = None, workers: int = -1) -> Model:
-    """`workers` counts as joblib's `n_jobs` does; the model does not depend on it."""
+    """Fit, calibrate and validate a model on a loan book.
+
+    `workers` counts as joblib's `n_jobs` does; the model does not depend on it.
+    """
     return fit_and_score(book, spec, progress, workers)[0]
 
 
@@ -34,40 +40,44 @@ def fit_and_score(
     workers: int = -1,
     fairness_threshold: float = FOUR_FIFTHS,
 ) -> tuple[Model, Book]:
-    """The model, and the book with its held-out scores."""
+    """Fit a model as `fit` does, and also return the book with each loan's held-out PD."""
     if (spec.C or 0) > LARGEST_COST:
-        why = f"is above {LARGEST_COST:g}, where the solvers' sums overflow; 0.1 to 10 is usual"
-        raise InvalidInputError.of("invalid_spec", [FieldError("C", why)])
+        reason = f"is above {LARGEST_COST:g}, where the solvers' sums overflow; 0.1 to 10 is usual"
+        raise InvalidInputError.of("invalid_spec", [FieldError("C", reason)])
     report_progress = progress or (lambda fraction, stage: None)
     workers = workers if len(book) >= THREADS_FROM_ROWS else 1
     # Cores go to whole tasks. BLAS threads beside them would spin, and change the rounding.
     with parallel_config(n_jobs=workers), threadpool_limits(1):
-        repeats = repeats_of(book, spec)
-        mature, vintage_warnings = mature_rows(replace(repeats.book, weight=repeats.weight))
-        split = out_of_time(repeats.book, spec)
-        start = 0.0 if split is None else 0.45
-        later = split and score_later_loans(repeats, spec, split, mature, report_progress)
+        unique = deduplicate(book, spec)
+        mature, vintage_warnings = mature_rows(replace(unique.book, weight=unique.weight))
+        time_split = out_of_time_split(unique.book, spec)
+        start = 0.0 if time_split is None else 0.45
+        later_scores = time_split and score_later_loans(
+            unique, spec, time_split, mature, report_progress
+        )
         trained = fit_calibrated(
-            repeats.book,
-            repeats.weight,
+            unique.book,
+            unique.weight,
             spec,
             mature,
             lambda fraction, stage: report_progress(start + (1 - start) * fraction, stage),
         )
         report_progress(0.95, "Writing the report")
-        warnings = [*near_copy_warnings(repeats.book, spec.seed), *repeats.warnings]
+        warnings = [*near_copy_warnings(unique.book, spec.seed), *unique.warnings]
         warnings += vintage_warnings
 
-        def refit(smaller: Book) -> HeldOut:
+        def refit(reduced_book: Book) -> HeldOutScores:
             def progress(fraction: float, stage: str) -> None:
                 report_progress(0.95, "Fitting without a proxy")
 
-            if split is None:
-                return fit_calibrated(smaller, repeats.weight, spec, mature, progress).held_out
-            return score_later_loans(replace(repeats, book=smaller), spec, split, mature, progress)
+            if time_split is None:
+                return fit_calibrated(reduced_book, unique.weight, spec, mature, progress).held_out
+            return score_later_loans(
+                replace(unique, book=reduced_book), spec, time_split, mature, progress
+            )
 
-        report, bins = validate(
-            book, spec, repeats, trained, later, warnings, refit, fairness_threshold
+        report, bins = build_report(
+            book, spec, unique, trained, later_scores, warnings, refit, fairness_threshold
         )
     model = Model(
         spec=spec,
@@ -80,6 +90,6 @@ def fit_and_score(
     )
     return model, replace(
         book,
-        held_out_pd=(later or trained.held_out).by_row(repeats, len(book)),
-        cross_fitted_pd=trained.held_out.by_row(repeats, len(book)),
+        held_out_pd=(later_scores or trained.held_out).by_row(unique, len(book)),
+        cross_fitted_pd=trained.held_out.by_row(unique, len(book)),
     )

@@ -10,7 +10,7 @@ import pytest
 
 from lendkern.data.applicant import ApplicantReader
 from lendkern.data.spec import ReadOptions, Spec
-from lendkern.datasets.book_updates import Loan, book_without, extend_book
+from lendkern.datasets.book_updates import LoggedLoan, extend_book, remove_customer
 from lendkern.datasets.inspection import inspect_table
 from lendkern.datasets.loans import make_book
 from lendkern.errors import InvalidInputError, LendkernError, TooLargeError
@@ -122,8 +122,8 @@ def test_an_order_sets_the_levels_and_outlasts_erasure_and_retraining():
     found, _ = book_of(rows, id="id", features={"years": {"order": order}})
     assert found.schema.scored[0].levels == ("under 1 year", "2", "5 years", "10+ years")
     np.testing.assert_equal(found.X[:, 0], [3, 1, np.nan, 0])
-    loan = Loan("id", "2025-01-01", None, {"years": "forever"}, [], bad=True)
-    changed = book_without(extend_book(found, [loan]), "1")
+    loan = LoggedLoan("id", "2025-01-01", None, {"years": "forever"}, [], bad=True)
+    changed = remove_customer(extend_book(found, [loan]), "1")
     assert changed.schema == found.schema
     np.testing.assert_equal(changed.X[:, 0], [3, np.nan, 0, np.nan])
 
@@ -210,12 +210,12 @@ def test_a_damaged_table_is_read_or_refused_and_never_crashes(spelling):
 def test_a_book_grows_by_decisions_and_forgets_a_customer():
     original, _ = book_of(*mixed(50), **EVERY_KIND)
     applicant = {"Income": 99, "bureau": None, "job": "Pilot", "arrears": True}
-    loan = Loan("id", "2025-01-01", "new", applicant, [("C3", 2), ("stranger", 1)], bad=True)
+    loan = LoggedLoan("id", "2025-01-01", "new", applicant, [("C3", 2), ("stranger", 1)], bad=True)
     longer = extend_book(original, [loan])
     income, _, job, _ = longer.schema.scored
     assert (income.high, job.levels[int(longer.X[-1, 2])]) == (99, "Pilot")
     assert longer.adjacency()[50, 3] == 2
-    again = book_without(longer, "new")
+    again = remove_customer(longer, "new")
     assert again.schema == original.schema
     assert np.array_equal(again.X, original.X, equal_nan=True)
     assert (again.adjacency() != original.adjacency()).nnz == 0

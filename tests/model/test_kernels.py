@@ -18,14 +18,14 @@ from lendkern.model.kernels.product import (
 )
 from lendkern.model.kernels.segments import SegmentKernel
 from lendkern.model.lift import KernelBlock
-from lendkern.training.exact.kernel import random_features
-from lendkern.training.recipe import assemble
+from lendkern.training.exact.kernel import random_fourier_features
+from lendkern.training.recipe import assemble_predictor
 from lendkern.training.spectra import link_kernel, positive_spectrum
-from lendkern.training.tuned.columns import describe_columns
+from lendkern.training.tuned.columns import encode_columns
 from tests.books import EVERY_KIND, book_of, mixed
 
 BOOK, _ = book_of(*mixed(120), **EVERY_KIND)
-COLUMNS = describe_columns(BOOK)
+COLUMNS = encode_columns(BOOK)
 PARTITION = COLUMNS.partition
 ROWS = PARTITION.rows(BOOK.X, BOOK.adjacency())
 WHERE = Coordinates(columns=np.arange(2), shift=COLUMNS.z[None])
@@ -73,7 +73,7 @@ AT_REFERENCES = {
 }
 EXPLICIT = {
     CoincidenceKernel: [coincidence],
-    FourierFeatures: [lambda: random_features(WHERE, 25, np.random.default_rng(0))],
+    FourierFeatures: [lambda: random_fourier_features(WHERE, 25, np.random.default_rng(0))],
     SegmentKernel: [segments],
     LinkKernel: [lambda: link_kernel(BOOK)[0]],
 }
@@ -109,7 +109,7 @@ def test_the_contract(kind, make):
     block = KernelBlock(
         name="any", weight=0.7, kernel=kernel, eigenvalues=eigenvalues, eigenvectors=vectors, w=w
     )
-    predictor = assemble(BOOK, PARTITION, ROWS, [block], 0.3)
+    predictor = assemble_predictor(BOOK, PARTITION, ROWS, [block], 0.3)
     lift = predictor.lift(BOOK.X, ROWS.links)
     spanned = lift[REFERENCES] if kind in AT_REFERENCES else lift
     assert spanned @ spanned.T == pytest.approx(0.7 * matrix, abs=1e-5)

@@ -9,11 +9,11 @@ from lendkern.model.folded import exact_node_count
 from lendkern.model.kernels.product import GaussianKernel
 from lendkern.model.predictor import Predictor
 from lendkern.pipeline import fit
-from lendkern.training.recipe import assemble
-from lendkern.training.tuned.joint import SHAPLEY_ERROR, ready_to_explain
-from lendkern.training.tuned.members import combine
-from lendkern.training.tuned.stages import Stages
-from lendkern.training.tuned.tree_stages import TreeStages
+from lendkern.training.recipe import assemble_predictor
+from lendkern.training.tuned.joint import SHAPLEY_ERROR, prepare_for_shapley
+from lendkern.training.tuned.members import combine_members
+from lendkern.training.tuned.stages import KernelMembers
+from lendkern.training.tuned.tree_stages import TreeMembers
 from tests.books import EVERY_KIND, FIXED, book_of, mixed, rows_of, sharp
 
 
@@ -69,12 +69,12 @@ def test_against_brute_force(recipe, lift):
 @pytest.mark.parametrize("name", ["rules", "segments", "local"])
 def test_a_blend_with_segments_or_the_local_kernel_against_brute_force(name):
     book, spec = book_of(sharp(1000))
-    stages = Stages.of(book, spec)
-    grown, rows = TreeStages(stages), stages.columns.rows
-    member = {"rules": grown.rules, "segments": grown.forest(1), "local": stages.local}[name]
-    blocks, intercept = combine([(0.3, stages.smooth), (0.7, member)], rows)
-    blocks = [ready_to_explain(block, stages.columns, book.weight) for block in blocks]
-    predictor = assemble(book, stages.columns.partition, rows, blocks, intercept)
+    stages = KernelMembers.of(book, spec)
+    grown, rows = TreeMembers(stages), stages.columns.rows
+    member = {"rules": grown.rules, "segments": grown.boosted(1), "local": stages.local}[name]
+    blocks, intercept = combine_members([(0.3, stages.smooth), (0.7, member)], rows)
+    blocks = [prepare_for_shapley(block, stages.columns, book.weight) for block in blocks]
+    predictor = assemble_predictor(book, stages.columns.partition, rows, blocks, intercept)
     blended = 0.3 * stages.smooth.margins(rows) + 0.7 * member.margins(rows)
     assert blocks[-1].name == name
     assert predictor.margin(book.X) == pytest.approx(blended, abs=1e-9)
@@ -112,7 +112,9 @@ def test_fewer_nodes_stay_close_in_and_beyond_a_wide_book():
     exact_joint = joint.model_copy(
         update={"kernel": joint.kernel.model_copy(update={"nodes": None})}
     )
-    exact = assemble(book, quick.partition, quick.partition.rows(book.X), [*others, exact_joint], 0)
+    exact = assemble_predictor(
+        book, quick.partition, quick.partition.rows(book.X), [*others, exact_joint], 0
+    )
     applicants = np.random.default_rng(1).normal(0, 1.5, (300, 20))
     _, values = quick.explain(applicants)
     assert np.abs(quick.explain(book.X)[1] - exact.explain(book.X)[1]).max() < 1e-3

@@ -7,10 +7,10 @@ from scipy.special import expit
 from lendkern.metrics.discrimination import auc
 from lendkern.model.kernels.segments import RANKS
 from lendkern.training.recipe import Splits
-from lendkern.training.splits import folds
+from lendkern.training.splits import stratified_folds
 from lendkern.training.tuned import fit_tuned
 from lendkern.training.tuned.blend import FIRST_SHARE, Blender
-from lendkern.training.tuned.trees import RIDGE, Candidates, TreeLimits, grow
+from lendkern.training.tuned.trees import RIDGE, SplitCandidates, TreeLimits, grow_tree
 from tests.books import book_of, sharp
 
 
@@ -23,8 +23,8 @@ def test_a_tree_finds_the_best_split_and_gives_each_leaf_its_newton_step():
     ranked, h = rng.integers(0, 9, (3, 400)).astype(np.uint8), rng.random(400)
     g = rng.normal(size=400) + ((ranked[1] > 5) | (ranked[1] == 0)) + 0.5 * (ranked[2] > 3)
     bins = np.tile(np.minimum(np.arange(RANKS), 8), (3, 1))
-    among = Candidates(np.arange(3), bins, np.ones(3, bool), np.zeros((3, 9), np.float32))
-    tree = grow(ranked, among, g, h, TreeLimits(4, 3))
+    among = SplitCandidates(np.arange(3), bins, np.ones(3, bool), np.zeros((3, 9), np.float32))
+    tree = grow_tree(ranked, among, g, h, TreeLimits(4, 3))
 
     def gain(column, last, empty_left):
         left = np.where(ranked[column] == 0, bool(empty_left), ranked[column] <= last)
@@ -65,7 +65,7 @@ def test_blending_many_members_does_not_flatter_the_margins():
 
 def test_a_held_out_outcome_has_no_say_in_its_own_margin():
     book, spec = book_of(sharp(600))
-    splits = Splits("holdout", folds(book, 3, 0)[:1])
+    splits = Splits("holdout", stratified_folds(book, 3, 0)[:1])
     own = splits.parts == 0
     before = fit_tuned(book, spec, splits, lambda *_: None).margins
     book.bad[splits.rows[own]] ^= True

@@ -18,7 +18,7 @@ from lendkern.model.kernels.product import ProductKernel
 from lendkern.pipeline import fit
 from lendkern.readers.formats import read_table
 from lendkern.training import spectra
-from lendkern.training.exact.kernel import Hyperparameters, Prepared
+from lendkern.training.exact.kernel import Hyperparameters, KernelBuilder
 from lendkern.training.exact.svm import solve_dual, solve_primal
 from lendkern.training.recipe import GRID_QUANTILES
 from lendkern.validation.binning import RANGES
@@ -64,7 +64,7 @@ def test_the_lift_reproduces_the_kernel_and_the_svm(seed):
 @FEW
 @SEEDS
 def test_coincidence_is_its_own_projection(seed):
-    prepared = Prepared(*book_of(mixed(36, seed)[0], **EVERY_KIND))
+    prepared = KernelBuilder(*book_of(mixed(36, seed)[0], **EVERY_KIND))
     indicators = prepared.coincidence.rows(prepared.rows).toarray()
     assert nearest_psd(indicators @ indicators.T) == pytest.approx(indicators @ indicators.T)
 
@@ -99,7 +99,7 @@ def test_random_features_converge_to_the_gaussian(seed):
     for count in (100, 10_000):
         kernel = {"lift": "random", "landmarks": count}
         book, spec = book_of(*mixed(36, seed), **EVERY_KIND, kernel=kernel, seed=seed)
-        prepared = Prepared(book, spec)
+        prepared = KernelBuilder(book, spec)
         lift = prepared.kernel(Hyperparameters(0.3, 0.4, 0.5, 1)).rows(prepared.rows)
         errors.append(np.abs(lift @ lift.T - textbook_kernel(book)).mean())
     assert errors[1] < min(0.02, errors[0] / 2)

@@ -5,7 +5,7 @@ import pytest
 from scipy.special import expit
 
 from lendkern.pipeline import fit
-from lendkern.training.tuned.network import Linking, Network
+from lendkern.training.tuned.network import LinkNetwork, LinkSettings
 from tests.books import EVERY_KIND, book_of, file_of, mixed, rows_of
 
 
@@ -31,7 +31,7 @@ def test_the_block_is_a_newton_step_under_the_stated_kernel(reach):
     p = expit(margins)
     expected = K @ np.linalg.solve(np.eye(90) + (p * (1 - p))[:, None] * K, ~book.bad - p)
 
-    network, linking = Network(book, margins), Linking(0.7, reach)
+    network, linking = LinkNetwork(book, margins), LinkSettings(0.7, reach)
     block = network.block(linking)
     assert np.linalg.eigvalsh(K).min() > -1e-9
     assert links @ network.effects(linking) == pytest.approx(expected, abs=0.005)

@@ -8,11 +8,11 @@ from hypothesis import strategies as st
 from lendkern.data.schema import UNSEEN
 from lendkern.metrics.discrimination import auc
 from lendkern.pipeline import fit
-from lendkern.training.recipe import assemble
-from lendkern.training.tuned.joint import ready_to_explain
-from lendkern.training.tuned.members import combine
-from lendkern.training.tuned.stages import Stages
-from lendkern.training.tuned.tree_stages import TreeStages
+from lendkern.training.recipe import assemble_predictor
+from lendkern.training.tuned.joint import prepare_for_shapley
+from lendkern.training.tuned.members import combine_members
+from lendkern.training.tuned.stages import KernelMembers
+from lendkern.training.tuned.tree_stages import TreeMembers
 from tests.books import book_of, decide, model_of, rows_of
 
 GRADES = ["prime", "good", "fair", "weak", "poor", "lost"]  # not in the alphabet's order
@@ -59,14 +59,14 @@ def worst_reversal(predictor, book, directions):
 @given(st.integers(0, 10_000), st.sampled_from([150, 900, 3000]), st.tuples(*[DIRECTIONS] * 3))
 def test_no_member_ever_reverses_a_direction(seed, count, directions):
     book, spec = contrary_book(seed, count, directions, kernel={"landmarks": 60})
-    stages = Stages.of(book, spec)
+    stages = KernelMembers.of(book, spec)
     rows, partition = stages.columns.rows, stages.columns.partition
-    grown = TreeStages(stages)
-    members = [stages.additive, stages.smooth, stages.local, grown.rules, grown.forest(1)]
+    grown = TreeMembers(stages)
+    members = [stages.additive, stages.smooth, stages.local, grown.rules, grown.boosted(1)]
     for member in filter(None, members):
-        blocks, intercept = combine([(1.0, member)], rows)
-        blocks = [ready_to_explain(block, stages.columns, book.weight) for block in blocks]
-        predictor = assemble(book, partition, rows, blocks, intercept)
+        blocks, intercept = combine_members([(1.0, member)], rows)
+        blocks = [prepare_for_shapley(block, stages.columns, book.weight) for block in blocks]
+        predictor = assemble_predictor(book, partition, rows, blocks, intercept)
         assert worst_reversal(predictor, book, directions) < 1e-12
 
 

@@ -6,14 +6,14 @@ from lendkern.arrays import dense
 from lendkern.errors import InvalidInputError
 from lendkern.metrics.discrimination import auc
 from lendkern.pipeline import fit
-from lendkern.training.losses import logistic
-from lendkern.training.recipe import signs
+from lendkern.training.losses import logistic_derivatives
+from lendkern.training.recipe import signed_labels
 from lendkern.training.tuned import design, solver, stages
-from lendkern.training.tuned.choice import choose
-from lendkern.training.tuned.columns import describe_columns
-from lendkern.training.tuned.members import combine
-from lendkern.training.tuned.network import Linking, Network
-from lendkern.training.tuned.tree_stages import TreeStages
+from lendkern.training.tuned.choice import choose_by_auc
+from lendkern.training.tuned.columns import encode_columns
+from lendkern.training.tuned.members import combine_members
+from lendkern.training.tuned.network import LinkNetwork, LinkSettings
+from lendkern.training.tuned.tree_stages import TreeMembers
 from tests.books import EVERY_KIND, book_of, decide, file_of, mixed, model_of, rows_of, sharp
 
 
@@ -25,8 +25,8 @@ def held_out_auc(model, rows):
 
 def test_the_solver_reaches_the_minimum_of_its_objective():
     book, spec = book_of(mixed(150)[0], **EVERY_KIND)
-    steps = stages.Stages.of(book, spec)
-    smooth, y = steps.smooth, signs(book)
+    steps = stages.KernelMembers.of(book, spec)
+    smooth, y = steps.smooth, signed_labels(book)
     lift = np.hstack([dense(block.lift(steps.columns.rows)) for block in smooth.blocks])
 
     def objective(x):
@@ -38,14 +38,14 @@ def test_the_solver_reaches_the_minimum_of_its_objective():
 
 def test_the_solver_has_converged_only_within_its_stated_tolerance(monkeypatch):
     book, _ = book_of(mixed(300)[0], **EVERY_KIND)
-    columns = describe_columns(book)
-    lifts = design.Design(columns.partition, columns.rows, columns.blocks)
-    problem = solver.Solver(lifts, signs(book), book.weight, 1.0)
+    columns = encode_columns(book)
+    lifts = design.DesignMatrix(columns.partition, columns.rows, columns.blocks)
+    problem = solver.LogisticSolver(lifts, signed_labels(book), book.weight, 1.0)
     problem.refresh()
     problem.solve()
     assert problem.converged
     # A shift d of the intercept alone has the squared decrement d²·Σp(1 − p).
-    w, b, curvature = problem.w, problem.b, logistic(problem.margins)[1].sum()
+    w, b, curvature = problem.w, problem.b, logistic_derivatives(problem.margins)[1].sum()
     problem.start_from(w, b + (10 * solver.TOLERANCE / curvature) ** 0.5)
     problem.refresh()
     problem.descend(1)
@@ -70,12 +70,12 @@ def test_stored_eigenvalues_are_those_of_each_blocks_kernel():
     rows, links = mixed(190)
     features = {"income": {"monotonic": "decreasing"}}
     book, spec = book_of(rows, links, id="id", features=features, kernel={"lift": "random"})
-    steps = stages.Stages.of(book, spec)
+    steps = stages.KernelMembers.of(book, spec)
     placed = steps.columns.partition.rows(book.X, book.adjacency())
-    blocks, _ = combine(
-        [(0.5, steps.smooth), (0.5, TreeStages(steps).forest(1))], steps.columns.rows
+    blocks, _ = combine_members(
+        [(0.5, steps.smooth), (0.5, TreeMembers(steps).boosted(1))], steps.columns.rows
     )
-    blocks.append(Network(book, np.zeros(len(book))).block(Linking(0.3, 8)))
+    blocks.append(LinkNetwork(book, np.zeros(len(book))).block(LinkSettings(0.3, 8)))
     explicit = {block.name: block for block in blocks if block.eigenvectors is None}
     assert {"segments", "income: monotone", "job: levels", "joint", "links"} <= explicit.keys()
     for name, block in explicit.items():
@@ -154,10 +154,10 @@ def test_the_model_does_not_depend_on_the_number_of_workers(monkeypatch):
 def test_a_large_book_is_learned_on_a_sample_and_solved_on_all_rows(monkeypatch):
     book, spec = book_of(mixed(1500)[0], **EVERY_KIND)
     monkeypatch.setattr(stages, "LEARNING_ROWS", 500)
-    steps = stages.Stages.of(book, spec)
+    steps = stages.KernelMembers.of(book, spec)
     cached = steps.smooth.margins(steps.columns.rows)
     monkeypatch.setattr(design, "CACHED_ENTRIES", 0)
-    streamed = stages.Stages.of(book, spec).smooth.margins(steps.columns.rows)
+    streamed = stages.KernelMembers.of(book, spec).smooth.margins(steps.columns.rows)
     assert streamed == pytest.approx(cached, abs=0.01)
     # At the optimum over all rows, the unpenalised intercept makes their residuals cancel.
     assert np.mean(1 / (1 + np.exp(streamed))) == pytest.approx(book.bad.mean(), abs=0.002)
@@ -226,7 +226,7 @@ def test_noise_is_reported_as_noise(method):
 def test_choosing_among_many_candidates_does_not_flatter_the_margins():
     rng = np.random.default_rng(0)
     bad, candidates, weight = rng.random(400) < 0.5, rng.normal(size=(300, 400)), np.ones(400)
-    best, margins = choose(candidates, [0] * 300, bad, weight, np.arange(400) % 5)
+    best, margins = choose_by_auc(candidates, [0] * 300, bad, weight, np.arange(400) % 5)
     assert auc(bad, -candidates[best]) > 0.57 > auc(bad, -margins) + 0.02
 
 

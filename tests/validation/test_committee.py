@@ -9,14 +9,15 @@ from sklearn.metrics import roc_auc_score
 
 from lendkern.data.schema import Feature
 from lendkern.data.spec import Spec
-from lendkern.datasets.book_updates import Loan, book_without, extend_book
+from lendkern.datasets.book_updates import LoggedLoan, extend_book, remove_customer
 from lendkern.errors import InvalidInputError
 from lendkern.metrics.curves import ScoredLoans
 from lendkern.metrics.discrimination import auc_gain
 from lendkern.metrics.groups import Grouping
+from lendkern.pipeline import fit_and_score
 from lendkern.training import fit as fitting
-from lendkern.validation.incumbent import against_incumbent
-from lendkern.validation.proxies import screen
+from lendkern.validation.incumbent import compare_with_incumbent
+from lendkern.validation.proxies import screen_proxies
 from tests.books import FIXED, book_of, codes, decide, message, people, rows_of
 
 COUNT = 900
@@ -30,7 +31,7 @@ BENCHMARK, AUDIT = {"kind": "benchmark"}, {"kind": "audit"}
 
 def fitted(features, spec=FIXED, **columns):
     book, spec = book_of(rows_of(RISK, **COLUMNS, **columns), features=features, **spec)
-    model, scored = fitting.fit_and_score(book, spec)
+    model, scored = fit_and_score(book, spec)
     return book, model, scored.held_out_pd
 
 
@@ -39,7 +40,7 @@ def compared(column, **options):
     book, _ = book_of(rows_of(RISK, **COLUMNS, old=column), features={"old": BENCHMARK | options})
     outcomes = ScoredLoans(book.bad, 1 / (1 + np.exp(-RISK)), book.weight)
     feature = book.schema.of_kind("benchmark")[0]
-    return book, *against_incumbent(book, feature, np.arange(COUNT), outcomes, 0.2)
+    return book, *compare_with_incumbent(book, feature, np.arange(COUNT), outcomes, 0.2)
 
 
 def delong(bad, ours, theirs):
@@ -136,9 +137,11 @@ def test_a_benchmark_leaves_with_its_customer_and_joins_with_a_decision():
     grades = ["only-hers", *np.array([*"ABCDE"])[STEP[1:]]]
     rows = rows_of(RISK, **COLUMNS, old=grades, id=[f"C{n}" for n in range(COUNT)])
     book, _ = book_of(rows, id="id", features={"old": BENCHMARK})
-    assert book_without(book, "C0").audit["old"].tolist() == grades[1:]
+    assert remove_customer(book, "C0").audit["old"].tolist() == grades[1:]
     sent = [{"OLD": "b"}, {"old": "n/a"}, {}]
-    longer = extend_book(book, [Loan("d", "2030-01-01", None, own, [], False) for own in sent])
+    longer = extend_book(
+        book, [LoggedLoan("d", "2030-01-01", None, own, [], False) for own in sent]
+    )
     assert longer.audit["old"][COUNT:].tolist() == ["B", None, None]
 
 
@@ -146,12 +149,12 @@ def test_a_proxys_strength_is_the_adjusted_correlation_ratio():
     rng = np.random.default_rng(16)
     home = np.where(rng.random(COUNT) < 0.5, COLUMNS["home"] == "own", rng.random(COUNT) < 0.3)
     book, _ = book_of(rows_of(RISK, **COLUMNS))
-    found, strongest = screen(book, home.astype(int))
+    found, strongest = screen_proxies(book, home.astype(int))
     design = 1.0 * (COLUMNS["home"][:, None] == ["own", "rent", "family"])
     residual = home - design @ np.linalg.lstsq(design, 1.0 * home)[0]
     adjusted = 1 - (residual @ residual / (COUNT - 3)) / home.var(ddof=1)
     assert (strongest, found[0].strength) == ("home", pytest.approx(adjusted**0.5))
-    assert screen(book, rng.integers(0, 3, COUNT))[1] is None
+    assert screen_proxies(book, rng.integers(0, 3, COUNT))[1] is None
 
 
 def test_the_figures_without_a_proxy_are_those_of_training_without_it():
@@ -168,8 +171,8 @@ def test_the_figures_without_a_proxy_are_those_of_training_without_it():
 
 def test_only_a_proxy_that_stands_out_costs_another_fit(monkeypatch):
     rng = np.random.default_rng(18)
-    fits, recipe = [], fitting.RECIPES["exact"]
-    monkeypatch.setitem(fitting.RECIPES, "exact", lambda *given: fits.append(1) or recipe(*given))
+    fits, recipe = [], fitting.METHODS["exact"]
+    monkeypatch.setitem(fitting.METHODS, "exact", lambda *given: fits.append(1) or recipe(*given))
     fitted({"old": BENCHMARK, "coin": AUDIT}, old=VIEW, coin=rng.choice(["x", "y"], COUNT))
     assert len(fits) == 1
     fitted({"sex": AUDIT, "title": AUDIT}, sex=SEX, title=np.where(SEX == "m", "Mr", "Ms"))
@@ -210,7 +213,7 @@ def test_stability_and_calibration_are_those_of_the_later_loans():
     assert report.stability.features["home"].status == "ok"
 
     early = replace(book.take(np.flatnonzero(~late)), dates=None)
-    before = fitting.fit_and_score(early, Spec(target="bad", bad=1, **FIXED))[1].held_out_pd
+    before = fit_and_score(early, Spec(target="bad", bad=1, **FIXED))[1].held_out_pd
     assert report.stability.earlier_auc == pytest.approx(roc_auc_score(early.bad, before))
     edges = [0, *np.quantile(before, np.arange(1, 10) / 10, method="inverted_cdf"), 1]
     a, b = (np.histogram(own, edges)[0] / len(own) for own in (before, pd[late]))

@@ -7,8 +7,8 @@ import pytest
 
 from lendkern.errors import InvalidInputError
 from lendkern.metrics.discrimination import auc
-from lendkern.training.duplicates import find_repeats
-from lendkern.training.splits import folds, out_of_time
+from lendkern.training.duplicates import find_duplicates
+from lendkern.training.splits import out_of_time_split, stratified_folds
 from tests.books import book_of, codes, decide, message, model_of, people, plain, rows_of
 
 SEEDS = pytest.mark.parametrize("seed", range(3))
@@ -145,11 +145,15 @@ def test_no_split_parts_a_customer_or_a_copy():
     rows = [row | {"day": str(START + rng.integers(1000))} for row in customers(300, 0)]
     rows += [row | {"customer": f"copy {n}"} for n, row in enumerate(rows[:200])]
     given, spec = book_of(rows, id="customer", date="day")
-    book = find_repeats(given, keep_rows=True).book
-    early, late = out_of_time(book, spec)
+    book = find_duplicates(given, keep_rows=True).book
+    early, late = out_of_time_split(book, spec)
     assert book.dates[early].max() < book.dates[late].min()
     assert len(early) > 0.5 * len(book) and len(late) > 0.05 * len(book)
-    for train, test in [*folds(book, 3, 0), *folds(book, 5, 1), (early, late)]:
+    for train, test in [
+        *stratified_folds(book, 3, 0),
+        *stratified_folds(book, 5, 1),
+        (early, late),
+    ]:
         assert not set(book.ids[train]) & set(book.ids[test])
         assert not ({*train} & {*range(200)}) & {row - 1500 for row in test}
         assert book.bad[test].mean() == pytest.approx(book.bad.mean(), abs=0.1)

@@ -8,7 +8,7 @@ from lendkern.decisioning.policy import Policy
 from lendkern.decisioning.warnings import find_gaps
 from lendkern.pipeline import fit
 from lendkern.readers.formats import read_table
-from lendkern.training.duplicates import find_repeats
+from lendkern.training.duplicates import find_duplicates
 from lendkern.validation.html.report_page import report_page
 from lendkern.validation.leakage import near_copy_warnings
 from tests import needs
@@ -81,7 +81,7 @@ def test_public_tables_raise_no_false_alarm(name):
     order = np.random.default_rng(0).permutation(len(book))
     fresh, past = order[: len(book) // 5][:1000], order[len(book) // 5 :][:6000]
     model = fit(make_book(table.only(np.isin(np.arange(len(table)), past)), spec), spec)
-    report, whole = model.report, find_repeats(book, keep_rows=False)
+    report, whole = model.report, find_duplicates(book, keep_rows=False)
     allowed = {"protected_column", "logistic_is_better"} | (
         {"possible_leak"} if report.auc > 0.95 else set()
     )

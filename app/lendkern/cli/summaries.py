@@ -39,9 +39,9 @@ def print_version(version: Version, model: RegisteredModel) -> None:
         facts["Logistic AUC"] = f"{report.logistic.auc:.3f}"
     if report.links is not None and report.links.gain is not None:
         facts["Links"] = f"{report.links.links:,}, adding {report.links.gain:+.3f} AUC"
-    answers = [findings.over_time(report)] * bool(report.vintages)
-    answers += [findings.calibration(report), *findings.incumbents(report)]
-    answers += findings.fairness(report)
+    answers = [findings.out_of_time_finding(report)] * bool(report.vintages)
+    answers += [findings.calibration_finding(report), *findings.incumbent_findings(report)]
+    answers += findings.fairness_findings(report)
     facts |= {printable(own.question): own.answer for own in answers}
     print_warnings([*model.warnings, *report.warnings])
     print_facts(facts)
@@ -71,7 +71,7 @@ def print_version(version: Version, model: RegisteredModel) -> None:
 
 
 def print_head_to_head(compared: HeadToHead) -> None:
-    finding = findings.champion(compared)
+    finding = findings.champion_finding(compared)
     results.print(f"\n{finding.question}. {printable(finding.answer)}")
 
 

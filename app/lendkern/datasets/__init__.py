@@ -1,1 +1,1 @@
-"""From a table to a loan book, or to applications."""
+"""Conversion of tables into loan books to train on, and into applicants to score."""

@@ -1,4 +1,4 @@
-"""Tables of applicants and of outcomes, as the requests that JSON would have brought."""
+"""Reading tables of applicants and of outcomes into the requests that JSON would have brought."""
 
 from dataclasses import dataclass, replace
 from datetime import date
@@ -36,7 +36,7 @@ Problems = list[tuple[Bools, str]]  # which rows, and why; {} stands for the cel
 
 @dataclass(frozen=True)
 class Applicants:
-    """A table's rows as one version sees them. No row has a say in how another is read."""
+    """A table's rows as one model version reads them. No row affects how another is read."""
 
     X: Floats  # (n, d)
     lines: Ints
@@ -46,7 +46,7 @@ class Applicants:
     warnings: list[WarningMessage]  # of columns that may be misread
 
     def requests(self, rows: slice) -> list[JsonObject]:
-        """As a caller would have sent them."""
+        """Return the rows as the score requests that a caller would have sent."""
         names = list(self.sent)
         columns = (self._values(name, rows) for name in names)
         requests: list[JsonObject] = [
@@ -59,20 +59,21 @@ class Applicants:
         return requests
 
     def fields(self, model: Model) -> Fields:
+        """Return the rows as the fields that formulas and policy rules read."""
         return Fields(model.columns, self.X, self._values, model.report.reading.decimal)
 
     def sound_fields(self, model: Model) -> tuple[Bools, Fields]:
-        """Which rows have no fault, and their fields."""
+        """Return a mask of the rows that have no error, and those rows' fields."""
         is_sound = np.ones(len(self.lines), bool)
         is_sound[list(self.faults)] = False
         return is_sound, self.fields(model).take(np.flatnonzero(is_sound))
 
     def _values(self, name: str, rows: slice = slice(None)) -> list[Any]:
-        if (own := self.sent.get(name)) is None:
+        if (column := self.sent.get(name)) is None:
             return [None] * len(self.lines[rows])
-        if isinstance(own, Distinct):
-            return [own.texts[n] or None for n in own.place[rows].tolist()]
-        return _with_nulls(own[rows])
+        if isinstance(column, Distinct):
+            return [column.texts[n] or None for n in column.place[rows].tolist()]
+        return _with_nulls(column[rows])
 
 
 def _with_nulls(numbers: Floats) -> list[Any]:
@@ -81,59 +82,72 @@ def _with_nulls(numbers: Floats) -> list[Any]:
 
 
 def check_columns(table: Table, model: Model) -> list[WarningMessage]:
-    """Refuses a table that lacks a column, and names those that will be ignored."""
+    """Refuse a table with a missing or misspelt column, and warn of ignored or absent ones."""
     schema = model.columns
     audited = (feature.name for feature in schema.of_kind("audit"))
     accepted = (f.name for f in (*schema.features, *schema.inputs) if not f.expression)
     known = set(map(name_key, (*accepted, *schema.role_columns, *LABELS)))
-    unknown = [own for own in table.columns if name_key(own) not in known]
-    wrong = []
+    unknown = [header for header in table.columns if name_key(header) not in known]
+    errors = []
     read = (feature.name for feature in schema.sent_fields)
     for name in dict.fromkeys((*read, *LABELS, *audited, *filter(None, [model.spec.id]))):
         if table.find(name) is None:
             is_needed = name in schema.needed_fields
-            alike = [own for own in unknown if _looks_like(own, name, slips=3 if is_needed else 1)]
-            wrong += [FieldError(name, "the column is missing")] * is_needed
-            wrong += [
-                FieldError(excerpt(own), f"looks like a misspelling of {name}") for own in alike
+            misspellings = [
+                header
+                for header in unknown
+                if _looks_like(header, name, slips=3 if is_needed else 1)
             ]
-    if wrong:
-        raise InvalidInputError.of("invalid_columns", wrong)
+            errors += [FieldError(name, "the column is missing")] * is_needed
+            errors += [
+                FieldError(excerpt(header), f"looks like a misspelling of {name}")
+                for header in misspellings
+            ]
+    if errors:
+        raise InvalidInputError.of("invalid_columns", errors)
     absent = (f.name for f in schema.sent_fields if table.find(f.name) is None)
     return [
         *(
-            WarningMessage(code="ignored_column", feature=own, message=_IGNORED.format(own))
-            for own in unknown
+            WarningMessage(code="ignored_column", feature=header, message=_IGNORED.format(header))
+            for header in unknown
         ),
         *(
-            WarningMessage(code="absent_input", feature=own, message=_ABSENT.format(own))
-            for own in absent
+            WarningMessage(code="absent_input", feature=header, message=_ABSENT.format(header))
+            for header in absent
         ),
     ]
 
 
-def _looks_like(given: str, name: str, slips: int) -> bool:
-    """Whether they differ in a few letters at most, and in no more than one of four."""
-    one, other = (name_key(text).replace(" ", "") for text in (given, name))
+def _looks_like(header: str, name: str, slips: int) -> bool:
+    """Test whether two names differ in at most `slips` letters, and one letter in four."""
+    one, other = (name_key(text).replace(" ", "") for text in (header, name))
     shared = sum(block.size for block in SequenceMatcher(None, one, other).get_matching_blocks())
     return max(len(one), len(other)) - shared <= min(slips, (len(other) - 1) // 4)
 
 
-def id_sources(table: Table, model: Model) -> dict[str, str]:
-    """The column of each of the `LABELS`. Customers may stand in the training book's id column."""
-    found = {label: table.find(label) for label in LABELS}
-    found["customer_id"] = found["customer_id"] or table.find(model.spec.id or "")
-    return {label: own for label, own in found.items() if own}
+def id_columns(table: Table, model: Model) -> dict[str, str]:
+    """Find the table's column for each of the `LABELS`.
+
+    Customer ids may also stand in a column named like the training book's id.
+    """
+    headers = {label: table.find(label) for label in LABELS}
+    headers["customer_id"] = headers["customer_id"] or table.find(model.spec.id or "")
+    return {label: header for label, header in headers.items() if header}
 
 
 def read_applicants(table: Table, model: Model, decimal: str | None = None) -> Applicants:
-    """For a table that `check_columns` has passed. `decimal` is the caller's option."""
+    """Read a table of applicants for a model, collecting the errors of each row.
+
+    The table must have passed `check_columns`. `decimal` is the caller's option.
+    """
     schema = model.columns
     features = {f.name: f for f in schema.features if not f.expression}
     features |= {feature.name: feature for feature in schema.sent_fields}
-    found = {n: own for n, f in features.items() if f.kind != "ignore" and (own := table.find(n))}
-    sources = id_sources(table, model)
-    broken = table.broken({*found.values(), *sources.values()})
+    headers = {
+        n: header for n, f in features.items() if f.kind != "ignore" and (header := table.find(n))
+    }
+    sources = id_columns(table, model)
+    broken = table.broken({*headers.values(), *sources.values()})
     lines = table.lines
     faults = {
         row: [FieldError(None, broken[lines[row]], int(lines[row]))]
@@ -145,63 +159,67 @@ def read_applicants(table: Table, model: Model, decimal: str | None = None) -> A
     assumed = None if decimal else _assumed_mark(reading, trained)
     warnings = []
     for feature in features.values():
-        if (own := table.find(feature.name)) is None or own in table.nested:
+        if (header := table.find(feature.name)) is None or header in table.nested:
             continue
-        entries, problems = table.columns[own], Problems()
+        entries, problems = table.columns[header], Problems()
         if feature.kind == "numeric":
-            values, ambiguous, problems = _numbers(entries, feature, decimal, reading, trained)
+            values, ambiguous, problems = _read_numbers(entries, feature, decimal, reading, trained)
             sent[feature.name] = values
             if assumed and feature.name in schema.readable_fields and ambiguous.any():
                 cell = excerpt(entries[int(ambiguous.argmax())], 40)
-                message = _ASSUMED.format(name=own, cell=cell, mark=assumed)
+                message = _ASSUMED.format(name=header, cell=cell, mark=assumed)
                 warnings.append(
-                    WarningMessage(code="assumed_decimal_mark", feature=own, message=message)
+                    WarningMessage(code="assumed_decimal_mark", feature=header, message=message)
                 )
-        elif feature.kind == "ignore" and any(flaw.column == own for flaw in table.flaws):
+        elif feature.kind == "ignore" and any(flaw.column == header for flaw in table.flaws):
             continue
         else:
             sent[feature.name] = distinct = Distinct.of(entries)
             if feature.kind in SCORED_KINDS:
-                values, problems = _levels(distinct, feature)
+                values, problems = _read_levels(distinct, feature)
         if feature.name in schema.column_index:
             X[schema.column_index[feature.name]] = values
-        for wrong, why in problems:
-            for row in np.flatnonzero(wrong).tolist():
-                message = why.replace("{}", repr(excerpt(entries[row], 40)))
+        for is_invalid, reason in problems:
+            for row in np.flatnonzero(is_invalid).tolist():
+                message = reason.replace("{}", repr(excerpt(entries[row], 40)))
                 faults.setdefault(row, []).append(
                     FieldError(feature.name, message, int(lines[row]))
                 )
-    ids = {label: Distinct.of(table.columns[own]).ids() for label, own in sources.items()}
+    ids = {label: Distinct.of(table.columns[header]).ids() for label, header in sources.items()}
     applicants = Applicants(X.T, lines, faults, ids, sent, warnings)
     applicants.fields(model).derive()
     return applicants
 
 
-def _mark(reading: ReadSummary, trained: ReadSummary) -> str | None:
-    """The training file's. Where that had none, commas between either file's cells mean a point."""
+def _decimal_mark(reading: ReadSummary, trained: ReadSummary) -> str | None:
+    """Return the training file's decimal mark.
+
+    Where that had none, commas between either file's cells imply a point.
+    """
     return trained.decimal or ("." if "," in (trained.separator, reading.separator) else None)
 
 
 def _assumed_mark(reading: ReadSummary, trained: ReadSummary) -> str | None:
-    """`_mark`, for a file that is not laid out like the training file and so may not share it."""
-    mark = _mark(reading, trained)
+    """Return the decimal mark if it is a guess: the file's layout is not the training file's."""
+    mark = _decimal_mark(reading, trained)
     is_alike = (reading.format, reading.separator) == (trained.format, trained.separator)
     return None if is_alike or (mark, reading.separator) == (".", ",") else mark
 
 
-def _numbers(
+def _read_numbers(
     entries: pl.Series,
     feature: Feature,
     option: str | None,
     reading: ReadSummary,
     trained: ReadSummary,
 ) -> tuple[Floats, Bools, Problems]:
-    """The values, and which were ambiguous. Those follow the option, else the training file's mark.
+    """Read a numeric column, and return its values, which were ambiguous, and its problems.
 
-    With neither, JSON's or Parquet's text has a decimal point, unless it has a comma.
+    Ambiguous numbers follow the option, else the training file's decimal mark. With neither, JSON's
+    or Parquet's text has a decimal point, unless it has a comma.
     """
     parsed = ParsedNumbers.of(entries)
-    mark = _mark(reading, trained)
+    mark = _decimal_mark(reading, trained)
     values = {".": parsed.point, ",": parsed.comma}[option] if option else parsed.each_alone(mark)
     is_typed_format = reading.format not in ("csv", "excel")
     if not (option or mark) and is_typed_format and entries.dtype == pl.String:
@@ -217,32 +235,37 @@ def _numbers(
     return values, parsed.ambiguous, [*problems, *range_problems(feature, values)]
 
 
-def _levels(distinct: Distinct, feature: Feature) -> tuple[Floats, Problems]:
+def _read_levels(distinct: Distinct, feature: Feature) -> tuple[Floats, Problems]:
     reader, codes = FieldReader(feature), np.full(len(distinct.texts), np.nan)
     problems: Problems = []
-    for place, text in enumerate(distinct.texts):
+    for index, text in enumerate(distinct.texts):
         try:
-            codes[place] = reader.read(text or None)
+            codes[index] = reader.read(text or None)
         except ValueError as error:
-            problems.append((distinct.place == place, str(error)))
+            problems.append((distinct.place == index, str(error)))
     return codes[distinct.place], problems
 
 
 def outcomes_from_table(table: Table, date_order: str | None, latest: date) -> list[JsonObject]:
-    """An id, `bad`, and any `date` up to `latest`. Rows whose `bad` is empty are not yet known."""
-    own = table.require("bad", "file")
+    """Read a table of outcomes: an id, `bad`, and optionally a `date` up to `latest`.
+
+    Rows whose `bad` is empty are not yet known, and are skipped.
+    """
+    bad_column = table.require("bad", "file")
     sources = {label: table.find(label) for label in ("decision_id", "application_id")}
     if not any(sources.values()):
         raise table.lacking(sources, "file")
-    dated = table.find("date")
-    table.require_whole({own, *filter(None, (dated, *sources.values()))})
-    bad, unread = Distinct.of(table.columns[own]).flags()
-    table.refuse("not_a_flag", own, unread, "{} is neither true nor false")
+    date_column = table.find("date")
+    table.require_whole({bad_column, *filter(None, (date_column, *sources.values()))})
+    bad, unread = Distinct.of(table.columns[bad_column]).flags()
+    table.refuse("not_a_flag", bad_column, unread, "{} is neither true nor false")
     ids = {label: Distinct.of(table.columns[name]).ids() for label, name in sources.items() if name}
     days = np.full(len(table), np.datetime64("NaT", "D"))
-    if dated and (known := ~np.isnan(bad)).any():
-        days[known] = read_dates(table.only(known), dated, date_order)
-        table.refuse("invalid_date", dated, days > np.datetime64(latest), "{} is in the future")
+    if date_column and (known := ~np.isnan(bad)).any():
+        days[known] = read_dates(table.only(known), date_column, date_order)
+        table.refuse(
+            "invalid_date", date_column, days > np.datetime64(latest), "{} is in the future"
+        )
     outcomes = []
     for row in np.flatnonzero(~np.isnan(bad)).tolist():
         label = next((label for label in ids if ids[label][row] is not None), None)
@@ -255,10 +278,10 @@ def outcomes_from_table(table: Table, date_order: str | None, latest: date) -> l
 
 
 def feature_matrix(table: Table, model: Model) -> Floats:
-    """(n, d): the rows that the service would make of the same values. Any bad cell raises."""
+    """Return the matrix X, (n, d), that the service would make of a table; any bad cell raises."""
     scored = (table.require(name, "X") for name in model.columns.needed_fields)
     applicants = read_applicants(
-        replace(table, columns={own: table.columns[own] for own in scored}), model
+        replace(table, columns={header: table.columns[header] for header in scored}), model
     )
     if faults := [fault for row in applicants.faults.values() for fault in row]:
         raise InvalidInputError.of("invalid_applicant", faults)

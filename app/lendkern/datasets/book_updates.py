@@ -1,4 +1,4 @@
-"""A stored loan book with loans added for retraining, or with a customer taken out."""
+"""Updates of a stored loan book: adding loans for retraining, and erasing a customer."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -19,7 +19,7 @@ from lendkern.values import EMPTY_WORDS, category_key, name_key, value_text
 
 
 @dataclass(frozen=True, slots=True)
-class Loan:
+class LoggedLoan:
     """A logged application that has an outcome."""
 
     decision_id: str
@@ -32,7 +32,7 @@ class Loan:
     outcome_day: str | None = None
 
 
-def extend_book(book: Book, loans: Sequence[Loan]) -> Book:
+def extend_book(book: Book, loans: Sequence[LoggedLoan]) -> Book:
     """Add logged score requests as rows of average weight, with their categories and links.
 
     Their customer ids are kept even if the book had none, so that erasure can find them.
@@ -46,13 +46,13 @@ def extend_book(book: Book, loans: Sequence[Loan]) -> Book:
     features = {feature.name: feature for feature in book.schema.features}
     added = np.empty((len(loans), book.X.shape[1]))
     for column, feature in enumerate(book.schema.scored):
-        features[feature.name], added[:, column] = _encoded(feature, entries(feature.name))
-    Fields(_schema(book, features), added, entries, book.reading.decimal).derive()
+        features[feature.name], added[:, column] = _encode_column(feature, entries(feature.name))
+    Fields(_schema_with(book, features), added, entries, book.reading.decimal).derive()
     old_ids = np.full(len(book), None, object) if book.ids is None else book.ids
     ids = np.append(old_ids, np.array([loan.customer_id for loan in loans], object))
     longer = replace(
         book,
-        schema=_schema(book, features),
+        schema=_schema_with(book, features),
         X=np.vstack([book.X, added]),
         bad=np.append(book.bad, np.array([loan.bad for loan in loans], bool)),
         weight=np.append(book.weight, np.full(len(loans), book.weight.mean())),
@@ -60,20 +60,20 @@ def extend_book(book: Book, loans: Sequence[Loan]) -> Book:
         held_out_pd=None,
         cross_fitted_pd=None,
         dates=None if book.dates is None else np.append(book.dates, days),
-        audit={name: _more_texts(old, entries(name)) for name, old in book.audit.items()},
+        audit={name: _extend_texts(old, entries(name)) for name, old in book.audit.items()},
     )
-    return _tightened(replace(longer, links=_more_links(book, longer.first_rows(), loans)))
+    return _trim_schema(replace(longer, links=_extend_links(book, longer.first_rows(), loans)))
 
 
-def book_without(book: Book, customer_id: str) -> Book:
-    """Without the customer's rows and links, or levels and ranges that were theirs alone."""
+def remove_customer(book: Book, customer_id: str) -> Book:
+    """Remove a customer's rows and links, and any levels and ranges that were theirs alone."""
     if book.ids is None:
         return book
-    return _tightened(book.take(np.flatnonzero(book.ids != customer_id)))
+    return _trim_schema(book.take(np.flatnonzero(book.ids != customer_id)))
 
 
-def _encoded(feature: Feature, entries: list[Any]) -> tuple[Feature, Floats]:
-    """A value that this version could not have read counts as not supplied."""
+def _encode_column(feature: Feature, entries: list[Any]) -> tuple[Feature, Floats]:
+    """Encode logged values, adding new levels. An unreadable value counts as not supplied."""
     reader, levels = FieldReader(feature), list(feature.levels)
     new_levels: dict[str, int] = {}
     values = np.full(len(entries), np.nan)
@@ -88,7 +88,7 @@ def _encoded(feature: Feature, entries: list[Any]) -> tuple[Feature, Floats]:
     return feature.model_copy(update={"levels": tuple(levels)}), values
 
 
-def _more_texts(old: Texts, entries: list[Any]) -> Texts:
+def _extend_texts(old: Texts, entries: list[Any]) -> Texts:
     spelling: dict[str, str | None] = dict.fromkeys(EMPTY_WORDS)
     spelling |= {category_key(text): text for text in set(old.tolist()) - {None}}
     spelling[""] = None
@@ -98,8 +98,8 @@ def _more_texts(old: Texts, entries: list[Any]) -> Texts:
     )
 
 
-def _more_links(book: Book, first: dict[str, int], loans: Sequence[Loan]) -> Links | None:
-    """A link goes to the first row of the customer that it names; one to a stranger is dropped."""
+def _extend_links(book: Book, first: dict[str, int], loans: Sequence[LoggedLoan]) -> Links | None:
+    """Add the loans' links, each to the first row of its customer. Drop those to strangers."""
     if book.links is None:
         return None
     new = [
@@ -116,8 +116,8 @@ def _more_links(book: Book, first: dict[str, int], loans: Sequence[Loan]) -> Lin
     )
 
 
-def _tightened(book: Book) -> Book:
-    """With just the levels and ranges that its rows have."""
+def _trim_schema(book: Book) -> Book:
+    """Reduce a book's levels and ranges to those that its rows have."""
     X = book.X.copy()
     features = {feature.name: feature for feature in book.schema.features}
     for column, feature in enumerate(book.schema.scored):
@@ -127,8 +127,8 @@ def _tightened(book: Book) -> Book:
             levels = tuple(feature.levels[int(level)] for level in used)
             feature = feature.model_copy(update={"levels": levels})
         features[feature.name] = with_range(feature, X[:, column])
-    return replace(book, schema=_schema(book, features), X=X)
+    return replace(book, schema=_schema_with(book, features), X=X)
 
 
-def _schema(book: Book, features: dict[str, Feature]) -> Schema:
+def _schema_with(book: Book, features: dict[str, Feature]) -> Schema:
     return Schema(features=tuple(features.values()), role_columns=book.schema.role_columns)

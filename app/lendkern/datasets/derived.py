@@ -8,7 +8,7 @@ import numpy as np
 from lendkern.data.fields import Fields
 from lendkern.data.schema import Feature, Schema, resolver
 from lendkern.data.spec import FeatureSpec, Spec
-from lendkern.datasets.features import LARGEST_VALUE, Column, with_range
+from lendkern.datasets.features import LARGEST_VALUE, FeatureColumn, with_range
 from lendkern.errors import FieldError, InvalidInputError, excerpt
 from lendkern.model.expressions import Expression, ExpressionError, Tree, parse
 from lendkern.readers.columns import Distinct, NumberReader
@@ -21,8 +21,12 @@ _DIRECTIONS = {"increasing": 1, "decreasing": -1, None: None}
 
 
 def derived_columns(
-    table: Table, spec: Spec, columns: list[Column], roles: dict[str, str], numbers: NumberReader
-) -> Iterator[Column]:
+    table: Table,
+    spec: Spec,
+    columns: list[FeatureColumn],
+    roles: dict[str, str],
+    numbers: NumberReader,
+) -> Iterator[FeatureColumn]:
     if not spec.derived:
         return
     sources = [column.feature for column in columns]
@@ -52,7 +56,7 @@ def derived_columns(
         values = X[schema.column_index[feature.name]].clip(-LARGEST_VALUE, LARGEST_VALUE)
         if np.isnan(values).all():
             raise _invalid(f"derived.{feature.name}", "cannot be computed for any loan")
-        yield Column(with_range(feature, values), values)
+        yield FeatureColumn(with_range(feature, values), values)
 
 
 def _feature(

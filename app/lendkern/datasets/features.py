@@ -1,4 +1,4 @@
-"""One column of a loan table: its kind, inferred unless declared, and its values."""
+"""Reading one column of a loan table: its kind, inferred unless declared, and its values."""
 
 import re
 from dataclasses import dataclass
@@ -26,7 +26,9 @@ _REGIONS = {"EU", "EMEA", "APAC", "LATAM", "LAC", "MEA", "ROW", "AP", "OC"}
 
 
 @dataclass(frozen=True)
-class Column:
+class FeatureColumn:
+    """One column as it was read for training."""
+
     feature: Feature
     values: Floats | None = None  # where it is scored
     texts: Texts | None = None  # where it is audited, or a benchmark
@@ -35,40 +37,43 @@ class Column:
 
 
 def read_column(
-    table: Table, own: str, name: str, spec: FeatureSpec, numbers: NumberReader, spare: bool
-) -> Column:
-    """`own` is the table's spelling of `name`. `spare` says that other columns can be scored."""
-    entries = table.columns[own]
+    table: Table, header: str, name: str, spec: FeatureSpec, numbers: NumberReader, has_others: bool
+) -> FeatureColumn:
+    """Read and check one column, inferring its kind unless the spec declares or implies it.
+
+    `header` is the table's spelling of `name`. `has_others` says that other columns can be scored.
+    """
+    entries = table.columns[header]
     asks_for_numbers = spec.special or spec.monotonic or (spec.min, spec.max) != (None, None)
     implied: Kind | None = "categorical" if spec.order else "numeric" if asks_for_numbers else None
     if spec.bands or spec.reference is not None:
         implied = "audit"
-    kind, why, parsed, taken_as_empty = spec.kind or implied, None, None, None
+    kind, left_out, parsed, taken_as_empty = spec.kind or implied, None, None, None
     if kind is None:
         parsed = ParsedNumbers.of(entries)
-        kind, why = _infer(name, entries, parsed, spare)
-        if own in table.nested:
-            why = "holds lists or binary data"
-        elif own in table.categories and kind == "numeric":
+        kind, left_out = _infer_kind(name, entries, parsed, has_others)
+        if header in table.nested:
+            left_out = "holds lists or binary data"
+        elif header in table.categories and kind == "numeric":
             kind = "categorical"
     feature = Feature(**(spec.model_dump() | {"kind": kind}), name=name, inferred=spec.kind is None)
     _check_options(feature)
     if kind == "ignore":
-        return Column(feature, left_out=why)
+        return FeatureColumn(feature, left_out=left_out)
     if kind in ("audit", "benchmark"):
-        return Column(feature, texts=_kept_texts(table, own, feature, numbers))
+        return FeatureColumn(feature, texts=_unscored_texts(table, header, feature, numbers))
     if kind == "numeric":
-        values, unread = numbers.read(own, parsed)
+        values, unread = numbers.read(header, parsed)
         remedy = "; correct it, or declare the column categorical" * feature.inferred
-        table.refuse("not_a_number", own, unread, "{} is not a number like the others" + remedy)
-        _check_range(table, own, feature, values)
+        table.refuse("not_a_number", header, unread, "{} is not a number like the others" + remedy)
+        _check_range(table, header, feature, values)
     elif kind == "flag":
         values, unread = Distinct.of(entries).flags()
-        table.refuse("not_a_flag", own, unread, "{} is neither true nor false")
+        table.refuse("not_a_flag", header, unread, "{} is neither true nor false")
     elif kind == "categorical" and spec.order:
-        feature = feature.model_copy(update={"levels": order_of(feature)})
+        feature = feature.model_copy(update={"levels": declared_levels(feature)})
         values = Distinct.of(entries).map(FieldReader(feature).level).astype(float)
-        table.refuse("not_in_order", own, values == UNSEEN, "{} is not in the column's order")
+        table.refuse("not_in_order", header, values == UNSEEN, "{} is not in the column's order")
     else:
         distinct, empty = Distinct.of(entries), empty_words(kind, spec.kind == "categorical")
         sure, doubtful = _meant_as_values(distinct, entries.has_nulls())
@@ -76,37 +81,42 @@ def read_column(
         taken_as_empty = min(doubtful & empty, default=None)
         feature = feature.model_copy(update={"levels": levels})
     if feature.required:
-        table.refuse("value_required", own, np.isnan(values), "is required, and is empty")
-    return Column(with_range(feature, values), values, taken_as_empty=taken_as_empty)
+        table.refuse("value_required", header, np.isnan(values), "is required, and is empty")
+    return FeatureColumn(with_range(feature, values), values, taken_as_empty=taken_as_empty)
 
 
-def _kept_texts(table: Table, own: str, feature: Feature, numbers: NumberReader) -> Texts:
-    """An unscored column's cells. Numbers that will be ranked or banded are spelt plainly."""
-    entries = table.columns[own]
+def _unscored_texts(table: Table, header: str, feature: Feature, numbers: NumberReader) -> Texts:
+    """Read an audit or benchmark column as text, with numbers to rank or band spelt plainly."""
+    entries = table.columns[header]
     distinct = Distinct.of(entries)
     sure, _ = _meant_as_values(distinct, entries.has_nulls())
-    places, levels = distinct.categories(empty_words(feature.kind, False) - sure)
-    texts: Texts = np.array([*levels, None], object)[np.nan_to_num(places, nan=-1).astype(int)]
+    codes, levels = distinct.categories(empty_words(feature.kind, False) - sure)
+    texts: Texts = np.array([*levels, None], object)[np.nan_to_num(codes, nan=-1).astype(int)]
     if feature.order and feature.kind == "benchmark":
-        reader = FieldReader(feature.model_copy(update={"levels": order_of(feature)}))
+        reader = FieldReader(feature.model_copy(update={"levels": declared_levels(feature)}))
         unknown = distinct.map(reader.level) == UNSEEN
-        table.refuse("not_in_order", own, unknown, "{} is not in the column's order")
+        table.refuse("not_in_order", header, unknown, "{} is not in the column's order")
     elif feature.bands or feature.kind == "benchmark":
         parsed = ParsedNumbers.of(entries)
         if feature.bands or parsed.is_mostly_numbers:
-            values, unread = numbers.read(own, parsed)
+            values, unread = numbers.read(header, parsed)
             if feature.bands:
-                table.refuse("not_a_number", own, unread, "{} is not a number, which bands need")
-            kept, place = np.unique(values[known := ~np.isnan(values)], return_inverse=True)
-            texts[known] = np.array([*map(number_text, kept.tolist())], object)[place]
+                table.refuse("not_a_number", header, unread, "{} is not a number, which bands need")
+            distinct_numbers, number_index = np.unique(
+                values[known := ~np.isnan(values)], return_inverse=True
+            )
+            texts[known] = np.array([*map(number_text, distinct_numbers.tolist())], object)[
+                number_index
+            ]
     return texts
 
 
-def order_of(feature: Feature) -> tuple[str, ...]:
+def declared_levels(feature: Feature) -> tuple[str, ...]:
     return tuple(map(value_text, feature.order))
 
 
 def with_range(feature: Feature, values: Floats) -> Feature:
+    """Return a numeric feature with the lowest and highest of `values`, special codes aside."""
     if feature.kind != "numeric":
         return feature
     real = values[~np.isin(values, feature.special)] if feature.special else values
@@ -115,10 +125,10 @@ def with_range(feature: Feature, values: Floats) -> Feature:
     return feature.model_copy(update={"low": low, "high": high})
 
 
-def _infer(
-    name: str, entries: pl.Series, parsed: ParsedNumbers, spare: bool
+def _infer_kind(
+    name: str, entries: pl.Series, parsed: ParsedNumbers, has_others: bool
 ) -> tuple[Kind, str | None]:
-    """The kind, and for a column that is left out, why."""
+    """Infer a column's kind, with the reason if it is left out."""
     filled = entries.filter(pl.Series(~parsed.empty)) if parsed.empty.any() else entries
     words = name_words(name)
     if not len(filled):
@@ -136,14 +146,16 @@ def _infer(
         return ("ignore", "looks like an id") if are_many() else ("categorical", None)
     numbers = parsed.point[~parsed.empty] if parsed.empty.any() else parsed.point
     counts_up = np.ptp(numbers) == len(numbers) - 1 and not 1 < numbers.min() < 1000
-    if (words & ID_WORDS or (counts_up and spare)) and are_many() and (numbers % 1 == 0).all():
+    if (words & ID_WORDS or (counts_up and has_others)) and are_many() and (numbers % 1 == 0).all():
         return "ignore", "looks like an id"
-    is_short_code = _is_padded(filled) and not are_many() and 5 * distinct() <= max(len(filled), 50)
+    is_short_code = (
+        _has_leading_zeros(filled) and not are_many() and 5 * distinct() <= max(len(filled), 50)
+    )
     return "categorical" if is_short_code or words & _CODE_WORDS else "numeric", None
 
 
 def _is_a_flag(entries: pl.Series) -> bool:
-    """Both true and false, in the words of one family. Y, N and F are rather three categories."""
+    """Test for both true and false in the words of one family. Y, N and F are categories."""
     keys = set(map(category_key, entries))
     return any(
         keys <= {*true, *false} and keys & {*true} and keys & {*false}
@@ -151,7 +163,7 @@ def _is_a_flag(entries: pl.Series) -> bool:
     )
 
 
-def _is_padded(entries: pl.Series) -> bool:
+def _has_leading_zeros(entries: pl.Series) -> bool:
     if entries.dtype != pl.String:
         return False
     suspects = entries.filter(entries.str.starts_with("0") & (entries != "0"))
@@ -159,7 +171,7 @@ def _is_padded(entries: pl.Series) -> bool:
 
 
 def _meant_as_values(distinct: Distinct, has_blanks: bool) -> tuple[set[str], set[str]]:
-    """The keys of spellings of empty that surely are values here, and of those that may be.
+    """Find the spellings of empty that surely are values in this column, and those that may be.
 
     "-" is one beside "+". "NA" beside other capitals may be Namibia or North America, and surely
     is where the file leaves unknown values blank.
@@ -190,19 +202,20 @@ def _check_options(feature: Feature) -> None:
         if getattr(feature, option) not in (None, ())
     ]
     if feature.kind == "categorical" and feature.monotonic and not feature.order:
-        why = "does not apply to a categorical column, unless `order` lists its levels"
-        faults.append(FieldError(f"features.{feature.name}.monotonic", why))
+        reason = "does not apply to a categorical column, unless `order` lists its levels"
+        faults.append(FieldError(f"features.{feature.name}.monotonic", reason))
     if faults:
         raise InvalidInputError.of("invalid_spec", faults)
 
 
-def _check_range(table: Table, own: str, feature: Feature, values: Floats) -> None:
+def _check_range(table: Table, header: str, feature: Feature, values: Floats) -> None:
     low = -LARGEST_VALUE if feature.min is None else feature.min
     high = LARGEST_VALUE if feature.max is None else feature.max
     bounded = feature.model_copy(update={"min": low, "max": high})
     for outside, problem in range_problems(bounded, values):
-        table.refuse("out_of_range", own, outside, "{} " + problem)
+        table.refuse("out_of_range", header, outside, "{} " + problem)
 
 
 def name_words(name: str) -> set[str]:
+    """Split a column's name, in snake case or camel case, into lower-case words."""
     return {word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)}

@@ -1,4 +1,4 @@
-"""What training would make of a table."""
+"""Inspection of a table: how training would read it, without fitting a model."""
 
 from collections.abc import Callable
 
@@ -52,7 +52,10 @@ def inspect_table(
     decimal: str | None = None,
     make: Callable[[Table, Spec], Book] = make_book,
 ) -> Inspection:
-    """With a spec that trains, the result is training's own. Else each column is read alone."""
+    """Describe a table's columns, with the warnings and problems that training would meet.
+
+    With a spec that trains, the result is training's own. Otherwise each column is read alone.
+    """
     errors: list[InvalidInputError] = []
     try:
         if spec is None:
@@ -63,7 +66,7 @@ def inspect_table(
             return Inspection(
                 rows=len(book),
                 reading=book.reading,
-                columns=[_described(table, name, kinds.get(name)) for name in table.columns],
+                columns=[_describe_column(table, name, kinds.get(name)) for name in table.columns],
                 outcomes=list(book.outcomes),
                 warnings=list(book.warnings),
                 problems=[],
@@ -85,7 +88,7 @@ def inspect_table(
             warnings += column_warnings(column, None)
         except InvalidInputError as error:
             errors.append(error)
-        columns.append(_described(table, name, kind))
+        columns.append(_describe_column(table, name, kind))
     target = spec and table.find(spec.target)
     problems = {error.detail: InspectionProblem(**error.as_dict()) for error in errors}
     return Inspection(
@@ -98,7 +101,7 @@ def inspect_table(
     )
 
 
-def _described(table: Table, name: str, kind: Kind | None) -> InspectedColumn:
+def _describe_column(table: Table, name: str, kind: Kind | None) -> InspectedColumn:
     entries = table.columns[name]
     distinct, empty, counted = entries.drop_nulls().n_unique(), entries.null_count(), None
     if distinct <= 1000:

@@ -1,4 +1,4 @@
-"""From a table and a spec to a loan book."""
+"""Building a loan book from a table and a spec."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
@@ -15,7 +15,7 @@ from lendkern.data.book import Book, Links
 from lendkern.data.schema import LINKS, Schema, WarningMessage
 from lendkern.data.spec import FeatureSpec, Spec
 from lendkern.datasets.derived import derived_columns
-from lendkern.datasets.features import Column, read_column
+from lendkern.datasets.features import FeatureColumn, read_column
 from lendkern.datasets.outcomes import (
     outcome_warnings,
     read_outcomes,
@@ -37,35 +37,41 @@ LARGEST_WEIGHT = 1e15
 
 
 def expected_columns(spec: Spec) -> list[str]:
+    """List the columns that a spec names, by which a file's header row is recognised."""
     return [*filter(None, (spec.target, spec.id, spec.weight, spec.date)), *spec.features]
 
 
 def make_book(table: Table, spec: Spec, links: Table | None = None) -> Book:
+    """Build a loan book from a table of loans and, optionally, one of links.
+
+    Rows with no outcome, no weight or too short a history are left out, and counted in the book's
+    `reading`.
+    """
     if not len(table):
         raise InvalidInputError("no_rows", "There are no rows to train on.")
-    roles = _roles(table, spec)
+    roles = _role_columns(table, spec)
     table.require_whole(_used_columns(table, spec, roles))
     outcomes = read_outcomes(table, roles["target"], spec)
     require_a_default(outcomes, spec)
     bad, known = outcomes.bad, outcomes.known
-    weight = _weights(table, roles.get("weight"), known, spec)
+    weight = _read_weights(table, roles.get("weight"), known, spec)
     ids = Distinct.of(table.columns[roles["id"]]).ids() if "id" in roles else None
     weighed = known & (weight > 0)
     require_both_outcomes(bad[weighed], spec)
-    dates, kept, as_of = _mature(table, roles.get("date"), weighed, bad, spec)
+    dates, included, as_of = _apply_outcome_window(table, roles.get("date"), weighed, bad, spec)
     undated = np.zeros(len(table), bool) if dates is None else np.isnat(dates)
     causes = {
         "no_outcome": ~known & outcomes.blank,
         "indeterminate": ~known & ~outcomes.blank,
         "zero_weight": known & ~weighed,
-        "immature": weighed & ~kept & ~undated,
-        "no_date": weighed & ~kept & undated,
+        "immature": weighed & ~included & ~undated,
+        "no_date": weighed & ~included & undated,
     }
     left_out = {cause: int(rows.sum()) for cause, rows in causes.items() if rows.any()}
 
-    loans = table.only(kept)
+    loans = table.only(included)
     numbers = NumberReader(loans, spec.read.decimal)
-    columns = list(_columns(loans, spec, set(roles.values()), numbers))
+    columns = list(_read_columns(loans, spec, set(roles.values()), numbers))
     columns += list(derived_columns(loans, spec, columns, roles, numbers))
     scored = [column.values for column in columns if column.values is not None]
     schema = Schema(features=tuple(c.feature for c in columns), role_columns=tuple(roles.values()))
@@ -75,30 +81,30 @@ def make_book(table: Table, spec: Spec, links: Table | None = None) -> Book:
         "as_of": as_of,
         "skipped": table.reading.skipped | left_out,
     }
-    warnings = [*outcome_warnings(outcomes, kept, weight, spec)]
+    warnings = [*outcome_warnings(outcomes, included, weight, spec)]
     for column in columns:
-        warnings += column_warnings(column, bad[kept])
+        warnings += column_warnings(column, bad[included])
     for name, formula in spec.derived.items():
         if remark := ambiguous_number_in(formula):
             warnings.append(WarningMessage(code="ambiguous_number", feature=name, message=remark))
     book = Book(
         schema=schema,
-        X=_side_by_side(scored),
-        bad=bad[kept],
-        weight=weight[kept],
-        ids=None if ids is None else ids[kept],
-        dates=None if dates is None else dates[kept],
+        X=_stack_columns(scored),
+        bad=bad[included],
+        weight=weight[included],
+        ids=None if ids is None else ids[included],
+        dates=None if dates is None else dates[included],
         audit={c.feature.name: c.texts for c in columns if c.texts is not None},
         reading=table.reading.model_copy(update=reading),
         warnings=tuple(warnings),
         outcomes=outcomes.counts,
     )
-    return book if links is None else replace(book, links=_links(links, ids, book, spec))
+    return book if links is None else replace(book, links=_resolve_links(links, ids, book, spec))
 
 
 @contextmanager
-def about_the_links() -> Iterator[None]:
-    """An error's row would otherwise be taken for one of the loans'."""
+def links_file_errors() -> Iterator[None]:
+    """Mark errors as being in the links file, so that their rows are not taken for loans'."""
     try:
         yield
     except InvalidInputError as error:
@@ -109,71 +115,74 @@ def about_the_links() -> Iterator[None]:
 
 def read_link_table(source: Path | bytes, spec: Spec, limits: Limits) -> Table:
     options = spec.read.model_copy(update=dict.fromkeys(("sheet", "separator", "header_row")))
-    with about_the_links():
+    with links_file_errors():
         return read_table(source, ["a", "b"], options, limits)
 
 
 def read_links(links: Table, decimal: str | None) -> tuple[Texts, Texts, Floats]:
+    """Return the ids at both ends of each link, and its weight, which is 1 by default."""
     links.require_whole()
     a, b = (Distinct.of(links.columns[links.require(end, "links")]).ids() for end in "ab")
-    if (own := links.find("weight")) is None:
+    if (header := links.find("weight")) is None:
         return a, b, np.ones(len(links))
-    weight, unread = NumberReader(links, decimal).read(own)
-    wrong = unread | (weight < 0) | (weight > LARGEST_WEIGHT)
-    links.refuse("invalid_weight", own, wrong, "{} is negative or not a number")
+    weight, unread = NumberReader(links, decimal).read(header)
+    is_invalid = unread | (weight < 0) | (weight > LARGEST_WEIGHT)
+    links.refuse("invalid_weight", header, is_invalid, "{} is negative or not a number")
     return a, b, np.nan_to_num(weight, nan=1.0)
 
 
 def distinct_links(a: Ints, b: Ints, weight: Floats) -> Links | None:
-    """A pair given twice, in either order, counts once with its greater weight."""
+    """Make each pair one link, with its greatest weight in either order; None if none is left."""
     pairs = pl.DataFrame({"a": np.minimum(a, b), "b": np.maximum(a, b), "weight": weight})
     pairs = pairs.filter((pl.col("a") != pl.col("b")) & (pl.col("a") >= 0) & (pl.col("weight") > 0))
     pairs = pairs.group_by("a", "b").max().sort("a", "b")
     return Links(*(column.to_numpy(writable=True) for column in pairs)) if len(pairs) else None
 
 
-def _side_by_side(columns: list[Floats]) -> Floats:
+def _stack_columns(columns: list[Floats]) -> Floats:
     X = np.empty((len(columns[0]), len(columns)))
-    for part in chunks(len(X)):  # which stay in the processor's cache
+    for part in chunks(len(X)):  # a chunk stays in the processor's cache
         X[part] = np.transpose([column[part] for column in columns])
     return X
 
 
-def _roles(table: Table, spec: Spec) -> dict[str, str]:
+def _role_columns(table: Table, spec: Spec) -> dict[str, str]:
     roles = {"target": table.require(spec.target, "target", "unknown_target")}
     for role in ("id", "weight", "date"):
         if (name := getattr(spec, role)) is not None:
-            if (own := table.require(name, role)) in roles.values():
+            if (header := table.require(name, role)) in roles.values():
                 raise InvalidInputError.of(
-                    "invalid_spec", [FieldError(role, f"{own} has another role")]
+                    "invalid_spec", [FieldError(role, f"{header} has another role")]
                 )
-            roles[role] = own
+            roles[role] = header
     return roles
 
 
 def _used_columns(table: Table, spec: Spec, roles: dict[str, str]) -> set[str]:
     declared = {table.find(name): options.kind for name, options in spec.features.items()}
     unused = {
-        own
-        for own in table.columns
-        if declared.get(own) == "ignore" or (own in table.nested and not declared.get(own))
+        header
+        for header in table.columns
+        if declared.get(header) == "ignore" or (header in table.nested and not declared.get(header))
     }
     return (table.columns.keys() - unused) | set(roles.values())
 
 
-def _weights(table: Table, name: str | None, needed: Bools, spec: Spec) -> Floats:
+def _read_weights(table: Table, name: str | None, needed: Bools, spec: Spec) -> Floats:
     if name is None:
         return np.ones(len(table))
     weight, _ = NumberReader(table, spec.read.decimal).read(name)
-    wrong = needed & ~((weight >= 0) & (weight <= LARGEST_WEIGHT))
-    table.refuse("invalid_weight", name, wrong, "{} is no weight: it is negative or not a number")
+    is_invalid = needed & ~((weight >= 0) & (weight <= LARGEST_WEIGHT))
+    table.refuse(
+        "invalid_weight", name, is_invalid, "{} is no weight: it is negative or not a number"
+    )
     return np.nan_to_num(weight)
 
 
-def _mature(
+def _apply_outcome_window(
     table: Table, name: str | None, usable: Bools, bad: Bools, spec: Spec
 ) -> tuple[NDArray[np.datetime64] | None, Bools, date | None]:
-    """Every row's date, the usable rows that are as old as the window, and the day of that test."""
+    """Return each row's date, the usable rows as old as the window, and the day of that test."""
     if name is None:
         return None, usable, None
     # The latest date may be that of a loan with no outcome yet.
@@ -187,32 +196,34 @@ def _mature(
             "no_rows", f"window_months needs dates, and {name} is always empty."
         )
     as_of = np.datetime64(spec.as_of) if spec.as_of else np.nanmax(dates)
-    kept = usable & is_mature(dates, as_of, spec.window_months)
-    if bad[kept].all() or not bad[kept].any():
+    mature = usable & is_mature(dates, as_of, spec.window_months)
+    if bad[mature].all() or not bad[mature].any():
         raise InvalidInputError(
             "too_few_mature",
-            f"{kept.sum():,} loans were {spec.window_months} months old on {as_of}, and training "
+            f"{mature.sum():,} loans were {spec.window_months} months old on {as_of}, and training "
             "needs both defaults and good loans among them. Shorten window_months, or set as_of "
             "to the day on which the outcomes were taken.",
         )
-    return dates, kept, as_of.item()
+    return dates, mature, as_of.item()
 
 
-def _columns(table: Table, spec: Spec, roles: set[str], numbers: NumberReader) -> Iterator[Column]:
+def _read_columns(
+    table: Table, spec: Spec, roles: set[str], numbers: NumberReader
+) -> Iterator[FeatureColumn]:
     derived = set(map(name_key, spec.derived))
-    given = (name for name in spec.features if name_key(name) not in derived)
-    declared = {table.require(name, f"features.{excerpt(name)}"): name for name in given}
-    for own in roles & declared.keys():
-        if spec.features[declared[own]].kind not in (None, "ignore"):
+    declared_names = (name for name in spec.features if name_key(name) not in derived)
+    declared = {table.require(name, f"features.{excerpt(name)}"): name for name in declared_names}
+    for header in roles & declared.keys():
+        if spec.features[declared[header]].kind not in (None, "ignore"):
             fault = FieldError(
-                f"features.{own}", "is the outcome, id, weight or date, and is never scored"
+                f"features.{header}", "is the outcome, id, weight or date, and is never scored"
             )
             raise InvalidInputError.of("invalid_spec", [fault])
-    names = [own for own in table.columns if own not in roles]
-    for own in names:
-        name = declared.get(own, own)
+    names = [header for header in table.columns if header not in roles]
+    for header in names:
+        name = declared.get(header, header)
         options = spec.features.get(name, FeatureSpec())
-        yield read_column(table, own, name, options, numbers, spare=len(names) > 1)
+        yield read_column(table, header, name, options, numbers, has_others=len(names) > 1)
 
 
 def _check_schema(schema: Schema, spec: Spec, has_links: bool) -> None:
@@ -224,14 +235,17 @@ def _check_schema(schema: Schema, spec: Spec, has_links: bool) -> None:
         raise InvalidInputError(
             "invalid_spec", f"With links, no scored column may be named {LINKS!r}."
         )
-    why = "is protected, and forbid_protected is set; give it the kind audit or ignore"
-    faults = [FieldError(feature.name, why) for feature in schema.scored if feature.protected]
+    reason = "is protected, and forbid_protected is set; give it the kind audit or ignore"
+    faults = [FieldError(feature.name, reason) for feature in schema.scored if feature.protected]
     if spec.forbid_protected and faults:
         raise InvalidInputError.of("protected_column", faults)
 
 
-def _links(links: Table, ids: Texts | None, book: Book, spec: Spec) -> Links | None:
-    """`ids` has those of the rows that were left out too, whose links go with them."""
+def _resolve_links(links: Table, ids: Texts | None, book: Book, spec: Spec) -> Links | None:
+    """Turn the links' customer ids into row numbers.
+
+    `ids` includes the rows that were left out, whose links are dropped with them.
+    """
     if not len(links):
         return None
     if ids is None:
@@ -239,10 +253,12 @@ def _links(links: Table, ids: Texts | None, book: Book, spec: Spec) -> Links | N
             "invalid_spec", [FieldError("id", "links need the column of customer ids")]
         )
     rows = dict.fromkeys(set(ids.tolist()) - {None}, -1) | book.first_rows()
-    with nullcontext() if links.reading.format == "rows" else about_the_links():
+    with nullcontext() if links.reading.format == "rows" else links_file_errors():
         *named, weight = read_links(links, spec.read.decimal)
         a, b = (np.array([rows.get(customer, -2) for customer in end.tolist()]) for end in named)
-        for end, found in (("a", a), ("b", b)):
-            own = links.require(end, "links")
-            links.refuse("unknown_link_id", own, found == -2, "a link names the unknown id {}")
+        for end, end_rows in (("a", a), ("b", b)):
+            header = links.require(end, "links")
+            links.refuse(
+                "unknown_link_id", header, end_rows == -2, "a link names the unknown id {}"
+            )
     return distinct_links(a, b, weight)

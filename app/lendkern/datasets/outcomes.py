@@ -1,4 +1,4 @@
-"""Which loans count as bad, which as good, and which cannot be told yet."""
+"""The outcome definition: which loans count as bad, which as good, and which are excluded."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -24,6 +24,8 @@ MOSTLY = 2 / 3
 
 @dataclass(frozen=True)
 class OutcomeLabels:
+    """Each row's outcome, and how each value of the outcome column was counted."""
+
     bad: Bools
     known: Bools  # bad or good
     blank: Bools
@@ -32,7 +34,10 @@ class OutcomeLabels:
 
 
 def read_outcomes(table: Table, name: str, spec: Spec) -> OutcomeLabels:
-    """A spelling of empty is a blank, unless the spec names it, or it is the - beside a +."""
+    """Label each row as bad, good or excluded, by the spec's outcome values.
+
+    A spelling of empty is a blank, unless the spec names it, or it is the - beside a +.
+    """
     sides: dict[Counted, list[str | None]] = {
         "bad": [None if v is None else outcome_key(v) for v in outcome_list(spec.bad)],
         "good": [None if v is None else outcome_key(v) for v in outcome_list(spec.good)],
@@ -47,17 +52,17 @@ def read_outcomes(table: Table, name: str, spec: Spec) -> OutcomeLabels:
     rows: Counter[str | None] = Counter()
     described: dict[str | None, tuple[str | None, Counted]] = {}
     sizes = np.bincount(entries.place, minlength=len(keys))
-    for place in np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)].tolist():
-        key = keys[place]
-        rows[key] += int(sizes[place])
-        text = excerpt(entries.texts[place]) if key else None
-        described.setdefault(key, (text, counted[place]))
+    for index in np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)].tolist():
+        key = keys[index]
+        rows[key] += int(sizes[index])
+        text = excerpt(entries.texts[index]) if key else None
+        described.setdefault(key, (text, counted[index]))
     counts: Counter[tuple[str | None, Counted]] = Counter()
     for rank, (key, size) in enumerate(rows.most_common()):
         value, side = described[key]
         counts[value if rank < MAX_LISTED else "(others)", side] += size
 
-    given = [
+    declared = [
         value for value in (*outcome_list(spec.bad), *outcome_list(spec.good)) if value is not None
     ]
     return OutcomeLabels(
@@ -65,7 +70,7 @@ def read_outcomes(table: Table, name: str, spec: Spec) -> OutcomeLabels:
         known=(np.array(counted) != "excluded")[entries.place],
         blank=np.array([key is None for key in keys])[entries.place],
         counts=tuple(OutcomeCount(value=v, rows=n, counted_as=s) for (v, s), n in counts.items()),
-        absent=[str(value) for value in given if outcome_key(value) not in rows],
+        absent=[str(value) for value in declared if outcome_key(value) not in rows],
     )
 
 
@@ -74,11 +79,11 @@ def require_a_default(outcomes: OutcomeLabels, spec: Spec) -> None:
         detail = f"There are no rows with an outcome: {spec.target} is always empty."
         raise InvalidInputError("no_rows", detail)
     if not outcomes.bad.any():
-        held = _quoted(count.value for count in outcomes.counts)
+        values = _quoted(count.value for count in outcomes.counts)
         raise InvalidInputError(
             "one_class",
             f"No loan has {spec.target} = {_bad_values(spec)}, the value given as bad, so there is "
-            f"only one outcome class. The column holds {held}.",
+            f"only one outcome class. The column holds {values}.",
         )
 
 
@@ -94,11 +99,11 @@ def require_both_outcomes(bad: Bools, spec: Spec) -> None:
 
 
 def outcome_warnings(
-    outcomes: OutcomeLabels, kept: Bools, weight: Floats, spec: Spec
+    outcomes: OutcomeLabels, included: Bools, weight: Floats, spec: Spec
 ) -> Iterator[WarningMessage]:
-    """`kept` marks the rows that are trained on."""
-    name, bad = spec.target, outcomes.bad[kept]
-    if min(bad.mean(), np.average(bad, weights=weight[kept])) > MOSTLY:
+    """Warn of signs that the outcome is defined wrongly. `included` marks the training rows."""
+    name, bad = spec.target, outcomes.bad[included]
+    if min(bad.mean(), np.average(bad, weights=weight[included])) > MOSTLY:
         yield WarningMessage(
             code="mostly_bad",
             message=f"{bad.mean():.1%} of the loans count as defaults, so the outcome is probably "

@@ -1,4 +1,4 @@
-"""Warnings about columns that were read without fault, and may still not mean what they seem to."""
+"""Data quality warnings, for columns that were read without error but may be misunderstood."""
 
 from collections.abc import Iterator
 
@@ -6,7 +6,7 @@ import numpy as np
 
 from lendkern.arrays import Bools, Floats, Ints
 from lendkern.data.schema import Feature, WarningMessage
-from lendkern.datasets.features import Column, name_words
+from lendkern.datasets.features import FeatureColumn, name_words
 
 MIN_CODES, ROWS_A_CODE = 8, 20
 LARGEST_SAMPLE = 100_000
@@ -32,8 +32,8 @@ _QUANTITY_WORDS = {
 }
 
 
-def column_warnings(column: Column, bad: Bools | None) -> Iterator[WarningMessage]:
-    """`bad` is None while the outcome is still unknown."""
+def column_warnings(column: FeatureColumn, bad: Bools | None) -> Iterator[WarningMessage]:
+    """Yield the warnings for one column. `bad` is None while the outcome is still unknown."""
     feature, name = column.feature, column.feature.name
     if column.left_out:
         message = f"{name} {column.left_out}, and is left out. Declare its kind to score it."
@@ -46,7 +46,7 @@ def column_warnings(column: Column, bad: Bools | None) -> Iterator[WarningMessag
             "not supplied. If it is a value, declare the column categorical."
         )
         yield WarningMessage(code="taken_as_empty", feature=name, message=message)
-    if protected := _protected_notice(feature):
+    if protected := _protected_warning(feature):
         yield protected
     declared = (
         not feature.inferred or feature.monotonic or (feature.min, feature.max) != (None, None)
@@ -54,7 +54,7 @@ def column_warnings(column: Column, bad: Bools | None) -> Iterator[WarningMessag
     if (
         feature.kind == "numeric"
         and not declared
-        and (sign := _sign_of_a_code(feature, column.values, bad))
+        and (sign := _code_evidence(feature, column.values, bad))
     ):
         yield WarningMessage(
             code="looks_like_code",
@@ -72,7 +72,8 @@ def column_warnings(column: Column, bad: Bools | None) -> Iterator[WarningMessag
         )
 
 
-def _sign_of_a_code(feature: Feature, values: Floats, bad: Bools | None) -> str | None:
+def _code_evidence(feature: Feature, values: Floats, bad: Bools | None) -> str | None:
+    """Say why a numeric column looks like a code and not a quantity, or return None."""
     if (feature.low or 0) < 0:
         return None
     step = len(values) // LARGEST_SAMPLE + 1
@@ -81,7 +82,7 @@ def _sign_of_a_code(feature: Feature, values: Floats, bad: Bools | None) -> str 
     numbers = values[real]
     if (numbers % 1).any():
         return None
-    codes, place, rows = np.unique(numbers, return_inverse=True, return_counts=True)
+    codes, code_index, rows = np.unique(numbers, return_inverse=True, return_counts=True)
     words = name_words(feature.name)
     if len(codes) > 2 and words & _CODED_WORDS and not words & _QUANTITY_WORDS:
         return "its name and its whole numbers suggest a code"
@@ -91,13 +92,15 @@ def _sign_of_a_code(feature: Feature, values: Floats, bad: Bools | None) -> str 
     scattered = np.median(np.diff(codes)) > 20 and rows[codes % 5 == 0].sum() < rows.sum() / 2
     if one_width and scattered and len(np.unique(np.diff(codes))) > len(codes) / 2:
         return "it holds a few scattered numbers of one length"
-    if bad is not None and _is_jagged(np.bincount(place[bad[real]], minlength=len(rows)), rows):
+    if bad is not None and _is_jagged(
+        np.bincount(code_index[bad[real]], minlength=len(rows)), rows
+    ):
         return "its default rate jumps up and down from one number to the next"
     return None
 
 
 def _is_jagged(defaults: Ints, rows: Ints) -> bool:
-    """Whether the numbers' default rates differ beyond chance, and owe nothing to their order."""
+    """Test whether the numbers' default rates differ beyond chance, regardless of their order."""
     defaults, rows = defaults[rows >= ROWS_A_CODE], rows[rows >= ROWS_A_CODE]
     if len(rows) < MIN_CODES or not 0 < (rate := defaults.sum() / rows.sum()) < 1:
         return False
@@ -110,12 +113,15 @@ def _is_jagged(defaults: Ints, rows: Ints) -> bool:
 
 
 def _share_of_new_levels(values: Floats) -> float | None:
-    """Good and Turing's estimate, where it is large: the share of rows alone in their level."""
+    """Estimate the share of applicants who will bring a new level; None if it is small.
+
+    This is the Good-Turing estimate: the share of rows that are alone in their level.
+    """
     alone = int((np.bincount(values[values >= 0].astype(int)) == 1).sum())
     return alone / len(values) if alone >= max(10, MANY_NEW_LEVELS * len(values)) else None
 
 
-def _protected_notice(feature: Feature) -> WarningMessage | None:
+def _protected_warning(feature: Feature) -> WarningMessage | None:
     words = name_words(feature.name)
     by_name = words & _PROTECTED_WORDS - ({"age"} if words & _NOT_A_PERSON else set())
     by_level = {level.casefold() for level in feature.levels} & _PROTECTED_LEVELS

@@ -1,4 +1,4 @@
-"""Fit a recipe to a loan book, and calibrate its margins on held-out rows."""
+"""Train a predictor by the spec's method, and calibrate its margins on held-out rows."""
 
 from dataclasses import dataclass, replace
 
@@ -8,76 +8,93 @@ from lendkern.arrays import Bools, Floats, Ints
 from lendkern.data.book import Book
 from lendkern.data.spec import Spec
 from lendkern.model.model import Calibration
-from lendkern.training.calibration import calibrate
-from lendkern.training.duplicates import Repeats, find_repeats
+from lendkern.training.calibration import fit_platt_scaling
+from lendkern.training.duplicates import DeduplicatedBook, find_duplicates
 from lendkern.training.exact import fit_exact
-from lendkern.training.recipe import Fitted, Progress, Splits
-from lendkern.training.splits import MIN_ROWS, choose_splits, minority
+from lendkern.training.recipe import FitResult, Progress, Splits
+from lendkern.training.splits import MIN_ROWS, choose_splits, minority_count
 from lendkern.training.tuned import fit_tuned
+
+METHODS = {"exact": fit_exact, "tuned": fit_tuned}
 
 
 @dataclass(frozen=True)
-class HeldOut:
-    """`pd` of `rows`, from models that did not see them; without `splits`, in sample."""
+class HeldOutScores:
+    """The `pd` of `rows`, from models that were fitted without them.
+
+    If `splits` is None, the book was too small to split and the scores are in sample.
+    """
 
     splits: Splits | None
     rows: Ints
     pd: Floats
     margins_without_links: Floats | None
-    earlier: "HeldOut | None" = None  # of an out-of-time test: its model's own held-out rows
+    earlier: "HeldOutScores | None" = None  # in an out-of-time test: the earlier loans' scores
 
-    def by_row(self, repeats: Repeats, count: int) -> Floats | None:
-        """(count,): each of the book's rows' `pd`, or NaN. None if they are in sample."""
+    def by_row(self, deduplicated: DeduplicatedBook, n_rows: int) -> Floats | None:
+        """Return the PD of each row of the source book, (n_rows,), with NaN if it was not held out.
+
+        Returns None if the scores are in sample.
+        """
         if self.splits is None:
             return None
-        scores, (rows, place) = np.full(count, np.nan), repeats.rows_behind(self.rows)
-        scores[rows] = self.pd[place]
+        scores, (rows, position) = np.full(n_rows, np.nan), deduplicated.source_rows(self.rows)
+        scores[rows] = self.pd[position]
         return scores
 
 
 @dataclass(frozen=True)
-class Trained:
-    fitted: Fitted
+class CalibratedFit:
+    """A fitted predictor with its calibration and its held-out scores."""
+
+    fitted: FitResult
     calibration: Calibration
     default_rate: float  # of the mature rows, which is the level of pd
-    held_out: HeldOut
+    held_out: HeldOutScores
     calibrated_on: Bools  # among the held-out rows
 
 
-RECIPES = {"exact": fit_exact, "tuned": fit_tuned}
-
-
-def repeats_of(book: Book, spec: Spec) -> Repeats:
+def deduplicate(book: Book, spec: Spec) -> DeduplicatedBook:
+    """Merge a book's copied rows, unless it is tiny or the spec asks for an SVM with a fixed C."""
     # Given its C, the textbook SVM solves the problem as it stands.
-    as_given = len(book) < MIN_ROWS or (spec.method == "exact" and spec.C is not None)
-    return find_repeats(book, keep_rows=as_given)
+    keep_rows = len(book) < MIN_ROWS or (spec.method == "exact" and spec.C is not None)
+    return find_duplicates(book, keep_rows=keep_rows)
 
 
 def fit_calibrated(
     book: Book, weight: Floats, spec: Spec, mature: Bools, progress: Progress
-) -> Trained:
-    """The recipe, and its sigmoid on the held-out rows that are mature, at their joint `weight`."""
+) -> CalibratedFit:
+    """Fit the spec's method, then Platt's sigmoid on the mature held-out rows.
+
+    `weight` is each row's joint weight with its copies.
+    """
     splits = choose_splits(book, spec.seed)
     is_tiny = spec.method == "tuned" and len(book) < MIN_ROWS
-    fitting = _merged(replace(book, weight=weight)) if is_tiny else book
-    fitted = RECIPES[spec.method](fitting, spec, splits, progress)
+    training_book = _merge_equal_rows(replace(book, weight=weight)) if is_tiny else book
+    fitted = METHODS[spec.method](training_book, spec, splits, progress)
     if splits is None or fitted.margins is None:
         splits, rows = None, np.arange(len(book))
         margins = fitted.predictor.margin(book.X, book.adjacency())
     else:
         rows, margins = splits.rows, fitted.margins
-    used = mature[rows] if minority(book.take(rows), mature[rows]) else np.ones(len(rows), bool)
-    if fitting is book or book.links is not None:
-        calibration = calibrate(margins[used], book.bad[rows[used]], weight[rows[used]])
+    calibrated_on = (
+        mature[rows] if minority_count(book.take(rows), mature[rows]) else np.ones(len(rows), bool)
+    )
+    if training_book is book or book.links is not None:
+        calibration = fit_platt_scaling(
+            margins[calibrated_on], book.bad[rows[calibrated_on]], weight[rows[calibrated_on]]
+        )
     else:
-        calibration = calibrate(fitted.predictor.margin(fitting.X), fitting.bad, fitting.weight)
-    held_out = HeldOut(splits, rows, calibration.pd(margins), fitted.margins_without_links)
-    level = float(np.average(book.bad[mature], weights=weight[mature]))
-    return Trained(fitted, calibration, level, held_out, used)
+        calibration = fit_platt_scaling(
+            fitted.predictor.margin(training_book.X), training_book.bad, training_book.weight
+        )
+    held_out = HeldOutScores(splits, rows, calibration.pd(margins), fitted.margins_without_links)
+    default_rate = float(np.average(book.bad[mature], weights=weight[mature]))
+    return CalibratedFit(fitted, calibration, default_rate, held_out, calibrated_on)
 
 
-def _merged(book: Book) -> Book:
-    """Equal rows as one of their joint weight: in a tiny book, repetition is not new evidence."""
+def _merge_equal_rows(book: Book) -> Book:
+    """Merge equal rows into one of their joint weight: in a tiny book they are no new evidence."""
     if book.links is not None:
         return book
     keys = np.column_stack([np.nan_to_num(book.X, nan=np.inf), book.bad])

@@ -1,4 +1,4 @@
-"""Losses of the signed margin m = y·f, each as its slope and curvature."""
+"""Loss functions of the signed margin m = y·f, and a line search on them."""
 
 from collections.abc import Callable
 
@@ -9,14 +9,14 @@ from lendkern.arrays import Floats
 Loss = Callable[[Floats], tuple[Floats, Floats]]
 
 
-def logistic(m: Floats) -> tuple[Floats, Floats]:
-    """log(1 + exp(−m))"""
-    wrong = 1 / (1 + np.exp(np.minimum(m, 700)))
-    return -wrong, wrong * (1 - wrong)
+def logistic_derivatives(m: Floats) -> tuple[Floats, Floats]:
+    """Return the slope and curvature of the logistic loss log(1 + exp(−m))."""
+    p_wrong = 1 / (1 + np.exp(np.minimum(m, 700)))
+    return -p_wrong, p_wrong * (1 - p_wrong)
 
 
-def rounded_hinge(m: Floats, width: float) -> tuple[Floats, Floats]:
-    """max(0, 1 − m), with its corner rounded over `width`."""
+def smoothed_hinge_derivatives(m: Floats, width: float) -> tuple[Floats, Floats]:
+    """Return the slope and curvature of the hinge max(0, 1 − m), rounded over `width`."""
     depth = (1 - m) / width
     return -depth.clip(0, 1), ((depth > 0) & (depth < 1)) / width
 
@@ -30,7 +30,10 @@ def line_search(
     quadratic: float,
     tolerance: float = 1e-4,
 ) -> float:
-    """The t ≥ 0 that minimises Σ weight·loss(m + t·step) + linear·t + ½·quadratic·t²."""
+    """Find the best step length by safeguarded Newton steps.
+
+    Returns the t ≥ 0 that minimises Σ weight·loss(m + t·step) + linear·t + ½·quadratic·t².
+    """
     low, high, t = 0.0, np.inf, 1.0
     weighted = weight * step
     for _ in range(40):

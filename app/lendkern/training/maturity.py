@@ -1,60 +1,71 @@
-"""Default rates by when loans were made, and which loans have had the time to show theirs."""
+"""Detection of recent loans that are too young to have shown their default rate."""
 
 import numpy as np
 
 from lendkern.arrays import Bools
 from lendkern.data.book import Book
 from lendkern.data.schema import WarningMessage
-from lendkern.training.splits import MIN_MINORITY, latest, minority
+from lendkern.training.splits import MIN_MINORITY, latest_row_masks, minority_count
 
 DIFFERS_Z, DIFFERS_RATIO = 2.8, 0.8
 STILL_RISING = 0.85  # of the earlier rate: a tenth of the book below this is not mature either
-_WINDOW = (
+_WINDOW_ADVICE = (
     "The latest may not have had the time to default: set window_months to leave such loans out, "
     "or lengthen it. Or they were chosen more strictly."
 )
 
 
 def mature_rows(book: Book) -> tuple[Bools, list[WarningMessage]]:
-    """All rows, unless the latest default markedly less; and a warning if they differ at all."""
-    everything = np.ones(len(book), bool)
+    """Mark the loans that are old enough to set the level of PD.
+
+    All are, unless the latest default markedly less. A warning is given if the latest loans' rate
+    differs in either direction.
+    """
+    all_rows = np.ones(len(book), bool)
     if book.dates is None:
-        return everything, []
-    tenths = [next(iter(latest(book, len(book) * n // 10)), None) for n in range(1, 6)]
+        return all_rows, []
+    tenths = [next(iter(latest_row_masks(book, len(book) * n // 10)), None) for n in range(1, 6)]
     # The latest fifth, or where only the very latest are too young, the latest tenth.
-    late = next((rows for rows in tenths[1::-1] if rows is not None and _differs(book, rows)), None)
+    late = next(
+        (rows for rows in tenths[1::-1] if rows is not None and _rates_differ(book, rows)), None
+    )
     if late is None:
-        return everything, []
-    new, old = _rate(book, late), _rate(book, ~late)
-    found = f"Loans since {book.dates[late].min()} default at {new:.1%}, earlier ones at {old:.1%}."
-    if new > old:
+        return all_rows, []
+    late_rate, early_rate = _default_rate(book, late), _default_rate(book, ~late)
+    summary = (
+        f"Loans since {book.dates[late].min()} default at {late_rate:.1%}, "
+        f"earlier ones at {early_rate:.1%}."
+    )
+    if late_rate > early_rate:
         advice = (
             "pd stands at the whole book's level, which may be too low today. Find out what "
             "changed, and consider training on recent loans or setting stricter cut-offs."
         )
-        return everything, [WarningMessage(code="latest_rate_differs", message=f"{found} {advice}")]
-    for more in tenths:
-        if more is not None and (added := more & ~late).any():
-            if _rate(book, added) >= STILL_RISING * _rate(book, ~more):
+        return all_rows, [WarningMessage(code="latest_rate_differs", message=f"{summary} {advice}")]
+    for wider in tenths:
+        if wider is not None and (added := wider & ~late).any():
+            if _default_rate(book, added) >= STILL_RISING * _default_rate(book, ~wider):
                 break
-            late = more
-    if minority(book, ~late) < MIN_MINORITY:
-        return everything, [
-            WarningMessage(code="latest_rate_differs", message=f"{found} {_WINDOW}")
+            late = wider
+    if minority_count(book, ~late) < MIN_MINORITY:
+        return all_rows, [
+            WarningMessage(code="latest_rate_differs", message=f"{summary} {_WINDOW_ADVICE}")
         ]
     level = f"pd is kept at the level of those before {book.dates[late].min()}."
     return ~late, [
-        WarningMessage(code="latest_rate_differs", message=f"{found} {_WINDOW} Here {level}")
+        WarningMessage(
+            code="latest_rate_differs", message=f"{summary} {_WINDOW_ADVICE} Here {level}"
+        )
     ]
 
 
-def _rate(book: Book, rows: Bools) -> float:
+def _default_rate(book: Book, rows: Bools) -> float:
     return float(np.average(book.bad[rows], weights=book.weight[rows]))
 
 
-def _differs(book: Book, late: Bools) -> bool:
-    """By a fifth or more, and beyond chance for so many independent loans."""
-    low, high = sorted((_rate(book, late), _rate(book, ~late)))
+def _rates_differ(book: Book, late: Bools) -> bool:
+    """Test whether the late and early default rates differ by a fifth or more, beyond chance."""
+    low, high = sorted((_default_rate(book, late), _default_rate(book, ~late)))
     sizes = [
         book.weight[rows].sum() ** 2 / np.square(book.weight[rows]).sum() for rows in (late, ~late)
     ]

@@ -9,7 +9,10 @@ Result = TypeVar("Result")
 
 
 def parallel_map(task: Callable[..., Result], arguments: Iterable[tuple[Any, ...]]) -> list[Result]:
-    """Results in order, so that a sum over them does not depend on the number of workers."""
+    """Run `task` on each tuple of arguments in parallel.
+
+    Results come in order, so that a sum over them does not depend on the number of workers.
+    """
     calls = list(arguments)
     if len(calls) == 1:
         return [task(*calls[0])]
@@ -18,8 +21,8 @@ def parallel_map(task: Callable[..., Result], arguments: Iterable[tuple[Any, ...
     return list(parallel(delayed(task)(*call) for call in calls))
 
 
-def each_here(task: Callable[[Any], Result], items: Sequence[Any]) -> list[Result]:
-    """The same on this machine's threads, for work whose data would cost more to send."""
+def thread_map(task: Callable[[Any], Result], items: Sequence[Any]) -> list[Result]:
+    """Run `task` on each item on this machine's threads, for data that is too costly to send."""
     if len(items) == 1:
         return [task(items[0])]
     parallel = Parallel(effective_n_jobs(None), require="sharedmem")

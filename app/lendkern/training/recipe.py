@@ -1,4 +1,4 @@
-"""What both recipes take and give."""
+"""Types and helpers that the exact and the tuned training methods share."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -22,6 +22,8 @@ GRID_QUANTILES = (0.005, 0.05, 0.2, 0.35, 0.5, 0.65, 0.8, 0.95, 0.995)
 
 @dataclass(frozen=True)
 class Splits:
+    """The (training rows, test rows) pairs of a validation scheme: folds or a single holdout."""
+
     scheme: str
     pairs: list[Split]
 
@@ -40,8 +42,11 @@ class Splits:
 
 
 @dataclass(frozen=True)
-class Fitted:
-    """The margins are out of sample, for `Splits.rows`; None where the book was not split."""
+class FitResult:
+    """A training method's predictor, with the settings that it chose.
+
+    The margins are out of sample, for `Splits.rows`; None where the book was not split.
+    """
 
     predictor: Predictor
     margins: Floats | None
@@ -50,18 +55,18 @@ class Fitted:
     warnings: list[WarningMessage] = field(default_factory=list)
 
 
-def signs(book: Book) -> Floats:
-    """y, (n,): +1 for a good loan and −1 for a default."""
+def signed_labels(book: Book) -> Floats:
+    """Return the labels y, (n,): +1 for a good loan and −1 for a default."""
     return np.where(book.bad, -1.0, 1.0)
 
 
 def effective_sample_weight(book: Book) -> Floats:
-    """(n,): how many independent loans each row counts as in a likelihood."""
+    """Return how many independent loans each row counts as in a likelihood, (n,)."""
     return np.asarray(book.weight / book.weight.mean() * book.independence())
 
 
-def quantiles(values: Floats, weight: Floats, levels: Any) -> Floats:
-    """Weighted quantiles that are values of the column; zeros for an empty one."""
+def weighted_quantiles(values: Floats, weight: Floats, levels: Any) -> Floats:
+    """Return weighted quantiles that are values of the column, or zeros if it is empty."""
     if not len(values):
         return np.zeros(len(levels))
     step = len(values) // 200_000 + 1
@@ -71,19 +76,19 @@ def quantiles(values: Floats, weight: Floats, levels: Any) -> Floats:
 
 
 def held_out_links(book: Book, split: Split) -> Matrix | None:
-    """Test customers' links to the training customers, as new customers would bring them."""
+    """Return the test customers' links to training customers, as applicants would bring them."""
     train, test = split
     return None if book.links is None else book.adjacency()[test][:, train]
 
 
-def assemble(
+def assemble_predictor(
     book: Book, partition: Partition, rows: KernelInput, blocks: list[KernelBlock], intercept: float
 ) -> Predictor:
-    """The predictor Σ_blocks w·φ(x) + intercept, with the book's cell shares and quantiles."""
+    """Build the predictor Σ_blocks w·φ(x) + intercept, with the book's shares and quantiles."""
     grid = np.zeros((book.X.shape[1], len(GRID_QUANTILES)))
     for column, feature in enumerate(book.schema.scored):
         if feature.kind == "numeric":
-            grid[column] = quantiles(*book.values(column), GRID_QUANTILES)
+            grid[column] = weighted_quantiles(*book.values(column), GRID_QUANTILES)
     return Predictor(
         partition=partition,
         shares=rows.totals(book.weight / book.weight.sum(), partition.size),
@@ -93,7 +98,7 @@ def assemble(
     )
 
 
-def not_converged() -> WarningMessage:
-    """The warning for a solver that ran out of steps."""
+def convergence_warning() -> WarningMessage:
+    """Return the warning for a solver that ran out of steps."""
     message = "The SVM's solver stopped before it converged. Train again with a smaller C."
     return WarningMessage(code="not_converged", message=message)

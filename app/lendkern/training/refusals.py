@@ -1,22 +1,28 @@
-"""What a fit refuses, where that can be told without fitting."""
+"""Checks of a spec against its training method, which need no fitting."""
 
 from lendkern.data.book import Book
 from lendkern.data.spec import Spec
 from lendkern.errors import FieldError, InvalidInputError
 
 
-def refuse_what_the_method_lacks(book: Book, spec: Spec) -> None:
+def check_method_options(book: Book, spec: Spec) -> None:
+    """Refuse options that the spec's training method does not support."""
     if spec.method == "exact":
-        why = "a Gaussian over all columns cannot promise a direction; monotonic needs method tuned"
+        reason = (
+            "a Gaussian over all columns cannot promise a direction; monotonic needs method tuned"
+        )
         code = "monotonic_needs_tuned"
-        faults = [
-            FieldError(feature.name, why) for feature in book.schema.scored if feature.monotonic
+        errors = [
+            FieldError(feature.name, reason) for feature in book.schema.scored if feature.monotonic
         ]
     else:
-        given = spec.kernel.model_dump(include={"s", "gamma", "standardize"}, exclude_defaults=True)
+        exact_options = spec.kernel.model_dump(
+            include={"s", "gamma", "standardize"}, exclude_defaults=True
+        )
         code = "invalid_spec"
-        faults = [
-            FieldError(f"kernel.{name}", "applies to the method exact only") for name in given
+        errors = [
+            FieldError(f"kernel.{name}", "applies to the method exact only")
+            for name in exact_options
         ]
-    if faults:
-        raise InvalidInputError.of(code, faults)
+    if errors:
+        raise InvalidInputError.of(code, errors)

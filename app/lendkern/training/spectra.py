@@ -15,28 +15,33 @@ MAX_BASIS_ENTRIES = 30_000_000
 
 
 def positive_spectrum(matrix: Floats, floor: float | None = None) -> tuple[Floats, Floats]:
-    """Λ (r,) and V (m, r) of K = V·Λ·Vᵀ, (m, m), for the Nyström lift; largest first.
+    """Eigendecompose a kernel matrix K = V·Λ·Vᵀ, (m, m), for the Nyström lift.
 
-    Those above `floor` times the largest are kept. The default drops what is zero to rounding.
+    Returns Λ, (r,), largest first, and V, (m, r). Only eigenvalues above `floor` times the largest
+    are kept. The default drops those that are zero to rounding.
     """
     values, vectors = (x.astype(float, copy=False) for x in linalg.eigh(matrix, driver="evd"))
     floor = 4 * len(matrix) * np.finfo(float).eps if floor is None else floor
-    kept = np.flatnonzero(values > max(floor * np.abs(values).max(initial=0), 1e-90))[::-1]
-    vectors = vectors[:, kept]
+    positive = np.flatnonzero(values > max(floor * np.abs(values).max(initial=0), 1e-90))[::-1]
+    vectors = vectors[:, positive]
     # An eigenvector's sign is arbitrary; fixing it makes lifts comparable between runs.
     leading = np.abs(vectors).argmax(axis=0)
-    return values[kept], vectors * np.sign(vectors[leading, np.arange(len(kept))])
+    return values[positive], vectors * np.sign(vectors[leading, np.arange(len(positive))])
 
 
 def gram_spectrum(lift: Floats) -> Floats:
-    """The positive eigenvalues of Φ·Φᵀ/n, largest first, for explicit features Φ, (n, m)."""
+    """Return the positive eigenvalues of Φ·Φᵀ/n, largest first, for features Φ, (n, m)."""
     gram = lift @ lift.T if len(lift) < lift.shape[1] else lift.T @ lift
     values = np.linalg.eigvalsh(gram / len(lift))[::-1]
     return np.asarray(values[values > 1e-12 * values[0]])
 
 
 def link_spectrum(adjacency: Matrix) -> tuple[Floats, Matrix]:
-    """Λ₊ (m,) and the sparse U₊ (n, m) of A⁺ = U₊Λ₊U₊ᵀ, one connected component at a time."""
+    """Project the matrix of links A onto its positive eigenvalues: A⁺ = U₊·Λ₊·U₊ᵀ.
+
+    A is not positive semidefinite, and so no kernel; A⁺ is. Returns Λ₊, (m,), and the sparse U₊,
+    (n, m), computed one connected component at a time.
+    """
     _, labels = connected_components(adjacency, directed=False)
     sizes = np.bincount(labels)
     order = np.lexsort((labels, sizes[labels]))
@@ -44,30 +49,33 @@ def link_spectrum(adjacency: Matrix) -> tuple[Floats, Matrix]:
     values, blocks, start = [np.empty(0)], [], 0
     for size, count in zip(*np.unique(sizes, return_counts=True), strict=True):
         span = slice(start, start + size * count)
-        found, vectors = _components(ordered[span, span], int(size), int(count))
-        values.append(found)
+        component_values, vectors = _component_spectra(ordered[span, span], int(size), int(count))
+        values.append(component_values)
         blocks.append(vectors)
         start = span.stop
     return np.concatenate(values), sparse.block_diag(blocks, format="csr")[np.argsort(order)]
 
 
 def link_kernel(book: Book) -> tuple[LinkKernel, Floats] | None:
-    """The kernel with the basis U₊·Λ₊^−½, (n, m), and Λ₊, (m,); None without links."""
+    """Build the kernel A⁺ of a book's links, or return None if it has none.
+
+    Returns the kernel, whose basis is U₊·Λ₊^−½, (n, m), and Λ₊, (m,).
+    """
     if book.links is None or book.ids is None or not book.links.weight.any():
         return None
     values, vectors = link_spectrum(book.adjacency())
     basis = vectors @ sparse.diags_array(values**-0.5)
-    return LinkKernel(ids=link_names(book), basis=basis), values
+    return LinkKernel(ids=link_ids(book), basis=basis), values
 
 
-def link_names(book: Book) -> tuple[str, ...]:
-    """Each row's id. Links belong to a customer's first row, so further rows get none."""
+def link_ids(book: Book) -> tuple[str, ...]:
+    """Return the id by which links name each row: empty for all but a customer's first row."""
     first, ids = book.first_rows(), [] if book.ids is None else book.ids.tolist()
     return tuple(name if first.get(name) == row else "" for row, name in enumerate(ids))
 
 
-def _components(matrix: Matrix, size: int, count: int) -> tuple[Floats, Matrix]:
-    """The spectra of `count` components of one size, which lie along the diagonal."""
+def _component_spectra(matrix: Matrix, size: int, count: int) -> tuple[Floats, Matrix]:
+    """Eigendecompose `count` components of one size, which lie along the matrix's diagonal."""
     if size <= DENSE_COMPONENT:
         entries = matrix.tocoo()
         stack = np.zeros((count, size, size))
@@ -77,8 +85,8 @@ def _components(matrix: Matrix, size: int, count: int) -> tuple[Floats, Matrix]:
         top = int(np.clip(MAX_BASIS_ENTRIES // size, 10, TOP_EIGENVALUES))
         guess = np.random.default_rng(0).random(size)
         spans = (slice(start, start + size) for start in range(0, size * count, size))
-        found = [eigsh(matrix[s, s], top, which="LA", v0=guess, tol=1e-9) for s in spans]
-        values, vectors = map(np.array, zip(*found, strict=True))
+        eigenpairs = [eigsh(matrix[s, s], top, which="LA", v0=guess, tol=1e-9) for s in spans]
+        values, vectors = map(np.array, zip(*eigenpairs, strict=True))
     component, index = np.nonzero(values > 1e-9 * values.max(axis=1, keepdims=True))
     rows = (component[:, None] * size + np.arange(size)).ravel()
     columns = (vectors[component, :, index].ravel(), rows, np.arange(len(index) + 1) * size)

@@ -1,4 +1,4 @@
-"""The yardstick in every report: a plain logistic regression on the same splits."""
+"""The baseline in every report: a plain logistic regression on the model's splits."""
 
 import warnings
 
@@ -16,24 +16,27 @@ from lendkern.training.recipe import Splits
 MAX_TRAINING_ROWS = 50_000
 
 
-def logistic_pd(book: Book, splits: Splits, seed: int) -> Floats:
-    """σ(β·x + b) for `splits.rows`, where x has standardised numbers and indicators of states."""
+def baseline_pd(book: Book, splits: Splits, seed: int) -> Floats:
+    """Fit a logistic regression on each split, and return its PD for `splits.rows`.
+
+    Its inputs are the standardised numbers, and an indicator for each other state.
+    """
     rng = np.random.default_rng(seed)
-    found = []
+    fold_pds = []
     for train, test in splits.pairs:
         if len(train) > MAX_TRAINING_ROWS:
             one_of_each = [train[book.bad[train] == side][:1] for side in (False, True)]
             train = np.union1d(rng.choice(train, MAX_TRAINING_ROWS, False), np.ravel(one_of_each))
-        design, weight = _design(book, train, test), book.weight[train]
+        design, weight = _design_matrix(book, train, test), book.weight[train]
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", ConvergenceWarning)
             model = LogisticRegression(tol=1e-3, max_iter=200)
             model.fit(design[: len(train)], book.bad[train], weight / weight.mean())
-        found.append(model.predict_proba(design[len(train) :])[:, 1])
-    return np.concatenate(found)
+        fold_pds.append(model.predict_proba(design[len(train) :])[:, 1])
+    return np.concatenate(fold_pds)
 
 
-def _design(book: Book, train: Ints, test: Ints) -> sparse.csr_array:
+def _design_matrix(book: Book, train: Ints, test: Ints) -> sparse.csr_array:
     partition = Partition(columns=tuple(map(ColumnCuts.of, book.schema.scored)))
     rows = partition.rows(book.X[np.concatenate([train, test])])
     numeric = np.flatnonzero([feature.kind == "numeric" for feature in book.schema.scored])

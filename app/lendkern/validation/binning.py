@@ -1,4 +1,4 @@
-"""Coarse, labelled bins of a book's columns: for drift and effects."""
+"""Coarse, labelled bins of a book's columns, for drift monitoring and the report's effects."""
 
 from dataclasses import dataclass
 
@@ -18,18 +18,20 @@ UNSEEN = "(unseen)"
 
 
 @dataclass(frozen=True)
-class Binned:
+class _ColumnBins:
     cuts: ColumnCuts
     bin_of_cell: Ints
     labels: list[str]
 
 
 def freeze_bins(book: Book, pd: Floats, pd_weight: Floats) -> DriftBins:
-    """Bins for each scored column of the book, and for `pd` as it is out of sample."""
-    columns = [_column(book, column) for column in range(book.X.shape[1])]
+    """Fix the bins and training shares of each scored column, and of the out-of-sample `pd`."""
+    columns = [_bin_column(book, column) for column in range(book.X.shape[1])]
     edges = quantile_edges(pd, pd_weight, RANGES)
     labels = [EMPTY, *(f"pd {label}" for label in range_labels(edges))]
-    score = Binned(ColumnCuts(special=np.empty(0), edges=edges), np.arange(len(labels)), labels)
+    score = _ColumnBins(
+        ColumnCuts(special=np.empty(0), edges=edges), np.arange(len(labels)), labels
+    )
     samples = [(book.X[:, j], book.weight) for j in range(len(columns))] + [(pd, pd_weight)]
     names = [*book.schema.column_index, "score"]
     baselines = []
@@ -37,10 +39,10 @@ def freeze_bins(book: Book, pd: Floats, pd_weight: Floats) -> DriftBins:
         step = len(values) // 200_000 + 1
         cells = Partition(columns=(binned.cuts,)).cells(values[::step, None])[:, 0]
         shares = np.bincount(binned.bin_of_cell[cells], weight[::step], len(binned.labels))
-        shown = tuple((shares / shares.sum()).tolist())
+        normalised = tuple((shares / shares.sum()).tolist())
         baselines.append(
             ExpectedDistribution(
-                name=name, labels=tuple(binned.labels), shares=shown, rows=len(cells)
+                name=name, labels=tuple(binned.labels), shares=normalised, rows=len(cells)
             )
         )
     return DriftBins(
@@ -50,7 +52,7 @@ def freeze_bins(book: Book, pd: Floats, pd_weight: Floats) -> DriftBins:
     )
 
 
-def _column(book: Book, column: int) -> Binned:
+def _bin_column(book: Book, column: int) -> _ColumnBins:
     feature = book.schema.scored[column]
     if feature.kind == "numeric":
         edges = quantile_edges(*book.values(column), RANGES)
@@ -63,14 +65,16 @@ def _column(book: Book, column: int) -> Binned:
             ranges = [f"under {only}", only, f"over {only}"]
         cuts = ColumnCuts.of(feature, edges)
         codes = [f"code {number_text(code)}" for code in cuts.special.tolist()]
-        return Binned(cuts, np.arange(cuts.size), [EMPTY, *codes, *ranges])
+        return _ColumnBins(cuts, np.arange(cuts.size), [EMPTY, *codes, *ranges])
     cuts = ColumnCuts.of(feature)
     if feature.kind == "flag":
-        return Binned(cuts, np.arange(cuts.size), [EMPTY, UNSEEN, "no", "yes"])
+        return _ColumnBins(cuts, np.arange(cuts.size), [EMPTY, UNSEEN, "no", "yes"])
     x = book.X[:, column]
     counts = np.bincount(x[x >= 0].astype(int), minlength=len(feature.levels))
     named = np.argsort(-counts, kind="stable")[:NAMED_LEVELS]
     named = np.sort(named[counts[named] >= RARE_SHARE * len(x)])
     bin_of_cell = np.full(cuts.size, 2 + len(named))
     bin_of_cell[[0, 1, *(2 + named)]] = np.arange(2 + len(named))
-    return Binned(cuts, bin_of_cell, [EMPTY, UNSEEN, *(feature.levels[n] for n in named), OTHER])
+    return _ColumnBins(
+        cuts, bin_of_cell, [EMPTY, UNSEEN, *(feature.levels[n] for n in named), OTHER]
+    )

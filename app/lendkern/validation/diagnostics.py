@@ -1,4 +1,4 @@
-"""What a model committee asks of a report: groups, proxies, the incumbent and stability."""
+"""A report's diagnostics: fairness by group, proxies, the incumbent score and stability."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -24,76 +24,92 @@ from lendkern.model.report import (
     WithoutProxy,
 )
 from lendkern.validation import proxies
-from lendkern.validation.incumbent import against_incumbent
+from lendkern.validation.incumbent import compare_with_incumbent
 
-# Trains and validates without a column. Gives what went, and the `pd` of the same held-out rows.
+# Refits without a column. Returns the columns removed, and the `pd` of the same held-out rows.
 Refit = Callable[[str], tuple[list[str], Floats] | None]
 
 
 @dataclass
-class Findings:
+class Diagnostics:
+    """The report's figures for audit and benchmark columns, by column name."""
+
     groups: dict[str, list[GroupFigures]] = field(default_factory=dict)
     audits: dict[str, ProxyAudit] = field(default_factory=dict)
     benchmarks: dict[str, IncumbentComparison] = field(default_factory=dict)
     warnings: list[WarningMessage] = field(default_factory=list)
 
 
-def examine(
+def run_diagnostics(
     book: Book, rows: Ints, scored: ScoredLoans, approve_below: float, refit: Refit | None
-) -> Findings:
-    """`scored` are the book's `rows`. Without `refit` they are in sample, and prove nothing."""
-    found, refit_once = Findings(), refit and cache(refit)
+) -> Diagnostics:
+    """Compute the figures of each audit column and each benchmark column.
+
+    `scored` are the book's `rows`. Without `refit` they are in sample, so no proxy is removed and
+    no incumbent is compared.
+    """
+    diagnostics, refit_once = Diagnostics(), refit and cache(refit)
     for feature in book.schema.of_kind("audit"):
-        grouping, place = Grouping.of(feature, book.audit[feature.name], book.reading.decimal)
-        found.groups[feature.name] = scored.groups(grouping, place[rows], scored.pd < approve_below)
-        if feature.reference is not None and not np.any(place[rows] == grouping.reference()):
-            found.warnings.append(missing_reference_warning(feature))
-        (listed, strongest), lesser = proxies.screen(book, place), None
+        grouping, group_index = Grouping.of(feature, book.audit[feature.name], book.reading.decimal)
+        diagnostics.groups[feature.name] = scored.groups(
+            grouping, group_index[rows], scored.pd < approve_below
+        )
+        if feature.reference is not None and not np.any(group_index[rows] == grouping.reference()):
+            diagnostics.warnings.append(missing_reference_warning(feature))
+        (top_proxies, strongest), without_proxy = proxies.screen_proxies(book, group_index), None
         if strongest and refit_once and (refitted := refit_once(strongest)):
             removed, pd = refitted
-            own = ScoredLoans(scored.bad, pd, scored.weight, scored.independence)
-            groups = own.groups(grouping, place[rows], pd < approve_below)
-            lesser = WithoutProxy(removed=removed, auc=auc(own.bad, pd, own.weight), groups=groups)
-        found.audits[feature.name] = ProxyAudit(
-            bands=grouping.edges.tolist(), proxies=listed, without_strongest=lesser
+            rescored = ScoredLoans(scored.bad, pd, scored.weight, scored.independence)
+            groups = rescored.groups(grouping, group_index[rows], pd < approve_below)
+            without_proxy = WithoutProxy(
+                removed=removed, auc=auc(rescored.bad, pd, rescored.weight), groups=groups
+            )
+        diagnostics.audits[feature.name] = ProxyAudit(
+            bands=grouping.edges.tolist(), proxies=top_proxies, without_strongest=without_proxy
         )
     for feature in book.schema.of_kind("benchmark") if refit else ():
-        figures, warnings = against_incumbent(book, feature, rows, scored, approve_below)
-        found.benchmarks |= {feature.name: figures} if figures else {}
-        found.warnings += warnings
-    return found
+        figures, warnings = compare_with_incumbent(book, feature, rows, scored, approve_below)
+        diagnostics.benchmarks |= {feature.name: figures} if figures else {}
+        diagnostics.warnings += warnings
+    return diagnostics
 
 
-def between_periods(
+def period_stability(
     book: Book,
     bins: DriftBins,
     periods: tuple[Ints, Ints],
     earlier: ScoredLoans,
     later: ScoredLoans,
 ) -> PeriodStability:
-    """`periods` are the book's early and late rows; the outcomes are one model's, held out."""
+    """Measure the PSI of the score and of each column between the early and the late loans.
+
+    `periods` are the book's early and late rows. `earlier` and `later` are one model's held-out
+    scores.
+    """
     samples = [rows[:: len(rows) // proxies.SAMPLE_ROWS + 1] for rows in periods]
-    places = [bins.assign(book.X[rows], np.zeros(len(rows))) for rows in samples]
+    bin_indices = [bins.assign(book.X[rows], np.zeros(len(rows))) for rows in samples]
     weights = [book.weight[rows] for rows in samples]
     edges = quantile_edges(earlier.pd, earlier.weight, 10)
-    tenths = [edges.searchsorted(own.pd, side="right") for own in (earlier, later)]
+    tenths = [edges.searchsorted(period.pd, side="right") for period in (earlier, later)]
     return PeriodStability(
         earlier_auc=auc(earlier.bad, earlier.pd, earlier.weight),
-        score=_shift(tenths, [earlier.weight, later.weight]),
+        score=_population_shift(tenths, [earlier.weight, later.weight]),
         features={
-            name: _shift([own[:, column].astype(np.int64) for own in places], weights)
+            name: _population_shift(
+                [period[:, column].astype(np.int64) for period in bin_indices], weights
+            )
             for name, column in book.schema.column_index.items()
         },
     )
 
 
-def _shift(places: list[Ints], weights: list[Floats]) -> PsiResult:
-    size = max(own.max() for own in places) + 1
+def _population_shift(bin_indices: list[Ints], weights: list[Floats]) -> PsiResult:
+    size = max(indices.max() for indices in bin_indices) + 1
     before, after = (
-        np.bincount(own, weight / weight.sum(), size)
-        for own, weight in zip(places, weights, strict=True)
+        np.bincount(indices, weight / weight.sum(), size)
+        for indices, weight in zip(bin_indices, weights, strict=True)
     )
     baseline = ExpectedDistribution(
-        name="", labels=("",) * size, shares=tuple(before), rows=len(places[0])
+        name="", labels=("",) * size, shares=tuple(before), rows=len(bin_indices[0])
     )
-    return measure_stability(baseline, after * len(places[1])).shift()
+    return measure_stability(baseline, after * len(bin_indices[1])).shift()

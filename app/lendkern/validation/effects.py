@@ -16,7 +16,10 @@ SINGLE_COLUMN_ROWS = 50_000
 def column_effects(
     book: Book, predictor: Predictor, bins: DriftBins, to_points: float
 ) -> list[ColumnEffect]:
-    """Each column's mean points and default rate by bin, and its AUC alone; the strongest first."""
+    """Compute each column's mean points and default rate by bin, and its AUC alone.
+
+    The most important column comes first.
+    """
     sample = np.random.default_rng(0).permutation(len(book))[:SINGLE_COLUMN_ROWS]
     X, bad, weight = book.X[sample], book.bad[sample], book.weight[sample]
     points = predictor.explain(X[:EXPLAINED_ROWS])[1] * to_points
@@ -24,10 +27,10 @@ def column_effects(
     explained = slice(len(points))
     effects = []
     for j, (feature, baseline) in enumerate(zip(book.schema.scored, bins.baselines, strict=False)):
-        place = assigned[:, j]
-        rates = _means(place, bad.astype(float), weight)
-        mean_points = _means(place[explained], points[:, j], weight[explained])
-        middles = _means(place, np.nan_to_num(X[:, j]), weight)
+        bin_index = assigned[:, j]
+        rates = _means_by_bin(bin_index, bad.astype(float), weight)
+        mean_points = _means_by_bin(bin_index[explained], points[:, j], weight[explained])
+        middles = _means_by_bin(bin_index, np.nan_to_num(X[:, j]), weight)
         first_range = bins.partition.columns[j].first_range if feature.kind == "numeric" else np.inf
         effect = [
             EffectPoint(
@@ -37,9 +40,9 @@ def column_effects(
                 share=baseline.shares[b],
                 default_rate=rates[b],
             )
-            for b in np.unique(place[explained])
+            for b in np.unique(bin_index[explained])
         ]
-        alone = [auc(bad, rates[place], weight) or 0.5]
+        alone = [auc(bad, rates[bin_index], weight) or 0.5]
         if feature.kind == "numeric":  # bins would blur a sharp threshold
             raw = auc(bad, np.nan_to_num(X[:, j], nan=-np.inf), weight) or 0.5
             alone += [raw, 1 - raw]
@@ -51,12 +54,14 @@ def column_effects(
 
 
 def link_importance(book: Book, predictor: Predictor, to_points: float) -> float:
-    """The mean size of the links' points, over the same loans as a column's."""
+    """Return the mean absolute points from links, over the same loans as for a column."""
     sample = np.random.default_rng(0).permutation(len(book))[:EXPLAINED_ROWS]
     X, links = book.X[sample], book.adjacency()[sample]
     points = (predictor.margin(X, links) - predictor.margin(X)) * to_points
     return float(np.average(np.abs(points), weights=book.weight[sample]))
 
 
-def _means(place: Ints, values: Floats, weight: Floats) -> Floats:
-    return np.bincount(place, weight * values) / np.maximum(np.bincount(place, weight), 1e-300)
+def _means_by_bin(bin_index: Ints, values: Floats, weight: Floats) -> Floats:
+    return np.bincount(bin_index, weight * values) / np.maximum(
+        np.bincount(bin_index, weight), 1e-300
+    )

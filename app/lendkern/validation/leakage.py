@@ -1,4 +1,4 @@
-"""Rows that are all but equal, with nothing to tie them, which would flatter any validation."""
+"""Detection of near copies among rows that nothing ties, which would flatter any validation."""
 
 import numpy as np
 
@@ -28,7 +28,7 @@ _FAMILIES = WarningMessage(
 
 
 def near_copy_warnings(book: Book, seed: int) -> list[WarningMessage]:
-    """One, if a row's nearest neighbour tells its outcome far better than other neighbours do."""
+    """Warn if a row's nearest neighbour predicts its outcome far better than farther ones do."""
     if len(book) < 3 * FARTHER.stop:
         return []
     rng = np.random.default_rng(seed)
@@ -38,19 +38,19 @@ def near_copy_warnings(book: Book, seed: int) -> list[WarningMessage]:
     if len(book) > WINDOW:  # twins stand close together in the order of a column that they share
         start = (len(book) - WINDOW) // 2
         windows = [np.argsort(book.X[:, j], kind="stable")[start:][:WINDOW] for j in finest[:2]]
-    leaks = [_leaks(book.take(rows), finest, rng) for rows in windows]
+    leaks = [_leak_strengths(book.take(rows), finest, rng) for rows in windows]
     twins, families = np.max(leaks, axis=0)
     return [_TWINS] if twins >= TWIN_LEAK else [_FAMILIES] if families >= FAMILY_LEAK else []
 
 
-def _leaks(book: Book, columns: Ints, rng: np.random.Generator) -> tuple[float, float]:
-    """What nearest rows add to the correlation of outcomes: the very near ones, and all."""
+def _leak_strengths(book: Book, columns: Ints, rng: np.random.Generator) -> tuple[float, float]:
+    """Measure what nearest rows add to the correlation of outcomes: very near ones, and all."""
     sides = [rng.permutation(np.flatnonzero(s))[: PROBES // 2] for s in (book.bad, ~book.bad)]
     if min(map(len, sides)) < 10:
         return 0.0, 0.0
     probes = np.concatenate(sides)
     low, high = _rank_spans(book.X[:, columns])
-    nearest = _nearest(
+    nearest = _nearest_neighbours(
         low, high, probes, np.arange(len(book)) if book.groups is None else book.groups
     )
     first = nearest[:, 0]
@@ -67,35 +67,39 @@ def _leaks(book: Book, columns: Ints, rng: np.random.Generator) -> tuple[float, 
 
     excess = book.bad[first] - book.bad[nearest[:, FARTHER]].mean(axis=1)
     twins = excess * is_unlikely * (is_close | shares_values)
-    return _gap(twins, book.bad[probes]), _gap(excess * is_unlikely, book.bad[probes])
+    return _significant_gap(twins, book.bad[probes]), _significant_gap(
+        excess * is_unlikely, book.bad[probes]
+    )
 
 
 def _rank_spans(X: Floats) -> tuple[Floats, Floats]:
-    """(d, n) twice: the share of rows below each value, and the share up to and with it."""
+    """Return the share of rows below each value, and the share up to and with it; both (d, n)."""
     low, high = np.empty((2, *X.T.shape))
     for j, column in enumerate(X.T):
-        _, place, rows = np.unique(column, return_inverse=True, return_counts=True)
-        high[j] = rows.cumsum()[place] / len(X)
-        low[j] = (rows.cumsum() - rows)[place] / len(X)
+        _, value_index, counts = np.unique(column, return_inverse=True, return_counts=True)
+        high[j] = counts.cumsum()[value_index] / len(X)
+        low[j] = (counts.cumsum() - counts)[value_index] / len(X)
     return low, high
 
 
-def _nearest(low: Floats, high: Floats, probes: Ints, groups: Ints) -> Ints:
-    """Each probe's neighbours in other groups, by Πⱼ of the share of rows between their values."""
+def _nearest_neighbours(low: Floats, high: Floats, probes: Ints, groups: Ints) -> Ints:
+    """Find each probe's neighbours in other groups, by Πⱼ of the share of rows between them."""
     chance = np.ones((len(probes), len(groups)), np.float32)
     # The factor keeps a product of twelve within single precision.
     spans = list(zip(*(16 * span.astype(np.float32) for span in (low, high)), strict=True))
-    for part in chunks(len(probes), 16):  # which stay in the processor's cache
-        own = probes[part, None]
+    for part in chunks(len(probes), 16):  # a chunk stays in the processor's cache
+        probe_rows = probes[part, None]
         for below, upto in spans:
-            chance[part] *= np.maximum(upto[own], upto) - np.minimum(below[own], below)
+            chance[part] *= np.maximum(upto[probe_rows], upto) - np.minimum(
+                below[probe_rows], below
+            )
     chance[groups[probes, None] == groups] = np.inf
     nearest = np.argpartition(chance, FARTHER.stop, axis=1)[:, : FARTHER.stop]
     return np.take_along_axis(nearest, np.take_along_axis(chance, nearest, 1).argsort(), 1)
 
 
-def _gap(values: Floats, bad: Bools) -> float:
-    """The mean among defaults less that among good loans; 0 where chance could give it."""
+def _significant_gap(values: Floats, bad: Bools) -> float:
+    """Return the mean among defaults less that among good loans, or 0 if chance could give it."""
     gap = values[bad].mean() - values[~bad].mean()
     error = np.sqrt(values[bad].var() / bad.sum() + values[~bad].var() / (~bad).sum())
     return float(gap) if gap >= LEAK_Z * error else 0.0

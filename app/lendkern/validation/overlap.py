@@ -1,4 +1,4 @@
-"""Which of some loans a book holds too, told by their customers and by their values."""
+"""Matching loans against a training book, by customer id and by their values."""
 
 from dataclasses import dataclass
 
@@ -26,18 +26,23 @@ class LoanKeys:
 
     @classmethod
     def among(cls, source: Book, rows: Ints, book: Book) -> "LoanKeys":
-        """Rows of `source`, in the columns that both books read from their files alike."""
+        """Take rows of `source`, in the columns that both books read alike from their files."""
         columns, values = [], [np.empty((len(rows), 0))]
         for column, feature in enumerate(book.schema.scored):
-            place = source.schema.column_index.get(feature.name)
-            if place is None or feature.expression:
+            source_column = source.schema.column_index.get(feature.name)
+            if source_column is None or feature.expression:
                 continue
-            if (own := source.schema.scored[place]).kind != feature.kind or own.expression:
+            if (
+                source_feature := source.schema.scored[source_column]
+            ).kind != feature.kind or source_feature.expression:
                 continue
-            x = source.X[rows, place]
+            x = source.X[rows, source_column]
             if feature.kind == "categorical":
                 known = {category_key(level): n for n, level in enumerate(feature.levels)}
-                codes = [*(known.get(category_key(level), UNSEEN) for level in own.levels), np.nan]
+                codes = [
+                    *(known.get(category_key(level), UNSEEN) for level in source_feature.levels),
+                    np.nan,
+                ]
                 x = np.array(codes, float)[np.nan_to_num(x, nan=-1).astype(int)]
             columns.append(column)
             values.append(x[:, None])
@@ -45,55 +50,61 @@ class LoanKeys:
         return cls(columns, np.hstack(values), ids)
 
 
-def may_hold(book: Book, loans: LoanKeys, is_later: Bools | None = None) -> Bools:
-    """(n,): whether the book has the loan's customer, or a row that may be the loan.
+def may_contain(book: Book, loans: LoanKeys, is_later: Bools | None = None) -> Bools:
+    """Mark the loans, (n,), whose customer is in the book or that may be one of its rows.
 
     In a coarse book, a loan is cleared by another customer's id, or by being made after the fit.
     """
     customers = book.first_rows()
-    known = np.array([own in customers for own in loans.ids.tolist()], bool)
-    theirs, ours = _keys(book, loans)
-    equal = np.isin(ours, theirs)
-    if len(np.unique(theirs)) < COARSE * len(book):
-        is_named = np.array([own is not None for own in loans.ids.tolist()], bool)
+    known = np.array([customer in customers for customer in loans.ids.tolist()], bool)
+    book_keys, loan_keys = _row_keys(book, loans)
+    equal = np.isin(loan_keys, book_keys)
+    if len(np.unique(book_keys)) < COARSE * len(book):
+        is_named = np.array([customer is not None for customer in loans.ids.tolist()], bool)
         cleared = is_named & (len(customers) > 0) | (False if is_later is None else is_later)
         return np.asarray(known | (equal & ~cleared))
     # A column that was corrected or rescaled between two exports must not make old loans new.
-    for place, column in enumerate(loans.columns):
+    for position, column in enumerate(loans.columns):
         if equal.all():
             break
-        rest = ours - _hash(book, column, loans.values[:, place])
-        if len(np.unique(rest)) >= TELLING * len(np.unique(ours)):
-            near = np.isin(rest, theirs - _hash(book, column, book.X[:, column]))
+        rest = loan_keys - _hash_values(book, column, loans.values[:, position])
+        if len(np.unique(rest)) >= TELLING * len(np.unique(loan_keys)):
+            near = np.isin(rest, book_keys - _hash_values(book, column, book.X[:, column]))
             equal |= near & (near[~equal].mean() >= RECODED)
     return np.asarray(known | equal)
 
 
-def places_in(book: Book, loans: LoanKeys, rows: Ints, bad: Bools) -> Ints:
-    """(n,): the book's row that each loan surely is, or −1. `rows` are theirs in their own book."""
-    theirs, ours = _keys(book, loans)
-    theirs, ours = theirs + book.bad, ours + bad
+def matching_rows(book: Book, loans: LoanKeys, rows: Ints, bad: Bools) -> Ints:
+    """Find the book's row that each loan surely is, or −1; (n,).
+
+    `rows` are the loans' row numbers in the book that they came from.
+    """
+    book_keys, loan_keys = _row_keys(book, loans)
+    book_keys, loan_keys = book_keys + book.bad, loan_keys + bad
     within = rows < len(book)
-    if within.sum() >= 40 and np.array_equal(theirs[rows[within]], ours[within]):
+    if within.sum() >= 40 and np.array_equal(book_keys[rows[within]], loan_keys[within]):
         return np.where(within, rows, -1)
-    keys, first, counts = np.unique(theirs, return_index=True, return_counts=True)
-    _, kind, alike = np.unique(ours, return_inverse=True, return_counts=True)
-    found = keys.searchsorted(ours).clip(max=len(keys) - 1)
-    is_sure = (keys[found] == ours) & (counts[found] == 1) & (alike[kind] == 1)
-    return np.where(is_sure & (len(keys) >= COARSE * len(book)), first[found], -1)
+    keys, first, counts = np.unique(book_keys, return_index=True, return_counts=True)
+    _, key_index, key_counts = np.unique(loan_keys, return_inverse=True, return_counts=True)
+    match = keys.searchsorted(loan_keys).clip(max=len(keys) - 1)
+    is_sure = (keys[match] == loan_keys) & (counts[match] == 1) & (key_counts[key_index] == 1)
+    return np.where(is_sure & (len(keys) >= COARSE * len(book)), first[match], -1)
 
 
-def _keys(book: Book, loans: LoanKeys) -> tuple[Keys, Keys]:
-    """For the book's rows and for the loans: the sum of their values' hashes."""
-    theirs, ours = np.zeros(len(book), np.uint64), np.zeros(len(loans.values), np.uint64)
-    for place, column in enumerate(loans.columns):
-        theirs += _hash(book, column, book.X[:, column])
-        ours += _hash(book, column, loans.values[:, place])
-    return theirs, ours
+def _row_keys(book: Book, loans: LoanKeys) -> tuple[Keys, Keys]:
+    """Hash the book's rows and the loans, each as the sum of its values' hashes."""
+    book_keys, loan_keys = np.zeros(len(book), np.uint64), np.zeros(len(loans.values), np.uint64)
+    for position, column in enumerate(loans.columns):
+        book_keys += _hash_values(book, column, book.X[:, column])
+        loan_keys += _hash_values(book, column, loans.values[:, position])
+    return book_keys, loan_keys
 
 
-def _hash(book: Book, column: int, x: Floats) -> Keys:
-    """Numbers count to seven digits. Retraining stores a level that it cannot place as empty."""
+def _hash_values(book: Book, column: int, x: Floats) -> Keys:
+    """Hash a column's values, with numbers to seven digits.
+
+    An unseen level hashes as empty, which is how retraining stores it.
+    """
     if book.schema.scored[column].kind != "numeric":
         x = np.where(x == UNSEEN, np.nan, x)
     with np.errstate(over="ignore"):

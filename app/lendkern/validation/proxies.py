@@ -1,4 +1,4 @@
-"""Which scored columns stand in for an audit column, and the book without one of them."""
+"""Proxy screening: which scored columns stand in for an audit column."""
 
 from dataclasses import replace
 
@@ -18,43 +18,51 @@ SAMPLE_ROWS = 200_000
 WEAKEST, BY_CHANCE = 0.1, 1e-4  # a column below the one, or above the other, does not stand out
 
 
-def screen(book: Book, groups: Ints) -> tuple[list[Proxy], str | None]:
-    """The strongest columns, and the first of them that stands out. `groups` is each row's.
+def screen_proxies(book: Book, groups: Ints) -> tuple[list[Proxy], str | None]:
+    """Rank the scored columns by how well they predict each row's group.
 
-    Strength is the correlation ratio η of being in a group, given the column's category or tenth,
-    adjusted for their number k: η² = 1 − (1 − R²)(n − 1) / (n − k). The best-told group counts.
+    Returns the strongest columns, and the name of the first that stands out from chance. Strength
+    is the correlation ratio η of being in a group, given the column's category or tenth, adjusted
+    for their number k: η² = 1 − (1 − R²)(n − 1) / (n − k). The best-predicted group counts.
     """
     step = len(book) // SAMPLE_ROWS + 1
-    groups, found = groups[::step], []
+    groups, candidates = groups[::step], []
     n, sizes = len(groups), np.bincount(groups)
-    told = np.minimum(sizes, n - sizes) >= MIN_GROUP_ROWS
+    is_large = np.minimum(sizes, n - sizes) >= MIN_GROUP_ROWS
     for column, feature in enumerate(book.schema.scored):
         cells = _cells(book, column, step)
         table = sparse.coo_array((np.ones(n), (cells, groups))).toarray()
-        if not told.any() or not 1 < (k := len(table)) < n:
+        if not is_large.any() or not 1 < (k := len(table)) < n:
             continue
         between = (table**2 / table.sum(axis=1)[:, None]).sum(axis=0) - sizes**2 / n
-        r2 = float((between[told] / (sizes - sizes**2 / n)[told]).max().clip(0, 1 - 1e-12))
+        r2 = float((between[is_large] / (sizes - sizes**2 / n)[is_large]).max().clip(0, 1 - 1e-12))
         strength = max(1 - (1 - r2) * (n - 1) / (n - k), 0) ** 0.5
-        chance = fdtrc(k - 1, n - k, r2 / (k - 1) / ((1 - r2) / (n - k)))
-        found.append((Proxy(name=feature.name, strength=strength), chance))
-    found.sort(key=lambda entry: -entry[0].strength)
-    clear = (own.name for own, chance in found if own.strength >= WEAKEST and chance < BY_CHANCE)
-    return [proxy for proxy, _ in found[:LISTED]], next(clear, None)
+        p_value = fdtrc(k - 1, n - k, r2 / (k - 1) / ((1 - r2) / (n - k)))
+        candidates.append((Proxy(name=feature.name, strength=strength), p_value))
+    candidates.sort(key=lambda entry: -entry[0].strength)
+    significant = (
+        candidate.name
+        for candidate, p_value in candidates
+        if candidate.strength >= WEAKEST and p_value < BY_CHANCE
+    )
+    return [proxy for proxy, _ in candidates[:LISTED]], next(significant, None)
 
 
-def without(book: Book, name: str) -> tuple[Book | None, list[str]]:
-    """Less that column and those derived from it, which are named. None if no other is left."""
+def drop_column(book: Book, name: str) -> tuple[Book | None, list[str]]:
+    """Remove a column, and those derived from it, from a book.
+
+    Returns the smaller book, or None if no column is left, and the names removed.
+    """
     schema = book.schema
-    removed = [name, *(own for own, formula in schema.derived.items() if name in formula.reads)]
-    kept = [place for own, place in schema.column_index.items() if own not in removed]
+    removed = [name, *(other for other, formula in schema.derived.items() if name in formula.reads)]
+    remaining = [column for other, column in schema.column_index.items() if other not in removed]
     features = tuple(feature for feature in schema.features if feature.name not in removed)
     smaller = Schema(features=features, role_columns=schema.role_columns)
-    return replace(book, schema=smaller, X=book.X[:, kept]) if kept else None, removed
+    return replace(book, schema=smaller, X=book.X[:, remaining]) if remaining else None, removed
 
 
 def _cells(book: Book, column: int, step: int) -> Ints:
-    """Empty cells and each special code stand apart."""
+    """Bin a column by category or tenth, with empty cells and each special code apart."""
     feature, x = book.schema.scored[column], book.X[::step, column]
     if feature.kind == "numeric":
         ranges = quantile_edges(*book.values(column), 10).searchsorted(x, side="right")

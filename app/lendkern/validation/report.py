@@ -25,64 +25,72 @@ from lendkern.model.report import (
     RowsUsed,
 )
 from lendkern.survival.vintage_rates import default_rates_by_vintage
-from lendkern.training.duplicates import Repeats
-from lendkern.training.fit import HeldOut, Trained
+from lendkern.training.duplicates import DeduplicatedBook
+from lendkern.training.fit import CalibratedFit, HeldOutScores
 from lendkern.training.splits import MIN_MINORITY, MIN_ROWS, OUT_OF_TIME
 from lendkern.validation import proxies
-from lendkern.validation.baseline import logistic_pd
+from lendkern.validation.baseline import baseline_pd
 from lendkern.validation.binning import freeze_bins
-from lendkern.validation.diagnostics import between_periods, examine
+from lendkern.validation.diagnostics import period_stability, run_diagnostics
 from lendkern.validation.effects import column_effects, link_importance
 
 LEAK_AUC = 0.95
 STRONGEST = 4
 
 
-def validate(
+def build_report(
     book: Book,
     spec: Spec,
-    repeats: Repeats,
-    trained: Trained,
-    later: HeldOut | None,
+    deduplicated: DeduplicatedBook,
+    trained: CalibratedFit,
+    out_of_time: HeldOutScores | None,
     warnings: list[WarningMessage],
-    refit: Callable[[Book], HeldOut],
+    refit: Callable[[Book], HeldOutScores],
     threshold: float,
 ) -> tuple[Report, DriftBins]:
-    """Figures are those of the out-of-time test `later`, if there is one.
+    """Build the validation report, and the bins that drift is measured against.
 
-    `refit` validates the same rows with fewer columns.
-    A group's approval ratio warns below `threshold`.
+    The figures are those of the `out_of_time` test, if there is one. `refit` validates the same
+    rows with fewer columns. A group's approval ratio warns below `threshold`.
     """
-    fitted, held_out = trained.fitted, later or trained.held_out
+    fitted, held_out = trained.fitted, out_of_time or trained.held_out
     splits = held_out.splits
-    rows, place = repeats.rows_behind(held_out.rows)
-    bad, pd, weight = book.bad[rows], held_out.pd[place], book.weight[rows]
-    independence = repeats.book.independence()[held_out.rows].sum() / len(rows)
+    rows, position = deduplicated.source_rows(held_out.rows)
+    bad, pd, weight = book.bad[rows], held_out.pd[position], book.weight[rows]
+    independence = deduplicated.book.independence()[held_out.rows].sum() / len(rows)
     outcomes = ScoredLoans(bad, pd, weight, independence)
     # Cut-offs and the score's bins describe the served sigmoid, on loans old enough to judge.
-    level_rows, level_place = repeats.rows_behind(trained.held_out.rows[trained.calibrated_on])
-    level_pd = trained.held_out.pd[trained.calibrated_on][level_place]
+    level_rows, level_position = deduplicated.source_rows(
+        trained.held_out.rows[trained.calibrated_on]
+    )
+    level_pd = trained.held_out.pd[trained.calibrated_on][level_position]
     level = ScoredLoans(book.bad[level_rows], level_pd, book.weight[level_rows])
     bins = freeze_bins(book, level_pd, book.weight[level_rows])
 
-    ours = None if splits is None else auc(bad, pd, weight)
+    model_auc = None if splits is None else auc(bad, pd, weight)
     logistic = links = None
-    if splits is not None and ours is not None:
-        theirs = auc(bad, logistic_pd(repeats.book, splits, spec.seed)[place], weight) or 0.0
-        logistic = LogisticBaseline(auc=theirs, ours_is_better=ours >= theirs)
+    if splits is not None and model_auc is not None:
+        baseline_auc = (
+            auc(bad, baseline_pd(deduplicated.book, splits, spec.seed)[position], weight) or 0.0
+        )
+        logistic = LogisticBaseline(auc=baseline_auc, ours_is_better=model_auc >= baseline_auc)
     to_points = trained.calibration.slope * points_per_log_odds(spec.scaling)
     if book.links is not None:
         unlinked = held_out.margins_without_links
-        without = None if unlinked is None else auc(bad, -unlinked[place], weight)
-        gain = None if ours is None or without is None else ours - without
+        auc_without = None if unlinked is None else auc(bad, -unlinked[position], weight)
+        gain = None if model_auc is None or auc_without is None else model_auc - auc_without
         size = link_importance(book, fitted.predictor, to_points)
-        links = LinkGain(links=len(book.links.a), auc_without=without, gain=gain, importance=size)
+        links = LinkGain(
+            links=len(book.links.a), auc_without=auc_without, gain=gain, importance=size
+        )
 
     def pd_without(name: str) -> tuple[list[str], Floats] | None:
-        smaller, removed = proxies.without(repeats.book, name)
-        return None if smaller is None else (removed, refit(smaller).pd[place])
+        smaller, removed = proxies.drop_column(deduplicated.book, name)
+        return None if smaller is None else (removed, refit(smaller).pd[position])
 
-    found = examine(book, rows, outcomes, trained.default_rate, pd_without if splits else None)
+    diagnostics = run_diagnostics(
+        book, rows, outcomes, trained.default_rate, pd_without if splits else None
+    )
     report = Report(
         rows=len(book),
         defaults=int(book.bad.sum()),
@@ -93,9 +101,9 @@ def validate(
         settings=fitted.settings | {"seed": spec.seed, "scaling": spec.scaling.model_dump()},
         validation=splits and splits.scheme,
         validation_rows=0 if splits is None else len(rows),
-        auc=ours,
+        auc=model_auc,
         auc_interval=splits and auc_interval(bad, pd, weight, independence),
-        gini=None if ours is None else 2 * ours - 1,
+        gini=None if model_auc is None else 2 * model_auc - 1,
         ks=splits and ks_statistic(bad, pd, weight),
         brier=splits and brier_score(bad, pd, weight),
         logistic=logistic,
@@ -105,46 +113,52 @@ def validate(
         score_bands=outcomes.score_bands(spec.scaling),
         cutoffs=level.cutoffs(),
         columns=column_effects(book, fitted.predictor, bins, to_points),
-        groups=found.groups,
+        groups=diagnostics.groups,
         blocks=[
             BlockWeight(name=block.name, weight=block.weight, size=len(block.w))
             for block in fitted.predictor.blocks
         ],
-        warnings=[*book.warnings, *warnings, *fitted.warnings, *found.warnings],
+        warnings=[*book.warnings, *warnings, *fitted.warnings, *diagnostics.warnings],
         outcomes=list(book.outcomes),
         vintages=default_rates_by_vintage(book),
-        rows_used=list(_rows_used(book, repeats, trained, later)),
+        rows_used=list(_rows_used(book, deduplicated, trained, out_of_time)),
         software=f"lendkern {version('lendkern')}",
         independence=independence,
         approve_below=trained.default_rate,
         fairness_threshold=threshold,
-        audits=found.audits,
-        benchmarks=found.benchmarks,
-        stability=later and _stability(book, repeats, bins, later, outcomes),
+        audits=diagnostics.audits,
+        benchmarks=diagnostics.benchmarks,
+        stability=out_of_time and _stability(book, deduplicated, bins, out_of_time, outcomes),
     )
-    report.warnings.extend(_warnings(report, dated=book.dates is not None))
+    report.warnings.extend(_performance_warnings(report, dated=book.dates is not None))
     report.warnings.extend(low_ratio_warnings(report.groups, threshold, "Under the default policy"))
     report.warnings.sort(key=severity_key)
     return report, bins
 
 
 def _stability(
-    book: Book, repeats: Repeats, bins: DriftBins, later: HeldOut, outcomes: ScoredLoans
+    book: Book,
+    deduplicated: DeduplicatedBook,
+    bins: DriftBins,
+    later: HeldOutScores,
+    outcomes: ScoredLoans,
 ) -> PeriodStability | None:
     if later.splits is None or later.earlier is None or later.earlier.splits is None:
         return None
     early, late = later.splits.pairs[0]
-    rows, place = repeats.rows_behind(early[later.earlier.rows])
-    earlier = ScoredLoans(book.bad[rows], later.earlier.pd[place], book.weight[rows])
-    periods = repeats.rows_behind(early)[0], repeats.rows_behind(late)[0]
-    return between_periods(book, bins, periods, earlier, outcomes)
+    rows, position = deduplicated.source_rows(early[later.earlier.rows])
+    earlier = ScoredLoans(book.bad[rows], later.earlier.pd[position], book.weight[rows])
+    periods = deduplicated.source_rows(early)[0], deduplicated.source_rows(late)[0]
+    return period_stability(book, bins, periods, earlier, outcomes)
 
 
 def _rows_used(
-    book: Book, repeats: Repeats, trained: Trained, later: HeldOut | None
+    book: Book, deduplicated: DeduplicatedBook, trained: CalibratedFit, later: HeldOutScores | None
 ) -> Iterator[RowsUsed]:
+    """Describe which loans the model, its calibration and its validation each rest on."""
+
     def used(part: str, fitted_rows: Ints, description: str) -> RowsUsed:
-        rows, _ = repeats.rows_behind(fitted_rows)
+        rows, _ = deduplicated.source_rows(fitted_rows)
         dates = np.empty(0, "datetime64[D]") if book.dates is None else book.dates[rows]
         dates = dates[~np.isnat(dates)]
         return RowsUsed(
@@ -156,29 +170,31 @@ def _rows_used(
             description=description,
         )
 
-    own, copies = trained.held_out, len(book) - len(repeats.book)
-    together = "" if repeats.book.groups is None else " Tied rows stay on one side."
+    held_out, copies = trained.held_out, len(book) - len(deduplicated.book)
+    together = "" if deduplicated.book.groups is None else " Tied rows stay on one side."
     once = f" {copies:,} copies count with their originals." if copies else ""
-    yield used("model", np.arange(len(repeats.book)), f"The served model is fitted on all.{once}")
+    yield used(
+        "model", np.arange(len(deduplicated.book)), f"The served model is fitted on all.{once}"
+    )
     scored = "in sample"
-    if own.splits is not None:
-        scored = f"by models fitted without them ({own.splits.scheme})"
+    if held_out.splits is not None:
+        scored = f"by models fitted without them ({held_out.splits.scheme})"
     which = "these" if trained.calibrated_on.all() else "these mature ones"
     yield used(
         "probability",
-        own.rows[trained.calibrated_on],
+        held_out.rows[trained.calibrated_on],
         f"The sigmoid that sets pd, and the table of cut-offs, rest on {which}, scored {scored}.",
     )
     if later is not None and later.splits is not None:
         early = later.splits.pairs[0][0]
         yield used("validation_model", early, "A second model, with its sigmoid, saw only these.")
         yield used("validation", later.rows, f"The figures are that model's, on these.{together}")
-    elif own.splits is not None:
+    elif held_out.splits is not None:
         caveat = "Ranking is out of sample; calibration is not, since they fitted the sigmoid."
-        yield used("validation", own.rows, f"The figures are on these. {caveat}{together}")
+        yield used("validation", held_out.rows, f"The figures are on these. {caveat}{together}")
 
 
-def _warnings(report: Report, dated: bool) -> Iterator[WarningMessage]:
+def _performance_warnings(report: Report, dated: bool) -> Iterator[WarningMessage]:
     if report.auc is None or report.auc_interval is None:
         yield WarningMessage(
             code="too_small_to_validate",
@@ -225,7 +241,7 @@ def _warnings(report: Report, dated: bool) -> Iterator[WarningMessage]:
 
 
 def _data_hash(book: Book) -> str:
-    """SHA-256 of the scored values, outcomes, weights and links, whatever file they came in."""
+    """Hash the scored values, outcomes, weights and links by SHA-256, whatever their file was."""
     digest = hashlib.sha256(repr([(f.name, f.levels) for f in book.schema.scored]).encode())
     links = () if book.links is None else (book.links.a, book.links.b, book.links.weight)
     for array in (book.X, book.bad, book.weight, *links):

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 from lendkern.errors import InvalidInputError, UnavailableError
-from lendkern.pipeline import RECIPES
 from lendkern.services.training.training import book_from_request, fit_model
 from lendkern.services.training.uploads import TrainingRequest
 from lendkern.settings import Settings
+from lendkern.training.fit import METHODS
 from lendkern.training.parallel import parallel_map
 from tests import needs
 from tests.engines import kill_family
@@ -26,7 +26,7 @@ def margins(scheduler, method="exact"):
     return fit_model(settings, book, request.spec(), None)[0].predictor.margin(book.X)
 
 
-@pytest.mark.parametrize("method", RECIPES)
+@pytest.mark.parametrize("method", METHODS)
 def test_both_workers_share_a_fit_and_give_the_same_model(dask, method):
     np.testing.assert_allclose(margins(dask.address, method), margins(None, method), atol=1e-7)
     assert all(dask.tasks_run())

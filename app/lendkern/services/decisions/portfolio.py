@@ -14,7 +14,7 @@ from lendkern.arrays import Ints, chunks
 from lendkern.data.fields import Fields
 from lendkern.data.schema import WarningMessage
 from lendkern.data.spec import ReadOptions
-from lendkern.datasets.applications import check_columns, id_sources, read_applicants
+from lendkern.datasets.applications import check_columns, id_columns, read_applicants
 from lendkern.datasets.features import ID_WORDS, name_words
 from lendkern.decisioning.assess import assess
 from lendkern.decisioning.strategy import Strategy
@@ -151,7 +151,7 @@ class Portfolio:
 def _other_ids(table: Table, model: Model) -> Iterator[pl.Series]:
     """Columns that are not scored and have a name such as loan_id, which travel with their rows."""
     taken = {
-        *id_sources(table, model).values(),
+        *id_columns(table, model).values(),
         *map(table.find, model.columns.column_index),
         *table.nested,
         *_RESULTS,

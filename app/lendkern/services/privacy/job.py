@@ -13,7 +13,7 @@ from typing import Any
 from pydantic_core import from_json, to_json
 
 from lendkern.data.book import Book
-from lendkern.datasets.book_updates import book_without
+from lendkern.datasets.book_updates import remove_customer
 from lendkern.datasets.outcomes import require_both_outcomes
 from lendkern.db import erasure, jobs, registry
 from lendkern.db.database import Connection
@@ -158,7 +158,7 @@ class _Erasure:
         if book is None:
             raise InvalidInputError("no_book", "It was imported without its loans.")
         stage = f"Refitting {row.model}, version {row.version}"
-        book, spec = book_without(book, self.customer), describe(row).spec
+        book, spec = remove_customer(book, self.customer), describe(row).spec
         require_both_outcomes(book.bad, spec)
         return fit_model(
             self.service.settings, book, spec, lambda part, _: self.progress(0.9 * part, stage)
@@ -167,7 +167,7 @@ class _Erasure:
     def _replace(self, row: VersionRow, model: Model, book: Book, base: Book | None) -> None:
         retraining = describe(row).retraining
         if base is not None and base.ids is not None and self.customer in base.ids:
-            base = book_without(base, self.customer)
+            base = remove_customer(base, self.customer)
         if retraining is not None:
             added = retraining.added if base is None else len(book) - len(base)
             retraining = retraining.model_copy(update={"comparison": None, "added": added})

@@ -22,7 +22,7 @@ from lendkern.services.decisions.decide import encode_for_candidate, fields_of
 from lendkern.services.registry.cache import LoadedVersion
 from lendkern.services.service import Service
 from lendkern.survival.maturity import maturity_cutoff
-from lendkern.validation.overlap import LoanKeys, may_hold, places_in
+from lendkern.validation.overlap import LoanKeys, matching_rows, may_contain
 from lendkern.values import name_key
 
 MAX_ROWS = 20_000
@@ -95,7 +95,7 @@ def _sources(service: Service, older: _Side, newer: _Side) -> Iterator[_Loans]:
         return _Loans(basis, text, book.bad[own], {a: theirs, b: pd[own]}, book.weight[own], worth)
 
     if not _lacking(older, book):
-        new = rows[~may_hold(older.book, sought)]
+        new = rows[~may_contain(older.book, sought)]
         text = (
             f"{which} that version {b} held out in validation, and that version {a} was not "
             f"trained on. Version {b}'s pd is from a model that was fitted without that loan, "
@@ -105,7 +105,7 @@ def _sources(service: Service, older: _Side, newer: _Side) -> Iterator[_Loans]:
             text += f" Version {a} has to do without their links."
         yield both("new_loans", text, new, _score(older.loaded, _applications(book, new))[1])
     if older.book.cross_fitted_pd is not None:
-        places = places_in(older.book, sought, rows, book.bad[rows])
+        places = matching_rows(older.book, sought, rows, book.bad[rows])
         text = (
             f"There are too few loans that neither version was trained on, so these are "
             f"{which.lower()} that both held out in validation: each pd is from a model that was "
@@ -135,7 +135,7 @@ def _decisions(service: Service, older: _Side, newer: _Side) -> Iterator[_Loans]
         if side.book is None:
             kept &= is_later
         else:
-            kept &= ~may_hold(side.book, LoanKeys(list(range(X.shape[1])), X, ids), is_later)
+            kept &= ~may_contain(side.book, LoanKeys(list(range(X.shape[1])), X, ids), is_later)
     text = (
         f"{'The latest recorded' if len(latest) == MAX_ROWS else 'Recorded'} decisions with an "
         "outcome, which neither version was trained on. Only granted loans have outcomes, which "

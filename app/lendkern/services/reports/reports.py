@@ -13,7 +13,7 @@ from lendkern.services.reports.head_to_head import head_to_head
 from lendkern.services.reports.policy_figures import approves_by_default, under_policy
 from lendkern.services.service import Service
 from lendkern.validation.html.report_page import report_page
-from lendkern.validation.html.subject import Subject
+from lendkern.validation.html.subject import ReportSubject
 
 
 def get_report(
@@ -55,7 +55,7 @@ def report_html(
     against = against or champion_to_beat(service, name, version)
     report = get_report(service, name, version, policy, against)
     own = get_version(service, name, version)
-    subject = Subject(
+    subject = ReportSubject(
         spec=own.spec,
         features=list(own.features.values()),
         digest=own.digest,

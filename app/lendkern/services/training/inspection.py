@@ -12,7 +12,7 @@ from lendkern.readers.formats import read_table
 from lendkern.readers.table import Table
 from lendkern.services.common.parsing import validated
 from lendkern.settings import Limits
-from lendkern.training.refusals import refuse_what_the_method_lacks
+from lendkern.training.refusals import check_method_options
 
 
 def inspect_file(
@@ -31,9 +31,9 @@ def _trainable_book(links: Path | bytes | None, limits: Limits, table: Table, sp
     """Raises what training would."""
     book = make_book(table, spec, None if links is None else read_link_table(links, spec, limits))
     if spec.validate_from is not None:  # scikit-learn takes a second to import
-        from lendkern.training.fit import repeats_of
-        from lendkern.training.splits import out_of_time
+        from lendkern.training.fit import deduplicate
+        from lendkern.training.splits import out_of_time_split
 
-        out_of_time(repeats_of(book, spec).book, spec)
-    refuse_what_the_method_lacks(book, spec)
+        out_of_time_split(deduplicate(book, spec).book, spec)
+    check_method_options(book, spec)
     return book

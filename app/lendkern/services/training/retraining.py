@@ -9,7 +9,7 @@ import numpy as np
 
 from lendkern.data.book import Book
 from lendkern.data.schema import WarningMessage
-from lendkern.datasets.book_updates import Loan, extend_book
+from lendkern.datasets.book_updates import LoggedLoan, extend_book
 from lendkern.db import labelled
 from lendkern.db.clock import now
 from lendkern.db.jobs import JobRow
@@ -74,12 +74,12 @@ def run_retraining_job(service: Service, job: JobRow, progress: queue.Progress) 
 
 
 def _mature(
-    loans: list[Loan], unreported: int, window_months: int | None, last_seen: date | None
-) -> tuple[list[Loan], list[WarningMessage]]:
+    loans: list[LoggedLoan], unreported: int, window_months: int | None, last_seen: date | None
+) -> tuple[list[LoggedLoan], list[WarningMessage]]:
     """Those that are as old as the window, if there is one. One-sided outcomes are refused."""
     young_from = f"{maturity_cutoff(now(), window_months, last_seen):%F}"
 
-    def reported(some: list[Loan]) -> MaturityCheck:
+    def reported(some: list[LoggedLoan]) -> MaturityCheck:
         bad, pd = np.array([(loan.bad, loan.pd) for loan in some]).reshape(-1, 2).T
         young = sum(loan.day >= young_from for loan in some)
         good = [(loan.day, loan.outcome_day) for loan in some if not loan.bad]
@@ -101,7 +101,9 @@ def _mature(
     return kept, [WarningMessage(code="immature_outcomes", message=message)]
 
 
-def _divide(base: Book, loans: list[Loan], seen_through: str) -> tuple[list[Loan], list[Loan]]:
+def _divide(
+    base: Book, loans: list[LoggedLoan], seen_through: str
+) -> tuple[list[LoggedLoan], list[LoggedLoan]]:
     """Those to add, and those to hold out: the latest, unless their customer came earlier too."""
     cut = len(loans) - sum(loan.decision_id > seen_through for loan in loans) // HELD_OUT
     whole = extend_book(base, loans)
@@ -112,10 +114,10 @@ def _divide(base: Book, loans: list[Loan], seen_through: str) -> tuple[list[Loan
     return [*loans[:cut], *compress(loans[cut:], known)], [*compress(loans[cut:], ~known)]
 
 
-def _loan(champion: LoadedVersion, decision: LabelledDecision) -> Loan | None:
+def _loan(champion: LoadedVersion, decision: LabelledDecision) -> LoggedLoan | None:
     """None where it was given to a version with other columns."""
     application = Application.model_validate_json(decision.request)
-    loan = Loan(
+    loan = LoggedLoan(
         decision_id=decision.id,
         day=decision.decided_at[:10],
         customer_id=decision.customer_id,
@@ -128,7 +130,7 @@ def _loan(champion: LoadedVersion, decision: LabelledDecision) -> Loan | None:
     return loan if _encoded(champion, loan) else None
 
 
-def _encoded(version: LoadedVersion, loan: Loan) -> EncodedApplication | None:
+def _encoded(version: LoadedVersion, loan: LoggedLoan) -> EncodedApplication | None:
     links = [Link(to=to, weight=weight) for to, weight in loan.links]
     with suppress(InvalidInputError):
         return encode_for_candidate(version, Application(applicant=loan.applicant, links=links))
@@ -136,7 +138,7 @@ def _encoded(version: LoadedVersion, loan: Loan) -> EncodedApplication | None:
 
 
 def _compare(
-    champion: LoadedVersion, retrained: LoadedVersion, loans: list[Loan]
+    champion: LoadedVersion, retrained: LoadedVersion, loans: list[LoggedLoan]
 ) -> Holdout | None:
     usable = [loan for loan in loans if _encoded(retrained, loan)]
     if not usable:

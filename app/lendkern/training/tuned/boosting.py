@@ -1,4 +1,4 @@
-"""Boosted trees on the cells' ranks, with the logistic loss."""
+"""Gradient boosting of trees on the cells' ranks, with the logistic loss."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -9,9 +9,16 @@ from lendkern.arrays import Floats, Ints, chunks
 from lendkern.data.book import Book
 from lendkern.model.cells import KernelInput
 from lendkern.model.kernels.segments import RANKS
-from lendkern.training.losses import logistic
-from lendkern.training.tuned.columns import Columns
-from lendkern.training.tuned.trees import Candidates, Ranks, Singles, Tree, TreeLimits, grow
+from lendkern.training.losses import logistic_derivatives
+from lendkern.training.tuned.columns import EncodedColumns
+from lendkern.training.tuned.trees import (
+    Ranks,
+    Singles,
+    SplitCandidates,
+    Tree,
+    TreeLimits,
+    grow_tree,
+)
 
 COLUMN_SHARE, LEAST_COLUMNS, MOST_COLUMNS = 0.6, 3, 32  # that one tree may split
 ROW_SHARE = 0.9
@@ -20,7 +27,7 @@ _SIGNS = {None: 0, "increasing": -1, "decreasing": 1}  # of the margin, which fa
 
 
 @dataclass(frozen=True)
-class Ranking:
+class CellRanking:
     """Each cell's rank in its column: 0 for empty, then the other states, then the ranges."""
 
     ranks: Ints  # for each cell
@@ -28,27 +35,27 @@ class Ranking:
     signs: Ints  # for each column: the direction that the margin must keep, or 0
 
     @classmethod
-    def of(cls, book: Book, columns: Columns, effects: Floats) -> "Ranking":
-        """Special codes, and levels without an order, are sorted by `effects`, (cells,)."""
+    def of(cls, book: Book, columns: EncodedColumns, effects: Floats) -> "CellRanking":
+        """Rank a book's cells. Special codes and unordered levels go by `effects`, (cells,)."""
         ranks, states = np.zeros(columns.partition.size, np.int64), []
         for column, feature in enumerate(book.schema.scored):
             span = columns.partition.span(column)
-            own, effect = ranks[span], effects[span]
+            column_ranks, effect = ranks[span], effects[span]
             first = columns.partition.columns[column].first_range
             if feature.kind == "numeric" or feature.order or feature.monotonic:
                 seen = 1 + np.flatnonzero(columns.shares[span][1:first])
-                codes, ordered = seen[np.argsort(effect[seen])], np.arange(first, len(own))
+                codes, ordered = seen[np.argsort(effect[seen])], np.arange(first, len(column_ranks))
             else:
                 codes, ordered = np.empty(0, int), 1 + np.argsort(effect[1:], kind="stable")
-            own[codes] = 1 + np.arange(len(codes))
+            column_ranks[codes] = 1 + np.arange(len(codes))
             count = min(len(ordered), RANKS - 1 - len(codes))
-            own[ordered] = 1 + len(codes) + np.arange(len(ordered)) * count // len(ordered)
+            column_ranks[ordered] = 1 + len(codes) + np.arange(len(ordered)) * count // len(ordered)
             states.append(len(codes))
         signs = [_SIGNS[feature.monotonic] for feature in book.schema.scored]
         return cls(ranks, np.array(states), np.array(signs))
 
     def ranked(self, rows: KernelInput) -> Ranks:
-        """(d, n)"""
+        """Return each row's rank in each column, (d, n)."""
         ranks, ranked = self.ranks.astype(np.uint8), np.empty(rows.cells.shape[::-1], np.uint8)
         for part in chunks(len(rows)):
             ranked[:, part] = ranks.take(rows.cells[part]).T
@@ -57,9 +64,12 @@ class Ranking:
 
 @dataclass(frozen=True)
 class Booster:
-    """Trees on `ranked`, (d, n), that split the columns `usable`; y = ±1 and `weight` are (n,)."""
+    """Grows boosted trees on the `usable` columns of `ranked`, (d, n).
 
-    ranking: Ranking
+    The labels y = ±1 and `weight` are (n,).
+    """
+
+    ranking: CellRanking
     ranked: Ranks
     usable: Ints
     y: Floats
@@ -68,7 +78,7 @@ class Booster:
     def trees(
         self, start: Floats, rate: float, limits: TreeLimits, rng: np.random.Generator
     ) -> Iterator[Tree]:
-        """Without end. Each fits the residual of `start`, (n,), plus the trees before it.
+        """Yield trees endlessly, each fitted to the residual of `start`, (n,), and those before.
 
         Their values are already shrunk by `rate`. Columns that were split are drawn more often.
         """
@@ -77,7 +87,7 @@ class Booster:
         width = int(np.clip(round(COLUMN_SHARE * len(self.usable)), LEAST_COLUMNS, MOST_COLUMNS))
         bins, uses = min(32 + count // 60, RANKS), np.ones(len(self.ranked))
         while True:
-            slope, curvature = logistic(self.y * margins)
+            slope, curvature = logistic_derivatives(self.y * margins)
             g, h = -self.weight * self.y * slope, self.weight * curvature
             # Rows are drawn by how much they matter, and count for more if their chance was less.
             size = np.abs(g) + h + 1e-30
@@ -86,10 +96,10 @@ class Booster:
             odds = uses[self.usable] + uses[self.usable].mean()
             columns = self.usable[np.argsort(rng.exponential(size=len(odds)) / odds)[:width]]
             binned, signs = self._bins(columns, tops[columns], bins, rng)
-            among = Candidates(columns, binned, has_empty[columns], signs)
+            candidates = SplitCandidates(columns, binned, has_empty[columns], signs)
             ranked, chance = self.ranked[columns].take(rows, axis=1), chance[rows]
-            grown = grow(ranked, among, g[rows] / chance, h[rows] / chance, limits)
-            tree = replace(grown, values=rate * grown.values)
+            unshrunk = grow_tree(ranked, candidates, g[rows] / chance, h[rows] / chance, limits)
+            tree = replace(unshrunk, values=rate * unshrunk.values)
             np.add.at(uses, [split.column for split in tree.splits], 1)
             margins += tree.values.take(tree.leaves(self.ranked))
             yield tree
@@ -97,7 +107,7 @@ class Booster:
     def _bins(
         self, columns: Ints, tops: Ranks, count: int, rng: np.random.Generator
     ) -> tuple[Ints, Singles]:
-        """About `count` bins a column, shifted for each tree so that steps do not pile up."""
+        """Make about `count` bins a column, shifted for each tree so that steps do not pile up."""
         states, rank = self.ranking.states[columns, None], np.arange(RANKS)
         step = np.maximum((tops[:, None] - states) / count, 1)
         above = np.minimum(rank, tops[:, None]) - states - 1

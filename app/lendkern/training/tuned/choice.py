@@ -1,4 +1,4 @@
-"""Choosing among candidates on held-out rows, without flattering the margins that are reported."""
+"""Model selection on held-out rows that does not flatter the reported margins."""
 
 from collections.abc import Sequence
 
@@ -8,13 +8,14 @@ from lendkern.arrays import Bools, Floats, Ints
 from lendkern.metrics.discrimination import auc
 
 
-def choose(
+def choose_by_auc(
     candidates: Floats, needed_gains: Sequence[float], bad: Bools, weight: Floats, parts: Ints
 ) -> tuple[int, Floats]:
-    """The best row of `candidates` (the first, unless another gains enough AUC), and margins.
+    """Choose the best row of `candidates`, and return its number and unbiased margins.
 
-    Each part's margins come from the candidate that the other parts would choose, so no row
-    has a say in the margin that it is judged by.
+    The first candidate stands unless another gains enough AUC. Each part's margins come from the
+    candidate that the other parts would choose, so no row has a say in the margin that it is judged
+    by.
     """
     if len(candidates) == 1:
         return 0, candidates[0]
@@ -28,7 +29,13 @@ def choose(
     chosen = best(scores)
     margins = candidates[chosen].copy()
     for part, mask in enumerate(masks):
-        own, theirs = margins[mask], candidates[best(np.delete(scores, part, axis=0)), mask]
-        if theirs.std() > 1e-9:  # on the chosen candidate's scale, for calibration's sake
-            margins[mask] = own.mean() + (theirs - theirs.mean()) * own.std() / theirs.std()
+        chosen_margins, nested = (
+            margins[mask],
+            candidates[best(np.delete(scores, part, axis=0)), mask],
+        )
+        if nested.std() > 1e-9:  # on the chosen candidate's scale, for calibration's sake
+            margins[mask] = (
+                chosen_margins.mean()
+                + (nested - nested.mean()) * chosen_margins.std() / nested.std()
+            )
     return chosen, margins

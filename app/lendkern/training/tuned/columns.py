@@ -1,4 +1,4 @@
-"""Each column's cells, its warp to normal scores, and its own kernel blocks."""
+"""Each column's cells, their normal scores, and the kernel blocks on that column alone."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -22,8 +22,8 @@ EIGENVALUE_FLOOR = 1e-3
 
 
 @dataclass(frozen=True)
-class Columns:
-    """A book in cells, and the blocks on single columns. No outcome has a part in them."""
+class EncodedColumns:
+    """A book encoded as cells, with the blocks on single columns. Outcomes play no part."""
 
     partition: Partition
     rows: KernelInput
@@ -32,16 +32,16 @@ class Columns:
     blocks: list[KernelBlock]
 
 
-def describe_columns(book: Book) -> Columns:
-    """Cells, their normal scores z = Φ⁻¹(mid-rank), and each column's Nyström blocks on z."""
+def encode_columns(book: Book) -> EncodedColumns:
+    """Cut each column into cells, and build its Nyström blocks on z = Φ⁻¹(mid-rank)."""
     features = book.schema.scored
-    warps = {
+    transforms = {
         j: quantile_transform(*book.values(j))
         for j, f in enumerate(features)
         if f.kind == "numeric"
     }
-    knots = int(np.clip(ALL_KNOTS // max(len(warps), 1), 4, KNOTS))
-    edges = (warps[j][0] if j in warps else None for j in range(len(features)))
+    knots = int(np.clip(ALL_KNOTS // max(len(transforms), 1), 4, KNOTS))
+    edges = (transforms[j][0] if j in transforms else None for j in range(len(features)))
     partition = Partition(columns=tuple(map(ColumnCuts.of, features, edges)))
     rows = partition.rows(book.X)
     shares = rows.totals(book.weight / book.weight.sum(), partition.size)
@@ -50,44 +50,48 @@ def describe_columns(book: Book) -> Columns:
     blocks: list[KernelBlock] = []
     for column, (feature, cuts) in enumerate(zip(features, partition.columns, strict=True)):
         span, first = partition.span(column), cuts.first_range
-        if column in warps:
-            z[span][first:] = warps[column][1]
+        if column in transforms:
+            z[span][first:] = transforms[column][1]
         elif feature.order or feature.monotonic:
             z[span][first:] = normal_scores(shares[span][first:])
-        own = _Column(feature.name, column, span, first, shares[span], z[span][first:])
-        alone = counts[span] > 0
+        builder = _ColumnBlockBuilder(
+            feature.name, column, span, first, shares[span], z[span][first:]
+        )
+        occupied = counts[span] > 0
         if feature.monotonic:
-            blocks += own.ramps(knots, rising=feature.monotonic == "decreasing")
+            blocks += builder.ramps(knots, rising=feature.monotonic == "decreasing")
         else:
-            blocks += own.curves(knots)
-        if column in warps or feature.monotonic:
-            alone[first:] = False
-            blocks += own.coincidence("states", np.where(alone, alone.cumsum() - 1, -1))
+            blocks += builder.curves(knots)
+        if column in transforms or feature.monotonic:
+            occupied[first:] = False
+            blocks += builder.coincidence("states", np.where(occupied, occupied.cumsum() - 1, -1))
             if not feature.monotonic and _has_many_zeros(book, column, cuts):
                 zero = first + np.searchsorted(cuts.edges, 0, side="right")
-                blocks += own.coincidence("zero", np.where(np.arange(cuts.size) == zero, 0, -1))
+                blocks += builder.coincidence("zero", np.where(np.arange(cuts.size) == zero, 0, -1))
         else:
             common = counts[span] >= MIN_LEVEL_ROWS
-            groups = np.where(common, common.cumsum() - 1, np.where(alone, common.sum(), -1))
-            blocks += own.coincidence("levels", groups)
-    return Columns(partition, rows, shares, z, blocks)
+            groups = np.where(common, common.cumsum() - 1, np.where(occupied, common.sum(), -1))
+            blocks += builder.coincidence("levels", groups)
+    return EncodedColumns(partition, rows, shares, z, blocks)
 
 
 def _has_many_zeros(book: Book, column: int, cuts: ColumnCuts) -> bool:
-    """Zero is no round sum: having nothing may well differ from having little."""
+    """Test whether zero needs its own block: having nothing may differ from having little."""
     return len(cuts.edges) > KNOTS and bool(np.mean(book.values(column)[0] == 0) >= ZERO_SHARE)
 
 
-def _wide(gaps: Floats) -> Floats:
+def _gaussian_kernel(gaps: Floats) -> Floats:
     return np.asarray(np.exp(-(gaps**2) / 8))
 
 
-def _rough(gaps: Floats) -> Floats:
+def _laplacian_kernel(gaps: Floats) -> Floats:
     return np.asarray(np.exp(-np.abs(gaps)))
 
 
 @dataclass(frozen=True)
-class _Column:
+class _ColumnBlockBuilder:
+    """Builds the kernel blocks of one column."""
+
     name: str
     column: int
     span: slice
@@ -96,17 +100,20 @@ class _Column:
     scores: Floats  # for each range
 
     def curves(self, count: int) -> Iterator[KernelBlock]:
+        """Yield a Gaussian and a Laplacian block on up to `count` knots."""
         knots = self._knots(count)
         if len(knots) < 2:
             return
         gaps, between = self.scores[:, None] - knots, knots[:, None] - knots
         # On very few knots the two kernels would span the same curves.
-        for label, kernel in [("wide", _wide), ("rough", _rough)][: 2 if count > 5 else 1]:
+        for label, kernel in [("wide", _gaussian_kernel), ("rough", _laplacian_kernel)][
+            : 2 if count > 5 else 1
+        ]:
             values, vectors = positive_spectrum(kernel(between), EIGENVALUE_FLOOR)
             yield self._curve(label, kernel(gaps), values, vectors)
 
     def ramps(self, count: int, rising: bool) -> Iterator[KernelBlock]:
-        """Their weights are kept non-negative, so their sum can only go one way."""
+        """Yield a monotone block: ramps whose weights the solver keeps non-negative."""
         knots = self._knots(count)
         if len(knots) > 1:
             widths = np.diff(knots)
@@ -133,17 +140,17 @@ class _Column:
             )
 
     def _knots(self, count: int) -> Floats:
-        """Scores of cells, at even steps of rank from the least to the greatest."""
+        """Choose knots among the cells' scores, at even steps of rank from least to greatest."""
         seen = self.scores[self.shares[self.first_range :] > 0]
         if not len(seen):
             return seen
-        places = np.searchsorted(ndtr(seen), np.linspace(0, 1, count))
-        return np.unique(seen if len(seen) <= count else seen[places.clip(max=len(seen) - 1)])
+        positions = np.searchsorted(ndtr(seen), np.linspace(0, 1, count))
+        return np.unique(seen if len(seen) <= count else seen[positions.clip(max=len(seen) - 1)])
 
     def _curve(
         self, label: str, table: Floats, values: Floats, vectors: Floats | None
     ) -> KernelBlock:
-        """Empty cells and special codes get the mean row, so the centred lift is 0 for them."""
+        """Build a centred curve block, whose lift is 0 for empty cells and special codes."""
         share = self.shares[self.first_range :]
         mean = share @ table / share.sum()
         table = np.vstack([np.tile(mean, (self.first_range, 1)), table])

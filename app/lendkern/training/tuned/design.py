@@ -1,4 +1,4 @@
-"""The lifts of all blocks side by side, as products and a Hessian, without one large matrix."""
+"""The design matrix of all blocks' lifts, as products and a Hessian, never stored whole."""
 
 from copy import copy
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ from lendkern.model.kernels.columnwise import CoincidenceKernel, CurveKernel
 from lendkern.model.kernels.product import ProductKernel
 from lendkern.model.kernels.segments import SegmentKernel
 from lendkern.model.lift import KernelBlock
-from lendkern.training.parallel import each_here, parallel_map
+from lendkern.training.parallel import parallel_map, thread_map
 
 DENSE_LEVELS = 48  # a coincidence with more groups stays sparse
 CACHED_ENTRIES = 60_000_000  # a joint lift that is larger is computed again for each product
@@ -24,7 +24,7 @@ CHUNK_ROWS = 4_096
 
 
 @dataclass(frozen=True)
-class _Table:
+class _CellLift:
     """The lift of a block on one column, for each of the column's cells."""
 
     column: int
@@ -34,25 +34,25 @@ class _Table:
     counts: Ints  # and how many each weight has
 
 
-class Design:
-    """Φ, (n, size): the blocks' lifts at weight 1. Those on single columns come first."""
+class DesignMatrix:
+    """The blocks' lifts at weight 1, side by side: Φ, (n, size). Single columns come first."""
 
     def __init__(self, partition: Partition, rows: KernelInput, blocks: list[KernelBlock]) -> None:
         self.partition, self.blocks = partition, blocks
-        self._tables = [_table(block, partition) for block in blocks]
+        self._tables = [_cell_lift(block, partition) for block in blocks]
         self._joint: list[_JointLift] = []
         self._index_tables()
         self._index_rows(rows)
 
-    def on(self, rows: KernelInput) -> "Design":
-        """The same blocks on other rows."""
+    def for_rows(self, rows: KernelInput) -> "DesignMatrix":
+        """Return the design matrix of the same blocks on other rows."""
         twin = copy(self)
         twin._index_rows(rows)
         twin._joint = [_JointLift(block, rows) for block in self.blocks[len(self._tables) :]]
         return twin
 
-    def with_joint(self, block: KernelBlock) -> "Design":
-        """With a further block over several columns, as the last."""
+    def with_joint(self, block: KernelBlock) -> "DesignMatrix":
+        """Return a copy with a block over several columns appended."""
         twin = copy(self)
         twin.blocks = [*self.blocks, block]
         twin._joint = [*self._joint, _JointLift(block, self.rows)]
@@ -60,28 +60,31 @@ class Design:
         return twin
 
     def cell_effects(self, w: Floats) -> Floats:
-        """(cells,): what the blocks on single columns add to the margin in each cell."""
+        """Return what the blocks on single columns add to the margin in each cell, (cells,)."""
         return np.asarray(self._by_cell @ w[: self._by_cell.shape[1]])
 
-    def times(self, w: Floats) -> Floats:
-        """Φ·w, (n,), for w (size,)."""
+    def matvec(self, w: Floats) -> Floats:
+        """Compute Φ·w, (n,), for w (size,)."""
         margins: Floats = self._one_hot @ self.cell_effects(w)
         ends = self.sizes.cumsum()[len(self._tables) :]
         for lift, end in zip(self._joint, ends, strict=True):
-            margins += lift.times(w[end - lift.size : end])
+            margins += lift.matvec(w[end - lift.size : end])
         return margins
 
-    def transposed(self, r: Floats) -> Floats:
-        """Φᵀ·r, (size,), for r (n,)."""
+    def rmatvec(self, r: Floats) -> Floats:
+        """Compute Φᵀ·r, (size,), for r (n,)."""
         by_cell = self._by_weight @ (self._by_row @ r)
-        return np.concatenate([by_cell, *(lift.transposed(r) for lift in self._joint)])
+        return np.concatenate([by_cell, *(lift.rmatvec(r) for lift in self._joint)])
 
     def hessian(self, curvature: Floats) -> tuple[Ints, Floats, Floats]:
-        """Φᵀ·diag(curvature)·Φ: the p dense weights' places, their matrix with the intercept
-        last, (p + 1, p + 1), and the diagonal, (size,), which serves for the others."""
-        whole = [table.dense is not None for table in self._tables] + [True] * len(self._joint)
-        places = np.flatnonzero(np.repeat(whole, self.sizes))
-        matrix = np.zeros((len(places) + 1, len(places) + 1))
+        """Compute Φᵀ·diag(curvature)·Φ: in full for dense blocks, and its diagonal for all.
+
+        Returns the indices of the p dense weights, their matrix with the intercept last, (p + 1, p
+        + 1), and the diagonal, (size,).
+        """
+        is_dense = [table.dense is not None for table in self._tables] + [True] * len(self._joint)
+        dense_indices = np.flatnonzero(np.repeat(is_dense, self.sizes))
+        matrix = np.zeros((len(dense_indices) + 1, len(dense_indices) + 1))
         cells, offsets = self.rows.cells, self.partition.offsets[:-1].astype(np.int32)
         parts = list(chunks(len(cells), CHUNK_ROWS))
         for wave in chunks(len(parts), 8):  # a wave's results are in memory at once
@@ -99,8 +102,8 @@ class Design:
         # The sparse blocks' entries are 1, and so their own squares.
         diagonal = np.zeros(self.sizes.sum())
         diagonal[: self._by_cell.shape[1]] = self._by_weight @ (self._by_row @ curvature)
-        diagonal[places] = matrix.diagonal()[:-1]
-        return places, matrix, diagonal
+        diagonal[dense_indices] = matrix.diagonal()[:-1]
+        return dense_indices, matrix, diagonal
 
     def _index_rows(self, rows: KernelInput) -> None:
         count, columns = rows.cells.shape
@@ -120,21 +123,21 @@ class Design:
         )
         self._by_cell = sparse.csc_array(entries, (self.partition.size, self.sizes.sum()))
         self._by_weight = self._by_cell.T
-        held = [(table.column, table.dense) for table in tables if table.dense is not None]
+        dense_lifts = [(table.column, table.dense) for table in tables if table.dense is not None]
         self._dense = {
-            column: np.hstack([lift for _, lift in own])
-            for column, own in groupby(held, itemgetter(0))
+            column: np.hstack([lift for _, lift in column_lifts])
+            for column, column_lifts in groupby(dense_lifts, itemgetter(0))
         }
 
 
 def column_of(block: KernelBlock) -> int:
-    """The column of a block that is on a single one."""
+    """Return the column of a single-column block."""
     kernel = block.kernel
     assert isinstance(kernel, CurveKernel | CoincidenceKernel)
     return kernel.column if isinstance(kernel, CurveKernel) else int(kernel.columns[0])
 
 
-def _table(block: KernelBlock, partition: Partition) -> _Table:
+def _cell_lift(block: KernelBlock, partition: Partition) -> _CellLift:
     column = column_of(block)
     span = partition.span(column)
     cells = np.arange(span.start, span.stop, dtype=np.int32)[:, None]
@@ -142,12 +145,16 @@ def _table(block: KernelBlock, partition: Partition) -> _Table:
     lift = block.lift(KernelInput(np.empty((len(cells), 0)), every_cell))
     if len(block.w) > DENSE_LEVELS:
         lift = lift.tocsc()
-        return _Table(column, None, lift.data, lift.indices + span.start, np.diff(lift.indptr))
+        return _CellLift(column, None, lift.data, lift.indices + span.start, np.diff(lift.indptr))
     lift = dense(lift)
-    weights, places = np.nonzero(lift.T)
+    weights, cell_indices = np.nonzero(lift.T)
     counts = np.bincount(weights, minlength=len(block.w))
-    return _Table(
-        column, lift.astype(np.float32), lift[places, weights], places + span.start, counts
+    return _CellLift(
+        column,
+        lift.astype(np.float32),
+        lift[cell_indices, weights],
+        cell_indices + span.start,
+        counts,
     )
 
 
@@ -161,7 +168,7 @@ def _gram(
 
 
 class _JointLift:
-    """A joint block's lift, in single precision."""
+    """The lift of a block over several columns, in single precision."""
 
     def __init__(self, block: KernelBlock, rows: KernelInput) -> None:
         kernel = block.kernel
@@ -175,24 +182,24 @@ class _JointLift:
         self._parts = list(chunks(len(rows), 2048))
         self._cached = None
         if len(rows) * len(block.w) <= CACHED_ENTRIES:
-            self._cached = np.vstack(each_here(self.chunk, self._parts))
+            self._cached = np.vstack(thread_map(self.chunk, self._parts))
 
     def chunk(self, part: slice) -> NDArray[Any]:
         if self._cached is not None:
             return self._cached[part]
         return np.asarray(self._values(part) @ self._projection)
 
-    def times(self, w: Floats) -> NDArray[Any]:
+    def matvec(self, w: Floats) -> NDArray[Any]:
         if self._cached is not None:
             return np.asarray(self._cached @ w.astype(np.float32))
         beta = self._projection @ w.astype(np.float32)
-        return np.concatenate(each_here(lambda part: self._values(part) @ beta, self._parts))
+        return np.concatenate(thread_map(lambda part: self._values(part) @ beta, self._parts))
 
-    def transposed(self, r: Floats) -> NDArray[Any]:
+    def rmatvec(self, r: Floats) -> NDArray[Any]:
         single = r.astype(np.float32)
         if self._cached is not None:
             return np.asarray(single @ self._cached)
-        sums = each_here(lambda part: single[part] @ self._values(part), self._parts)
+        sums = thread_map(lambda part: single[part] @ self._values(part), self._parts)
         return np.asarray(np.sum(sums, 0, np.float64) @ self._projection)
 
     def _values(self, part: slice) -> NDArray[Any]:

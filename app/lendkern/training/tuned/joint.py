@@ -11,9 +11,9 @@ from lendkern.model.cells import KernelInput
 from lendkern.model.folded import exact_node_count
 from lendkern.model.kernels.product import Coordinates, GaussianKernel, ProductKernel, ProductTerm
 from lendkern.model.lift import KernelBlock
-from lendkern.training.exact.kernel import random_features
+from lendkern.training.exact.kernel import random_fourier_features
 from lendkern.training.spectra import gram_spectrum, positive_spectrum
-from lendkern.training.tuned.columns import Columns
+from lendkern.training.tuned.columns import EncodedColumns
 
 MAX_COLUMNS = 32
 FEW_LEVELS, ROWS_A_LEVEL = 20, 100
@@ -24,7 +24,7 @@ SHAPLEY_ERROR = 2e-4  # of the margin; about 0.005 points at the default scaling
 
 
 def thin_columns(book: Book) -> Bools:
-    """(d,): the columns with many thin levels, which stay out of interactions.
+    """Mark the columns, (d,), with many thinly filled levels, which stay out of interactions.
 
     Their levels' fitted effects echo their own few outcomes, which would pass for a signal.
     """
@@ -32,25 +32,30 @@ def thin_columns(book: Book) -> Bools:
     return np.array([len(f.levels) > most and not f.order for f in book.schema.scored])
 
 
-def strengths(columns: Columns, effects: Floats) -> Floats:
-    """(d,): the standard deviation of each column's `effects`, plus a floor; 0 for a constant."""
+def column_strengths(columns: EncodedColumns, effects: Floats) -> Floats:
+    """Measure each column's strength, (d,): the standard deviation of its `effects`.
+
+    A floor is added, except that a constant column has 0.
+    """
     starts, shares = columns.partition.offsets[:-1], columns.shares
     mean, square = (np.add.reduceat(shares * effects**power, starts) for power in (1, 2))
     varies = np.maximum.reduceat(shares, starts) < 1 - 1e-9
     return np.asarray((np.sqrt((square - mean**2).clip(0)) + SPREAD_FLOOR) * varies)
 
 
-def coordinates(
-    book: Book, columns: Columns, effects: Floats, stretched: bool
+def joint_coordinates(
+    book: Book, columns: EncodedColumns, effects: Floats, stretched: bool
 ) -> Coordinates | None:
-    """A number stands at its normal score, with a mark if it is empty; a category at its effect.
+    """Place the strongest columns in the space of a joint kernel; None with fewer than two.
+
+    A number stands at its normal score, with a mark if it is empty, and a category at its effect.
 
     If `stretched`, each column is scaled by its strength. A monotone one has no part, since a
     Gaussian cannot promise a direction.
     """
     partition, scored = columns.partition, book.schema.scored
     free = ~thin_columns(book) & [not feature.monotonic for feature in scored]
-    strength = strengths(columns, effects) * free
+    strength = column_strengths(columns, effects) * free
     chosen = np.sort(np.argsort(-strength, kind="stable")[:MAX_COLUMNS])
     chosen = chosen[strength[chosen] > 0]
     if len(chosen) < 2:
@@ -70,7 +75,7 @@ def coordinates(
 
 def joint_block(
     name: str,
-    where: Coordinates,
+    coordinates: Coordinates,
     rows: KernelInput,
     odds: Floats,
     count: int,
@@ -79,18 +84,20 @@ def joint_block(
     lift: str,
     rng: np.random.Generator,
 ) -> KernelBlock:
-    """The Nyström block of exp(−c·Σ|Δ|^power) on `count` landmarks, or its random features.
+    """Build the Nyström block of exp(−c·Σ|Δ|^power) on `count` landmarks, or random features.
 
     c makes the kernel exp(−sharpness) at the median distance between customers.
     Landmarks are drawn in proportion to `odds`, (n,).
     """
-    sample = where.of(rows[rng.permutation(len(rows))[:300]])
+    sample = coordinates.of(rows[rng.permutation(len(rows))[:300]])
     distances = pdist(sample.reshape(len(sample), -1), "sqeuclidean" if power == 2 else "cityblock")
     median = np.median(distances[distances > 0]) if distances.any() else 1.0
-    where = where.model_copy(update={"shift": where.shift * (sharpness / median) ** (1 / power)})
+    coordinates = coordinates.model_copy(
+        update={"shift": coordinates.shift * (sharpness / median) ** (1 / power)}
+    )
     kernel: ProductKernel
     if lift == "random":
-        kernel = random_features(where, count, rng)
+        kernel = random_fourier_features(coordinates, count, rng)
         values = gram_spectrum(kernel.rows(rows[:2000]))
         w = np.zeros(count)
         return KernelBlock(
@@ -98,10 +105,14 @@ def joint_block(
         )
     # Sorting by exponential draws over the odds samples without replacement.
     keys = rng.exponential(size=len(rows)) / (odds + ODDS_FLOOR)
-    places = np.unique(where.of(rows[np.argsort(keys)[:count]]), axis=0)
-    kernel = GaussianKernel(coordinates=where, points=places.transpose(1, 2, 0), power=power)
+    landmarks = np.unique(coordinates.of(rows[np.argsort(keys)[:count]]), axis=0)
+    kernel = GaussianKernel(
+        coordinates=coordinates, points=landmarks.transpose(1, 2, 0), power=power
+    )
     precision = np.float32 if power == 1 else np.float64  # the rough kernel is well conditioned
-    values, vectors = positive_spectrum(kernel.values(places).astype(precision), EIGENVALUE_FLOOR)
+    values, vectors = positive_spectrum(
+        kernel.values(landmarks).astype(precision), EIGENVALUE_FLOOR
+    )
     return KernelBlock(
         name=name,
         weight=1.0,
@@ -113,18 +124,27 @@ def joint_block(
     )
 
 
-def agreement(where: Coordinates, rows: KernelInput, groups: Ints, residual: Floats) -> float:
-    """Σr·r'/√Σ(r·r')², a z score, over the worst residuals r and their nearest neighbours' r'."""
-    places = where.of(rows).reshape(len(rows), -1)
+def neighbour_agreement(
+    coordinates: Coordinates, rows: KernelInput, groups: Ints, residual: Floats
+) -> float:
+    """Test whether the worst residuals r agree with their nearest neighbours' residuals r'.
+
+    Returns the z score Σr·r'/√Σ(r·r')².
+    """
+    points = coordinates.of(rows).reshape(len(rows), -1)
     worst = np.argsort(-np.abs(residual), kind="stable")[:400]
-    distances = cdist(places[worst], places, "cityblock")
+    distances = cdist(points[worst], points, "cityblock")
     distances[groups[worst, None] == groups] = np.inf  # a customer is not their own neighbour
     products = residual[worst] * residual[distances.argmin(axis=1)]
     return float(products.sum() / (np.linalg.norm(products) or 1))
 
 
-def ready_to_explain(block: KernelBlock, columns: Columns, weight: Floats) -> KernelBlock:
-    """With its factors' means, and the fewest quadrature nodes that keep Shapley values true."""
+def prepare_for_shapley(block: KernelBlock, columns: EncodedColumns, weight: Floats) -> KernelBlock:
+    """Give a product kernel its factors' means and the fewest quadrature nodes that suffice.
+
+    They suffice if Shapley values stay within `SHAPLEY_ERROR`. Other blocks are returned as they
+    are.
+    """
     if not isinstance(block.kernel, ProductKernel):
         return block
     rows, partition = columns.rows, columns.partition

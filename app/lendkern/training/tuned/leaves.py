@@ -19,7 +19,7 @@ SPECTRUM_ROWS = 200
 
 
 def leaf_values(trees: Iterable[Tree]) -> dict[Segment, float]:
-    """Σ over the trees of each distinct leaf's value. A tree that never splits has the leaf ()."""
+    """Sum each distinct leaf's value over the trees. A tree that never splits has the leaf ()."""
     values: defaultdict[Segment, float] = defaultdict(float)
     for tree in trees:
         parents = {split.node for split in tree.splits}
@@ -32,7 +32,10 @@ def leaf_values(trees: Iterable[Tree]) -> dict[Segment, float]:
 def segment_block(
     name: str, values: dict[Segment, float], ranks: Ints, rows: KernelInput
 ) -> KernelBlock:
-    """Coincidence on the m segments, with the weight mean(β²) and w = β/√weight, (m,)."""
+    """Build a coincidence block on m segments from their values β.
+
+    Its weight is mean(β²), and w = β/√weight, (m,).
+    """
     slots = max(map(len, values))
     table = np.array([[*segment, *[(-1,) * 4] * (slots - len(segment))] for segment in values])
     column, low, high, empty = table.transpose(2, 0, 1)
@@ -51,7 +54,7 @@ def segment_block(
 
 
 def node_segments(tree: Tree) -> list[Segment]:
-    """The conditions on the way to each node."""
+    """List the conditions on the path to each node."""
     nodes: list[dict[int, tuple[int, int, bool]]] = [{}]
     for node, column, last, empty_left in tree.splits:
         low, high, empty = nodes[node].get(column, (1, RANKS, True))

@@ -1,4 +1,4 @@
-"""A member of the blend is a whole model. Their weighted sum is again one set of blocks."""
+"""The members of the blend: whole models, whose weighted sum is again one set of blocks."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -11,45 +11,45 @@ from lendkern.model.cells import KernelInput, Partition
 from lendkern.model.kernels.product import ProductKernel
 from lendkern.model.kernels.segments import SegmentKernel
 from lendkern.model.lift import KernelBlock
-from lendkern.training.tuned.boosting import Ranking
+from lendkern.training.tuned.boosting import CellRanking
 from lendkern.training.tuned.design import column_of
 from lendkern.training.tuned.leaves import Segment, leaf_values, segment_block
-from lendkern.training.tuned.solver import Solver
+from lendkern.training.tuned.solver import LogisticSolver
 from lendkern.training.tuned.trees import Tree
 
 _JOINT = ProductKernel | SegmentKernel
 
 
 @dataclass(frozen=True)
-class Member:
-    """Its margin is b + Σ_blocks w·φ(x) + Σ_trees the value of x's leaf."""
+class BlendMember:
+    """One model of the blend, with the margin b + Σ_blocks w·φ(x) + Σ_trees x's leaf value."""
 
     partition: Partition
     blocks: list[KernelBlock]
     effects: Floats  # for each cell: the sum of the blocks on single columns
     b: float
     converged: bool
-    ranking: Ranking | None = None
+    ranking: CellRanking | None = None
     trees: list[Tree] = field(default_factory=list)
 
     @classmethod
-    def of(cls, solver: Solver) -> "Member":
-        """What the solver has reached."""
+    def of(cls, solver: LogisticSolver) -> "BlendMember":
+        """Make a member of the solver's current solution."""
         effects = solver.design.cell_effects(solver.w)
         return cls(solver.design.partition, solver.blocks(), effects, solver.b, solver.converged)
 
-    def only(self, columns: Bools) -> "Member":
-        """An additive member without the other columns' blocks; `columns` is (d,)."""
+    def only(self, columns: Bools) -> "BlendMember":
+        """Return an additive member with only the blocks of `columns`, a mask (d,)."""
         blocks = [block for block in self.blocks if columns[column_of(block)]]
         effects = self.effects * np.repeat(columns, np.diff(self.partition.offsets))
         return replace(self, blocks=blocks, effects=effects)
 
     def margins(self, rows: KernelInput) -> Floats:
-        """(n,)"""
+        """Compute the rows' margins, (n,)."""
         return self.staged_margins(rows, [1.0])[0]
 
     def staged_margins(self, rows: KernelInput, portions: Sequence[float]) -> list[Floats]:
-        """For each portion, the margins (n,) with only that portion of the trees."""
+        """Compute the margins, (n,), with each of the `portions` of the trees."""
         counts = [int(portion * len(self.trees)) for portion in portions]
         total = np.full(len(rows), self.b)
         joint = [(b.kernel, b.beta()) for b in self.blocks if isinstance(b.kernel, _JOINT)]
@@ -67,22 +67,22 @@ class Member:
         return [staged[count] for count in counts]
 
 
-def combine(
-    members: list[tuple[float, Member]], rows: KernelInput
+def combine_members(
+    members: list[tuple[float, BlendMember]], rows: KernelInput
 ) -> tuple[list[KernelBlock], float]:
-    """The blocks and intercept of Σ share·member.
+    """Merge Σ share·member into one list of blocks and an intercept.
 
     A kernel that members share stands once, with the weight Σ share·v. Leaves become one block.
     """
-    alike: defaultdict[int, list[tuple[float, KernelBlock]]] = defaultdict(list)
+    by_kernel: defaultdict[int, list[tuple[float, KernelBlock]]] = defaultdict(list)
     leaves: defaultdict[Segment, float] = defaultdict(float)
     for share, member in members:
         for block in member.blocks:
-            alike[id(block.kernel)].append((share, block))
+            by_kernel[id(block.kernel)].append((share, block))
         for segment, value in leaf_values(member.trees).items():
             leaves[segment] += share * value
     blocks = []
-    for parts in alike.values():
+    for parts in by_kernel.values():
         weight = sum(share * block.weight for share, block in parts)
         w = sum(share * (block.weight / weight) ** 0.5 * block.w for share, block in parts)
         blocks.append(parts[0][1].model_copy(update={"weight": weight, "w": w}))

@@ -1,4 +1,4 @@
-"""A numeric column's cells, and the normal scores at which they stand."""
+"""The quantile transform of a numeric column: its cells and their normal scores."""
 
 import numpy as np
 from scipy.special import ndtr, ndtri
@@ -17,44 +17,49 @@ _EDGE_RANKS = np.union1d(np.linspace(0, 1, 161), ndtr(np.linspace(-3.1, 3.1, 81)
 
 
 def quantile_transform(values: Floats, weight: Floats) -> tuple[Floats, Floats]:
-    """The edges, (c − 1,), and each of the c ranges' normal score Φ⁻¹(mid-rank), (c,)."""
+    """Cut a column into c ranges, and give each its normal score Φ⁻¹(mid-rank).
+
+    Returns the edges, (c − 1,), and the scores, (c,).
+    """
     step = len(values) // 200_000 + 1
-    distinct, place, rows = np.unique(values[::step], return_inverse=True, return_counts=True)
+    distinct, value_index, counts = np.unique(
+        values[::step], return_inverse=True, return_counts=True
+    )
     if len(distinct) < 2:
         return np.empty(0), np.zeros(1)
-    share = np.bincount(place, weight[::step]) / weight[::step].sum()
+    share = np.bincount(value_index, weight[::step]) / weight[::step].sum()
     edges = distinct[:-1] / 2 + distinct[1:] / 2
     if len(distinct) > FEW_VALUES:
         share = share.clip(max=LARGEST_SHARE)
         share /= share.sum()
-        popular = np.flatnonzero(rows >= max(POPULAR_ROWS, POPULAR_SHARE * rows.sum()))
+        popular = np.flatnonzero(counts >= max(POPULAR_ROWS, POPULAR_SHARE * counts.sum()))
         if len(edges) > MAX_EDGES:
-            first = np.argsort(-rows[popular], kind="stable")[:OWN_CELLS]
-            edges = edges[_starts(share, popular[first]) - 1]
+            first = np.argsort(-counts[popular], kind="stable")[:OWN_CELLS]
+            edges = edges[_cell_starts(share, popular[first]) - 1]
         low, high = distinct[np.searchsorted(share.cumsum(), [0.05, 0.95])]
-        edges = _clear_of(edges, distinct[popular], high - low)
+        edges = _move_edges_off(edges, distinct[popular], high - low)
     edges = np.unique(edges)
     cells = np.searchsorted(edges, distinct, side="right")
     return edges, normal_scores(np.bincount(cells, share, len(edges) + 1).astype(float))
 
 
 def normal_scores(shares: Floats) -> Floats:
-    """(c,): Φ⁻¹ of the mid-ranks of c ordered cells. Values beyond the book act as its edge."""
+    """Return Φ⁻¹ of the mid-ranks of c ordered cells, clipped so that the tails stay finite."""
     ranks = (shares.cumsum() - shares / 2) / (shares.sum() or 1)
     return np.asarray(ndtri(ranks.clip(CLIP, 1 - CLIP)) * (shares.sum() > 0))
 
 
-def _starts(share: Floats, alone: Ints) -> Ints:
-    """The values that start a cell: quantiles, and those of `alone` and their successors."""
-    own = np.union1d(alone, alone + 1)
-    others = np.setdiff1d(np.searchsorted(share.cumsum(), _EDGE_RANKS), own)
-    kept = np.linspace(0, len(others) - 1, min(len(others), MAX_EDGES - len(own)))
-    starts = np.union1d(own, others[kept.round().astype(int)])
+def _cell_starts(share: Floats, alone: Ints) -> Ints:
+    """Choose the values that start a cell: quantiles, those of `alone`, and their successors."""
+    forced = np.union1d(alone, alone + 1)
+    others = np.setdiff1d(np.searchsorted(share.cumsum(), _EDGE_RANKS), forced)
+    picks = np.linspace(0, len(others) - 1, min(len(others), MAX_EDGES - len(forced)))
+    starts = np.union1d(forced, others[picks.round().astype(int)])
     return np.asarray(starts[(starts > 0) & (starts < len(share))])
 
 
-def _clear_of(edges: Floats, popular: Floats, spread: float) -> Floats:
-    """Moves edges away from popular values, so that a sum just beside one shares its cell.
+def _move_edges_off(edges: Floats, popular: Floats, spread: float) -> Floats:
+    """Move edges away from popular values, so that an amount just beside one shares its cell.
 
     Where such values crowd, as years or scores do, an edge stays between each two.
     """

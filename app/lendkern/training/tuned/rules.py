@@ -1,4 +1,4 @@
-"""The few plain rules that a smooth model misses, picked from the nodes of a forest.
+"""Rule extraction: the few plain rules that a smooth model misses, from the nodes of trees.
 
 With the model's residuals g and curvatures h, a segment gains (Σg)²/(Σh + 1) over its rows. Its
 worth is that gain less a price for each bound, which grows as the logarithm of the rows.
@@ -18,53 +18,61 @@ CANDIDATES, CANDIDATE_GAIN = 200, 6.0
 PRICE = 0.8  # of a bound, times ln(rows)
 
 
-def missed_rules(
+def extract_rules(
     trees: list[Tree], ranked: Ranks, g: Floats, h: Floats, barred: Bools
 ) -> list[Segment]:
-    """`ranked` is (d, n), g and h are (n,), and no rule names a column that is `barred`, (d,).
+    """Pick the segments that best explain the residuals g, from the nodes of `trees`.
+
+    `ranked` is (d, n), g and h are (n,), and no rule names a column that is `barred`, (d,).
 
     Each candidate sheds the conditions that do not pay for themselves. If it is then worth
     keeping, its bounds are sharpened and its part of the residual is taken out, so that the next
     must explain something else.
     """
     terms, price, rules = np.array([g, h], np.float32), PRICE * float(np.log(len(g))), []
-    nodes = sorted(_nodes(trees, ranked, g, h), key=lambda node: price * len(node[1]) - node[0])
+    nodes = sorted(
+        _promising_nodes(trees, ranked, g, h), key=lambda node: price * len(node[1]) - node[0]
+    )
 
-    def worth(held: dict[Condition, Bools]) -> tuple[float, Singles]:
-        inside = np.logical_and.reduce(list(held.values())).astype(np.float32)
+    def worth(masks: dict[Condition, Bools]) -> tuple[float, Singles]:
+        inside = np.logical_and.reduce(list(masks.values())).astype(np.float32)
         total, weight = (terms @ inside).tolist()
-        bounds = sum(1 + (1 < low < high < RANKS) for _, low, high, _ in held)
+        bounds = sum(1 + (1 < low < high < RANKS) for _, low, high, _ in masks)
         return total**2 / (weight + 1) - price * bounds, inside
 
     for segment in list(dict.fromkeys(segment for _, segment in nodes))[:CANDIDATES]:
-        held = {rule: _holds(ranked[rule[0]], *rule[1:]) for rule in segment if not barred[rule[0]]}
-        if not held:
+        masks = {
+            rule: _condition_mask(ranked[rule[0]], *rule[1:])
+            for rule in segment
+            if not barred[rule[0]]
+        }
+        if not masks:
             continue
-        most, inside = worth(held)
-        while len(held) > 1:
-            without = {idle: worth({r: held[r] for r in held if r != idle}) for idle in held}
+        best_worth, inside = worth(masks)
+        while len(masks) > 1:
+            without = {idle: worth({r: masks[r] for r in masks if r != idle}) for idle in masks}
             idle = max(without, key=lambda rule: without[rule][0])
-            if without[idle][0] < most:
+            if without[idle][0] < best_worth:
                 break
-            most, inside = without[idle]
-            del held[idle]
-        if most > 0:
-            for rule in list(held):
-                del held[rule]
-                others = np.logical_and.reduce([np.ones(len(g), bool), *held.values()])
-                moved = _moved(rule, ranked[rule[0], others], terms[:, others])
-                held[moved] = _holds(ranked[rule[0]], *moved[1:])
-            rules.append(tuple(held))
-            _, inside = worth(held)
+            best_worth, inside = without[idle]
+            del masks[idle]
+        if best_worth > 0:
+            for rule in list(masks):
+                del masks[rule]
+                others = np.logical_and.reduce([np.ones(len(g), bool), *masks.values()])
+                moved = _sharpen_bounds(rule, ranked[rule[0], others], terms[:, others])
+                masks[moved] = _condition_mask(ranked[rule[0]], *moved[1:])
+            rules.append(tuple(masks))
+            _, inside = worth(masks)
             total, weight = terms @ inside
             terms[0] -= terms[1] * inside * (total / (weight + 1))
     return list(dict.fromkeys(rules))
 
 
-def _nodes(
+def _promising_nodes(
     trees: list[Tree], ranked: Ranks, g: Floats, h: Floats
 ) -> Iterator[tuple[float, Segment]]:
-    """The promising ones, each with its gain."""
+    """Yield each node whose gain exceeds `CANDIDATE_GAIN`, as its gain and its segment."""
     for tree in trees:
         leaves = tree.leaves(ranked).astype(np.intp)
         sums = np.array([np.bincount(leaves, x, len(tree.values)) for x in (g, h)]).T
@@ -76,8 +84,8 @@ def _nodes(
             yield from (pair for pair in pairs if pair[0] > CANDIDATE_GAIN)
 
 
-def _moved(rule: Condition, ranks: Ranks, terms: Singles) -> Condition:
-    """With its bounds where they gain most, among the rows that meet the other conditions."""
+def _sharpen_bounds(rule: Condition, ranks: Ranks, terms: Singles) -> Condition:
+    """Move a condition's bounds to where they gain most, on rows that meet the other conditions."""
     column, low, high, empty = rule
     sums = np.array([np.bincount(ranks, term, RANKS + 1) for term in terms])
     upto, blank = sums.cumsum(axis=1), empty * sums[:, :1]
@@ -93,6 +101,6 @@ def _moved(rule: Condition, ranks: Ranks, terms: Singles) -> Condition:
     return column, low, high, empty
 
 
-def _holds(ranks: Ranks, low: int, high: int, empty: bool) -> NDArray[np.bool_]:
+def _condition_mask(ranks: Ranks, low: int, high: int, empty: bool) -> NDArray[np.bool_]:
     holds = (ranks >= low) & (ranks <= high)
     return holds | (ranks == 0) if empty else holds

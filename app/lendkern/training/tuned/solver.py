@@ -1,4 +1,4 @@
-"""One linear machine on all lifts, with each block's weight v learned from the evidence.
+"""Penalised logistic regression on all lifts, with each block's weight v learned by evidence.
 
     minimise  Σᵢ weightᵢ·log(1 + exp(−yᵢ·(w·φᵢ + b)))  +  ½·Σ_blocks ‖w‖²/v,   ramps' w ≥ 0
 
@@ -12,18 +12,21 @@ from scipy.linalg import lapack
 from lendkern.arrays import Bools, Floats
 from lendkern.model.kernels.columnwise import CurveKernel
 from lendkern.model.lift import KernelBlock
-from lendkern.training.losses import line_search, logistic
-from lendkern.training.tuned.design import Design
+from lendkern.training.losses import line_search, logistic_derivatives
+from lendkern.training.tuned.design import DesignMatrix
 
 TOLERANCE = 0.02  # of the squared Newton decrement gᵀ·H⁻¹·g, twice what a step would gain, in nats
 PRIOR_STRENGTH = 0.05  # how many parameters' worth of pull a block's v feels towards the mean
 ROUNDS, STEPS = 12, 30  # a solve's limits
 
 
-class Solver:
-    """The problem above, for y = ±1 and `weight`, each (n,). `margins` is Φ·w + b."""
+class LogisticSolver:
+    """Solves the module's problem for labels y = ±1 and `weight`, each (n,).
 
-    def __init__(self, design: Design, y: Floats, weight: Floats, v: Floats | float) -> None:
+    `margins` is always Φ·w + b.
+    """
+
+    def __init__(self, design: DesignMatrix, y: Floats, weight: Floats, v: Floats | float) -> None:
         self.design, self.y, self.weight = design, y, weight
         self.v = np.full(len(design.blocks), v)
         self.w = np.zeros(design.sizes.sum())
@@ -36,35 +39,39 @@ class Solver:
         self._signed: Bools = np.repeat(np.array(ramps, bool), design.sizes)
         self._free: Bools = np.ones(len(self.w), bool)
 
-    def with_joint(self, block: KernelBlock, v: float) -> "Solver":
-        """A copy with a further block, of the weight v, at w = 0."""
-        twin = Solver(self.design.with_joint(block), self.y, self.weight, np.append(self.v, v))
+    def with_joint(self, block: KernelBlock, v: float) -> "LogisticSolver":
+        """Return a copy with a further block, of the weight v, at w = 0."""
+        twin = LogisticSolver(
+            self.design.with_joint(block), self.y, self.weight, np.append(self.v, v)
+        )
         twin.start_from(np.append(self.w, 0 * block.w), self.b)
         return twin
 
     def start_from(self, w: Floats, b: float) -> None:
         """Move to w, (size,), and b."""
-        self.margins = self.design.times(w) + b
+        self.margins = self.design.matvec(w) + b
         self.w, self.b, self._free = w.copy(), b, ~self._signed | (w > 0)
 
     def refresh(self) -> None:
         """Build the Hessian Φᵀ·diag(weight·p·(1 − p))·Φ at the present margins."""
-        self._hessian = self.design.hessian(self.weight * logistic(self.y * self.margins)[1])
+        self._hessian = self.design.hessian(
+            self.weight * logistic_derivatives(self.y * self.margins)[1]
+        )
 
-    def borrow_hessian(self, sample: "Solver") -> None:
-        """A sample's Hessian, scaled up, guides the steps nearly as well as that of all rows."""
-        places, matrix, diagonal = sample._hessian
+    def borrow_hessian(self, sample: "LogisticSolver") -> None:
+        """Use a sample's Hessian, scaled up, which guides steps nearly as well as the full one."""
+        dense_indices, matrix, diagonal = sample._hessian
         scale = self.weight.sum() / sample.weight.sum()
-        self._hessian = places, scale * matrix, scale * diagonal
+        self._hessian = dense_indices, scale * matrix, scale * diagonal
 
     def descend(self, steps: int) -> None:
-        """At most `steps` steps, preconditioned by the last Hessian."""
+        """Take at most `steps` steps, preconditioned by the last Hessian."""
         self._factorise()
         self._iterate(steps)
         self._settle_signs()
 
     def solve(self) -> None:
-        """Until gᵀ·H⁻¹·g is within the tolerance, and it is settled which ramps rest at zero."""
+        """Iterate until gᵀ·H⁻¹·g is within tolerance and it is settled which ramps rest at zero."""
         for _ in range(ROUNDS):
             self._factorise()
             self._iterate(STEPS)
@@ -75,7 +82,10 @@ class Solver:
                 return
 
     def reweigh(self, learned: slice = slice(None), pooled: bool = True) -> None:
-        """MacKay's update v = ‖w‖²/g, where g counts the weights that the data determine."""
+        """Update the blocks' weights by MacKay's rule v = ‖w‖²/g.
+
+        g counts a block's parameters that the data determine.
+        """
         if not len(self.v):
             return
         uncertainty = 1 / self._diagonal
@@ -88,11 +98,11 @@ class Solver:
         self.v[learned] = ((norms + PRIOR_STRENGTH * mean) / (g + PRIOR_STRENGTH)).clip(1e-4, 1e3)
 
     def residual(self) -> Floats:
-        """(n,): outcome − probability, of a good loan."""
-        return -self.y * logistic(self.y * self.margins)[0]
+        """Return the outcome less its probability, (n,), where the outcome is a good loan."""
+        return -self.y * logistic_derivatives(self.y * self.margins)[0]
 
     def blocks(self) -> list[KernelBlock]:
-        """The blocks with their weights v, and w/√v, which multiplies their weighted lifts."""
+        """Return the blocks with their weights v, and w/√v for their weighted lifts."""
         parts = np.split(self.w, self.design.sizes.cumsum())
         return [
             block.model_copy(update={"weight": float(v), "w": w / np.sqrt(v)})
@@ -103,15 +113,17 @@ class Solver:
         return np.repeat(1 / self.v, self.design.sizes)
 
     def _gradient(self) -> Floats:
-        pull = -self.weight * self.residual()
-        return np.append(self.design.transposed(pull) + self.w * self._precision(), pull.sum())
+        row_gradient = -self.weight * self.residual()
+        return np.append(
+            self.design.rmatvec(row_gradient) + self.w * self._precision(), row_gradient.sum()
+        )
 
     def _factorise(self) -> None:
-        places, matrix, diagonal = self._hessian
+        dense_indices, matrix, diagonal = self._hessian
         precision = self._precision()
-        kept = np.append(self._free[places], True)
-        self._dense, self._diagonal = places[kept[:-1]], diagonal + precision
-        matrix = matrix if kept.all() else matrix[kept][:, kept]
+        is_free = np.append(self._free[dense_indices], True)
+        self._dense, self._diagonal = dense_indices[is_free[:-1]], diagonal + precision
+        matrix = matrix if is_free.all() else matrix[is_free][:, is_free]
         # The Hessian is in single precision; the small extra keeps it positive definite.
         ridge = np.append(precision[self._dense], 1e-3) + 1e-5 * matrix.diagonal()
         failed = 1
@@ -121,7 +133,7 @@ class Solver:
             self._root, failed = lapack.spotrf(single.T, lower=1, overwrite_a=1)
             ridge += 100 * (ridge - np.append(precision[self._dense], 0))
 
-    def _enough(self) -> float:
+    def _tolerance(self) -> float:
         return TOLERANCE * max(1, len(self.y) / 10_000)
 
     def _iterate(self, steps: int) -> None:
@@ -134,7 +146,7 @@ class Solver:
             scaled = gradient / diagonal
             scaled[inner], _ = lapack.spotrs(self._root, gradient[inner], lower=1)
             decrement = float(gradient @ scaled)
-            self.converged = decrement <= self._enough()
+            self.converged = decrement <= self._tolerance()
             if self.converged:
                 return
             momentum = max(0.0, (decrement - float(last_gradient @ scaled)) / last_decrement)
@@ -142,21 +154,26 @@ class Solver:
             direction = direction if direction @ gradient < 0 else -scaled
             last_gradient, last_decrement = gradient, decrement
             dw, db = direction[:-1], direction[-1]
-            step = self.design.times(dw) + db
+            step = self.design.matvec(dw) + db
             penalty = float(dw * precision @ self.w), float(dw * precision @ dw)
             t = line_search(
-                logistic, self.y * self.margins, self.y * step, self.weight, *penalty, tolerance=0.1
+                logistic_derivatives,
+                self.y * self.margins,
+                self.y * step,
+                self.weight,
+                *penalty,
+                tolerance=0.1,
             )
             self.w, self.b, self.margins = self.w + t * dw, self.b + t * db, self.margins + t * step
 
     def _settle_signs(self) -> None:
-        """Ramps that went negative rest at zero; resting ones that would gain enough are freed."""
+        """Hold ramps that went negative at zero, and free held ones that would gain enough."""
         negative = self._signed & (self.w < 0)
         if negative.any():
             self.start_from(np.where(negative, 0, self.w), self.b)
             self.converged = False
         elif not self._free.all():
-            wanted = self._gradient()[:-1].clip(max=0) * ~self._free
-            if (wanted**2 / self._diagonal).sum() > self._enough():
-                self._free |= wanted < 0
+            descent = self._gradient()[:-1].clip(max=0) * ~self._free
+            if (descent**2 / self._diagonal).sum() > self._tolerance():
+                self._free |= descent < 0
                 self.converged = False

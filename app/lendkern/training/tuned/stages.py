@@ -1,4 +1,4 @@
-"""The members of the blend that kernels make, on one set of training rows."""
+"""The blend's kernel members: the additive, the smooth and the local model."""
 
 from dataclasses import replace
 from functools import cached_property
@@ -10,17 +10,13 @@ from lendkern.arrays import Floats, Ints
 from lendkern.data.book import Book
 from lendkern.data.spec import Spec
 from lendkern.model.lift import KernelBlock
-from lendkern.training.losses import logistic
-from lendkern.training.recipe import effective_sample_weight, signs
-from lendkern.training.tuned.columns import Columns, describe_columns
-from lendkern.training.tuned.design import Design
-from lendkern.training.tuned.joint import (
-    agreement,
-    coordinates,
-    joint_block,
-)
-from lendkern.training.tuned.members import Member
-from lendkern.training.tuned.solver import Solver
+from lendkern.training.losses import logistic_derivatives
+from lendkern.training.recipe import effective_sample_weight, signed_labels
+from lendkern.training.tuned.columns import EncodedColumns, encode_columns
+from lendkern.training.tuned.design import DesignMatrix
+from lendkern.training.tuned.joint import joint_block, joint_coordinates, neighbour_agreement
+from lendkern.training.tuned.members import BlendMember
+from lendkern.training.tuned.solver import LogisticSolver
 
 LEARNING_ROWS = 80_000  # weights, landmarks and rules are chosen on at most this many rows
 FIRST_WEIGHT, FIRST_JOINT_WEIGHT = 0.15, 1.0
@@ -29,46 +25,60 @@ NEIGHBOURS = 8_000  # rows among which local structure is sought
 ALIKE_Z, ALIKE_BESIDE_TREES_Z = 4.5, 2.5
 
 
-class Stages:
-    """Each member is fitted when it is first needed. None means that the book offers no such."""
+class KernelMembers:
+    """Fits the kernel members on one set of training rows, each when it is first needed.
 
-    def __init__(self, book: Book, spec: Spec, columns: Columns, design: Design) -> None:
+    A member is None if the book does not support it.
+    """
+
+    def __init__(
+        self, book: Book, spec: Spec, columns: EncodedColumns, design: DesignMatrix
+    ) -> None:
         self.book, self.spec, self.columns, self._design = book, spec, columns, design
-        self.y, self.weight, self.C = signs(book), effective_sample_weight(book), spec.C or 1.0
+        self.y, self.weight, self.C = (
+            signed_labels(book),
+            effective_sample_weight(book),
+            spec.C or 1.0,
+        )
         self.sample: Ints | slice = slice(None)
         if len(book) > LEARNING_ROWS:
             self.sample = np.sort(self.random(0).permutation(len(book))[:LEARNING_ROWS])
         self._rows = columns.rows[self.sample]
 
     @classmethod
-    def of(cls, book: Book, spec: Spec) -> "Stages":
-        """For a whole book."""
-        columns = describe_columns(book)
-        return cls(book, spec, columns, Design(columns.partition, columns.rows[:0], columns.blocks))
+    def of(cls, book: Book, spec: Spec) -> "KernelMembers":
+        """Encode a whole book, ready for its members to be fitted."""
+        columns = encode_columns(book)
+        return cls(
+            book, spec, columns, DesignMatrix(columns.partition, columns.rows[:0], columns.blocks)
+        )
 
-    def on(self, rows: Ints) -> "Stages":
-        """For some of the rows, with the same cells and knots, which no outcome had a part in."""
+    def for_rows(self, rows: Ints) -> "KernelMembers":
+        """Restrict to some rows, keeping the cells and knots, which no outcome had a part in."""
         columns = replace(self.columns, rows=self.columns.rows[rows])
-        return Stages(self.book.take(rows), self.spec, columns, self._design)
+        return KernelMembers(self.book.take(rows), self.spec, columns, self._design)
 
     @cached_property
-    def additive(self) -> Member:
-        """A few blocks for each column, with their weights learned from the evidence."""
-        return self._finished(self._additive, all_rows=True)
+    def additive(self) -> BlendMember:
+        """The additive model: a few blocks for each column, weighted by the evidence."""
+        return self._finish(self._additive, all_rows=True)
 
     @cached_property
-    def smooth(self) -> Member | None:
-        """Adds a Gaussian over all columns, in which strong columns weigh more."""
-        return self._finished(self._smooth, all_rows=True) if self._smooth else None
+    def smooth(self) -> BlendMember | None:
+        """The additive model plus a Gaussian over all columns, in which strong ones weigh more."""
+        return self._finish(self._smooth, all_rows=True) if self._smooth else None
 
-    def smooth_with(self, block: KernelBlock, v: float) -> Member:
-        """Adds a block of segments to the smooth model, and learns its weight, starting at v."""
-        solver = _with_learned(self._smooth or self._additive, block, v)
-        return self._finished(solver, all_rows=True)
+    def smooth_with(self, block: KernelBlock, v: float) -> BlendMember:
+        """Add a block of segments to the smooth model, and learn its weight, starting at v."""
+        solver = _add_block_and_learn_weight(self._smooth or self._additive, block, v)
+        return self._finish(solver, all_rows=True)
 
     @cached_property
-    def local(self) -> Member | None:
-        """Adds a narrow, rough kernel in which all columns weigh alike. It needs reference rows."""
+    def local(self) -> BlendMember | None:
+        """The additive model plus a narrow Laplacian kernel in which all columns weigh alike.
+
+        It needs reference rows.
+        """
         misfit = np.abs(self._additive.residual())
         block = self._joint_block("local", misfit, LOCAL_LANDMARKS, LOCAL_SHARPNESS, power=1)
         if block is None:
@@ -76,12 +86,12 @@ class Stages:
         solver = self._additive.with_joint(block, LOCAL_WEIGHT)
         solver.refresh()
         solver.solve()
-        return self._finished(solver, all_rows=False)
+        return self._finish(solver, all_rows=False)
 
-    def has_local_structure(self, rules: Member | None, forest: Member | None) -> bool:
-        """A cheap test of whether the local kernel, which is costly, is worth a trial."""
-        where = coordinates(self.book, self.columns, self.effects, stretched=False)
-        if where is None or self.spec.kernel.lift == "random":
+    def has_local_structure(self, rules: BlendMember | None, boosted: BlendMember | None) -> bool:
+        """Test cheaply whether the local kernel, which is costly, is worth a trial."""
+        space = joint_coordinates(self.book, self.columns, self.effects, stretched=False)
+        if space is None or self.spec.kernel.lift == "random":
             return False
         rows, y = self._rows[:NEIGHBOURS], self.y[self.sample][:NEIGHBOURS]
         groups = np.arange(len(self.book)) if self.book.groups is None else self.book.groups
@@ -89,26 +99,29 @@ class Stages:
         margins = (rules or self.smooth or self.additive).margins(rows)
 
         def agree(margins: Floats, z: float) -> bool:
-            return agreement(where, rows, groups, -y * logistic(y * margins)[0]) > z
+            return (
+                neighbour_agreement(space, rows, groups, -y * logistic_derivatives(y * margins)[0])
+                > z
+            )
 
         if not agree(margins, ALIKE_Z):
             return False
         # Neighbours also share the errors that a sharp rule causes, and trees find those.
-        return not forest or agree((margins + forest.margins(rows)) / 2, ALIKE_BESIDE_TREES_Z)
+        return not boosted or agree((margins + boosted.margins(rows)) / 2, ALIKE_BESIDE_TREES_Z)
 
     @cached_property
     def effects(self) -> Floats:
-        """(cells,): what each cell adds to the additive model's margin."""
+        """What each cell adds to the additive model's margin, (cells,)."""
         return self._design.cell_effects(self._additive.w)
 
     def random(self, stage: int) -> np.random.Generator:
-        """Each stage draws from a stream of its own."""
+        """Return the random stream of one stage of fitting."""
         return np.random.default_rng([self.spec.seed, stage])
 
     @cached_property
-    def _additive(self) -> Solver:
+    def _additive(self) -> LogisticSolver:
         y, weight = self.y[self.sample], self.weight[self.sample]
-        solver = Solver(self._design.on(self._rows), y, weight, FIRST_WEIGHT)
+        solver = LogisticSolver(self._design.for_rows(self._rows), y, weight, FIRST_WEIGHT)
         for turn in range(4):
             if turn < 2:
                 solver.refresh()
@@ -118,38 +131,44 @@ class Stages:
         return solver
 
     @cached_property
-    def _smooth(self) -> Solver | None:
-        count, curvature = len(self._rows), logistic(self._additive.margins)[1]
+    def _smooth(self) -> LogisticSolver | None:
+        count, curvature = len(self._rows), logistic_derivatives(self._additive.margins)[1]
         landmarks = int(np.clip(4 * count**0.5, 50, 300))
         sharpness = float(np.clip(np.sqrt(count / 4000), 1, 3))  # more rows, more detail
         block = self._joint_block("joint", curvature, landmarks, sharpness, power=2)
-        return _with_learned(self._additive, block, FIRST_JOINT_WEIGHT) if block else None
+        return (
+            _add_block_and_learn_weight(self._additive, block, FIRST_JOINT_WEIGHT)
+            if block
+            else None
+        )
 
     def _joint_block(
         self, name: str, odds: Floats, count: int, sharpness: float, power: Literal[1, 2]
     ) -> KernelBlock | None:
-        where = coordinates(self.book, self.columns, self.effects, stretched=power == 2)
-        if where is None:
+        space = joint_coordinates(self.book, self.columns, self.effects, stretched=power == 2)
+        if space is None:
             return None
         count, lift = self.spec.kernel.landmarks or count, self.spec.kernel.lift
         rng = self.random(power)
-        return joint_block(name, where, self._rows, odds, count, sharpness, power, lift, rng)
+        return joint_block(name, space, self._rows, odds, count, sharpness, power, lift, rng)
 
-    def _finished(self, learned: Solver, all_rows: bool) -> Member:
-        """The same blocks and weights, solved at the spec's C, and on every row if asked."""
+    def _finish(self, learned: LogisticSolver, all_rows: bool) -> BlendMember:
+        """Solve the same blocks and weights at the spec's C, and on every row if asked."""
         more_rows = all_rows and len(self._rows) < len(self.book)
         if not more_rows and self.C == 1:
-            return Member.of(learned)
-        design = learned.design.on(self.columns.rows) if more_rows else learned.design
+            return BlendMember.of(learned)
+        design = learned.design.for_rows(self.columns.rows) if more_rows else learned.design
         y, weight = (self.y, self.weight) if more_rows else (learned.y, learned.weight)
-        solver = Solver(design, y, self.C * weight, learned.v)
+        solver = LogisticSolver(design, y, self.C * weight, learned.v)
         solver.start_from(learned.w, learned.b)
         solver.borrow_hessian(learned)
         solver.solve()
-        return Member.of(solver)
+        return BlendMember.of(solver)
 
 
-def _with_learned(base: Solver, block: KernelBlock, v: float) -> Solver:
+def _add_block_and_learn_weight(
+    base: LogisticSolver, block: KernelBlock, v: float
+) -> LogisticSolver:
     solver = base.with_joint(block, v)
     solver.refresh()
     for _ in range(2):

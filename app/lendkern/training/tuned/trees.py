@@ -22,8 +22,8 @@ LEAST_CURVATURE = 0.2  # Σh on either side of a split
 LEAST_GAIN = 0.3  # of a split; for noise it is about χ² with one degree of freedom
 
 
-class Split(NamedTuple):
-    """Ranks up to `last_left` go left, but for rank 0, which is an empty cell."""
+class TreeSplit(NamedTuple):
+    """A node's split: ranks up to `last_left` go left, and empty cells go by `empty_left`."""
 
     node: int
     column: int
@@ -31,20 +31,20 @@ class Split(NamedTuple):
     empty_left: bool
 
     def goes_right(self, ranks: Ranks) -> Bools:
-        """(n,), for the column's ranks (n,). Taking 1 from a byte wraps rank 0 round to the top."""
+        """Mark the rows that go right. Taking 1 from a byte wraps rank 0 (empty) to the top."""
         return ranks > self.last_left if self.empty_left else ranks - np.uint8(1) >= self.last_left
 
 
 @dataclass(frozen=True)
 class Tree:
-    """The root is node 0, and split number s makes the nodes 2s + 1 and 2s + 2."""
+    """A regression tree. The root is node 0, and split s makes the nodes 2s + 1 and 2s + 2."""
 
-    splits: list[Split]
+    splits: list[TreeSplit]
     values: Floats  # for each node
     gain: float  # of the best split
 
     def leaves(self, ranked: Ranks) -> NDArray[np.uint8]:
-        """(n,): the node in which each row ends. `ranked` is (d, n)."""
+        """Return the node in which each row ends, (n,), for `ranked`, (d, n)."""
         inside = {0: np.ones(ranked.shape[1], bool)}
         for number, split in enumerate(self.splits):
             rows = inside.pop(split.node)
@@ -56,14 +56,14 @@ class Tree:
 
 @dataclass(frozen=True)
 class TreeLimits:
-    """A tree's size."""
+    """The limits on a tree's size."""
 
     depth: int
     breadth: int  # of a level's nodes, only so many of the best are split
 
 
 @dataclass(frozen=True)
-class Candidates:
+class SplitCandidates:
     """The c columns that one tree may split, with their ranks gathered into bins."""
 
     columns: Ints
@@ -79,27 +79,35 @@ class _Node(NamedTuple):
     high: float = np.inf
 
 
-def grow(ranked: Ranks, among: Candidates, g: Floats, h: Floats, limits: TreeLimits) -> Tree:
-    """A level at a time. `ranked` is (c, n), for the candidates' columns; g and h are (n,)."""
-    sums = _Sums(ranked, among, g, h)
-    nodes, splits, gain = [_Node(0, np.arange(len(g)))], list[Split](), 0.0
+def grow_tree(
+    ranked: Ranks, candidates: SplitCandidates, g: Floats, h: Floats, limits: TreeLimits
+) -> Tree:
+    """Grow one tree, a level at a time.
+
+    `ranked` is (c, n), for the candidates' columns; g and h are (n,).
+    """
+    histograms = _Histograms(ranked, candidates, g, h)
+    nodes, splits, gain = [_Node(0, np.arange(len(g)))], list[TreeSplit](), 0.0
     values = [float(g.sum() / (h.sum() + RIDGE))]
-    signs = among.signs[sums.source] if among.signs.any() else None
-    left = sums.of(nodes)
+    signs = candidates.signs[histograms.source] if candidates.signs.any() else None
+    left = histograms.of(nodes)
     for level in range(1, limits.depth + 1):
-        gains, sides = _gains(left, nodes, [values[node.number] for node in nodes], signs)
+        gains, sides = _split_gains(left, nodes, [values[node.number] for node in nodes], signs)
         best, most = gains.argmax(axis=1).tolist(), gains.max(axis=1).tolist()
-        gain, worthy = max(gain, *most), (i for i, own in enumerate(most) if own > LEAST_GAIN)
+        gain, worthy = (
+            max(gain, *most),
+            (i for i, node_gain in enumerate(most) if node_gain > LEAST_GAIN),
+        )
         chosen = sorted(worthy, key=lambda i: -most[i])[: limits.breadth]
         pairs = []
         for i in chosen:
             (number, rows, low, high), (way, last) = nodes[i], divmod(best[i], left.shape[3])
-            j, weights = sums.source[way], left[1, i]
+            j, weights = histograms.source[way], left[1, i]
             # Where the node has no empty cell, one goes with the larger side.
             larger = 2 * weights[way, last] >= weights[j, -1]
             empty_left = bool(way == j if weights[j, 0] > 1e-4 else larger)
-            last_rank = int(among.bins[j].searchsorted(last, "right")) - 1
-            splits.append(Split(number, int(among.columns[j]), last_rank, empty_left))
+            last_rank = int(candidates.bins[j].searchsorted(last, "right")) - 1
+            splits.append(TreeSplit(number, int(candidates.columns[j]), last_rank, empty_left))
             values += [float(side[i, way, last]) for side in sides]
             middle, sign = sum(values[-2:]) / 2, 0 if signs is None else int(signs[way, last])
             bounds = [(low, middle), (middle, high)][::sign] if sign else [(low, high)] * 2
@@ -111,23 +119,27 @@ def grow(ranked: Ranks, among: Candidates, g: Floats, h: Floats, limits: TreeLim
             break
         # Only the smaller child is summed; the other is what remains of the parent.
         smaller, remaining = map(list, zip(*pairs, strict=True))
-        nodes, found = smaller + remaining, sums.of(smaller)
-        left = np.concatenate([found, left[:, chosen] - found], axis=1)
+        nodes, smaller_sums = smaller + remaining, histograms.of(smaller)
+        left = np.concatenate([smaller_sums, left[:, chosen] - smaller_sums], axis=1)
     return Tree(splits, np.array(values), gain)
 
 
-class _Sums:
-    """A column is one way to split, with empty cells left. If it has any, right is a second."""
+class _Histograms:
+    """Cumulative sums of g and h by bin, for each way to split.
 
-    def __init__(self, ranked: Ranks, among: Candidates, g: Floats, h: Floats) -> None:
-        self._shape = count, bins = among.signs.shape
-        places = np.arange(count)
-        self._slots = (among.bins + bins * places[:, None]).take(ranked.T + RANKS * places)
-        self._twice, self._terms = np.flatnonzero(among.has_empty), (g, h)
+    Each column is one way, with empty cells on the left. If it has empty cells, sending them right
+    is a second way.
+    """
+
+    def __init__(self, ranked: Ranks, candidates: SplitCandidates, g: Floats, h: Floats) -> None:
+        self._shape = count, bins = candidates.signs.shape
+        columns = np.arange(count)
+        self._slots = (candidates.bins + bins * columns[:, None]).take(ranked.T + RANKS * columns)
+        self._twice, self._terms = np.flatnonzero(candidates.has_empty), (g, h)
         self.source: list[int] = [*range(count), *self._twice.tolist()]  # each way's column
 
     def of(self, nodes: list[_Node]) -> Singles:
-        """(2, nodes, ways, bins): Σg and Σh on the left of a split after each bin."""
+        """Sum g and h on the left of a split after each bin, (2, nodes, ways, bins)."""
         count, size = self._shape[0], self._shape[0] * self._shape[1]
         rows = np.concatenate([node.rows for node in nodes])
         slots = self._slots.take(rows, axis=0)
@@ -142,10 +154,10 @@ class _Sums:
         return np.concatenate([left, again - again[..., :1]], axis=2)
 
 
-def _gains(
+def _split_gains(
     left: Singles, nodes: list[_Node], values: list[float], signs: Singles | None
 ) -> tuple[Singles, list[Singles]]:
-    """Each split's gain, (nodes, ways·bins), and its two sides' values, (nodes, ways, bins)."""
+    """Return each split's gain, (nodes, ways·bins), and its sides' values, (nodes, ways, bins)."""
     whole = left[:, :, :1, -1:]
     right = whole - left
     allowed = np.minimum(left[1], right[1]) >= LEAST_CURVATURE

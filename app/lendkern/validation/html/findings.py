@@ -1,4 +1,4 @@
-"""A report's answers to a committee's questions, each in a sentence or two."""
+"""A report's findings: its answers to a model committee's questions, in a sentence or two."""
 
 from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
@@ -28,31 +28,32 @@ class Finding(NamedTuple):
     is_adverse: bool = False
 
 
-def groups_in(report: Report) -> tuple[dict[str, list[GroupFigures]], str]:
-    """The groups under the policy that was asked for, if they can be had; and which policy."""
+def audit_groups(report: Report) -> tuple[dict[str, list[GroupFigures]], str]:
+    """Return the groups under the requested policy, or else the default one, and its name."""
     if report.policy is not None and report.policy.groups is not None:
         return report.policy.groups, f"policy {report.policy.version}"
     return report.groups, "the default policy"
 
 
-def lowest(groups: Sequence[GroupFigures]) -> GroupFigures | None:
-    """The least approved of the groups that are large enough to tell, other than the reference."""
+def least_approved_group(groups: Sequence[GroupFigures]) -> GroupFigures | None:
+    """Find the least approved group other than the reference, preferring large enough ones."""
     others = [g for g in groups if g.approval_ratio is not None and not g.is_reference]
     large = [group for group in others if group.rows >= MIN_GROUP_ROWS]
     return min(large or others, key=lambda group: group.approval_ratio or 0, default=None)
 
 
-def verdict_of(p_value: float | None) -> Literal["", "fits", "pd too low", "pd too high"]:
+def calibration_verdict(p_value: float | None) -> Literal["", "fits", "pd too low", "pd too high"]:
+    """Put the p-value of a two-sided Jeffreys test into words."""
     if p_value is None:
         return ""
     return "pd too low" if p_value < TAIL else "pd too high" if p_value > 1 - TAIL else "fits"
 
 
-def ranking(report: Report) -> Finding:
+def ranking_finding(report: Report) -> Finding:
     if report.auc is None or report.auc_interval is None:
         return Finding("Ranking", "Not known: the book is too small to hold loans out.", True)
     answer = (
-        f"AUC {report.auc:.3f} {_between(report.auc_interval)} on {report.validation_rows:,} "
+        f"AUC {report.auc:.3f} {_interval_text(report.auc_interval)} on {report.validation_rows:,} "
         f"held-out loans ({report.validation})."
     )
     if report.logistic is not None:
@@ -60,31 +61,36 @@ def ranking(report: Report) -> Finding:
     return Finding("Ranking", answer, report.auc_interval[0] <= 0.5)
 
 
-def over_time(report: Report) -> Finding:
+def out_of_time_finding(report: Report) -> Finding:
     parts = {use.part: use for use in report.rows_used}
     if "validation_model" not in parts or report.auc is None:
         why = "too few of the latest loans had each outcome" if report.vintages else "no dates"
         return Finding("Out of time", f"Not tested: {why}.")
-    later, found = parts["validation"], report.stability
+    later, stability = parts["validation"], report.stability
     answer = f"AUC {report.auc:.3f} on loans from {later.first_date} to {later.last_date}"
-    if found is None or found.earlier_auc is None or found.score.psi is None:
+    if stability is None or stability.earlier_auc is None or stability.score.psi is None:
         return Finding("Out of time", f"{answer}.")
-    answer += f", against {found.earlier_auc:.3f} before. The score's PSI is {found.score.psi:.3f}."
-    moved = [name for name, own in found.features.items() if own.status in ("warn", "alert")]
-    unsure = any(own.status == "not_enough_data" for own in found.features.values())
+    answer += f", against {stability.earlier_auc:.3f} before."
+    answer += f" The score's PSI is {stability.score.psi:.3f}."
+    moved = [
+        name for name, shift in stability.features.items() if shift.status in ("warn", "alert")
+    ]
+    unsure = any(shift.status == "not_enough_data" for shift in stability.features.values())
     none = "Too few loans to tell for every column." if unsure else "No column has shifted."
-    answer += f" Shifted: {_some(moved)}." if moved else f" {none}"
-    return Finding("Out of time", answer, bool(moved) or found.score.status in ("warn", "alert"))
+    answer += f" Shifted: {_first_names(moved)}." if moved else f" {none}"
+    return Finding(
+        "Out of time", answer, bool(moved) or stability.score.status in ("warn", "alert")
+    )
 
 
-def calibration(report: Report) -> Finding:
+def calibration_finding(report: Report) -> Finding:
     if report.validation is None:
         return Finding("Calibration", "Not known: the book is too small to hold loans out.")
     graded = [g for g in report.policy.grades if g.p_value is not None] if report.policy else []
     bands: Sequence[GradeFigures | CalibrationBin] = graded or report.calibration
     if any(band.p_value is None for band in bands):
         return Finding("Calibration", "Not tested by the release that fitted this version.")
-    verdicts = [verdict_of(band.p_value) for band in bands]
+    verdicts = [calibration_verdict(band.p_value) for band in bands]
     low, high = verdicts.count("pd too low"), verdicts.count("pd too high")
     answer = (
         f"By Jeffreys' test at 5%, pd fits in {len(bands) - low - high} of {len(bands)} "
@@ -100,122 +106,135 @@ def calibration(report: Report) -> Finding:
     return Finding("Calibration", answer, bool(is_off))
 
 
-def incumbents(report: Report) -> list[Finding]:
-    return [_incumbent(name, own) for name, own in report.benchmarks.items()]
+def incumbent_findings(report: Report) -> list[Finding]:
+    return [_incumbent_finding(name, incumbent) for name, incumbent in report.benchmarks.items()]
 
 
-def champion(compared: HeadToHead) -> Finding:
+def champion_finding(compared: HeadToHead) -> Finding:
     question = f"Against version {compared.version}" + ", the champion" * compared.is_champion
-    if (own := compared.figures) is None:
+    if (figures := compared.figures) is None:
         return Finding(question, f"Not compared. {compared.description}")
-    which = {
+    bases = {
         "decisions": "decisions that neither was trained on",
         "new_loans": "held-out loans that are new to the earlier version",
         "shared_loans": "loans that both held out, for want of any that are new to both",
     }
     answer = (
-        f"{_gain(own.this.auc, own.other.auc, own.gain_interval)} "
-        f"On the same {own.rows:,} {which[own.basis]}."
+        f"{_gain_sentence(figures.this.auc, figures.other.auc, figures.gain_interval)} "
+        f"On the same {figures.rows:,} {bases[figures.basis]}."
     )
-    return Finding(question, answer, classify_auc_gain(own.gain, own.gain_interval) == "Worse")
+    return Finding(
+        question, answer, classify_auc_gain(figures.gain, figures.gain_interval) == "Worse"
+    )
 
 
-def policy(report: Report) -> Finding:
-    if (own := report.policy) is None:
+def policy_finding(report: Report) -> Finding:
+    if (assumed := report.policy) is None:
         below = "the book's default rate"
         below = below if report.approve_below is None else f"a pd of {report.approve_below:.2%}"
         return Finding("Policy assumed", f"The default policy, which approves below {below}.")
     answer = (
-        f"Policy {own.version}, {'in force' if own.in_force else 'no longer in force'}: approve "
-        f"below a pd of {own.approve_below:.2%}, decline from {own.decline_from:.2%}"
+        f"Policy {assumed.version}, {'in force' if assumed.in_force else 'no longer in force'}: "
+        f"approve below a pd of {assumed.approve_below:.2%}, "
+        f"decline from {assumed.decline_from:.2%}"
     )
-    for count, noun in ((len(own.rules), "rule"), (len(own.segments), "segment")):
+    for count, noun in ((len(assumed.rules), "rule"), (len(assumed.segments), "segment")):
         answer += f"; {count} {noun}{'s' * (count > 1)}" * (count > 0)
     answer += "."
-    if (given := own.verdicts) is not None:
+    if (verdicts := assumed.verdicts) is not None:
         answer += (
-            f" It approves {given.approval_rate:.1%} of the {given.rows:,} "
-            f"{'training' if own.in_sample else 'held-out'} loans, refers "
-            f"{given.referral_rate:.1%} and declines {given.decline_rate:.1%}."
+            f" It approves {verdicts.approval_rate:.1%} of the {verdicts.rows:,} "
+            f"{'training' if assumed.in_sample else 'held-out'} loans, refers "
+            f"{verdicts.referral_rate:.1%} and declines {verdicts.decline_rate:.1%}."
         )
-        if given.approved_default_rate is not None:
-            answer += f" Of the approved, {given.approved_default_rate:.1%} defaulted."
-    if own.not_applied:
-        answer += f" Left out, for want of their fields: {_some(own.not_applied)}."
+        if verdicts.approved_default_rate is not None:
+            answer += f" Of the approved, {verdicts.approved_default_rate:.1%} defaulted."
+    if assumed.not_applied:
+        answer += f" Left out, for want of their fields: {_first_names(assumed.not_applied)}."
     return Finding("Policy assumed", answer)
 
 
-def fairness(report: Report) -> list[Finding]:
-    """One for each audit column, the lowest ratio first."""
-    columns, under = groups_in(report)
+def fairness_findings(report: Report) -> list[Finding]:
+    """Return one finding for each audit column, the lowest approval ratio first."""
+    columns, policy_name = audit_groups(report)
     warned = {w.feature for w in report.warnings if w.code == "low_approval_ratio"}
-    found, threshold = [], report.fairness_threshold or 0
+    by_ratio, threshold = [], report.fairness_threshold or 0
     for name, groups in columns.items():
-        question = f"Approval by {_short(name)}"
-        if (group := lowest(groups)) is None or group.approval_ratio is None:
+        question = f"Approval by {_short_name(name)}"
+        if (group := least_approved_group(groups)) is None or group.approval_ratio is None:
             why = "There is only one group" if len(groups) < 2 else "Its reference has no approval"
-            found.append((2.0, Finding(question, f"No ratio under {under}. {why}.")))
+            by_ratio.append((2.0, Finding(question, f"No ratio under {policy_name}. {why}.")))
             continue
-        base = next((f"“{_short(g.label)}”" for g in groups if g.is_reference), "the most approved")
-        answer = f"“{_short(group.label)}” has {group.approval_ratio:.2f}"
-        answer += f" {_between(group.ratio_interval, '.2f')}" if group.ratio_interval else ""
-        answer += f" of the rate of {base}, under {under}."
+        base = next(
+            (f"“{_short_name(g.label)}”" for g in groups if g.is_reference), "the most approved"
+        )
+        answer = f"“{_short_name(group.label)}” has {group.approval_ratio:.2f}"
+        answer += f" {_interval_text(group.ratio_interval, '.2f')}" if group.ratio_interval else ""
+        answer += f" of the rate of {base}, under {policy_name}."
         is_low = group.approval_ratio < threshold
         answer += f" That is below {report.fairness_threshold:g}." if is_low else ""
         rest = (g for g in groups if g is not group and g.approval_ratio is not None)
         small = min(rest, key=lambda g: g.approval_ratio or 0, default=group)
         if (ratio := small.approval_ratio or 0) < min(group.approval_ratio, threshold):
-            answer += f" “{_short(small.label)}”, of only {small.rows} "
+            answer += f" “{_short_name(small.label)}”, of only {small.rows} "
             answer += f"loan{'s' * (small.rows > 1)}, has {ratio:.2f}."
-        answer += "".join(_proxy(report, name, group.label))
-        found.append((group.approval_ratio, Finding(question, answer, is_low or name in warned)))
-    return [finding for _, finding in sorted(found)]
+        answer += "".join(_proxy_sentence(report, name, group.label))
+        by_ratio.append((group.approval_ratio, Finding(question, answer, is_low or name in warned)))
+    return [finding for _, finding in sorted(by_ratio)]
 
 
-def _proxy(report: Report, name: str, label: str) -> Iterator[str]:
-    if name not in report.audits or (lesser := report.audits[name].without_strongest) is None:
+def _proxy_sentence(report: Report, name: str, label: str) -> Iterator[str]:
+    if (
+        name not in report.audits
+        or (without_proxy := report.audits[name].without_strongest) is None
+    ):
         return
     before, after = (
         next((group.approval_ratio for group in groups if group.label == label), None)
-        for groups in (report.groups[name], lesser.groups)
+        for groups in (report.groups[name], without_proxy.groups)
     )
-    if lesser.auc is not None and before is not None and after is not None:
+    if without_proxy.auc is not None and before is not None and after is not None:
         yield (
-            f" Without its proxy {_short(lesser.removed[0])}, the AUC is {lesser.auc:.3f}, and "
+            f" Without its proxy {_short_name(without_proxy.removed[0])}, "
+            f"the AUC is {without_proxy.auc:.3f}, and "
             f"the default policy's ratio goes from {before:.2f} to {after:.2f}."
         )
 
 
-def _incumbent(name: str, own: IncumbentComparison) -> Finding:
+def _incumbent_finding(name: str, incumbent: IncumbentComparison) -> Finding:
     def swapped(verb: str, loans: SwapSet) -> str:
         rate = "" if loans.default_rate is None else f" that defaulted at {loans.default_rate:.1%}"
         return f"{verb} {loans.rows:,.0f} loans{rate}"
 
     answer = (
-        f"{_gain(own.model_auc, own.auc, own.gain_interval)} At {own.approval_rate:.0%} approved, "
-        f"the model {swapped('takes', own.swap_in)}, and {swapped('drops', own.swap_out)}."
+        f"{_gain_sentence(incumbent.model_auc, incumbent.auc, incumbent.gain_interval)} "
+        f"At {incumbent.approval_rate:.0%} approved, "
+        f"the model {swapped('takes', incumbent.swap_in)}, "
+        f"and {swapped('drops', incumbent.swap_out)}."
     )
-    answer += f" {own.without_value:,} loans have no value in it." * (own.without_value > 0)
-    is_worse = classify_auc_gain(own.gain, own.gain_interval) == "Worse"
-    return Finding(f"Against {_short(name)}", answer, is_worse)
+    answer += f" {incumbent.without_value:,} loans have no value in it." * (
+        incumbent.without_value > 0
+    )
+    is_worse = classify_auc_gain(incumbent.gain, incumbent.gain_interval) == "Worse"
+    return Finding(f"Against {_short_name(name)}", answer, is_worse)
 
 
-def _gain(ours: float, theirs: float, interval: tuple[float, float]) -> str:
+def _gain_sentence(ours: float, theirs: float, interval: tuple[float, float]) -> str:
     word = classify_auc_gain(ours - theirs, interval)
     return (
         f"{word}: AUC {ours:.3f} against {theirs:.3f}, a gain of {ours - theirs:+.3f} "
-        f"{_between(interval, '+.3f')}."
+        f"{_interval_text(interval, '+.3f')}."
     )
 
 
-def _between(interval: tuple[float, float], form: str = ".3f") -> str:
+def _interval_text(interval: tuple[float, float], form: str = ".3f") -> str:
     return f"(95%: {interval[0]:{form}} to {interval[1]:{form}})"
 
 
-def _short(name: str) -> str:
+def _short_name(name: str) -> str:
     return excerpt(name, NAME_LENGTH)
 
 
-def _some(names: Sequence[str]) -> str:
+def _first_names(names: Sequence[str]) -> str:
     more = f" and {len(names) - 3} more" if len(names) > 3 else ""
-    return ", ".join(map(_short, names[:3])) + more
+    return ", ".join(map(_short_name, names[:3])) + more

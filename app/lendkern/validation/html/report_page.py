@@ -9,7 +9,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from lendkern.errors import excerpt
 from lendkern.model.report import Report
 from lendkern.validation.html import findings
-from lendkern.validation.html.subject import Subject
+from lendkern.validation.html.subject import ReportSubject
 from lendkern.values import number_text
 
 
@@ -27,6 +27,7 @@ class Axis:
         return round(self.start + share * (self.end - self.start), 1)
 
     def ticks(self) -> list[float]:
+        """Choose about five round values to label."""
         rough = (self.high - self.low or 1) / 5
         unit = 10 ** math.floor(math.log10(abs(rough)))
         step = unit * next(factor for factor in (1, 2, 5, 10) if unit * factor >= rough * 0.99)
@@ -34,7 +35,8 @@ class Axis:
         return [round(n * step, 10) for n in range(first, last + 1)]
 
 
-def report_page(title: str, report: Report, subject: Subject | None = None) -> str:
+def report_page(title: str, report: Report, subject: ReportSubject | None = None) -> str:
+    """Render a validation report as a self-contained HTML page."""
     environment = Environment(
         loader=PackageLoader("lendkern.validation.html"),
         autoescape=True,
@@ -49,9 +51,9 @@ def report_page(title: str, report: Report, subject: Subject | None = None) -> s
         "whole": _formatter("{:,.0f}"),
         "number": number_text,
         "excerpt": excerpt,
-        "verdict": findings.verdict_of,
+        "verdict": findings.calibration_verdict,
     }
-    steps = [_nearest(report, tenth / 10) for tenth in range(1, 11)]
+    steps = [_nearest_cutoff(report, tenth / 10) for tenth in range(1, 11)]
     return environment.get_template("report.html").render(
         title=title,
         report=report,
@@ -62,7 +64,7 @@ def report_page(title: str, report: Report, subject: Subject | None = None) -> s
     )
 
 
-def _nearest(report: Report, rate: float) -> int:
+def _nearest_cutoff(report: Report, rate: float) -> int:
     gaps = [abs(cutoff.approval_rate - rate) for cutoff in report.cutoffs]
     return gaps.index(min(gaps))
 

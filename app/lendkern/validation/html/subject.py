@@ -8,7 +8,9 @@ from lendkern.data.spec import Spec
 
 
 @dataclass(frozen=True)
-class Subject:
+class ReportSubject:
+    """The registered model version that a report describes."""
+
     spec: Spec
     features: list[Feature]
     digest: str
