@@ -4,8 +4,8 @@ from math import comb
 import numpy as np
 import pytest
 
-from lendkern.model import products
 from lendkern.model.folded import exact_node_count
+from lendkern.model.kernels import product as product_kernels
 from lendkern.model.kernels.product import GaussianKernel
 from lendkern.model.predictor import Predictor
 from lendkern.pipeline import fit
@@ -128,12 +128,12 @@ def test_tables_by_cell_give_what_the_direct_sums_give(monkeypatch):
     book, spec = book_of(rows_of(2 * X[0] * X[1] + X[0], **{f"x{n}": x for n, x in enumerate(X)}))
     predictor = fit(book, spec).predictor
     assert predictor._folded[0].terms[0]._tables is not None
-    monkeypatch.setattr(products, "LARGEST_TABLE", 0)
+    monkeypatch.setattr(product_kernels, "LARGEST_TABLE", 0)
     direct = Predictor(**{name: getattr(predictor, name) for name in Predictor.model_fields})
     assert direct._folded[0].terms[0]._tables is None
     assert predictor.explain(book.X)[1] == pytest.approx(direct.explain(book.X)[1], abs=2e-5)
     in_blocks = predictor.explain(book.X)[1]
-    monkeypatch.setattr(products, "_BLOCK_ROWS", len(book.X) + 1)
+    monkeypatch.setattr(product_kernels, "_BLOCK_ROWS", len(book.X) + 1)
     assert in_blocks == pytest.approx(predictor.explain(book.X)[1], abs=1e-12)
 
 
