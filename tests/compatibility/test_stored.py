@@ -13,6 +13,7 @@ import pytest
 from sklearn.base import clone
 
 from lendkern import KernelCreditClassifier
+from lendkern.decisioning.retired_switches import without_switches
 from tests.harness import Server, command, environment, loans, ok
 
 
@@ -33,7 +34,7 @@ def assert_safeguards_were_turned_on(server, before, upgraded, listed):
     assert sorted(upgraded) == [model["name"] for model in listed["models"]]
     now = ok(server.get("/v1/models/tuned/policy"))
     assert_holds(now, before | {"version": before["version"] + 1, "created_at": now["created_at"]})
-    assert (now["strict_warnings"], now["strict_reasons"], now["min_reason_points"]) == (1, 1, 1)
+    assert now["min_reason_points"] == 1
     outage = {"applicant": {"income": 1, "bureau": 0, "job": None, "arrears": False}}
     [decision] = server.batch("exact", [outage], trial=True)
     assert (decision["decision"], decision["warnings"][0]["code"]) == ("refer", "unseen_empty")
@@ -50,12 +51,12 @@ def assert_carries_on(written, home, new_events=(), **settings):
         others = [e["action"] for e in events[:added] if e["action"] != "policy_upgraded"]
         assert others == list(new_events)
         assert_holds(events[added:], earlier)
-        policy = replies.pop("/v1/models/tuned/policy")
+        policy = without_switches(replies.pop("/v1/models/tuned/policy"))
         as_it_was = server.get("/v1/models/tuned/policy", params={"version": policy["version"]})
         assert_holds(ok(as_it_was), policy)
         for path, reply in replies.items():
-            assert_holds(ok(server.get(path)), reply)
-        if "strict_warnings" not in policy:
+            assert_holds(ok(server.get(path)), without_switches(reply))
+        if "min_reason_points" not in policy:
             assert_safeguards_were_turned_on(server, policy, upgraded, replies["/v1/models"])
         else:
             assert upgraded == []

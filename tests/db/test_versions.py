@@ -5,6 +5,7 @@ import pytest
 
 from lendkern.db import registry
 from lendkern.db.database import Database
+from lendkern.decisioning.retired_switches import ALL_ON
 
 VERSION = registry.NewVersion(
     "trained", None, "exact", 6, None, "d", "f", None, None, {"b": "ü\x00", "a": 0.1}
@@ -39,8 +40,8 @@ def test_aliases_move_and_policies_accumulate_for_each_model(database):
     with database.read() as tx:
         assert registry.model_names(tx) == ["M", "m"]
         assert [registry.aliases_of(tx, m)["champion"].version for m in "mM"] == [2, 1]
-        assert registry.policy(tx, "m").rules == {"approve_below": 0.2}
-        assert registry.policy(tx, "m", 1).rules == {"approve_below": 0.1}
+        assert registry.policy(tx, "m").rules == {"approve_below": 0.2} | ALL_ON
+        assert registry.policy(tx, "m", 1).rules == {"approve_below": 0.1} | ALL_ON
         assert registry.policy(tx, "M") is None
 
 

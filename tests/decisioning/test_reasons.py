@@ -5,6 +5,7 @@ from lendkern.data.spec import Spec
 from lendkern.datasets.loans import make_book
 from lendkern.decisioning.assess import assess
 from lendkern.decisioning.policy import Policy
+from lendkern.decisioning.retired_switches import RetiredSwitches
 from lendkern.decisioning.strategy import Strategy
 from lendkern.decisioning.wording import reason_catalogue
 from lendkern.pipeline import fit
@@ -121,7 +122,7 @@ def test_no_high_value_is_called_too_low_nor_a_low_one_too_high(recipe):
             if (code, True) in (("x.too_low", x > high), ("x.too_high", x < low))
         ]
 
-    assert absurd(DECLINE_ALL.model_copy(update={"strict_reasons": False}))
+    assert absurd(DECLINE_ALL.model_copy(update={"retired": RetiredSwitches(strict_reasons=False)}))
     assert not absurd(DECLINE_ALL)
 
 

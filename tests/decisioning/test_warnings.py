@@ -4,12 +4,13 @@ import numpy as np
 import pytest
 
 from lendkern.decisioning.policy import Policy
+from lendkern.decisioning.retired_switches import RetiredSwitches
 from lendkern.metrics.stability import measure_drift
 from tests.books import decide, model_of, plain
 
 SAFE = {"income": 90000, "bureau": 760, "debts": 0, "home": "own", "year": 2023, "desk": "A"}
 RISKY = SAFE | {"income": 9000, "bureau": 520, "debts": 4}
-RELEASED = Policy.stored({})
+RELEASED = Policy.for_replay({})
 
 
 @pytest.fixture(scope="module", params=["tuned", "exact"])
@@ -62,7 +63,8 @@ def test_a_column_that_was_constant_is_drift_and_refers_nobody(model, change):
     assert decide(model, SAFE | change)[0]["pd"] == pytest.approx(
         decide(model, SAFE)[0]["pd"], abs=1e-6
     )
-    assert said(model, SAFE | change, Policy(ignore_constant_columns=False))[0] == "refer"
+    heeds_constants = Policy(retired=RetiredSwitches(ignore_constant_columns=False))
+    assert said(model, SAFE | change, heeds_constants)[0] == "refer"
 
 
 def test_drift_sees_a_constant_change(model):

@@ -39,20 +39,11 @@ def policy(
     refer_on_warning: Annotated[
         bool | None, typer.Option(help="Refer an applicant who is unlike all of training's.")
     ] = None,
-    strict_warnings: Annotated[
-        bool | None, typer.Option(help="Also for an empty or negative value that it never met.")
-    ] = None,
-    ignore_constant_columns: Annotated[
-        bool | None, typer.Option(help="Never warn about a column that was constant.")
-    ] = None,
     exempt: Annotated[
         list[str] | None,
         typer.Option(
             metavar="COLUMN", help="The columns whose warnings refer nobody; '' for none."
         ),
-    ] = None,
-    strict_reasons: Annotated[
-        bool | None, typer.Option(help="Call no high value too low, nor a low one too high.")
     ] = None,
     min_reason_points: Annotated[
         float | None, typer.Option(help="After the first, drop reasons that cost less.")
@@ -97,10 +88,7 @@ def policy(
         gain=gain,
         default_cutoffs=default_cutoffs,
         refer_on_warning=refer_on_warning,
-        strict_warnings=strict_warnings,
-        ignore_constant_columns=ignore_constant_columns,
         exempt_columns=[*filter(None, exempt)] if exempt else None,
-        strict_reasons=strict_reasons,
         min_reason_points=min_reason_points,
         merged_reasons=merged_reasons
         and parse_json(merged_reasons.encode(), service.settings, "--merged-reasons"),
@@ -133,10 +121,7 @@ def _print_policy(found: policies.PolicyVersion) -> None:
             "Decline from pd": found.decline_from,
             "Default cut-offs": found.default_cutoffs,
             "Refer on warning": found.refer_on_warning,
-            "Strict warnings": found.strict_warnings,
-            "Ignore constant columns": found.ignore_constant_columns,
             "Exempt columns": ", ".join(found.exempt_columns) or None,
-            "Strict reasons": found.strict_reasons,
             "Least points of a reason": found.min_reason_points,
             **{f"Merged as {m.code}": ", ".join(m.columns) for m in found.merged_reasons},
             **({"Allowed columns": ", ".join(found.allow_columns)} if found.allow_columns else {}),

@@ -7,6 +7,7 @@ import sqlalchemy as sa
 from lendkern.db.clock import id_floor, now, stamp
 from lendkern.db.database import Connection, fetch, fetch_one
 from lendkern.db.tables import aliases, policies, versions
+from lendkern.decisioning.retired_switches import ALL_ON
 from lendkern.json_types import JsonObject
 
 _SUMMARY = [column for column in versions.c if column.name != "description"]
@@ -166,8 +167,15 @@ def policies_of(tx: Connection, model: str) -> list[PolicyRow]:
     return fetch(tx, PolicyRow, query.order_by(policies.c.version))
 
 
+def policies_in_force(tx: Connection) -> list[PolicyRow]:
+    """The latest policy of every model, in the order of their names."""
+    latest = sa.select(policies.c.model, sa.func.max(policies.c.version)).group_by(policies.c.model)
+    query = sa.select(policies).where(sa.tuple_(policies.c.model, policies.c.version).in_(latest))
+    return fetch(tx, PolicyRow, query.order_by(policies.c.model))
+
+
 def add_policy(tx: Connection, model: str, rules: JsonObject) -> int:
-    return _append(tx, policies, model, rules=rules)
+    return _append(tx, policies, model, rules=rules | ALL_ON)
 
 
 def _is_version(model: str, number: int) -> tuple[sa.ColumnElement[bool], ...]:

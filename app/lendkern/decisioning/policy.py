@@ -8,6 +8,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, JsonValue, field_validator, model_validator
 
 from lendkern.data.spec import ColumnName
+from lendkern.decisioning.retired_switches import RetiredSwitches, stored_switches, without_switches
 from lendkern.json_types import FrozenModel, JsonObject
 from lendkern.model.report import Report
 from lendkern.values import name_key
@@ -16,13 +17,6 @@ Verdict = Literal["approve", "refer", "decline"]
 Code = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{1,64}$")]
 Text = Annotated[str, Field(min_length=1, max_length=1000, pattern=r"^[^\x00]*[^\x00\s][^\x00]*$")]
 Name = Annotated[str, Field(max_length=100, pattern=r"^[^\x00-\x1f]*[^\x00-\x20][^\x00-\x1f]*$")]
-# How a policy decided before it had these fields. Its decisions are replayed that way.
-_AS_RELEASED = {
-    "strict_warnings": False,
-    "ignore_constant_columns": False,
-    "strict_reasons": False,
-    "min_reason_points": 0,
-}
 
 
 class MergedReason(FrozenModel):
@@ -101,10 +95,7 @@ class Policy(FrozenModel):
     approve_below: float | None = Field(None, ge=0, le=1)
     decline_from: float | None = Field(None, ge=0, le=1)
     refer_on_warning: bool = True
-    strict_warnings: bool = True
-    ignore_constant_columns: bool = True
     exempt_columns: list[str] = Field(default_factory=list)
-    strict_reasons: bool = True
     min_reason_points: float = Field(1, ge=0)
     merged_reasons: list[MergedReason] = Field(default_factory=list)
     wording: dict[str, str] = Field(default_factory=dict)
@@ -114,10 +105,17 @@ class Policy(FrozenModel):
     segments: Segments = Field(default_factory=list)
     grades: Grades = Field(default_factory=list)
     changeable: Changeables = Field(default_factory=dict)
+    retired: RetiredSwitches = Field(RetiredSwitches(), exclude=True)
 
     @classmethod
     def stored(cls, rules: JsonObject) -> Self:
-        return cls.model_validate(_AS_RELEASED | rules)
+        """Read a stored policy. One from release 0.1.0 has no `min_reason_points`, which was 0."""
+        return cls.model_validate({"min_reason_points": 0} | without_switches(rules))
+
+    @classmethod
+    def for_replay(cls, rules: JsonObject) -> Self:
+        """Read a stored policy exactly as it decided. Never use this for a new decision."""
+        return cls.stored(rules).model_copy(update={"retired": stored_switches(rules)})
 
     @model_validator(mode="after")
     def _cutoffs_are_ordered(self) -> Self:

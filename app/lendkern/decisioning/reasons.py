@@ -53,7 +53,7 @@ def find_reasons(
         if column < len(features)
     }
     if numbers := [pair for pair, kind in kinds.items() if kind is None]:
-        directions = _directions(model, fields, margins, numbers, policy.strict_reasons)
+        directions = _directions(model, fields, margins, numbers, policy.retired.strict_reasons)
         kinds.update(zip(numbers, directions, strict=True))
 
     def about(row: int, column: int, kind: str | None) -> Reason:

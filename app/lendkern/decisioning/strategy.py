@@ -127,7 +127,7 @@ def _causes_of_referral(
     """Select the findings that turn the cut-offs' verdict, `by_pd`, into a referral."""
     if by_pd == DECLINE:
         return [finding for finding in findings if finding.refers_decline]
-    if by_pd == REFER and not policy.strict_warnings:
+    if by_pd == REFER and not policy.retired.strict_warnings:
         return []
     return [finding for finding in findings if finding.refers_approval]
 

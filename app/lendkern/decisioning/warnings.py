@@ -47,14 +47,18 @@ def find_gaps(model: Model, policy: Policy, X: Floats) -> dict[int, list[DomainV
     coverage, features = model.coverage, model.columns.scored
     found: defaultdict[int, list[DomainViolation]] = defaultdict(list)
     for row, column, gap in coverage.gaps(X):
-        if policy.ignore_constant_columns and coverage.is_constant[column]:
+        if policy.retired.ignore_constant_columns and coverage.is_constant[column]:
             continue
-        if not policy.strict_warnings and gap not in ("category", "far"):
+        if not policy.retired.strict_warnings and gap not in ("category", "far"):
             if gap != "negative" or not coverage.is_far(column, X[row, column]):
                 continue
             gap = "far"
         name, (code, fact, advice) = features[column].name, _TEXTS[gap]
-        message = f"{name} {fact} {advice} {_THEN}" if policy.strict_warnings else f"{name} {fact}"
+        message = (
+            f"{name} {fact} {advice} {_THEN}"
+            if policy.retired.strict_warnings
+            else f"{name} {fact}"
+        )
         refers = policy.refer_on_warning and name_key(name) not in map(
             name_key, policy.exempt_columns
         )
@@ -62,7 +66,7 @@ def find_gaps(model: Model, policy: Policy, X: Floats) -> dict[int, list[DomainV
         found[row].append(
             DomainViolation(column, gap, notice, refers, refers and gap in _BROKEN_FEED)
         )
-    if policy.strict_warnings and 0 < coverage.blank_share * model.report.rows < 1:
+    if policy.retired.strict_warnings and 0 < coverage.blank_share * model.report.rows < 1:
         message = f"No value at all was supplied. Obtain the applicant's values. {_THEN}"
         notice, refers = (
             WarningMessage(code="unseen_empty", message=message),
@@ -80,5 +84,7 @@ def link_warning(model: Model, policy: Policy, place: int) -> WarningMessage:
         cause, advice = "cannot be used by", " Train with links, or stop sending them."
     message = f"Link {place + 1} {cause} this model, and has no effect."
     return WarningMessage(
-        code="unknown_link", feature=LINKS, message=message + advice * policy.strict_warnings
+        code="unknown_link",
+        feature=LINKS,
+        message=message + advice * policy.retired.strict_warnings,
     )

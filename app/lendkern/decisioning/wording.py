@@ -68,9 +68,9 @@ def column_reason(
     """`value` is as it stands in X."""
     code = f"{feature.name}.{kind}"
     is_negative = kind == "out_of_range" and value < 0 <= (feature.low or 0)
-    built_in = _NEGATIVE if is_negative and policy.strict_warnings else _TEXTS[kind]
+    built_in = _NEGATIVE if is_negative and policy.retired.strict_warnings else _TEXTS[kind]
     text = policy.wording.get(code) or _named(built_in, feature.name)
-    if "{value}" in text and (policy.strict_reasons or kind in ("category", "special")):
+    if "{value}" in text and (policy.retired.strict_reasons or kind in ("category", "special")):
         text = text.replace("{value}", _shown(feature, value))
     return Reason(code=code, feature=feature.name, text=text, points=points)
 

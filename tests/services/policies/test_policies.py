@@ -43,7 +43,7 @@ def test_a_lender_rewords_a_reason(server, model):
 def test_safeguards_are_on_for_a_new_model_and_each_can_be_changed_alone(server, model):
     path, outage = f"/v1/models/{model}/policy", SAFE | {"debt": None}
     policy = ok(server.get(path))
-    assert all(policy[f] for f in ("strict_warnings", "strict_reasons", "ignore_constant_columns"))
+    assert policy["refer_on_warning"] and policy["exempt_columns"] == []
     referred = server.score(model, outage)
     assert (referred["decision"], referred["warnings"][0]["code"]) == ("refer", "unseen_empty")
 

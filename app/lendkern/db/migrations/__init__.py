@@ -8,10 +8,16 @@ from alembic.runtime.migration import MigrationContext
 from alembic.script import ScriptDirectory
 
 from lendkern.db.database import Database
+from lendkern.db.migrations.policy_upgrade import upgrade_policies
 from lendkern.errors import ConflictError
 
 
 def migrate(database: Database) -> None:
+    _migrate_tables(database)
+    upgrade_policies(database)
+
+
+def _migrate_tables(database: Database) -> None:
     """Apply what is missing in one transaction; replicas that start together take turns."""
     database.require_utf8()
     config = Config()

@@ -6,6 +6,7 @@ from lendkern.db import changes
 from lendkern.db.changes import ChangeRow
 from lendkern.db.database import Connection
 from lendkern.db.keys import KeyRow
+from lendkern.decisioning.retired_switches import without_switches
 from lendkern.errors import (
     ApprovalRequired,
     ConflictError,
@@ -18,7 +19,7 @@ from lendkern.json_types import FrozenModel
 from lendkern.services.approvals import setting
 from lendkern.services.audit.events import Actor, Approval, record
 from lendkern.services.common.names import Sentence
-from lendkern.services.common.parsing import reply_from
+from lendkern.services.common.parsing import reply_from, validated
 from lendkern.services.gate.admin_credentials import identity
 from lendkern.services.gate.gate import closed, void
 from lendkern.services.gate.states import Change, Status, why_void
@@ -95,7 +96,8 @@ def _make(service: Service, row: ChangeRow, actor: Actor) -> None:
         case "champion" | "challenger" as alias:
             aliases.set_alias(service, name, alias, aliases.AliasRequest(**request), actor)
         case "policy":
-            policies.set_policy(service, name, policies.PolicyRequest(**request), actor)
+            proposal = validated(policies.PolicyRequest, without_switches(request))
+            policies.set_policy(service, name, proposal, actor)
         case "wording":
             policies.set_reasons(service, name, policies.WordingRequest(**request), actor)
         case "archive":

@@ -20,7 +20,7 @@ class Difference(BaseModel):
 
 def parts_of(policy: Policy) -> JsonObject:
     given = policy.model_dump(mode="json", exclude_none=True)
-    return {part: given.get(part) for part in Policy.model_fields}
+    return {part: given.get(part) for part in policy.model_dump()}
 
 
 def differences(old: JsonObject, new: JsonObject) -> Iterator[Difference]:

@@ -139,7 +139,7 @@ def replay(service: Service, decision_id: str) -> Replay:
         raise ConflictError("inputs_erased", "This decision's inputs were erased.")
     loaded = service.cache.load(service.cache.row(record.model, record.version))
     with service.database.read() as tx:
-        policy = Policy.stored(find_policy(tx, record.model, record.policy_version).rules)
+        policy = Policy.for_replay(find_policy(tx, record.model, record.policy_version).rules)
     encoder = encode_for_candidate if record.alias == "challenger" else encode
     decider = service.cache.under(loaded, policy)
     encoded = encoder(decider, Application(applicant=record.applicant, links=record.links))

@@ -11,6 +11,7 @@ from lendkern.db.changes import ChangeRow
 from lendkern.db.database import Connection
 from lendkern.decisioning.conditions import Conditions
 from lendkern.decisioning.policy import Policy
+from lendkern.decisioning.retired_switches import ALL_ON
 from lendkern.json_types import JsonObject
 from lendkern.services.catalog.lookup import find_version
 from lendkern.services.catalog.versions import describe
@@ -61,6 +62,8 @@ def why_void(tx: Connection, row: ChangeRow) -> str | None:
     version = registry.version(tx, row.model, named) if row.model and named else None
     if version is not None and version.retired_at is not None:
         return f"Version {named} has been retired."
+    if names := [name for name in ALL_ON if row.request.get(name) is False]:
+        return f"It turns off {', '.join(names)}: always on since release 0.3.0."
     if any(key.id == row.key_id and key.revoked_at for key in keys.every(tx)):
         return "The key that proposed it has been revoked."
     if row.basis != basis(tx, cast(Kind, row.kind), row.model):

@@ -69,7 +69,7 @@ def _catch_up_side(
         with service.database.read() as tx:
             found = shadow_scores.wanted(tx, Traffic(name, deciders), others, after, CHUNK_ROWS)
             numbers = {row.policy_version for row in found}
-            policies = {n: Policy.stored(find_policy(tx, name, n).rules) for n in numbers}
+            policies = {n: Policy.for_replay(find_policy(tx, name, n).rules) for n in numbers}
         if found:
             loaded = service.cache.load(service.cache.row(name, others[0]))
             under = {}

@@ -26,6 +26,7 @@ from lendkern.decisioning.policy import (
     cutoff_for_approval_rate,
     cutoff_from_costs,
 )
+from lendkern.decisioning.retired_switches import ALL_ON
 from lendkern.decisioning.wording import GENERAL, MANUAL, reason_catalogue
 from lendkern.errors import FieldError, InvalidInputError, excerpt
 from lendkern.json_types import FrozenModel, JsonObject
@@ -52,26 +53,20 @@ class Safeguards(FrozenModel):
     refer_on_warning: bool | None = Field(
         None, description="Refer an applicant with a value that is unlike all of training's."
     )
-    strict_warnings: bool | None = Field(
-        None,
-        description="Also warn of an empty value, a negative one or a code that training never "
-        "met, and refer those whatever their `pd`.",
-    )
-    ignore_constant_columns: bool | None = Field(
-        None, description="Never warn about a column that was constant in training."
-    )
     exempt_columns: list[ColumnName] | None = Field(
         None, max_length=2000, description="Their warnings are given, and refer nobody."
-    )
-    strict_reasons: bool | None = Field(
-        None,
-        description="Call no value too low that is high in the book, nor the reverse; and fill "
-        "`{value}` in every text.",
     )
     min_reason_points: float | None = Field(
         None, ge=0, le=1e6, description="After the first, reasons that cost less are dropped."
     )
     merged_reasons: list[MergedReason] | None = Field(None, max_length=200)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_retired_switches(cls, fields: object) -> object:
+        if isinstance(fields, dict) and (names := [name for name in ALL_ON if name in fields]):
+            raise ValueError(f"leave out {', '.join(names)}: always on since release 0.3.0")
+        return fields
 
 
 class StrategyParts(FrozenModel):
@@ -145,10 +140,7 @@ class PolicyVersion(BaseModel):
         description="The cut-offs follow each version's training book; the champion's are shown."
     )
     refer_on_warning: bool
-    strict_warnings: bool
-    ignore_constant_columns: bool
     exempt_columns: list[str]
-    strict_reasons: bool
     min_reason_points: float
     merged_reasons: list[MergedReason]
     wording: dict[str, str] = Field(description="The lender's own texts, by reason code.")

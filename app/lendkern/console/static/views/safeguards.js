@@ -3,22 +3,15 @@
 import { h } from "../lib/dom.js";
 import { draft } from "../lib/drafts.js";
 import * as format from "../lib/format.js";
-import { button, field, fields, form, input, numberInput, select, tick } from "../lib/forms.js";
+import { button, field, fields, form, input, numberInput, select } from "../lib/forms.js";
 import { card, stack } from "../lib/layout.js";
-import { label } from "../lib/messages.js";
 import { unsaved } from "../lib/writes.js";
 import { askToSave } from "./saving.js";
-
-const SWITCHES = ["strict_warnings", "ignore_constant_columns", "strict_reasons"];
 
 export function safeguards(inForce, report) {
   const typed = draft(`models/${inForce.model}/safeguards`, inForce);
   const policy = typed.start;
   const scored = report.columns.map(({ name }) => name);
-  const switches = SWITCHES.map((name) => [
-    name,
-    input({ type: "checkbox", checked: policy[name] }),
-  ]);
   const exempt = columnChoice(scored, policy.exempt_columns);
   const least = numberInput({ value: policy.min_reason_points, min: 0, required: true });
   const [merged, list] = [new Set(), stack()];
@@ -43,7 +36,6 @@ export function safeguards(inForce, report) {
   policy.merged_reasons.forEach((reason) => addMerged(reason));
 
   const values = () => ({
-    ...Object.fromEntries(switches.map(([name, { checked }]) => [name, checked])),
     exempt_columns: chosen(exempt),
     min_reason_points: least.typed(),
     merged_reasons: [...merged].map((own) => own()),
@@ -54,7 +46,6 @@ export function safeguards(inForce, report) {
   const editor = form(
     { submit: "Save warnings and reasons", action, scope: "admin", beside },
     unsaved(typed),
-    switches.map(([name, control]) => tick(label(name), control)),
     fields(
       field("Exempt columns", exempt, "Their warnings refer nobody."),
       field("Least points of a reason", least, "The first reason is always given."),
