@@ -129,6 +129,18 @@ def test_refusals(spec, words):
         ("income - 2 * amount", "decreasing"),
         ("-income * amount", "increasing"),
         ("not (income >= 20000 or amount < 100)", "increasing"),
+        ("amount / max(income, 1000)", "increasing"),
+        ("min(income, 50000, amount)", "decreasing"),
+        ("round(amount / income, 2)", "increasing"),
+        ("abs(-income)", "decreasing"),
+        ("income * abs(balance)", "decreasing"),
+        ("income * max(balance, 0)", "decreasing"),
+        ("income * min(balance, 0)", "increasing"),
+        ("income * min(amount, 5)", "decreasing"),
+        ("income * max(-amount, -5)", "increasing"),
+        ("income * min(balance, 1)", None),
+        ("abs(income - 30000)", None),
+        ("max(income, 60000 - income)", None),
         ("income * balance", None),
         ("amount / (income - 5000)", None),
         ("income / (income + amount) - income", None),
@@ -173,6 +185,7 @@ def test_the_direction_holds_and_a_reason_counts_what_moves_along():
         ("income in [1,000, 2,500]", "1,000"),
         ('income > 2000 and balance < 0.250 and home != "1.000"', None),
         ("income in [100,200]", None),
+        ("min(income, 12,500) > 1", "12,500"),
     ],
 )
 def test_a_number_that_may_be_meant_in_thousands_is_pointed_out(server, model, text, doubted):
@@ -184,3 +197,28 @@ def test_a_number_that_may_be_meant_in_thousands_is_pointed_out(server, model, t
     for warnings in (ok(checked)["warnings"], [w.model_dump() for w in book.warnings]):
         said = [w["message"] for w in warnings if w["code"] == "ambiguous_number"]
         assert [f"“{doubted}”" in message for message in said] == [True] * bool(doubted)
+
+
+def test_a_keyword_that_is_ignored_is_pointed_out(server, model):
+    text = "not`income` > 1"
+    book, _ = book_of(ROWS, derived={"made": text}, id="id")
+    checked = server.post(f"/v1/models/{model}/policy/check", json={"rules": [rule("r", text)]})
+    for warnings in (ok(checked)["warnings"], [w.model_dump() for w in book.warnings]):
+        (said,) = [w["message"] for w in warnings if w["code"] == "ignored_keyword"]
+        assert "“not” is ignored" in said
+
+
+def test_functions_work_in_a_formula_and_in_a_rule_through_to_replay_and_alternatives(server, name):
+    derived = {"burden": "round(min(amount / max(income, 1000), 3), 1)"}
+    spec = {"target": "bad", "bad": True, "id": "id", "derived": derived}
+    ok(server.upload(name, as_csv(ROWS), spec), 201)
+    rules = [rule("cap", "burden > 0.2"), rule("swing", "abs(balance) > 1")]
+    ok(put(server, name, rules=rules, approve_below=0.98, decline_from=0.99))
+    applicant = APPLICANTS[0] | {"income": 40_000, "amount": 10_000, "balance": -1.5}
+    decision = server.score(name, applicant)
+    assert decision["rules"] == ["cap", "swing"]  # 0.25 is rounded up
+    assert ok(server.post(f"/v1/decisions/{decision['decision_id']}/replay"))["matches"]
+    changeable = {"amount": {"min": 1000, "max": 20_000, "step": 100}}
+    request = {"applicant": applicant | {"balance": -1}, "changeable": changeable}
+    reply = ok(server.post(f"/v1/models/{name}/alternatives", json=request))
+    assert reply["alternatives"][0]["changes"] == {"amount": 9900}

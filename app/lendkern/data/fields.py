@@ -9,13 +9,11 @@ import numpy as np
 from lendkern.arrays import Floats, Ints, Texts
 from lendkern.data.field_reader import FieldReader
 from lendkern.data.schema import UNSEEN, Schema
-from lendkern.model.expressions import Tree
+from lendkern.expressions.evaluator import evaluate
+from lendkern.expressions.parser import Tree
 from lendkern.values import EMPTY_WORDS, category_key, name_key
 
 Sent = Callable[[str], Sequence[Any]]  # a field's values as they came, one an applicant
-
-_ARITHMETIC = {"+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide}
-_ORDERINGS = {"<": np.less, "<=": np.less_equal, ">": np.greater, ">=": np.greater_equal}
 
 
 class Fields:
@@ -45,50 +43,17 @@ class Fields:
             self.X[:, self.schema.column_index[name]] = self.evaluate(expression.tree)
 
     def evaluate(self, tree: Tree) -> Floats:
-        """(n,): a number, or 1 for true and 0 for false; NaN where it cannot be evaluated."""
-        with np.errstate(all="ignore"):
-            values = self._value(tree)
-        return np.asarray(values if np.ndim(values) else np.full(len(self), values))
+        """Compute an expression for each applicant, with NaN where it cannot be evaluated."""
+        return evaluate(tree, self)
 
     def is_null(self, name: str) -> Any:
         """(n,): whether the field is not supplied."""
         feature = self.schema.readable_fields.get(name)
         if name in self.schema.column_index or feature is None or feature.kind != "categorical":
-            return np.isnan(self._field("code", name))
-        return self._field("keys", name) == ""
+            return np.isnan(self.read("code", name))
+        return self.read("keys", name) == ""
 
-    def _value(self, tree: Tree) -> Any:
-        """Adding 0·x to a result makes it NaN wherever x is NaN or infinite."""
-        operation, *operands = tree
-        match operation:
-            case "number":
-                return np.float64(operands[0])
-            case "code" | "quantity" | "flag":
-                return self._field(operation, operands[0])
-            case "null":
-                return 1.0 * self.is_null(operands[0])
-            case "among":
-                found = map(operands[1].__contains__, self._field("keys", operands[0]).tolist())
-                return np.fromiter(found, float, len(self)) * ~self.is_null(operands[0])
-            case "same":
-                one, other = (self._field("keys", name) for name in operands)
-                return 1.0 * ((one == other) & (one != ""))
-            case "in":
-                own = self._value(operands[0])
-                return np.equal.outer(own, operands[1]).any(axis=-1) + _doubt(operands[0], own)
-            case "not":
-                return 1 - self._value(operands[0])
-        left, right = map(self._value, operands)
-        if operation in _ARITHMETIC:
-            result = _ARITHMETIC[operation](left, right)
-            return result + 0 * result
-        if operation in _ORDERINGS:
-            return _ORDERINGS[operation](left, right) + (0 * left + 0 * right)
-        if operation == "==":
-            return (left == right) + (_doubt(operands[0], left) + _doubt(operands[1], right))
-        return np.where(left == (operation == "and"), right, left)
-
-    def _field(self, reader: str, name: str) -> Any:
+    def read(self, reader: str, name: str) -> Any:
         """`code` is the number as it came. In `quantity`, a special code is none."""
         if (known := self.known.get((reader, name))) is not None:
             return known
@@ -96,10 +61,10 @@ class Fields:
         if reader == "keys":
             values: Any = self._keys(name)
         elif reader == "flag":
-            values = self._field("code", name)
+            values = self.read("code", name)
             values = np.where(values == UNSEEN, np.nan, values == 1)
         elif reader == "quantity":
-            values = self._field("code", name)
+            values = self.read("code", name)
             if feature is not None and feature.special:
                 values = np.where(np.isin(values, feature.special), np.nan, values)
         elif name in self.schema.column_index:
@@ -121,7 +86,7 @@ class Fields:
             return np.array(
                 ["" if own in empty else own for own in map(key, self.sent(name))], object
             )
-        codes, levels = self._field("code", name), self.schema.level_keys[name]
+        codes, levels = self.read("code", name), self.schema.level_keys[name]
         keys: Texts = levels[np.where(codes >= 0, codes, -1).astype(int)]
         if len(unseen := np.flatnonzero(codes == UNSEEN)):
             sent = self.sent(name)
@@ -140,8 +105,3 @@ def sent_in(applicants: Sequence[Mapping[str, Any]]) -> Sent:
         return [next((a[own] for own in spellings if own in a), None) for a in applicants]
 
     return sent
-
-
-def _doubt(tree: Tree, values: Any) -> Any:
-    """0, or NaN where a computation failed. A field that is null just equals nothing."""
-    return 0.0 if tree[0] == "code" else 0 * values

@@ -21,8 +21,8 @@ from pydantic import Field
 from lendkern.arrays import Texts
 from lendkern.data.spec import FeatureSpec, Kind
 from lendkern.errors import excerpt
+from lendkern.expressions.parser import Expression, Resolver, Type, parse
 from lendkern.json_types import FrozenModel
-from lendkern.model.expressions import Expression, Resolver, Type, parse
 from lendkern.values import category_key, name_key
 
 UNSEEN = -1.0

@@ -1,6 +1,7 @@
 """A spec's derived columns: checked, and computed by the code that computes them at scoring."""
 
 from collections.abc import Iterator, Sequence
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,8 @@ from lendkern.data.schema import Feature, Schema, resolver
 from lendkern.data.spec import FeatureSpec, Spec
 from lendkern.datasets.features import LARGEST_VALUE, FeatureColumn, with_range
 from lendkern.errors import FieldError, InvalidInputError, excerpt
-from lendkern.model.expressions import Expression, ExpressionError, Tree, parse
+from lendkern.expressions.grammar import ExpressionError
+from lendkern.expressions.parser import Expression, Tree, parse
 from lendkern.readers.columns import Distinct, NumberReader
 from lendkern.readers.table import Table
 from lendkern.values import name_key
@@ -105,7 +107,10 @@ def _check_directions(made: Feature, fields: Fields) -> None:
 
 
 def _signs(tree: Tree, source: str, fields: Fields) -> tuple[Sign, Sign]:
-    """Those of the value, and of its change as `source` grows. A field has its sign in the book."""
+    """Find the sign of a formula's value, and that of its change as `source` grows.
+
+    A field is taken to keep the sign that it has in the book.
+    """
     operation, *operands = tree
     if operation == "number":
         return int(np.sign(operands[0])), 0
@@ -115,12 +120,18 @@ def _signs(tree: Tree, source: str, fields: Fields) -> tuple[Sign, Sign]:
         return sign, int(operands[0] == source)
     if operation in ("null", "among", "same"):  # being empty is a state outside the order
         return 1, None if operation != "null" and source in operands else 0
-    (a, da), *rest = (
-        _signs(own, source, fields) for own in operands[: 1 if operation == "in" else 2]
-    )
-    if not rest:
+    subtrees = operands[:1] if operation in ("in", "round") else operands
+    signs, trends = zip(*(_signs(subtree, source, fields) for subtree in subtrees), strict=True)
+    if operation in ("min", "max"):
+        return _extreme(signs, 1 if operation == "max" else -1), reduce(_plus, trends)
+    a, da = signs[0], trends[0]
+    if operation == "round":
+        return a, da
+    if operation == "abs":
+        return 1, _times(a, da)
+    if operation in ("not", "in"):
         return 1, _times(da, -1 if operation == "not" else None)
-    ((b, db),) = rest
+    b, db = signs[1], trends[1]
     if operation in ("+", "and", "or"):
         return _plus(a, b), _plus(da, db)
     if operation in ("*", "/"):
@@ -130,6 +141,13 @@ def _signs(tree: Tree, source: str, fields: Fields) -> tuple[Sign, Sign]:
     if operation == "-":
         return _plus(a, _times(b, -1)), gap
     return 1, _times(gap, {">": 1, "<": -1, "=": None}[operation[0]])
+
+
+def _extreme(signs: Sequence[Sign], side: int) -> Sign:
+    """Find the sign of a maximum (`side` is +1) or of a minimum (−1), from its arguments' signs."""
+    if side in signs or 0 in signs:
+        return side
+    return None if None in signs else -side
 
 
 def _times(a: Sign, b: Sign) -> Sign:

@@ -24,7 +24,7 @@ from lendkern.datasets.outcomes import (
 )
 from lendkern.datasets.quality_checks import column_warnings
 from lendkern.errors import FieldError, InvalidInputError, excerpt
-from lendkern.model.expressions import ambiguous_number_in
+from lendkern.expressions.grammar import likely_mistakes
 from lendkern.readers.columns import Distinct, NumberReader
 from lendkern.readers.dates import read_dates
 from lendkern.readers.formats import read_table
@@ -85,8 +85,8 @@ def make_book(table: Table, spec: Spec, links: Table | None = None) -> Book:
     for column in columns:
         warnings += column_warnings(column, bad[included])
     for name, formula in spec.derived.items():
-        if remark := ambiguous_number_in(formula):
-            warnings.append(WarningMessage(code="ambiguous_number", feature=name, message=remark))
+        for code, message in likely_mistakes(formula):
+            warnings.append(WarningMessage(code=code, feature=name, message=message))
     book = Book(
         schema=schema,
         X=_stack_columns(scored),

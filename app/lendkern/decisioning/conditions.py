@@ -7,14 +7,8 @@ from lendkern.data.field_reader import FieldReader
 from lendkern.data.schema import SCORED_KINDS, Feature, Schema, WarningMessage, read_as, resolver
 from lendkern.decisioning.policy import Changeable, Policy
 from lendkern.errors import FieldError, InvalidInputError, excerpt
-from lendkern.model.expressions import (
-    Expression,
-    ExpressionError,
-    Resolver,
-    Type,
-    ambiguous_number_in,
-    parse,
-)
+from lendkern.expressions.grammar import ExpressionError, likely_mistakes
+from lendkern.expressions.parser import Expression, Resolver, Type, parse
 from lendkern.values import category_key, name_key
 
 PD, SCORE = " pd", " score"  # no column's name starts with a space
@@ -62,8 +56,8 @@ class Conditions:
         for text in [
             own.when for part in (self._policy.rules, self._policy.segments) for own in part
         ]:
-            if remark := ambiguous_number_in(text):
-                yield WarningMessage(code="ambiguous_number", message=remark)
+            for code, message in likely_mistakes(text):
+                yield WarningMessage(code=code, message=message)
         if (grades := self._policy.grades) and grades[-1].below < 1:
             message = f"From a pd of {grades[-1].below:.4g} on, applicants get no grade."
             yield WarningMessage(code="no_last_grade", message=message)

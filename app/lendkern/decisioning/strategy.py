@@ -11,7 +11,7 @@ from lendkern.data.schema import WarningMessage
 from lendkern.decisioning.conditions import PD, SCORE, Conditions
 from lendkern.decisioning.policy import Policy, Verdict
 from lendkern.decisioning.warnings import DomainViolation, find_gaps
-from lendkern.model.expressions import Expression
+from lendkern.expressions.parser import Expression
 from lendkern.model.model import Model
 from lendkern.model.points import score_from_log_odds
 

@@ -12,10 +12,10 @@ from lendkern.db.registry import VersionRow
 from lendkern.decisioning.policy import Policy
 from lendkern.decisioning.strategy import APPROVE, DECLINE, REFER, PolicyResult, Strategy
 from lendkern.errors import ConflictError, UnavailableError
+from lendkern.expressions.parser import Expression
 from lendkern.metrics.curves import ScoredLoans
 from lendkern.metrics.fairness import with_trained_bands
 from lendkern.metrics.groups import Grouping
-from lendkern.model.expressions import Expression
 from lendkern.model.report import (
     GradeFigures,
     GroupFigures,

@@ -149,7 +149,9 @@ export function strategyParts(policy) {
   return {
     rules: {
       title: "Rules",
-      note: "The strictest of the cut-offs and all rules stands. For example: amount / income > 0.8",
+      note:
+        "The strictest of the cut-offs and all rules stands. For example: amount / income > 0.8. " +
+        "The functions are min, max, abs and round.",
       ...rowList("Rule", policy.rules, (own) => rule(own, policy.wording)),
     },
     segments: {

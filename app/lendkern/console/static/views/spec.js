@@ -146,7 +146,7 @@ function derivedEditor({ derived = {}, features = {}, allow_columns: allowedAtSt
     return {
       controls: {
         "[key]": field("New column", name),
-        formula: field("Formula", formula),
+        formula: field("Formula", formula, "It may use min, max, abs and round."),
         direction: field("Its direction", direction),
       },
       value: () => [name.value, formula.value, options()],

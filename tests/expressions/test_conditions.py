@@ -8,7 +8,8 @@ import pytest
 from lendkern.data.applicant import ApplicantReader
 from lendkern.data.fields import Fields, sent_in
 from lendkern.data.schema import Feature, Schema, resolver
-from lendkern.model.expressions import ExpressionError, parse
+from lendkern.expressions.grammar import ExpressionError
+from lendkern.expressions.parser import parse
 from tests.strategies import condition, holds
 
 SCHEMA = Schema(
@@ -95,6 +96,28 @@ def test_values_mean_what_they_mean_elsewhere(text, applicant, expected):
         ('channel == "web', 12, "cannot be read"),
         ("9 ** 9 ** 9 > 1", 3, "cannot be read"),
         ("income.real > 1", 7, "cannot be read"),
+        ("income = 5", 8, "Compare with =="),
+        ("0 < debt < 1", 10, "join comparisons with and"),
+        ("not fraud == true == true", 19, "join comparisons with and"),
+        ("debt < 1 in [true]", 10, "cannot stand here"),
+        ('channel == "web', 12, 'Close it with "'),
+        ("fraud and`fraud`", 10, "Put a space after and"),
+        ("fraud # why", 7, "cannot be read"),
+        ("debt in {1, 2}", 9, "cannot be read"),
+        ("debt > 0x10", 9, "cannot stand here"),
+        ("debt > +1", 8, "cannot stand here"),
+        ("[1] == debt", 1, "a list can only follow `in`"),
+        ("debt > min(income)", 8, "min takes two or more numbers"),
+        ("max() > 1", 1, "max takes two or more numbers"),
+        ("abs(debt, 1) > 1", 1, "abs takes one number"),
+        ("round(debt, 1, 2) > 1", 1, "round(rate, 2)"),
+        ("round(debt, 1.5) > 1", 13, "whole number from -15 to 15"),
+        ("round(debt, 16) > 1", 13, "whole number from -15 to 15"),
+        ("round(debt, true) > 1", 13, "whole number from -15 to 15"),
+        ("round(debt, income) > 1", 13, "whole number from -15 to 15"),
+        ("max(1, housing) > 1", 8, "housing is a category, where a number"),
+        ("abs(debt)", 1, "is a number, where true or false"),
+        ("abs(" * 101 + "1" + ")" * 101, 404, "over 100 operations"),
         ("debt(1)", 1, "not offered"),
         ("debt in income", 1, "needs a list"),
         ("debt in [income]", 10, "cannot be in a list"),
@@ -114,8 +137,8 @@ def test_a_faulty_condition_is_refused_with_its_position(text, position, words):
 def test_no_soup_of_words_raises_anything_else():
     rng, parsed = random.Random(0), 0
     words = ["income", "fraud", "channel", "'a'", "1", "null", "true", "and", "or", "not", "in"]
-    words += [*"()[],+-*/<", "==", "!=", "for", "if"]
-    for _ in range(3000):
+    words += [*"()[],+-*/<", "==", "!=", "for", "if", "min(", "round("]
+    for _ in range(4000):
         text = " ".join(rng.choices(words, k=rng.randint(1, 5)))
         try:
             parsed += len(values(text, {}))

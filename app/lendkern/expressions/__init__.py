@@ -1,0 +1,1 @@
+"""The language of policy conditions and of the formulas of derived columns."""
