@@ -47,11 +47,11 @@ def lend(server, model, rows, prefix=None):
 def decide_earlier(server, model, requests, at):
     settings = Settings(home=server.home, database_url=server.env.get("LENDKERN_DATABASE_URL"))
     with closing(Service(settings)) as service:
-        deployment = service.cache.deployment(model)
+        deployment = service.deployments.get(model)
         requests = [
             ScoreRequest(deployment, Application(**request), COMMAND_LINE) for request in requests
         ]
-        return [from_json(answer) for answer in decide(service, requests, at)]
+        return [from_json(answer) for answer in decide(service.recorder, requests, at)]
 
 
 def days_ago(days):

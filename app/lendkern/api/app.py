@@ -36,6 +36,7 @@ from lendkern.api.routes import (
 )
 from lendkern.api.shortcut import Shortcut
 from lendkern.console import mount_console
+from lendkern.services.monitoring.gauges import Gauges
 from lendkern.services.service import Service
 from lendkern.services.telemetry.logs import configure_logs
 from lendkern.settings import Settings
@@ -67,7 +68,12 @@ def create_app(settings: Settings | None = None) -> FastAPI:
         service = Service(chosen, "server")
         _tune_process()
         async with MicroBatcher(service) as batcher:
-            yield {"service": service, "guard": Guard(service), "batcher": batcher}
+            yield {
+                "service": service,
+                "guard": Guard(service),
+                "batcher": batcher,
+                "gauges": Gauges(service.database),
+            }
         service.close()
 
     app = FastAPIOffline(

@@ -15,7 +15,7 @@ from lendkern.api.bodies import BoundedRequest
 from lendkern.errors import LendkernError, UnavailableError
 from lendkern.services.decisions.decide import Answer, ScoreRequest, decide
 from lendkern.services.decisions.intake import CHUNK_ROWS
-from lendkern.services.registry.cache import Deployment
+from lendkern.services.registry.deployments import Deployment
 from lendkern.services.service import Service
 from lendkern.services.telemetry.logs import unexpected
 
@@ -67,12 +67,12 @@ class MicroBatcher:
 
     async def deployment(self, name: str, version: int | None) -> Deployment:
         """One thread looks each name up, so a model that hangs cannot take all of them."""
-        cache, key = self._service.cache, (name, version)
-        if known := cache.recall(name, version):
+        deployments, key = self._service.deployments, (name, version)
+        if known := deployments.recall(name, version):
             return known
         if key not in self._look_ups:
             loop = asyncio.get_running_loop()
-            self._look_ups[key] = loop.run_in_executor(self._checks, cache.deployment, *key)
+            self._look_ups[key] = loop.run_in_executor(self._checks, deployments.get, *key)
             self._look_ups[key].add_done_callback(lambda _: self._look_ups.pop(key))
         return await asyncio.shield(self._look_ups[key])
 
@@ -151,7 +151,7 @@ class MicroBatcher:
 
     def _answer(self, requests: list[ScoreRequest]) -> list[Answer]:
         try:
-            return decide(self._service, requests)
+            return decide(self._service.recorder, requests)
         except LendkernError as error:
             return [type(error)(*error.args) for _ in requests]
         except Exception as error:

@@ -9,7 +9,7 @@ from starlette.concurrency import run_in_threadpool
 
 from lendkern.json_types import JsonObject
 from lendkern.services.catalog.versions import Version
-from lendkern.services.jobs.queue import Job, MadeVersion, get_job
+from lendkern.services.jobs.queue import Job, MadeVersion
 from lendkern.services.registry.aliases import get_version
 from lendkern.services.service import Service
 
@@ -24,7 +24,7 @@ async def job_or_version(service: Service, job: Job, wait: bool) -> Response:
     if not wait:
         return accepted(job)
     made = MadeVersion(**await outcome(service, job))
-    version = await run_in_threadpool(get_version, service, made.model, made.version)
+    version = await run_in_threadpool(get_version, service.versions, made.model, made.version)
     return located(version, 201, f"/v1/models/{version.model}/versions/{version.version}")
 
 
@@ -33,7 +33,7 @@ async def outcome(service: Service, job: Job) -> JsonObject:
     while job.is_open:
         await asyncio.sleep(pause)
         pause = min(pause * 1.2, 0.25)
-        job = await run_in_threadpool(get_job, service, job.id)
+        job = await run_in_threadpool(service.queue.get, job.id)
     return job.outcome()
 
 

@@ -10,7 +10,6 @@ from lendkern.cli.output import notes, print_json, print_table
 from lendkern.services.audit.events import COMMAND_LINE, list_events
 from lendkern.services.auth.keys import KeyRequest
 from lendkern.services.common.parsing import validated
-from lendkern.services.jobs import queue
 
 commands = typer.Typer()
 key_commands = typer.Typer(help="Make, list and revoke API keys.", no_args_is_help=True)
@@ -55,7 +54,7 @@ def revoke_key(key_id: Id) -> None:
 @job_commands.command("list")
 def list_jobs(as_json: options.AsJson = False) -> None:
     """List the latest jobs."""
-    found = queue.list_jobs(options.open_service())
+    found = options.open_service().queue.latest()
     rows = (
         (j.id, j.kind, j.model, j.status, f"{j.progress:.0%}", j.error and j.error.detail)
         for j in found
@@ -67,7 +66,7 @@ def list_jobs(as_json: options.AsJson = False) -> None:
 @job_commands.command("cancel")
 def cancel_job(job_id: Id) -> None:
     """Cancel a job that waits or runs."""
-    queue.cancel(options.open_service(), job_id, COMMAND_LINE)
+    options.open_service().queue.cancel(job_id, COMMAND_LINE)
     notes.print(f"Job {job_id} is cancelled.")
 
 

@@ -31,6 +31,8 @@ def backup(
 def restore(file: options.InputFile) -> None:
     """Fill a new LENDKERN_HOME, or a new PostgreSQL database, from a backup."""
     service = options.open_service()
-    taken_at = backups.restore(service, file, COMMAND_LINE)
+    taken_at = backups.restore(
+        service.database, service.storage, service.settings, file, COMMAND_LINE
+    )
     service.close()
     notes.print(f"Restored the service as it stood at {taken_at}.")

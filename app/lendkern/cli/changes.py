@@ -40,7 +40,7 @@ def list_changes(
     as_json: options.AsJson = False,
 ) -> None:
     """List changes, newest first."""
-    found = changes.list_changes(options.open_service(), status, limit=limit)
+    found = changes.list_changes(options.open_service().database, status, limit=limit)
     rows = (
         (c.id, c.status, c.kind, c.model, c.proposed_at, c.proposed_by, c.decided_by) for c in found
     )
@@ -52,7 +52,7 @@ def list_changes(
 def show(change_id: Id, as_json: options.AsJson = False) -> None:
     """Show all that a change alters."""
     (print_json if as_json else _print_change)(
-        changes.get_change(options.open_service(), change_id)
+        changes.get_change(options.open_service().database, change_id)
     )
 
 
@@ -60,7 +60,7 @@ def show(change_id: Id, as_json: options.AsJson = False) -> None:
 def approve(change_id: Id, key: OwnKey, as_json: options.AsJson = False) -> None:
     """Put another person's change in force."""
     service = options.open_service()
-    made = changes.approve(service, change_id, _admin(service, key))
+    made = changes.approve(service.models, service.keys, change_id, _admin(service, key))
     (print_json if as_json else _print_change)(made)
 
 
@@ -73,7 +73,7 @@ def reject(
 ) -> None:
     """Turn a change down, or take back your own."""
     service, rejection = options.open_service(), validated(changes.Rejection, {"reason": reason})
-    closed = changes.reject(service, change_id, rejection, _admin(service, key))
+    closed = changes.reject(service.database, change_id, rejection, _admin(service, key))
     (print_json if as_json else _print_change)(closed)
 
 
@@ -85,8 +85,8 @@ def second_approver(
     """Show whether changes wait for a second person, or set it."""
     service = options.open_service()
     if wanted is not None:
-        setting.set_setting(service, wanted == "on", COMMAND_LINE)
-    found = setting.get_setting(service)
+        setting.set_setting(service.gate, wanted == "on", COMMAND_LINE)
+    found = setting.get_setting(service.gate)
     facts: dict[str, object] = {
         "Second approver": found.enabled,
         "Since": found.since,

@@ -48,9 +48,9 @@ def list_decisions(
     names = export.ExportRequest.model_fields
     asked = validated(export.ExportRequest, {name: context.params[name] for name in names})
     if as_csv or excel or (output and not as_json):
-        write_chunks(export.export_decisions(service, asked), output)
+        write_chunks(export.export_decisions(service.database, asked), output)
         return
-    page = log.find_decisions(service, asked.filter(), cursor, limit, order, count)
+    page = log.find_decisions(service.database, asked.filter(), cursor, limit, order, count)
     if as_json:
         write_chunks([page.model_dump_json(indent=2).encode(), b"\n"], output)
         return
@@ -75,7 +75,9 @@ def claim(
 ) -> None:
     """Set the oldest free referral aside for a reviewer, for 15 minutes, and print its id."""
     asked = {"reviewer": reviewer, "model": model, "decision_id": decision_id}
-    found = referrals.claim(options.open_service(), validated(referrals.ClaimRequest, asked))
+    found = referrals.claim(
+        options.open_service().database, validated(referrals.ClaimRequest, asked)
+    )
     if as_json:
         print_json(found)
     elif found.decision_id:
@@ -87,14 +89,14 @@ def claim(
 @commands.command()
 def show(decision_id: DecisionId, as_json: options.AsJson = False) -> None:
     """Show a decision as it was given, with its inputs."""
-    record = log.get_decision(options.open_service(), decision_id)
+    record = log.get_decision(options.open_service().database, decision_id)
     (print_json if as_json else print_decision)(record)
 
 
 @commands.command()
 def replay(decision_id: DecisionId, as_json: options.AsJson = False) -> None:
     """Compute a decision again with its own version and policy. Exits with 1 if it differs."""
-    result = log.replay(options.open_service(), decision_id)
+    result = log.replay(options.open_service().versions, decision_id)
     if as_json:
         print_json(result)
     elif result.matches:
@@ -124,5 +126,13 @@ def override(
     request = validated(overrides.OverrideRequest, asked)
     service = options.open_service()
     print_decision(
-        overrides.override(service, decision_id, request, COMMAND_LINE, idempotency_key, if_match)
+        overrides.override(
+            service.database,
+            service.settings,
+            decision_id,
+            request,
+            COMMAND_LINE,
+            idempotency_key,
+            if_match,
+        )
     )

@@ -36,9 +36,9 @@ def erase(
     """Remove a customer from the decisions, the loan books and the models. It cannot be undone."""
     asked = {"customer_id": customer_id, "models_only": models_only}
     request, service = validated(requests.ErasureRequest, asked), options.open_service()
-    job = requests.submit_erasure(service, request, COMMAND_LINE)
+    job = requests.submit_erasure(service.queue, request, COMMAND_LINE)
     wait_for_job(service, job)
-    (print_json if as_json else _print_receipt)(requests.get_receipt(service, job.id))
+    (print_json if as_json else _print_receipt)(requests.get_receipt(service.database, job.id))
 
 
 @commands.command("erasures")
@@ -49,9 +49,11 @@ def show_erasures(
     """List the latest erasures, or show one's receipt."""
     service = options.open_service()
     if erasure_id is not None:
-        (print_json if as_json else _print_receipt)(requests.get_receipt(service, erasure_id))
+        (print_json if as_json else _print_receipt)(
+            requests.get_receipt(service.database, erasure_id)
+        )
         return
-    found = requests.list_receipts(service)
+    found = requests.list_receipts(service.database)
     rows = (
         (r.id, r.created_at, r.status, len(r.erased_decisions), len(r.retired_versions))
         for r in found
@@ -66,7 +68,9 @@ def purge() -> None:
     service = options.open_service()
     if service.settings.retention_days is None:
         raise InvalidInputError("no_retention", "Set LENDKERN_RETENTION_DAYS to the days to keep.")
-    results.print(f"Purged {retention.purge(service, COMMAND_LINE):,} decisions.")
+    results.print(
+        f"Purged {retention.purge(service.database, service.settings, COMMAND_LINE):,} decisions."
+    )
 
 
 @hold_commands.command("place")
@@ -77,14 +81,14 @@ def place_hold(
 ) -> None:
     """Keep a customer's data from erasure and from the purge. Prints the hold's id."""
     request = validated(holds.HoldRequest, {"customer_id": customer_id, "reason": reason})
-    hold = holds.place_hold(options.open_service(), request, COMMAND_LINE)
+    hold = holds.place_hold(options.open_service().database, request, COMMAND_LINE)
     print_json(hold) if as_json else print(hold.id)
 
 
 @hold_commands.command("list")
 def list_holds(as_json: options.AsJson = False) -> None:
     """List the holds in force."""
-    found = holds.list_holds(options.open_service())
+    found = holds.list_holds(options.open_service().database)
     rows = ((hold.id, hold.customer_id, hold.created_at, hold.reason) for hold in found)
     headers = ["Id", "Customer", "Placed", "Reason"]
     print_json({"holds": found}) if as_json else print_table(headers, rows, "No holds.")
@@ -93,7 +97,7 @@ def list_holds(as_json: options.AsJson = False) -> None:
 @hold_commands.command("release")
 def release_hold(hold_id: Id) -> None:
     """Release a hold."""
-    holds.release_hold(options.open_service(), hold_id, COMMAND_LINE)
+    holds.release_hold(options.open_service().database, hold_id, COMMAND_LINE)
     notes.print(f"Hold {hold_id} is released.")
 
 

@@ -39,7 +39,8 @@ def fairness(
     asked |= options.given(column=column, bands=bands, reference=reference)
     query = validated(as_decided.FairnessQuery, asked)
     with progress_bar("Counting the decisions"):
-        found = as_decided.fairness(*options.open_model(model), query)
+        service, name = options.open_model(model)
+        found = as_decided.fairness(service.database, service.settings, name, query)
     if as_json:
         print_json(found)
         return

@@ -30,13 +30,17 @@ def models(
     """List models and their versions, or describe one."""
     service = options.open_service()
     if model is None:
-        found = aliases.list_models(service, archived)
+        found = aliases.list_models(service.database, archived)
         print_json({"models": found}) if as_json else print_models(found)
     elif as_json:
-        print_json(get_version(service, model, service.cache.leading(model, version).version))
+        print_json(
+            get_version(service.versions, model, service.versions.leading(model, version).version)
+        )
     else:
-        described = get_version(service, model, service.cache.leading(model, version).version)
-        print_version(described, aliases.examine_model(service, model))
+        described = get_version(
+            service.versions, model, service.versions.leading(model, version).version
+        )
+        print_version(described, aliases.examine_model(service.versions, model))
 
 
 @commands.command()
@@ -56,19 +60,24 @@ def report(
 ) -> None:
     """Write a version's validation report as one HTML page."""
     service, name = options.open_model(model)
-    number = service.cache.leading(name, version).version
+    number = service.versions.leading(name, version).version
     if as_json:
-        found = reports.get_report(service, name, number, policy, against)
+        found = reports.get_report(
+            service.versions, service.settings, name, number, policy, against
+        )
         write_chunks([found.model_dump_json(indent=2).encode(), b"\n"], output)
     else:
-        page = reports.report_html(service, name, number, policy, against)
+        page = reports.report_html(
+            service.versions, service.settings, name, number, policy, against
+        )
         write_chunks([page.encode()], output or Path(f"{name}-{number}-report.html"))
 
 
 @commands.command()
 def schema(model: options.ModelName = None, version: options.VersionOption = None) -> None:
     """Print the JSON Schema of a model's applicant."""
-    print_json(exports.applicant_schema(*options.open_model(model), version))
+    service, name = options.open_model(model)
+    print_json(exports.applicant_schema(service.deployments, name, version))
 
 
 @commands.command()
@@ -81,7 +90,8 @@ def export(
     output: options.OutputFile = None,
 ) -> None:
     """Write a version to a file."""
-    exported = exports.export(*options.open_model(model), version, format)
+    service, name = options.open_model(model)
+    exported = exports.export(service.versions, name, version, format)
     write_chunks(exported.chunks, output or Path(exported.file_name))
 
 
@@ -94,8 +104,11 @@ def import_model(
     """Add a model file as a new version."""
     service = options.open_service()
     with file.open("rb") as content:
-        version = import_version(service, model, content, COMMAND_LINE)
-    print_json(version) if as_json else print_version(version, aliases.get_model(service, model))
+        version = import_version(service.models, service.settings, model, content, COMMAND_LINE)
+    if as_json:
+        print_json(version)
+    else:
+        print_version(version, aliases.get_model(service.database, model))
 
 
 @commands.command()
@@ -110,16 +123,15 @@ def promote(
 ) -> None:
     """Make a version the champion, or a challenger or shadow. An older one is a rollback."""
     request = validated(aliases.AliasRequest, {"version": version, "share": share})
-    print_models(
-        [aliases.set_alias(options.open_service(), model, alias, request, COMMAND_LINE, if_match)]
-    )
+    registry = options.open_service().models
+    print_models([aliases.set_alias(registry, model, alias, request, COMMAND_LINE, if_match)])
 
 
 @commands.command()
 def withdraw(model: NamedModel, alias: aliases.Alias, if_match: options.IfMatch = None) -> None:
     """Stop a challenger or a shadow."""
     print_models(
-        [aliases.remove_alias(options.open_service(), model, alias, COMMAND_LINE, if_match)]
+        [aliases.remove_alias(options.open_service().models, model, alias, COMMAND_LINE, if_match)]
     )
 
 
@@ -128,10 +140,10 @@ def retire(
     model: NamedModel, version: Annotated[int, typer.Argument(min=1, max=2**31 - 1)]
 ) -> None:
     """Delete the files of a version that has no alias. Its decisions stay, and no longer replay."""
-    print_models([aliases.retire(options.open_service(), model, version, COMMAND_LINE)])
+    print_models([aliases.retire(options.open_service().models, model, version, COMMAND_LINE)])
 
 
 @commands.command()
 def archive(model: NamedModel, if_match: options.IfMatch = None) -> None:
     """Stop a model from scoring. Its decisions stay, and still replay. `promote` undoes it."""
-    print_models([aliases.archive(options.open_service(), model, COMMAND_LINE, if_match)])
+    print_models([aliases.archive(options.open_service().models, model, COMMAND_LINE, if_match)])

@@ -55,7 +55,10 @@ def outcomes(
     asked = options.reading(None, date_order, separator, sheet, encoding, header_row)
     read = validated(ReadOptions, asked)
     with progress_bar("Recording the outcomes"):
-        receipt = record_file(options.open_service(), file, read, model, COMMAND_LINE)
+        service = options.open_service()
+        receipt = record_file(
+            service.database, service.batch_reader, file, read, model, COMMAND_LINE
+        )
     if as_json:
         print_json(receipt)
         return
@@ -82,7 +85,8 @@ def monitor(
     """Show drift, rates over time, and performance against outcomes."""
     asked = given(version=version, since=since, until=until, interval=interval)
     query = validated(overview.MonitoringQuery, asked)
-    found = overview.monitor(*options.open_model(model), query)
+    service, name = options.open_model(model)
+    found = overview.monitor(service.database, name, query)
     if as_json:
         print_json(found)
         return
@@ -144,7 +148,8 @@ def compare(
 ) -> None:
     """Set the champion beside its challenger and its shadow."""
     query = validated(comparison.ComparisonQuery, given(since=since, until=until, limit=limit))
-    found = comparison.compare(*options.open_model(model), query)
+    service, name = options.open_model(model)
+    found = comparison.compare(service.versions, name, query)
     if as_json:
         print_json(found)
         return
@@ -160,12 +165,14 @@ def compare(
 def retrain(model: options.ModelName = None, as_json: options.AsJson = False) -> None:
     """Fit a new version on the champion's loans and the decisions that have outcomes."""
     service, name = options.open_model(model)
-    result = wait_for_job(service, submit_retraining(service, name, COMMAND_LINE))
-    version = get_version(service, name, MadeVersion(**result).version)
+    result = wait_for_job(
+        service, submit_retraining(service.queue, service.versions, name, COMMAND_LINE)
+    )
+    version = get_version(service.versions, name, MadeVersion(**result).version)
     if as_json:
         print_json(version)
         return
-    print_version(version, get_model(service, name))
+    print_version(version, get_model(service.database, name))
     if version.retraining and (held_out := version.retraining.comparison):
         champion = f"Version {held_out.champion_version} (champion)", held_out.champion
         retrained = f"Version {version.version}", held_out.retrained

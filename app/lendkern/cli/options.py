@@ -96,7 +96,7 @@ def open_model(name: str | None) -> tuple[Service, str]:
     service = open_service()
     if name is not None:
         return service, name
-    names = [model.name for model in list_models(service)]
+    names = [model.name for model in list_models(service.database)]
     if not names:
         raise InvalidInputError(
             "no_model", f"{service.settings.home} holds no model. Train one first."

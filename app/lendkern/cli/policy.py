@@ -94,18 +94,18 @@ def policy(
         and parse_json(merged_reasons.encode(), service.settings, "--merged-reasons"),
     )
     if check:
-        checked = review.review(service, name, validated(policies.Proposal, changes))
+        checked = review.review(service.versions, name, validated(policies.Proposal, changes))
         if not as_json:
             print_warnings(checked.warnings)
         (print_json if as_json else _print_differences)(checked)
         return
     if changes:
         policies.set_policy(
-            service, name, validated(policies.PolicyRequest, changes), COMMAND_LINE, if_match
+            service.models, name, validated(policies.PolicyRequest, changes), COMMAND_LINE, if_match
         )
-    found = policies.get_policy(service, name, version)
+    found = policies.get_policy(service.versions, name, version)
     if diff is not None:
-        differences = review.compare(service, name, diff, found.version)
+        differences = review.compare(service.database, name, diff, found.version)
         (print_json if as_json else _print_differences)(differences)
     elif output is not None:
         write_chunks([to_json(found.as_request(), indent=2), b"\n"], output)
@@ -159,6 +159,6 @@ def reasons(
     wording = dict.fromkeys(reset or ()) | dict(text.partition("=")[::2] for text in texts or ())
     if wording:
         request = validated(policies.WordingRequest, {"wording": wording})
-        policies.set_reasons(service, name, request, COMMAND_LINE, if_match)
-    found = policies.get_reasons(service, name)
+        policies.set_reasons(service.models, name, request, COMMAND_LINE, if_match)
+    found = policies.get_reasons(service.versions, name)
     print_json(found) if as_json else print_table(["Code", "Text"], found.wording.items())

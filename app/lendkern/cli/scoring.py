@@ -104,10 +104,15 @@ class _Run:
     notes: FileNotes = field(default_factory=FileNotes)
 
     def recorded(self, file: Path) -> None:
-        deployment = self.service.cache.deployment(self.query.model, self.query.version)
+        deployment = self.service.deployments.get(self.query.model, self.query.version)
         batch = Batch(query=self.query, actor=COMMAND_LINE, chunk_rows=COMMIT_ROWS)
         entries, self.notes, rows = score_file(
-            self.service, batch, deployment, file.read_bytes(), self.read
+            self.service.recorder,
+            self.service.batch_reader,
+            batch,
+            deployment,
+            file.read_bytes(),
+            self.read,
         )
         # Opened after a file is accepted, and before any decision is recorded.
         with _opened(self.output) as target, table_writer(target, self.kind) as write:
@@ -122,7 +127,7 @@ class _Run:
                 self.progress((start + len(chunk)) / max(rows, 1))
 
     def unrecorded(self, file: Path) -> None:
-        deployment = self.service.cache.deployment(self.query.model, self.query.version)
+        deployment = self.service.deployments.get(self.query.model, self.query.version)
         scorer = Scorer(deployment.main.strategy, self.read, self.with_reasons)
         portfolio = Portfolio(file, scorer, self.service.settings, self._note)
         with (

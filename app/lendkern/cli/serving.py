@@ -46,7 +46,7 @@ def serve(
     configure_logs(service.settings)
     url = _free_address(host, port)
     open_provider(service)  # a missing extra stops us here, in plain words
-    take_up_settings(service)
+    take_up_settings(service.gate)
     demo_call = _demo_call(service, url) if demo else None
     lines = [f"Serving on {url} (API documentation: {url}/docs)"]
     if admin := service.keys.create_first_admin():

@@ -62,10 +62,18 @@ def simulate(
     read = options.reading(decimal, date_order, separator, sheet, encoding, header_row)
     with progress_bar("Simulating"):
         if file is None:
-            found = simulation.on_record(service, name, request)
+            found = simulation.on_record(service.models, service.settings, name, request)
         else:
             content, reading = file.read_bytes(), validated(ReadOptions, read)
-            found = simulation.on_file(service, name, request, content, reading)
+            found = simulation.on_file(
+                service.models,
+                service.settings,
+                service.batch_reader,
+                name,
+                request,
+                content,
+                reading,
+            )
     (print_json if as_json else _print_simulation)(found)
 
 
@@ -81,7 +89,7 @@ def alternatives(
     """Find the smallest changes that get an application approved."""
     service, name = options.open_model(model)
     request = validated(AlternativesRequest, options.json_file(file, service.settings))
-    found = find_alternatives(service, name, version, request, COMMAND_LINE)
+    found = find_alternatives(service.deployments, name, version, request, COMMAND_LINE)
     if as_json:
         print_json(found)
         return

@@ -154,15 +154,24 @@ def train(
     with progress_bar("Reading the loans") as progress:
         book = training.book_from_files(checked, file, links, service.settings)
         number = training.train(
-            service, name, checked, book, COMMAND_LINE, progress, file_name=printable(file.name)
+            service.models,
+            service.settings,
+            name,
+            checked,
+            book,
+            COMMAND_LINE,
+            progress,
+            file_name=printable(file.name),
         )
-    version = get_version(service, name, number)
+    version = get_version(service.versions, name, number)
     if as_json:
         print_json(version)
     else:
-        print_version(version, get_model(service, name))
-        against = reports.champion_to_beat(service, name, number)
-        if compared := reports.get_report(service, name, number, against=against).against:
+        print_version(version, get_model(service.database, name))
+        against = reports.champion_to_beat(service.database, name, number)
+        if compared := reports.get_report(
+            service.versions, service.settings, name, number, against=against
+        ).against:
             print_head_to_head(compared)
 
 

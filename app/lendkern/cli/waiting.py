@@ -18,7 +18,7 @@ def wait_for_job(service: Service, job: queue.Job) -> JsonObject:
         with Worker(service).in_background(), progress_bar(job.stage) as progress:
             while job.is_open:
                 time.sleep(POLL_SECONDS)
-                job = queue.get_job(service, job.id)
+                job = service.queue.get(job.id)
                 progress(job.progress, job.stage)
     except KeyboardInterrupt:
         notes.print(f"Job {job.id} stays in the queue, for a server or `lendkern worker`.")

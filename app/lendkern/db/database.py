@@ -39,14 +39,14 @@ class Duplicate(Exception):
 
 
 class Database:
-    def __init__(self, settings: Settings, patient: bool = False) -> None:
-        """A `patient` one lets PostgreSQL's statements take as long as they need."""
+    def __init__(self, settings: Settings, no_timeout: bool = False) -> None:
+        """With `no_timeout`, PostgreSQL's statements take as long as they need."""
         address = _address(settings)
         self.is_sqlite = address.get_backend_name() == "sqlite"
         self.engine = (sqlite_engine if self.is_sqlite else postgres_engine)(
             address, **_ENGINE_OPTIONS
         )
-        self.timeout, self._patient = settings.database_timeout_seconds, patient
+        self.timeout, self._no_timeout = settings.database_timeout_seconds, no_timeout
         # SQLite makes a waiting writer sleep and poll, so this process's writers queue here.
         self._writer = threading.Lock()
         self._log = Path(f"{address.database}-wal")
@@ -112,7 +112,7 @@ class Database:
             with _translate_errors(), self.engine.connect() as connection:
                 yield connection
             return
-        seconds = None if self._patient else seconds
+        seconds = None if self._no_timeout else seconds
         with _translate_errors(), self._begin_on_live_connection(seconds) as connection:
             if seconds is None:
                 yield connection

@@ -29,7 +29,6 @@ from lendkern.files.folder import Folder
 from lendkern.files.interface import Storage, damaged
 from lendkern.services.audit.events import Actor, record
 from lendkern.services.jobs.queue import upload_key
-from lendkern.services.service import Service
 from lendkern.settings import Settings
 from lendkern.zips import is_intact_zip
 
@@ -51,7 +50,7 @@ def back_up(settings: Settings, path: Path) -> None:
     """Write a backup, whole or not at all. The database is neither migrated nor changed."""
     if path.exists():
         raise ConflictError("backup_exists", f"{path} exists already. Choose a new name.")
-    with closing(Database(settings, patient=True)) as database:
+    with closing(Database(settings, no_timeout=True)) as database:
         _require_sqlite(database)
         with TemporaryDirectory(prefix=".lendkern-", dir=path.parent) as folder:
             staging = Folder(Path(folder))
@@ -64,22 +63,24 @@ def back_up(settings: Settings, path: Path) -> None:
                         archive.write(staging.root / key, key)
 
 
-def restore(service: Service, path: Path, actor: Actor) -> str:
+def restore(
+    database: Database, storage: Storage, settings: Settings, path: Path, actor: Actor
+) -> str:
     """Fill an unused service, on either database, from a backup. Returns when that was taken.
 
     The rows arrive last and in one transaction, so a restore that was cut off can be run again.
     """
-    with service.database.read() as tx:
+    with database.read() as tx:
         _require_empty(tx)
-    with TemporaryDirectory(prefix=".restore-", dir=service.settings.home) as folder:
+    with TemporaryDirectory(prefix=".restore-", dir=settings.home) as folder:
         staging = Folder(Path(folder))
         taken_at, keys = _unpack(path, staging.root)
-        unpacked = service.settings.model_copy(update={"home": staging.root, "database_url": None})
-        with closing(Database(unpacked, patient=True)) as source:
+        unpacked = settings.model_copy(update={"home": staging.root, "database_url": None})
+        with closing(Database(unpacked, no_timeout=True)) as source:
             migrate(source)
             for key in keys:
-                _copy(key, staging, service.storage)
-            with source.read() as rows, service.database.write(lock="keys") as tx:
+                _copy(key, staging, storage)
+            with source.read() as rows, database.write(lock="keys") as tx:
                 _require_empty(tx)
                 snapshots.copy_rows(rows, tx)
                 record(tx, actor, "backup_restored", None, taken_at=taken_at)

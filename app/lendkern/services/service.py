@@ -1,4 +1,7 @@
-"""What every use case works with: the settings, the database, the stored files and their caches."""
+"""The composition root: it opens the database and the storage, and builds what works with them.
+
+Routes, commands, the worker and the demo take from it the parts that a function needs.
+"""
 
 from typing import Literal
 
@@ -7,9 +10,13 @@ from lendkern.db.migrations import migrate
 from lendkern.errors import UnavailableError
 from lendkern.files.backends import open_storage
 from lendkern.services.auth.keys import Keyring
-from lendkern.services.common.reader_process import ChildProcess, OwnProcess, Reader
+from lendkern.services.common.reader_process import ChildReader, Reader
+from lendkern.services.decisions.decide import DecisionRecorder
 from lendkern.services.gate.gate import Gate
-from lendkern.services.registry.cache import ModelCache
+from lendkern.services.jobs.queue import JobQueue
+from lendkern.services.registry.deployments import Deployments
+from lendkern.services.registry.model_registry import ModelRegistry
+from lendkern.services.registry.version_store import VersionStore
 from lendkern.services.telemetry.metrics import Metrics
 from lendkern.settings import Settings
 
@@ -30,16 +37,23 @@ class Service:
             raise UnavailableError("storage_unavailable", detail) from error
         self.settings = settings
         self.storage = open_storage(settings)
-        self.database = Database(settings, patient=role == "command")
+        no_timeout = role == "command"
+        self.database = Database(settings, no_timeout)
         migrate(self.database)
         self.gate = Gate(self.database, settings)
         self.keys = Keyring(self.gate)
-        self.cache = ModelCache(self.gate, self.storage, patient=role == "command")
+        self.queue = JobQueue(self.database, self.storage)
+        self.versions = VersionStore(self.database, self.storage, settings, no_timeout)
+        self.deployments = Deployments(self.versions, self.gate, no_timeout)
+        self.models = ModelRegistry(
+            self.database, self.storage, self.gate, self.versions, self.deployments
+        )
         self.metrics = Metrics()
-        reader = ChildProcess if role == "server" else OwnProcess
+        self.recorder = DecisionRecorder(self.database, self.metrics)
+        reader = ChildReader if role == "server" else Reader
         # One each, so that a look at a large training file holds up no batch.
-        self.batch_reader: Reader = reader()
-        self.upload_reader: Reader = reader()
+        self.batch_reader = reader(settings.for_batches())
+        self.upload_reader = reader(settings)
 
     def close(self) -> None:
         self.batch_reader.close()

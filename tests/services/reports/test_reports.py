@@ -48,7 +48,7 @@ def save(server, name, **policy):
 
 def held_out(server, name, version, scores="held_out_pd"):
     with closing(Service(Settings(home=server.home))) as service:
-        return getattr(service.cache.book(service.cache.row(name, version)), scores)
+        return getattr(service.versions.book(service.versions.row(name, version)), scores)
 
 
 def served(server, name, version, rows):

@@ -64,7 +64,9 @@ def test_random_policies_decide_as_plain_arithmetic_and_as_their_simulation_said
         kinds.update(d["decision"] for d in after)
     assert min(kinds.values()) > 300
     with opened(server) as service:
-        assert all(log.replay(service, decision["decision_id"]).matches for decision in made)
+        assert all(
+            log.replay(service.versions, decision["decision_id"]).matches for decision in made
+        )
 
 
 def opened(server):

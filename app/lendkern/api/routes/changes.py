@@ -29,18 +29,18 @@ def list_changes(
     limit: Annotated[int, Query(ge=1, le=1000)] = 100,
 ) -> ChangeList:
     """Newest first, each with all that it changes."""
-    return ChangeList(changes=changes.list_changes(service, status, model, before, limit))
+    return ChangeList(changes=changes.list_changes(service.database, status, model, before, limit))
 
 
 @router.get("/changes/{id}", openapi_extra=needs("read"))
 def get_change(service: TheService, id: PathId) -> Change:
-    return changes.get_change(service, id)
+    return changes.get_change(service.database, id)
 
 
 @router.post("/changes/{id}/approve", responses=MAY_WAIT, openapi_extra=needs("admin"))
 def approve_change(service: TheService, actor: TheActor, id: PathId) -> Change:
     """Put another person's change in force."""
-    return changes.approve(service, id, actor)
+    return changes.approve(service.models, service.keys, id, actor)
 
 
 @router.post("/changes/{id}/reject", openapi_extra=needs("admin"))
@@ -48,12 +48,12 @@ def reject_change(
     service: TheService, actor: TheActor, id: PathId, body: changes.Rejection = _NO_REASON
 ) -> Change:
     """Turn a change down, or take back your own."""
-    return changes.reject(service, id, body, actor)
+    return changes.reject(service.database, id, body, actor)
 
 
 @router.get("/second-approver", openapi_extra=needs("read"))
 def get_second_approver(service: TheService) -> SecondApprover:
-    return setting.get_setting(service)
+    return setting.get_setting(service.gate)
 
 
 @router.put("/second-approver", responses=MAY_WAIT, openapi_extra=needs("admin"))
@@ -61,4 +61,4 @@ def set_second_approver(
     service: TheService, actor: TheActor, body: SecondApproverRequest
 ) -> SecondApprover:
     """Turning it on needs two admins. Turning it off is a change to approve."""
-    return setting.set_setting(service, body.enabled, actor)
+    return setting.set_setting(service.gate, body.enabled, actor)

@@ -36,7 +36,7 @@ def list_decisions(service: TheService, search: Annotated[PagedSearch, Query()])
     """Look decisions up, by default newest first."""
     which = search.filter()
     return log.find_decisions(
-        service, which, search.cursor, search.limit, search.order, search.count
+        service.database, which, search.cursor, search.limit, search.order, search.count
     )
 
 
@@ -51,20 +51,20 @@ def export_decisions(
 ) -> Response:
     """Every matching decision as CSV."""
     headers = {"Content-Disposition": 'attachment; filename="decisions.csv"'}
-    lines = export.export_decisions(service, asked)
+    lines = export.export_decisions(service.database, asked)
     return StreamingResponse(lines, headers=headers, media_type="text/csv")
 
 
 @router.get("/decisions/{id}", openapi_extra=needs("read"))
 def get_decision(service: TheService, response: Response, id: PathId) -> DecisionRecord:
     """The decision as it was given, with its inputs and any overrides."""
-    return tagged(response, log.get_decision(service, id))
+    return tagged(response, log.get_decision(service.database, id))
 
 
 @router.post("/decisions/{id}/replay", openapi_extra=needs("read"))
 def replay_decision(service: TheService, id: PathId) -> Replay:
     """Compute the decision again with its own version and policy. Nothing is recorded."""
-    return log.replay(service, id)
+    return log.replay(service.versions, id)
 
 
 @router.post("/decisions/{id}/override", openapi_extra=needs("score"))
@@ -81,7 +81,12 @@ def override_decision(
 
     The customer's fields are blank, unless this key made the decision or has the scope `read`.
     """
-    return tagged(response, overrides.override(service, id, body, actor, idempotency_key, if_match))
+    return tagged(
+        response,
+        overrides.override(
+            service.database, service.settings, id, body, actor, idempotency_key, if_match
+        ),
+    )
 
 
 @router.post("/referrals/claim", openapi_extra=needs("read"))
@@ -90,4 +95,4 @@ def claim_referral(service: TheService, body: referrals.ClaimRequest) -> referra
 
     A claim only keeps reviewers off each other's cases. It stops no override.
     """
-    return referrals.claim(service, body)
+    return referrals.claim(service.database, body)

@@ -35,10 +35,10 @@ async def erase_customer(
     service: TheService, actor: TheActor, body: ErasureRequest, wait: Wait = False
 ) -> Response:
     """Remove a customer from the decisions, the loan books and the models. It cannot be undone."""
-    job = await run_in_threadpool(requests.submit_erasure, service, body, actor)
+    job = await run_in_threadpool(requests.submit_erasure, service.queue, body, actor)
     if wait:
         await outcome(service, job)
-    receipt = await run_in_threadpool(requests.get_receipt, service, job.id)
+    receipt = await run_in_threadpool(requests.get_receipt, service.database, job.id)
     return located(receipt, 201 if wait else 202, f"/v1/erasures/{job.id}")
 
 
@@ -47,27 +47,27 @@ def list_erasures(
     service: TheService, limit: Annotated[int, Query(ge=1, le=1000)] = 100
 ) -> ReceiptList:
     """The latest receipts, newest first."""
-    return ReceiptList(erasures=requests.list_receipts(service, limit))
+    return ReceiptList(erasures=requests.list_receipts(service.database, limit))
 
 
 @router.get("/erasures/{id}", openapi_extra=needs("read"))
 def get_erasure(service: TheService, id: PathId) -> Receipt:
-    return requests.get_receipt(service, id)
+    return requests.get_receipt(service.database, id)
 
 
 @router.post("/holds", status_code=201, openapi_extra=needs("admin"))
 def place_hold(service: TheService, actor: TheActor, body: HoldRequest) -> Hold:
     """Keep a customer's data from erasure and from retention's purge."""
-    return holds.place_hold(service, body, actor)
+    return holds.place_hold(service.database, body, actor)
 
 
 @router.get("/holds", openapi_extra=needs("admin"))
 def list_holds(
     service: TheService, customer_id: Annotated[ExternalId | None, Query()] = None
 ) -> HoldList:
-    return HoldList(holds=holds.list_holds(service, customer_id))
+    return HoldList(holds=holds.list_holds(service.database, customer_id))
 
 
 @router.delete("/holds/{id}", openapi_extra=needs("admin"))
 def release_hold(service: TheService, actor: TheActor, id: PathId) -> Hold:
-    return holds.release_hold(service, id, actor)
+    return holds.release_hold(service.database, id, actor)

@@ -27,5 +27,5 @@ async def live() -> Live:
 @router.get("/ready", openapi_extra=OPEN)
 def ready(service: TheService) -> Ready:
     """A decision could be committed now; 503 if not."""
-    check_ready(service)
+    check_ready(service.models)
     return Ready(ready=True)

@@ -24,10 +24,9 @@ from lendkern.api.tensors import Columns, Datatype, InferenceRequest, InferenceR
 from lendkern.errors import FieldError, InvalidInputError, excerpt
 from lendkern.json_types import JsonObject
 from lendkern.services.common.parsing import parse_json
-from lendkern.services.common.reader_process import OwnProcess
 from lendkern.services.decisions.batches import Batch, score_all_or_none
-from lendkern.services.decisions.intake import SMALL_BYTES, Query
-from lendkern.services.registry.cache import Deployment
+from lendkern.services.decisions.intake import Query
+from lendkern.services.registry.deployments import Deployment
 from lendkern.services.registry.health import check_ready
 from lendkern.services.service import Service
 
@@ -142,7 +141,7 @@ async def server_live() -> ServerLive:
 @router.head("/health/ready", openapi_extra=OPEN, include_in_schema=False)
 @router.get("/health/ready", openapi_extra=OPEN)
 def server_ready(service: TheService) -> ServerReady:
-    check_ready(service)
+    check_ready(service.models)
     return ServerReady(live=True, ready=True)
 
 
@@ -159,21 +158,21 @@ def version_metadata(service: TheService, name: ModelName, version: PathVersion)
 
 @router.get("/models/{name}/ready", openapi_extra=_READS)
 def model_ready(service: TheService, name: ModelName) -> ModelReady:
-    return ModelReady(name=service.cache.deployment(name).name, ready=True)
+    return ModelReady(name=service.deployments.get(name).name, ready=True)
 
 
 @router.get("/models/{name}/versions/{version}/ready", openapi_extra=_READS)
 def version_ready(service: TheService, name: ModelName, version: PathVersion) -> ModelReady:
-    return ModelReady(name=service.cache.deployment(name, version).name, ready=True)
+    return ModelReady(name=service.deployments.get(name, version).name, ready=True)
 
 
 def _metadata(service: Service, name: str, version: int | None) -> ModelMetadata:
     def described(datatypes: dict[str, Datatype]) -> list[TensorMetadata]:
         return [TensorMetadata(name=n, datatype=d, shape=[-1]) for n, d in datatypes.items()]
 
-    deployment = service.cache.deployment(name, version)
+    deployment = service.deployments.get(name, version)
     sent = deployment.main.model.columns.sent_fields
-    numbers = service.cache.active_versions(name) if version is None else [version]
+    numbers = service.versions.active_versions(name) if version is None else [version]
     return ModelMetadata(
         name=name,
         versions=[str(number) for number in numbers],
@@ -188,13 +187,13 @@ async def _infer(
 ) -> Response:
     state = request.state
     service, batcher = state.service, state.batcher
-    received, limits = time.time(), service.settings.for_batches()
+    received, limits = time.time(), service.batch_reader.limits
     deployment = await batcher.deployment(name, version)
     with batcher.room_for(request):
         body = await request.body()
         run = _run_here if len(body) <= _TINY_BYTES else batcher.read
-        reader = service.batch_reader if len(body) > SMALL_BYTES else OwnProcess()
-        asked, columns = await run(reader.run, limits, tensors.decode, body, json_length, limits)
+        reader = service.batch_reader.for_json(body)
+        asked, columns = await run(reader.run, tensors.decode, body, json_length, limits)
         wanted = _wanted(asked, deployment)
         trial = asked.parameters is not None and asked.parameters.trial
         batch = Batch(query=Query(name, version, trial, key), actor=state.actor, received=received)
@@ -203,7 +202,9 @@ async def _infer(
             one = batch.request(deployment, rows[0], batch.query.idempotency(rows), row=0)
             answers = [await batcher.decide(one)]
         else:
-            scoring = await batcher.read(score_all_or_none, service, batch, deployment, rows)
+            scoring = await batcher.read(
+                score_all_or_none, service.recorder, batch, deployment, rows
+            )
             answers = await batcher.drain(scoring)
         return await run(_reply, name, asked.id, wanted, answers)
 

@@ -53,12 +53,12 @@ def list_models(
     service: TheService,
     archived: Annotated[bool, Query(description="List archived models too.")] = False,
 ) -> ModelList:
-    return ModelList(models=aliases.list_models(service, archived))
+    return ModelList(models=aliases.list_models(service.database, archived))
 
 
 @router.get("/models/{name}", openapi_extra=needs("read"))
 def get_model(service: TheService, response: Response, name: ModelName) -> RegisteredModel:
-    return tagged(response, aliases.examine_model(service, name))
+    return tagged(response, aliases.examine_model(service.versions, name))
 
 
 @router.delete("/models/{name}", responses=MAY_WAIT, openapi_extra=needs("admin"))
@@ -71,7 +71,7 @@ def archive_model(
     retry_key: IdempotencyKey = None,
 ) -> RegisteredModel:
     """Archive a model. It stops scoring, its decisions still replay, and a promotion undoes it."""
-    return tagged(response, aliases.archive(service, name, actor, if_match, retry_key))
+    return tagged(response, aliases.archive(service.models, name, actor, if_match, retry_key))
 
 
 @router.get("/models/{name}/schema", openapi_extra=needs("score", "read"))
@@ -79,7 +79,7 @@ def get_applicant_schema(
     service: TheService, name: ModelName, version: Annotated[VersionNumber | None, Query()] = None
 ) -> JsonObject:
     """The JSON Schema of `applicant`, for the champion unless a version is given."""
-    return exports.applicant_schema(service, name, version)
+    return exports.applicant_schema(service.deployments, name, version)
 
 
 @router.post(
@@ -95,9 +95,13 @@ async def import_model(
     """Add a model file as a new version. The file may also be the whole body."""
     if is_multipart(request):
         file = (await Parts.of(request, "file")).file("file")
-        return await run_in_threadpool(import_version, service, name, file, actor)
+        return await run_in_threadpool(
+            import_version, service.models, service.settings, name, file, actor
+        )
     async with spooled(request) as file:
-        return await run_in_threadpool(import_version, service, name, file, actor)
+        return await run_in_threadpool(
+            import_version, service.models, service.settings, name, file, actor
+        )
 
 
 @router.put("/models/{name}/aliases/{alias}", responses=MAY_WAIT, openapi_extra=needs("admin"))
@@ -113,7 +117,7 @@ def set_alias(
 ) -> RegisteredModel:
     """Promote or roll back the champion, or start a challenger or a shadow."""
     return tagged(
-        response, aliases.set_alias(service, name, alias, body, actor, if_match, retry_key)
+        response, aliases.set_alias(service.models, name, alias, body, actor, if_match, retry_key)
     )
 
 
@@ -128,12 +132,14 @@ def remove_alias(
     retry_key: IdempotencyKey = None,
 ) -> RegisteredModel:
     """Stop a challenger or a shadow."""
-    return tagged(response, aliases.remove_alias(service, name, alias, actor, if_match, retry_key))
+    return tagged(
+        response, aliases.remove_alias(service.models, name, alias, actor, if_match, retry_key)
+    )
 
 
 @router.get(_VERSION, openapi_extra=needs("read"))
 def get_version(service: TheService, name: ModelName, version: PathVersion) -> Version:
-    return aliases.get_version(service, name, version)
+    return aliases.get_version(service.versions, name, version)
 
 
 @router.post(f"{_VERSION}/retire", openapi_extra=needs("admin"))
@@ -141,8 +147,8 @@ def retire_version(
     service: TheService, actor: TheActor, name: ModelName, version: PathVersion
 ) -> Version:
     """Delete the files of a version that has no alias. Its decisions stay, and no longer replay."""
-    aliases.retire(service, name, version, actor)
-    return aliases.get_version(service, name, version)
+    aliases.retire(service.models, name, version, actor)
+    return aliases.get_version(service.versions, name, version)
 
 
 @router.get(f"{_VERSION}/report", openapi_extra=needs("read"))
@@ -154,7 +160,7 @@ def get_report(
     against: Against = None,
 ) -> Report:
     """The validation report."""
-    return reports.get_report(service, name, version, policy, against)
+    return reports.get_report(service.versions, service.settings, name, version, policy, against)
 
 
 @router.get(f"{_VERSION}/report.html", response_class=HTMLResponse, openapi_extra=needs("read"))
@@ -169,14 +175,14 @@ def get_report_page(
 
     By default it is under the policy in force, and against the champion.
     """
-    page = reports.report_html(service, name, version, policy, against)
+    page = reports.report_html(service.versions, service.settings, name, version, policy, against)
     return HTMLResponse(page, headers=_INERT_PAGE)
 
 
 @router.get(f"{_VERSION}/spectrum", openapi_extra=needs("read"))
 def get_spectrum(service: TheService, name: ModelName, version: PathVersion) -> exports.Spectrum:
     """Each kernel block's weight and eigenvalues."""
-    return exports.spectrum(service, name, version)
+    return exports.spectrum(service.versions, name, version)
 
 
 @router.get(f"{_VERSION}/projection", openapi_extra=needs("read"))
@@ -184,7 +190,7 @@ def get_projection(
     service: TheService, name: ModelName, version: PathVersion
 ) -> exports.Projection:
     """A sample of the training customers in the lift's first two directions."""
-    return exports.projection(service, name, version)
+    return exports.projection(service.versions, name, version)
 
 
 @router.get(
@@ -197,6 +203,6 @@ def export_version(
     service: TheService, name: ModelName, version: PathVersion, format: exports.Format = "lendkern"
 ) -> Response:
     """The model file, the kernel in LIBSVM's precomputed format, or the lift as CSV."""
-    export = exports.export(service, name, version, format)
+    export = exports.export(service.versions, name, version, format)
     headers = {"Content-Disposition": f'attachment; filename="{export.file_name}"'}
     return StreamingResponse(export.chunks, headers=headers, media_type=export.media_type)

@@ -50,9 +50,18 @@ async def record_outcomes(
             parts = await Parts.of(request, "file", "read")
             file, options = parts.file("file"), validated(ReadOptions, await parts.json("read"))
             return await batcher.read(
-                lambda: outcomes.record_file(service, file.read(), options, model, actor)
+                lambda: outcomes.record_file(
+                    service.database, service.batch_reader, file.read(), options, model, actor
+                )
             )
-        return await batcher.read(outcomes.record_json, service, await request.body(), model, actor)
+        return await batcher.read(
+            outcomes.record_json,
+            service.database,
+            service.batch_reader,
+            await request.body(),
+            model,
+            actor,
+        )
 
 
 @router.get("/models/{name}/monitoring", openapi_extra=needs("read"))
@@ -60,7 +69,7 @@ def get_monitoring(
     service: TheService, name: ModelName, query: Annotated[MonitoringQuery, Query()]
 ) -> Monitoring:
     """Drift of each column and of the score, rates over time, live performance and vintages."""
-    return monitor(service, name, query)
+    return monitor(service.database, name, query)
 
 
 @router.get("/models/{name}/fairness", openapi_extra=needs("read"))
@@ -69,7 +78,7 @@ async def get_fairness(
 ) -> Fairness:
     """Approval rates by group over recorded decisions, rules and overrides included."""
     batcher: MicroBatcher = request.state.batcher
-    return await batcher.study(fairness, service, name, query)
+    return await batcher.study(fairness, service.database, service.settings, name, query)
 
 
 @router.get("/models/{name}/comparison", openapi_extra=needs("read"))
@@ -77,7 +86,7 @@ def get_comparison(
     service: TheService, name: ModelName, query: Annotated[ComparisonQuery, Query()]
 ) -> Comparison:
     """The champion against its challenger and its shadow, on the same applicants."""
-    return compare(service, name, query)
+    return compare(service.versions, name, query)
 
 
 @router.post(
@@ -94,5 +103,5 @@ async def retrain(
 
     Its `retraining` compares it with the champion. It serves only once it is promoted.
     """
-    job = await run_in_threadpool(submit_retraining, service, name, actor)
+    job = await run_in_threadpool(submit_retraining, service.queue, service.versions, name, actor)
     return await job_or_version(service, job, wait)

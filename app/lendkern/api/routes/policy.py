@@ -35,7 +35,7 @@ def get_policy(
     name: ModelName,
     version: Annotated[VersionNumber | None, Query(description="An earlier policy.")] = None,
 ) -> PolicyVersion:
-    return tagged(response, policies.get_policy(service, name, version))
+    return tagged(response, policies.get_policy(service.versions, name, version))
 
 
 @router.put("/models/{name}/policy", responses=MAY_WAIT, openapi_extra=needs("admin"))
@@ -49,13 +49,15 @@ def set_policy(
     retry_key: IdempotencyKey = None,
 ) -> PolicyVersion:
     """Make a new policy version, which applies at once."""
-    return tagged(response, policies.set_policy(service, name, body, actor, if_match, retry_key))
+    return tagged(
+        response, policies.set_policy(service.models, name, body, actor, if_match, retry_key)
+    )
 
 
 @router.get("/models/{name}/reasons", openapi_extra=needs("score", "read"))
 def get_reasons(service: TheService, response: Response, name: ModelName) -> ReasonTexts:
     """Every reason code of the champion, with its text."""
-    return tagged(response, policies.get_reasons(service, name))
+    return tagged(response, policies.get_reasons(service.versions, name))
 
 
 @router.put("/models/{name}/reasons", responses=MAY_WAIT, openapi_extra=needs("admin"))
@@ -69,4 +71,6 @@ def set_reasons(
     retry_key: IdempotencyKey = None,
 ) -> ReasonTexts:
     """Reword reasons. This makes a new policy version."""
-    return tagged(response, policies.set_reasons(service, name, body, actor, if_match, retry_key))
+    return tagged(
+        response, policies.set_reasons(service.models, name, body, actor, if_match, retry_key)
+    )

@@ -104,12 +104,19 @@ async def score_batch(
             parts = await Parts.of(request, "file", "read")
             file, options = parts.file("file"), validated(ReadOptions, await parts.json("read"))
             scoring, notes, _ = await batcher.read(
-                lambda: score_file(service, batch, deployment, file.read(), options)
+                lambda: score_file(
+                    service.recorder, service.batch_reader, batch, deployment, file.read(), options
+                )
             )
         else:
             notes = FileNotes()
             scoring = await batcher.read(
-                score_json, service, batch, deployment, await request.body()
+                score_json,
+                service.recorder,
+                service.batch_reader,
+                batch,
+                deployment,
+                await request.body(),
             )
         entries = await batcher.drain(scoring)
         body = b'{"results":[%b],%b' % (b",".join(entries), notes.model_dump_json()[1:].encode())

@@ -34,7 +34,7 @@ def check_policy(
     body: Annotated[Proposal, Body(examples=[examples.PROPOSAL])],
 ) -> review.Review:
     """What a policy request would change, or the error that saving it would give."""
-    return review.review(service, name, body)
+    return review.review(service.versions, name, body)
 
 
 @router.get("/models/{name}/policy/differences", openapi_extra=needs("read"))
@@ -46,7 +46,7 @@ def compare_policies(
         VersionNumber | None, Query(description="By default, the one in force.")
     ] = None,
 ) -> review.Differences:
-    return review.compare(service, name, before, after)
+    return review.compare(service.database, name, before, after)
 
 
 @router.post(
@@ -78,7 +78,11 @@ async def simulate_policy(
                 raise TooLargeError("body_too_large", "The policy is over LENDKERN_MAX_BODY_BYTES.")
             asked = validated(SimulationRequest, parse_json(body, service.settings))
             return await batcher.study(
-                simulation.on_record, service, name, asked.model_copy(update=selection)
+                simulation.on_record,
+                service.models,
+                service.settings,
+                name,
+                asked.model_copy(update=selection),
             )
         if selection:
             raise InvalidInputError(
@@ -88,7 +92,15 @@ async def simulate_policy(
         proposal, file = validated(Proposal, await parts.json("policy")), parts.file("file")
         options = validated(ReadOptions, await parts.json("read"))
         return await batcher.study(
-            lambda: simulation.on_file(service, name, proposal, file.read(), options)
+            lambda: simulation.on_file(
+                service.models,
+                service.settings,
+                service.batch_reader,
+                name,
+                proposal,
+                file.read(),
+                options,
+            )
         )
 
 
@@ -103,4 +115,4 @@ async def get_alternatives(
 ) -> Alternatives:
     """The smallest changes that the whole policy approves. No decision is recorded."""
     batcher: MicroBatcher = request.state.batcher
-    return await batcher.study(find_alternatives, service, name, version, body, actor)
+    return await batcher.study(find_alternatives, service.deployments, name, version, body, actor)

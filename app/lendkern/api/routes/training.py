@@ -50,11 +50,13 @@ async def train(
         spec = validated(Spec, await parts.json("spec"), "invalid_spec")
         files = parts.file("file"), parts.optional_file("links")
         job = await run_in_threadpool(
-            uploads.submit_files, service, name, spec, *files, actor, parts.file_name("file")
+            uploads.submit_files, service.queue, name, spec, *files, actor, parts.file_name("file")
         )
     else:
         async with spooled(request) as body:
-            job = await run_in_threadpool(uploads.submit_json, service, name, body, actor)
+            job = await run_in_threadpool(
+                uploads.submit_json, service.queue, service.settings, name, body, actor
+            )
     return await job_or_version(service, job, wait)
 
 
@@ -72,21 +74,21 @@ async def inspect(request: Request, service: TheService) -> Inspection:
     file, links, given = parts.file("file"), parts.optional_file("links"), await parts.json("spec")
     limits, reader = service.settings, service.upload_reader
     return await run_in_threadpool(
-        lambda: reader.run(limits, inspect_file, file.read(), given, limits, links and links.read())
+        lambda: reader.run(inspect_file, file.read(), given, limits, links and links.read())
     )
 
 
 @router.get("/jobs", openapi_extra=needs("train", "read"))
 def list_jobs(service: TheService, limit: Annotated[int, Query(ge=1, le=1000)] = 100) -> JobList:
     """The latest jobs, newest first."""
-    return JobList(jobs=queue.list_jobs(service, limit))
+    return JobList(jobs=service.queue.latest(limit))
 
 
 @router.get("/jobs/{id}", openapi_extra=needs("train", "read"))
 def get_job(service: TheService, id: PathId) -> queue.Job:
-    return queue.get_job(service, id)
+    return service.queue.get(id)
 
 
 @router.delete("/jobs/{id}", openapi_extra=needs("train"))
 def cancel_job(service: TheService, actor: TheActor, id: PathId) -> queue.Job:
-    return queue.cancel(service, id, actor)
+    return service.queue.cancel(id, actor)

@@ -4,7 +4,7 @@ from pydantic import Field
 
 from lendkern.db import changes
 from lendkern.db.changes import ChangeRow
-from lendkern.db.database import Connection
+from lendkern.db.database import Connection, Database
 from lendkern.db.keys import KeyRow
 from lendkern.decisioning.retired_switches import without_switches
 from lendkern.errors import (
@@ -18,6 +18,7 @@ from lendkern.errors import (
 from lendkern.json_types import FrozenModel
 from lendkern.services.approvals import setting
 from lendkern.services.audit.events import Actor, Approval, record
+from lendkern.services.auth.keys import Keyring
 from lendkern.services.common.names import Sentence
 from lendkern.services.common.parsing import reply_from, validated
 from lendkern.services.gate.admin_credentials import identity
@@ -25,7 +26,7 @@ from lendkern.services.gate.gate import closed, void
 from lendkern.services.gate.states import Change, Status, why_void
 from lendkern.services.policies import policies
 from lendkern.services.registry import aliases
-from lendkern.services.service import Service
+from lendkern.services.registry.model_registry import ModelRegistry
 
 
 class Rejection(FrozenModel):
@@ -33,30 +34,30 @@ class Rejection(FrozenModel):
 
 
 def list_changes(
-    service: Service,
+    database: Database,
     status: Status | None = None,
     model: str | None = None,
     before: str | None = None,
     limit: int = 100,
 ) -> list[Change]:
     """Newest first."""
-    _close_the_void(service)
-    with service.database.read() as tx:
+    _close_the_void(database)
+    with database.read() as tx:
         return [reply_from(Change, row) for row in changes.latest(tx, status, model, before, limit)]
 
 
-def get_change(service: Service, change_id: str) -> Change:
-    _close_the_void(service)
-    with service.database.read() as tx:
+def get_change(database: Database, change_id: str) -> Change:
+    _close_the_void(database)
+    with database.read() as tx:
         return reply_from(Change, _find(tx, change_id))
 
 
-def approve(service: Service, change_id: str, approver: Actor) -> Change:
+def approve(models: ModelRegistry, keys: Keyring, change_id: str, approver: Actor) -> Change:
     """Make the change, in the transaction that marks it approved."""
     person = _person(approver)
-    _close_the_void(service)
-    with service.database.write() as tx:
-        service.gate.require_admitted(tx, approver)
+    _close_the_void(models.database)
+    with models.database.write() as tx:
+        models.gate.require_admitted(tx, approver)
         is_first = changes.adopt(tx, change_id, person)
         row = _pending(tx, change_id)
         if is_first:
@@ -70,52 +71,52 @@ def approve(service: Service, change_id: str, approver: Actor) -> Change:
     approval = Approval(row.id, approver)
     proposer = Actor(row.key_id, row.key_name, person=row.proposed_by, approval=approval)
     try:
-        _make(service, row, proposer)
+        _make(models, keys, row, proposer)
     except (ConflictError, InvalidInputError) as error:  # its checks passed when it was proposed
-        with service.database.write() as tx:
+        with models.database.write() as tx:
             why = "It would no longer do what was shown."
             was_pending = changes.close(tx, row.id, "void", None, why)
         raise void() if was_pending else error from None
-    return get_change(service, change_id)
+    return get_change(models.database, change_id)
 
 
-def reject(service: Service, change_id: str, rejection: Rejection, actor: Actor) -> Change:
+def reject(database: Database, change_id: str, rejection: Rejection, actor: Actor) -> Change:
     """Any admin may, and so a proposer can take a change back."""
-    with service.database.write() as tx:
+    with database.write() as tx:
         row = _pending(tx, change_id)
         if not changes.close(tx, row.id, "rejected", actor.person, rejection.reason):
             raise closed()
         record(tx, actor, "change_rejected", row.model, change=row.id, kind=row.kind)
-    return get_change(service, change_id)
+    return get_change(database, change_id)
 
 
-def _make(service: Service, row: ChangeRow, actor: Actor) -> None:
+def _make(models: ModelRegistry, keys: Keyring, row: ChangeRow, actor: Actor) -> None:
     """By the same function that was asked at first, so its checks are made again."""
     name, request = row.model or "", row.request
     match reply_from(Change, row).kind:
         case "champion" | "challenger" as alias:
-            aliases.set_alias(service, name, alias, aliases.AliasRequest(**request), actor)
+            aliases.set_alias(models, name, alias, aliases.AliasRequest(**request), actor)
         case "policy":
             proposal = validated(policies.PolicyRequest, without_switches(request))
-            policies.set_policy(service, name, proposal, actor)
+            policies.set_policy(models, name, proposal, actor)
         case "wording":
-            policies.set_reasons(service, name, policies.WordingRequest(**request), actor)
+            policies.set_reasons(models, name, policies.WordingRequest(**request), actor)
         case "archive":
-            aliases.archive(service, name, actor)
+            aliases.archive(models, name, actor)
         case "admin_key":
-            service.keys.add_admin(KeyRow(**request), actor)
+            keys.add_admin(KeyRow(**request), actor)
         case "way_in":
-            setting.admit(service, request, actor)
+            setting.admit(models.gate, request, actor)
         case "turn_off":
-            setting.set_setting(service, False, actor)
+            setting.set_setting(models.gate, False, actor)
 
 
-def _close_the_void(service: Service) -> None:
-    with service.database.read() as tx:
+def _close_the_void(database: Database) -> None:
+    with database.read() as tx:
         waiting = changes.latest(tx, "pending")
         found = {row.id: why for row in waiting if (why := why_void(tx, row))}
     if found:
-        with service.database.write() as tx:
+        with database.write() as tx:
             for change_id, why in found.items():
                 changes.close(tx, change_id, "void", None, why)
 

@@ -10,7 +10,7 @@ from lendkern.errors import ApprovalRequired, ConflictError
 from lendkern.json_types import FrozenModel, JsonObject
 from lendkern.services.audit.events import Actor, record
 from lendkern.services.gate import admin_credentials
-from lendkern.services.service import Service
+from lendkern.services.gate.gate import Gate
 from lendkern.services.telemetry.logs import logger
 
 _START = Actor("start", "a start's settings")
@@ -26,41 +26,41 @@ class SecondApprover(BaseModel):
     admins: list[str] = Field(description="Who holds an admin key. A provider may admit more.")
 
 
-def get_setting(service: Service) -> SecondApprover:
-    with service.database.read() as tx:
-        row, admins = changes.setting(tx), admin_credentials.admins(tx, service.settings)
+def get_setting(gate: Gate) -> SecondApprover:
+    with gate.database.read() as tx:
+        row, admins = changes.setting(tx), admin_credentials.admins(tx, gate.settings)
     shown = {"enabled": row is not None, "since": row and row.since, "admins": admins}
     return SecondApprover.model_validate(shown)
 
 
-def set_setting(service: Service, enabled: bool, actor: Actor) -> SecondApprover:
+def set_setting(gate: Gate, enabled: bool, actor: Actor) -> SecondApprover:
     if enabled:
-        service.gate.turn_on(actor)
-    elif service.settings.second_approver:
+        gate.turn_on(actor)
+    elif gate.settings.second_approver:
         detail = "LENDKERN_SECOND_APPROVER would turn it on again. Remove that everywhere first."
         raise ConflictError("setting_in_environment", detail)
     else:
-        with service.gate.write(actor, "turn_off", None, {}) as tx:
+        with gate.write(actor, "turn_off", None, {}) as tx:
             if changes.setting(tx) is not None:
                 changes.turn_off(tx)
                 record(tx, actor, "second_approver_set", None, enabled=False)
-    return get_setting(service)
+    return get_setting(gate)
 
 
-def admit(service: Service, ways: JsonObject, actor: Actor) -> None:
+def admit(gate: Gate, ways: JsonObject, actor: Actor) -> None:
     """Let these ways to become an admin take the place of the earlier ones of their names."""
-    with service.gate.write(actor, "way_in", None, ways) as tx:
+    with gate.write(actor, "way_in", None, ways) as tx:
         if (row := changes.setting(tx)) is not None:
             changes.set_ways_in(tx, row.ways_in | ways)
             record(tx, actor, "way_in_set", None, **ways)
 
 
-def take_up_settings(service: Service) -> None:
+def take_up_settings(gate: Gate) -> None:
     """At a server's start. What its environment asks beyond turning on is a change to approve."""
-    settings = service.settings
+    settings = gate.settings
     if settings.second_approver:
-        service.gate.turn_on(_START)
-    with service.database.read() as tx:
+        gate.turn_on(_START)
+    with gate.database.read() as tx:
         is_on, new_ways = (
             changes.setting(tx) is not None,
             admin_credentials.unapproved(tx, settings),
@@ -68,8 +68,8 @@ def take_up_settings(service: Service) -> None:
     if new_ways:
         logger.warning("admins_await_approval", settings=sorted(new_ways))
         with suppress(ApprovalRequired):
-            admit(service, new_ways, _START)
+            admit(gate, new_ways, _START)
     if is_on and settings.second_approver is False:
         logger.warning("second_approver_stays_on")
         with suppress(ApprovalRequired):
-            set_setting(service, False, _START)
+            set_setting(gate, False, _START)

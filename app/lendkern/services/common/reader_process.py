@@ -7,7 +7,7 @@ import sys
 import threading
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, Protocol, TypeVar
+from typing import Any, TypeVar
 
 import psutil
 
@@ -16,42 +16,47 @@ from lendkern.settings import MIB, Limits
 
 Result = TypeVar("Result")
 
+SMALL_BYTES = 262_144  # so little JSON cannot swell, and is quicker to read than to hand over
 WATCH_SECONDS = 0.02
 KEPT_BYTES = 400 * MIB  # a reader that stays larger is replaced
 LEAST_ROOM_BYTES = 256 * MIB
 
 
-class Reader(Protocol):
-    def run(self, limits: Limits, function: Callable[..., Result], *arguments: Any) -> Result:
-        """`function(*arguments)`, in about twice the memory that a table may unpack to."""
+class Reader:
+    """Reads within `limits` in this process, which suits a command: it has nobody to protect."""
 
-    def close(self) -> None: ...
+    def __init__(self, limits: Limits) -> None:
+        self.limits = limits
 
-
-class OwnProcess:
-    """For a command, which has nobody else to protect."""
-
-    def run(self, limits: Limits, function: Callable[..., Result], *arguments: Any) -> Result:
+    def run(self, function: Callable[..., Result], *arguments: Any) -> Result:
         return function(*arguments)
+
+    def for_json(self, body: bytes) -> "Reader":
+        """Return this reader for a large body, and one that stays in this process otherwise."""
+        return self if len(body) > SMALL_BYTES else Reader(self.limits)
 
     def close(self) -> None:
         pass
 
 
-class ChildProcess:
-    """One call at a time. The child starts at the first, and ends when its pipe closes."""
+class ChildReader(Reader):
+    """Reads in a child process, in about twice the memory that a table may unpack to.
 
-    def __init__(self) -> None:
+    It takes one call at a time. The child starts at the first, and ends when its pipe closes.
+    """
+
+    def __init__(self, limits: Limits) -> None:
+        super().__init__(limits)
         self._turn = threading.Lock()
         self._child: psutil.Popen | None = None
 
-    def run(self, limits: Limits, function: Callable[..., Result], *arguments: Any) -> Result:
+    def run(self, function: Callable[..., Result], *arguments: Any) -> Result:
         with self._turn:
             if self._child is None or self._child.poll() is not None:
                 self.close()
                 self._child = _start()
             child, done, swollen = self._child, threading.Event(), threading.Event()
-            room = KEPT_BYTES + max(2 * limits.max_unpacked_bytes, LEAST_ROOM_BYTES)
+            room = KEPT_BYTES + max(2 * self.limits.max_unpacked_bytes, LEAST_ROOM_BYTES)
             threading.Thread(target=_watch, args=(child, room, done, swollen), daemon=True).start()
             try:
                 pickle.dump((function, arguments), child.stdin, pickle.HIGHEST_PROTOCOL)
@@ -59,13 +64,13 @@ class ChildProcess:
                 result: Result | Exception = pickle.load(child.stdout)
             except (EOFError, OSError, pickle.UnpicklingError):
                 self.close()
-                raise limits.unpacks_too_large() if swollen.is_set() else _crashed() from None
+                raise self.limits.unpacks_too_large() if swollen.is_set() else _crashed() from None
             finally:
                 done.set()
             if _memory(child) > KEPT_BYTES:
                 self.close()
         if isinstance(result, MemoryError):
-            raise limits.unpacks_too_large()
+            raise self.limits.unpacks_too_large()
         if isinstance(result, Exception):
             raise result
         return result

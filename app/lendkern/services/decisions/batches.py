@@ -15,6 +15,7 @@ from lendkern.arrays import chunks
 from lendkern.data.schema import ReadSummary, WarningMessage
 from lendkern.data.spec import ReadOptions
 from lendkern.datasets.applications import Applicants, check_columns, read_applicants
+from lendkern.db.database import Database
 from lendkern.db.decisions import fingerprint_under
 from lendkern.errors import FieldError, InvalidInputError, LendkernError
 from lendkern.json_types import JsonObject
@@ -23,18 +24,16 @@ from lendkern.readers.table import Table
 from lendkern.services.audit.events import Actor
 from lendkern.services.common.etags import key_reused
 from lendkern.services.common.parsing import validated
-from lendkern.services.common.reader_process import OwnProcess
+from lendkern.services.common.reader_process import Reader
 from lendkern.services.decisions.applications import Application
-from lendkern.services.decisions.decide import Answer, ScoreRequest, decide, route
+from lendkern.services.decisions.decide import Answer, DecisionRecorder, ScoreRequest, decide, route
 from lendkern.services.decisions.intake import (
     CHUNK_ROWS,
-    SMALL_BYTES,
     Idempotency,
     Query,
     read_json_batch,
 )
-from lendkern.services.registry.cache import Deployment
-from lendkern.services.service import Service
+from lendkern.services.registry.deployments import Deployment
 
 
 class SkippedLine(BaseModel):
@@ -86,41 +85,43 @@ class Batch:
 
 
 def score_json(
-    service: Service, batch: Batch, deployment: Deployment, body: bytes
+    recorder: DecisionRecorder, reader: Reader, batch: Batch, deployment: Deployment, body: bytes
 ) -> Iterator[bytes]:
     """One JSON object an application, in order: its decision, or its `error`.
 
     The decisions are made and committed a chunk at a time, as the result is iterated.
     """
     deployment.admit(batch.query.trial)
-    limits = service.settings.for_batches()
-    reader = service.batch_reader if len(body) > SMALL_BYTES else OwnProcess()
-    pickles, idempotency = reader.run(limits, read_json_batch, body, batch.query, limits)
-    _check_key(service, idempotency)
+    limits = reader.limits
+    pickles, idempotency = reader.for_json(body).run(read_json_batch, body, batch.query, limits)
+    _check_key(recorder.database, idempotency)
     applications = chain.from_iterable(map(pickle.loads, pickles))
-    return _score(service, batch, deployment, applications, idempotency)
+    return _score(recorder, batch, deployment, applications, idempotency)
 
 
 def score_file(
-    service: Service, batch: Batch, deployment: Deployment, content: bytes, options: ReadOptions
+    recorder: DecisionRecorder,
+    reader: Reader,
+    batch: Batch,
+    deployment: Deployment,
+    content: bytes,
+    options: ReadOptions,
 ) -> tuple[Iterator[bytes], FileNotes, int]:
     """Entries like those of `score_json`, the notes on the file, and its number of rows."""
     deployment.admit(batch.query.trial)
-    model, limits = deployment.main.model, service.settings.for_batches()
-    table = service.batch_reader.run(
-        limits, read_table, content, model.columns.needed_fields, options, limits, True
-    )
+    model, limits = deployment.main.model, reader.limits
+    table = reader.run(read_table, content, model.columns.needed_fields, options, limits, True)
     # Options that came after the first release count only if set, so a retry outlasts an upgrade.
     unset = {name for name in ("encoding", "header_row") if getattr(options, name) is None}
     idempotency = batch.query.idempotency(
         [hashlib.sha256(content).hexdigest(), options.model_dump(exclude=unset)]
     )
-    _check_key(service, idempotency)
+    _check_key(recorder.database, idempotency)
     warnings = check_columns(table, model)
     applicants = read_applicants(table, model, options.decimal)
     notes = FileNotes.of(table, warnings + applicants.warnings)
     rows = _file_rows(applicants, batch.chunk_rows)
-    return _score(service, batch, deployment, rows, idempotency), notes, len(table)
+    return _score(recorder, batch, deployment, rows, idempotency), notes, len(table)
 
 
 def _file_rows(applicants: Applicants, chunk_rows: int) -> Iterator[_FileRow]:
@@ -131,11 +132,11 @@ def _file_rows(applicants: Applicants, chunk_rows: int) -> Iterator[_FileRow]:
 
 
 def score_all_or_none(
-    service: Service, batch: Batch, deployment: Deployment, applications: list[Any]
+    recorder: DecisionRecorder, batch: Batch, deployment: Deployment, applications: list[Any]
 ) -> Iterator[bytes]:
     """Like `score_json`, but a bad row raises before any decision is made."""
     idempotency = batch.query.idempotency(applications)
-    is_retry = _check_key(service, idempotency)
+    is_retry = _check_key(recorder.database, idempotency)
     requests: list[ScoreRequest] = []
     faults: list[FieldError] = []
     for row, given in enumerate(applications):
@@ -151,7 +152,7 @@ def score_all_or_none(
 
     def decisions() -> Iterator[bytes]:
         for start in range(0, len(requests), CHUNK_ROWS):
-            for answer in decide(service, requests[start : start + CHUNK_ROWS]):
+            for answer in decide(recorder, requests[start : start + CHUNK_ROWS]):
                 if isinstance(answer, LendkernError):
                     raise answer
                 yield answer
@@ -159,11 +160,11 @@ def score_all_or_none(
     return decisions()
 
 
-def _check_key(service: Service, idempotency: Idempotency | None) -> bool:
+def _check_key(database: Database, idempotency: Idempotency | None) -> bool:
     """Whether this request came before. Raises if its key came with another."""
     if idempotency is None:
         return False
-    with service.database.read() as tx:
+    with database.read() as tx:
         earlier = fingerprint_under(tx, idempotency.key)
     if earlier not in (None, idempotency.fingerprint):
         raise key_reused()
@@ -171,7 +172,7 @@ def _check_key(service: Service, idempotency: Idempotency | None) -> bool:
 
 
 def _score(
-    service: Service,
+    recorder: DecisionRecorder,
     batch: Batch,
     deployment: Deployment,
     applications: Iterable[Any],
@@ -187,7 +188,7 @@ def _score(
             except LendkernError as error:
                 answers[row] = error
         answers.update(
-            zip((request.row for request in requests), decide(service, requests), strict=True)
+            zip((request.row for request in requests), decide(recorder, requests), strict=True)
         )
         for row, given in chunk.items():
             answer = answers[row]

@@ -15,7 +15,7 @@ from lendkern.arrays import Floats
 from lendkern.data.fields import Fields, sent_in
 from lendkern.db import decisions, erasure
 from lendkern.db.clock import new_ids, now, stamp
-from lendkern.db.database import Duplicate
+from lendkern.db.database import Database, Duplicate
 from lendkern.db.decisions import DecisionPayload, DecisionRow
 from lendkern.db.erasure import ERASED, ErasureTombstone
 from lendkern.decisioning.assess import Assessment, assess
@@ -26,11 +26,20 @@ from lendkern.services.common.etags import key_reused
 from lendkern.services.common.parsing import validated
 from lendkern.services.decisions.applications import Application
 from lendkern.services.decisions.intake import Idempotency
-from lendkern.services.registry.cache import Deployment, LoadedVersion, ServingModel
-from lendkern.services.service import Service
+from lendkern.services.registry.deployments import Deployment
+from lendkern.services.registry.version_store import LoadedVersion, ServingModel
+from lendkern.services.telemetry.metrics import Metrics
 from lendkern.values import customer_key, name_key
 
 Answer = bytes | LendkernError  # a decision as JSON, or why there is none
+
+
+@dataclass(frozen=True)
+class DecisionRecorder:
+    """Where new decisions are committed, and counted."""
+
+    database: Database
+    metrics: Metrics
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,20 +84,20 @@ class _ErasureUnderWay(Exception):
 
 
 def decide(
-    service: Service, requests: Sequence[ScoreRequest], at: datetime | None = None
+    recorder: DecisionRecorder, requests: Sequence[ScoreRequest], at: datetime | None = None
 ) -> list[Answer]:
     """Answer each request. New decisions are committed together; if that fails, this raises."""
     marks: list[ErasureTombstone] = []
     may_race = True
     while True:
         try:
-            return _decide(service, requests, at or now(), marks)
+            return _decide(recorder, requests, at or now(), marks)
         except _ErasureUnderWay as found:
             marks = found.marks
         except Duplicate:
             # An idempotency key came twice at once. Taken alone, each finds the first decision.
             if len(requests) > 1:
-                return [decide(service, [request], at)[0] for request in requests]
+                return [decide(recorder, [request], at)[0] for request in requests]
             if not may_race:
                 raise
             may_race = False
@@ -150,9 +159,12 @@ def assess_encoded(
 
 
 def _decide(
-    service: Service, requests: Sequence[ScoreRequest], at: datetime, marks: list[ErasureTombstone]
+    recorder: DecisionRecorder,
+    requests: Sequence[ScoreRequest],
+    at: datetime,
+    marks: list[ErasureTombstone],
 ) -> list[Answer]:
-    answers = _earlier_answers(service, requests)
+    answers = _earlier_answers(recorder.database, requests)
     groups: defaultdict[ServingModel, dict[int, Routed]] = defaultdict(dict)
     for place, request in enumerate(requests):
         if place not in answers:
@@ -176,16 +188,16 @@ def _decide(
             heads.append(head)
             bodies.append(DecisionPayload(head.id, routed.customer, sent.decode(), reply.decode()))
     if heads:
-        with service.database.write() as tx:
+        with recorder.database.write() as tx:
             decisions.add(tx, heads, bodies)
             # Asked after the insert, for which an erasure that begins meanwhile has to wait.
             since = stamp(datetime.fromtimestamp(min(r.received for r in requests), UTC))
             if new := [mark for mark in erasure.marks_since(tx, since) if mark not in marks]:
                 raise _ErasureUnderWay(marks + new)
-        service.metrics.count_decisions(
+        recorder.metrics.count_decisions(
             (head.model, head.version, head.decision) for head in heads if not head.trial
         )
-        service.metrics.count_fallbacks((h.model, h.fallback) for h in heads if h.fallback)
+        recorder.metrics.count_fallbacks((h.model, h.fallback) for h in heads if h.fallback)
     return [answers[place] for place in range(len(requests))]
 
 
@@ -252,12 +264,12 @@ def _reply(head: DecisionRow, application_id: str | None, result: Assessment) ->
     )
 
 
-def _earlier_answers(service: Service, requests: Sequence[ScoreRequest]) -> dict[int, Answer]:
+def _earlier_answers(database: Database, requests: Sequence[ScoreRequest]) -> dict[int, Answer]:
     keyed = [(place, r.idempotency, r.row) for place, r in enumerate(requests) if r.idempotency]
     if not keyed:
         return {}
     keys, rows = {given.key for _, given, _ in keyed}, [row for _, _, row in keyed]
-    with service.database.read() as tx:
+    with database.read() as tx:
         found = decisions.answered(tx, keys, min(rows), max(rows))
     earlier = {(old.retry_key, old.retry_row): old for old in found}
     return {

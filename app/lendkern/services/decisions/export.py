@@ -8,8 +8,8 @@ from typing import Any, Literal
 from pydantic import Field
 from pydantic_core import to_json
 
+from lendkern.db.database import Database
 from lendkern.services.decisions.log import DecisionPage, DecisionRecord, Search, find_decisions
-from lendkern.services.service import Service
 from lendkern.writers.csv_out import csv_lines
 
 PAGE_ROWS = 500
@@ -29,11 +29,11 @@ class ExportRequest(Search):
     decimal: Literal[".", ","] = Field(".", description="With a comma, `;` separates the cells.")
 
 
-def export_decisions(service: Service, asked: ExportRequest) -> Iterator[bytes]:
+def export_decisions(database: Database, asked: ExportRequest) -> Iterator[bytes]:
     """Every matching decision, read a page at a time. The first is read before the reply starts."""
 
     def page_after(cursor: str | None) -> DecisionPage:
-        return find_decisions(service, asked.filter(), cursor, PAGE_ROWS, asked.order)
+        return find_decisions(database, asked.filter(), cursor, PAGE_ROWS, asked.order)
 
     def rows(page: DecisionPage) -> Iterator[list[Any]]:
         while True:

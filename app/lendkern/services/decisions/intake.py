@@ -11,7 +11,6 @@ from lendkern.services.common.parsing import parse_batch, validated
 from lendkern.settings import Limits
 
 CHUNK_ROWS = 128  # one commit; single decisions get their turn between chunks
-SMALL_BYTES = 262_144  # so little JSON cannot swell, and is quicker to read than to hand over
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,6 +9,7 @@ from pydantic import BaseModel, Field
 from pydantic_core import from_json
 
 from lendkern.db import decisions, outcomes, registry
+from lendkern.db.database import Database
 from lendkern.db.decisions import Filter, LoggedDecision
 from lendkern.db.outcomes import OutcomeRow
 from lendkern.decisioning.policy import Policy, Verdict
@@ -21,7 +22,7 @@ from lendkern.services.common.parsing import reply_from
 from lendkern.services.common.period import Period
 from lendkern.services.decisions.applications import Application, Decision, Link, Reason
 from lendkern.services.decisions.decide import assess_encoded, encode, encode_for_candidate
-from lendkern.services.service import Service
+from lendkern.services.registry.version_store import VersionStore
 
 Order = Literal["newest", "oldest"]
 
@@ -100,22 +101,22 @@ class Replay(BaseModel):
     replayed: Decision
 
 
-def get_decision(service: Service, decision_id: str) -> DecisionRecord:
-    found = find_decisions(service, Filter(id=decision_id)).decisions
+def get_decision(database: Database, decision_id: str) -> DecisionRecord:
+    found = find_decisions(database, Filter(id=decision_id)).decisions
     if not found:
         raise NotFoundError("unknown_decision", f"No decision has the id {excerpt(decision_id)!r}.")
     return found[0]
 
 
 def find_decisions(
-    service: Service,
+    database: Database,
     which: Filter,
     cursor: str | None = None,
     limit: int = 100,
     order: Order = "newest",
     count: bool = False,
 ) -> DecisionPage:
-    with service.database.read(slow=which.id is None) as tx:
+    with database.read(slow=which.id is None) as tx:
         rows = decisions.page(tx, which, cursor, limit + 1, oldest_first=order == "oldest")
         total = decisions.count(tx, which) if count else None
         told = outcomes.history(tx, [row.head.id for row in rows])
@@ -132,16 +133,16 @@ def find_decisions(
     return DecisionPage(decisions=records, next_cursor=following, total=total)
 
 
-def replay(service: Service, decision_id: str) -> Replay:
+def replay(versions: VersionStore, decision_id: str) -> Replay:
     """Compute a decision again with its own version and policy. Nothing is recorded."""
-    record = get_decision(service, decision_id)
+    record = get_decision(versions.database, decision_id)
     if record.applicant is None:
         raise ConflictError("inputs_erased", "This decision's inputs were erased.")
-    loaded = service.cache.load(service.cache.row(record.model, record.version))
-    with service.database.read() as tx:
+    loaded = versions.load(versions.row(record.model, record.version))
+    with versions.database.read() as tx:
         policy = Policy.for_replay(find_policy(tx, record.model, record.policy_version).rules)
     encoder = encode_for_candidate if record.alias == "challenger" else encode
-    decider = service.cache.under(loaded, policy)
+    decider = versions.with_policy(loaded, policy)
     encoded = encoder(decider, Application(applicant=record.applicant, links=record.links))
     _, (result,) = assess_encoded(decider, [encoded])
     original = Decision(**record.model_dump(include=set(Decision.model_fields)))

@@ -7,7 +7,7 @@ from pydantic import Field, model_validator
 from lendkern.data.applicant import ApplicantReader
 from lendkern.db import decisions
 from lendkern.db.clock import stamp
-from lendkern.db.database import Connection, Duplicate
+from lendkern.db.database import Connection, Database, Duplicate
 from lendkern.decisioning.policy import Policy
 from lendkern.decisioning.reasons import MAX_REASONS
 from lendkern.decisioning.wording import (
@@ -26,7 +26,7 @@ from lendkern.services.common.etags import etag, key_reused, require_match
 from lendkern.services.common.names import Label, Sentence
 from lendkern.services.decisions.intake import Idempotency
 from lendkern.services.decisions.log import DecisionRecord, get_decision
-from lendkern.services.service import Service
+from lendkern.settings import Limits
 from lendkern.values import name_key
 
 _OF_A_QUANTITY = ("too_low", "too_high", "higher_risk", "out_of_range")
@@ -50,7 +50,8 @@ class OverrideRequest(FrozenModel):
 
 
 def override(
-    service: Service,
+    database: Database,
+    limits: Limits,
     decision_id: str,
     request: OverrideRequest,
     actor: Actor,
@@ -58,11 +59,11 @@ def override(
     if_match: str | None = None,
 ) -> DecisionRecord:
     """Add a person's decision beside the model's, which stays as it was given."""
-    record, given = get_decision(service, decision_id), None
+    record, given = get_decision(database, decision_id), None
     if idempotency_key is not None:
         body = {"override": [decision_id, request.model_dump()]}
         given = Idempotency.of(idempotency_key, record.model, None, False, body)
-    with service.database.read() as tx:
+    with database.read() as tx:
         is_retry = _is_recorded(tx, given)
     if not is_retry:
         row = decisions.OverrideRow(
@@ -72,7 +73,7 @@ def override(
             by=request.by,
             reason=request.reason,
             key_id=actor.key_id,
-            reasons=_reasons(service, record, request.reason_codes)
+            reasons=_reasons(database, limits, record, request.reason_codes)
             if request.reason_codes
             else None,
             retry_key=given.key if given else None,
@@ -80,14 +81,14 @@ def override(
             person=actor.person,
         )
         try:
-            with service.database.write(lock=f"decision/{decision_id}") as tx:
+            with database.write(lock=f"decision/{decision_id}") as tx:
                 if not _is_recorded(tx, given):  # or its retry got there first
                     current = etag(decision_id, decisions.count_overrides(tx, decision_id))
                     require_match(if_match, current, "The decision")
                     decisions.add_override(tx, row)
         except Duplicate:  # the key went to another decision's override meanwhile
             raise key_reused() from None
-    record = get_decision(service, decision_id)
+    record = get_decision(database, decision_id)
     may_read = "read" in actor.scopes or actor.key_id == record.key_id
     return record if may_read else _without_the_customer(record, actor)
 
@@ -113,15 +114,17 @@ def _without_the_customer(record: DecisionRecord, actor: Actor) -> DecisionRecor
     return record.model_copy(update=blank | {"overrides": own})
 
 
-def _reasons(service: Service, record: DecisionRecord, codes: list[str]) -> list[Reason]:
+def _reasons(
+    database: Database, limits: Limits, record: DecisionRecord, codes: list[str]
+) -> list[Reason]:
     """In today's wording. A code that this applicant's values contradict is refused."""
     if record.applicant is None:
         raise ConflictError("inputs_erased", "This decision's inputs were erased.")
-    with service.database.read() as tx:
+    with database.read() as tx:
         version = describe(find_version(tx, record.model, record.version))
         policy = Policy.stored(find_policy(tx, record.model).rules)
     schema, rules = version.columns(), {rule.code for rule in policy.rules}
-    reader = ApplicantReader(schema, service.settings.max_value_length)
+    reader = ApplicantReader(schema, limits.max_value_length)
     values = reader.read({k: v for k, v in record.applicant.items() if reader.knows(k)})
     texts, points = reason_catalogue(schema, policy), record.contributions
     merged = {reason.code: set(map(name_key, reason.columns)) for reason in policy.merged_reasons}

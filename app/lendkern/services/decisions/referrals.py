@@ -7,10 +7,10 @@ from pydantic import BaseModel, Field
 
 from lendkern.db import claims, decisions
 from lendkern.db.clock import now, stamp
+from lendkern.db.database import Database
 from lendkern.db.decisions import Filter
 from lendkern.json_types import FrozenModel
 from lendkern.services.common.names import Label
-from lendkern.services.service import Service
 
 HELD_FOR = timedelta(minutes=15)
 
@@ -26,7 +26,7 @@ class Claim(BaseModel):
     held_by_others: int = Field(description="The open matches that colleagues have claimed.")
 
 
-def claim(service: Service, request: ClaimRequest) -> Claim:
+def claim(database: Database, request: ClaimRequest) -> Claim:
     which = Filter(
         id=request.decision_id,
         model=request.model,
@@ -38,10 +38,10 @@ def claim(service: Service, request: ClaimRequest) -> Claim:
     reviewer = request.reviewer
     while True:
         # The search may be long, so it stays out of the transaction that decisions wait for.
-        with service.database.read(slow=which.id is None) as tx:
+        with database.read(slow=which.id is None) as tx:
             found = claims.oldest_free(tx, which, reviewer)
             held = claims.count_held(tx, which, reviewer)
-        with service.database.write(lock="claims") as tx:
+        with database.write(lock="claims") as tx:
             claims.release(tx, reviewer)
             if found is None:
                 return Claim(decision_id=None, held_by_others=held)

@@ -18,7 +18,7 @@ ACTOR = Actor("demo", "demo")
 
 def set_up_demo(service: Service, progress: queue.Progress) -> str:
     """Train the demo model unless it exists. Returns a fresh key; the last start's is revoked."""
-    if all(model.name != NAME for model in list_models(service, with_archived=True)):
+    if all(model.name != NAME for model in list_models(service.database, with_archived=True)):
         with service.database.read() as tx:
             if service.gate.is_on(tx):
                 detail = "The demo cannot put its model in force, since a second approver is on."
@@ -26,8 +26,8 @@ def set_up_demo(service: Service, progress: queue.Progress) -> str:
         rows, links = demo_loans()
         request = TrainingRequest(**DEMO_SPEC, rows=rows, links=links)
         book = book_from_request(request, service.settings)
-        train(service, NAME, request.spec(), book, ACTOR, progress)
-        set_policy(service, NAME, PolicyRequest(**DEMO_POLICY), ACTOR)
+        train(service.models, service.settings, NAME, request.spec(), book, ACTOR, progress)
+        set_policy(service.models, NAME, PolicyRequest(**DEMO_POLICY), ACTOR)
         progress(1, "Making up four months of decisions")
         add_traffic(service, NAME, ACTOR)
     wanted = KeyRequest(name="lendkern serve --demo", scopes=["score", "read"])

@@ -25,7 +25,7 @@ _REVIEW = "A made-up review of the referral"
 
 def add_traffic(service: Service, name: str, actor: Actor) -> None:
     """Approved loans get an outcome, and so does a referral a day that a person approves."""
-    deployment, today = service.cache.deployment(name), now()
+    deployment, today = service.deployments.get(name), now()
     outcomes, overrides, rng = [], [], Random(0)
     for age in range(DAYS, 0, -1):
         at = today - timedelta(days=age)
@@ -35,7 +35,7 @@ def add_traffic(service: Service, name: str, actor: Actor) -> None:
             ScoreRequest(deployment, Application(**request), actor) for request, _ in made_up
         ]
         reviewed = False
-        for answer, (_, bad) in zip(decide(service, requests, at), made_up, strict=True):
+        for answer, (_, bad) in zip(decide(service.recorder, requests, at), made_up, strict=True):
             if isinstance(answer, LendkernError):
                 raise answer
             reply = Decision.model_validate_json(answer)
@@ -54,4 +54,4 @@ def add_traffic(service: Service, name: str, actor: Actor) -> None:
     with service.database.write() as tx:
         for override in overrides:
             decisions.add_override(tx, override)
-    record_outcomes(service, outcomes, name, actor)
+    record_outcomes(service.database, outcomes, name, actor)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from dataclasses import dataclass
 from datetime import datetime, timedelta
 from shutil import copyfileobj
 from typing import BinaryIO, Literal, cast
@@ -10,7 +11,7 @@ from pydantic import BaseModel, Field
 
 from lendkern.db import jobs
 from lendkern.db.clock import id_floor, new_id, now
-from lendkern.db.database import Connection
+from lendkern.db.database import Connection, Database
 from lendkern.db.jobs import JobChanges, JobRow, NewJob
 from lendkern.errors import (
     ConflictError,
@@ -21,12 +22,12 @@ from lendkern.errors import (
     UnavailableError,
     excerpt,
 )
+from lendkern.files.interface import Storage
 from lendkern.json_types import JsonObject
 from lendkern.services.audit.events import Actor, record
 from lendkern.services.catalog.files import discard_unregistered, files_prefix
 from lendkern.services.common.parsing import reply_from
 from lendkern.services.common.problem import Problem
-from lendkern.services.service import Service
 
 Progress = Callable[[float, str], None]
 Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
@@ -72,64 +73,110 @@ class MadeVersion(BaseModel):
     version: int
 
 
-def submit(
-    service: Service,
-    kind: str,
-    model: str | None,
-    payload: JsonObject,
-    actor: Actor,
-    uploads: Mapping[str, BinaryIO] | None = None,
-    result: JsonObject | None = None,
-) -> Job:
-    """Queue a job. Its uploads are stored first, and kept until it ends."""
-    with service.database.read() as tx:
-        if jobs.count_open_like(tx, kind) >= MAX_OPEN_JOBS:
-            raise UnavailableError("too_many_jobs", f"{MAX_OPEN_JOBS} jobs are waiting already.")
-    job = NewJob(
-        new_id(), kind, model, actor.key_id, actor.key_name, payload, result, person=actor.person
-    )
-    try:
-        for part, source in (uploads or {}).items():
-            with service.storage.write(upload_key(job.id, part)) as file:
-                copyfileobj(source, file)
-        with service.database.write() as tx:
-            jobs.add(tx, job)
-    except BaseException:
-        with suppress(UnavailableError):  # then `sweep` removes them
-            service.storage.delete(upload_key(job.id, ""))
-        raise
-    return get_job(service, job.id)
+@dataclass(frozen=True)
+class JobQueue:
+    """The table of jobs, and the uploads that wait with them in storage."""
 
+    database: Database
+    storage: Storage
 
-def get_job(service: Service, job_id: str) -> Job:
-    with service.database.read() as tx:
-        return reply_from(Job, _find(tx, job_id))
+    def submit(
+        self,
+        kind: str,
+        model: str | None,
+        payload: JsonObject,
+        actor: Actor,
+        uploads: Mapping[str, BinaryIO] | None = None,
+        result: JsonObject | None = None,
+    ) -> Job:
+        """Queue a job. Its uploads are stored first, and kept until it ends."""
+        with self.database.read() as tx:
+            if jobs.count_open_like(tx, kind) >= MAX_OPEN_JOBS:
+                raise UnavailableError(
+                    "too_many_jobs", f"{MAX_OPEN_JOBS} jobs are waiting already."
+                )
+        job = NewJob(
+            new_id(),
+            kind,
+            model,
+            actor.key_id,
+            actor.key_name,
+            payload,
+            result,
+            person=actor.person,
+        )
+        try:
+            for part, source in (uploads or {}).items():
+                with self.storage.write(upload_key(job.id, part)) as file:
+                    copyfileobj(source, file)
+            with self.database.write() as tx:
+                jobs.add(tx, job)
+        except BaseException:
+            with suppress(UnavailableError):  # then `sweep` removes them
+                self.storage.delete(upload_key(job.id, ""))
+            raise
+        return self.get(job.id)
 
+    def get(self, job_id: str) -> Job:
+        with self.database.read() as tx:
+            return reply_from(Job, _find(tx, job_id))
 
-def list_jobs(service: Service, limit: int = 100) -> list[Job]:
-    with service.database.read() as tx:
-        return [reply_from(Job, row) for row in jobs.latest(tx, limit)]
+    def latest(self, limit: int = 100) -> list[Job]:
+        with self.database.read() as tx:
+            return [reply_from(Job, row) for row in jobs.latest(tx, limit)]
 
+    def cancel(self, job_id: str, actor: Actor) -> Job:
+        """The job can commit nothing from here on; its worker stops it at the next heartbeat."""
+        with self.database.write() as tx:
+            job = _find(tx, job_id)
+            if job.kind == jobs.ERASURE and "admin" not in actor.scopes:
+                raise ForbiddenError(
+                    "missing_scope", "Cancelling an erasure needs a key with scope admin."
+                )
+            if jobs.cancel(tx, job_id):
+                record(tx, actor, "job_cancelled", job.model, job=job_id)
+            elif job.status in jobs.OPEN and job.kind == jobs.ERASURE:
+                raise ConflictError(
+                    "erasure_under_way", "An erasure that has begun cannot be cancelled."
+                )
+            elif job.status != "cancelled":
+                raise ConflictError("job_ended", "The job has ended already.")
+        with suppress(UnavailableError):
+            self.clean_up(job)
+        return self.get(job_id)
 
-def cancel(service: Service, job_id: str, actor: Actor) -> Job:
-    """The job can commit nothing from here on; its worker stops it at the next heartbeat."""
-    with service.database.write() as tx:
-        job = _find(tx, job_id)
-        if job.kind == jobs.ERASURE and "admin" not in actor.scopes:
-            raise ForbiddenError(
-                "missing_scope", "Cancelling an erasure needs a key with scope admin."
+    def fail(self, job: JobRow, error: LendkernError) -> None:
+        with self.database.write() as tx:
+            jobs.update_held(tx, job, jobs.ended("failed") | {"error": error.as_dict()})
+
+    def postpone(self, job: JobRow, error: LendkernError) -> None:
+        """Try again after a pause that doubles each time, since an outage is not the job's fault."""
+        if job.attempts >= MAX_ATTEMPTS and job.kind != jobs.ERASURE:
+            self.fail(job, error)
+            return
+        with self.database.write() as tx:
+            pause = min(2 ** min(job.attempts, 10), LONGEST_PAUSE_SECONDS)
+            jobs.postpone(tx, job, pause, f"Waiting to try again: {error.detail}")
+
+    def sweep(self) -> None:
+        """Remove the uploads that an outage or a crash left behind."""
+        for job_id in {
+            key.removeprefix("uploads/").partition(".")[0] for key in self.storage.keys("uploads/")
+        }:
+            with self.database.read() as tx:
+                job = jobs.get(tx, job_id)
+            if job is not None and job.status not in jobs.OPEN:
+                self.clean_up(job)
+            elif job is None and job_id < id_floor(now() - ORPHANED_AFTER):
+                self.storage.delete(upload_key(job_id, ""))
+
+    def clean_up(self, job: JobRow) -> None:
+        """Remove the uploads and unfinished files of a job that has ended."""
+        if job.model is not None:
+            discard_unregistered(
+                self.database, self.storage, job.model, files_prefix(job.model, job.id)
             )
-        if jobs.cancel(tx, job_id):
-            record(tx, actor, "job_cancelled", job.model, job=job_id)
-        elif job.status in jobs.OPEN and job.kind == jobs.ERASURE:
-            raise ConflictError(
-                "erasure_under_way", "An erasure that has begun cannot be cancelled."
-            )
-        elif job.status != "cancelled":
-            raise ConflictError("job_ended", "The job has ended already.")
-    with suppress(UnavailableError):
-        clean_up(service, job)
-    return get_job(service, job_id)
+        self.storage.delete(upload_key(job.id, ""))
 
 
 def succeed(tx: Connection, job: JobRow, result: BaseModel) -> None:
@@ -141,41 +188,6 @@ def save(tx: Connection, job: JobRow, changes: JobChanges) -> None:
     """Change a job, or undo the whole transaction if this attempt no longer holds it."""
     if not jobs.update_held(tx, job, changes):
         raise ConflictError("job_cancelled", "The job was cancelled or went to another worker.")
-
-
-def fail(service: Service, job: JobRow, error: LendkernError) -> None:
-    with service.database.write() as tx:
-        jobs.update_held(tx, job, jobs.ended("failed") | {"error": error.as_dict()})
-
-
-def postpone(service: Service, job: JobRow, error: LendkernError) -> None:
-    """Try again after a pause that doubles each time, since an outage is no fault of the job's."""
-    if job.attempts >= MAX_ATTEMPTS and job.kind != jobs.ERASURE:
-        fail(service, job, error)
-        return
-    with service.database.write() as tx:
-        pause = min(2 ** min(job.attempts, 10), LONGEST_PAUSE_SECONDS)
-        jobs.postpone(tx, job, pause, f"Waiting to try again: {error.detail}")
-
-
-def sweep(service: Service) -> None:
-    """Remove the uploads that an outage or a crash left behind."""
-    for job_id in {
-        key.removeprefix("uploads/").partition(".")[0] for key in service.storage.keys("uploads/")
-    }:
-        with service.database.read() as tx:
-            job = jobs.get(tx, job_id)
-        if job is not None and job.status not in jobs.OPEN:
-            clean_up(service, job)
-        elif job is None and job_id < id_floor(now() - ORPHANED_AFTER):
-            service.storage.delete(upload_key(job_id, ""))
-
-
-def clean_up(service: Service, job: JobRow) -> None:
-    """Remove the uploads and unfinished files of a job that has ended."""
-    if job.model is not None:
-        discard_unregistered(service, job.model, files_prefix(job.model, job.id))
-    service.storage.delete(upload_key(job.id, ""))
 
 
 def actor_of(job: JobRow) -> Actor:

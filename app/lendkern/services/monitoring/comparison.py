@@ -23,7 +23,7 @@ from lendkern.services.catalog.lookup import find_version
 from lendkern.services.common.period import Period
 from lendkern.services.monitoring.overview import share
 from lendkern.services.monitoring.shadow_scores import ComparedVersions, catch_up
-from lendkern.services.service import Service
+from lendkern.services.registry.version_store import VersionStore
 
 CATCH_UP_SECONDS = 1.0
 VERDICTS = get_args(Verdict)
@@ -33,14 +33,14 @@ class ComparisonQuery(Period):
     limit: int = Field(50, ge=0, le=10_000, description="How many `swaps` to list.")
 
 
-class Tally(BaseModel):
+class DecisionCounts(BaseModel):
     decisions: int
     outcomes: int
     defaults: int
     default_rate: float | None = Field(description="Among those with an outcome.")
 
 
-class VerdictPair(Tally):
+class VerdictPair(DecisionCounts):
     champion: Verdict
     rival: Verdict
 
@@ -48,8 +48,8 @@ class VerdictPair(Tally):
 class Contender(BaseModel):
     version: int
     approval_rate: float | None = Field(description="Over all compared applicants.")
-    approved: Tally = Field(description="The applicants whom it approved, or would have.")
-    served: Tally = Field(description="The decisions that it gave itself.")
+    approved: DecisionCounts = Field(description="The applicants whom it approved, or would have.")
+    served: DecisionCounts = Field(description="The decisions that it gave itself.")
     performance: OutcomeFigures = Field(description="Over all compared applicants with an outcome.")
 
 
@@ -81,8 +81,8 @@ class Comparison(BaseModel):
     rivals: list[Rivalry] = Field(description="Empty without a challenger or a shadow.")
 
 
-def compare(service: Service, name: str, query: ComparisonQuery) -> Comparison:
-    with service.database.read() as tx:
+def compare(versions: VersionStore, name: str, query: ComparisonQuery) -> Comparison:
+    with versions.database.read() as tx:
         find_version(tx, name, None)
         aliases = sorted(registry.aliases_of(tx, name).items())
         comparisons = [
@@ -90,13 +90,13 @@ def compare(service: Service, name: str, query: ComparisonQuery) -> Comparison:
         ]
     for compared in comparisons:
         with suppress(UnavailableError):  # what it cannot score is counted as pending
-            catch_up(service, compared, CATCH_UP_SECONDS)
-    with service.database.read(slow=True) as tx:
+            catch_up(versions, compared, CATCH_UP_SECONDS)
+    with versions.database.read(slow=True) as tx:
         return Comparison(model=name, rivals=[_rivalry(tx, c, query) for c in comparisons])
 
 
 @dataclass(frozen=True)
-class _Side:
+class _ServedDecisions:
     """The decisions that one side gave, with what the other made of them."""
 
     counts: list[PairCounts]
@@ -123,14 +123,18 @@ class _Side:
 
 
 def _rivalry(tx: Connection, versions: ComparedVersions, query: ComparisonQuery) -> Rivalry:
-    champion, candidate = (_Side.of(tx, versions.alias, *side, query) for side in versions.sides)
+    champion, candidate = (
+        _ServedDecisions.of(tx, versions.alias, *side, query) for side in versions.sides
+    )
     # From here on `given` is the champion's verdict, and `other` the candidate's.
     paired = [row for row in champion.counts if row.other]
     paired += [replace(r, given=r.other, other=r.given) for r in candidate.counts if r.other]
     champion_pd, candidate_pd, bad = np.hstack([champion.judged, candidate.judged[[1, 0, 2]]])
     compared = _tally(paired).decisions
 
-    def contender(version: int, side: _Side, approved: Tally, pd: Floats) -> Contender:
+    def contender(
+        version: int, side: _ServedDecisions, approved: DecisionCounts, pd: Floats
+    ) -> Contender:
         return Contender(
             version=version,
             approval_rate=share(approved.decisions, compared),
@@ -178,10 +182,12 @@ def _swap(row: Opposed, served_by: Literal["champion", "rival"]) -> Swap:
     )
 
 
-def _tally(counts: list[PairCounts], given: str | None = None, other: str | None = None) -> Tally:
+def _tally(
+    counts: list[PairCounts], given: str | None = None, other: str | None = None
+) -> DecisionCounts:
     rows = [row for row in counts if given in (None, row.given) and other in (None, row.other)]
     outcomes, defaults = sum(row.outcomes for row in rows), sum(row.defaults for row in rows)
-    return Tally(
+    return DecisionCounts(
         decisions=sum(row.decisions for row in rows),
         outcomes=outcomes,
         defaults=defaults,

@@ -10,6 +10,7 @@ from lendkern.data.fields import sent_in
 from lendkern.data.schema import Feature, Schema, WarningMessage
 from lendkern.data.spec import ColumnName
 from lendkern.db import monitoring, registry
+from lendkern.db.database import Database
 from lendkern.db.monitoring import Traffic
 from lendkern.errors import FieldError, InvalidInputError, excerpt
 from lendkern.metrics.fairness import DecidedGroup
@@ -18,7 +19,7 @@ from lendkern.services.catalog.lookup import find_policy, find_version
 from lendkern.services.catalog.versions import describe
 from lendkern.services.common.names import VersionNumber
 from lendkern.services.common.period import Period
-from lendkern.services.service import Service
+from lendkern.settings import Settings
 from lendkern.values import name_key
 
 _NO_COLUMNS = WarningMessage(
@@ -81,10 +82,10 @@ class Fairness(BaseModel):
     warnings: list[WarningMessage]
 
 
-def fairness(service: Service, name: str, query: FairnessQuery) -> Fairness:
+def fairness(database: Database, settings: Settings, name: str, query: FairnessQuery) -> Fairness:
     """The columns and their groups are the champion's, or the named version's."""
     decisions = overridden = erased = 0
-    with service.database.read(slow=True) as tx:
+    with database.read(slow=True) as tx:
         described = describe(find_version(tx, name, query.version))
         if query.policy_version is not None:
             find_policy(tx, name, query.policy_version)
@@ -101,7 +102,7 @@ def fairness(service: Service, name: str, query: FairnessQuery) -> Fairness:
             )
             decisions, erased = decisions + len(kept), erased + len(chunk) - len(kept)
             overridden += sum(bool(override) for _, override, _ in kept)
-    threshold = service.settings.fairness_threshold
+    threshold = settings.fairness_threshold
     return Fairness(
         **query.model_dump(include={"version", "policy_version", "since", "until"}),
         model=name,

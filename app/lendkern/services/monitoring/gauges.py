@@ -2,51 +2,54 @@
 
 import time
 from collections.abc import Iterator
-from weakref import WeakKeyDictionary
 
 from prometheus_client import Metric
 from prometheus_client.core import GaugeMetricFamily
 
 from lendkern.db import jobs, registry
+from lendkern.db.database import Database
 from lendkern.errors import UnavailableError
 from lendkern.services.monitoring.overview import Rates, recent
-from lendkern.services.service import Service
 
 CHEAP_SECONDS = 0.1
 REST = 50  # what took longer than that is kept for so many times the excess
 
-_kept: WeakKeyDictionary[Service, tuple[float, list[Metric]]] = WeakKeyDictionary()
+
+class Gauges:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._kept: tuple[float, list[Metric]] = (0.0, [])
+
+    def read(self) -> list[Metric]:
+        """Read the gauges. Without the database there is only `lendkern_database_up`."""
+        try:
+            found = list(self._from_database())
+        except UnavailableError:
+            found = []
+        up = GaugeMetricFamily(
+            "lendkern_database_up", "1 if the database answers.", int(bool(found))
+        )
+        return [up, *found]
+
+    def _from_database(self) -> Iterator[Metric]:
+        champions = GaugeMetricFamily(
+            "lendkern_champion_version", "The version that serves.", labels=["model"]
+        )
+        with self._database.read() as tx:
+            open_jobs = jobs.count_open(tx)
+            for name in registry.serving_names(tx):
+                champions.add_metric([name], registry.aliases_of(tx, name)["champion"].version)
+        yield champions
+        yield GaugeMetricFamily("lendkern_open_jobs", "Jobs that wait or run.", open_jobs)
+        good_until, found = self._kept
+        if (started := time.monotonic()) >= good_until:
+            found = _monitoring(self._database)
+            ended = time.monotonic()
+            self._kept = ended + REST * (ended - started - CHEAP_SECONDS), found
+        yield from found
 
 
-def read_gauges(service: Service) -> list[Metric]:
-    """Without the database there is only `lendkern_database_up`; the counters are needed then."""
-    try:
-        found = list(_from_database(service))
-    except UnavailableError:
-        found = []
-    up = GaugeMetricFamily("lendkern_database_up", "1 if the database answers.", int(bool(found)))
-    return [up, *found]
-
-
-def _from_database(service: Service) -> Iterator[Metric]:
-    champions = GaugeMetricFamily(
-        "lendkern_champion_version", "The version that serves.", labels=["model"]
-    )
-    with service.database.read() as tx:
-        open_jobs = jobs.count_open(tx)
-        for name in registry.serving_names(tx):
-            champions.add_metric([name], registry.aliases_of(tx, name)["champion"].version)
-    yield champions
-    yield GaugeMetricFamily("lendkern_open_jobs", "Jobs that wait or run.", open_jobs)
-    good_until, found = _kept.get(service, (0.0, []))
-    if (started := time.monotonic()) >= good_until:
-        found = _monitoring(service)
-        ended = time.monotonic()
-        _kept[service] = ended + REST * (ended - started - CHEAP_SECONDS), found
-    yield from found
-
-
-def _monitoring(service: Service) -> list[Metric]:
+def _monitoring(database: Database) -> list[Metric]:
     """A PSI is left out while there is too little data for it to mean anything."""
 
     def family(name: str, meaning: str, *labels: str) -> GaugeMetricFamily:
@@ -61,7 +64,7 @@ def _monitoring(service: Service) -> list[Metric]:
         for name in Rates.model_fields
         if name != "decisions"
     }
-    for model in recent(service):
+    for model in recent(database):
         drifts = [(columns, [name], drift) for name, drift in model.features.items()]
         for gauge, labels, drift in [*drifts, (scores, [], model.score)]:
             if drift.psi is not None and drift.status != "not_enough_data":

@@ -15,15 +15,15 @@ from lendkern.data.spec import ReadOptions
 from lendkern.datasets.applications import outcomes_from_table
 from lendkern.db import outcomes
 from lendkern.db.clock import now, time_of
+from lendkern.db.database import Database
 from lendkern.db.outcomes import ReportedOutcome
 from lendkern.json_types import FrozenModel
 from lendkern.readers.formats import read_table
 from lendkern.services.audit.events import Actor
+from lendkern.services.catalog.lookup import find_version
 from lendkern.services.common.names import ExternalId, Label
 from lendkern.services.common.parsing import parse_batch, validated
-from lendkern.services.common.reader_process import OwnProcess
-from lendkern.services.decisions.intake import SMALL_BYTES
-from lendkern.services.service import Service
+from lendkern.services.common.reader_process import Reader
 from lendkern.survival.vintage_curves import LEEWAY_DAYS
 
 Item = TypeVar("Item")
@@ -83,32 +83,39 @@ class OutcomesReceipt(BaseModel):
     warnings: list[WarningMessage]
 
 
-def record_json(service: Service, body: bytes, model: str | None, actor: Actor) -> OutcomesReceipt:
-    limits = service.settings.for_batches()
-    reader = service.batch_reader if len(body) > SMALL_BYTES else OwnProcess()
-    given = reader.run(limits, parse_batch, body, "outcomes", limits)
-    return record_outcomes(service, validated(OutcomesRequest, given).outcomes, model, actor)
+def record_json(
+    database: Database, reader: Reader, body: bytes, model: str | None, actor: Actor
+) -> OutcomesReceipt:
+    limits = reader.limits
+    given = reader.for_json(body).run(parse_batch, body, "outcomes", limits)
+    return record_outcomes(database, validated(OutcomesRequest, given).outcomes, model, actor)
 
 
 def record_file(
-    service: Service, source: Path | bytes, options: ReadOptions, model: str | None, actor: Actor
+    database: Database,
+    reader: Reader,
+    source: Path | bytes,
+    options: ReadOptions,
+    model: str | None,
+    actor: Actor,
 ) -> OutcomesReceipt:
-    limits = service.settings.for_batches()
-    table = service.batch_reader.run(limits, read_table, source, ["bad"], options, limits)
+    limits = reader.limits
+    table = reader.run(read_table, source, ["bad"], options, limits)
     told = outcomes_from_table(table, options.date_order, _latest_day())
     given = validated(OutcomesRequest, {"outcomes": told})
-    return record_outcomes(service, given.outcomes, model, actor)
+    return record_outcomes(database, given.outcomes, model, actor)
 
 
 def record_outcomes(
-    service: Service, given: Sequence[Outcome], model: str | None, actor: Actor
+    database: Database, given: Sequence[Outcome], model: str | None, actor: Actor
 ) -> OutcomesReceipt:
     """Of two outcomes for one decision the last stands, so sending all again changes nothing."""
     if model is not None:
-        service.cache.row(model)
+        with database.read() as tx:
+            find_version(tx, model, None)
     wanted: dict[str, ReportedOutcome] = {}
     unknown, misdated = [], []
-    for row, (outcome, ids) in enumerate(_matched(service, given, model), 1):
+    for row, (outcome, ids) in enumerate(_matched(database, given, model), 1):
         day = outcome.date.isoformat() if outcome.date else None
         wanted.update(dict.fromkeys(ids, ReportedOutcome(outcome.bad, day)))
         if outcome.date and any((time_of(i).date() - outcome.date).days > LEEWAY_DAYS for i in ids):
@@ -117,7 +124,7 @@ def record_outcomes(
             unknown.append(UnknownId(row=row, **outcome.model_dump(exclude={"bad", "date"})))
     recorded = corrected = 0
     for chunk in _chunks(sorted(wanted.items())):
-        with service.database.write(lock="outcomes") as tx:
+        with database.write(lock="outcomes") as tx:
             new, changed = outcomes.put(tx, dict(chunk), actor.key_id)
         recorded, corrected = recorded + new, corrected + changed
     return OutcomesReceipt(
@@ -144,13 +151,13 @@ def _misdated(rows: list[int]) -> WarningMessage:
 
 
 def _matched(
-    service: Service, given: Sequence[Outcome], model: str | None
+    database: Database, given: Sequence[Outcome], model: str | None
 ) -> Iterator[tuple[Outcome, list[str]]]:
     """Each outcome with the ids of the decisions that it means."""
     for chunk in _chunks(given):
         ids = {o.decision_id for o in chunk if o.decision_id}
         applications = {o.application_id for o in chunk if o.application_id and not o.decision_id}
-        with service.database.read() as tx:
+        with database.read() as tx:
             known = outcomes.known_decisions(tx, ids, model)
             by_application = outcomes.decisions_of(tx, applications, model)
         for outcome in chunk:

@@ -14,7 +14,7 @@ from lendkern.data.schema import WarningMessage
 from lendkern.data.spec import Spec
 from lendkern.db import monitoring, registry
 from lendkern.db.clock import now
-from lendkern.db.database import Connection
+from lendkern.db.database import Connection, Database
 from lendkern.db.monitoring import DayCounts, Judged, Traffic
 from lendkern.db.registry import VersionRow
 from lendkern.metrics.stability import Drift, drift_onset, measure_drift, measure_psi
@@ -27,7 +27,6 @@ from lendkern.services.common.period import Period
 from lendkern.services.monitoring.performance import Performance, performance
 from lendkern.services.monitoring.policy_figures import LiveGrade, LiveRule, in_service
 from lendkern.services.monitoring.vintages import vintages
-from lendkern.services.service import Service
 from lendkern.survival.maturity import MaturityCheck, count_censored_early, maturity_cutoff
 from lendkern.survival.vintage_curves import VintageCurve, vintage_warnings
 
@@ -91,8 +90,8 @@ class Monitoring(Recent):
     rules: list[LiveRule]
 
 
-def monitor(service: Service, name: str, query: MonitoringQuery) -> Monitoring:
-    with service.database.read(slow=True) as tx:
+def monitor(database: Database, name: str, query: MonitoringQuery) -> Monitoring:
+    with database.read(slow=True) as tx:
         row = find_version(tx, name, query.version)
         versions = [query.version] if query.version else registry.lineage(tx, name, row.version)
         traffic = Traffic(name, versions, query.since, query.until)
@@ -122,10 +121,10 @@ def monitor(service: Service, name: str, query: MonitoringQuery) -> Monitoring:
     )
 
 
-def recent(service: Service) -> list[Recent]:
+def recent(database: Database) -> list[Recent]:
     """Each champion's drift and rates over the last 30 days. No model is loaded."""
     found = []
-    with service.database.read(slow=True) as tx:
+    with database.read(slow=True) as tx:
         for name in registry.serving_names(tx):
             row = find_version(tx, name, None)
             traffic = Traffic(name, registry.lineage(tx, name, row.version), now() - RECENT)

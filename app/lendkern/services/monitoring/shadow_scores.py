@@ -21,8 +21,7 @@ from lendkern.services.decisions.decide import (
     assess_encoded,
     encode_for_candidate,
 )
-from lendkern.services.registry.cache import ServingModel
-from lendkern.services.service import Service
+from lendkern.services.registry.version_store import ServingModel, VersionStore
 
 CHUNK_ROWS = 500
 SLACK = timedelta(seconds=30)  # a decision gets its id before it commits, and clocks differ
@@ -48,36 +47,36 @@ class ComparedVersions:
         return [(self.champion, self.candidate), (self.candidate, self.champion)]
 
 
-def catch_up(service: Service, compared: ComparedVersions, seconds: float) -> None:
+def catch_up(versions: VersionStore, compared: ComparedVersions, seconds: float) -> None:
     """Add the missing shadow scores, oldest first, for about this long on each side."""
     reached = [id_floor(now() - SLACK)]
     for deciders, others in compared.sides:
-        if stopped_at := _catch_up_side(service, compared.alias, deciders, others, seconds):
+        if stopped_at := _catch_up_side(versions, compared.alias, deciders, others, seconds):
             reached.append(stopped_at)
     if min(reached) > compared.alias.cursor:
-        with service.database.write() as tx:
+        with versions.database.write() as tx:
             shadow_scores.advance(tx, compared.alias, min(reached))
 
 
 def _catch_up_side(
-    service: Service, alias: AliasRow, deciders: list[int], others: list[int], seconds: float
+    versions: VersionStore, alias: AliasRow, deciders: list[int], others: list[int], seconds: float
 ) -> str | None:
     """The last decision reached if time ran out, or None if none is left."""
     name, deadline = alias.model, time.monotonic() + seconds
     after: str = alias.cursor
     while True:
-        with service.database.read() as tx:
+        with versions.database.read() as tx:
             found = shadow_scores.wanted(tx, Traffic(name, deciders), others, after, CHUNK_ROWS)
             numbers = {row.policy_version for row in found}
             policies = {n: Policy.for_replay(find_policy(tx, name, n).rules) for n in numbers}
         if found:
-            loaded = service.cache.load(service.cache.row(name, others[0]))
+            loaded = versions.load(versions.row(name, others[0]))
             under = {}
             for number, policy in policies.items():
                 with suppress(ConflictError):  # an earlier policy may read a column that it lacks
-                    under[number] = service.cache.under(loaded, policy)
+                    under[number] = versions.with_policy(loaded, policy)
             given = _scores(under, found)
-            with service.database.write(lock=shadow_scores.LOCK) as tx:
+            with versions.database.write(lock=shadow_scores.LOCK) as tx:
                 shadow_scores.add(tx, loaded.version, given)
         if len(found) < CHUNK_ROWS:
             return None

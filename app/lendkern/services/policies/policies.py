@@ -39,8 +39,8 @@ from lendkern.services.common.names import Sentence, VersionNumber
 from lendkern.services.common.parsing import validated
 from lendkern.services.gate.retries import is_retry
 from lendkern.services.registry.aliases import move_alias, require_fit
-from lendkern.services.registry.cache import LoadedVersion
-from lendkern.services.service import Service
+from lendkern.services.registry.model_registry import ModelRegistry
+from lendkern.services.registry.version_store import LoadedVersion, VersionStore
 from lendkern.values import name_key
 
 Probability = Annotated[float, Field(ge=0, le=1)]
@@ -170,12 +170,12 @@ class ReasonTexts(BaseModel):
     etag: ETag
 
 
-def get_policy(service: Service, name: str, version: int | None = None) -> PolicyVersion:
-    with service.database.read() as tx:
+def get_policy(versions: VersionStore, name: str, version: int | None = None) -> PolicyVersion:
+    with versions.database.read() as tx:
         row = find_policy(tx, name, version)
         tag = _etag(tx, name, row.version)
     policy = Policy.stored(row.rules)
-    approve, decline = policy.cutoffs(_leading(service, name).model.default_rate)
+    approve, decline = policy.cutoffs(_leading(versions, name).model.default_rate)
     shown = {"approve_below": approve, "decline_from": decline}
     return PolicyVersion(
         **(vars(row) | policy.model_dump() | shown),
@@ -185,16 +185,16 @@ def get_policy(service: Service, name: str, version: int | None = None) -> Polic
 
 
 def set_policy(
-    service: Service,
+    models: ModelRegistry,
     name: str,
     request: PolicyRequest,
     actor: Actor,
     if_match: str | None = None,
     retry_key: str | None = None,
 ) -> PolicyVersion:
-    champion = _leading(service, name, request.champion)
+    champion = _leading(models.versions, name, request.champion)
     given = request.model_dump(mode="json", exclude_unset=True)
-    with service.gate.write(actor, "policy", name, given, retry_key) as tx:
+    with models.gate.write(actor, "policy", name, given, retry_key) as tx:
         if not is_retry(tx, name, retry_key, "policy", given):
             _require_unchanged(tx, name, if_match)
             new = proposed(tx, name, request, champion)
@@ -202,8 +202,8 @@ def set_policy(
             if request.champion is not None:
                 move_alias(tx, name, "champion", champion, None, actor)
         number = find_policy(tx, name).version
-    service.cache.forget(name)
-    return get_policy(service, name, number)
+    models.deployments.forget(name)
+    return get_policy(models.versions, name, number)
 
 
 def proposed(tx: Connection, name: str, request: Proposal, champion: LoadedVersion) -> Policy:
@@ -247,25 +247,25 @@ def _cutoffs(request: Proposal, old: Policy, champion: Model) -> JsonObject:
     }
 
 
-def get_reasons(service: Service, name: str) -> ReasonTexts:
-    with service.database.read() as tx:
+def get_reasons(versions: VersionStore, name: str) -> ReasonTexts:
+    with versions.database.read() as tx:
         row, leading = find_policy(tx, name), find_leading(tx, name)
         tag = _etag(tx, name, row.version)
     policy = Policy.stored(row.rules)
-    decider = service.cache.under(service.cache.load(leading), policy)
+    decider = versions.with_policy(versions.load(leading), policy)
     wording = reason_catalogue(decider.model.columns, policy)
     return ReasonTexts(policy_version=row.version, wording=wording, etag=tag)
 
 
 def set_reasons(
-    service: Service,
+    models: ModelRegistry,
     name: str,
     request: WordingRequest,
     actor: Actor,
     if_match: str | None = None,
     retry_key: str | None = None,
 ) -> ReasonTexts:
-    known = get_reasons(service, name).wording
+    known = get_reasons(models.versions, name).wording
     unknown = [
         code for code in request.wording if code not in known and not _MANUAL_CODE.fullmatch(code)
     ]
@@ -274,7 +274,7 @@ def set_reasons(
         faults = [FieldError(excerpt(code), why) for code in unknown]
         raise InvalidInputError.of("unknown_reason_code", faults)
 
-    with service.gate.write(actor, "wording", name, request.model_dump(), retry_key) as tx:
+    with models.gate.write(actor, "wording", name, request.model_dump(), retry_key) as tx:
         if not is_retry(tx, name, retry_key, "wording", request.wording):
             _require_unchanged(tx, name, if_match)
             old = Policy.stored(find_policy(tx, name).rules)
@@ -282,12 +282,12 @@ def set_reasons(
             wording = {code: text for code, text in merged.items() if text is not None}
             new = old.model_copy(update={"wording": wording})
             _add(tx, name, new, actor, "wording_set", {"codes": list(request.wording)})
-    service.cache.forget(name)
-    return get_reasons(service, name)
+    models.deployments.forget(name)
+    return get_reasons(models.versions, name)
 
 
-def _leading(service: Service, name: str, version: int | None = None) -> LoadedVersion:
-    return service.cache.load(service.cache.leading(name, version))
+def _leading(versions: VersionStore, name: str, version: int | None = None) -> LoadedVersion:
+    return versions.load(versions.leading(name, version))
 
 
 def _check_names(request: Proposal, champion: Schema, old: Policy) -> None:

@@ -3,12 +3,13 @@
 from pydantic import BaseModel
 
 from lendkern.data.schema import WarningMessage
+from lendkern.db.database import Database
 from lendkern.decisioning.conditions import Conditions
 from lendkern.decisioning.policy import Policy
 from lendkern.services.catalog.lookup import find_policy
 from lendkern.services.common.differences import Difference, differences, parts_of
 from lendkern.services.policies.policies import Proposal, proposed
-from lendkern.services.service import Service
+from lendkern.services.registry.version_store import VersionStore
 
 
 class Differences(BaseModel):
@@ -21,17 +22,17 @@ class Review(Differences):
     warnings: list[WarningMessage]
 
 
-def review(service: Service, name: str, request: Proposal) -> Review:
+def review(versions: VersionStore, name: str, request: Proposal) -> Review:
     """Raises what saving would. Nothing is saved."""
-    champion = service.cache.load(service.cache.leading(name, request.champion))
-    with service.database.read() as tx:
+    champion = versions.load(versions.leading(name, request.champion))
+    with versions.database.read() as tx:
         old, new = Policy.stored(find_policy(tx, name).rules), proposed(tx, name, request, champion)
     warnings = list(Conditions(champion.model.columns, new).warnings())
     return Review(warnings=warnings, differences=_differences(old, new))
 
 
-def compare(service: Service, name: str, before: int, after: int | None) -> Differences:
-    with service.database.read() as tx:
+def compare(database: Database, name: str, before: int, after: int | None) -> Differences:
+    with database.read() as tx:
         old, new = (Policy.stored(find_policy(tx, name, n).rules) for n in (before, after))
     return Differences(differences=_differences(old, new))
 

@@ -5,13 +5,12 @@ from datetime import datetime
 from pydantic import BaseModel, Field
 
 from lendkern.db import holds
-from lendkern.db.database import Connection
+from lendkern.db.database import Connection, Database
 from lendkern.errors import ConflictError, NotFoundError, excerpt
 from lendkern.json_types import FrozenModel
 from lendkern.services.audit.events import Actor, record
 from lendkern.services.common.names import ExternalId, Sentence
 from lendkern.services.common.parsing import reply_from
-from lendkern.services.service import Service
 
 LOCK = "legal holds"
 
@@ -29,21 +28,21 @@ class Hold(BaseModel):
     key_id: str
 
 
-def place_hold(service: Service, request: HoldRequest, actor: Actor) -> Hold:
-    with service.database.write(lock=LOCK) as tx:
+def place_hold(database: Database, request: HoldRequest, actor: Actor) -> Hold:
+    with database.write(lock=LOCK) as tx:
         row = holds.add(tx, request.customer_id, request.reason, actor.key_id)
         record(tx, actor, "hold_placed", None, hold=row.id)
     return reply_from(Hold, row)
 
 
-def list_holds(service: Service, customer: str | None = None) -> list[Hold]:
-    with service.database.read() as tx:
+def list_holds(database: Database, customer: str | None = None) -> list[Hold]:
+    with database.read() as tx:
         return [reply_from(Hold, row) for row in holds.find(tx, customer)]
 
 
-def release_hold(service: Service, hold_id: str, actor: Actor) -> Hold:
+def release_hold(database: Database, hold_id: str, actor: Actor) -> Hold:
     """The hold is deleted, since it names a customer. Its events stay."""
-    with service.database.write(lock=LOCK) as tx:
+    with database.write(lock=LOCK) as tx:
         row = holds.remove(tx, hold_id)
         if row is None:
             raise NotFoundError("unknown_hold", f"No hold has the id {excerpt(hold_id)!r}.")

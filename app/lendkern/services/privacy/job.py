@@ -37,9 +37,10 @@ from lendkern.services.privacy.requests import (
     UnsearchedVersion,
 )
 from lendkern.services.registry.aliases import drop_alias
+from lendkern.services.registry.model_registry import ModelRegistry
 from lendkern.services.registry.registration import Draft, add_version
-from lendkern.services.service import Service
 from lendkern.services.training.training import fit_model
+from lendkern.settings import Settings
 
 CHUNK_ROWS = 200
 GRACE_SECONDS = 0.5  # for a process that read an alias just before it moved
@@ -50,14 +51,16 @@ _BLANK |= {"rules": [], "segment": None}
 _PROSE = {"report", "warnings", "errors", "message", "detail"}
 
 
-def run_erasure_job(service: Service, job: JobRow, progress: queue.Progress) -> None:
+def run_erasure_job(
+    models: ModelRegistry, settings: Settings, job: JobRow, progress: queue.Progress
+) -> None:
     key, changes = queue.upload_key(job.id, CUSTOMER_PART), Changes.model_validate(job.result)
     if not job.payload.get("erased"):
-        with service.storage.local(key) as path:
+        with models.storage.local(key) as path:
             customer = path.read_bytes().decode()
-        _Erasure(service, job, customer, changes, progress).run()
-    service.storage.delete(key)
-    with service.database.write() as tx:
+        _Erasure(models, settings, job, customer, changes, progress).run()
+    models.storage.delete(key)
+    with models.database.write() as tx:
         detail = {"erasure": job.id, "models_only": changes.models_only}
         record(tx, queue.actor_of(job), "customer_erased", None, **detail)
         queue.succeed(tx, job, changes)
@@ -66,13 +69,16 @@ def run_erasure_job(service: Service, job: JobRow, progress: queue.Progress) -> 
 class _Erasure:
     def __init__(
         self,
-        service: Service,
+        models: ModelRegistry,
+        settings: Settings,
         job: JobRow,
         customer: str,
         changes: Changes,
         progress: queue.Progress,
     ) -> None:
-        self.service = service
+        self.models = models
+        self.database = models.database
+        self.settings = settings
         self.job = job
         self.customer = customer
         self.quoted = to_json(customer).decode()
@@ -107,15 +113,15 @@ class _Erasure:
         self._complete_receipt()
         self.progress(0.95, "Clearing the database's log and unused space")
         forms = {self.customer, self.quoted[1:-1]} if self.is_distinct else {self.quoted}
-        remove_traces(self.service.database, [form.encode() for form in forms])
+        remove_traces(self.database, [form.encode() for form in forms])
         if self.obstacles:
             raise ConflictError("refit_failed", " ".join(self.obstacles))
-        with self.service.database.write() as tx:
+        with self.database.write() as tx:
             queue.save(tx, self.job, {"payload": {"erased": True}})
 
     @contextmanager
     def _step(self, lock: str | None = None) -> Iterator[Connection]:
-        with self.service.database.write(lock) as tx:
+        with self.database.write(lock) as tx:
             yield tx
             self._save(tx)
 
@@ -123,14 +129,14 @@ class _Erasure:
         queue.save(tx, self.job, {"result": self.changes.model_dump()})
 
     def _versions(self) -> list[VersionRow]:
-        with self.service.database.read() as tx:
+        with self.database.read() as tx:
             return registry.every_version(tx)
 
     def _clear_version(self, row: VersionRow) -> None:
         name, number = row.model, row.version
         self.progress(0.05, f"Searching {name}, version {number}")
         try:
-            book = self.service.cache.book(row)
+            book = self.models.versions.book(row)
             if not self._is_in(row, book):
                 return
         except CorruptFileError:
@@ -141,7 +147,7 @@ class _Erasure:
                 self._retire(tx, row, None)
                 return
         try:
-            base = self.service.cache.base_book(row)
+            base = self.models.versions.base_book(row)
             model, book = self._refit(row, book)
         except (InvalidInputError, CorruptFileError) as error:
             self._withdraw(row, error.detail)
@@ -151,7 +157,7 @@ class _Erasure:
     def _is_in(self, row: VersionRow, book: Book | None) -> bool:
         if book is not None:
             return book.ids is not None and self.customer in book.ids
-        links = self.service.cache.load(row).model.predictor.link_kernel
+        links = self.models.versions.load(row).model.predictor.link_kernel
         return links is not None and self.customer in links.ids
 
     def _refit(self, row: VersionRow, book: Book | None) -> tuple[Model, Book]:
@@ -161,7 +167,7 @@ class _Erasure:
         book, spec = remove_customer(book, self.customer), describe(row).spec
         require_both_outcomes(book.bad, spec)
         return fit_model(
-            self.service.settings, book, spec, lambda part, _: self.progress(0.9 * part, stage)
+            self.settings, book, spec, lambda part, _: self.progress(0.9 * part, stage)
         )
 
     def _replace(self, row: VersionRow, model: Model, book: Book, base: Book | None) -> None:
@@ -175,7 +181,7 @@ class _Erasure:
             "refitted", model, book, base, row.version, retraining, describe(row).file_name
         )
         stem = f"{queue.file_stem(self.job)}-{row.version}"
-        with add_version(self.service, row.model, draft, self.actor, stem) as (tx, number):
+        with add_version(self.models, row.model, draft, self.actor, stem) as (tx, number):
             self._retire(tx, row, number)
             self._save(tx)
 
@@ -205,9 +211,9 @@ class _Erasure:
 
     def _delete_files(self) -> None:
         """The files of retired versions, and what crashes left before this job was queued."""
-        storage = self.service.storage
+        storage = self.models.storage
         stored = storage.keys("versions/") + storage.keys("uploads/")
-        with self.service.database.read() as tx:
+        with self.database.read() as tx:
             open_jobs = jobs.open_ids(tx)
         versions = self._versions()
         named = {key for row in versions for key in row.files}
@@ -237,7 +243,7 @@ class _Erasure:
 
     def _erase_links(self) -> None:
         """A placeholder keeps the other links' places, by which their warnings name them."""
-        with self.service.database.read() as tx:
+        with self.database.read() as tx:
             found = erasure.linking_requests(tx, self.quoted)
         cleaned = []
         for decision_id, text in found.items():
@@ -285,7 +291,7 @@ class _Erasure:
             for row in self._versions()
             if not row.retired_at and (cause := self._why_unsearched(row))
         ]
-        with self.service.database.read() as tx:
+        with self.database.read() as tx:
             for retired in changes.retired_versions:
                 retired.decisions = erasure.count_with_inputs(tx, retired.model, retired.version)
         with self._step():

@@ -7,6 +7,7 @@ from typing import Literal
 from pydantic import BaseModel, Field
 
 from lendkern.db import jobs
+from lendkern.db.database import Database
 from lendkern.db.jobs import JobRow
 from lendkern.errors import NotFoundError, excerpt
 from lendkern.json_types import FrozenModel
@@ -14,9 +15,8 @@ from lendkern.services.audit.events import Actor
 from lendkern.services.common.names import ExternalId
 from lendkern.services.common.parsing import reply_from
 from lendkern.services.common.problem import Problem
-from lendkern.services.jobs import queue
+from lendkern.services.jobs.queue import Job, JobQueue, Status
 from lendkern.services.privacy.holds import require_no_hold
-from lendkern.services.service import Service
 
 CUSTOMER_PART = "customer"
 
@@ -61,31 +61,31 @@ class Receipt(Changes):
     """What an erasure has changed so far. It never names the customer."""
 
     id: str = Field(description="Also the id of its job.")
-    status: queue.Status
+    status: Status
     created_at: datetime
     finished_at: datetime | None
     error: Problem | None
 
 
-def submit_erasure(service: Service, request: ErasureRequest, actor: Actor) -> queue.Job:
+def submit_erasure(queue: JobQueue, request: ErasureRequest, actor: Actor) -> Job:
     """The id waits in a file of its own, which can be removed without a trace in the database."""
-    with service.database.read() as tx:
+    with queue.database.read() as tx:
         require_no_hold(tx, request.customer_id)
     upload = {CUSTOMER_PART: BytesIO(request.customer_id.encode())}
     nothing_yet = Changes(models_only=request.models_only).model_dump()
-    return queue.submit(service, jobs.ERASURE, None, {}, actor, upload, nothing_yet)
+    return queue.submit(jobs.ERASURE, None, {}, actor, upload, nothing_yet)
 
 
-def get_receipt(service: Service, erasure_id: str) -> Receipt:
-    with service.database.read() as tx:
+def get_receipt(database: Database, erasure_id: str) -> Receipt:
+    with database.read() as tx:
         job = jobs.get(tx, erasure_id)
     if job is None or job.kind != jobs.ERASURE:
         raise NotFoundError("unknown_erasure", f"No erasure has the id {excerpt(erasure_id)!r}.")
     return _receipt(job)
 
 
-def list_receipts(service: Service, limit: int = 100) -> list[Receipt]:
-    with service.database.read() as tx:
+def list_receipts(database: Database, limit: int = 100) -> list[Receipt]:
+    with database.read() as tx:
         return [_receipt(job) for job in jobs.latest(tx, limit, jobs.ERASURE)]
 
 

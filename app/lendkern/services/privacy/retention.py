@@ -6,29 +6,30 @@ from datetime import datetime, timedelta
 
 from lendkern.db import erasure
 from lendkern.db.clock import now
+from lendkern.db.database import Database
 from lendkern.services.audit.events import Actor, record
 from lendkern.services.privacy import holds
-from lendkern.services.service import Service
+from lendkern.settings import Settings
 
 CHUNK_ROWS = 500
 MAX_DAYS = 100_000  # no decision is older, and a date cannot go back much further
 
 
-def any_expired(service: Service) -> bool:
-    if (days := service.settings.retention_days) is None:
+def any_expired(database: Database, settings: Settings) -> bool:
+    if (days := settings.retention_days) is None:
         return False
-    with service.database.read() as tx:
+    with database.read() as tx:
         return bool(erasure.expired(tx, _cutoff(days), 1))
 
 
-def purge(service: Service, actor: Actor, seconds: float = math.inf) -> int:
+def purge(database: Database, settings: Settings, actor: Actor, seconds: float = math.inf) -> int:
     """Delete expired decisions, with all that hangs on them. Returns how many went."""
-    if (days := service.settings.retention_days) is None:
+    if (days := settings.retention_days) is None:
         return 0
     before, deadline, count = _cutoff(days), time.monotonic() + seconds, 0
     while True:
         started = time.monotonic()
-        with service.database.write(lock=holds.LOCK) as tx:
+        with database.write(lock=holds.LOCK) as tx:
             ids = erasure.expired(tx, before, CHUNK_ROWS)
             erasure.purge(tx, ids)
             count += len(ids)

@@ -7,7 +7,7 @@ from pydantic import BaseModel, Field
 
 from lendkern.data.schema import WarningMessage
 from lendkern.db import events, registry
-from lendkern.db.database import Connection
+from lendkern.db.database import Connection, Database
 from lendkern.db.registry import AliasRow, VersionRow
 from lendkern.decisioning.conditions import Conditions
 from lendkern.decisioning.policy import Policy
@@ -26,8 +26,9 @@ from lendkern.services.common.etags import ETag, etag, require_match
 from lendkern.services.common.names import VersionNumber
 from lendkern.services.common.parsing import reply_from
 from lendkern.services.gate.retries import is_retry
-from lendkern.services.registry.cache import CANDIDATE_SECONDS, LoadedVersion, misfit
-from lendkern.services.service import Service
+from lendkern.services.registry.deployments import CANDIDATE_SECONDS
+from lendkern.services.registry.model_registry import ModelRegistry
+from lendkern.services.registry.version_store import LoadedVersion, VersionStore, misfit
 from lendkern.values import name_key
 
 Alias = Literal["champion", "challenger", "shadow"]
@@ -53,24 +54,24 @@ class AliasRequest(FrozenModel):
     )
 
 
-def list_models(service: Service, with_archived: bool = False) -> list[RegisteredModel]:
-    with service.database.read() as tx:
+def list_models(database: Database, with_archived: bool = False) -> list[RegisteredModel]:
+    with database.read() as tx:
         found = [_described(tx, name) for name in registry.model_names(tx)]
     return [model for model in found if with_archived or model.archived_at is None]
 
 
-def get_model(service: Service, name: str) -> RegisteredModel:
-    with service.database.read() as tx:
+def get_model(database: Database, name: str) -> RegisteredModel:
+    with database.read() as tx:
         return _described(tx, name)
 
 
-def examine_model(service: Service, name: str) -> RegisteredModel:
+def examine_model(versions: VersionStore, name: str) -> RegisteredModel:
     """With a warning for each candidate whose file cannot be loaded."""
-    model = get_model(service, name)
+    model = get_model(versions.database, name)
     for alias, number in model.aliases.items():
         try:
             if alias != "champion":
-                service.cache.load(service.cache.row(name, number), CANDIDATE_SECONDS)
+                versions.load(versions.row(name, number), CANDIDATE_SECONDS)
         except UnavailableError as error:
             effect = "the champion decides in its place" if alias == "challenger" else "it is idle"
             message = (
@@ -81,9 +82,9 @@ def examine_model(service: Service, name: str) -> RegisteredModel:
     return model
 
 
-def retire(service: Service, name: str, number: int, actor: Actor) -> RegisteredModel:
+def retire(models: ModelRegistry, name: str, number: int, actor: Actor) -> RegisteredModel:
     """Delete a version's files for good. Its decisions and its report stay on record."""
-    with service.database.write(lock=name) as tx:
+    with models.database.write(lock=name) as tx:
         row = find_version(tx, name, number)
         if held := [a.alias for a in registry.aliases_of(tx, name).values() if a.version == number]:
             detail = f"Version {number} is the {held[0]}. Give that role to another, or end it."
@@ -91,19 +92,19 @@ def retire(service: Service, name: str, number: int, actor: Actor) -> Registered
         if row.retired_at is None:
             registry.retire(tx, name, number)
             record(tx, actor, "version_retired", name, version=number, aliases=[], replaced_by=None)
-    service.cache.forget(name)
+    models.deployments.forget(name)
     for key in row.files:
-        service.storage.delete(key)
-    return get_model(service, name)
+        models.storage.delete(key)
+    return get_model(models.database, name)
 
 
-def get_version(service: Service, name: str, version: int | None = None) -> Version:
-    row = service.cache.row(name, version)
+def get_version(versions: VersionStore, name: str, version: int | None = None) -> Version:
+    row = versions.row(name, version)
     return reply_from(Version, row, **dict(describe(row)))
 
 
 def set_alias(
-    service: Service,
+    models: ModelRegistry,
     name: str,
     alias: Alias,
     request: AliasRequest,
@@ -114,18 +115,18 @@ def set_alias(
     """Promote or roll back. The version must load first, so a damaged file never goes live."""
     if request.share is not None and alias != "challenger":
         raise InvalidInputError("invalid_request", "Only the challenger takes a share.")
-    loaded = service.cache.load(service.cache.row(name, request.version))
+    loaded = models.versions.load(models.versions.row(name, request.version))
     share = DEFAULT_SHARE if request.share is None and alias == "challenger" else request.share
     with (
-        service.database.write(lock=name)  # a shadow decides nothing
+        models.database.write(lock=name)  # a shadow decides nothing
         if alias == "shadow"
-        else service.gate.write(actor, alias, name, request.model_dump(), retry_key)
+        else models.gate.write(actor, alias, name, request.model_dump(), retry_key)
     ) as tx:
         if not is_retry(tx, name, retry_key, alias, request.version, share):
             _require_unchanged(tx, name, if_match)
             move_alias(tx, name, alias, loaded, share, actor)
-    service.cache.forget(name)
-    return get_model(service, name)
+    models.deployments.forget(name)
+    return get_model(models.database, name)
 
 
 def move_alias(
@@ -161,14 +162,14 @@ def require_fit(row: VersionRow, policy: Policy) -> None:
 
 
 def remove_alias(
-    service: Service,
+    models: ModelRegistry,
     name: str,
     alias: Alias,
     actor: Actor,
     if_match: str | None = None,
     retry_key: str | None = None,
 ) -> RegisteredModel:
-    with service.database.write(lock=name) as tx:
+    with models.database.write(lock=name) as tx:
         if not is_retry(tx, name, retry_key, alias, None):
             version = _require_unchanged(tx, name, if_match).aliases.get(alias)
             if alias == "champion":
@@ -176,27 +177,27 @@ def remove_alias(
                 raise ConflictError("champion_needed", detail)
             if version is not None:
                 drop_alias(tx, name, alias, version, actor)
-    service.cache.forget(name)
-    return get_model(service, name)
+    models.deployments.forget(name)
+    return get_model(models.database, name)
 
 
 def archive(
-    service: Service,
+    models: ModelRegistry,
     name: str,
     actor: Actor,
     if_match: str | None = None,
     retry_key: str | None = None,
 ) -> RegisteredModel:
     """Stop all scoring. Files and decisions stay, for replays and for erasures to search."""
-    with service.gate.write(actor, "archive", name, {}, retry_key) as tx:
+    with models.gate.write(actor, "archive", name, {}, retry_key) as tx:
         if not is_retry(tx, name, retry_key, "archive"):
             model = _require_unchanged(tx, name, if_match)
             for alias, version in model.aliases.items():
                 drop_alias(tx, name, alias, version, actor)
             if model.archived_at is None:
                 record(tx, actor, "model_archived", name)
-    service.cache.forget(name)
-    return get_model(service, name)
+    models.deployments.forget(name)
+    return get_model(models.database, name)
 
 
 def drop_alias(tx: Connection, name: str, alias: str, version: int, actor: Actor) -> None:

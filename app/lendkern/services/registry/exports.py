@@ -11,10 +11,12 @@ from lendkern.data.applicant import applicant_json_schema
 from lendkern.data.book import Book
 from lendkern.db.registry import VersionRow
 from lendkern.errors import ConflictError
+from lendkern.files.interface import Storage
 from lendkern.json_types import JsonObject
 from lendkern.model.lift import KernelBlock, SpectrumKind
 from lendkern.model.projection import principal_components
-from lendkern.services.service import Service
+from lendkern.services.registry.deployments import Deployments
+from lendkern.services.registry.version_store import VersionStore
 from lendkern.settings import MIB
 from lendkern.writers.kernel_exports import libsvm_lines, lift_lines
 
@@ -52,33 +54,33 @@ class Projection(BaseModel):
     bad: list[bool]
 
 
-def export(service: Service, name: str, version: int | None, format: Format) -> ExportedFile:
-    row = service.cache.row(name, version)
-    model, stem = service.cache.load(row).model, f"{name}-{row.version}"
+def export(versions: VersionStore, name: str, version: int | None, format: Format) -> ExportedFile:
+    row = versions.row(name, version)
+    model, stem = versions.load(row).model, f"{name}-{row.version}"
     if format == "lendkern":
-        chunks = _stored(service, row.model_file)
+        chunks = _stored(versions.storage, row.model_file)
         # Reading the first chunk now raises a missing file's error before the reply starts.
         return ExportedFile(f"{stem}.lendkern", "application/zip", chain([next(chunks)], chunks))
-    book = _training_book(service, row)
+    book = _training_book(versions, row)
     if format == "libsvm":
         return ExportedFile(f"{stem}.libsvm", "text/plain", libsvm_lines(model, book))
     return ExportedFile(f"{stem}-lift.csv", "text/csv", lift_lines(model, book))
 
 
-def spectrum(service: Service, name: str, version: int | None) -> Spectrum:
-    model = service.cache.load(service.cache.row(name, version)).model
+def spectrum(versions: VersionStore, name: str, version: int | None) -> Spectrum:
+    model = versions.load(versions.row(name, version)).model
     return Spectrum(blocks=[_block_spectrum(block) for block in model.predictor.blocks])
 
 
-def projection(service: Service, name: str, version: int | None) -> Projection:
-    row = service.cache.row(name, version)
-    model, book = service.cache.load(row).model, _training_book(service, row)
+def projection(versions: VersionStore, name: str, version: int | None) -> Projection:
+    row = versions.row(name, version)
+    model, book = versions.load(row).model, _training_book(versions, row)
     points, bad = principal_components(model, book, PROJECTED_CUSTOMERS)
     return Projection(x=points[:, 0].tolist(), y=points[:, 1].tolist(), bad=bad.tolist())
 
 
-def applicant_schema(service: Service, name: str, version: int | None) -> JsonObject:
-    return applicant_json_schema(service.cache.deployment(name, version).main.model.columns)
+def applicant_schema(deployments: Deployments, name: str, version: int | None) -> JsonObject:
+    return applicant_json_schema(deployments.get(name, version).main.model.columns)
 
 
 def _block_spectrum(block: KernelBlock) -> BlockSpectrum:
@@ -88,15 +90,15 @@ def _block_spectrum(block: KernelBlock) -> BlockSpectrum:
     )
 
 
-def _training_book(service: Service, row: VersionRow) -> Book:
-    book = service.cache.book(row)
+def _training_book(versions: VersionStore, row: VersionRow) -> Book:
+    book = versions.book(row)
     if book is None:
         detail = "This needs the training loans, and an imported model file does not bring them."
         raise ConflictError("no_training_rows", detail)
     return book
 
 
-def _stored(service: Service, key: str) -> Iterator[bytes]:
-    with service.storage.local(key) as path, path.open("rb") as file:
+def _stored(storage: Storage, key: str) -> Iterator[bytes]:
+    with storage.local(key) as path, path.open("rb") as file:
         while chunk := file.read(MIB):
             yield chunk

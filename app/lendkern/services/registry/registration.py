@@ -15,13 +15,15 @@ from lendkern.db.clock import new_id
 from lendkern.db.database import Connection
 from lendkern.db.registry import NewVersion
 from lendkern.decisioning.policy import Policy
+from lendkern.files.interface import Storage
 from lendkern.model.model import Model
 from lendkern.services.audit.events import Actor, record
 from lendkern.services.catalog.files import discard_unregistered, files_prefix
 from lendkern.services.catalog.versions import Description, Origin, Retraining, Version
 from lendkern.services.common.names import check_model_name
 from lendkern.services.registry.aliases import get_version
-from lendkern.services.service import Service
+from lendkern.services.registry.model_registry import ModelRegistry
+from lendkern.settings import Limits
 
 
 @dataclass(frozen=True)
@@ -40,7 +42,7 @@ class Draft:
 
 @contextmanager
 def add_version(
-    service: Service, name: str, draft: Draft, actor: Actor, stem: str | None = None
+    models: ModelRegistry, name: str, draft: Draft, actor: Actor, stem: str | None = None
 ) -> Iterator[tuple[Connection, int]]:
     """Store the files, then register the version.
 
@@ -51,31 +53,33 @@ def add_version(
     check_model_name(name)
     prefix = f"{files_prefix(name, stem or new_id())}."
     try:
-        new = _store_files(service, prefix, draft)
-        with service.database.write(lock=name) as tx:
+        new = _store_files(models.storage, prefix, draft)
+        with models.database.write(lock=name) as tx:
             number = registry.add_version(tx, name, new)
             record(tx, actor, f"version_{draft.origin}", name, version=number, digest=new.digest)
             if number == 1:
                 registry.add_policy(tx, name, Policy().model_dump(mode="json"))
-                if not service.gate.is_on(tx):
+                if not models.gate.is_on(tx):
                     registry.set_alias(tx, name, "champion", number)
             yield tx, number
     except BaseException:
-        discard_unregistered(service, name, prefix)
+        discard_unregistered(models.database, models.storage, name, prefix)
         raise
 
 
-def import_version(service: Service, name: str, file: BinaryIO, actor: Actor) -> Version:
+def import_version(
+    models: ModelRegistry, limits: Limits, name: str, file: BinaryIO, actor: Actor
+) -> Version:
     check_model_name(name)
-    draft = Draft("imported", read_model(file, service.settings), file=file)
-    with add_version(service, name, draft, actor) as (_, number):
+    draft = Draft("imported", read_model(file, limits), file=file)
+    with add_version(models, name, draft, actor) as (_, number):
         pass
-    return get_version(service, name, number)
+    return get_version(models.versions, name, number)
 
 
-def _store_files(service: Service, prefix: str, draft: Draft) -> NewVersion:
+def _store_files(storage: Storage, prefix: str, draft: Draft) -> NewVersion:
     model, model_file = draft.model, f"{prefix}lendkern"
-    with service.storage.write(model_file) as file:
+    with storage.write(model_file) as file:
         if draft.file is None:
             write_model(model, file)
         else:
@@ -98,15 +102,15 @@ def _store_files(service: Service, prefix: str, draft: Draft) -> NewVersion:
         auc=model.report.auc,
         digest=digest,
         model_file=model_file,
-        book_file=_store_book(service, f"{prefix}book", draft.book),
-        base_file=_store_book(service, f"{prefix}original", draft.base),
+        book_file=_store_book(storage, f"{prefix}book", draft.book),
+        base_file=_store_book(storage, f"{prefix}original", draft.base),
         description=description.model_dump(mode="json"),
     )
 
 
-def _store_book(service: Service, key: str, book: Book | None) -> str | None:
+def _store_book(storage: Storage, key: str, book: Book | None) -> str | None:
     if book is None:
         return None
-    with service.storage.write(key) as file:
+    with storage.write(key) as file:
         write_book(book, file)
     return key

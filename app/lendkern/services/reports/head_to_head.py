@@ -11,6 +11,7 @@ from lendkern.arrays import Bools, Floats, Ints
 from lendkern.data.book import Book
 from lendkern.db import labelled, registry
 from lendkern.db.clock import now
+from lendkern.db.database import Database
 from lendkern.db.registry import VersionRow
 from lendkern.errors import ConflictError, InvalidInputError, UnavailableError
 from lendkern.metrics.calibration import brier_score
@@ -19,8 +20,7 @@ from lendkern.metrics.discrimination import auc, auc_gain, ks_statistic
 from lendkern.model.report import ComparisonBasis, HeadToHead, PairedComparison, VersionFigures
 from lendkern.services.decisions.applications import Application, Link
 from lendkern.services.decisions.decide import encode_for_candidate, fields_of
-from lendkern.services.registry.cache import LoadedVersion
-from lendkern.services.service import Service
+from lendkern.services.registry.version_store import LoadedVersion, VersionStore
 from lendkern.survival.maturity import maturity_cutoff
 from lendkern.validation.overlap import LoanKeys, matching_rows, may_contain
 from lendkern.values import name_key
@@ -30,7 +30,7 @@ FEWEST, ENOUGH = 10, 30  # loans of the rarer outcome: to give figures, and to l
 
 
 @dataclass(frozen=True)
-class _Side:
+class _VersionWithBook:
     row: VersionRow
     loaded: LoadedVersion
     book: Book | None
@@ -50,8 +50,8 @@ class _Loans:
         return int(min(self.bad.sum(), (~self.bad).sum()))
 
 
-def head_to_head(service: Service, this: VersionRow, other: VersionRow) -> HeadToHead:
-    with service.database.read() as tx:
+def head_to_head(versions: VersionStore, this: VersionRow, other: VersionRow) -> HeadToHead:
+    with versions.database.read() as tx:
         champion = registry.aliases_of(tx, this.model).get("champion")
     is_champion = champion is not None and champion.version == other.version
     about = {"version": other.version, "is_champion": is_champion}
@@ -59,13 +59,13 @@ def head_to_head(service: Service, this: VersionRow, other: VersionRow) -> HeadT
         return HeadToHead(**about, figures=None, description="It is the same version.")
     try:
         older, newer = (
-            _Side(row, service.cache.load(row), service.cache.book(row))
+            _VersionWithBook(row, versions.load(row), versions.book(row))
             for row in sorted((this, other), key=lambda row: row.version)
         )
     except (ConflictError, UnavailableError) as error:
         return HeadToHead(**about, figures=None, description=error.detail)
     best = None
-    for loans in _sources(service, older, newer):
+    for loans in _sources(versions.database, older, newer):
         # Loans of both books say nothing of what the newer one learned, so they are a last resort.
         is_settled = best is not None and best.minority >= FEWEST and loans.basis == "shared_loans"
         if not is_settled and (best is None or loans.minority > best.minority):
@@ -77,9 +77,11 @@ def head_to_head(service: Service, this: VersionRow, other: VersionRow) -> HeadT
     return HeadToHead(**about, figures=_figures(best, this, other), description=best.description)
 
 
-def _sources(service: Service, older: _Side, newer: _Side) -> Iterator[_Loans]:
+def _sources(
+    database: Database, older: _VersionWithBook, newer: _VersionWithBook
+) -> Iterator[_Loans]:
     """The best evidence first."""
-    yield from _decisions(service, older, newer)
+    yield from _decisions(database, older, newer)
     if older.book is None or newer.book is None or newer.book.cross_fitted_pd is None:
         return
     book, pd, a, b = newer.book, newer.book.cross_fitted_pd, older.row.version, newer.row.version
@@ -115,11 +117,13 @@ def _sources(service: Service, older: _Side, newer: _Side) -> Iterator[_Loans]:
         yield both("shared_loans", text, rows, theirs)
 
 
-def _decisions(service: Service, older: _Side, newer: _Side) -> Iterator[_Loans]:
+def _decisions(
+    database: Database, older: _VersionWithBook, newer: _VersionWithBook
+) -> Iterator[_Loans]:
     """Each customer's latest, as old as the window, that neither version's book may hold."""
     window = max(side.loaded.model.spec.window_months or 0 for side in (older, newer))
     young_from = f"{maturity_cutoff(now(), window or None):%F}"
-    with service.database.read(slow=True) as tx:
+    with database.read(slow=True) as tx:
         every = labelled.loans(tx, older.row.model)
         latest = deque((d for d in every if not window or d.decided_at < young_from), MAX_ROWS)
     found = list({(d.customer_id, d.customer_id or d.id): d for d in latest}.values())
@@ -184,12 +188,12 @@ def _applications(book: Book, rows: Ints) -> list[Application]:
     ]
 
 
-def _lacking(side: _Side, book: Book) -> list[str]:
+def _lacking(side: _VersionWithBook, book: Book) -> list[str]:
     held = set(map(name_key, (*book.schema.column_index, *book.audit)))
     return [name for name in side.loaded.model.columns.needed_fields if name_key(name) not in held]
 
 
-def _why_none(older: _Side, newer: _Side, best: _Loans | None) -> str:
+def _why_none(older: _VersionWithBook, newer: _VersionWithBook, best: _Loans | None) -> str:
     a, b = older.row.version, newer.row.version
     words = [f"There are no loans that neither version {a} nor version {b} was trained on."]
     if best is not None and len(best.bad):

@@ -25,20 +25,20 @@ from lendkern.model.report import (
     VerdictRates,
 )
 from lendkern.services.catalog.lookup import find_policy
-from lendkern.services.service import Service
+from lendkern.services.registry.version_store import VersionStore
 
 SAMPLE_ROWS = 100_000
 _UNKNOWN = {"fired": None, "not_evaluated": None, "default_rate": None}
 
 
 def under_policy(
-    service: Service, row: VersionRow, report: Report, number: int
+    versions: VersionStore, row: VersionRow, report: Report, number: int
 ) -> tuple[PolicyFigures, list[WarningMessage]]:
     """The figures under that version of the policy, and what limits them."""
-    with service.database.read() as tx:
+    with versions.database.read() as tx:
         asked, current = find_policy(tx, row.model, number), find_policy(tx, row.model)
     policy = Policy.stored(asked.rules)
-    approve_below, decline_from = policy.cutoffs(_default_rate(service, row, report))
+    approve_below, decline_from = policy.cutoffs(_default_rate(versions, row, report))
     figures = PolicyFigures(
         version=asked.version,
         grades=list(_grades_from_cutoffs(report, policy)),
@@ -53,8 +53,8 @@ def under_policy(
         in_sample=report.validation is None,
     )
     try:
-        strategy = service.cache.under(service.cache.load(row), policy).strategy
-        book, why = service.cache.book(row), "An imported model file does not bring them."
+        strategy = versions.with_policy(versions.load(row), policy).strategy
+        book, why = versions.book(row), "An imported model file does not bring them."
     except (ConflictError, UnavailableError) as error:
         book, why = None, error.detail
     if book is None and not (policy.rules or policy.grades or figures.groups is None):
@@ -77,12 +77,12 @@ def approves_by_default(policy: Policy) -> bool:
     return policy.approve_below is None and not policy.rules and not policy.segments
 
 
-def _default_rate(service: Service, row: VersionRow, report: Report) -> float:
+def _default_rate(versions: VersionStore, row: VersionRow, report: Report) -> float:
     """An earlier release's report lacks it; it is the book's, unless young loans were set aside."""
     if report.approve_below is not None:
         return report.approve_below
     try:
-        return service.cache.load(row).model.default_rate
+        return versions.load(row).model.default_rate
     except (ConflictError, UnavailableError):
         return report.default_rate
 

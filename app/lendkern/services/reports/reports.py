@@ -3,37 +3,44 @@
 from lendkern.data.schema import WarningMessage, severity_key
 from lendkern.db import registry
 from lendkern.db.clock import now
+from lendkern.db.database import Database
 from lendkern.decisioning.policy import Policy
 from lendkern.metrics.fairness import low_ratio_warnings
 from lendkern.model.report import HeadToHead, Report, classify_auc_gain
 from lendkern.services.catalog.lookup import find_policy
 from lendkern.services.catalog.versions import describe
 from lendkern.services.registry.aliases import get_version
+from lendkern.services.registry.version_store import VersionStore
 from lendkern.services.reports.head_to_head import head_to_head
 from lendkern.services.reports.policy_figures import approves_by_default, under_policy
-from lendkern.services.service import Service
+from lendkern.settings import Settings
 from lendkern.validation.html.report_page import report_page
 from lendkern.validation.html.subject import ReportSubject
 
 
 def get_report(
-    service: Service, name: str, version: int, policy: int | None = None, against: int | None = None
+    versions: VersionStore,
+    settings: Settings,
+    name: str,
+    version: int,
+    policy: int | None = None,
+    against: int | None = None,
 ) -> Report:
     """With the figures under a version of the policy, and against another version, if named."""
-    row, threshold = service.cache.row(name, version), service.settings.fairness_threshold
+    row, threshold = versions.row(name, version), settings.fairness_threshold
     report = describe(row).report
     warnings = [warning for warning in report.warnings if warning.code != "low_approval_ratio"]
     figures, groups, when = None, report.groups, "Under the default policy"
     if policy is not None:
-        figures, limits = under_policy(service, row, report, policy)
+        figures, limits = under_policy(versions, row, report, policy)
         warnings += limits
         if figures.groups is not None:
             groups, when = figures.groups, f"Under policy {policy}"
     elif report.groups:
-        warnings += _other_policy_in_force(service, name)
+        warnings += _other_policy_in_force(versions.database, name)
     compared = None
     if against is not None:
-        compared = head_to_head(service, row, service.cache.row(name, against))
+        compared = head_to_head(versions, row, versions.row(name, against))
         warnings += _beaten(compared)
     update = {
         "against": compared,
@@ -47,14 +54,19 @@ def get_report(
 
 
 def report_html(
-    service: Service, name: str, version: int, policy: int | None = None, against: int | None = None
+    versions: VersionStore,
+    settings: Settings,
+    name: str,
+    version: int,
+    policy: int | None = None,
+    against: int | None = None,
 ) -> str:
     """The paper to sign: by default under the policy in force, and against the champion."""
-    with service.database.read() as tx:
+    with versions.database.read() as tx:
         policy = find_policy(tx, name, policy).version
-    against = against or champion_to_beat(service, name, version)
-    report = get_report(service, name, version, policy, against)
-    own = get_version(service, name, version)
+    against = against or champion_to_beat(versions.database, name, version)
+    report = get_report(versions, settings, name, version, policy, against)
+    own = get_version(versions, name, version)
     subject = ReportSubject(
         spec=own.spec,
         features=list(own.features.values()),
@@ -69,19 +81,19 @@ def report_html(
             for cause in ("held_out", "immature", "without_outcome", "unreadable")
             if (count := getattr(own.retraining, cause, 0))
         },
-        is_champion=_champion(service, name) == version,
+        is_champion=_champion(versions.database, name) == version,
         written_at=now(),
     )
     return report_page(f"{name}, version {version}", report, subject)
 
 
-def champion_to_beat(service: Service, name: str, version: int) -> int | None:
+def champion_to_beat(database: Database, name: str, version: int) -> int | None:
     """None for the champion itself, and where there is none."""
-    return None if (champion := _champion(service, name)) == version else champion
+    return None if (champion := _champion(database, name)) == version else champion
 
 
-def _champion(service: Service, name: str) -> int | None:
-    with service.database.read() as tx:
+def _champion(database: Database, name: str) -> int | None:
+    with database.read() as tx:
         champion = registry.aliases_of(tx, name).get("champion")
     return None if champion is None else champion.version
 
@@ -98,8 +110,8 @@ def _beaten(compared: HeadToHead) -> list[WarningMessage]:
     return [WarningMessage(code="other_version_is_better", message=message)]
 
 
-def _other_policy_in_force(service: Service, name: str) -> list[WarningMessage]:
-    with service.database.read() as tx:
+def _other_policy_in_force(database: Database, name: str) -> list[WarningMessage]:
+    with database.read() as tx:
         row = find_policy(tx, name)
     if approves_by_default(Policy.stored(row.rules)):
         return []

@@ -13,7 +13,7 @@ from lendkern.json_types import JsonObject
 from lendkern.services.audit.events import Actor
 from lendkern.services.decisions.applications import Application
 from lendkern.services.decisions.decide import ScoreRequest, assess_encoded, fields_of, route
-from lendkern.services.service import Service
+from lendkern.services.registry.deployments import Deployments
 from lendkern.values import name_key
 
 MOST_GIVEN = 10
@@ -42,9 +42,13 @@ class Alternatives(BaseModel):
 
 
 def find_alternatives(
-    service: Service, name: str, version: int | None, request: AlternativesRequest, actor: Actor
+    deployments: Deployments,
+    name: str,
+    version: int | None,
+    request: AlternativesRequest,
+    actor: Actor,
 ) -> Alternatives:
-    deployment = service.cache.deployment(name, version)
+    deployment = deployments.get(name, version)
     changeable = deployment.policy.changeable if request.changeable is None else request.changeable
     asked = ScoreRequest(deployment, request, actor)
     routed, own = route(asked), _decided(asked)

@@ -14,6 +14,7 @@ from lendkern.data.spec import ReadOptions
 from lendkern.datasets.applications import check_columns, read_applicants
 from lendkern.datasets.outcomes import read_outcomes
 from lendkern.db import strategy
+from lendkern.db.database import Database
 from lendkern.db.decisions import Filter
 from lendkern.db.strategy import Recorded
 from lendkern.decisioning.swap_set import PolicyEffects, SwapSetCounter
@@ -22,6 +23,7 @@ from lendkern.metrics.fairness import DecidedGroup
 from lendkern.metrics.group_counts import GroupCounts
 from lendkern.readers.formats import read_table
 from lendkern.services.common.period import Period
+from lendkern.services.common.reader_process import Reader
 from lendkern.services.decisions.applications import Application
 from lendkern.services.decisions.batches import FileNotes
 from lendkern.services.decisions.decide import (
@@ -31,8 +33,9 @@ from lendkern.services.decisions.decide import (
     fields_of,
 )
 from lendkern.services.policies.policies import Proposal, proposed
-from lendkern.services.registry.cache import ServingModel
-from lendkern.services.service import Service
+from lendkern.services.registry.model_registry import ModelRegistry
+from lendkern.services.registry.version_store import ServingModel
+from lendkern.settings import Settings
 
 CHUNK_ROWS = 2000
 
@@ -61,10 +64,12 @@ class Simulation(PolicyEffects, FileNotes):
     warnings: list[WarningMessage] = Field(default_factory=list)
 
 
-def on_record(service: Service, name: str, request: SimulationRequest) -> Simulation:
+def on_record(
+    models: ModelRegistry, settings: Settings, name: str, request: SimulationRequest
+) -> Simulation:
     """The real decisions of all versions, as the champion would give them today."""
-    pair = _Pair.of(service, name, request)
-    for page in _pages(service, name, request):
+    pair = _Pair.of(models, settings, name, request)
+    for page in _pages(models.database, name, request):
         applications = [Application.model_validate_json(row.request) for row in page]
         rows = [[_encoded(decider, own) for own in applications] for decider in pair.readers]
         kept = [n for n, own in enumerate(zip(*rows, strict=True)) if all(own)]
@@ -77,14 +82,18 @@ def on_record(service: Service, name: str, request: SimulationRequest) -> Simula
 
 
 def on_file(
-    service: Service, name: str, request: Proposal, content: bytes, options: ReadOptions
+    models: ModelRegistry,
+    settings: Settings,
+    reader: Reader,
+    name: str,
+    request: Proposal,
+    content: bytes,
+    options: ReadOptions,
 ) -> Simulation:
     """If the file has the champion's outcome column, that gives the actual defaults."""
-    pair, limits = _Pair.of(service, name, request), service.settings.for_batches()
+    pair, limits = _Pair.of(models, settings, name, request), reader.limits
     model = pair.new.model
-    table = service.batch_reader.run(
-        limits, read_table, content, model.columns.needed_fields, options, limits, True
-    )
+    table = reader.run(read_table, content, model.columns.needed_fields, options, limits, True)
     notices = [check_columns(table, decider.model) for decider in pair.readers]
     bad = np.full(len(table), np.nan)
     if target := table.find(model.spec.target):
@@ -111,12 +120,12 @@ class _Pair:
     unreadable: int = 0
 
     @classmethod
-    def of(cls, service: Service, name: str, request: Proposal) -> "_Pair":
-        champion = service.cache.load(service.cache.row(name, request.champion))
-        with service.database.read() as tx:
+    def of(cls, models: ModelRegistry, settings: Settings, name: str, request: Proposal) -> "_Pair":
+        champion = models.versions.load(models.versions.row(name, request.champion))
+        with models.database.read() as tx:
             policy = proposed(tx, name, request, champion)
-        old, new = service.cache.deployment(name).main, service.cache.under(champion, policy)
-        return cls(old, new, service.settings.fairness_threshold)
+        old, new = models.deployments.get(name).main, models.versions.with_policy(champion, policy)
+        return cls(old, new, settings.fairness_threshold)
 
     def __post_init__(self) -> None:
         self.tally = SwapSetCounter(self.new.strategy.policy)
@@ -158,11 +167,11 @@ class _Pair:
         return Simulation(**found, unreadable=self.unreadable, fairness=fairness)
 
 
-def _pages(service: Service, name: str, chosen: Selection) -> Iterator[list[Recorded]]:
+def _pages(database: Database, name: str, chosen: Selection) -> Iterator[list[Recorded]]:
     which = Filter(model=name, trial=False, since=chosen.since, until=chosen.until)
     before, left = None, chosen.limit or 2**62
     while left:
-        with service.database.read(slow=True) as tx:
+        with database.read(slow=True) as tx:
             page = strategy.requests(tx, which, before, min(left, CHUNK_ROWS))
         if not page:
             return

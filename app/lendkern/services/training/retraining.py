@@ -20,25 +20,28 @@ from lendkern.services.catalog.versions import Holdout, Retraining, describe
 from lendkern.services.decisions.applications import Application, Link
 from lendkern.services.decisions.decide import EncodedApplication, encode_for_candidate, fields_of
 from lendkern.services.jobs import queue
-from lendkern.services.registry.cache import LoadedVersion
+from lendkern.services.registry.model_registry import ModelRegistry
 from lendkern.services.registry.registration import Draft, add_version
-from lendkern.services.service import Service
+from lendkern.services.registry.version_store import LoadedVersion
 from lendkern.services.training.training import fit_model
 from lendkern.services.training.uploads import retrainable
+from lendkern.settings import Settings
 from lendkern.survival.maturity import MaturityCheck, count_censored_early, maturity_cutoff
 from lendkern.training.duplicates import originals_and_groups
 
 HELD_OUT = 5  # one in so many of the loans that the champion has not seen
 
 
-def run_retraining_job(service: Service, job: JobRow, progress: queue.Progress) -> None:
+def run_retraining_job(
+    models: ModelRegistry, settings: Settings, job: JobRow, progress: queue.Progress
+) -> None:
     progress(0, "Reading the outcomes")
     name = str(job.model)
-    row = retrainable(service, name)
-    champion = service.cache.load(row)
-    base = service.cache.base_book(row) or service.cache.book(row)
+    row = retrainable(models.versions, name)
+    champion = models.versions.load(row)
+    base = models.versions.base_book(row) or models.versions.book(row)
     assert base is not None
-    with service.database.read() as tx:
+    with models.database.read() as tx:
         found = [_loan(champion, decision) for decision in labelled.loans(tx, name)]
         without_outcome, unreported = labelled.count_without_outcome(tx, name)
         last_seen = labelled.last_seen(tx, name)
@@ -53,7 +56,7 @@ def run_retraining_job(service: Service, job: JobRow, progress: queue.Progress) 
     book = extend_book(base, added)
     warnings.append(_biased_sample(len(added), without_outcome))
     book = replace(book, warnings=(*book.warnings, *warnings))
-    model, book = fit_model(service.settings, book, champion.model.spec, progress)
+    model, book = fit_model(settings, book, champion.model.spec, progress)
     retraining = Retraining(
         added=len(added),
         held_out=len(held_out),
@@ -61,12 +64,12 @@ def run_retraining_job(service: Service, job: JobRow, progress: queue.Progress) 
         unreadable=len(found) - len(readable),
         immature=len(readable) - len(loans),
         last_added=added[-1].decision_id if added else "",
-        comparison=_compare(champion, service.cache.prepare(0, model), held_out),
+        comparison=_compare(champion, models.versions.prepare(0, model), held_out),
     )
     draft = Draft(
         "retrained", model, book, base, champion.version, retraining, describe(row).file_name
     )
-    with add_version(service, name, draft, queue.actor_of(job), queue.file_stem(job)) as (
+    with add_version(models, name, draft, queue.actor_of(job), queue.file_stem(job)) as (
         tx,
         number,
     ):

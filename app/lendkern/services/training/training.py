@@ -7,6 +7,7 @@ from lendkern.data.book import Book
 from lendkern.data.spec import Spec
 from lendkern.datasets.loans import expected_columns, make_book, read_link_table
 from lendkern.db.jobs import JobRow
+from lendkern.files.interface import Storage
 from lendkern.model.model import Model
 from lendkern.pipeline import fit_and_score
 from lendkern.readers.formats import read_table
@@ -15,8 +16,8 @@ from lendkern.services.audit.events import Actor
 from lendkern.services.common.cluster import in_parallel
 from lendkern.services.common.names import check_model_name
 from lendkern.services.jobs import queue
+from lendkern.services.registry.model_registry import ModelRegistry
 from lendkern.services.registry.registration import Draft, add_version
-from lendkern.services.service import Service
 from lendkern.services.training.uploads import (
     TrainingPayload,
     TrainingRequest,
@@ -46,7 +47,8 @@ def fit_model(
 
 
 def train(
-    service: Service,
+    models: ModelRegistry,
+    settings: Settings,
     name: str,
     spec: Spec,
     book: Book,
@@ -57,28 +59,32 @@ def train(
 ) -> int:
     """Fit and store a version, and return its number. A job ends in the same transaction."""
     check_model_name(name)
-    model, book = fit_model(service.settings, book, spec, progress)
+    model, book = fit_model(settings, book, spec, progress)
     stem = None if job is None else queue.file_stem(job)
     draft = Draft("trained", model, book, file_name=file_name)
-    with add_version(service, name, draft, actor, stem) as (tx, number):
+    with add_version(models, name, draft, actor, stem) as (tx, number):
         if job is not None:
             queue.succeed(tx, job, queue.MadeVersion(model=name, version=number))
     return number
 
 
-def run_training_job(service: Service, job: JobRow, progress: queue.Progress) -> None:
+def run_training_job(
+    models: ModelRegistry, settings: Settings, job: JobRow, progress: queue.Progress
+) -> None:
     progress(0, "Reading the loans")
-    spec, book = _uploaded_book(service, job)
+    spec, book = _uploaded_book(models.storage, settings, job)
     file_name = TrainingPayload(**job.payload).file_name
-    train(service, str(job.model), spec, book, queue.actor_of(job), progress, job, file_name)
+    train(
+        models, settings, str(job.model), spec, book, queue.actor_of(job), progress, job, file_name
+    )
 
 
-def _uploaded_book(service: Service, job: JobRow) -> tuple[Spec, Book]:
-    payload, limits = TrainingPayload(**job.payload), service.settings
+def _uploaded_book(storage: Storage, limits: Limits, job: JobRow) -> tuple[Spec, Book]:
+    payload = TrainingPayload(**job.payload)
     with ExitStack() as stack:
 
         def upload(part: str) -> Path:
-            return stack.enter_context(service.storage.local(queue.upload_key(job.id, part)))
+            return stack.enter_context(storage.local(queue.upload_key(job.id, part)))
 
         if payload.spec is None:
             request = parse_training_request(upload("json").read_bytes(), limits)

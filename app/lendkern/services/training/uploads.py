@@ -12,8 +12,8 @@ from lendkern.json_types import JsonObject
 from lendkern.services.audit.events import Actor
 from lendkern.services.common.names import check_model_name
 from lendkern.services.common.parsing import parse_json, validated
-from lendkern.services.jobs import queue
-from lendkern.services.service import Service
+from lendkern.services.jobs.queue import Job, JobQueue
+from lendkern.services.registry.version_store import VersionStore
 from lendkern.settings import MIB, Limits
 
 CHECK_AT_ONCE_BYTES = 2 * MIB  # parsing more would hold up decisions, so the job does it
@@ -46,18 +46,18 @@ def parse_training_request(body: bytes, limits: Limits) -> TrainingRequest:
     return validated(TrainingRequest, value, "invalid_spec")
 
 
-def submit_retraining(service: Service, name: str, actor: Actor) -> queue.Job:
-    retrainable(service, name)
-    return queue.submit(service, "retrain", name, {}, actor)
+def submit_retraining(queue: JobQueue, versions: VersionStore, name: str, actor: Actor) -> Job:
+    retrainable(versions, name)
+    return queue.submit("retrain", name, {}, actor)
 
 
-def retrainable(service: Service, name: str) -> VersionRow:
+def retrainable(versions: VersionStore, name: str) -> VersionRow:
     """The champion's row, if there is a book to start from and an outcome to learn from."""
-    champion = service.cache.row(name)
+    champion = versions.row(name)
     if champion.book_file is None:
         detail = f"The champion of {name!r} was imported, so its loans are not stored here."
         raise ConflictError("no_book", detail)
-    with service.database.read() as tx:
+    with versions.database.read() as tx:
         if not labelled.any_loan(tx, name):
             raise ConflictError(
                 "no_outcomes", f"No decision of {name!r} has an outcome to learn from."
@@ -65,27 +65,27 @@ def retrainable(service: Service, name: str) -> VersionRow:
     return champion
 
 
-def submit_json(service: Service, name: str, body: BinaryIO, actor: Actor) -> queue.Job:
+def submit_json(queue: JobQueue, limits: Limits, name: str, body: BinaryIO, actor: Actor) -> Job:
     check_model_name(name)
     start = body.read(CHECK_AT_ONCE_BYTES + 1)
     if len(start) <= CHECK_AT_ONCE_BYTES:
-        parse_training_request(start, service.settings)
+        parse_training_request(start, limits)
     body.seek(0)
-    return queue.submit(service, "train", name, {}, actor, {"json": body})
+    return queue.submit("train", name, {}, actor, {"json": body})
 
 
 def submit_files(
-    service: Service,
+    queue: JobQueue,
     name: str,
     spec: Spec,
     file: BinaryIO,
     links: BinaryIO | None,
     actor: Actor,
     file_name: str | None = None,
-) -> queue.Job:
+) -> Job:
     check_model_name(name)
     payload = TrainingPayload(spec=spec, links=bool(links), file_name=file_name).model_dump(
         mode="json", exclude_unset=True
     )
     parts = {"file": file} if links is None else {"file": file, "links": links}
-    return queue.submit(service, "train", name, payload, actor, parts)
+    return queue.submit("train", name, payload, actor, parts)

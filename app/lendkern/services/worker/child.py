@@ -15,6 +15,7 @@ from lendkern.errors import (
 )
 from lendkern.services.jobs import queue
 from lendkern.services.privacy.job import run_erasure_job
+from lendkern.services.registry.model_registry import ModelRegistry
 from lendkern.services.service import Service
 from lendkern.services.telemetry.logs import configure_logs, logger, unexpected
 from lendkern.services.training.retraining import run_retraining_job
@@ -23,7 +24,7 @@ from lendkern.services.worker.maintenance import maintain
 from lendkern.settings import Settings
 
 OUTAGES = ("database_unavailable", "storage_unavailable")
-HANDLERS: dict[str, Callable[[Service, JobRow, queue.Progress], None]] = {
+HANDLERS: dict[str, Callable[[ModelRegistry, Settings, JobRow, queue.Progress], None]] = {
     "train": run_training_job,
     "retrain": run_retraining_job,
     ERASURE: run_erasure_job,
@@ -56,17 +57,17 @@ def serve_jobs(settings: Settings, pipe: Connection) -> None:
 
 def _run(service: Service, job: JobRow, progress: queue.Progress) -> None:
     try:
-        HANDLERS[job.kind](service, job, progress)
+        HANDLERS[job.kind](service.models, service.settings, job, progress)
     except LendkernError as error:
         if error.code in OUTAGES and not isinstance(error, CorruptFileError):
             logger.warning("job_postponed", job=job.id, cause=error.detail)
-            queue.postpone(service, job, error)
+            service.queue.postpone(job, error)
         else:
-            queue.fail(service, job, error)
+            service.queue.fail(job, error)
     except MemoryError:
-        queue.fail(service, job, LendkernError("out_of_memory", "The job ran out of memory."))
+        service.queue.fail(job, LendkernError("out_of_memory", "The job ran out of memory."))
     except Exception as error:
         if isinstance(error, OSError) and is_out_of_space(error):
-            queue.postpone(service, job, out_of_space_error())
+            service.queue.postpone(job, out_of_space_error())
         else:
-            queue.fail(service, job, unexpected(error, job=job.id))
+            service.queue.fail(job, unexpected(error, job=job.id))

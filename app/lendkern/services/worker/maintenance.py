@@ -8,7 +8,6 @@ from lendkern.db import erasure, shadow_scores
 from lendkern.db.clock import now, stamp
 from lendkern.errors import LendkernError
 from lendkern.services.audit.events import Actor
-from lendkern.services.jobs import queue
 from lendkern.services.monitoring.shadow_scores import ComparedVersions, catch_up
 from lendkern.services.privacy import retention
 from lendkern.services.service import Service
@@ -28,26 +27,26 @@ def sweep(service: Service) -> None:
     if old:
         with service.database.write() as tx:
             erasure.drop_marks(tx, old)
-    queue.sweep(service)
+    service.queue.sweep()
 
 
 def is_due(service: Service) -> bool:
     with service.database.read() as tx:
         if shadow_scores.behind(tx):
             return True
-    return retention.any_expired(service)
+    return retention.any_expired(service.database, service.settings)
 
 
 def maintain(service: Service) -> None:
     """A task that fails is logged, and tried again at the next turn."""
     with _logged("retention"):
-        retention.purge(service, _RETENTION, TURN_SECONDS)
+        retention.purge(service.database, service.settings, _RETENTION, TURN_SECONDS)
     with _logged("shadow scores"):
         with service.database.read() as tx:
             comparisons = [ComparedVersions.of(tx, alias) for alias in shadow_scores.behind(tx)]
         for compared in comparisons:
             with _logged(f"{compared.alias.alias} of {compared.alias.model}"):
-                catch_up(service, compared, TURN_SECONDS)
+                catch_up(service.versions, compared, TURN_SECONDS)
 
 
 @contextmanager

@@ -13,7 +13,6 @@ from multiprocessing.connection import Connection
 from lendkern.db import jobs
 from lendkern.db.jobs import JobChanges, JobRow
 from lendkern.errors import LendkernError, UnavailableError
-from lendkern.services.jobs import queue
 from lendkern.services.service import Service
 from lendkern.services.telemetry.logs import logger, unexpected
 from lendkern.services.worker import maintenance
@@ -74,15 +73,15 @@ class Worker:
         logger.info("job_started", job=job.id, kind=job.kind, attempt=job.attempts)
         if job.crashes >= MAX_CRASHES:
             detail = f"The job was cut off {MAX_CRASHES} times, perhaps for lack of memory."
-            queue.fail(self._service, job, LendkernError("job_crashed", detail))
+            self._service.queue.fail(job, LendkernError("job_crashed", detail))
         elif not self._follow(job):
             self._end_child()
             with self._service.database.write() as tx:
                 jobs.release(tx, job, crashed=not self._stopping.is_set())
-        state = queue.get_job(self._service, job.id)
+        state = self._service.queue.get(job.id)
         if not state.is_open:
             due, self._next_sweep = self._next_sweep, 0.0  # in case this fails
-            queue.clean_up(self._service, job)
+            self._service.queue.clean_up(job)
             self._next_sweep = due
         logger.info("job_released", job=job.id, status=state.status)
 

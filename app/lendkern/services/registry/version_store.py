@@ -1,0 +1,157 @@
+"""Loading versions' models and loan books from storage, and keeping the models in memory."""
+
+import threading
+from collections import deque
+from concurrent.futures import Future
+from dataclasses import dataclass
+from weakref import WeakValueDictionary
+
+from lendkern.artifacts.archive import file_digest
+from lendkern.artifacts.book_file import read_book
+from lendkern.artifacts.model_file import read_model
+from lendkern.data.applicant import ApplicantReader
+from lendkern.data.book import Book
+from lendkern.db import registry
+from lendkern.db.database import Database
+from lendkern.db.registry import VersionRow
+from lendkern.decisioning.policy import Policy
+from lendkern.decisioning.strategy import Strategy
+from lendkern.errors import (
+    ConflictError,
+    InvalidInputError,
+    LendkernError,
+    UnavailableError,
+)
+from lendkern.files.interface import Storage, damaged
+from lendkern.model.model import Model
+from lendkern.services.catalog.lookup import (
+    find_leading,
+    find_version,
+    require_active,
+)
+from lendkern.settings import Limits
+
+LOAD_SECONDS = 10.0  # how long a request waits for a load, which then goes on without it
+
+
+@dataclass(frozen=True, eq=False)
+class LoadedVersion:
+    version: int
+    model: Model
+    reader: ApplicantReader
+
+
+@dataclass(frozen=True, eq=False)
+class ServingModel(LoadedVersion):
+    """A version under a policy. Its model and its reader take the policy's inputs too."""
+
+    strategy: Strategy
+    source: LoadedVersion  # which stays in memory for as long as this does
+
+
+class VersionStore:
+    """Finds a model's versions, and loads their files. Each loads in a thread of its own."""
+
+    def __init__(
+        self, database: Database, storage: Storage, limits: Limits, no_timeout: bool
+    ) -> None:
+        self.database = database
+        self.storage = storage
+        self.limits = limits
+        self._no_timeout = no_timeout
+        self._loaded: WeakValueDictionary[str, LoadedVersion] = WeakValueDictionary()
+        self._recent: deque[LoadedVersion] = deque(maxlen=4)
+        self._loading: dict[str, Future[LoadedVersion]] = {}
+        self._guard = threading.Lock()  # of the dictionaries, and never held while waiting
+
+    def row(self, name: str, version: int | None = None) -> VersionRow:
+        """A version's row; the champion's where no number is given."""
+        with self.database.read() as tx:
+            return find_version(tx, name, version)
+
+    def leading(self, name: str, version: int | None = None) -> VersionRow:
+        with self.database.read() as tx:
+            return find_leading(tx, name, version)
+
+    def active_versions(self, name: str) -> list[int]:
+        with self.database.read() as tx:
+            return [v.version for v in registry.versions_of(tx, name) if not v.retired_at]
+
+    def load(self, row: VersionRow, seconds: float = LOAD_SECONDS) -> LoadedVersion:
+        require_active(row)
+        key = row.model_file
+        with self._guard:
+            if loaded := self._loaded.get(key):
+                return loaded
+            if key not in self._loading:
+                self._loading[key] = Future()
+                threading.Thread(target=self._load, args=[row], name="load", daemon=True).start()
+            loading = self._loading[key]
+        try:
+            return loading.result(None if self._no_timeout else seconds)
+        except TimeoutError:
+            raise still_loading(row.model) from None
+
+    def prepare(self, version: int, model: Model) -> LoadedVersion:
+        longest, decimal = self.limits.max_value_length, model.report.reading.decimal
+        return LoadedVersion(version, model, ApplicantReader(model.columns, longest, decimal))
+
+    def with_policy(self, loaded: LoadedVersion, policy: Policy) -> ServingModel:
+        try:
+            strategy = Strategy(loaded.model, policy)
+        except InvalidInputError as error:
+            raise misfit(loaded.version, error) from error
+        own = self.prepare(loaded.version, strategy.model)
+        return ServingModel(own.version, own.model, own.reader, strategy, loaded)
+
+    def book(self, row: VersionRow) -> Book | None:
+        """The loans that a version was fitted on; an imported version has none."""
+        require_active(row)
+        return self._read_book(row.book_file)
+
+    def base_book(self, row: VersionRow) -> Book | None:
+        """The loans that a retrained version's first forerunner was trained on."""
+        return self._read_book(row.base_file)
+
+    def _read_book(self, key: str | None) -> Book | None:
+        if key is None:
+            return None
+        with self.storage.local(key) as path, path.open("rb") as file:
+            try:
+                return read_book(file)
+            except InvalidInputError as error:
+                raise damaged(key, error.detail.rstrip(".")) from error
+
+    def _load(self, row: VersionRow) -> None:
+        try:
+            loaded = self._read(row)
+        except Exception as error:
+            with self._guard:
+                self._loading.pop(row.model_file).set_exception(error)
+        else:
+            with self._guard:
+                self._loaded[row.model_file] = loaded
+                self._recent.append(loaded)
+                self._loading.pop(row.model_file).set_result(loaded)
+
+    def _read(self, row: VersionRow) -> LoadedVersion:
+        key = row.model_file
+        with self.storage.local(key) as path, path.open("rb") as file:
+            if file_digest(file) != row.digest:
+                raise damaged(key, "it is damaged: its digest is not the one recorded")
+            try:
+                model = read_model(file, self.limits)
+            except LendkernError as error:
+                raise damaged(key, error.detail.rstrip(".")) from error
+        return self.prepare(row.version, model)
+
+
+def misfit(version: int, error: InvalidInputError) -> ConflictError:
+    detail = f"Version {version} cannot serve under this policy. {error.detail}"
+    return ConflictError("policy_does_not_fit", detail, error.faults)
+
+
+def still_loading(name: str) -> UnavailableError:
+    return UnavailableError(
+        "storage_unavailable", f"The model {name!r} is still being loaded. Retry."
+    )
