@@ -28,7 +28,7 @@ from sklearn.metrics import roc_auc_score
 
 from lendkern.db.clock import id_floor, now, stamp
 from lendkern.db.database import Database
-from lendkern.db.outcomes import STANDING
+from lendkern.db.outcomes import CURRENT_OUTCOME
 from lendkern.db.tables import decision_bodies, decisions, outcomes
 from lendkern.services.demo.book import (
     DEMO_APPLICATION,
@@ -75,7 +75,7 @@ def with_pandas(settings: Settings) -> float:
     wanted = decisions.c["decided_at", "decision", "pd", "score", "bins", "grade", "rules"]
     query = sa.select(*wanted, outcomes.c.bad)
     with closing(Database(settings)) as database, database.read() as tx:
-        frame = pd.read_sql(query.join_from(decisions, outcomes, STANDING), tx)
+        frame = pd.read_sql(query.join_from(decisions, outcomes, CURRENT_OUTCOME), tx)
     bins = np.frombuffer(b"".join(frame.bins.dropna()), np.uint8).reshape(frame.bins.count(), -1)
     for column in bins.T:
         np.bincount(column)

@@ -28,7 +28,7 @@ from lendkern.files.folder import Folder
 from lendkern.model.model import Model
 from lendkern.model.points import points_per_log_odds, score_from_log_odds
 from lendkern.pipeline import fit
-from lendkern.readers.columns import Distinct
+from lendkern.readers.columns import EncodedColumn
 from lendkern.readers.frames import NO_LIMITS, series_of, table_from_frame
 from lendkern.readers.table import Table, table_from_rows
 from lendkern.settings import Limits
@@ -422,7 +422,7 @@ class KernelCreditClassifier(ClassifierMixin, TransformerMixin, BaseEstimator): 
         matrix, link_table = feature_matrix(table, model), _link_table(links)
         if model.predictor.link_kernel is None or link_table is None or not len(link_table):
             return matrix, None
-        ids = Distinct.of(table.columns[table.require(str(model.spec.id), "id")]).ids()
+        ids = EncodedColumn.of(table.columns[table.require(str(model.spec.id), "id")]).ids()
         ties: dict[str, dict[str, float]] = {}
         for a, b, weight in zip(*read_links(link_table, None), strict=True):
             for one, other in ((a, b), (b, a)) if a != b else ():
@@ -452,7 +452,7 @@ def _links_within(table: Table, spec: Spec, links: Any) -> Table | None:
     link_table = _link_table(links)
     if link_table is None or not len(link_table) or spec.id is None:
         return link_table
-    known = {None, *Distinct.of(table.columns[table.require(spec.id, "id")]).ids().tolist()}
+    known = {None, *EncodedColumn.of(table.columns[table.require(spec.id, "id")]).ids().tolist()}
     a, b, _ = read_links(link_table, None)
     is_inside = np.array([one in known and other in known for one, other in zip(a, b, strict=True)])
     if not is_inside.all():

@@ -4,8 +4,8 @@ import pytest
 
 from lendkern.db import decisions
 from lendkern.db.clock import new_ids, stamp
-from lendkern.db.database import Duplicate
-from lendkern.db.decisions import DecisionPayload, DecisionRow, Filter, OverrideRow, id_hash
+from lendkern.db.database import DuplicateKeyError
+from lendkern.db.decisions import DecisionFilter, DecisionPayload, DecisionRow, OverrideRow, id_hash
 
 START = datetime(2030, 1, 1, tzinfo=UTC)
 
@@ -19,24 +19,30 @@ def add(database, *changes, day=0):
     usual |= {"decided_at": stamp(at), "model": "m", "version": 1, "policy_version": 1}
     usual |= {"trial": False, "decision": "approve", "pd": 0.1 + 0.2, "score": 600.0}
     usual |= {"bins": b"\x00\xff", "key_id": "k"}
-    heads = [DecisionRow(id, **usual | change) for id, change in zip(ids, changes, strict=True)]
-    bodies = [DecisionPayload(id, None, '"Zoë 🙂"', f'"{id}"') for id in ids]
+    rows = [DecisionRow(id, **usual | change) for id, change in zip(ids, changes, strict=True)]
+    payloads = [DecisionPayload(id, None, '"Zoë 🙂"', f'"{id}"') for id in ids]
     with database.write() as tx:
-        decisions.add(tx, heads, bodies)
+        decisions.add(tx, rows, payloads)
     return ids
 
 
 def found(database, before=None, limit=100, **which):
     with database.read() as tx:
-        return [row.head.id for row in decisions.page(tx, Filter(**which), before, limit)]
+        return [
+            row.summary.id for row in decisions.page(tx, DecisionFilter(**which), before, limit)
+        ]
 
 
 def test_a_decision_comes_back_exactly(database):
     add(database, {"application_hash": id_hash("'; --")})
     with database.read() as tx:
-        [row] = decisions.page(tx, Filter(application_id="'; --"), None, 1)
-    assert (row.head.pd, row.head.bins, row.body.request) == (0.1 + 0.2, b"\x00\xff", '"Zoë 🙂"')
-    assert row.head.trial is False
+        [row] = decisions.page(tx, DecisionFilter(application_id="'; --"), None, 1)
+    assert (row.summary.pd, row.summary.bins, row.payload.request) == (
+        0.1 + 0.2,
+        b"\x00\xff",
+        '"Zoë 🙂"',
+    )
+    assert row.summary.trial is False
 
 
 def test_pages_run_newest_first_without_gap_or_repeat(database):
@@ -67,10 +73,10 @@ def test_filters(database):
 def test_an_idempotency_key_is_taken_once_and_its_group_rolls_back_whole(database):
     idempotency = {"retry_key": "r", "retry_row": 0, "fingerprint": "f"}
     [first] = add(database, idempotency)
-    with pytest.raises(Duplicate):
+    with pytest.raises(DuplicateKeyError):
         add(database, {}, idempotency, day=1)
     assert found(database) == [first]
     with database.read() as tx:
-        assert [row.reply for row in decisions.answered(tx, ["r"], 0, 0)] == [f'"{first}"']
-        assert decisions.fingerprint_under(tx, "r") == "f"
-        assert decisions.fingerprint_under(tx, "another key") is None
+        assert [row.reply for row in decisions.earlier_replies(tx, ["r"], 0, 0)] == [f'"{first}"']
+        assert decisions.request_fingerprint(tx, "r") == "f"
+        assert decisions.request_fingerprint(tx, "another key") is None

@@ -7,7 +7,7 @@ from lendkern.db.clock import new_id
 from lendkern.db.database import SQLITE_FILE, Database
 from lendkern.db.migrations import migrate
 from lendkern.db.tables import decision_bodies
-from lendkern.db.traces import lingers, remove_traces
+from lendkern.db.traces import has_traces, remove_traces
 from lendkern.settings import Settings
 
 
@@ -19,7 +19,7 @@ def test_an_erasure_runs_alone_and_in_its_turn(database):
             running = list(iter(lambda: jobs.claim(tx, 600), None))
             assert [job.kind for job in running] == expected
             assert [jobs.cancel(tx, job.id) for job in running] == [k == "train" for k in expected]
-            jobs.update_held(tx, running[0], jobs.ended("succeeded"))
+            jobs.update_held(tx, running[0], jobs.closing_values("succeeded"))
 
 
 def test_copies_that_sqlite_leaves_when_it_moves_rows_are_found_and_removed(tmp_path):
@@ -41,7 +41,7 @@ def test_copies_that_sqlite_leaves_when_it_moves_rows_are_found_and_removed(tmp_
         database.close()
         left = sorted(stored() & set(gone))
         assert left, "secure_delete alone was enough"
-        assert all(lingers(path, [id.encode()]) for id in left)
-        assert not lingers(path, [id.encode() for id in gone if id not in left])
+        assert all(has_traces(path, [id.encode()]) for id in left)
+        assert not has_traces(path, [id.encode() for id in gone if id not in left])
         remove_traces(database, [left[0].encode()])
     assert stored() == set(ids) - set(gone)

@@ -42,8 +42,8 @@ def test_a_lapsed_lease_passes_the_job_on_and_locks_out_its_holder(database):
     stale, fresh = claim(database, LAPSED), claim(database)
     assert (fresh.id, fresh.attempts, fresh.crashes) == (stale.id, 2, 1)
     with database.write() as tx:
-        assert not jobs.update_held(tx, stale, jobs.ended("failed"))
-        assert jobs.update_held(tx, fresh, jobs.ended("succeeded"))
+        assert not jobs.update_held(tx, stale, jobs.closing_values("failed"))
+        assert jobs.update_held(tx, fresh, jobs.closing_values("succeeded"))
         assert jobs.get(tx, fresh.id).status == "succeeded"
 
 

@@ -82,7 +82,7 @@ def test_a_quoted_cell_may_span_lines_and_hold_separators():
     table = table_of('address,x,bad\n"Flat 2, 5 High St,\nLeeds",1,0\nYork,2\nHull,3,1\n')
     assert cells(table)["address"] == ["Flat 2, 5 High St,\nLeeds", "York", "Hull"]
     assert table.lines.tolist() == [2, 4, 5]
-    assert table.broken([]) == {4: "has 2 cells, and the header 3"}
+    assert table.broken_rows([]) == {4: "has 2 cells, and the header 3"}
 
 
 CELL = st.text('ab1 ,;"\n', max_size=6).map(lambda text: f"x{text}y")
@@ -156,7 +156,7 @@ def test_one_cell_among_whole_numbers_keeps_its_spelling(odd, before):
 
 def test_a_short_row_is_not_hidden_by_a_long_one():
     table = table_of("a,b,bad\n" + "1,2,0\n" * 200 + "1,2\n1,2,3,4\n1,2,1\n")
-    assert list(table.broken([])) == [202, 203]
+    assert list(table.broken_rows([])) == [202, 203]
 
 
 def test_a_stray_quotation_mark_does_not_swallow_rows():

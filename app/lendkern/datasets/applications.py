@@ -15,7 +15,7 @@ from lendkern.data.schema import SCORED_KINDS, Feature, ReadSummary, WarningMess
 from lendkern.errors import FieldError, InvalidInputError, excerpt
 from lendkern.json_types import JsonObject
 from lendkern.model.model import Model
-from lendkern.readers.columns import Distinct, ParsedNumbers
+from lendkern.readers.columns import EncodedColumn, ParsedNumbers
 from lendkern.readers.dates import read_dates
 from lendkern.readers.table import Table
 from lendkern.values import name_key
@@ -42,7 +42,7 @@ class Applicants:
     lines: Ints
     faults: dict[int, list[FieldError]]  # by row; a row with any must not be scored
     ids: dict[str, Texts]  # under the `LABELS` that the table has a column for
-    sent: dict[str, Floats | Distinct]  # under the model's names, scored or not
+    sent: dict[str, Floats | EncodedColumn]  # under the model's names, scored or not
     warnings: list[WarningMessage]  # of columns that may be misread
 
     def requests(self, rows: slice) -> list[JsonObject]:
@@ -71,8 +71,8 @@ class Applicants:
     def _values(self, name: str, rows: slice = slice(None)) -> list[Any]:
         if (column := self.sent.get(name)) is None:
             return [None] * len(self.lines[rows])
-        if isinstance(column, Distinct):
-            return [column.texts[n] or None for n in column.place[rows].tolist()]
+        if isinstance(column, EncodedColumn):
+            return [column.texts[n] or None for n in column.codes[rows].tolist()]
         return _with_nulls(column[rows])
 
 
@@ -147,14 +147,14 @@ def read_applicants(table: Table, model: Model, decimal: str | None = None) -> A
         n: header for n, f in features.items() if f.kind != "ignore" and (header := table.find(n))
     }
     sources = id_columns(table, model)
-    broken = table.broken({*headers.values(), *sources.values()})
+    broken = table.broken_rows({*headers.values(), *sources.values()})
     lines = table.lines
     faults = {
         row: [FieldError(None, broken[lines[row]], int(lines[row]))]
         for row in np.flatnonzero(np.isin(lines, list(broken))).tolist()
     }
     X = np.empty((len(schema.scored), len(table)))
-    sent: dict[str, Floats | Distinct] = {}
+    sent: dict[str, Floats | EncodedColumn] = {}
     reading, trained = table.reading, model.report.reading
     assumed = None if decimal else _assumed_mark(reading, trained)
     warnings = []
@@ -174,7 +174,7 @@ def read_applicants(table: Table, model: Model, decimal: str | None = None) -> A
         elif feature.kind == "ignore" and any(flaw.column == header for flaw in table.flaws):
             continue
         else:
-            sent[feature.name] = distinct = Distinct.of(entries)
+            sent[feature.name] = distinct = EncodedColumn.of(entries)
             if feature.kind in SCORED_KINDS:
                 values, problems = _read_levels(distinct, feature)
         if feature.name in schema.column_index:
@@ -185,7 +185,9 @@ def read_applicants(table: Table, model: Model, decimal: str | None = None) -> A
                 faults.setdefault(row, []).append(
                     FieldError(feature.name, message, int(lines[row]))
                 )
-    ids = {label: Distinct.of(table.columns[header]).ids() for label, header in sources.items()}
+    ids = {
+        label: EncodedColumn.of(table.columns[header]).ids() for label, header in sources.items()
+    }
     applicants = Applicants(X.T, lines, faults, ids, sent, warnings)
     applicants.fields(model).derive()
     return applicants
@@ -220,7 +222,9 @@ def _read_numbers(
     """
     parsed = ParsedNumbers.of(entries)
     mark = _decimal_mark(reading, trained)
-    values = {".": parsed.point, ",": parsed.comma}[option] if option else parsed.each_alone(mark)
+    values = (
+        {".": parsed.point, ",": parsed.comma}[option] if option else parsed.read_each_cell(mark)
+    )
     is_typed_format = reading.format not in ("csv", "excel")
     if not (option or mark) and is_typed_format and entries.dtype == pl.String:
         has_comma = entries.str.contains(",").fill_null(False).to_numpy()
@@ -235,15 +239,15 @@ def _read_numbers(
     return values, parsed.ambiguous, [*problems, *range_problems(feature, values)]
 
 
-def _read_levels(distinct: Distinct, feature: Feature) -> tuple[Floats, Problems]:
+def _read_levels(distinct: EncodedColumn, feature: Feature) -> tuple[Floats, Problems]:
     reader, codes = FieldReader(feature), np.full(len(distinct.texts), np.nan)
     problems: Problems = []
     for index, text in enumerate(distinct.texts):
         try:
             codes[index] = reader.read(text or None)
         except ValueError as error:
-            problems.append((distinct.place == index, str(error)))
-    return codes[distinct.place], problems
+            problems.append((distinct.codes == index, str(error)))
+    return codes[distinct.codes], problems
 
 
 def outcomes_from_table(table: Table, date_order: str | None, latest: date) -> list[JsonObject]:
@@ -254,12 +258,16 @@ def outcomes_from_table(table: Table, date_order: str | None, latest: date) -> l
     bad_column = table.require("bad", "file")
     sources = {label: table.find(label) for label in ("decision_id", "application_id")}
     if not any(sources.values()):
-        raise table.lacking(sources, "file")
+        raise table.missing_column_error(sources, "file")
     date_column = table.find("date")
-    table.require_whole({bad_column, *filter(None, (date_column, *sources.values()))})
-    bad, unread = Distinct.of(table.columns[bad_column]).flags()
+    table.require_intact_rows({bad_column, *filter(None, (date_column, *sources.values()))})
+    bad, unread = EncodedColumn.of(table.columns[bad_column]).flags()
     table.refuse("not_a_flag", bad_column, unread, "{} is neither true nor false")
-    ids = {label: Distinct.of(table.columns[name]).ids() for label, name in sources.items() if name}
+    ids = {
+        label: EncodedColumn.of(table.columns[name]).ids()
+        for label, name in sources.items()
+        if name
+    }
     days = np.full(len(table), np.datetime64("NaT", "D"))
     if date_column and (known := ~np.isnan(bad)).any():
         days[known] = read_dates(table.only(known), date_column, date_order)

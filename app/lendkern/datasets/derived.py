@@ -13,7 +13,7 @@ from lendkern.datasets.features import LARGEST_VALUE, FeatureColumn, with_range
 from lendkern.errors import FieldError, InvalidInputError, excerpt
 from lendkern.expressions.grammar import ExpressionError
 from lendkern.expressions.parser import Expression, Tree, parse
-from lendkern.readers.columns import Distinct, NumberReader
+from lendkern.readers.columns import EncodedColumn, NumberReader
 from lendkern.readers.table import Table
 from lendkern.values import name_key
 
@@ -40,13 +40,13 @@ def derived_columns(
     def sent(name: str) -> Sequence[Any]:
         own = table.require(name, "derived")
         if schema.readable_fields[name].kind != "numeric":
-            return list(Distinct.of(table.columns[own]).map(str).tolist())
+            return list(EncodedColumn.of(table.columns[own]).map(str).tolist())
         values, unread = numbers.read(own)
         table.refuse("not_a_number", own, unread, "{} is not a number, and a formula reads it")
         return list(values.tolist())
 
     read = {name for expression in schema.derived.values() for name in expression.reads}
-    table.require_whole({table.require(name, "derived") for name in read})
+    table.require_intact_rows({table.require(name, "derived") for name in read})
     X = np.full((len(schema.scored), len(table)), np.nan)
     for column in columns:
         if column.values is not None and column.feature.name in read:

@@ -12,7 +12,7 @@ from lendkern.data.field_reader import FieldReader, empty_words, range_problems
 from lendkern.data.schema import UNSEEN, Feature
 from lendkern.data.spec import FeatureSpec, Kind
 from lendkern.errors import FieldError, InvalidInputError
-from lendkern.readers.columns import Distinct, NumberReader, ParsedNumbers
+from lendkern.readers.columns import EncodedColumn, NumberReader, ParsedNumbers
 from lendkern.readers.dates import looks_like_dates
 from lendkern.readers.table import Table
 from lendkern.values import FLAG_FAMILIES, category_key, number_text, value_text
@@ -68,14 +68,14 @@ def read_column(
         table.refuse("not_a_number", header, unread, "{} is not a number like the others" + remedy)
         _check_range(table, header, feature, values)
     elif kind == "flag":
-        values, unread = Distinct.of(entries).flags()
+        values, unread = EncodedColumn.of(entries).flags()
         table.refuse("not_a_flag", header, unread, "{} is neither true nor false")
     elif kind == "categorical" and spec.order:
         feature = feature.model_copy(update={"levels": declared_levels(feature)})
-        values = Distinct.of(entries).map(FieldReader(feature).level).astype(float)
+        values = EncodedColumn.of(entries).map(FieldReader(feature).level).astype(float)
         table.refuse("not_in_order", header, values == UNSEEN, "{} is not in the column's order")
     else:
-        distinct, empty = Distinct.of(entries), empty_words(kind, spec.kind == "categorical")
+        distinct, empty = EncodedColumn.of(entries), empty_words(kind, spec.kind == "categorical")
         sure, doubtful = _meant_as_values(distinct, entries.has_nulls())
         values, levels = distinct.categories(empty - sure)
         taken_as_empty = min(doubtful & empty, default=None)
@@ -88,7 +88,7 @@ def read_column(
 def _unscored_texts(table: Table, header: str, feature: Feature, numbers: NumberReader) -> Texts:
     """Read an audit or benchmark column as text, with numbers to rank or band spelt plainly."""
     entries = table.columns[header]
-    distinct = Distinct.of(entries)
+    distinct = EncodedColumn.of(entries)
     sure, _ = _meant_as_values(distinct, entries.has_nulls())
     codes, levels = distinct.categories(empty_words(feature.kind, False) - sure)
     texts: Texts = np.array([*levels, None], object)[np.nan_to_num(codes, nan=-1).astype(int)]
@@ -170,7 +170,7 @@ def _has_leading_zeros(entries: pl.Series) -> bool:
     return bool(suspects.str.contains(r"^0\d+$").any())
 
 
-def _meant_as_values(distinct: Distinct, has_blanks: bool) -> tuple[set[str], set[str]]:
+def _meant_as_values(distinct: EncodedColumn, has_blanks: bool) -> tuple[set[str], set[str]]:
     """Find the spellings of empty that surely are values in this column, and those that may be.
 
     "-" is one beside "+". "NA" beside other capitals may be Namibia or North America, and surely

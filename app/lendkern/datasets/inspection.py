@@ -13,7 +13,7 @@ from lendkern.datasets.loans import make_book
 from lendkern.datasets.outcomes import read_outcomes
 from lendkern.datasets.quality_checks import column_warnings
 from lendkern.errors import FieldError, InvalidInputError, excerpt
-from lendkern.readers.columns import Distinct, NumberReader
+from lendkern.readers.columns import EncodedColumn, NumberReader
 from lendkern.readers.table import Table
 from lendkern.values import EMPTY_WORDS
 
@@ -59,7 +59,7 @@ def inspect_table(
     errors: list[InvalidInputError] = []
     try:
         if spec is None:
-            table.require_whole()
+            table.require_intact_rows()
         else:
             book = make(table, spec)
             kinds = {table.find(feature.name): feature.kind for feature in book.schema.features}
@@ -105,14 +105,14 @@ def _describe_column(table: Table, name: str, kind: Kind | None) -> InspectedCol
     entries = table.columns[name]
     distinct, empty, counted = entries.drop_nulls().n_unique(), entries.null_count(), None
     if distinct <= 1000:
-        codes, levels = Distinct.of(entries).categories(EMPTY_WORDS)
+        codes, levels = EncodedColumn.of(entries).categories(EMPTY_WORDS)
         distinct, empty = len(levels), int(np.isnan(codes).sum())
         if 0 < distinct <= LISTED_VALUES:
             counted = dict(
                 zip(levels, np.bincount(codes[codes >= 0].astype(int)).tolist(), strict=True)
             )
     first = entries.drop_nulls().head(100).unique(maintain_order=True).head(3)
-    examples = [excerpt(text, 40) for text in Distinct.of(first).texts[1:]]
+    examples = [excerpt(text, 40) for text in EncodedColumn.of(first).texts[1:]]
     return InspectedColumn(
         name=name, kind=kind, empty=empty, distinct=distinct, examples=examples, values=counted
     )

@@ -25,7 +25,7 @@ from lendkern.datasets.outcomes import (
 from lendkern.datasets.quality_checks import column_warnings
 from lendkern.errors import FieldError, InvalidInputError, excerpt
 from lendkern.expressions.grammar import likely_mistakes
-from lendkern.readers.columns import Distinct, NumberReader
+from lendkern.readers.columns import EncodedColumn, NumberReader
 from lendkern.readers.dates import read_dates
 from lendkern.readers.formats import read_table
 from lendkern.readers.table import Table
@@ -50,12 +50,12 @@ def make_book(table: Table, spec: Spec, links: Table | None = None) -> Book:
     if not len(table):
         raise InvalidInputError("no_rows", "There are no rows to train on.")
     roles = _role_columns(table, spec)
-    table.require_whole(_used_columns(table, spec, roles))
+    table.require_intact_rows(_used_columns(table, spec, roles))
     outcomes = read_outcomes(table, roles["target"], spec)
     require_a_default(outcomes, spec)
     bad, known = outcomes.bad, outcomes.known
     weight = _read_weights(table, roles.get("weight"), known, spec)
-    ids = Distinct.of(table.columns[roles["id"]]).ids() if "id" in roles else None
+    ids = EncodedColumn.of(table.columns[roles["id"]]).ids() if "id" in roles else None
     weighed = known & (weight > 0)
     require_both_outcomes(bad[weighed], spec)
     dates, included, as_of = _apply_outcome_window(table, roles.get("date"), weighed, bad, spec)
@@ -121,8 +121,8 @@ def read_link_table(source: Path | bytes, spec: Spec, limits: Limits) -> Table:
 
 def read_links(links: Table, decimal: str | None) -> tuple[Texts, Texts, Floats]:
     """Return the ids at both ends of each link, and its weight, which is 1 by default."""
-    links.require_whole()
-    a, b = (Distinct.of(links.columns[links.require(end, "links")]).ids() for end in "ab")
+    links.require_intact_rows()
+    a, b = (EncodedColumn.of(links.columns[links.require(end, "links")]).ids() for end in "ab")
     if (header := links.find("weight")) is None:
         return a, b, np.ones(len(links))
     weight, unread = NumberReader(links, decimal).read(header)

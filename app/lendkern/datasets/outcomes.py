@@ -11,7 +11,7 @@ from lendkern.arrays import Bools, Floats
 from lendkern.data.schema import OutcomeCount, WarningMessage
 from lendkern.data.spec import Spec, outcome_list
 from lendkern.errors import InvalidInputError, excerpt
-from lendkern.readers.columns import Distinct
+from lendkern.readers.columns import EncodedColumn
 from lendkern.readers.table import Table
 from lendkern.values import EMPTY_WORDS, outcome_key
 
@@ -43,7 +43,7 @@ def read_outcomes(table: Table, name: str, spec: Spec) -> OutcomeLabels:
         "good": [None if v is None else outcome_key(v) for v in outcome_list(spec.good)],
     }
     named = {key: side for side, keys in sides.items() for key in keys}
-    entries = Distinct.of(table.columns[name])
+    entries = EncodedColumn.of(table.columns[name])
     empty = EMPTY_WORDS - named.keys() - ({"-"} if "+" in entries.texts else set())
     keys = [None if key in empty else key for key in map(outcome_key, entries.texts)]
     other: Counted = "good" if spec.good is None else "excluded"
@@ -51,7 +51,7 @@ def read_outcomes(table: Table, name: str, spec: Spec) -> OutcomeLabels:
 
     rows: Counter[str | None] = Counter()
     described: dict[str | None, tuple[str | None, Counted]] = {}
-    sizes = np.bincount(entries.place, minlength=len(keys))
+    sizes = np.bincount(entries.codes, minlength=len(keys))
     for index in np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)].tolist():
         key = keys[index]
         rows[key] += int(sizes[index])
@@ -66,9 +66,9 @@ def read_outcomes(table: Table, name: str, spec: Spec) -> OutcomeLabels:
         value for value in (*outcome_list(spec.bad), *outcome_list(spec.good)) if value is not None
     ]
     return OutcomeLabels(
-        bad=(np.array(counted) == "bad")[entries.place],
-        known=(np.array(counted) != "excluded")[entries.place],
-        blank=np.array([key is None for key in keys])[entries.place],
+        bad=(np.array(counted) == "bad")[entries.codes],
+        known=(np.array(counted) != "excluded")[entries.codes],
+        blank=np.array([key is None for key in keys])[entries.codes],
         counts=tuple(OutcomeCount(value=v, rows=n, counted_as=s) for (v, s), n in counts.items()),
         absent=[str(value) for value in declared if outcome_key(value) not in rows],
     )

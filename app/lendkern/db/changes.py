@@ -97,7 +97,7 @@ def close(
 
 
 @contextmanager
-def rehearsal(tx: Connection) -> Iterator[None]:
+def dry_run(tx: Connection) -> Iterator[None]:
     """Undo the block's writes when it ends, and let the transaction go on."""
     savepoint = tx.begin_nested()
     yield

@@ -4,18 +4,18 @@ import sqlalchemy as sa
 
 from lendkern.db.clock import stamp
 from lendkern.db.database import Connection
-from lendkern.db.decisions import Filter, id_hash
+from lendkern.db.decisions import DecisionFilter, id_hash
 from lendkern.db.tables import claims, decisions
 
 
-def oldest_free(tx: Connection, which: Filter, reviewer: str) -> str | None:
+def oldest_free(tx: Connection, which: DecisionFilter, reviewer: str) -> str | None:
     """Return the id of the oldest matching decision that no other reviewer has claimed."""
     query = sa.select(decisions.c.id).where(*which.conditions(), ~_held_by_another(reviewer))
     decision_id: str | None = tx.scalar(query.order_by(decisions.c.id).limit(1))
     return decision_id
 
 
-def count_held(tx: Connection, which: Filter, reviewer: str) -> int:
+def count_held(tx: Connection, which: DecisionFilter, reviewer: str) -> int:
     """Count the matching decisions that other reviewers have claimed."""
     query = sa.select(sa.func.count()).select_from(decisions)
     return tx.scalar(query.where(*which.conditions(), _held_by_another(reviewer))) or 0

@@ -34,7 +34,7 @@ _ENGINE_OPTIONS = {
 _SERVER_FAULTS = ("08", "25", "28", "3D", "40", "42501", "53", "55", "57", "58", "XX")
 
 
-class Duplicate(Exception):
+class DuplicateKeyError(Exception):
     """A unique key was taken already."""
 
 
@@ -180,7 +180,7 @@ def _translate_errors() -> Iterator[None]:
     try:
         yield
     except IntegrityError as error:
-        raise Duplicate from error
+        raise DuplicateKeyError from error
     except DataError as error:
         detail = "A value is out of the database's range, or holds a NUL character."
         raise InvalidInputError("invalid_value", detail) from error

@@ -15,7 +15,7 @@ from lendkern.db.tables import decision_bodies, decisions, overrides
 from lendkern.decisioning.wording import Reason
 
 _ROWS_A_STATEMENT = 128
-WITH_BODIES = decisions.join(decision_bodies, decision_bodies.c.decision_id == decisions.c.id)
+WITH_PAYLOADS = decisions.join(decision_bodies, decision_bodies.c.decision_id == decisions.c.id)
 
 
 def id_hash(caller_id: str | None) -> str | None:
@@ -73,8 +73,8 @@ class OverrideRow:
 
 @dataclass(frozen=True)
 class LoggedDecision:
-    head: DecisionRow
-    body: DecisionPayload
+    summary: DecisionRow
+    payload: DecisionPayload
     overrides: list[OverrideRow]
 
 
@@ -89,7 +89,7 @@ class EarlierReply:
 
 
 @dataclass(frozen=True)
-class Filter:
+class DecisionFilter:
     """Criteria that select decisions. A None matches any, and `until` is exclusive."""
 
     id: str | None = None
@@ -140,36 +140,40 @@ def add(tx: Connection, rows: list[DecisionRow], payloads: list[DecisionPayload]
     _insert(tx, decision_bodies, payloads)
 
 
-def answered(
+def earlier_replies(
     tx: Connection, retry_keys: Collection[str], low: int, high: int
 ) -> list[EarlierReply]:
     """Return the earlier replies under these idempotency keys, for rows `low` to `high`."""
     columns = decisions.c["retry_key", "retry_row", "fingerprint"]
-    query = sa.select(*columns, decision_bodies.c.reply).select_from(WITH_BODIES)
+    query = sa.select(*columns, decision_bodies.c.reply).select_from(WITH_PAYLOADS)
     conditions = (decisions.c.retry_key.in_(retry_keys), decisions.c.retry_row.between(low, high))
     return fetch(tx, EarlierReply, query.where(*conditions))
 
 
-def fingerprint_under(tx: Connection, retry_key: str) -> str | None:
+def request_fingerprint(tx: Connection, retry_key: str) -> str | None:
     """Return the fingerprint of the request that first used an idempotency key."""
     query = sa.select(decisions.c.fingerprint).where(decisions.c.retry_key == retry_key).limit(1)
     return next(iter(tx.scalars(query)), None)
 
 
-def count(tx: Connection, which: Filter) -> int:
+def count(tx: Connection, which: DecisionFilter) -> int:
     query = sa.select(sa.func.count()).select_from(decisions).where(*which.conditions())
     return int(tx.scalar(query) or 0)
 
 
 def page(
-    tx: Connection, which: Filter, cursor: str | None, limit: int, oldest_first: bool = False
+    tx: Connection,
+    which: DecisionFilter,
+    cursor: str | None,
+    limit: int,
+    oldest_first: bool = False,
 ) -> list[LoggedDecision]:
     """Return the matching decisions that follow the id `cursor`, with their overrides."""
     decision_id = decisions.c.id
     query: sa.Select[Any] = sa.select(
         *decisions.c[DecisionRow._fields], *decision_bodies.c[DecisionPayload._fields]
     )
-    query = query.select_from(WITH_BODIES).where(*which.conditions())
+    query = query.select_from(WITH_PAYLOADS).where(*which.conditions())
     if cursor is not None:
         query = query.where(decision_id > cursor if oldest_first else decision_id < cursor)
     split = len(DecisionRow._fields)
@@ -196,7 +200,7 @@ def count_overrides(tx: Connection, decision_id: str) -> int:
     return tx.scalar(sa.select(sa.func.count()).where(overrides.c.decision_id == decision_id)) or 0
 
 
-def override_under(tx: Connection, retry_key: str) -> str | None:
+def override_fingerprint(tx: Connection, retry_key: str) -> str | None:
     """Return the fingerprint of the override that used an idempotency key."""
     query = sa.select(overrides.c.fingerprint).where(overrides.c.retry_key == retry_key)
     fingerprint: str | None = tx.scalar(query)

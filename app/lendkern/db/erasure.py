@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from lendkern.db import tables
 from lendkern.db.clock import id_floor
 from lendkern.db.database import Connection
-from lendkern.db.decisions import WITH_BODIES, Filter, id_hash
+from lendkern.db.decisions import WITH_PAYLOADS, DecisionFilter, id_hash
 from lendkern.db.tables import (
     decision_bodies,
     decisions,
@@ -48,7 +48,7 @@ class ErasureTombstone:
         return in_flight and self.digest == id_hash(self.job_id + customer)
 
 
-def mark(tx: Connection, job_id: str, customer: str) -> None:
+def add_tombstone(tx: Connection, job_id: str, customer: str) -> None:
     """Add a tombstone. Once it commits, every decision has either committed or will see it."""
     if tx.dialect.name == "postgresql":  # decisions queue behind this wait, so it is short
         tx.exec_driver_sql("SET LOCAL lock_timeout = '1s'")
@@ -57,12 +57,12 @@ def mark(tx: Connection, job_id: str, customer: str) -> None:
     tx.execute(erasure_marks.insert().values(job_id=job_id, digest=id_hash(job_id + customer)))
 
 
-def marks_since(tx: Connection, since: str) -> list[ErasureTombstone]:
+def tombstones_since(tx: Connection, since: str) -> list[ErasureTombstone]:
     """Return the tombstones of the erasures that had not ended by `since`."""
     return [ErasureTombstone(**row._asdict()) for row in tx.execute(_TOMBSTONES, {"since": since})]
 
 
-def old_marks(tx: Connection, before: str) -> list[str]:
+def old_tombstones(tx: Connection, before: str) -> list[str]:
     """Return the job ids of the tombstones whose erasures ended before `before`."""
     ended = sa.select(jobs.c.id).where(
         jobs.c.id == erasure_marks.c.job_id, jobs.c.finished_at < before
@@ -70,28 +70,28 @@ def old_marks(tx: Connection, before: str) -> list[str]:
     return list(tx.scalars(sa.select(erasure_marks.c.job_id).where(ended.exists())))
 
 
-def drop_marks(tx: Connection, job_ids: list[str]) -> None:
+def drop_tombstones(tx: Connection, job_ids: list[str]) -> None:
     tx.execute(erasure_marks.delete().where(erasure_marks.c.job_id.in_(job_ids)))
 
 
 def replies_to(tx: Connection, customer: str, limit: int) -> dict[str, str]:
     """Return the oldest replies to a customer, by decision id."""
-    query = sa.select(decisions.c.id, decision_bodies.c.reply).select_from(WITH_BODIES)
-    query = query.where(*Filter(customer_id=customer).conditions())
+    query = sa.select(decisions.c.id, decision_bodies.c.reply).select_from(WITH_PAYLOADS)
+    query = query.where(*DecisionFilter(customer_id=customer).conditions())
     return dict(tx.execute(query.order_by(decisions.c.id).limit(limit)).all())
 
 
-def blank(tx: Connection, decision_id: str, reply: str) -> None:
+def anonymise(tx: Connection, decision_id: str, reply: str) -> None:
     """Remove from a decision everything that says who applied, or with what values."""
     decision_row = decisions.update().where(decisions.c.id == decision_id)
     tx.execute(decision_row.values(dict.fromkeys(_PERSONAL)))
-    change_body(tx, decision_id, customer_id=None, request=None, reply=reply)
+    update_payload(tx, decision_id, customer_id=None, request=None, reply=reply)
     tx.execute(tables.claims.delete().where(tables.claims.c.decision_id == decision_id))
     texts = overrides.update().where(overrides.c.decision_id == decision_id)
     tx.execute(texts.values(reason=ERASED, reasons=None, retry_key=None, fingerprint=None))
 
 
-def change_body(tx: Connection, decision_id: str, **values: str | None) -> None:
+def update_payload(tx: Connection, decision_id: str, **values: str | None) -> None:
     update = decision_bodies.update().where(decision_bodies.c.decision_id == decision_id)
     tx.execute(update.values(values))
 
@@ -129,11 +129,11 @@ def set_excluded(tx: Connection, customer: str, excluded: bool) -> None:
 
 def count_with_inputs(tx: Connection, model: str, version: int) -> int:
     """Count a version's decisions that have not been erased."""
-    which = Filter(model=model, version=version).conditions()
+    which = DecisionFilter(model=model, version=version).conditions()
     return tx.scalar(sa.select(sa.func.count(decisions.c.bins)).where(*which)) or 0
 
 
-def expired(tx: Connection, before: datetime, limit: int) -> list[str]:
+def expired_ids(tx: Connection, before: datetime, limit: int) -> list[str]:
     """Return the ids of the oldest decisions made before `before` that no legal hold covers."""
     held = sa.exists().where(holds.c.customer_hash == decisions.c.customer_hash)
     query = sa.select(decisions.c.id).where(decisions.c.id < id_floor(before), ~held)

@@ -138,7 +138,7 @@ def lease_end(seconds: float) -> str:
     return stamp(now() + timedelta(seconds=seconds))
 
 
-def ended(status: str) -> JobChanges:
+def closing_values(status: str) -> JobChanges:
     """Return the values that close a job. They clear its payload, which may name a customer."""
     return JobChanges(status=status, stage=status.capitalize(), finished_at=stamp(), payload={})
 
@@ -153,7 +153,10 @@ def cancel(tx: Connection, job_id: str) -> bool:
     """Cancel an open job, and tell whether that worked. An erasure that has begun must finish."""
     may_stop = sa.or_(jobs.c.kind != ERASURE, jobs.c.attempts == 0)
     still_open = (jobs.c.id == job_id, jobs.c.status.in_(OPEN), may_stop)
-    return tx.execute(jobs.update().where(*still_open).values(**ended("cancelled"))).rowcount == 1
+    return (
+        tx.execute(jobs.update().where(*still_open).values(**closing_values("cancelled"))).rowcount
+        == 1
+    )
 
 
 def _claimable() -> sa.Select[Any, Any]:

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 
 from lendkern.db.database import Connection
-from lendkern.db.decisions import WITH_BODIES, Filter
-from lendkern.db.outcomes import STANDING
+from lendkern.db.decisions import WITH_PAYLOADS, DecisionFilter
+from lendkern.db.outcomes import CURRENT_OUTCOME
 from lendkern.db.tables import decision_bodies, decisions, exclusions, outcomes
 
 
@@ -32,7 +32,7 @@ def last_seen(tx: Connection, model: str) -> date | None:
     """Return the latest day on which a loan was seen good; None if any good loan has no date."""
     seen = outcomes.c.date
     query = sa.select(sa.func.max(seen), sa.func.count() - sa.func.count(seen))
-    query = query.select_from(decisions.join(outcomes, STANDING))
+    query = query.select_from(decisions.join(outcomes, CURRENT_OUTCOME))
     latest, undated = tx.execute(query.where(*_usable_for_training(model), ~outcomes.c.bad)).one()
     return None if undated or latest is None else date.fromisoformat(latest)
 
@@ -45,7 +45,7 @@ def count_without_outcome(tx: Connection, model: str) -> tuple[int, int]:
     """Count the usable decisions that have no outcome, and the approvals among them."""
     query = sa.select(sa.func.count(), sa.func.count().filter(decisions.c.decision == "approve"))
     every, approved = tx.execute(
-        query.where(*_usable_for_training(model), ~sa.exists().where(STANDING))
+        query.where(*_usable_for_training(model), ~sa.exists().where(CURRENT_OUTCOME))
     ).one()
     return every, approved
 
@@ -53,7 +53,7 @@ def count_without_outcome(tx: Connection, model: str) -> tuple[int, int]:
 def _select_labelled(model: str) -> sa.Select[Any]:
     columns = (*decisions.c["id", "decided_at"], *decision_bodies.c["customer_id", "request"])
     query = sa.select(*columns, decisions.c.pd, *outcomes.c["bad", "date"]).select_from(
-        WITH_BODIES.join(outcomes, STANDING)
+        WITH_PAYLOADS.join(outcomes, CURRENT_OUTCOME)
     )
     return query.where(*_usable_for_training(model))
 
@@ -64,5 +64,5 @@ def _usable_for_training(model: str) -> list[sa.ColumnElement[bool]]:
     An erased decision is known by its missing bins, which go with the request.
     """
     excluded = sa.exists().where(exclusions.c.customer_hash == decisions.c.customer_hash)
-    real = Filter(model=model, trial=False).conditions()
+    real = DecisionFilter(model=model, trial=False).conditions()
     return [*real, decisions.c.bins.is_not(None), ~excluded]

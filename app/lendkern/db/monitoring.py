@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 from lendkern.arrays import Bools, Floats
 from lendkern.db.clock import id_floor, time_of
 from lendkern.db.database import Connection, fetch
-from lendkern.db.decisions import Filter
-from lendkern.db.outcomes import STANDING
+from lendkern.db.decisions import DecisionFilter
+from lendkern.db.outcomes import CURRENT_OUTCOME
 from lendkern.db.tables import decision_bodies, decisions, outcomes, overrides
 
 CHUNK_BYTES = 500_000
@@ -38,7 +38,7 @@ class Traffic:
     def conditions(self, tx: Connection) -> list[sa.ColumnElement[bool]]:
         # SQLite reads the table in order faster than through the model's index.
         model = decisions.c.model + "" if tx.dialect.name == "sqlite" else decisions.c.model
-        period = Filter(trial=False, since=self.since, until=self.until).conditions()
+        period = DecisionFilter(trial=False, since=self.since, until=self.until).conditions()
         conditions = [model == self.model, decisions.c.version.in_(self.versions), *period]
         if self.policy_version is not None:
             conditions.append(decisions.c.policy_version == self.policy_version)
@@ -90,7 +90,7 @@ def bins(tx: Connection, traffic: Traffic, width: int) -> Iterator[bytes]:
     return map(bytes.fromhex, _fetch_joined_text(tx, traffic, query, CHUNK_BYTES // width))
 
 
-def as_decided(tx: Connection, traffic: Traffic) -> Iterator[str]:
+def final_decisions(tx: Connection, traffic: Traffic) -> Iterator[str]:
     """Yield the decisions in chunks, as JSON lists of `[verdict, override, request]`.
 
     The override is the latest, or "" for none. The request is null if it was erased.
@@ -105,7 +105,7 @@ def as_decided(tx: Connection, traffic: Traffic) -> Iterator[str]:
     return (f"[{text}]" for text in _fetch_joined_text(tx, traffic, query, CHUNK_REQUESTS, ","))
 
 
-class Judged(NamedTuple):
+class ScoredOutcomes(NamedTuple):
     """Parallel arrays with one entry for each decision that has an outcome."""
 
     pd: Floats
@@ -134,18 +134,18 @@ class Judged(NamedTuple):
         return date.fromisoformat(f"{seen.max():08.0f}") if len(seen) and seen.all() else None
 
 
-def judged(tx: Connection, traffic: Traffic) -> Judged:
+def scored_outcomes(tx: Connection, traffic: Traffic) -> ScoredOutcomes:
     """Fetch the PD, score, dates and outcome of each decision that has an outcome."""
     flags = BAD + sa.case((decisions.c.decision == "approve", 2), else_=0)
     columns = [(decisions.c.pd, PD_STEPS), (decisions.c.score, 2**20), (flags, 1)]
     columns += [(_date_digits(day), 1) for day in (decisions.c.decided_at, outcomes.c.date)]
-    pd, score, packed_flags, decided, dated = numbers(
-        tx, traffic, decisions.join(outcomes, STANDING), columns
+    pd, score, packed_flags, decided, dated = fetch_numbers(
+        tx, traffic, decisions.join(outcomes, CURRENT_OUTCOME), columns
     )
-    return Judged(pd, score, decided, dated, packed_flags % 2 > 0, packed_flags >= 2)
+    return ScoredOutcomes(pd, score, decided, dated, packed_flags % 2 > 0, packed_flags >= 2)
 
 
-def numbers(
+def fetch_numbers(
     tx: Connection, traffic: Traffic, source: sa.Join, columns: Sequence[tuple[Any, int]]
 ) -> Floats:
     """Fetch numeric columns as an array of shape (columns, decisions).

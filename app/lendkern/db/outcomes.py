@@ -12,7 +12,9 @@ from lendkern.db.decisions import id_hash
 from lendkern.db.tables import decisions, outcomes
 
 # Joins a decision to the outcome that no correction has replaced.
-STANDING = sa.and_(outcomes.c.decision_id == decisions.c.id, outcomes.c.replaced_at.is_(None))
+CURRENT_OUTCOME = sa.and_(
+    outcomes.c.decision_id == decisions.c.id, outcomes.c.replaced_at.is_(None)
+)
 
 
 @dataclass(frozen=True)
@@ -46,7 +48,7 @@ def decisions_of(
     """
     hashes = {id_hash(application): application for application in applications}
     query = sa.select(*decisions.c["id", "model", "application_hash"])
-    query = query.outerjoin_from(decisions, outcomes, STANDING)
+    query = query.outerjoin_from(decisions, outcomes, CURRENT_OUTCOME)
     query = query.where(decisions.c.application_hash.in_(hashes), ~decisions.c.trial)
     latest: dict[str, dict[str, str]] = {}
     for row in tx.execute(query.order_by(outcomes.c.bad.is_not(None), decisions.c.id)):

@@ -7,9 +7,9 @@ import sqlalchemy as sa
 
 from lendkern.arrays import Floats
 from lendkern.db.database import Connection, fetch
-from lendkern.db.decisions import WITH_BODIES
-from lendkern.db.monitoring import BAD, PD_STEPS, Traffic, numbers
-from lendkern.db.outcomes import STANDING
+from lendkern.db.decisions import WITH_PAYLOADS
+from lendkern.db.monitoring import BAD, PD_STEPS, Traffic, fetch_numbers
+from lendkern.db.outcomes import CURRENT_OUTCOME
 from lendkern.db.registry import AliasRow
 from lendkern.db.tables import aliases, decision_bodies, decisions, outcomes, shadow_scores
 
@@ -17,7 +17,7 @@ LOCK = "opinions"  # the name that released workers take
 
 
 @dataclass(frozen=True)
-class Unscored:
+class UnscoredDecision:
     """A logged decision that still needs a shadow score."""
 
     id: str
@@ -45,7 +45,7 @@ class PairCounts:
 
 
 @dataclass(frozen=True)
-class Opposed:
+class SwappedDecision:
     """A decision that one version approves and the other declines."""
 
     decision_id: str
@@ -56,7 +56,7 @@ class Opposed:
     bad: bool | None
 
 
-def behind(tx: Connection) -> list[AliasRow]:
+def lagging_aliases(tx: Connection) -> list[AliasRow]:
     """Return the aliases of candidates whose model has made decisions past their cursor."""
     later = sa.exists().where(
         decisions.c.model == aliases.c.model, decisions.c.id > aliases.c.cursor
@@ -70,16 +70,18 @@ def advance(tx: Connection, alias: AliasRow, cursor: str) -> None:
     tx.execute(aliases.update().where(*same, aliases.c.cursor < cursor).values(cursor=cursor))
 
 
-def wanted(
+def unscored_decisions(
     tx: Connection, traffic: Traffic, others: Collection[int], after: str, limit: int
-) -> list[Unscored]:
+) -> list[UnscoredDecision]:
     """Return the oldest decisions past `after` that none of the versions `others` has scored."""
     query = sa.select(*decisions.c["id", "policy_version"], decision_bodies.c.request)
-    query = query.select_from(WITH_BODIES).where(*_unscored_conditions(tx, traffic, others, after))
-    return fetch(tx, Unscored, query.order_by(decisions.c.id).limit(limit))
+    query = query.select_from(WITH_PAYLOADS).where(
+        *_unscored_conditions(tx, traffic, others, after)
+    )
+    return fetch(tx, UnscoredDecision, query.order_by(decisions.c.id).limit(limit))
 
 
-def count_wanted(tx: Connection, traffic: Traffic, others: Collection[int], after: str) -> int:
+def count_unscored(tx: Connection, traffic: Traffic, others: Collection[int], after: str) -> int:
     query = sa.select(sa.func.count()).select_from(decisions)
     return tx.scalar(query.where(*_unscored_conditions(tx, traffic, others, after))) or 0
 
@@ -93,7 +95,7 @@ def add(tx: Connection, version: int, scores: dict[str, ShadowScore]) -> None:
         tx.execute(shadow_scores.insert(), fresh)
 
 
-def tally(tx: Connection, traffic: Traffic, others: Collection[int]) -> list[PairCounts]:
+def count_pairs(tx: Connection, traffic: Traffic, others: Collection[int]) -> list[PairCounts]:
     """Count decisions, outcomes and defaults for each pair of given and shadow verdicts."""
     pair = (decisions.c.decision.label("given"), shadow_scores.c.decision.label("other"))
     query = sa.select(
@@ -102,18 +104,22 @@ def tally(tx: Connection, traffic: Traffic, others: Collection[int]) -> list[Pai
         sa.func.count(outcomes.c.bad).label("outcomes"),
         sa.func.count().filter(outcomes.c.bad).label("defaults"),
     )
-    query = query.select_from(_join_shadow_scores(others).outerjoin(outcomes, STANDING))
+    query = query.select_from(_join_shadow_scores(others).outerjoin(outcomes, CURRENT_OUTCOME))
     return fetch(tx, PairCounts, query.where(*traffic.conditions(tx)).group_by(*pair))
 
 
-def judged(tx: Connection, traffic: Traffic, others: Collection[int]) -> Floats:
+def paired_pds(tx: Connection, traffic: Traffic, others: Collection[int]) -> Floats:
     """Fetch three rows (given PD, shadow PD, bad) over the decisions that have all three."""
-    source = _join_shadow_scores(others).join(outcomes, STANDING & shadow_scores.c.pd.is_not(None))
+    source = _join_shadow_scores(others).join(
+        outcomes, CURRENT_OUTCOME & shadow_scores.c.pd.is_not(None)
+    )
     pds = [(table.c.pd, PD_STEPS) for table in (decisions, shadow_scores)]
-    return numbers(tx, traffic, source, [*pds, (BAD, 1)])
+    return fetch_numbers(tx, traffic, source, [*pds, (BAD, 1)])
 
 
-def swaps(tx: Connection, traffic: Traffic, others: Collection[int], limit: int) -> list[Opposed]:
+def swaps(
+    tx: Connection, traffic: Traffic, others: Collection[int], limit: int
+) -> list[SwappedDecision]:
     """Return the latest decisions that one version approves and the other declines."""
     given, other = decisions.c.decision, shadow_scores.c.decision
     opposed = (given != other, given != "refer", other != "refer")
@@ -123,9 +129,9 @@ def swaps(tx: Connection, traffic: Traffic, others: Collection[int], limit: int)
         *(other.label("other"), shadow_scores.c.pd.label("other_pd")),
         outcomes.c.bad,
     )
-    query = query.select_from(_join_shadow_scores(others).outerjoin(outcomes, STANDING))
+    query = query.select_from(_join_shadow_scores(others).outerjoin(outcomes, CURRENT_OUTCOME))
     query = query.where(*traffic.conditions(tx), *opposed)
-    return fetch(tx, Opposed, query.order_by(decisions.c.id.desc()).limit(limit))
+    return fetch(tx, SwappedDecision, query.order_by(decisions.c.id.desc()).limit(limit))
 
 
 def _scored_by(others: Collection[int]) -> sa.ColumnElement[bool]:

@@ -15,7 +15,7 @@ CHUNK_ROWS = 2_000
 
 
 @contextmanager
-def frozen(database: Database) -> Iterator[Connection]:
+def open_snapshot(database: Database) -> Iterator[Connection]:
     """Open a view of SQLite that no later commit changes. Writers are not held up."""
     with database.read() as tx:
         tx.exec_driver_sql("BEGIN")

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import sqlalchemy as sa
 
 from lendkern.db.database import Connection, fetch
-from lendkern.db.decisions import WITH_BODIES, Filter
+from lendkern.db.decisions import WITH_PAYLOADS, DecisionFilter
 from lendkern.db.monitoring import BAD, Traffic
-from lendkern.db.outcomes import STANDING
+from lendkern.db.outcomes import CURRENT_OUTCOME
 from lendkern.db.tables import decision_bodies, decisions, outcomes
 
 
@@ -29,7 +29,7 @@ class RuleCounts:
     decisions: int
 
 
-class Recorded(NamedTuple):
+class LoggedRequest(NamedTuple):
     """A logged request, with its loan's outcome if that is known."""
 
     id: str
@@ -47,7 +47,7 @@ def by_grade(tx: Connection, traffic: Traffic) -> list[GradeCounts]:
         sa.func.count(outcomes.c.bad).label("outcomes"),
         sa.func.coalesce(sa.func.sum(BAD), 0).label("defaults"),
         mean.filter(is_known).label("predicted"),
-    ).select_from(decisions.outerjoin(outcomes, STANDING))
+    ).select_from(decisions.outerjoin(outcomes, CURRENT_OUTCOME))
     query = query.where(decisions.c.grade.is_not(None), *traffic.conditions(tx))
     return fetch(tx, GradeCounts, query.group_by(decisions.c.grade).order_by(mean))
 
@@ -61,11 +61,15 @@ def by_rules(tx: Connection, traffic: Traffic) -> list[RuleCounts]:
     )
 
 
-def requests(tx: Connection, which: Filter, before: str | None, limit: int) -> list[Recorded]:
+def requests(
+    tx: Connection, which: DecisionFilter, before: str | None, limit: int
+) -> list[LoggedRequest]:
     """Return a page of logged requests, newest first, leaving out erased ones."""
     query = sa.select(decisions.c.id, decision_bodies.c.request, outcomes.c.bad)
-    query = query.select_from(WITH_BODIES.outerjoin(outcomes, STANDING))
+    query = query.select_from(WITH_PAYLOADS.outerjoin(outcomes, CURRENT_OUTCOME))
     if before is not None:  # of two upper bounds SQLite seeks to the first
         query = query.where(decisions.c.id < before)
     query = query.where(decision_bodies.c.request.is_not(None), *which.conditions())
-    return list(map(Recorded._make, tx.execute(query.order_by(decisions.c.id.desc()).limit(limit))))
+    return list(
+        map(LoggedRequest._make, tx.execute(query.order_by(decisions.c.id.desc()).limit(limit)))
+    )

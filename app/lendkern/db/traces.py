@@ -27,13 +27,13 @@ def remove_traces(database: Database, texts: Collection[bytes]) -> None:
     if not database.is_sqlite:
         return
     _empty_log(database)
-    if lingers(Path(str(database.engine.url.database)), texts):
+    if has_traces(Path(str(database.engine.url.database)), texts):
         with database.read() as tx:
             tx.exec_driver_sql("VACUUM")
         _empty_log(database)
 
 
-def lingers(path: Path, texts: Collection[bytes]) -> bool:
+def has_traces(path: Path, texts: Collection[bytes]) -> bool:
     """Tell whether the unused middle of any table page holds one of `texts`.
 
     Closing a file drops every lock that the process has on it, so no connection may be open.

@@ -13,7 +13,7 @@ from obstore.exceptions import BaseError
 from obstore.store import S3Store
 
 from lendkern.errors import excerpt
-from lendkern.files.interface import damaged, unavailable
+from lendkern.files.interface import corrupt_file_error, storage_unavailable_error
 
 RETRY_FOR = timedelta(seconds=10)
 LONGEST_PAUSE = timedelta(seconds=2)
@@ -74,9 +74,9 @@ def _translate_errors(key: str) -> Iterator[None]:
     try:
         yield
     except FileNotFoundError as error:
-        raise damaged(key, "it or its bucket is missing") from error
+        raise corrupt_file_error(key, "it or its bucket is missing") from error
     except (BaseError, OSError) as error:
         summary = re.sub(r"\s+", " ", str(error).partition("Debug source")[0]).strip()
         if summary.endswith("builder error"):
             summary += "; an http:// endpoint needs AWS_ALLOW_HTTP=true"
-        raise unavailable(key, excerpt(summary, 400)) from error
+        raise storage_unavailable_error(key, excerpt(summary, 400)) from error

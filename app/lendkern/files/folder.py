@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
-from lendkern.files.interface import damaged, unavailable
+from lendkern.files.interface import corrupt_file_error, storage_unavailable_error
 
 
 class Folder:
@@ -29,13 +29,13 @@ class Folder:
                 partial.unlink(missing_ok=True)
             _sync_folder(path.parent)
         except OSError as error:
-            raise unavailable(key, error.strerror) from error
+            raise storage_unavailable_error(key, error.strerror) from error
 
     @contextmanager
     def local(self, key: str) -> Iterator[Path]:
         path = self.root / key
         if not path.is_file():
-            raise damaged(key, "it is missing")
+            raise corrupt_file_error(key, "it is missing")
         yield path
 
     def keys(self, prefix: str) -> list[str]:

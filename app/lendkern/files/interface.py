@@ -24,11 +24,11 @@ class Storage(Protocol):
         """Remove every key that starts with `prefix`."""
 
 
-def damaged(key: str, cause: object) -> CorruptFileError:
-    return CorruptFileError(*unavailable(key, cause).args)
+def corrupt_file_error(key: str, cause: object) -> CorruptFileError:
+    return CorruptFileError(*storage_unavailable_error(key, cause).args)
 
 
-def unavailable(key: str, cause: object) -> UnavailableError:
+def storage_unavailable_error(key: str, cause: object) -> UnavailableError:
     return UnavailableError(
         "storage_unavailable", f"The stored file {key} cannot be used: {cause}."
     )

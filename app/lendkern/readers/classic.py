@@ -9,7 +9,7 @@ import polars as pl
 from lendkern.data.schema import ReadSummary
 from lendkern.readers.delimited import read_delimited
 from lendkern.readers.layout import ReadRequest
-from lendkern.readers.table import Table, build_table, check_size, unreadable
+from lendkern.readers.table import Table, build_table, check_size, unreadable_file_error
 from lendkern.values import normalize_text
 
 _NUMBER = r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?"
@@ -28,11 +28,11 @@ def read_arff(text: str, request: ReadRequest, reading: ReadSummary) -> Table:
     header, *rest = re.split(r"(?im)^[ \t]*@data\b.*", text, maxsplit=1)
     attributes = re.findall(rf"(?im)^[ \t]*@attribute\s+({_QUOTED}|[^\s{{]+)\s*(\S)", header)
     if not (rest and attributes):
-        raise unreadable("it starts as ARFF, and lacks @attribute or @data")
+        raise unreadable_file_error("it starts as ARFF, and lacks @attribute or @data")
     line = header.count("\n") + 1
     if sparse := re.search(r"(?m)^[ \t]*\{", rest[0]):
         why = "sparse ARFF is not supported; save it dense"
-        raise unreadable(why, line + rest[0].count("\n", 0, sparse.start()))
+        raise unreadable_file_error(why, line + rest[0].count("\n", 0, sparse.start()))
     names = [_unquote(name) for name, _ in attributes]
     body = re.sub(
         rf"(?m)(?:^|(?<=,))[ \t]*(?:({_QUOTED})|\?)[ \t]*(?=[,%]|$)|%.*",
@@ -75,7 +75,9 @@ def read_libsvm(text: str, request: ReadRequest, reading: ReadSummary) -> Table:
     is_twice = ~pl.DataFrame([rows, indices], orient="col").is_unique().to_numpy()
     malformed = (~records.str.contains(rf"^{_LABEL}(?:\s+{_PAIR})*$")).arg_true().to_list()
     if malformed := malformed + rows[is_twice | ~np.isfinite(values)].tolist():
-        raise unreadable("this is not `label index:value ...`", int(lines[min(malformed)]))
+        raise unreadable_file_error(
+            "this is not `label index:value ...`", int(lines[min(malformed)])
+        )
     expected_indices = [int(name) for name in request.expect if name.isdecimal() and len(name) < 10]
     first, last = min(1, indices.min(), *expected_indices), max(1, indices.max(), *expected_indices)
     check_size(len(lines), last + 1 - first, request.limits)

@@ -15,14 +15,14 @@ from lendkern.readers.table import Table
 
 
 @dataclass(frozen=True)
-class Distinct:
+class EncodedColumn:
     """A dictionary-encoded column, so that each distinct text is interpreted only once."""
 
     texts: list[str]  # "" is a blank cell
-    place: Ints  # for each row, the index of its text
+    codes: Ints  # for each row, the index of its text
 
     @classmethod
-    def of(cls, entries: pl.Series) -> "Distinct":
+    def of(cls, entries: pl.Series) -> "EncodedColumn":
         uniques = entries.unique().drop_nulls().sort()
         if entries.dtype == pl.String:
             coded = entries.cast(pl.Enum(uniques)).to_physical()
@@ -35,7 +35,7 @@ class Distinct:
 
     def map(self, convert: Callable[[str], object]) -> Texts:
         """Apply `convert` once to each distinct text, and return the result for every row."""
-        return np.array(list(map(convert, self.texts)), object)[self.place]
+        return np.array(list(map(convert, self.texts)), object)[self.codes]
 
     def ids(self) -> Texts:
         """Return each row's normalised id, or None where the cell is blank."""
@@ -46,17 +46,17 @@ class Distinct:
         keys = [values.category_key(text) for text in self.texts]
         flags = np.array([values.FLAG_WORDS.get(key, np.nan) for key in keys])
         empty = np.array([key in values.EMPTY_NUMBER_WORDS for key in keys])
-        return flags[self.place], (np.isnan(flags) & ~empty)[self.place]
+        return flags[self.codes], (np.isnan(flags) & ~empty)[self.codes]
 
     def categories(self, empty: Collection[str]) -> tuple[Floats, tuple[str, ...]]:
         """Return each row's level number, and the sorted levels, each in its commonest spelling."""
         keys = [values.category_key(text) for text in self.texts]
-        counts = np.bincount(self.place, minlength=len(keys))
+        counts = np.bincount(self.codes, minlength=len(keys))
         spelling = {keys[n]: self.texts[n] for n in np.argsort(counts, kind="stable").tolist()}
         order = sorted(key for key in spelling if key not in empty)
         level = {key: float(number) for number, key in enumerate(order)}
         codes = np.array([level.get(key, np.nan) for key in keys])
-        return codes[self.place], tuple(spelling[key] for key in order)
+        return codes[self.codes], tuple(spelling[key] for key in order)
 
 
 @dataclass(frozen=True)
@@ -86,9 +86,9 @@ class ParsedNumbers:
             )
             comma[thousands] = (point[thousands] * 1000).round()
         if (others := np.isnan(point) & ~empty).any():
-            rest = Distinct.of(entries.filter(pl.Series(others)))
+            rest = EncodedColumn.of(entries.filter(pl.Series(others)))
             numbers = np.array([values.parse_number(text) for text in rest.texts])
-            point[others], comma[others] = numbers[rest.place].T
+            point[others], comma[others] = numbers[rest.codes].T
             empty[others] = rest.map(lambda text: text.casefold() in values.EMPTY_NUMBER_WORDS)
         return cls(point, comma, empty)
 
@@ -108,7 +108,7 @@ class ParsedNumbers:
             return np.zeros(len(self.empty), bool)
         return np.asarray(np.abs(self.point - self.comma) > 0)
 
-    def each_alone(self, mark: str | None) -> Floats:
+    def read_each_cell(self, mark: str | None) -> Floats:
         """Read each cell independently of the others.
 
         An ambiguous cell is read with the decimal mark `mark`, and is NaN if that is None.

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from lendkern.readers.columns import Distinct
+from lendkern.readers.columns import EncodedColumn
 from lendkern.readers.table import Table
 from lendkern.values import EMPTY_NUMBER_WORDS
 
@@ -21,10 +21,10 @@ _EXCEL_EPOCH = date(1899, 12, 30)
 def read_dates(table: Table, name: str, order: str | None) -> NDArray[np.datetime64]:
     """Parse a column of dates. Without an `order`, infer whether the day or month comes first."""
     days = _distinct_days(table.columns[name])
-    empty = np.array([text.casefold() in EMPTY_NUMBER_WORDS for text in days.texts])[days.place]
+    empty = np.array([text.casefold() in EMPTY_NUMBER_WORDS for text in days.texts])[days.codes]
     parsed = {
         candidate: np.array([_parse(text, candidate) for text in days.texts], "datetime64[D]")[
-            days.place
+            days.codes
         ]
         for candidate in ([order] if order else ["dmy", "mdy"])
     }
@@ -53,8 +53,10 @@ def looks_like_dates(entries: pl.Series) -> bool:
     )
 
 
-def _distinct_days(entries: pl.Series) -> Distinct:
-    return Distinct.of(entries.str.replace(_TIME, "") if entries.dtype == pl.String else entries)
+def _distinct_days(entries: pl.Series) -> EncodedColumn:
+    return EncodedColumn.of(
+        entries.str.replace(_TIME, "") if entries.dtype == pl.String else entries
+    )
 
 
 def _parse(text: str, order: str) -> date | None:

@@ -11,7 +11,7 @@ import polars as pl
 
 from lendkern.data.schema import ReadSummary
 from lendkern.readers.dialect import Dialect
-from lendkern.readers.layout import HEAD_ROWS, Cells, Layout, ReadRequest, matches
+from lendkern.readers.layout import HEAD_ROWS, Cells, Layout, ReadRequest, count_expected_names
 from lendkern.readers.table import Table, check_size
 
 SEPARATORS = ",;\t| "
@@ -68,6 +68,10 @@ def _find_separator(sample: str, request: ReadRequest) -> str:
         alike, width = max(((count, width) for width, count in widths.items()), default=(0, 0))
         if separator == " ":  # any prose has spaces
             alike = alike // 2 if 2 * alike > len(rows) else -1
-        return max((matches(row, words) for row in rows if alike >= 0), default=0), alike, width
+        return (
+            max((count_expected_names(row, words) for row in rows if alike >= 0), default=0),
+            alike,
+            width,
+        )
 
     return max(SEPARATORS, key=merit)

@@ -16,7 +16,7 @@ import polars as pl
 
 from lendkern.arrays import Ints, chunks
 from lendkern.readers.layout import FOOT_ROWS, Cells, Line
-from lendkern.readers.table import unreadable
+from lendkern.readers.table import unreadable_file_error
 from lendkern.values import parse_plain_number
 
 LONGEST_RECORD = 1 << 22
@@ -66,7 +66,7 @@ class Dialect:
 
     def __init__(self, separator: str) -> None:
         if separator in '"\r\n':
-            raise unreadable(f"{separator!r} cannot be a separator")
+            raise unreadable_file_error(f"{separator!r} cannot be a separator")
         self.separator, self._escaped = separator, f"\\x{{{ord(separator):x}}}"
         mark, lead = self._escaped, "" if separator == " " else " *"
         quoted = rf'"(?:[^"]|"")*(?:"(?:[^"{mark}\n][^{mark}\n]*)?|\z)'
@@ -91,7 +91,7 @@ class Dialect:
                 start = line + sum(
                     r.count("\n") + 1 for r in held[: held.index(max(held, key=len))]
                 )
-                raise unreadable(f"{_OPEN_QUOTE}, or a line has no end", start)
+                raise unreadable_file_error(f"{_OPEN_QUOTE}, or a line has no end", start)
             if len(block) or piece is None:
                 yield block, piece is None
 
@@ -158,13 +158,13 @@ class Dialect:
         try:
             return next(read([record], strict="\n" in record)) if record else []
         except csv.Error as error:
-            raise unreadable(f"{_OPEN_QUOTE} ({error})", line) from error
+            raise unreadable_file_error(f"{_OPEN_QUOTE} ({error})", line) from error
 
     def _requote(self, records: pl.Series, lines: Ints, width: int) -> pl.Series:
         """Quote anew the records that have a stray quotation mark, or a space before one."""
         for row_index in records.str.contains("\n", literal=True).arg_true():
             if self._are_rows(records[row_index].split("\n"), width):
-                raise unreadable(_OPEN_QUOTE, int(lines[row_index]))
+                raise unreadable_file_error(_OPEN_QUOTE, int(lines[row_index]))
         odd = (~records.str.contains(self._rfc_4180)).arg_true()
         rows = map(self._split, records[odd], lines[odd].tolist())
         quoted = [

@@ -18,7 +18,7 @@ from lendkern.readers.classic import ARFF, LIBSVM, read_arff, read_libsvm
 from lendkern.readers.delimited import read_delimited
 from lendkern.readers.layout import ReadRequest
 from lendkern.readers.parquet import read_parquet
-from lendkern.readers.table import Table, check_size, table_from_rows, unreadable
+from lendkern.readers.table import Table, check_size, table_from_rows, unreadable_file_error
 from lendkern.readers.workbook import read_workbook
 from lendkern.settings import Limits
 
@@ -105,7 +105,7 @@ def _read_pieces(text: io.TextIOWrapper, encoding: str) -> Iterator[str]:
 
 
 def _not_text(encoding: str) -> InvalidInputError:
-    return unreadable(
+    return unreadable_file_error(
         f"it is not text in {encoding}, nor Excel or Parquet. "
         "If it is text, name its encoding with read.encoding (--encoding)"
     )
@@ -120,13 +120,13 @@ def _read_json(text: str, limits: Limits, encoding: str) -> Table:
             try:
                 rows += from_json(line) if is_list else [from_json(line)]
             except ValueError as error:
-                raise unreadable(
+                raise unreadable_file_error(
                     f"it is not JSON ({error})", None if is_list else number
                 ) from error
             numbers += range(1, len(rows) + 1) if is_list else [number]
             check_size(len(rows), 0, limits)
     for number, row in zip(numbers, rows, strict=True):
         if not isinstance(row, dict):
-            raise unreadable("a row is not a JSON object", number)
+            raise unreadable_file_error("a row is not a JSON object", number)
     reading = ReadSummary(format="json" if is_list else "jsonl", encoding=encoding)
     return table_from_rows(rows, limits, np.array(numbers, np.int64), reading)

@@ -62,7 +62,7 @@ class Cells:
         return Cells(self.frame.filter(pl.Series(mask)), self.lines[mask], self.widths[mask])
 
 
-def matches(entries: Iterable[str], expect: Collection[str]) -> int:
+def count_expected_names(entries: Iterable[str], expect: Collection[str]) -> int:
     """Count the expected column names that occur among a row's cells."""
     return len({name_key(entry[:1000]) for entry in entries} & set(map(name_key, expect)))
 
@@ -84,7 +84,9 @@ class Layout:
         self.header_line, self.first_line = line * is_header, line + is_header
         self._header = [name.strip() for name in self.names] if is_header else None
         self._named = max(n for n, name in enumerate(self.names, 1) if name.strip())
-        self._expected = [n for n, name in enumerate(self.names) if matches([name], request.expect)]
+        self._expected = [
+            n for n, name in enumerate(self.names) if count_expected_names([name], request.expect)
+        ]
         self._titles = {line: "title" for line, _ in head[:start]}
         self._request = request
 
@@ -208,8 +210,10 @@ def _find_first_row(head: Sequence[Line], request: ReadRequest) -> tuple[int, bo
     filled = [_filled(entries) for _, entries in head]
     # A name such as 21 is found among any row's values, so it shows no header by itself.
     words = [name for name in request.expect if not name.isdecimal()]
-    if header_row is None and any(matches(entries, words) for entries in filled):
-        scores = [(matches(entries, request.expect), len(entries)) for entries in filled]
+    if header_row is None and any(count_expected_names(entries, words) for entries in filled):
+        scores = [
+            (count_expected_names(entries, request.expect), len(entries)) for entries in filled
+        ]
         return scores.index(max(scores)), True
     widest = max(map(len, filled))
     needed = widest - 1 if widest > 3 else widest  # an index column has no name
@@ -237,7 +241,7 @@ def _is_data(first: Sequence[str], below: list[Sequence[str]], expect: Collectio
     )
     if (
         is_run
-        and (matches(first, expect) == len(expect))
+        and (count_expected_names(first, expect) == len(expect))
         and (len(numbering) > 2 or len(expect) > 1)
     ):
         return False
@@ -251,7 +255,7 @@ def _is_data(first: Sequence[str], below: list[Sequence[str]], expect: Collectio
     return (
         bool(expect)
         and all(name.isdecimal() for name in expect)
-        and matches(first, expect) < len(expect)
+        and count_expected_names(first, expect) < len(expect)
     )
 
 

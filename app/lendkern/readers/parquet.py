@@ -13,7 +13,7 @@ from pydantic_core import from_json
 
 from lendkern.data.schema import ReadSummary
 from lendkern.errors import excerpt
-from lendkern.readers.table import Table, build_table, check_size, unreadable
+from lendkern.readers.table import Table, build_table, check_size, unreadable_file_error
 from lendkern.settings import Limits
 from lendkern.values import normalize_text
 
@@ -70,7 +70,7 @@ def read_parquet(source: Path | bytes, limits: Limits, whole: bool) -> Iterator[
                 share=(start + lines) / max(rows, 1),
             )
     except _FAILURES as error:
-        raise unreadable(f"it is damaged Parquet ({excerpt(error)})") from error
+        raise unreadable_file_error(f"it is damaged Parquet ({excerpt(error)})") from error
 
 
 def _check_unpacked_size(scan: pl.LazyFrame, rows: int, limits: Limits) -> None:

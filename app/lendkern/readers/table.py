@@ -52,9 +52,9 @@ class Table:
         """Return the table's spelling of a column's name, or raise an error about `role`."""
         if (column := self.find(name)) is not None:
             return column
-        raise self.lacking([name], role, code)
+        raise self.missing_column_error([name], role, code)
 
-    def lacking(
+    def missing_column_error(
         self, names: Iterable[str], role: str, code: str = "unknown_column"
     ) -> InvalidInputError:
         """Build the error for a table that has none of these columns."""
@@ -90,7 +90,7 @@ class Table:
         if rows.any():
             raise InvalidInputError.of(code, self.faults(column, rows, message))
 
-    def broken(self, used: Collection[str]) -> dict[int, str]:
+    def broken_rows(self, used: Collection[str]) -> dict[int, str]:
         """Return, by line number, why a row cannot be trusted when the `used` columns are read."""
         for name in self.nested.intersection(used):
             why = "holds lists or binary data, where single values are needed"
@@ -102,9 +102,9 @@ class Table:
             for line in flaw.lines.tolist()
         }
 
-    def require_whole(self, used: Collection[str] | None = None) -> None:
+    def require_intact_rows(self, used: Collection[str] | None = None) -> None:
         """Raise an error if any row is broken in the `used` columns, which default to all."""
-        if broken := self.broken(self.columns.keys() - self.nested if used is None else used):
+        if broken := self.broken_rows(self.columns.keys() - self.nested if used is None else used):
             faults = [FieldError(None, why, line) for line, why in sorted(broken.items())]
             raise InvalidInputError.of("broken_rows", faults)
 
@@ -156,7 +156,7 @@ def column_name(header: str, position: int) -> str:
     return normalize_text(header) or f"column {position}"
 
 
-def unreadable(cause: object, line: int | None = None) -> InvalidInputError:
+def unreadable_file_error(cause: object, line: int | None = None) -> InvalidInputError:
     message = f"the file cannot be read: {excerpt(cause, 200)}"
     return InvalidInputError.of("unreadable_file", [FieldError(None, message, line)])
 

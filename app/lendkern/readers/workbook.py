@@ -16,9 +16,9 @@ from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, Shee
 
 from lendkern.data.schema import ReadSummary
 from lendkern.errors import InvalidInputError, LendkernError, excerpt
-from lendkern.readers.layout import HEAD_ROWS, Cells, Layout, ReadRequest, matches
+from lendkern.readers.layout import HEAD_ROWS, Cells, Layout, ReadRequest, count_expected_names
 from lendkern.readers.table import Flaw, Table, check_size, column_name, column_of
-from lendkern.readers.workbook_metadata import Survey, survey
+from lendkern.readers.workbook_metadata import SheetMetadata, scan_workbook
 from lendkern.values import EMPTY_WORDS, category_key
 from lendkern.zips import ZIP_ERRORS
 
@@ -30,7 +30,7 @@ def read_workbook(data: bytes, request: ReadRequest) -> Table:
     """Read the sheet that the options name, or else the one with the expected columns."""
     try:
         metadata = (
-            survey(zipfile.ZipFile(io.BytesIO(data)), request.limits)
+            scan_workbook(zipfile.ZipFile(io.BytesIO(data)), request.limits)
             if data.startswith(b"PK")
             else {}
         )
@@ -38,7 +38,7 @@ def read_workbook(data: bytes, request: ReadRequest) -> Table:
         sheet = _choose_sheet(workbook, request.expect, request.options.sheet)
         return _read_sheet(
             sheet,
-            metadata.get(sheet.name) or Survey(merges=sheet.merged_cell_ranges or []),
+            metadata.get(sheet.name) or SheetMetadata(merges=sheet.merged_cell_ranges or []),
             request,
         )
     except LendkernError:
@@ -71,7 +71,7 @@ def _choose_sheet(
     if not expect:
         return max(sheets, key=lambda sheet: sheet.height)
     match_counts = [
-        max(matches(map(_text, r), expect) for r in islice(s.iter_rows(), HEAD_ROWS))
+        max(count_expected_names(map(_text, r), expect) for r in islice(s.iter_rows(), HEAD_ROWS))
         for s in sheets
     ]
     best = [
@@ -88,7 +88,7 @@ def _choose_sheet(
     return best[0]
 
 
-def _read_sheet(sheet: CalamineSheet, metadata: Survey, request: ReadRequest) -> Table:
+def _read_sheet(sheet: CalamineSheet, metadata: SheetMetadata, request: ReadRequest) -> Table:
     rows = _displayed_rows(sheet, metadata)
     count = max(HEAD_ROWS, request.options.header_row or 0)
     layout = Layout([(n, list(map(_text, row))) for n, row in enumerate(rows[:count], 1)], request)
@@ -123,7 +123,7 @@ def _read_sheet(sheet: CalamineSheet, metadata: Survey, request: ReadRequest) ->
     return replace(table, flaws=(*table.flaws, *flaws))
 
 
-def _displayed_rows(sheet: CalamineSheet, metadata: Survey) -> list[list[Any]]:
+def _displayed_rows(sheet: CalamineSheet, metadata: SheetMetadata) -> list[list[Any]]:
     """Return a sheet's rows as they are displayed, and as they would be saved to CSV.
 
     0.105 shown as 10.5% is 10.5, and an error is its text. A cell that is merged down a column

@@ -25,7 +25,7 @@ _BUILT_IN_PERCENT = {"9", "10"}
 
 
 @dataclass
-class Survey:
+class SheetMetadata:
     """The cells of one sheet that show something other than what they store."""
 
     percentages: set[CellPosition] = field(default_factory=set)
@@ -34,10 +34,10 @@ class Survey:
     merges: list[tuple[CellPosition, CellPosition]] = field(default_factory=list)
 
 
-def survey(package: zipfile.ZipFile, limits: Limits) -> dict[str, Survey]:
+def scan_workbook(package: zipfile.ZipFile, limits: Limits) -> dict[str, SheetMetadata]:
     """Scan an .xlsx or .ods file within the size limits, and return the metadata by sheet name."""
     limits.check_unpacked(unpacked_size(package))
-    sheets: defaultdict[str, Survey] = defaultdict(Survey)
+    sheets: defaultdict[str, SheetMetadata] = defaultdict(SheetMetadata)
     if "content.xml" in package.namelist():
         _parse(package, "content.xml", _OpenDocumentHandler(limits, sheets))
     if "xl/workbook.xml" in package.namelist():
@@ -91,7 +91,7 @@ def _parse_reference(reference: str) -> CellPosition:
 class _ExcelSheetHandler:
     """Collects the metadata of one .xlsx sheet from expat's events."""
 
-    def __init__(self, limits: Limits, metadata: Survey, percent_styles: set[str]) -> None:
+    def __init__(self, limits: Limits, metadata: SheetMetadata, percent_styles: set[str]) -> None:
         self._limits, self._metadata, self._styles = limits, metadata, percent_styles
         self._position, self._extent = (-1, -1), (-1, -1)
         self._cell: dict[str, str] = {}
@@ -139,8 +139,8 @@ class _OpenDocumentHandler:
     One element may repeat for a billion cells. Only empty ones at the end cost nothing.
     """
 
-    def __init__(self, limits: Limits, sheets: dict[str, Survey]) -> None:
-        self._limits, self._sheets, self._metadata = limits, sheets, Survey()
+    def __init__(self, limits: Limits, sheets: dict[str, SheetMetadata]) -> None:
+        self._limits, self._sheets, self._metadata = limits, sheets, SheetMetadata()
         self._row = self._column = self._width = self._size = 0  # row and column are exclusive
         self._rows = self._columns = 1  # how often the open row and the open cell repeat
         self._is_filled = self._is_error = False

@@ -26,7 +26,7 @@ from lendkern.errors import (
 )
 from lendkern.files.backends import open_storage
 from lendkern.files.folder import Folder
-from lendkern.files.interface import Storage, damaged
+from lendkern.files.interface import Storage, corrupt_file_error
 from lendkern.services.audit.events import Actor, record
 from lendkern.services.jobs.queue import upload_key
 from lendkern.settings import Settings
@@ -95,7 +95,7 @@ def _stage(database: Database, storage: Storage, staging: Folder) -> Manifest:
     instant is tried, which has little left to copy.
     """
     for _ in range(MAX_TRIES):
-        with snapshots.frozen(database) as tx:
+        with snapshots.open_snapshot(database) as tx:
             taken_at, needed = stamp(), _needed(tx)
             try:
                 keys = sorted(key for prefix in needed for key in storage.keys(prefix))
@@ -120,7 +120,7 @@ def _verify(tx: Connection, staging: Folder) -> None:
             is_sound = file_digest(file) == digests[key] if key in digests else is_intact_zip(file)
         if not is_sound:
             cause = "it is damaged, so no backup was written. Restore it, or retire its version"
-            raise damaged(key, cause)
+            raise corrupt_file_error(key, cause)
 
 
 def _needed(tx: Connection) -> set[str]:

@@ -16,7 +16,7 @@ from lendkern.data.schema import ReadSummary, WarningMessage
 from lendkern.data.spec import ReadOptions
 from lendkern.datasets.applications import Applicants, check_columns, read_applicants
 from lendkern.db.database import Database
-from lendkern.db.decisions import fingerprint_under
+from lendkern.db.decisions import request_fingerprint
 from lendkern.errors import FieldError, InvalidInputError, LendkernError
 from lendkern.json_types import JsonObject
 from lendkern.readers.formats import read_table
@@ -165,7 +165,7 @@ def _check_key(database: Database, idempotency: Idempotency | None) -> bool:
     if idempotency is None:
         return False
     with database.read() as tx:
-        earlier = fingerprint_under(tx, idempotency.key)
+        earlier = request_fingerprint(tx, idempotency.key)
     if earlier not in (None, idempotency.fingerprint):
         raise key_reused()
     return earlier is not None

@@ -15,7 +15,7 @@ from lendkern.arrays import Floats
 from lendkern.data.fields import Fields, sent_in
 from lendkern.db import decisions, erasure
 from lendkern.db.clock import new_ids, now, stamp
-from lendkern.db.database import Database, Duplicate
+from lendkern.db.database import Database, DuplicateKeyError
 from lendkern.db.decisions import DecisionPayload, DecisionRow
 from lendkern.db.erasure import ERASED, ErasureTombstone
 from lendkern.decisioning.assess import Assessment, assess
@@ -94,7 +94,7 @@ def decide(
             return _decide(recorder, requests, at or now(), marks)
         except _ErasureUnderWay as found:
             marks = found.marks
-        except Duplicate:
+        except DuplicateKeyError:
             # An idempotency key came twice at once. Taken alone, each finds the first decision.
             if len(requests) > 1:
                 return [decide(recorder, [request], at)[0] for request in requests]
@@ -192,7 +192,7 @@ def _decide(
             decisions.add(tx, heads, bodies)
             # Asked after the insert, for which an erasure that begins meanwhile has to wait.
             since = stamp(datetime.fromtimestamp(min(r.received for r in requests), UTC))
-            if new := [mark for mark in erasure.marks_since(tx, since) if mark not in marks]:
+            if new := [mark for mark in erasure.tombstones_since(tx, since) if mark not in marks]:
                 raise _ErasureUnderWay(marks + new)
         recorder.metrics.count_decisions(
             (head.model, head.version, head.decision) for head in heads if not head.trial
@@ -270,7 +270,7 @@ def _earlier_answers(database: Database, requests: Sequence[ScoreRequest]) -> di
         return {}
     keys, rows = {given.key for _, given, _ in keyed}, [row for _, _, row in keyed]
     with database.read() as tx:
-        found = decisions.answered(tx, keys, min(rows), max(rows))
+        found = decisions.earlier_replies(tx, keys, min(rows), max(rows))
     earlier = {(old.retry_key, old.retry_row): old for old in found}
     return {
         place: old.reply.encode() if old.fingerprint == given.fingerprint else key_reused()

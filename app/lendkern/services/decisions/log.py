@@ -10,7 +10,7 @@ from pydantic_core import from_json
 
 from lendkern.db import decisions, outcomes, registry
 from lendkern.db.database import Database
-from lendkern.db.decisions import Filter, LoggedDecision
+from lendkern.db.decisions import DecisionFilter, LoggedDecision
 from lendkern.db.outcomes import OutcomeRow
 from lendkern.decisioning.policy import Policy, Verdict
 from lendkern.errors import ConflictError, NotFoundError, excerpt
@@ -41,9 +41,9 @@ class Search(Period):
     erased: bool | None = Field(None, description="Whether its inputs were erased or purged.")
     order: Order = Field("newest", description="Which come first.")
 
-    def filter(self) -> Filter:
+    def filter(self) -> DecisionFilter:
         names = Search.model_fields.keys() - {"decision_id", "order"}
-        return Filter(id=self.decision_id, **{name: getattr(self, name) for name in names})
+        return DecisionFilter(id=self.decision_id, **{name: getattr(self, name) for name in names})
 
 
 class Override(BaseModel):
@@ -102,7 +102,7 @@ class Replay(BaseModel):
 
 
 def get_decision(database: Database, decision_id: str) -> DecisionRecord:
-    found = find_decisions(database, Filter(id=decision_id)).decisions
+    found = find_decisions(database, DecisionFilter(id=decision_id)).decisions
     if not found:
         raise NotFoundError("unknown_decision", f"No decision has the id {excerpt(decision_id)!r}.")
     return found[0]
@@ -110,7 +110,7 @@ def get_decision(database: Database, decision_id: str) -> DecisionRecord:
 
 def find_decisions(
     database: Database,
-    which: Filter,
+    which: DecisionFilter,
     cursor: str | None = None,
     limit: int = 100,
     order: Order = "newest",
@@ -119,14 +119,14 @@ def find_decisions(
     with database.read(slow=which.id is None) as tx:
         rows = decisions.page(tx, which, cursor, limit + 1, oldest_first=order == "oldest")
         total = decisions.count(tx, which) if count else None
-        told = outcomes.history(tx, [row.head.id for row in rows])
+        told = outcomes.history(tx, [row.summary.id for row in rows])
         digests = {
             (name, version.version): version.digest
-            for name in {row.head.model for row in rows}
+            for name in {row.summary.model for row in rows}
             for version in registry.versions_of(tx, name)
         }
     records = [
-        _record(row, digests[row.head.model, row.head.version], told[row.head.id])
+        _record(row, digests[row.summary.model, row.summary.version], told[row.summary.id])
         for row in rows[:limit]
     ]
     following = records[-1].decision_id if len(rows) > limit else None
@@ -156,7 +156,7 @@ def replay(versions: VersionStore, decision_id: str) -> Replay:
 
 
 def _record(row: LoggedDecision, digest: str, told: list[OutcomeRow]) -> DecisionRecord:
-    head, body = row.head, row.body
+    head, body = row.summary, row.payload
     request = None if body.request is None else Application.model_validate_json(body.request)
     reply = from_json(body.reply)
     overrides = [reply_from(Override, own, reasons=own.reasons or []) for own in row.overrides]

@@ -7,7 +7,7 @@ from pydantic import Field, model_validator
 from lendkern.data.applicant import ApplicantReader
 from lendkern.db import decisions
 from lendkern.db.clock import stamp
-from lendkern.db.database import Connection, Database, Duplicate
+from lendkern.db.database import Connection, Database, DuplicateKeyError
 from lendkern.decisioning.policy import Policy
 from lendkern.decisioning.reasons import MAX_REASONS
 from lendkern.decisioning.wording import (
@@ -86,7 +86,7 @@ def override(
                     current = etag(decision_id, decisions.count_overrides(tx, decision_id))
                     require_match(if_match, current, "The decision")
                     decisions.add_override(tx, row)
-        except Duplicate:  # the key went to another decision's override meanwhile
+        except DuplicateKeyError:  # the key went to another decision's override meanwhile
             raise key_reused() from None
     record = get_decision(database, decision_id)
     may_read = "read" in actor.scopes or actor.key_id == record.key_id
@@ -97,7 +97,7 @@ def _is_recorded(tx: Connection, given: Idempotency | None) -> bool:
     """Raises if the key came with another override."""
     if given is None:
         return False
-    earlier = decisions.override_under(tx, given.key)
+    earlier = decisions.override_fingerprint(tx, given.key)
     if earlier not in (None, given.fingerprint):
         raise key_reused()
     return earlier is not None

@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field
 from lendkern.db import claims, decisions
 from lendkern.db.clock import now, stamp
 from lendkern.db.database import Database
-from lendkern.db.decisions import Filter
+from lendkern.db.decisions import DecisionFilter
 from lendkern.json_types import FrozenModel
 from lendkern.services.common.names import Label
 
@@ -27,7 +27,7 @@ class Claim(BaseModel):
 
 
 def claim(database: Database, request: ClaimRequest) -> Claim:
-    which = Filter(
+    which = DecisionFilter(
         id=request.decision_id,
         model=request.model,
         decision="refer",

@@ -64,7 +64,7 @@ class Gate:
                 _approve(tx, actor, grounds, differences_from(before, state(tx, model)))
                 return
             is_repeat, warned = _retry(tx, model, retry_key) is not None, policy_warnings(tx, model)
-            with changes.rehearsal(tx):
+            with changes.dry_run(tx):
                 yield tx
                 found = differences_from(before, state(tx, model))
                 brought = [own for own in policy_warnings(tx, model) if own not in warned]

@@ -147,7 +147,7 @@ class JobQueue:
 
     def fail(self, job: JobRow, error: LendkernError) -> None:
         with self.database.write() as tx:
-            jobs.update_held(tx, job, jobs.ended("failed") | {"error": error.as_dict()})
+            jobs.update_held(tx, job, jobs.closing_values("failed") | {"error": error.as_dict()})
 
     def postpone(self, job: JobRow, error: LendkernError) -> None:
         """Try again after a pause that doubles each time, since an outage is not the job's fault."""
@@ -181,7 +181,7 @@ class JobQueue:
 
 def succeed(tx: Connection, job: JobRow, result: BaseModel) -> None:
     """Close a job in the transaction that holds its work, so that is done once or not at all."""
-    save(tx, job, jobs.ended("succeeded") | {"progress": 1, "result": result.model_dump()})
+    save(tx, job, jobs.closing_values("succeeded") | {"progress": 1, "result": result.model_dump()})
 
 
 def save(tx: Connection, job: JobRow, changes: JobChanges) -> None:

@@ -15,7 +15,7 @@ from lendkern.db import registry, shadow_scores
 from lendkern.db.database import Connection
 from lendkern.db.monitoring import Traffic
 from lendkern.db.registry import AliasRow
-from lendkern.db.shadow_scores import Opposed, PairCounts
+from lendkern.db.shadow_scores import PairCounts, SwappedDecision
 from lendkern.decisioning.policy import Verdict
 from lendkern.errors import UnavailableError
 from lendkern.metrics.summary import OutcomeFigures, outcome_figures
@@ -100,7 +100,7 @@ class _ServedDecisions:
     """The decisions that one side gave, with what the other made of them."""
 
     counts: list[PairCounts]
-    opposed: list[Opposed]
+    opposed: list[SwappedDecision]
     judged: Floats  # rows for its own pd, the other's pd and bad
     pending: int
 
@@ -115,10 +115,10 @@ class _ServedDecisions:
     ) -> Self:
         traffic = Traffic(alias.model, own, query.since, query.until)
         return cls(
-            shadow_scores.tally(tx, traffic, others),
+            shadow_scores.count_pairs(tx, traffic, others),
             shadow_scores.swaps(tx, traffic, others, query.limit),
-            shadow_scores.judged(tx, traffic, others),
-            shadow_scores.count_wanted(tx, traffic, others, alias.cursor),
+            shadow_scores.paired_pds(tx, traffic, others),
+            shadow_scores.count_unscored(tx, traffic, others, alias.cursor),
         )
 
 
@@ -168,7 +168,7 @@ def _rivalry(tx: Connection, versions: ComparedVersions, query: ComparisonQuery)
     )
 
 
-def _swap(row: Opposed, served_by: Literal["champion", "rival"]) -> Swap:
+def _swap(row: SwappedDecision, served_by: Literal["champion", "rival"]) -> Swap:
     given, other = (row.given, row.given_pd), (row.other, row.other_pd)
     champion, candidate = (given, other) if served_by == "champion" else (other, given)
     return Swap(

@@ -94,7 +94,7 @@ def fairness(database: Database, settings: Settings, name: str, query: FairnessQ
         every = [row.version for row in registry.versions_of(tx, name)]
         versions = [query.version] if query.version else every
         traffic = Traffic(name, versions, query.since, query.until, query.policy_version)
-        for chunk in map(from_json, monitoring.as_decided(tx, traffic)):
+        for chunk in map(from_json, monitoring.final_decisions(tx, traffic)):
             kept = [row for row in chunk if row[-1] is not None]
             counts.add(
                 sent_in([request["applicant"] for *_, request in kept]),

@@ -15,7 +15,7 @@ from lendkern.data.spec import Spec
 from lendkern.db import monitoring, registry
 from lendkern.db.clock import now
 from lendkern.db.database import Connection, Database
-from lendkern.db.monitoring import DayCounts, Judged, Traffic
+from lendkern.db.monitoring import DayCounts, ScoredOutcomes, Traffic
 from lendkern.db.registry import VersionRow
 from lendkern.metrics.stability import Drift, drift_onset, measure_drift, measure_psi
 from lendkern.model.bins import MAX_BINS, ExpectedDistribution
@@ -98,7 +98,7 @@ def monitor(database: Database, name: str, query: MonitoringQuery) -> Monitoring
         days = monitoring.by_day(tx, traffic)
         interval = query.interval or _suitable_interval(days)
         periods, moved = _periods(_Bins(tx, row, versions), traffic, days, interval)
-        spec, judged = describe(row).spec, monitoring.judged(tx, traffic)
+        spec, judged = describe(row).spec, monitoring.scored_outcomes(tx, traffic)
         grades, rules = in_service(tx, traffic)
     curves = list(vintages(judged, days, spec.window_months))
     return Monitoring(
@@ -138,7 +138,7 @@ def share(part: int, whole: int) -> float | None:
     return part / whole if whole else None
 
 
-def _performance(spec: Spec, days: list[DayCounts], judged: Judged) -> Performance:
+def _performance(spec: Spec, days: list[DayCounts], judged: ScoredOutcomes) -> Performance:
     young_since = maturity_cutoff(now(), spec.window_months, judged.last_seen())
     reported = MaturityCheck(
         bad=judged.bad,

@@ -8,7 +8,7 @@ from pydantic import Field
 from lendkern.arrays import Floats
 from lendkern.data.schema import WarningMessage
 from lendkern.data.spec import Scaling
-from lendkern.db.monitoring import Judged
+from lendkern.db.monitoring import ScoredOutcomes
 from lendkern.metrics.summary import OutcomeFigures, outcome_figures
 
 
@@ -27,7 +27,9 @@ class Performance(OutcomeFigures):
     warnings: list[WarningMessage] = Field(description="Why these figures may mislead.")
 
 
-def performance(judged: Judged, scaling: Scaling, warnings: list[WarningMessage]) -> Performance:
+def performance(
+    judged: ScoredOutcomes, scaling: Scaling, warnings: list[WarningMessage]
+) -> Performance:
     def by(keys: Floats) -> Iterator[tuple[float, OutcomeFigures]]:
         for key in np.unique(keys).tolist():
             rows = keys == key

@@ -11,7 +11,7 @@ from lendkern.db.clock import id_floor, now
 from lendkern.db.database import Connection
 from lendkern.db.monitoring import Traffic
 from lendkern.db.registry import AliasRow
-from lendkern.db.shadow_scores import ShadowScore, Unscored
+from lendkern.db.shadow_scores import ShadowScore, UnscoredDecision
 from lendkern.decisioning.policy import Policy
 from lendkern.errors import ConflictError, InvalidInputError
 from lendkern.services.catalog.lookup import find_policy
@@ -66,7 +66,9 @@ def _catch_up_side(
     after: str = alias.cursor
     while True:
         with versions.database.read() as tx:
-            found = shadow_scores.wanted(tx, Traffic(name, deciders), others, after, CHUNK_ROWS)
+            found = shadow_scores.unscored_decisions(
+                tx, Traffic(name, deciders), others, after, CHUNK_ROWS
+            )
             numbers = {row.policy_version for row in found}
             policies = {n: Policy.for_replay(find_policy(tx, name, n).rules) for n in numbers}
         if found:
@@ -85,7 +87,9 @@ def _catch_up_side(
             return after
 
 
-def _scores(under: dict[int, ServingModel], found: list[Unscored]) -> dict[str, ShadowScore]:
+def _scores(
+    under: dict[int, ServingModel], found: list[UnscoredDecision]
+) -> dict[str, ShadowScore]:
     """Each under the policy of the decision itself, so that only the version differs."""
     scores = {row.id: ShadowScore() for row in found}
     groups: defaultdict[int, dict[str, EncodedApplication]] = defaultdict(dict)

@@ -5,12 +5,12 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from lendkern.db.monitoring import DayCounts, Judged
+from lendkern.db.monitoring import DayCounts, ScoredOutcomes
 from lendkern.survival.vintage_curves import VintageCurve, vintage_curve
 
 
 def vintages(
-    judged: Judged, days: Sequence[DayCounts], window_months: int | None
+    judged: ScoredOutcomes, days: Sequence[DayCounts], window_months: int | None
 ) -> Iterator[VintageCurve]:
     """Oldest first; only months that have an outcome."""
     approvals, months = Counter[int](), judged.month

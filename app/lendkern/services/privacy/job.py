@@ -96,7 +96,7 @@ class _Erasure:
             if self.changes.models_only:
                 erasure.set_excluded(tx, self.customer, True)
             else:
-                erasure.mark(tx, self.job.id, self.customer)
+                erasure.add_tombstone(tx, self.job.id, self.customer)
         for row in self._versions():
             if row.retired_at is None:
                 self._clear_version(row)
@@ -235,7 +235,7 @@ class _Erasure:
             with self._step() as tx:
                 found = erasure.replies_to(tx, self.customer, CHUNK_ROWS)
                 for decision_id, reply in found.items():
-                    erasure.blank(tx, decision_id, to_json(from_json(reply) | _BLANK).decode())
+                    erasure.anonymise(tx, decision_id, to_json(from_json(reply) | _BLANK).decode())
                     self.changes.erased_decisions.append(decision_id)
                 if len(found) < CHUNK_ROWS:
                     erasure.set_excluded(tx, self.customer, False)
@@ -256,7 +256,7 @@ class _Erasure:
         for start in range(0, len(cleaned), CHUNK_ROWS):
             with self._step() as tx:
                 for decision_id, text in cleaned[start : start + CHUNK_ROWS]:
-                    erasure.change_body(tx, decision_id, request=text)
+                    erasure.update_payload(tx, decision_id, request=text)
                     self.changes.unlinked_decisions.append(decision_id)
 
     def _erase_mentions(self) -> None:

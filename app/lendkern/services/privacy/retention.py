@@ -19,7 +19,7 @@ def any_expired(database: Database, settings: Settings) -> bool:
     if (days := settings.retention_days) is None:
         return False
     with database.read() as tx:
-        return bool(erasure.expired(tx, _cutoff(days), 1))
+        return bool(erasure.expired_ids(tx, _cutoff(days), 1))
 
 
 def purge(database: Database, settings: Settings, actor: Actor, seconds: float = math.inf) -> int:
@@ -30,7 +30,7 @@ def purge(database: Database, settings: Settings, actor: Actor, seconds: float =
     while True:
         started = time.monotonic()
         with database.write(lock=holds.LOCK) as tx:
-            ids = erasure.expired(tx, before, CHUNK_ROWS)
+            ids = erasure.expired_ids(tx, before, CHUNK_ROWS)
             erasure.purge(tx, ids)
             count += len(ids)
             last = len(ids) < CHUNK_ROWS or started > deadline

@@ -22,7 +22,7 @@ from lendkern.errors import (
     LendkernError,
     UnavailableError,
 )
-from lendkern.files.interface import Storage, damaged
+from lendkern.files.interface import Storage, corrupt_file_error
 from lendkern.model.model import Model
 from lendkern.services.catalog.lookup import (
     find_leading,
@@ -120,7 +120,7 @@ class VersionStore:
             try:
                 return read_book(file)
             except InvalidInputError as error:
-                raise damaged(key, error.detail.rstrip(".")) from error
+                raise corrupt_file_error(key, error.detail.rstrip(".")) from error
 
     def _load(self, row: VersionRow) -> None:
         try:
@@ -138,11 +138,11 @@ class VersionStore:
         key = row.model_file
         with self.storage.local(key) as path, path.open("rb") as file:
             if file_digest(file) != row.digest:
-                raise damaged(key, "it is damaged: its digest is not the one recorded")
+                raise corrupt_file_error(key, "it is damaged: its digest is not the one recorded")
             try:
                 model = read_model(file, self.limits)
             except LendkernError as error:
-                raise damaged(key, error.detail.rstrip(".")) from error
+                raise corrupt_file_error(key, error.detail.rstrip(".")) from error
         return self.prepare(row.version, model)
 
 

@@ -15,8 +15,8 @@ from lendkern.datasets.applications import check_columns, read_applicants
 from lendkern.datasets.outcomes import read_outcomes
 from lendkern.db import strategy
 from lendkern.db.database import Database
-from lendkern.db.decisions import Filter
-from lendkern.db.strategy import Recorded
+from lendkern.db.decisions import DecisionFilter
+from lendkern.db.strategy import LoggedRequest
 from lendkern.decisioning.swap_set import PolicyEffects, SwapSetCounter
 from lendkern.errors import InvalidInputError
 from lendkern.metrics.fairness import DecidedGroup
@@ -167,8 +167,8 @@ class _Pair:
         return Simulation(**found, unreadable=self.unreadable, fairness=fairness)
 
 
-def _pages(database: Database, name: str, chosen: Selection) -> Iterator[list[Recorded]]:
-    which = Filter(model=name, trial=False, since=chosen.since, until=chosen.until)
+def _pages(database: Database, name: str, chosen: Selection) -> Iterator[list[LoggedRequest]]:
+    which = DecisionFilter(model=name, trial=False, since=chosen.since, until=chosen.until)
     before, left = None, chosen.limit or 2**62
     while left:
         with database.read(slow=True) as tx:

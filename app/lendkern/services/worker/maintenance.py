@@ -23,16 +23,16 @@ _RETENTION = Actor("retention", "LENDKERN_RETENTION_DAYS")
 def sweep(service: Service) -> None:
     """Remove stray uploads, and the marks of erasures that no request in flight can predate."""
     with service.database.read() as tx:
-        old = erasure.old_marks(tx, stamp(now() - MARKS_KEPT))
+        old = erasure.old_tombstones(tx, stamp(now() - MARKS_KEPT))
     if old:
         with service.database.write() as tx:
-            erasure.drop_marks(tx, old)
+            erasure.drop_tombstones(tx, old)
     service.queue.sweep()
 
 
 def is_due(service: Service) -> bool:
     with service.database.read() as tx:
-        if shadow_scores.behind(tx):
+        if shadow_scores.lagging_aliases(tx):
             return True
     return retention.any_expired(service.database, service.settings)
 
@@ -43,7 +43,9 @@ def maintain(service: Service) -> None:
         retention.purge(service.database, service.settings, _RETENTION, TURN_SECONDS)
     with _logged("shadow scores"):
         with service.database.read() as tx:
-            comparisons = [ComparedVersions.of(tx, alias) for alias in shadow_scores.behind(tx)]
+            comparisons = [
+                ComparedVersions.of(tx, alias) for alias in shadow_scores.lagging_aliases(tx)
+            ]
         for compared in comparisons:
             with _logged(f"{compared.alias.alias} of {compared.alias.model}"):
                 catch_up(service.versions, compared, TURN_SECONDS)
