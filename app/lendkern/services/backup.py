@@ -1,4 +1,4 @@
-"""One zip that holds a SQLite service whole: the database, and the files that it refers to."""
+"""Backup and restore: one zip holds a SQLite database and the files that it refers to."""
 
 import json
 import re
@@ -96,15 +96,15 @@ def _stage(database: Database, storage: Storage, staging: Folder) -> Manifest:
     """
     for _ in range(MAX_TRIES):
         with snapshots.open_snapshot(database) as tx:
-            taken_at, needed = stamp(), _needed(tx)
+            taken_at, needed = stamp(), _needed_keys(tx)
             try:
                 keys = sorted(key for prefix in needed for key in storage.keys(prefix))
                 for key in {*keys, *snapshots.version_files(tx)} - set(staging.keys("")):
                     _copy(key, storage, staging)
             except UnavailableError:
-                if _still_needed(database, needed):
+                if _are_still_needed(database, needed):
                     raise
-            if _still_needed(database, needed):
+            if _are_still_needed(database, needed):
                 _verify(tx, staging)
                 snapshots.save(tx, staging.root / SQLITE_FILE)
                 release = version("lendkern")
@@ -113,7 +113,7 @@ def _stage(database: Database, storage: Storage, staging: Folder) -> Manifest:
 
 
 def _verify(tx: Connection, staging: Folder) -> None:
-    """A model must have its digest, and every member of a book its checksum."""
+    """Raise unless each model has its digest, and every member of a book its checksum."""
     digests = snapshots.model_digests(tx)
     for key in sorted(snapshots.version_files(tx)):
         with (staging.root / key).open("rb") as file:
@@ -123,15 +123,15 @@ def _verify(tx: Connection, staging: Folder) -> None:
             raise corrupt_file_error(key, cause)
 
 
-def _needed(tx: Connection) -> set[str]:
-    """The keys of the versions' files, and the key prefixes of the open jobs' uploads."""
+def _needed_keys(tx: Connection) -> set[str]:
+    """Return the keys of the versions' files, and the key prefixes of the open jobs' uploads."""
     uploads = {upload_key(job_id, "") for job_id in jobs.open_ids(tx)}
     return snapshots.version_files(tx) | uploads
 
 
-def _still_needed(database: Database, needed: set[str]) -> bool:
+def _are_still_needed(database: Database, needed: set[str]) -> bool:
     with database.read() as tx:
-        return needed <= _needed(tx)
+        return needed <= _needed_keys(tx)
 
 
 def _copy(key: str, source: Storage, target: Storage) -> None:
@@ -140,8 +140,11 @@ def _copy(key: str, source: Storage, target: Storage) -> None:
 
 
 def _unpack(path: Path, folder: Path) -> tuple[str, list[str]]:
-    """When the backup was taken, and its files' keys. Unpacking checks every member's CRC."""
-    with _damage_reported(path), zipfile.ZipFile(path) as archive:
+    """Unpack a backup, and return when it was taken and its files' keys.
+
+    Unpacking checks every member's CRC.
+    """
+    with _report_damage(path), zipfile.ZipFile(path) as archive:
         manifest: Manifest = json.loads(archive.read(MANIFEST))
         if manifest["format"] > FORMAT:
             detail = f"{path} was written by a later release. Upgrade lendkern."
@@ -153,7 +156,7 @@ def _unpack(path: Path, folder: Path) -> tuple[str, list[str]]:
 
 
 @contextmanager
-def _damage_reported(path: Path) -> Iterator[None]:
+def _report_damage(path: Path) -> Iterator[None]:
     try:
         yield
     except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, TypeError, ValueError) as error:

@@ -1,4 +1,4 @@
-"""Changes that wait: listed, approved and rejected."""
+"""Proposed changes that wait for a second approver: listing, approving and rejecting them."""
 
 from pydantic import Field
 
@@ -40,26 +40,26 @@ def list_changes(
     before: str | None = None,
     limit: int = 100,
 ) -> list[Change]:
-    """Newest first."""
-    _close_the_void(database)
+    """List the changes, newest first."""
+    _close_void_changes(database)
     with database.read() as tx:
         return [reply_from(Change, row) for row in changes.latest(tx, status, model, before, limit)]
 
 
 def get_change(database: Database, change_id: str) -> Change:
-    _close_the_void(database)
+    _close_void_changes(database)
     with database.read() as tx:
         return reply_from(Change, _find(tx, change_id))
 
 
 def approve(models: ModelRegistry, keys: Keyring, change_id: str, approver: Actor) -> Change:
-    """Make the change, in the transaction that marks it approved."""
-    person = _person(approver)
-    _close_the_void(models.database)
+    """Make a proposed change, in the transaction that marks it approved."""
+    person = _require_admin_person(approver)
+    _close_void_changes(models.database)
     with models.database.write() as tx:
         models.gate.require_admitted(tx, approver)
         is_first = changes.adopt(tx, change_id, person)
-        row = _pending(tx, change_id)
+        row = _find_pending(tx, change_id)
         if is_first:
             record(tx, approver, "change_adopted", row.model, change=row.id, kind=row.kind)
     if is_first:
@@ -71,7 +71,7 @@ def approve(models: ModelRegistry, keys: Keyring, change_id: str, approver: Acto
     approval = Approval(row.id, approver)
     proposer = Actor(row.key_id, row.key_name, person=row.proposed_by, approval=approval)
     try:
-        _make(models, keys, row, proposer)
+        _apply(models, keys, row, proposer)
     except (ConflictError, InvalidInputError) as error:  # its checks passed when it was proposed
         with models.database.write() as tx:
             why = "It would no longer do what was shown."
@@ -81,17 +81,17 @@ def approve(models: ModelRegistry, keys: Keyring, change_id: str, approver: Acto
 
 
 def reject(database: Database, change_id: str, rejection: Rejection, actor: Actor) -> Change:
-    """Any admin may, and so a proposer can take a change back."""
+    """Reject a pending change. Any admin may, so a proposer can take a change back."""
     with database.write() as tx:
-        row = _pending(tx, change_id)
+        row = _find_pending(tx, change_id)
         if not changes.close(tx, row.id, "rejected", actor.person, rejection.reason):
             raise closed()
         record(tx, actor, "change_rejected", row.model, change=row.id, kind=row.kind)
     return get_change(database, change_id)
 
 
-def _make(models: ModelRegistry, keys: Keyring, row: ChangeRow, actor: Actor) -> None:
-    """By the same function that was asked at first, so its checks are made again."""
+def _apply(models: ModelRegistry, keys: Keyring, row: ChangeRow, actor: Actor) -> None:
+    """Apply a change by the function that proposed it, so that its checks are made again."""
     name, request = row.model or "", row.request
     match reply_from(Change, row).kind:
         case "champion" | "challenger" as alias:
@@ -111,17 +111,17 @@ def _make(models: ModelRegistry, keys: Keyring, row: ChangeRow, actor: Actor) ->
             setting.set_setting(models.gate, False, actor)
 
 
-def _close_the_void(database: Database) -> None:
+def _close_void_changes(database: Database) -> None:
     with database.read() as tx:
         waiting = changes.latest(tx, "pending")
-        found = {row.id: why for row in waiting if (why := why_void(tx, row))}
-    if found:
+        void_reasons = {row.id: why for row in waiting if (why := why_void(tx, row))}
+    if void_reasons:
         with database.write() as tx:
-            for change_id, why in found.items():
+            for change_id, why in void_reasons.items():
                 changes.close(tx, change_id, "void", None, why)
 
 
-def _person(actor: Actor) -> str:
+def _require_admin_person(actor: Actor) -> str:
     if actor.person is None or "admin" not in actor.scopes:
         raise ForbiddenError(
             "missing_scope", "An approval needs a person's own key, with scope admin."
@@ -135,7 +135,7 @@ def _find(tx: Connection, change_id: str) -> ChangeRow:
     return row
 
 
-def _pending(tx: Connection, change_id: str) -> ChangeRow:
+def _find_pending(tx: Connection, change_id: str) -> ChangeRow:
     row = _find(tx, change_id)
     if row.status != "pending":
         raise void() if row.status == "void" else closed()

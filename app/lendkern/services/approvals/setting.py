@@ -1,4 +1,4 @@
-"""Turning the second approver on and off, and what a start finds changed in its settings."""
+"""Turning the second approver on and off, and proposing what a server's settings have changed."""
 
 from contextlib import suppress
 from datetime import datetime
@@ -29,8 +29,8 @@ class SecondApprover(BaseModel):
 def get_setting(gate: Gate) -> SecondApprover:
     with gate.database.read() as tx:
         row, admins = changes.setting(tx), admin_credentials.admins(tx, gate.settings)
-    shown = {"enabled": row is not None, "since": row and row.since, "admins": admins}
-    return SecondApprover.model_validate(shown)
+    fields = {"enabled": row is not None, "since": row and row.since, "admins": admins}
+    return SecondApprover.model_validate(fields)
 
 
 def set_setting(gate: Gate, enabled: bool, actor: Actor) -> SecondApprover:
@@ -47,28 +47,31 @@ def set_setting(gate: Gate, enabled: bool, actor: Actor) -> SecondApprover:
     return get_setting(gate)
 
 
-def admit(gate: Gate, ways: JsonObject, actor: Actor) -> None:
-    """Let these ways to become an admin take the place of the earlier ones of their names."""
-    with gate.write(actor, "way_in", None, ways) as tx:
+def admit(gate: Gate, credentials: JsonObject, actor: Actor) -> None:
+    """Let these admin credentials take the place of the earlier ones of their names."""
+    with gate.write(actor, "way_in", None, credentials) as tx:
         if (row := changes.setting(tx)) is not None:
-            changes.set_ways_in(tx, row.ways_in | ways)
-            record(tx, actor, "way_in_set", None, **ways)
+            changes.set_ways_in(tx, row.ways_in | credentials)
+            record(tx, actor, "way_in_set", None, **credentials)
 
 
 def take_up_settings(gate: Gate) -> None:
-    """At a server's start. What its environment asks beyond turning on is a change to approve."""
+    """Apply the environment's approval settings, at a server's start.
+
+    Turning the second approver on is done at once. Anything else becomes a change to approve.
+    """
     settings = gate.settings
     if settings.second_approver:
         gate.turn_on(_START)
     with gate.database.read() as tx:
-        is_on, new_ways = (
+        is_on, new_credentials = (
             changes.setting(tx) is not None,
             admin_credentials.unapproved(tx, settings),
         )
-    if new_ways:
-        logger.warning("admins_await_approval", settings=sorted(new_ways))
+    if new_credentials:
+        logger.warning("admins_await_approval", settings=sorted(new_credentials))
         with suppress(ApprovalRequired):
-            admit(gate, new_ways, _START)
+            admit(gate, new_credentials, _START)
     if is_on and settings.second_approver is False:
         logger.warning("second_approver_stays_on")
         with suppress(ApprovalRequired):

@@ -1,4 +1,4 @@
-"""Who changed what: training, promotions, policies and keys all leave an event."""
+"""The audit log: training, promotions, policies and keys all leave an event that says who acted."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -16,6 +16,8 @@ from lendkern.settings import Scope
 
 @dataclass(frozen=True)
 class Actor:
+    """Whoever makes a request or a change: a key, a signed-in person or the service itself."""
+
     key_id: str
     key_name: str
     scopes: frozenset[Scope] = frozenset()
@@ -25,6 +27,8 @@ class Actor:
 
 @dataclass(frozen=True)
 class Approval:
+    """A second person's consent to a proposed change."""
+
     change: str
     by: Actor
 
@@ -33,9 +37,9 @@ COMMAND_LINE = Actor("cli", "command line", frozenset(get_args(Scope)))
 
 
 def holder(key_id: str, name: str, scopes: Collection[str], person: str) -> Actor:
-    """An admin has every scope."""
-    held = (scope for scope in get_args(Scope) if scope in scopes or "admin" in scopes)
-    return Actor(key_id, name, frozenset(held), person)
+    """Make the actor for a key or a signed-in person. An admin gets every scope."""
+    granted = (scope for scope in get_args(Scope) if scope in scopes or "admin" in scopes)
+    return Actor(key_id, name, frozenset(granted), person)
 
 
 class Event(BaseModel):
@@ -50,6 +54,7 @@ class Event(BaseModel):
 
 
 def record(tx: Connection, actor: Actor, action: str, model: str | None, **detail: Any) -> None:
+    """Add an event to the audit log, in the transaction that makes the change."""
     if actor.approval is not None:
         detail |= {"change": actor.approval.change, "approved_by": actor.approval.by.person}
     events.add(

@@ -74,6 +74,8 @@ class CurrentKey(BaseModel):
 
 
 class Keyring:
+    """Makes, checks and revokes API keys. It keeps the live keys in memory for a second."""
+
     def __init__(self, gate: Gate) -> None:
         self._gate, self._database, self._settings = gate, gate.database, gate.settings
         secret = gate.settings.admin_key
@@ -84,12 +86,13 @@ class Keyring:
         self._reload()
 
     def recall(self, secret: str) -> Actor | None:
-        """The key's holder if that is known without the database; else ask `identify`."""
+        """Return the key's holder if that is known without the database; else ask `identify`."""
         digest = _digest(secret)
         fresh = time.monotonic() - self._read_at < FRESH_SECONDS
         return self._configured.get(digest) or (self._stored.get(digest) if fresh else None)
 
     def identify(self, secret: str) -> Actor:
+        """Return the key's holder, after reading the keys again, or raise why it has none."""
         self._reload()
         digest = _digest(secret)
         if caller := self._configured.get(digest) or self._stored.get(digest):
@@ -119,8 +122,8 @@ class Keyring:
         else:
             try:
                 self.add_admin(row, actor)
-            except ApprovalRequired as held:
-                raise ApprovalRequired(PendingKey(**dict(held.change), key=secret)) from None
+            except ApprovalRequired as pending:
+                raise ApprovalRequired(PendingKey(**dict(pending.change), key=secret)) from None
         return reply_from(NewKey, row, key=secret)
 
     def add_admin(self, row: keys.KeyRow, actor: Actor) -> None:
@@ -163,8 +166,8 @@ class Keyring:
                 tx, self._settings
             )
         if started > self._read_at:
-            own = self._admin_digest
-            self._configured = {own: _CONFIGURED} if own and not is_barred else {}
+            admin_digest = self._admin_digest
+            self._configured = {admin_digest: _CONFIGURED} if admin_digest and not is_barred else {}
             self._stored = {k.digest: holder(k.id, k.name, k.scopes, k.owner) for k in live}
             self._read_at = started
 
@@ -179,8 +182,8 @@ def _new_key(request: KeyRequest, actor: Actor) -> tuple[keys.KeyRow, str]:
 
 def _add(tx: Connection, row: keys.KeyRow, actor: Actor) -> None:
     keys.add(tx, row)
-    shown = {"id": row.id, "name": row.name, "scopes": row.scopes, "owner": row.owner}
-    record(tx, actor, "key_created", None, **shown)
+    detail = {"id": row.id, "name": row.name, "scopes": row.scopes, "owner": row.owner}
+    record(tx, actor, "key_created", None, **detail)
 
 
 def _admin_ids(tx: Connection) -> list[str]:

@@ -1,4 +1,4 @@
-"""People whom an OpenID Connect provider vouches for. Needs the extra `oidc`."""
+"""Sign-in through an OpenID Connect provider. Needs the extra `oidc`."""
 
 import secrets
 import threading
@@ -31,7 +31,7 @@ ALGORITHMS = [f"{family}{bits}" for family in ("RS", "PS", "ES") for bits in (25
 
 
 @dataclass(frozen=True)
-class _Published:
+class _ProviderMetadata:
     authorization_endpoint: str
     token_endpoint: str
     keys: KeySet
@@ -39,46 +39,51 @@ class _Published:
 
 
 class Provider:
+    """An OpenID Connect provider: it signs people in, and its tokens are checked here."""
+
     def __init__(self, gate: Gate) -> None:
         self._database, self._settings = gate.database, gate.settings
-        self._published: _Published | None = None
+        self._published: _ProviderMetadata | None = None
         self._asked_at = -float(RETRY_SECONDS)
         self._asking = threading.Lock()
         self._known: dict[str, tuple[Actor, float]] = {}
 
     def recall(self, token: str) -> Actor | None:
-        """The token's holder if it was checked a moment ago; else ask `identify`."""
+        """Return the token's holder if it was checked a moment ago; else ask `identify`."""
         actor, until = self._known.get(token, (None, 0.0))
         return actor if time.time() < until else None
 
     def identify(self, token: str) -> Actor:
         audiences = (self._settings.oidc_client_id, self._settings.oidc_audience)
-        claims = self._verified(token, [*filter(None, audiences)])
-        actor, now = self._holder(claims), time.time()
-        fresh = {other: kept for other, kept in list(self._known.items()) if kept[1] > now}
+        claims = self._verify(token, [*filter(None, audiences)])
+        actor, now = self._actor_of(claims), time.time()
+        fresh = {other: entry for other, entry in list(self._known.items()) if entry[1] > now}
         self._known = fresh | {token: (actor, min(claims["exp"], now + KNOWN_SECONDS))}
         return actor
 
     def begin(self, redirect_uri: str) -> dict[str, str]:
-        """Where to send a browser, and what it keeps for `finish`. The server keeps nothing."""
+        """Return where to send a browser, and what it keeps for `finish`.
+
+        The server keeps nothing.
+        """
         nonce, verifier = secrets.token_urlsafe(24), secrets.token_urlsafe(48)
         with self._client(redirect_uri) as client:
             url, state = client.create_authorization_url(
-                self._read().authorization_endpoint, code_verifier=verifier, nonce=nonce
+                self._metadata().authorization_endpoint, code_verifier=verifier, nonce=nonce
             )
         return {"url": url, "state": state, "nonce": nonce, "verifier": verifier}
 
     def finish(self, redirect_uri: str, code: str, nonce: str, verifier: str) -> str:
-        """The ID token for an authorization code."""
-        endpoint = self._read().token_endpoint
-        with _reaching(), self._client(redirect_uri) as client:
+        """Exchange an authorization code for an ID token."""
+        endpoint = self._metadata().token_endpoint
+        with _translate_errors(), self._client(redirect_uri) as client:
             try:
-                given = client.fetch_token(endpoint, code=code, code_verifier=verifier)
+                tokens = client.fetch_token(endpoint, code=code, code_verifier=verifier)
             except OAuthError as error:
-                raise _refused(f"the provider answered {excerpt(error.error)!r}") from error
-        token = str(given.get("id_token"))
-        if self._verified(token, [str(self._settings.oidc_client_id)]).get("nonce") != nonce:
-            raise _refused("it answers another sign-in")
+                raise _invalid_token(f"the provider answered {excerpt(error.error)!r}") from error
+        token = str(tokens.get("id_token"))
+        if self._verify(token, [str(self._settings.oidc_client_id)]).get("nonce") != nonce:
+            raise _invalid_token("it answers another sign-in")
         return token
 
     def _client(self, redirect_uri: str) -> OAuth2Session:
@@ -92,8 +97,8 @@ class Provider:
             default_timeout=TIMEOUT_SECONDS,
         )
 
-    def _verified(self, token: str, audiences: list[str]) -> JsonObject:
-        wanted = jwt.JWTClaimsRegistry(
+    def _verify(self, token: str, audiences: list[str]) -> JsonObject:
+        required_claims = jwt.JWTClaimsRegistry(
             leeway=LEEWAY_SECONDS,
             iss={"essential": True, "value": str(self._settings.oidc_issuer)},
             aud={"essential": True, "values": [*audiences]},
@@ -101,35 +106,43 @@ class Provider:
         )
         try:
             try:
-                claims = jwt.decode(token, self._read().keys, ALGORITHMS).claims
+                claims = jwt.decode(token, self._metadata().keys, ALGORITHMS).claims
             except InvalidKeyIdError:  # the provider may have a new key
-                claims = jwt.decode(token, self._read(0).keys, ALGORITHMS).claims
-            wanted.validate(claims)
+                claims = jwt.decode(token, self._metadata(0).keys, ALGORITHMS).claims
+            required_claims.validate(claims)
         except ExpiredTokenError as error:
-            raise _refused("it has expired. Sign in again") from error
+            raise _invalid_token("it has expired. Sign in again") from error
         except (JoseError, ValueError, TypeError) as error:
-            raise _refused(excerpt(error, 120)) from error
+            raise _invalid_token(excerpt(error, 120)) from error
         return claims
 
-    def _holder(self, claims: JsonObject) -> Actor:
-        """One claim names the person, with no fallback: two names would make two approvers."""
+    def _actor_of(self, claims: JsonObject) -> Actor:
+        """Make the actor that a token's claims describe.
+
+        One claim names the person, with no fallback: two names would make two approvers.
+        """
         settings, claim = self._settings, self._settings.oidc_person_claim
         person = claims.get(claim)
         if not isinstance(person, str) or not person.strip() or not person.isprintable():
-            raise _refused(f"its claim {claim!r} names nobody (LENDKERN_OIDC_PERSON_CLAIM)")
+            raise _invalid_token(f"its claim {claim!r} names nobody (LENDKERN_OIDC_PERSON_CLAIM)")
         if claim == "email" and claims.get("email_verified") in (False, "false"):
-            raise _refused("the provider has not verified its email address")
+            raise _invalid_token("the provider has not verified its email address")
         groups = claims.get(settings.oidc_groups_claim)
         groups = groups if isinstance(groups, list) else [groups]
-        scopes = {s for name, own in settings.oidc_groups.items() if name in groups for s in own}
+        scopes = {
+            s for name, granted in settings.oidc_groups.items() if name in groups for s in granted
+        }
         if "admin" in scopes:
             with self._database.read() as tx:
                 if admin_credentials.PROVIDER in admin_credentials.unapproved(tx, settings):
                     scopes = scopes - {"admin"} | {"read"}
         return holder(admin_credentials.SIGNED_IN + person, person, scopes, person)
 
-    def _read(self, age: float = KEYS_SECONDS) -> _Published:
-        """No older than `age`, unless the provider is down: then what it last published stands."""
+    def _metadata(self, age: float = KEYS_SECONDS) -> _ProviderMetadata:
+        """Return the provider's endpoints and signing keys, no older than `age` seconds.
+
+        While the provider is down, what it last published stands.
+        """
         known = self._published
         is_due = known is None or time.monotonic() - known.read_at > age
         if is_due and self._asking.acquire(blocking=known is None or not age):
@@ -141,21 +154,21 @@ class Provider:
             finally:
                 self._asking.release()
         if self._published is None:
-            raise _down()
+            raise _provider_unavailable()
         return self._published
 
-    def _fetch(self) -> _Published:
+    def _fetch(self) -> _ProviderMetadata:
         issuer = str(self._settings.oidc_issuer)
-        with _reaching():
-            about = _get(f"{issuer.rstrip('/')}/.well-known/openid-configuration")
-            if about["issuer"] != issuer:
-                raise ValueError(f"it calls itself {about['issuer']!r}")
-            keys = KeySet.import_key_set({"keys": _get(about["jwks_uri"])["keys"]})
-            endpoints = about["authorization_endpoint"], about["token_endpoint"]
-            return _Published(*endpoints, keys, time.monotonic())
+        with _translate_errors():
+            discovery = _get_json(f"{issuer.rstrip('/')}/.well-known/openid-configuration")
+            if discovery["issuer"] != issuer:
+                raise ValueError(f"it calls itself {discovery['issuer']!r}")
+            keys = KeySet.import_key_set({"keys": _get_json(discovery["jwks_uri"])["keys"]})
+            endpoints = discovery["authorization_endpoint"], discovery["token_endpoint"]
+            return _ProviderMetadata(*endpoints, keys, time.monotonic())
 
 
-def _get(url: str) -> JsonObject:
+def _get_json(url: str) -> JsonObject:
     response = requests.get(url, timeout=TIMEOUT_SECONDS)
     response.raise_for_status()
     document: JsonObject = response.json()
@@ -163,18 +176,18 @@ def _get(url: str) -> JsonObject:
 
 
 @contextmanager
-def _reaching() -> Iterator[None]:
+def _translate_errors() -> Iterator[None]:
     try:
         yield
     except (requests.RequestException, JoseError, KeyError, TypeError, ValueError) as error:
         logger.warning("provider_unavailable", cause=excerpt(repr(error), 300))
-        raise _down() from error
+        raise _provider_unavailable() from error
 
 
-def _down() -> UnavailableError:
+def _provider_unavailable() -> UnavailableError:
     detail = "The sign-in provider (LENDKERN_OIDC_ISSUER) cannot be used; the log says why."
     return UnavailableError("provider_unavailable", f"{detail} Keys still work.")
 
 
-def _refused(cause: str) -> UnauthorizedError:
+def _invalid_token(cause: str) -> UnauthorizedError:
     return UnauthorizedError("invalid_token", f"This sign-in is refused: {cause}.")

@@ -1,4 +1,4 @@
-"""A model's versions and policies in the database, or the error that says why there is none."""
+"""Finding a model's versions and policies in the database, or the error that says why not."""
 
 from lendkern.db import events, registry
 from lendkern.db.database import Connection
@@ -7,7 +7,7 @@ from lendkern.errors import ConflictError, NotFoundError, excerpt
 
 
 def find_version(tx: Connection, name: str, version: int | None) -> VersionRow:
-    """The champion, where no number is given."""
+    """Find a version by its number, or the champion where no number is given."""
     champion = registry.aliases_of(tx, name).get("champion")
     if champion is None:
         find_policy(tx, name)  # every model has one
@@ -24,7 +24,10 @@ def find_version(tx: Connection, name: str, version: int | None) -> VersionRow:
 
 
 def find_leading(tx: Connection, name: str, version: int | None = None) -> VersionRow:
-    """Like `find_version`. Without a champion, the newest that has its files stands in for one."""
+    """Find a version as `find_version` does, but let another stand in for a missing champion.
+
+    That is the newest version that still has its files.
+    """
     if version is None and "champion" not in registry.aliases_of(tx, name):
         usable = [row.version for row in registry.versions_of(tx, name) if not row.retired_at]
         version = max(usable, default=None)
@@ -38,6 +41,7 @@ def require_not_archived(tx: Connection, name: str) -> None:
 
 
 def find_policy(tx: Connection, name: str, version: int | None = None) -> PolicyRow:
+    """Find a version of a model's policy, or the one in force where no number is given."""
     row = registry.policy(tx, name, version)
     if row is not None:
         return row
@@ -47,6 +51,7 @@ def find_policy(tx: Connection, name: str, version: int | None = None) -> Policy
 
 
 def require_active(row: VersionRow) -> None:
+    """Raise if the version was retired."""
     if row.retired_at is not None:
         raise ConflictError(
             "version_retired",

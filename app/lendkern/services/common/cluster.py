@@ -11,7 +11,10 @@ Result = TypeVar("Result")
 
 
 def in_parallel(settings: Settings, work: Callable[[], Result]) -> Result:
-    """A cluster out of reach is an error. If one is lost midway, `work` is called again."""
+    """Call `work`, with its joblib tasks on the Dask cluster if one is set.
+
+    A cluster out of reach is an error. If one is lost midway, `work` is called again.
+    """
     if settings.dask_scheduler is None:
         return work()
     try:

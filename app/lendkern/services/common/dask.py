@@ -86,7 +86,10 @@ def _thread_count(client: Client) -> int:
 
 
 def _require_this_release(client: Client) -> None:
-    """Other code on a worker would give another model, and nothing would show it."""
+    """Raise unless every worker has this release of lendkern.
+
+    Other code on a worker would give another model, and nothing would show it.
+    """
     ours = version("lendkern")
     for worker, theirs in client.run(version, "lendkern", on_error="return").items():
         if theirs != ours:

@@ -19,17 +19,22 @@ class Difference(BaseModel):
 
 
 def parts_of(policy: Policy) -> JsonObject:
-    given = policy.model_dump(mode="json", exclude_none=True)
-    return {part: given.get(part) for part in policy.model_dump()}
+    """Return every part of a policy as JSON, with None for those that are not set."""
+    dumped = policy.model_dump(mode="json", exclude_none=True)
+    return {part: dumped.get(part) for part in policy.model_dump()}
 
 
 def differences(old: JsonObject, new: JsonObject) -> Iterator[Difference]:
-    """A part that has entries is compared entry by entry, and by their order where that counts."""
+    """Yield what differs between two states.
+
+    A part that has entries is compared entry by entry, and by their order where that counts.
+    """
     for part in old | new:
         before, after = old.get(part), new.get(part)
         if key := _KEYS.get(part):
             before, after = (
-                {entry[key]: _without(entry, key) for entry in own or ()} for own in (before, after)
+                {entry[key]: _without(entry, key) for entry in entries or ()}
+                for entries in (before, after)
             )
             if [n for n in before if n in after] != [n for n in after if n in before]:
                 yield Difference(part=part, name=None, before=list(before), after=list(after))

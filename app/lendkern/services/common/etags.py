@@ -12,16 +12,22 @@ ETag = Annotated[str, Field(description="As in the header `ETag`. Send it back a
 
 
 def etag(*state: object) -> str:
+    """Return the quoted entity tag of a state that JSON can hold."""
     return f'"{hashlib.sha256(json.dumps(state, sort_keys=True).encode()).hexdigest()[:16]}"'
 
 
-def require_match(if_match: str | None, current: str, what: str) -> None:
-    """Under the writers' lock. `W/` is ignored, since proxies add it when they compress."""
+def require_match(if_match: str | None, current: str, subject: str) -> None:
+    """Raise unless `If-Match` is absent or names the current tag.
+
+    Call it under the writers' lock. `W/` is ignored, since proxies add it when they compress.
+    """
     if if_match is None:
         return
-    given = {tag.strip().removeprefix("W/").strip('"') for tag in if_match.split(",")}
-    if given.isdisjoint(("*", current.strip('"'))):
-        detail = f"{what} has changed since you read it, so nothing was saved. Read it again first."
+    tags = {tag.strip().removeprefix("W/").strip('"') for tag in if_match.split(",")}
+    if tags.isdisjoint(("*", current.strip('"'))):
+        detail = (
+            f"{subject} has changed since you read it, so nothing was saved. Read it again first."
+        )
         raise PreconditionFailedError("precondition_failed", detail)
 
 

@@ -1,4 +1,4 @@
-"""JSON from callers, read with bounds and refused in words that never echo it; and replies."""
+"""Parsing callers' JSON within limits, with errors that never echo it, and building replies."""
 
 from contextlib import suppress
 from typing import Any, TypeVar
@@ -15,7 +15,10 @@ CONTAINER_BYTES = 64  # what an empty object or list takes in memory, from two b
 
 
 def parse_json(data: bytes, limits: Limits, what: str = "The body") -> Any:
-    """NaN is accepted, and means "not supplied" as it does in a data frame."""
+    """Parse JSON within the limits on memory and nesting.
+
+    NaN is accepted, and means "not supplied" as it does in a data frame.
+    """
     containers = data.count(b"{") + data.count(b"[")
     limits.check_unpacked(CONTAINER_BYTES * containers)
     try:
@@ -30,7 +33,10 @@ def parse_json(data: bytes, limits: Limits, what: str = "The body") -> Any:
 
 
 def parse_batch(data: bytes, field: str, limits: Limits) -> Any:
-    """A body with its rows under `field`. Too many are refused from as little as shows them."""
+    """Parse a body whose rows are under `field`.
+
+    Too many rows are refused after parsing only as much of the body as shows that.
+    """
     if len(data) > 8 * MIB:
         with suppress(ValueError):
             # The first megabyte tells where the limit would be passed.
@@ -47,16 +53,17 @@ def _count_rows(body: Any, field: str) -> int:
     return len(body[field]) if isinstance(body, dict) and isinstance(body.get(field), list) else 0
 
 
-def validated(shape: type[Parsed], value: Any, code: str = "invalid_request") -> Parsed:
+def validated(model_class: type[Parsed], value: Any, code: str = "invalid_request") -> Parsed:
+    """Validate a value as a pydantic model, or raise `InvalidInputError` with this code."""
     try:
-        return shape.model_validate(value)
+        return model_class.model_validate(value)
     except ValidationError as error:
         raise InvalidInputError.from_validation(code, error) from error
 
 
-def reply_from(shape: type[Parsed], row: object, **more: object) -> Parsed:
-    """A reply whose fields are the row's of the same names, and `more`."""
-    return shape.model_validate(vars(row) | more)
+def reply_from(model_class: type[Parsed], row: object, **more: object) -> Parsed:
+    """Build a reply from the row's fields of the same names, and from `more`."""
+    return model_class.model_validate(vars(row) | more)
 
 
 def _check_nesting(value: Any, limit: int, what: str) -> None:

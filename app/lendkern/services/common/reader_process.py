@@ -85,18 +85,18 @@ class ChildReader(Reader):
 
 
 def serve() -> None:
-    """The child's side: each call's result, or its error, goes back as a pickle."""
+    """Run as the child: take calls, and send each one's result or error back as a pickle."""
     calls, results = sys.stdin.buffer, os.fdopen(os.dup(sys.stdout.fileno()), "wb")
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
     if hasattr(os, "nice"):
         os.nice(10)  # decisions come first
     with suppress(EOFError):
         while True:
-            pickle.dump(_outcome(*pickle.load(calls)), results, pickle.HIGHEST_PROTOCOL)
+            pickle.dump(_call(*pickle.load(calls)), results, pickle.HIGHEST_PROTOCOL)
             results.flush()
 
 
-def _outcome(function: Callable[..., object], arguments: tuple[object, ...]) -> object:
+def _call(function: Callable[..., object], arguments: tuple[object, ...]) -> object:
     try:
         return function(*arguments)
     except (LendkernError, MemoryError) as error:
@@ -118,6 +118,7 @@ def _start() -> psutil.Popen:
 
 
 def _watch(child: psutil.Popen, room: int, done: threading.Event, swollen: threading.Event) -> None:
+    """Kill the child if its memory passes `room` bytes before the call is done."""
     while not done.wait(WATCH_SECONDS):
         if _memory(child) > room:
             swollen.set()

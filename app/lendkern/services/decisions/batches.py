@@ -65,20 +65,23 @@ class _FileRow(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class Batch:
+    """What all applications of one batch share."""
+
     query: Query
     actor: Actor
     received: float = field(default_factory=time.time)
     chunk_rows: int = CHUNK_ROWS
 
     def request(
-        self, deployment: Deployment, given: Any, idempotency: Idempotency | None, row: int
+        self, deployment: Deployment, entry: Any, idempotency: Idempotency | None, row: int
     ) -> ScoreRequest:
+        """Validate one application of the batch, and make its score request."""
         values = None
-        if type(given) is _FileRow:
-            if given.faults:
-                raise InvalidInputError.of("invalid_applicant", given.faults)
-            given, values = given.request, given.values
-        application, trial = validated(Application, given), self.query.trial
+        if type(entry) is _FileRow:
+            if entry.faults:
+                raise InvalidInputError.of("invalid_applicant", entry.faults)
+            entry, values = entry.request, entry.values
+        application, trial = validated(Application, entry), self.query.trial
         return ScoreRequest(
             deployment, application, self.actor, idempotency, row, trial, self.received, values
         )
@@ -87,14 +90,14 @@ class Batch:
 def score_json(
     recorder: DecisionRecorder, reader: Reader, batch: Batch, deployment: Deployment, body: bytes
 ) -> Iterator[bytes]:
-    """One JSON object an application, in order: its decision, or its `error`.
+    """Decide a JSON batch, and yield each application's decision or `error`, in order.
 
     The decisions are made and committed a chunk at a time, as the result is iterated.
     """
     deployment.admit(batch.query.trial)
     limits = reader.limits
     pickles, idempotency = reader.for_json(body).run(read_json_batch, body, batch.query, limits)
-    _check_key(recorder.database, idempotency)
+    _is_retry_of_batch(recorder.database, idempotency)
     applications = chain.from_iterable(map(pickle.loads, pickles))
     return _score(recorder, batch, deployment, applications, idempotency)
 
@@ -107,7 +110,10 @@ def score_file(
     content: bytes,
     options: ReadOptions,
 ) -> tuple[Iterator[bytes], FileNotes, int]:
-    """Entries like those of `score_json`, the notes on the file, and its number of rows."""
+    """Decide a file's rows, as `score_json` does a body's.
+
+    Returns the entries, the notes on the file, and its number of rows.
+    """
     deployment.admit(batch.query.trial)
     model, limits = deployment.main.model, reader.limits
     table = reader.run(read_table, content, model.columns.needed_fields, options, limits, True)
@@ -116,7 +122,7 @@ def score_file(
     idempotency = batch.query.idempotency(
         [hashlib.sha256(content).hexdigest(), options.model_dump(exclude=unset)]
     )
-    _check_key(recorder.database, idempotency)
+    _is_retry_of_batch(recorder.database, idempotency)
     warnings = check_columns(table, model)
     applicants = read_applicants(table, model, options.decimal)
     notes = FileNotes.of(table, warnings + applicants.warnings)
@@ -134,19 +140,19 @@ def _file_rows(applicants: Applicants, chunk_rows: int) -> Iterator[_FileRow]:
 def score_all_or_none(
     recorder: DecisionRecorder, batch: Batch, deployment: Deployment, applications: list[Any]
 ) -> Iterator[bytes]:
-    """Like `score_json`, but a bad row raises before any decision is made."""
+    """Decide as `score_json` does, but raise for a bad row before any decision is made."""
     idempotency = batch.query.idempotency(applications)
-    is_retry = _check_key(recorder.database, idempotency)
+    is_retry = _is_retry_of_batch(recorder.database, idempotency)
     requests: list[ScoreRequest] = []
     faults: list[FieldError] = []
-    for row, given in enumerate(applications):
+    for row, entry in enumerate(applications):
         try:
-            requests.append(batch.request(deployment, given, idempotency, row))
+            requests.append(batch.request(deployment, entry, idempotency, row))
             if not is_retry:  # its first replies stand, whatever the model needs by now
                 route(requests[-1])
         except InvalidInputError as error:
-            found = error.faults or [FieldError(None, error.detail)]
-            faults += (replace(fault, row=row + 1) for fault in found)
+            row_faults = error.faults or [FieldError(None, error.detail)]
+            faults += (replace(fault, row=row + 1) for fault in row_faults)
     if faults:
         raise InvalidInputError.of("invalid_request", faults)
 
@@ -160,8 +166,8 @@ def score_all_or_none(
     return decisions()
 
 
-def _check_key(database: Database, idempotency: Idempotency | None) -> bool:
-    """Whether this request came before. Raises if its key came with another."""
+def _is_retry_of_batch(database: Database, idempotency: Idempotency | None) -> bool:
+    """Tell whether this request came before. Raises if its key came with another."""
     if idempotency is None:
         return False
     with database.read() as tx:
@@ -182,24 +188,22 @@ def _score(
     while chunk := dict(islice(numbered, batch.chunk_rows)):
         answers: dict[int, Answer] = {}
         requests = []
-        for row, given in chunk.items():
+        for row, entry in chunk.items():
             try:
-                requests.append(batch.request(deployment, given, idempotency, row))
+                requests.append(batch.request(deployment, entry, idempotency, row))
             except LendkernError as error:
                 answers[row] = error
         answers.update(
             zip((request.row for request in requests), decide(recorder, requests), strict=True)
         )
-        for row, given in chunk.items():
+        for row, entry in chunk.items():
             answer = answers[row]
-            yield answer if isinstance(answer, bytes) else _refusal(answer, row, given)
+            yield answer if isinstance(answer, bytes) else _refusal(answer, row, entry)
 
 
-def _refusal(error: LendkernError, row: int, given: Any) -> bytes:
-    place, request = (
-        (given.line, given.request) if isinstance(given, _FileRow) else (row + 1, given)
-    )
-    error.faults = [replace(fault, row=place) for fault in error.faults]
+def _refusal(error: LendkernError, row: int, entry: Any) -> bytes:
+    line, request = (entry.line, entry.request) if isinstance(entry, _FileRow) else (row + 1, entry)
+    error.faults = [replace(fault, row=line) for fault in error.faults]
     label = request.get("application_id") if isinstance(request, dict) else None
-    shown = str(label)[:256] if type(label) in (str, int) else None
-    return to_json({"application_id": shown, "error": error.as_dict()})
+    application_id = str(label)[:256] if type(label) in (str, int) else None
+    return to_json({"application_id": application_id, "error": error.as_dict()})

@@ -44,7 +44,7 @@ class DecisionRecorder:
 
 @dataclass(frozen=True, slots=True)
 class ScoreRequest:
-    """An application on its way to a decision. `row` is its place in a batch, from 0."""
+    """An application on its way to a decision. `row` is its index in a batch, from 0."""
 
     deployment: Deployment
     application: Application
@@ -63,7 +63,7 @@ class EncodedApplication:
     applicant: JsonObject
     values: list[float]  # its row of X, whose derived columns may yet be empty
     link_margin: float
-    lost_links: list[int]  # the places of those that have no effect
+    lost_links: list[int]  # the positions of the links that have no effect
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,21 +79,21 @@ class Routed:
 
 
 class _ErasureUnderWay(Exception):
-    def __init__(self, marks: list[ErasureTombstone]) -> None:
-        self.marks = marks
+    def __init__(self, tombstones: list[ErasureTombstone]) -> None:
+        self.tombstones = tombstones
 
 
 def decide(
     recorder: DecisionRecorder, requests: Sequence[ScoreRequest], at: datetime | None = None
 ) -> list[Answer]:
     """Answer each request. New decisions are committed together; if that fails, this raises."""
-    marks: list[ErasureTombstone] = []
+    tombstones: list[ErasureTombstone] = []
     may_race = True
     while True:
         try:
-            return _decide(recorder, requests, at or now(), marks)
-        except _ErasureUnderWay as found:
-            marks = found.marks
+            return _decide(recorder, requests, at or now(), tombstones)
+        except _ErasureUnderWay as interruption:
+            tombstones = interruption.tombstones
         except DuplicateKeyError:
             # An idempotency key came twice at once. Taken alone, each finds the first decision.
             if len(requests) > 1:
@@ -104,7 +104,10 @@ def decide(
 
 
 def route(request: ScoreRequest) -> Routed:
-    """Raises on bad input."""
+    """Choose the version that answers a request, and encode it for that one.
+
+    Raises on bad input.
+    """
     deployment, application = request.deployment, request.application
     deployment.admit(request.trial)
     customer = _customer_of(request)
@@ -119,14 +122,15 @@ def route(request: ScoreRequest) -> Routed:
             if challenger := deployment.challenger:
                 fallback = "challenger_cannot_read"
                 with suppress(InvalidInputError):
-                    own = encode_for_candidate(challenger, application)
-                    return Routed(request, customer, challenger, "challenger", own)
+                    for_challenger = encode_for_candidate(challenger, application)
+                    return Routed(request, customer, challenger, "challenger", for_challenger)
     return Routed(request, customer, deployment.main, deployment.alias, encoded, fallback)
 
 
 def encode(
     loaded: LoadedVersion, application: Application, values: list[float] | None = None
 ) -> EncodedApplication:
+    """Read an application's values and links as a version's model takes them."""
     values = values or loaded.reader.read_sent(application.applicant)
     if not application.links:
         return EncodedApplication(application.applicant, values, 0.0, [])
@@ -136,13 +140,13 @@ def encode(
 
 
 def encode_for_candidate(loaded: LoadedVersion, application: Application) -> EncodedApplication:
-    """Read what was sent to another version, without the columns that this one does not know."""
+    """Encode what was sent to another version, without the columns that this one lacks."""
     known = {k: v for k, v in application.applicant.items() if loaded.reader.knows(k)}
     return encode(loaded, application.model_copy(update={"applicant": known}))
 
 
 def fields_of(loaded: LoadedVersion, rows: Sequence[EncodedApplication]) -> tuple[Fields, Floats]:
-    """With their derived columns; and their links' margins."""
+    """Return the applications' fields with their derived columns, and their links' margins."""
     model, sent = loaded.model, sent_in([row.applicant for row in rows])
     X = np.array([row.values for row in rows], dtype=np.float64)
     fields = Fields(model.columns, X, sent, model.report.reading.decimal)
@@ -151,63 +155,76 @@ def fields_of(loaded: LoadedVersion, rows: Sequence[EncodedApplication]) -> tupl
 
 
 def assess_encoded(
-    decider: ServingModel, rows: Sequence[EncodedApplication]
+    serving: ServingModel, rows: Sequence[EncodedApplication]
 ) -> tuple[Floats, list[Assessment]]:
-    """The feature matrix, and for each row what a decision says. Nothing is recorded."""
-    fields, link_margins = fields_of(decider, rows)
-    return fields.X, assess(decider.strategy, fields, link_margins, [r.lost_links for r in rows])
+    """Return the feature matrix, and each row's assessment. Nothing is recorded."""
+    fields, link_margins = fields_of(serving, rows)
+    return fields.X, assess(serving.strategy, fields, link_margins, [r.lost_links for r in rows])
 
 
 def _decide(
     recorder: DecisionRecorder,
     requests: Sequence[ScoreRequest],
     at: datetime,
-    marks: list[ErasureTombstone],
+    tombstones: list[ErasureTombstone],
 ) -> list[Answer]:
     answers = _earlier_answers(recorder.database, requests)
     groups: defaultdict[ServingModel, dict[int, Routed]] = defaultdict(dict)
-    for place, request in enumerate(requests):
-        if place not in answers:
+    for index, request in enumerate(requests):
+        if index not in answers:
             try:
-                routed = _apply_pending_erasures(marks, route(request)) if marks else route(request)
-                groups[routed.version][place] = routed
+                routed = (
+                    _apply_pending_erasures(tombstones, route(request))
+                    if tombstones
+                    else route(request)
+                )
+                groups[routed.version][index] = routed
             except LendkernError as error:
-                answers[place] = error
+                answers[index] = error
 
     ids, decided_at = new_ids(at, len(requests)), stamp(at)
-    heads: list[DecisionRow] = []
-    bodies: list[DecisionPayload] = []
+    rows: list[DecisionRow] = []
+    payloads: list[DecisionPayload] = []
     for version, group in groups.items():
         X, results = assess_encoded(version, [r.encoded for r in group.values()])
         bins = version.model.bins.assign(X, np.array([result["pd"] for result in results]))
-        for (place, routed), result, row_bins in zip(group.items(), results, bins, strict=True):
-            head = _head(ids[place], decided_at, routed, result, row_bins.tobytes())
+        for (index, routed), result, row_bins in zip(group.items(), results, bins, strict=True):
+            row = _decision_row(ids[index], decided_at, routed, result, row_bins.tobytes())
             application = routed.request.application
-            answers[place] = reply = _reply(head, application.application_id, result)
+            answers[index] = reply = _reply(row, application.application_id, result)
             sent = to_json(application, exclude_none=True, inf_nan_mode="null")
-            heads.append(head)
-            bodies.append(DecisionPayload(head.id, routed.customer, sent.decode(), reply.decode()))
-    if heads:
+            rows.append(row)
+            payloads.append(DecisionPayload(row.id, routed.customer, sent.decode(), reply.decode()))
+    if rows:
         with recorder.database.write() as tx:
-            decisions.add(tx, heads, bodies)
+            decisions.add(tx, rows, payloads)
             # Asked after the insert, for which an erasure that begins meanwhile has to wait.
             since = stamp(datetime.fromtimestamp(min(r.received for r in requests), UTC))
-            if new := [mark for mark in erasure.tombstones_since(tx, since) if mark not in marks]:
-                raise _ErasureUnderWay(marks + new)
+            if new := [
+                tombstone
+                for tombstone in erasure.tombstones_since(tx, since)
+                if tombstone not in tombstones
+            ]:
+                raise _ErasureUnderWay(tombstones + new)
         recorder.metrics.count_decisions(
-            (head.model, head.version, head.decision) for head in heads if not head.trial
+            (row.model, row.version, row.decision) for row in rows if not row.trial
         )
-        recorder.metrics.count_fallbacks((h.model, h.fallback) for h in heads if h.fallback)
-    return [answers[place] for place in range(len(requests))]
+        recorder.metrics.count_fallbacks((row.model, row.fallback) for row in rows if row.fallback)
+    return [answers[index] for index in range(len(requests))]
 
 
-def _apply_pending_erasures(marks: list[ErasureTombstone], routed: Routed) -> Routed:
-    """A request that was in flight during an erasure must not bring the customer back."""
+def _apply_pending_erasures(tombstones: list[ErasureTombstone], routed: Routed) -> Routed:
+    """Refuse an erased customer's request, and blank its links to erased customers.
+
+    A request that was in flight during an erasure must not bring the customer back.
+    """
     request = routed.request
     received = stamp(datetime.fromtimestamp(request.received, UTC))
 
     def is_erased(customer: str | None) -> bool:
-        return customer is not None and any(mark.covers(customer, received) for mark in marks)
+        return customer is not None and any(
+            tombstone.covers(customer, received) for tombstone in tombstones
+        )
 
     if is_erased(routed.customer):
         detail = "This customer was being erased while the request was in flight. Nothing was kept."
@@ -223,7 +240,9 @@ def _apply_pending_erasures(marks: list[ErasureTombstone], routed: Routed) -> Ro
     )
 
 
-def _head(id: str, decided_at: str, routed: Routed, result: Assessment, bins: bytes) -> DecisionRow:
+def _decision_row(
+    id: str, decided_at: str, routed: Routed, result: Assessment, bins: bytes
+) -> DecisionRow:
     request, idempotency = routed.request, routed.request.idempotency
     return DecisionRow(
         id=id,
@@ -249,42 +268,43 @@ def _head(id: str, decided_at: str, routed: Routed, result: Assessment, bins: by
     )
 
 
-def _reply(head: DecisionRow, application_id: str | None, result: Assessment) -> bytes:
-    """A `Decision`, without the cost of building one."""
+def _reply(row: DecisionRow, application_id: str | None, result: Assessment) -> bytes:
+    """Write a `Decision` as JSON, without the cost of building one."""
     return to_json(
         {
-            "decision_id": head.id,
+            "decision_id": row.id,
             "application_id": application_id,
-            "model": head.model,
-            "version": head.version,
-            "policy_version": head.policy_version,
-            "decided_at": head.decided_at,
+            "model": row.model,
+            "version": row.version,
+            "policy_version": row.policy_version,
+            "decided_at": row.decided_at,
             **result,
         }
     )
 
 
 def _earlier_answers(database: Database, requests: Sequence[ScoreRequest]) -> dict[int, Answer]:
-    keyed = [(place, r.idempotency, r.row) for place, r in enumerate(requests) if r.idempotency]
+    """Return the stored replies of retried requests, by their index."""
+    keyed = [(index, r.idempotency, r.row) for index, r in enumerate(requests) if r.idempotency]
     if not keyed:
         return {}
-    keys, rows = {given.key for _, given, _ in keyed}, [row for _, _, row in keyed]
+    keys, rows = {idempotency.key for _, idempotency, _ in keyed}, [row for _, _, row in keyed]
     with database.read() as tx:
-        found = decisions.earlier_replies(tx, keys, min(rows), max(rows))
-    earlier = {(old.retry_key, old.retry_row): old for old in found}
+        stored = decisions.earlier_replies(tx, keys, min(rows), max(rows))
+    earlier = {(old.retry_key, old.retry_row): old for old in stored}
     return {
-        place: old.reply.encode() if old.fingerprint == given.fingerprint else key_reused()
-        for place, given, row in keyed
-        if (old := earlier.get((given.key, row)))
+        index: old.reply.encode() if old.fingerprint == idempotency.fingerprint else key_reused()
+        for index, idempotency, row in keyed
+        if (old := earlier.get((idempotency.key, row)))
     }
 
 
 def _customer_of(request: ScoreRequest) -> str | None:
-    """The customer's id, which may also have come in the training book's id column."""
+    """Return the customer's id, which may also have come in the training book's id column."""
     application, column = request.application, request.deployment.main.model.spec.id
     if application.customer_id is not None or column is None:
         return application.customer_id
-    wanted = name_key(column)
-    value = next((v for k, v in application.applicant.items() if name_key(k) == wanted), None)
-    named = customer_key(value) if isinstance(value, str | int | float) else ""
-    return validated(Application, {"applicant": {}, "customer_id": named or None}).customer_id
+    column_key = name_key(column)
+    value = next((v for k, v in application.applicant.items() if name_key(k) == column_key), None)
+    customer_id = customer_key(value) if isinstance(value, str | int | float) else ""
+    return validated(Application, {"applicant": {}, "customer_id": customer_id or None}).customer_id

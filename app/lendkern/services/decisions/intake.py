@@ -22,7 +22,10 @@ class Idempotency:
 
     @classmethod
     def of(cls, key: str, model: str, version: int | None, trial: bool, body: Any) -> "Idempotency":
-        """`body` is a JSON value; its spacing and the order of its keys do not matter."""
+        """Hash a key, and the request that came with it.
+
+        `body` is a JSON value; its spacing and the order of its keys do not matter.
+        """
         request = json.dumps([model, version, trial, body], sort_keys=True)
         return cls(_hash(key), _hash(request))
 
@@ -53,10 +56,17 @@ class _UncheckedBatch(FrozenModel):
 def read_json_batch(
     body: bytes, query: Query, limits: Limits
 ) -> tuple[list[bytes], Idempotency | None]:
-    """Each chunk of applications as a pickle, so that the server never holds all as objects."""
-    given = validated(_UncheckedBatch, parse_batch(body, "applications", limits)).applications
-    starts = range(0, len(given), CHUNK_ROWS)
-    return [pickle.dumps(given[n : n + CHUNK_ROWS]) for n in starts], query.idempotency(given)
+    """Parse a batch, and return its applications in pickled chunks, and its idempotency.
+
+    The chunks are pickles so that the server never holds all applications as objects.
+    """
+    applications = validated(
+        _UncheckedBatch, parse_batch(body, "applications", limits)
+    ).applications
+    starts = range(0, len(applications), CHUNK_ROWS)
+    return [pickle.dumps(applications[n : n + CHUNK_ROWS]) for n in starts], query.idempotency(
+        applications
+    )
 
 
 def _hash(text: str) -> str:

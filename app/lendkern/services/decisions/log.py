@@ -102,35 +102,35 @@ class Replay(BaseModel):
 
 
 def get_decision(database: Database, decision_id: str) -> DecisionRecord:
-    found = find_decisions(database, DecisionFilter(id=decision_id)).decisions
-    if not found:
+    matches = find_decisions(database, DecisionFilter(id=decision_id)).decisions
+    if not matches:
         raise NotFoundError("unknown_decision", f"No decision has the id {excerpt(decision_id)!r}.")
-    return found[0]
+    return matches[0]
 
 
 def find_decisions(
     database: Database,
-    which: DecisionFilter,
+    criteria: DecisionFilter,
     cursor: str | None = None,
     limit: int = 100,
     order: Order = "newest",
     count: bool = False,
 ) -> DecisionPage:
-    with database.read(slow=which.id is None) as tx:
-        rows = decisions.page(tx, which, cursor, limit + 1, oldest_first=order == "oldest")
-        total = decisions.count(tx, which) if count else None
-        told = outcomes.history(tx, [row.summary.id for row in rows])
+    with database.read(slow=criteria.id is None) as tx:
+        rows = decisions.page(tx, criteria, cursor, limit + 1, oldest_first=order == "oldest")
+        total = decisions.count(tx, criteria) if count else None
+        histories = outcomes.history(tx, [row.summary.id for row in rows])
         digests = {
             (name, version.version): version.digest
             for name in {row.summary.model for row in rows}
             for version in registry.versions_of(tx, name)
         }
     records = [
-        _record(row, digests[row.summary.model, row.summary.version], told[row.summary.id])
+        _as_record(row, digests[row.summary.model, row.summary.version], histories[row.summary.id])
         for row in rows[:limit]
     ]
-    following = records[-1].decision_id if len(rows) > limit else None
-    return DecisionPage(decisions=records, next_cursor=following, total=total)
+    next_cursor = records[-1].decision_id if len(rows) > limit else None
+    return DecisionPage(decisions=records, next_cursor=next_cursor, total=total)
 
 
 def replay(versions: VersionStore, decision_id: str) -> Replay:
@@ -142,24 +142,26 @@ def replay(versions: VersionStore, decision_id: str) -> Replay:
     with versions.database.read() as tx:
         policy = Policy.for_replay(find_policy(tx, record.model, record.policy_version).rules)
     encoder = encode_for_candidate if record.alias == "challenger" else encode
-    decider = versions.with_policy(loaded, policy)
-    encoded = encoder(decider, Application(applicant=record.applicant, links=record.links))
-    _, (result,) = assess_encoded(decider, [encoded])
+    serving = versions.with_policy(loaded, policy)
+    encoded = encoder(serving, Application(applicant=record.applicant, links=record.links))
+    _, (result,) = assess_encoded(serving, [encoded])
     original = Decision(**record.model_dump(include=set(Decision.model_fields)))
     replayed = Decision.model_validate({**dict(original), **result})
     before, after = original.model_dump(), replayed.model_dump()
     recorded = (field for field in result if field in record.model_fields_set)
-    differences = [field for field in recorded if not _same(before[field], after[field])]
+    differences = [field for field in recorded if not _is_close(before[field], after[field])]
     return Replay(
         matches=not differences, differences=differences, original=original, replayed=replayed
     )
 
 
-def _record(row: LoggedDecision, digest: str, told: list[OutcomeRow]) -> DecisionRecord:
+def _as_record(row: LoggedDecision, digest: str, history: list[OutcomeRow]) -> DecisionRecord:
     head, body = row.summary, row.payload
     request = None if body.request is None else Application.model_validate_json(body.request)
     reply = from_json(body.reply)
-    overrides = [reply_from(Override, own, reasons=own.reasons or []) for own in row.overrides]
+    overrides = [
+        reply_from(Override, override, reasons=override.reasons or []) for override in row.overrides
+    ]
     final = overrides[-1].decision if overrides else head.decision
     reasons = (overrides and overrides[-1].reasons) or reply["reasons"]
     return DecisionRecord(
@@ -175,17 +177,17 @@ def _record(row: LoggedDecision, digest: str, told: list[OutcomeRow]) -> Decisio
         overrides=overrides,
         final_decision=final,
         final_reasons=[] if final == "approve" else reasons,
-        outcomes=[reply_from(RecordedOutcome, outcome) for outcome in told],
-        bad=told[-1].bad if told else None,
+        outcomes=[reply_from(RecordedOutcome, outcome) for outcome in history],
+        bad=history[-1].bad if history else None,
         etag=etag(head.id, len(overrides)),
     )
 
 
-def _same(a: Any, b: Any) -> bool:
+def _is_close(a: Any, b: Any) -> bool:
     if isinstance(a, dict) and isinstance(b, dict):
-        return a.keys() == b.keys() and all(_same(a[key], b[key]) for key in a)
+        return a.keys() == b.keys() and all(_is_close(a[key], b[key]) for key in a)
     if isinstance(a, list) and isinstance(b, list):
-        return len(a) == len(b) and all(map(_same, a, b))
+        return len(a) == len(b) and all(map(_is_close, a, b))
     if isinstance(a, float) and isinstance(b, float):
         return math.isclose(a, b, rel_tol=REPLAY_TOLERANCE, abs_tol=REPLAY_TOLERANCE)
     return bool(a == b)

@@ -59,12 +59,12 @@ def override(
     if_match: str | None = None,
 ) -> DecisionRecord:
     """Add a person's decision beside the model's, which stays as it was given."""
-    record, given = get_decision(database, decision_id), None
+    record, idempotency = get_decision(database, decision_id), None
     if idempotency_key is not None:
         body = {"override": [decision_id, request.model_dump()]}
-        given = Idempotency.of(idempotency_key, record.model, None, False, body)
+        idempotency = Idempotency.of(idempotency_key, record.model, None, False, body)
     with database.read() as tx:
-        is_retry = _is_recorded(tx, given)
+        is_retry = _is_recorded(tx, idempotency)
     if not is_retry:
         row = decisions.OverrideRow(
             decision_id=decision_id,
@@ -73,16 +73,16 @@ def override(
             by=request.by,
             reason=request.reason,
             key_id=actor.key_id,
-            reasons=_reasons(database, limits, record, request.reason_codes)
+            reasons=_override_reasons(database, limits, record, request.reason_codes)
             if request.reason_codes
             else None,
-            retry_key=given.key if given else None,
-            fingerprint=given.fingerprint if given else None,
+            retry_key=idempotency.key if idempotency else None,
+            fingerprint=idempotency.fingerprint if idempotency else None,
             person=actor.person,
         )
         try:
             with database.write(lock=f"decision/{decision_id}") as tx:
-                if not _is_recorded(tx, given):  # or its retry got there first
+                if not _is_recorded(tx, idempotency):  # or its retry got there first
                     current = etag(decision_id, decisions.count_overrides(tx, decision_id))
                     require_match(if_match, current, "The decision")
                     decisions.add_override(tx, row)
@@ -90,34 +90,37 @@ def override(
             raise key_reused() from None
     record = get_decision(database, decision_id)
     may_read = "read" in actor.scopes or actor.key_id == record.key_id
-    return record if may_read else _without_the_customer(record, actor)
+    return record if may_read else _without_customer_data(record, actor)
 
 
-def _is_recorded(tx: Connection, given: Idempotency | None) -> bool:
-    """Raises if the key came with another override."""
-    if given is None:
+def _is_recorded(tx: Connection, idempotency: Idempotency | None) -> bool:
+    """Tell whether this override came before. Raises if its key came with another."""
+    if idempotency is None:
         return False
-    earlier = decisions.override_fingerprint(tx, given.key)
-    if earlier not in (None, given.fingerprint):
+    earlier = decisions.override_fingerprint(tx, idempotency.key)
+    if earlier not in (None, idempotency.fingerprint):
         raise key_reused()
     return earlier is not None
 
 
-def _without_the_customer(record: DecisionRecord, actor: Actor) -> DecisionRecord:
-    """What an erasure leaves, less the outcomes and other keys' overrides."""
-    own = [
+def _without_customer_data(record: DecisionRecord, actor: Actor) -> DecisionRecord:
+    """Keep of a record what an erasure would, less the outcomes and other keys' overrides."""
+    callers_overrides = [
         o.model_copy(update={"reasons": []}) for o in record.overrides if o.key_id == actor.key_id
     ]
     blank: JsonObject = dict.fromkeys(("application_id", "customer_id", "applicant", "bad"))
     blank |= {name: [] for name in ("links", "reasons", "warnings", "final_reasons", "outcomes")}
     blank |= {"contributions": {}, "rules": [], "segment": None}
-    return record.model_copy(update=blank | {"overrides": own})
+    return record.model_copy(update=blank | {"overrides": callers_overrides})
 
 
-def _reasons(
+def _override_reasons(
     database: Database, limits: Limits, record: DecisionRecord, codes: list[str]
 ) -> list[Reason]:
-    """In today's wording. A code that this applicant's values contradict is refused."""
+    """Word an override's reason codes as the policy does today.
+
+    A code that this applicant's values contradict is refused.
+    """
     if record.applicant is None:
         raise ConflictError("inputs_erased", "This decision's inputs were erased.")
     with database.read() as tx:
@@ -140,7 +143,11 @@ def _reasons(
             faults.append(FieldError("reason_codes", f"the rule {code!r} did not fire"))
         elif name not in schema.column_index:
             members = merged.get(code, {code})
-            total = sum(own for column, own in points.items() if name_key(column) in members)
+            total = sum(
+                column_points
+                for column, column_points in points.items()
+                if name_key(column) in members
+            )
             reasons.append(general_reason(code, total, policy, texts[code]))
         else:
             feature, value = (

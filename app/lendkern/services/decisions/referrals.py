@@ -12,7 +12,7 @@ from lendkern.db.decisions import DecisionFilter
 from lendkern.json_types import FrozenModel
 from lendkern.services.common.names import Label
 
-HELD_FOR = timedelta(minutes=15)
+CLAIM_DURATION = timedelta(minutes=15)
 
 
 class ClaimRequest(FrozenModel):
@@ -27,7 +27,8 @@ class Claim(BaseModel):
 
 
 def claim(database: Database, request: ClaimRequest) -> Claim:
-    which = DecisionFilter(
+    """Claim the oldest free referral for a reviewer, and release their earlier claim."""
+    criteria = DecisionFilter(
         id=request.decision_id,
         model=request.model,
         decision="refer",
@@ -38,13 +39,15 @@ def claim(database: Database, request: ClaimRequest) -> Claim:
     reviewer = request.reviewer
     while True:
         # The search may be long, so it stays out of the transaction that decisions wait for.
-        with database.read(slow=which.id is None) as tx:
-            found = claims.oldest_free(tx, which, reviewer)
-            held = claims.count_held(tx, which, reviewer)
+        with database.read(slow=criteria.id is None) as tx:
+            decision_id = claims.oldest_free(tx, criteria, reviewer)
+            held = claims.count_held(tx, criteria, reviewer)
         with database.write(lock="claims") as tx:
             claims.release(tx, reviewer)
-            if found is None:
+            if decision_id is None:
                 return Claim(decision_id=None, held_by_others=held)
-            is_still_open = decisions.count(tx, replace(which, id=found))
-            if is_still_open and claims.take(tx, found, reviewer, stamp(now() + HELD_FOR)):
-                return Claim(decision_id=found, held_by_others=held)
+            is_still_open = decisions.count(tx, replace(criteria, id=decision_id))
+            if is_still_open and claims.take(
+                tx, decision_id, reviewer, stamp(now() + CLAIM_DURATION)
+            ):
+                return Claim(decision_id=decision_id, held_by_others=held)

@@ -74,17 +74,17 @@ _CIRCLE_RISK = np.random.default_rng(1).normal(0, 1.2, _CIRCLES)
 
 
 def demo_loans() -> tuple[list[JsonObject], list[JsonObject]]:
-    """The rows, and the links between customers of one circle."""
+    """Make up the loan book's rows, and the links between customers of one circle."""
     rng = np.random.default_rng(0)
     rows, links = [], []
     for number in range(LOANS):
-        applicant, bad = _applicant(rng, number % _CIRCLES)
+        applicant, bad = _draw_applicant(rng, number % _CIRCLES)
         applied_on = date(2023, 1, 1) + timedelta(days=number * 730 // LOANS)
-        labels = {"customer_id": _customer(number), "applied_on": applied_on.isoformat()}
+        labels = {"customer_id": _customer_id(number), "applied_on": applied_on.isoformat()}
         rows.append(labels | applicant | {"status": "default" if bad else "repaid"})
         earlier = range(number % _CIRCLES, number, _CIRCLES)
         links += [
-            {"a": _customer(number), "b": _customer(n)} for n in earlier if rng.random() < 0.6
+            {"a": _customer_id(number), "b": _customer_id(n)} for n in earlier if rng.random() < 0.6
         ]
     return rows, links
 
@@ -92,36 +92,36 @@ def demo_loans() -> tuple[list[JsonObject], list[JsonObject]]:
 def later_applications(
     count: int, seed: int, income_factor: float = 1.0, risk_shift: float = 0.0
 ) -> list[tuple[JsonObject, bool]]:
-    """Score requests with their true outcomes.
+    """Make up score requests, each with its true outcome.
 
     `income_factor` inflates the stated income. With `risk_shift` near 1, car loans and
     mortgages turn risky, which the first book cannot know.
     """
     rng = np.random.default_rng([2, seed])
-    found = []
+    applications = []
     for number in range(count):
         circle = int(rng.integers(_CIRCLES))
-        applicant, bad = _applicant(rng, circle, risk_shift)
+        applicant, bad = _draw_applicant(rng, circle, risk_shift)
         if applicant["income"] is not None:
             applicant["income"] = round(applicant["income"] * income_factor)
         applicant |= {"channel": "broker" if number % 5 == 0 else "direct"}
         applicant |= {"fraud_flag": (seed + 7 * number) % 61 == 0}
-        known = range(circle, LOANS, _CIRCLES)
+        circle_members = range(circle, LOANS, _CIRCLES)
         request = {
             "application_id": f"A-{seed}-{number:05}",
             "customer_id": f"N-{seed}-{number:05}",
             "applicant": applicant,
-            "links": [{"to": _customer(n)} for n in known if rng.random() < 0.3],
+            "links": [{"to": _customer_id(n)} for n in circle_members if rng.random() < 0.3],
         }
-        found.append((request, bad))
-    return found
+        applications.append((request, bad))
+    return applications
 
 
-def _customer(number: int) -> str:
+def _customer_id(number: int) -> str:
     return f"C-{number:05}"
 
 
-def _applicant(
+def _draw_applicant(
     rng: np.random.Generator, circle: int, risk_shift: float = 0.0
 ) -> tuple[JsonObject, bool]:
     income = round(float(rng.lognormal(10.6, 0.45)), -2)

@@ -30,8 +30,8 @@ def set_up_demo(service: Service, progress: queue.Progress) -> str:
         set_policy(service.models, NAME, PolicyRequest(**DEMO_POLICY), ACTOR)
         progress(1, "Making up four months of decisions")
         add_traffic(service, NAME, ACTOR)
-    wanted = KeyRequest(name="lendkern serve --demo", scopes=["score", "read"])
+    key_request = KeyRequest(name="lendkern serve --demo", scopes=["score", "read"])
     for key in service.keys.every():
-        if key.name == wanted.name and key.revoked_at is None:
+        if key.name == key_request.name and key.revoked_at is None:
             service.keys.revoke(key.id, ACTOR)
-    return service.keys.create(wanted, ACTOR).key
+    return service.keys.create(key_request, ACTOR).key

@@ -14,7 +14,7 @@ from lendkern.services.monitoring.outcomes import Outcome, record_outcomes
 from lendkern.services.service import Service
 
 DAYS = 120
-A_DAY = 20
+DECISIONS_PER_DAY = 20
 SHIFT_DAYS_AGO = 90  # from then on, some kinds of loan are riskier than the book knows
 DRIFT_DAYS_AGO = 60  # and from then on, stated incomes are 80% higher
 OUTCOME_AFTER_DAYS = 14
@@ -24,13 +24,18 @@ _REVIEW = "A made-up review of the referral"
 
 
 def add_traffic(service: Service, name: str, actor: Actor) -> None:
-    """Approved loans get an outcome, and so does a referral a day that a person approves."""
+    """Record made-up decisions, overrides and outcomes for the last four months.
+
+    Approved loans get an outcome, and so does a referral a day that a person approves.
+    """
     deployment, today = service.deployments.get(name), now()
     outcomes, overrides, rng = [], [], Random(0)
     for age in range(DAYS, 0, -1):
         at = today - timedelta(days=age)
         income_factor = 1.8 if age <= DRIFT_DAYS_AGO else 1.0
-        made_up = later_applications(A_DAY, age, income_factor, float(age <= SHIFT_DAYS_AGO))
+        made_up = later_applications(
+            DECISIONS_PER_DAY, age, income_factor, float(age <= SHIFT_DAYS_AGO)
+        )
         requests = [
             ScoreRequest(deployment, Application(**request), actor) for request, _ in made_up
         ]

@@ -1,4 +1,8 @@
-"""Who can act as an admin: keys' owners, and whoever a process's settings let in."""
+"""Who can act as an admin: keys' owners, and whoever a process's settings let in.
+
+Settings can hold two admin credentials: an admin key, and a sign-in provider's admin groups.
+The database calls them `ways_in`.
+"""
 
 import hashlib
 import unicodedata
@@ -16,56 +20,65 @@ SIGNED_IN = "oidc:"  # what stands before a person's name, in place of a key's i
 
 
 def configured(settings: Settings) -> JsonObject:
-    """The ways to become an admin that these settings open. Any `read` key may see them."""
-    ways: JsonObject = {}
+    """Describe the admin credentials that these settings hold. Any `read` key may see this."""
+    credentials: JsonObject = {}
     if settings.admin_key is not None:
-        ways[ADMIN_KEY] = {"fingerprint": _fingerprint(settings.admin_key.get_secret_value())}
+        credentials[ADMIN_KEY] = {
+            "fingerprint": _fingerprint(settings.admin_key.get_secret_value())
+        }
     groups = sorted(group for group, scopes in settings.oidc_groups.items() if "admin" in scopes)
     if settings.oidc_issuer and groups:
         names = ("issuer", "client_id", "audience", "person_claim", "groups_claim")
-        ways[PROVIDER] = {name: getattr(settings, f"oidc_{name}") for name in names}
-        ways[PROVIDER]["admin_groups"] = groups
-    return ways
+        credentials[PROVIDER] = {name: getattr(settings, f"oidc_{name}") for name in names}
+        credentials[PROVIDER]["admin_groups"] = groups
+    return credentials
 
 
 def unapproved(tx: Connection, settings: Settings) -> JsonObject:
-    """Those of the configured ways that have changed since the second approver last agreed."""
+    """Return the configured credentials that have changed since the last approval."""
     if (setting := changes.setting(tx)) is None:
         return {}
-    ways = configured(settings).items()
-    return {name: way for name, way in ways if setting.ways_in.get(name) != way}
+    credentials = configured(settings).items()
+    return {
+        name: credential
+        for name, credential in credentials
+        if setting.ways_in.get(name) != credential
+    }
 
 
 def way_of(actor: Actor) -> str | None:
-    """None for a stored key."""
+    """Name the configured credential that let an actor in, or None for a stored key."""
     if actor.key_id == CONFIGURED_ADMIN:
         return ADMIN_KEY
     return PROVIDER if actor.key_id.startswith(SIGNED_IN) else None
 
 
 def admins(tx: Connection, settings: Settings) -> list[str]:
-    """The people who hold an admin key, each once."""
+    """List the people who hold an admin key, each once."""
     owners = [k.owner for k in keys.every(tx) if "admin" in k.scopes and not k.revoked_at]
-    if ADMIN_KEY in _usable(tx, settings):
+    if ADMIN_KEY in _usable_credentials(tx, settings):
         owners.append(CONFIGURED_ADMIN)
     return sorted({identity(owner): owner for owner in owners}.values())
 
 
 def has_two_admins(tx: Connection, settings: Settings) -> bool:
-    """A provider's group of admins cannot be counted, and is taken to have two."""
-    return PROVIDER in _usable(tx, settings) or len(admins(tx, settings)) > 1
+    """Tell whether two people can act as admins.
+
+    A provider's group of admins cannot be counted, and is taken to have two.
+    """
+    return PROVIDER in _usable_credentials(tx, settings) or len(admins(tx, settings)) > 1
 
 
 def identity(person: str) -> str:
-    """Names that differ only in case, spacing or Unicode form are one person's."""
+    """Normalise a person's name, so that case, spacing and Unicode form do not count."""
     return " ".join(unicodedata.normalize("NFKC", person).casefold().split())
 
 
-def _usable(tx: Connection, settings: Settings) -> set[str]:
+def _usable_credentials(tx: Connection, settings: Settings) -> set[str]:
     return configured(settings).keys() - unapproved(tx, settings).keys()
 
 
 @cache
 def _fingerprint(secret: str) -> str:
-    """A slow hash, since a person may have chosen this key."""
+    """Hash an admin key slowly, since a person may have chosen it."""
     return hashlib.pbkdf2_hmac("sha256", secret.strip().encode(), b"lendkern", 200_000, 16).hex()

@@ -29,11 +29,16 @@ ADMIN_LOCK = "keys"
 
 @dataclass(frozen=True)
 class Gate:
+    """Lets a change commit at once, or holds it back until a second person approves it."""
+
     database: Database
     settings: Settings
 
     def is_on(self, tx: Connection) -> bool:
-        """The environment can turn the second approver on. Only an approved change turns it off."""
+        """Tell whether changes need a second approver.
+
+        The environment can turn that on. Only an approved change turns it off.
+        """
         return bool(self.settings.second_approver) or changes.setting(tx) is not None
 
     @contextmanager
@@ -45,7 +50,7 @@ class Gate:
         request: JsonObject,
         retry_key: str | None = None,
     ) -> Iterator[Connection]:
-        """A transaction under the lock of the model, or of the admins.
+        """Open a change's transaction, under the lock of the model or of the admins.
 
         With the second approver on, the block is only rehearsed: its errors are raised, what it
         would change is noted, and `ApprovalRequired` follows. An approval runs it again, for good.
@@ -58,27 +63,35 @@ class Gate:
                 yield tx
                 return
             self.require_admitted(tx, actor.approval.by if actor.approval else actor)
-            before, grounds = state(tx, model), basis(tx, kind, model)
+            before, current_basis = state(tx, model), basis(tx, kind, model)
             if actor.approval is not None:
                 yield tx
-                _approve(tx, actor, grounds, differences_from(before, state(tx, model)))
+                _approve(tx, actor, current_basis, differences_from(before, state(tx, model)))
                 return
-            is_repeat, warned = _retry(tx, model, retry_key) is not None, policy_warnings(tx, model)
+            is_repeat, old_warnings = (
+                _find_retry(tx, model, retry_key) is not None,
+                policy_warnings(tx, model),
+            )
             with changes.dry_run(tx):
                 yield tx
-                found = differences_from(before, state(tx, model))
-                brought = [own for own in policy_warnings(tx, model) if own not in warned]
-                used = _retry(tx, model, retry_key)
+                differences = differences_from(before, state(tx, model))
+                new_warnings = [
+                    warning for warning in policy_warnings(tx, model) if warning not in old_warnings
+                ]
+                retry = _find_retry(tx, model, retry_key)
             if is_repeat:
                 return
-            asked = (kind, model, request, grounds, found, "pending", stamp())
-            by = (actor.person, actor.key_id, actor.key_name)
-            row = _propose(tx, actor, ChangeRow(new_id(), *asked, *by, warnings=brought))
-            if model and retry_key and used:
-                retries.add(tx, model, retry_key, replace(used, change_id=row.id))
+            proposal = (kind, model, request, current_basis, differences, "pending", stamp())
+            proposer = (actor.person, actor.key_id, actor.key_name)
+            row = _propose(
+                tx, actor, ChangeRow(new_id(), *proposal, *proposer, warnings=new_warnings)
+            )
+            if model and retry_key and retry:
+                retries.add(tx, model, retry_key, replace(retry, change_id=row.id))
         raise ApprovalRequired(reply_from(Change, row))
 
     def turn_on(self, actor: Actor, how: Literal["insist", "try"] = "insist") -> None:
+        """Turn the second approver on. Without two admins, "insist" raises and "try" returns."""
         with self.database.write(lock=ADMIN_LOCK) as tx:
             if changes.setting(tx) is not None:
                 return
@@ -86,20 +99,23 @@ class Gate:
                 changes.turn_on(tx, admin_credentials.configured(self.settings))
                 record(tx, actor, "second_approver_set", None, enabled=True)
             elif how == "insist":
-                known = ", ".join(admin_credentials.admins(tx, self.settings)) or "none"
+                admins = ", ".join(admin_credentials.admins(tx, self.settings)) or "none"
                 raise ConflictError(
                     "two_admins_needed",
                     "The second approver (LENDKERN_SECOND_APPROVER) needs admin keys of two "
-                    f"people, and the admins are: {known}. Make one with "
+                    f"people, and the admins are: {admins}. Make one with "
                     "`lendkern keys create NAME --scope admin --owner PERSON`.",
                 )
 
     def require_admitted(self, tx: Connection, actor: Actor) -> None:
-        """In the transaction, since a process may have let the caller in before a change."""
-        if (way := admin_credentials.way_of(actor)) in admin_credentials.unapproved(
+        """Raise if the actor came in by an admin credential that awaits approval.
+
+        It is asked in the transaction, since a process may have let the caller in before a change.
+        """
+        if (credential := admin_credentials.way_of(actor)) in admin_credentials.unapproved(
             tx, self.settings
         ):
-            raise unapproved_way(str(way))
+            raise unapproved_way(str(credential))
 
 
 def unapproved_way(name: str) -> ForbiddenError:
@@ -116,12 +132,12 @@ def closed() -> ConflictError:
     return ConflictError("change_closed", "This change has been approved or rejected already.")
 
 
-def _retry(tx: Connection, model: str | None, key: str | None) -> retries.RetryRow | None:
+def _find_retry(tx: Connection, model: str | None, key: str | None) -> retries.RetryRow | None:
     return retries.find(tx, model, key) if model and key else None
 
 
 def _propose(tx: Connection, actor: Actor, row: ChangeRow) -> ChangeRow:
-    """A repeat finds the change that waits already."""
+    """Store a proposed change, or return the same one if it is pending already."""
     for old in changes.latest(tx, "pending", row.model):
         same = ("kind", "model", "request", "basis", "key_id")
         if all(getattr(old, name) == getattr(row, name) for name in same):
@@ -131,12 +147,14 @@ def _propose(tx: Connection, actor: Actor, row: ChangeRow) -> ChangeRow:
     return row
 
 
-def _approve(tx: Connection, actor: Actor, grounds: str, made: list[JsonObject]) -> None:
-    """Raises, and so undoes the change, unless it is exactly the one that was shown."""
+def _approve(
+    tx: Connection, actor: Actor, current_basis: str, differences: list[JsonObject]
+) -> None:
+    """Mark a change approved, or undo it by raising unless it is exactly the one shown."""
     assert actor.approval is not None
     row, approver = changes.one(tx, actor.approval.change), actor.approval.by
     if row is None or not changes.close(tx, row.id, "approved", approver.person):
         raise closed()
-    if (row.basis, row.differences) != (grounds, made):
+    if (row.basis, row.differences) != (current_basis, differences):
         raise void()
     record(tx, approver, "change_approved", row.model, change=row.id, kind=row.kind)

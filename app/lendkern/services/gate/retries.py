@@ -11,9 +11,9 @@ from lendkern.services.gate.states import Change, why_void
 
 
 def is_retry(tx: Connection, model: str, key: str | None, *request: object) -> bool:
-    """Whether this change has been made already. A new key is now used.
+    """Tell whether this change has been made already, and record its key if that is new.
 
-    Raises for one that was proposed and is not in force.
+    Raises for a change that was proposed and is not in force.
     """
     if key is None:
         return False

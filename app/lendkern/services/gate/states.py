@@ -43,21 +43,27 @@ class Change(BaseModel):
 
 
 def basis(tx: Connection, kind: Kind, model: str | None) -> str:
-    """Never returns to an earlier value, so a void change stays void."""
+    """Return a tag of all that a change of this kind rests on.
+
+    It never returns to an earlier value, so a void change stays void.
+    """
     setting = changes.setting(tx)
     since = setting and setting.since
     if model is None:
         return etag(since, events.last(tx, None, "way_in_set") if kind == "way_in" else None)
     roles = ("champion", "challenger") if kind in ("challenger", "archive") else ("champion",)
-    held = sorted(
-        (a, own.version) for a, own in registry.aliases_of(tx, model).items() if a in roles
+    versions = sorted(
+        (alias, row.version)
+        for alias, row in registry.aliases_of(tx, model).items()
+        if alias in roles
     )
     policy = registry.policy(tx, model)
     moved = events.last_move(tx, model, roles), events.archived_at(tx, model)
-    return etag(since, held, moved, policy and policy.version)
+    return etag(since, versions, moved, policy and policy.version)
 
 
 def why_void(tx: Connection, row: ChangeRow) -> str | None:
+    """Say why a pending change can no longer be approved, or return None if it can."""
     named = row.request.get("version", row.request.get("champion"))
     version = registry.version(tx, row.model, named) if row.model and named else None
     if version is not None and version.retired_at is not None:
@@ -73,6 +79,7 @@ def why_void(tx: Connection, row: ChangeRow) -> str | None:
 
 
 def state(tx: Connection, model: str | None) -> JsonObject:
+    """Describe what approvals guard: a model's aliases and policy, or else the admins."""
     if model is None:
         setting = changes.setting(tx)
         live = (k for k in keys.every(tx) if "admin" in k.scopes and not k.revoked_at)
@@ -84,20 +91,20 @@ def state(tx: Connection, model: str | None) -> JsonObject:
     stored = registry.policy(tx, model)
     policy = stored and Policy.stored(stored.rules)
     roles, defaults = {}, {}
-    for alias, held in sorted(registry.aliases_of(tx, model).items()):
-        row = find_version(tx, model, held.version)
-        about = describe(row)
-        share = {} if held.share is None else {"share": held.share}
+    for alias, alias_row in sorted(registry.aliases_of(tx, model).items()):
+        row = find_version(tx, model, alias_row.version)
+        description = describe(row)
+        share = {} if alias_row.share is None else {"share": alias_row.share}
         # No AUC: two versions' own are from different loans, and would mislead side by side.
         facts = {
             "rows": row.rows,
-            "columns": [*about.columns().needed_fields],
+            "columns": [*description.columns().needed_fields],
             "digest": row.digest,
         }
-        roles[alias] = {"version": held.version} | share | facts
+        roles[alias] = {"version": alias_row.version} | share | facts
         if policy and policy.approve_below is None and alias != "shadow":
             approve, decline = policy.cutoffs(
-                about.report.approve_below or about.report.default_rate
+                description.report.approve_below or description.report.default_rate
             )
             defaults[alias] = {"approve_below": approve, "decline_from": decline}
     archived = "champion" not in roles and events.archived_at(tx, model) is not None
@@ -106,16 +113,20 @@ def state(tx: Connection, model: str | None) -> JsonObject:
 
 
 def policy_warnings(tx: Connection, model: str | None) -> list[JsonObject]:
-    """The warnings that a check of the policy gives with the champion."""
+    """Return the warnings that a check of the policy gives with the champion."""
     if model is None or (stored := registry.policy(tx, model)) is None:
         return []
     if (champion := registry.aliases_of(tx, model).get("champion")) is None:
         return []
     columns = describe(find_version(tx, model, champion.version)).columns()
-    return [own.model_dump() for own in Conditions(columns, Policy.stored(stored.rules)).warnings()]
+    return [
+        warning.model_dump()
+        for warning in Conditions(columns, Policy.stored(stored.rules)).warnings()
+    ]
 
 
 def differences_from(before: JsonObject, after: JsonObject) -> list[JsonObject]:
+    """List how the second state differs from the first, as a change stores it."""
     if after.get("second_approver") is False:  # every way in stays open, and is no longer listed
         after = after | {"ways_in": before["ways_in"]}
-    return [own.model_dump(mode="json") for own in differences(before, after)]
+    return [difference.model_dump(mode="json") for difference in differences(before, after)]

@@ -58,7 +58,7 @@ class Job(BaseModel):
         return self.status in jobs.OPEN
 
     def outcome(self) -> JsonObject:
-        """The result of a job that has ended, or the error that ended it."""
+        """Return the result of a job that has ended, or raise the error that ended it."""
         if self.error is not None:
             raise LendkernError.from_dict(cast(ErrorJson, self.error.model_dump()))
         if self.result is None or self.status == "cancelled":
@@ -126,7 +126,10 @@ class JobQueue:
             return [reply_from(Job, row) for row in jobs.latest(tx, limit)]
 
     def cancel(self, job_id: str, actor: Actor) -> Job:
-        """The job can commit nothing from here on; its worker stops it at the next heartbeat."""
+        """Cancel a job, which can commit nothing from here on.
+
+        Its worker stops it at the next heartbeat.
+        """
         with self.database.write() as tx:
             job = _find(tx, job_id)
             if job.kind == jobs.ERASURE and "admin" not in actor.scopes:
@@ -150,7 +153,7 @@ class JobQueue:
             jobs.update_held(tx, job, jobs.closing_values("failed") | {"error": error.as_dict()})
 
     def postpone(self, job: JobRow, error: LendkernError) -> None:
-        """Try again after a pause that doubles each time, since an outage is not the job's fault."""
+        """Try a job again after an outage, with a pause that doubles each time."""
         if job.attempts >= MAX_ATTEMPTS and job.kind != jobs.ERASURE:
             self.fail(job, error)
             return
@@ -195,7 +198,7 @@ def actor_of(job: JobRow) -> Actor:
 
 
 def file_stem(job: JobRow) -> str:
-    """Each attempt writes files of its own, so a stale one cannot overwrite its successor's."""
+    """Name the files of this attempt, so that a stale one cannot overwrite its successor's."""
     return f"{job.id}-{job.attempts}"
 
 

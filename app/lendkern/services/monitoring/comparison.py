@@ -82,6 +82,7 @@ class Comparison(BaseModel):
 
 
 def compare(versions: VersionStore, name: str, query: ComparisonQuery) -> Comparison:
+    """Compare the champion with each candidate, after adding some missing shadow scores."""
     with versions.database.read() as tx:
         find_version(tx, name, None)
         aliases = sorted(registry.aliases_of(tx, name).items())
@@ -92,7 +93,9 @@ def compare(versions: VersionStore, name: str, query: ComparisonQuery) -> Compar
         with suppress(UnavailableError):  # what it cannot score is counted as pending
             catch_up(versions, compared, CATCH_UP_SECONDS)
     with versions.database.read(slow=True) as tx:
-        return Comparison(model=name, rivals=[_rivalry(tx, c, query) for c in comparisons])
+        return Comparison(
+            model=name, rivals=[_compare_candidate(tx, c, query) for c in comparisons]
+        )
 
 
 @dataclass(frozen=True)
@@ -109,20 +112,22 @@ class _ServedDecisions:
         cls,
         tx: Connection,
         alias: AliasRow,
-        own: list[int],
-        others: list[int],
+        deciding_versions: list[int],
+        other_versions: list[int],
         query: ComparisonQuery,
     ) -> Self:
-        traffic = Traffic(alias.model, own, query.since, query.until)
+        traffic = Traffic(alias.model, deciding_versions, query.since, query.until)
         return cls(
-            shadow_scores.count_pairs(tx, traffic, others),
-            shadow_scores.swaps(tx, traffic, others, query.limit),
-            shadow_scores.paired_pds(tx, traffic, others),
-            shadow_scores.count_unscored(tx, traffic, others, alias.cursor),
+            shadow_scores.count_pairs(tx, traffic, other_versions),
+            shadow_scores.swaps(tx, traffic, other_versions, query.limit),
+            shadow_scores.paired_pds(tx, traffic, other_versions),
+            shadow_scores.count_unscored(tx, traffic, other_versions, alias.cursor),
         )
 
 
-def _rivalry(tx: Connection, versions: ComparedVersions, query: ComparisonQuery) -> Rivalry:
+def _compare_candidate(
+    tx: Connection, versions: ComparedVersions, query: ComparisonQuery
+) -> Rivalry:
     champion, candidate = (
         _ServedDecisions.of(tx, versions.alias, *side, query) for side in versions.sides
     )
@@ -130,7 +135,7 @@ def _rivalry(tx: Connection, versions: ComparedVersions, query: ComparisonQuery)
     paired = [row for row in champion.counts if row.other]
     paired += [replace(r, given=r.other, other=r.given) for r in candidate.counts if r.other]
     champion_pd, candidate_pd, bad = np.hstack([champion.judged, candidate.judged[[1, 0, 2]]])
-    compared = _tally(paired).decisions
+    compared = _sum_counts(paired).decisions
 
     def contender(
         version: int, side: _ServedDecisions, approved: DecisionCounts, pd: Floats
@@ -139,38 +144,38 @@ def _rivalry(tx: Connection, versions: ComparedVersions, query: ComparisonQuery)
             version=version,
             approval_rate=share(approved.decisions, compared),
             approved=approved,
-            served=_tally(side.counts),
+            served=_sum_counts(side.counts),
             performance=outcome_figures(bad > 0, pd),
         )
 
     pairs = [
-        VerdictPair(champion=ours, rival=theirs, **dict(_tally(paired, ours, theirs)))
+        VerdictPair(champion=ours, rival=theirs, **dict(_sum_counts(paired, ours, theirs)))
         for ours in VERDICTS
         for theirs in VERDICTS
     ]
-    swaps = [_swap(row, "champion") for row in champion.opposed]
-    swaps += [_swap(row, "rival") for row in candidate.opposed]
+    swaps = [_as_swap(row, "champion") for row in champion.opposed]
+    swaps += [_as_swap(row, "rival") for row in candidate.opposed]
     return Rivalry(
         alias=versions.alias.alias,
         share=versions.alias.share,
         compared=compared,
         pending=champion.pending + candidate.pending,
-        unreadable=_tally(champion.counts + candidate.counts).decisions - compared,
+        unreadable=_sum_counts(champion.counts + candidate.counts).decisions - compared,
         agreement=share(sum(p.decisions for p in pairs if p.champion == p.rival), compared),
         champion=contender(
-            versions.champion[0], champion, _tally(paired, given="approve"), champion_pd
+            versions.champion[0], champion, _sum_counts(paired, given="approve"), champion_pd
         ),
         rival=contender(
-            versions.candidate[0], candidate, _tally(paired, other="approve"), candidate_pd
+            versions.candidate[0], candidate, _sum_counts(paired, other="approve"), candidate_pd
         ),
         pairs=pairs,
         swaps=sorted(swaps, key=lambda swap: swap.decision_id, reverse=True)[: query.limit],
     )
 
 
-def _swap(row: SwappedDecision, served_by: Literal["champion", "rival"]) -> Swap:
-    given, other = (row.given, row.given_pd), (row.other, row.other_pd)
-    champion, candidate = (given, other) if served_by == "champion" else (other, given)
+def _as_swap(row: SwappedDecision, served_by: Literal["champion", "rival"]) -> Swap:
+    served, other = (row.given, row.given_pd), (row.other, row.other_pd)
+    champion, candidate = (served, other) if served_by == "champion" else (other, served)
     return Swap(
         decision_id=row.decision_id,
         served_by=served_by,
@@ -182,7 +187,7 @@ def _swap(row: SwappedDecision, served_by: Literal["champion", "rival"]) -> Swap
     )
 
 
-def _tally(
+def _sum_counts(
     counts: list[PairCounts], given: str | None = None, other: str | None = None
 ) -> DecisionCounts:
     rows = [row for row in counts if given in (None, row.given) and other in (None, row.other)]

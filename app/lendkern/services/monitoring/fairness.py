@@ -51,8 +51,8 @@ class FairnessQuery(Period):
 
     @field_validator("bands", mode="before")
     @classmethod
-    def _may_come_as_one(cls, given: list[object]) -> list[str]:
-        return [part for text in given for part in str(text).split(",")]
+    def _may_come_as_one(cls, texts: list[object]) -> list[str]:
+        return [part for text in texts for part in str(text).split(",")]
 
     @field_validator("bands")
     @classmethod
@@ -83,25 +83,28 @@ class Fairness(BaseModel):
 
 
 def fairness(database: Database, settings: Settings, name: str, query: FairnessQuery) -> Fairness:
-    """The columns and their groups are the champion's, or the named version's."""
+    """Count the final decisions by group, and warn of low approval ratios.
+
+    The columns and their groups are the champion's, or the named version's.
+    """
     decisions = overridden = erased = 0
     with database.read(slow=True) as tx:
-        described = describe(find_version(tx, name, query.version))
+        description = describe(find_version(tx, name, query.version))
         if query.policy_version is not None:
             find_policy(tx, name, query.policy_version)
-        features = _chosen(described.columns(), query)
-        counts = GroupCounts(features, described.report)
-        every = [row.version for row in registry.versions_of(tx, name)]
-        versions = [query.version] if query.version else every
+        features = _chosen_features(description.columns(), query)
+        counts = GroupCounts(features, description.report)
+        all_versions = [row.version for row in registry.versions_of(tx, name)]
+        versions = [query.version] if query.version else all_versions
         traffic = Traffic(name, versions, query.since, query.until, query.policy_version)
         for chunk in map(from_json, monitoring.final_decisions(tx, traffic)):
-            kept = [row for row in chunk if row[-1] is not None]
+            with_inputs = [row for row in chunk if row[-1] is not None]
             counts.add(
-                sent_in([request["applicant"] for *_, request in kept]),
-                [override or verdict for verdict, override, _ in kept],
+                sent_in([request["applicant"] for *_, request in with_inputs]),
+                [override or verdict for verdict, override, _ in with_inputs],
             )
-            decisions, erased = decisions + len(kept), erased + len(chunk) - len(kept)
-            overridden += sum(bool(override) for _, override, _ in kept)
+            decisions, erased = decisions + len(with_inputs), erased + len(chunk) - len(with_inputs)
+            overridden += sum(bool(override) for _, override, _ in with_inputs)
     threshold = settings.fairness_threshold
     return Fairness(
         **query.model_dump(include={"version", "policy_version", "since", "until"}),
@@ -115,20 +118,20 @@ def fairness(database: Database, settings: Settings, name: str, query: FairnessQ
     )
 
 
-def _chosen(schema: Schema, query: FairnessQuery) -> list[Feature]:
-    found = schema.of_kind("audit")
+def _chosen_features(schema: Schema, query: FairnessQuery) -> list[Feature]:
+    features = schema.of_kind("audit")
     if query.column is not None:
         sent = [feature for feature in schema.features if not feature.expression]
-        found = [feature for feature in sent if name_key(feature.name) == name_key(query.column)]
-        if not found:
+        features = [feature for feature in sent if name_key(feature.name) == name_key(query.column)]
+        if not features:
             known = excerpt(", ".join(feature.name for feature in sent), 600)
             message = f"no column is named {excerpt(query.column)!r}; callers send {known}"
             raise InvalidInputError.of("unknown_column", [FieldError("column", message)])
-    asked = {"bands": tuple(query.bands), "reference": query.reference}
-    changes = {option: value for option, value in asked.items() if value}
-    if changes and len(found) != 1:
+    options = {"bands": tuple(query.bands), "reference": query.reference}
+    changes = {option: value for option, value in options.items() if value}
+    if changes and len(features) != 1:
         fault = FieldError(
             "column", f"is needed, to say what {' and '.join(changes)} should apply to"
         )
         raise InvalidInputError.of("invalid_request", [fault])
-    return [feature.model_copy(update=changes) for feature in found]
+    return [feature.model_copy(update=changes) for feature in features]

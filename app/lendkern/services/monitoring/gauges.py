@@ -12,24 +12,26 @@ from lendkern.errors import UnavailableError
 from lendkern.services.monitoring.overview import Rates, recent
 
 CHEAP_SECONDS = 0.1
-REST = 50  # what took longer than that is kept for so many times the excess
+CACHE_FACTOR = 50  # gauges that took longer are cached for so many times the excess
 
 
 class Gauges:
+    """Reads the gauges for a scrape, and keeps for a while those that were slow to compute."""
+
     def __init__(self, database: Database) -> None:
         self._database = database
-        self._kept: tuple[float, list[Metric]] = (0.0, [])
+        self._cached: tuple[float, list[Metric]] = (0.0, [])
 
     def read(self) -> list[Metric]:
         """Read the gauges. Without the database there is only `lendkern_database_up`."""
         try:
-            found = list(self._from_database())
+            gauges = list(self._from_database())
         except UnavailableError:
-            found = []
+            gauges = []
         up = GaugeMetricFamily(
-            "lendkern_database_up", "1 if the database answers.", int(bool(found))
+            "lendkern_database_up", "1 if the database answers.", int(bool(gauges))
         )
-        return [up, *found]
+        return [up, *gauges]
 
     def _from_database(self) -> Iterator[Metric]:
         champions = GaugeMetricFamily(
@@ -41,16 +43,19 @@ class Gauges:
                 champions.add_metric([name], registry.aliases_of(tx, name)["champion"].version)
         yield champions
         yield GaugeMetricFamily("lendkern_open_jobs", "Jobs that wait or run.", open_jobs)
-        good_until, found = self._kept
+        good_until, gauges = self._cached
         if (started := time.monotonic()) >= good_until:
-            found = _monitoring(self._database)
+            gauges = _drift_gauges(self._database)
             ended = time.monotonic()
-            self._kept = ended + REST * (ended - started - CHEAP_SECONDS), found
-        yield from found
+            self._cached = ended + CACHE_FACTOR * (ended - started - CHEAP_SECONDS), gauges
+        yield from gauges
 
 
-def _monitoring(database: Database) -> list[Metric]:
-    """A PSI is left out while there is too little data for it to mean anything."""
+def _drift_gauges(database: Database) -> list[Metric]:
+    """Compute each champion's recent drift and rates.
+
+    A PSI is left out while there is too little data for it to mean anything.
+    """
 
     def family(name: str, meaning: str, *labels: str) -> GaugeMetricFamily:
         text = f"{meaning}, over the champion's last 30 days."

@@ -1,4 +1,4 @@
-"""Taking in what became of the loans."""
+"""Recording outcomes: which of the granted loans defaulted, and when."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -42,7 +42,7 @@ class Outcome(FrozenModel):
     @field_validator("date", mode="before")
     @classmethod
     def _is_a_date(cls, value: Any) -> Any:
-        """A time counts as its date. Left alone, a number would be taken for seconds since 1970."""
+        """Take a date, or a time as its date. A number would pass for seconds since 1970."""
         if value is None or isinstance(value, Day):
             return value
         if isinstance(value, str) and re.match(r"\d{4}-\d\d-\d\d", value):
@@ -87,8 +87,8 @@ def record_json(
     database: Database, reader: Reader, body: bytes, model: str | None, actor: Actor
 ) -> OutcomesReceipt:
     limits = reader.limits
-    given = reader.for_json(body).run(parse_batch, body, "outcomes", limits)
-    return record_outcomes(database, validated(OutcomesRequest, given).outcomes, model, actor)
+    parsed = reader.for_json(body).run(parse_batch, body, "outcomes", limits)
+    return record_outcomes(database, validated(OutcomesRequest, parsed).outcomes, model, actor)
 
 
 def record_file(
@@ -101,39 +101,42 @@ def record_file(
 ) -> OutcomesReceipt:
     limits = reader.limits
     table = reader.run(read_table, source, ["bad"], options, limits)
-    told = outcomes_from_table(table, options.date_order, _latest_day())
-    given = validated(OutcomesRequest, {"outcomes": told})
-    return record_outcomes(database, given.outcomes, model, actor)
+    rows = outcomes_from_table(table, options.date_order, _latest_day())
+    request = validated(OutcomesRequest, {"outcomes": rows})
+    return record_outcomes(database, request.outcomes, model, actor)
 
 
 def record_outcomes(
-    database: Database, given: Sequence[Outcome], model: str | None, actor: Actor
+    database: Database, reported: Sequence[Outcome], model: str | None, actor: Actor
 ) -> OutcomesReceipt:
-    """Of two outcomes for one decision the last stands, so sending all again changes nothing."""
+    """Record outcomes against their decisions.
+
+    Of two outcomes for one decision the last stands, so sending all again changes nothing.
+    """
     if model is not None:
         with database.read() as tx:
             find_version(tx, model, None)
-    wanted: dict[str, ReportedOutcome] = {}
+    by_decision: dict[str, ReportedOutcome] = {}
     unknown, misdated = [], []
-    for row, (outcome, ids) in enumerate(_matched(database, given, model), 1):
+    for row, (outcome, ids) in enumerate(_match_decisions(database, reported, model), 1):
         day = outcome.date.isoformat() if outcome.date else None
-        wanted.update(dict.fromkeys(ids, ReportedOutcome(outcome.bad, day)))
+        by_decision.update(dict.fromkeys(ids, ReportedOutcome(outcome.bad, day)))
         if outcome.date and any((time_of(i).date() - outcome.date).days > LEEWAY_DAYS for i in ids):
             misdated.append(row)
         if not ids:
             unknown.append(UnknownId(row=row, **outcome.model_dump(exclude={"bad", "date"})))
     recorded = corrected = 0
-    for chunk in _chunks(sorted(wanted.items())):
+    for chunk in _chunks(sorted(by_decision.items())):
         with database.write(lock="outcomes") as tx:
             new, changed = outcomes.put(tx, dict(chunk), actor.key_id)
         recorded, corrected = recorded + new, corrected + changed
     return OutcomesReceipt(
-        received=len(given),
+        received=len(reported),
         recorded=recorded,
         corrected=corrected,
-        unchanged=len(wanted) - recorded - corrected,
+        unchanged=len(by_decision) - recorded - corrected,
         unknown=unknown,
-        warnings=[_misdated(misdated)] if misdated else [],
+        warnings=[_misdated_warning(misdated)] if misdated else [],
     )
 
 
@@ -141,7 +144,7 @@ def _latest_day() -> Day:
     return now().date() + timedelta(days=LEEWAY_DAYS)
 
 
-def _misdated(rows: list[int]) -> WarningMessage:
+def _misdated_warning(rows: list[int]) -> WarningMessage:
     message = (
         f"Outcomes dated before their decision: {len(rows):,}, from number {rows[0]:,} on. They "
         "are recorded, but left out of the default curves. The date is when the loan defaulted, "
@@ -150,11 +153,11 @@ def _misdated(rows: list[int]) -> WarningMessage:
     return WarningMessage(code="misdated_outcomes", message=message)
 
 
-def _matched(
-    database: Database, given: Sequence[Outcome], model: str | None
+def _match_decisions(
+    database: Database, reported: Sequence[Outcome], model: str | None
 ) -> Iterator[tuple[Outcome, list[str]]]:
-    """Each outcome with the ids of the decisions that it means."""
-    for chunk in _chunks(given):
+    """Yield each outcome with the ids of the decisions that it means."""
+    for chunk in _chunks(reported):
         ids = {o.decision_id for o in chunk if o.decision_id}
         applications = {o.application_id for o in chunk if o.application_id and not o.decision_id}
         with database.read() as tx:

@@ -33,7 +33,7 @@ from lendkern.survival.vintage_curves import VintageCurve, vintage_warnings
 Interval = Literal["day", "week", "month"]
 
 RECENT = timedelta(days=30)
-ALIKE = 0.01  # two versions' bins are pooled if no share of their books differs by more
+POOLING_TOLERANCE = 0.01  # two versions' bins are pooled if no share of their books differs by more
 
 
 class MonitoringQuery(Period):
@@ -97,12 +97,12 @@ def monitor(database: Database, name: str, query: MonitoringQuery) -> Monitoring
         traffic = Traffic(name, versions, query.since, query.until)
         days = monitoring.by_day(tx, traffic)
         interval = query.interval or _suitable_interval(days)
-        periods, moved = _periods(_Bins(tx, row, versions), traffic, days, interval)
+        periods, overall_drift = _periods(_BinCounter(tx, row, versions), traffic, days, interval)
         spec, judged = describe(row).spec, monitoring.scored_outcomes(tx, traffic)
         grades, rules = in_service(tx, traffic)
     curves = list(vintages(judged, days, spec.window_months))
     return Monitoring(
-        **dict(moved),
+        **dict(overall_drift),
         model=name,
         version=row.version,
         versions=versions,
@@ -111,7 +111,7 @@ def monitor(database: Database, name: str, query: MonitoringQuery) -> Monitoring
         rates=_rates(days),
         interval=interval,
         periods=periods,
-        drifting_since=_onsets(periods, moved.features),
+        drifting_since=_onsets(periods, overall_drift.features),
         performance=_performance(spec, days, judged),
         window_months=spec.window_months,
         vintages=curves,
@@ -122,16 +122,21 @@ def monitor(database: Database, name: str, query: MonitoringQuery) -> Monitoring
 
 
 def recent(database: Database) -> list[Recent]:
-    """Each champion's drift and rates over the last 30 days. No model is loaded."""
-    found = []
+    """Compute each champion's drift and rates over the last 30 days. No model is loaded."""
+    champions = []
     with database.read(slow=True) as tx:
         for name in registry.serving_names(tx):
             row = find_version(tx, name, None)
             traffic = Traffic(name, registry.lineage(tx, name, row.version), now() - RECENT)
-            bins, rates = _Bins(tx, row, traffic.versions), _rates(monitoring.by_day(tx, traffic))
-            moved = measure_drift(bins.baselines, bins.count(traffic))
-            found.append(Recent(**dict(moved), model=name, version=row.version, rates=rates))
-    return found
+            bins, rates = (
+                _BinCounter(tx, row, traffic.versions),
+                _rates(monitoring.by_day(tx, traffic)),
+            )
+            overall_drift = measure_drift(bins.baselines, bins.count(traffic))
+            champions.append(
+                Recent(**dict(overall_drift), model=name, version=row.version, rates=rates)
+            )
+    return champions
 
 
 def share(part: int, whole: int) -> float | None:
@@ -151,37 +156,42 @@ def _performance(spec: Spec, days: list[DayCounts], judged: ScoredOutcomes) -> P
     return performance(judged, spec.scaling, reported.warnings())
 
 
-class _Bins:
-    """A refit hardly moves the bins, so its forerunners' counts nearly always carry over."""
+class _BinCounter:
+    """Counts decisions in a version's bins, with those of the versions it was refitted from.
+
+    A refit hardly moves the bins, so its ancestors' counts nearly always carry over.
+    """
 
     def __init__(self, tx: Connection, row: VersionRow, versions: Collection[int]) -> None:
         self._tx, self.baselines = tx, describe(row).baselines
         self._alike: dict[int, Bools] = {}
         for number in versions:
-            own = describe(find_version(tx, row.model, number)).baselines
-            if [b.name for b in own] == [b.name for b in self.baselines]:
-                self._alike[number] = np.array(list(map(_alike, own, self.baselines)))
+            baselines = describe(find_version(tx, row.model, number)).baselines
+            if [b.name for b in baselines] == [b.name for b in self.baselines]:
+                self._alike[number] = np.array(list(map(_are_alike, baselines, self.baselines)))
 
-    def none(self) -> Ints:
+    def zeros(self) -> Ints:
         return np.zeros((len(self.baselines), MAX_BINS), np.int64)
 
     def count(self, traffic: Traffic) -> Ints:
-        counts = self.none()
+        counts = self.zeros()
         for number, alike in self._alike.items():
-            own = replace(traffic, versions=[number])
-            counts[alike] += _count_bins(self._tx, own, len(alike))[alike]
+            version_traffic = replace(traffic, versions=[number])
+            counts[alike] += _count_bins(self._tx, version_traffic, len(alike))[alike]
         return counts
 
 
-def _alike(a: ExpectedDistribution, b: ExpectedDistribution) -> bool:
-    return len(a.shares) == len(b.shares) and np.allclose(a.shares, b.shares, rtol=0, atol=ALIKE)
+def _are_alike(a: ExpectedDistribution, b: ExpectedDistribution) -> bool:
+    return len(a.shares) == len(b.shares) and np.allclose(
+        a.shares, b.shares, rtol=0, atol=POOLING_TOLERANCE
+    )
 
 
 def _count_bins(tx: Connection, traffic: Traffic, width: int) -> Ints:
     counts, starts = np.zeros(width * MAX_BINS, np.int64), np.arange(width) * MAX_BINS
     for chunk in monitoring.bins(tx, traffic, width):
-        places = np.frombuffer(chunk, np.uint8).reshape(-1, width) + starts
-        counts += np.bincount(places.ravel(), minlength=len(counts))
+        bin_indices = np.frombuffer(chunk, np.uint8).reshape(-1, width) + starts
+        counts += np.bincount(bin_indices.ravel(), minlength=len(counts))
     return counts.reshape(width, MAX_BINS)
 
 
@@ -202,20 +212,26 @@ def _suitable_interval(days: Sequence[DayCounts]) -> Interval:
 
 
 def _periods(
-    bins: _Bins, traffic: Traffic, days: Sequence[DayCounts], interval: Interval
+    bins: _BinCounter, traffic: Traffic, days: Sequence[DayCounts], interval: Interval
 ) -> tuple[list[PeriodRates], Drift]:
-    """And the drift over all of them, so that each decision is read once."""
+    """Compute each period's rates and shifts, and the drift over all periods.
+
+    Both are done here so that each decision is read once.
+    """
     groups = defaultdict(list)
     for day in days:
         on = day.day
         back = {"day": 0, "week": on.weekday(), "month": on.day - 1}[interval]
         groups[on - timedelta(days=back)].append(day)
-    periods, total = [], bins.none()
+    periods, total = [], bins.zeros()
     for start, group in groups.items():
         counts = bins.count(traffic.within(group[0].day, group[-1].day))
         total += counts
         *shifts, score = map(measure_psi, bins.baselines, counts)
-        features = {own.name: moved for own, moved in zip(bins.baselines[:-1], shifts, strict=True)}
+        features = {
+            baseline.name: feature_shift
+            for baseline, feature_shift in zip(bins.baselines[:-1], shifts, strict=True)
+        }
         rates = dict(_rates(group))
         periods.append(PeriodRates(start=start, score=score, features=features, **rates))
     return periods, measure_drift(bins.baselines, total)

@@ -30,6 +30,8 @@ class Performance(OutcomeFigures):
 def performance(
     judged: ScoredOutcomes, scaling: Scaling, warnings: list[WarningMessage]
 ) -> Performance:
+    """Hold the predictions against the outcomes: overall, by score band and by month."""
+
     def by(keys: Floats) -> Iterator[tuple[float, OutcomeFigures]]:
         for key in np.unique(keys).tolist():
             rows = keys == key
@@ -40,8 +42,8 @@ def performance(
         **dict(outcome_figures(judged.bad, judged.pd)),
         bands=[BandFigures(low=low, high=low + scaling.pdo, **dict(f)) for low, f in by(lows)],
         months=[
-            MonthFigures(month=f"{key // 100:04.0f}-{key % 100:02.0f}", **dict(found))
-            for key, found in by(judged.month)
+            MonthFigures(month=f"{key // 100:04.0f}-{key % 100:02.0f}", **dict(figures))
+            for key, figures in by(judged.month)
         ],
         warnings=warnings,
     )

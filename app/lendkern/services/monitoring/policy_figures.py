@@ -1,4 +1,4 @@
-"""Grades and rules in figures, in service."""
+"""How a policy's grades and rules do on real decisions."""
 
 from collections import Counter
 
@@ -27,24 +27,27 @@ class LiveRule(BaseModel):
 
 
 def in_service(tx: Connection, traffic: Traffic) -> tuple[list[LiveGrade], list[LiveRule]]:
-    """Grades and rules of one name are one, whatever the policy's version."""
+    """Count the decisions by grade and by rule.
+
+    Grades and rules of one name are one, whatever the policy's version.
+    """
     policies = {r.version: Policy.stored(r.rules) for r in registry.policies_of(tx, traffic.model)}
     if not any(policy.has_strategy for policy in policies.values()):
         return [], []
     grades = [
         LiveGrade(
-            **vars(own),
-            name=own.grade,
-            actual=own.defaults / own.outcomes if own.outcomes else None,
+            **vars(counts),
+            name=counts.grade,
+            actual=counts.defaults / counts.outcomes if counts.outcomes else None,
         )
-        for own in strategy.by_grade(tx, traffic)
+        for counts in strategy.by_grade(tx, traffic)
     ]
-    under, fired = Counter[str](), Counter[str]()
-    for own in strategy.by_rules(tx, traffic):
-        rules = policies[own.policy_version].rules if own.policy_version in policies else []
-        under.update({rule.code: own.decisions for rule in rules})
-        fired.update(dict.fromkeys((own.rules or "").split(), own.decisions))
+    exposed, fired = Counter[str](), Counter[str]()
+    for counts in strategy.by_rules(tx, traffic):
+        rules = policies[counts.policy_version].rules if counts.policy_version in policies else []
+        exposed.update({rule.code: counts.decisions for rule in rules})
+        fired.update(dict.fromkeys((counts.rules or "").split(), counts.decisions))
     return grades, [
         LiveRule(code=code, decisions=count, fired=fired[code], rate=fired[code] / count)
-        for code, count in under.items()
+        for code, count in exposed.items()
     ]

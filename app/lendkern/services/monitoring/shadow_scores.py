@@ -43,7 +43,7 @@ class ComparedVersions:
 
     @property
     def sides(self) -> list[tuple[list[int], list[int]]]:
-        """Who decided and who is to score in the shadow; the champion's decisions come first."""
+        """The versions that decided, paired with those to score in the shadow; champion first."""
         return [(self.champion, self.candidate), (self.candidate, self.champion)]
 
 
@@ -61,45 +61,45 @@ def catch_up(versions: VersionStore, compared: ComparedVersions, seconds: float)
 def _catch_up_side(
     versions: VersionStore, alias: AliasRow, deciders: list[int], others: list[int], seconds: float
 ) -> str | None:
-    """The last decision reached if time ran out, or None if none is left."""
+    """Add one side's shadow scores. Returns the last decision reached, if time ran out."""
     name, deadline = alias.model, time.monotonic() + seconds
     after: str = alias.cursor
     while True:
         with versions.database.read() as tx:
-            found = shadow_scores.unscored_decisions(
+            unscored = shadow_scores.unscored_decisions(
                 tx, Traffic(name, deciders), others, after, CHUNK_ROWS
             )
-            numbers = {row.policy_version for row in found}
+            numbers = {row.policy_version for row in unscored}
             policies = {n: Policy.for_replay(find_policy(tx, name, n).rules) for n in numbers}
-        if found:
+        if unscored:
             loaded = versions.load(versions.row(name, others[0]))
-            under = {}
+            by_policy = {}
             for number, policy in policies.items():
                 with suppress(ConflictError):  # an earlier policy may read a column that it lacks
-                    under[number] = versions.with_policy(loaded, policy)
-            given = _scores(under, found)
+                    by_policy[number] = versions.with_policy(loaded, policy)
+            scores = _score_in_shadow(by_policy, unscored)
             with versions.database.write(lock=shadow_scores.LOCK) as tx:
-                shadow_scores.add(tx, loaded.version, given)
-        if len(found) < CHUNK_ROWS:
+                shadow_scores.add(tx, loaded.version, scores)
+        if len(unscored) < CHUNK_ROWS:
             return None
-        after = found[-1].id
+        after = unscored[-1].id
         if time.monotonic() > deadline:
             return after
 
 
-def _scores(
-    under: dict[int, ServingModel], found: list[UnscoredDecision]
+def _score_in_shadow(
+    by_policy: dict[int, ServingModel], unscored: list[UnscoredDecision]
 ) -> dict[str, ShadowScore]:
-    """Each under the policy of the decision itself, so that only the version differs."""
-    scores = {row.id: ShadowScore() for row in found}
+    """Score each decision under its own policy, so that only the version differs."""
+    scores = {row.id: ShadowScore() for row in unscored}
     groups: defaultdict[int, dict[str, EncodedApplication]] = defaultdict(dict)
-    for row in found:
-        if row.request is not None and (decider := under.get(row.policy_version)):
+    for row in unscored:
+        if row.request is not None and (serving := by_policy.get(row.policy_version)):
             with suppress(InvalidInputError):
                 application = Application.model_validate_json(row.request)
-                groups[row.policy_version][row.id] = encode_for_candidate(decider, application)
+                groups[row.policy_version][row.id] = encode_for_candidate(serving, application)
     for number, group in groups.items():
-        _, results = assess_encoded(under[number], list(group.values()))
+        _, results = assess_encoded(by_policy[number], list(group.values()))
         for decision_id, result in zip(group, results, strict=True):
             scores[decision_id] = ShadowScore(result["decision"], result["pd"])
     return scores

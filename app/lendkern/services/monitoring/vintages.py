@@ -12,10 +12,10 @@ from lendkern.survival.vintage_curves import VintageCurve, vintage_curve
 def vintages(
     judged: ScoredOutcomes, days: Sequence[DayCounts], window_months: int | None
 ) -> Iterator[VintageCurve]:
-    """Oldest first; only months that have an outcome."""
+    """Yield a default curve for each month that has an outcome, oldest first."""
     approvals, months = Counter[int](), judged.month
-    for own in days:
-        approvals[own.day.year * 100 + own.day.month] += own.approve
+    for counts in days:
+        approvals[counts.day.year * 100 + counts.day.month] += counts.approve
     for month in np.unique(months).tolist():
         rows = months == month
         without_outcome = max(approvals[month] - int(judged.approved[rows].sum()), 0)

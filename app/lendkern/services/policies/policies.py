@@ -153,7 +153,7 @@ class PolicyVersion(BaseModel):
     etag: ETag
 
     def as_request(self) -> JsonObject:
-        """What would put this policy in force again, but for its `wording`."""
+        """Return the request that would put this policy in force again, but for its `wording`."""
         cutoffs = {"default_cutoffs"} if self.default_cutoffs else {"approve_below", "decline_from"}
         return self.model_dump(include=PARTS | cutoffs, exclude_none=True)
 
@@ -175,10 +175,10 @@ def get_policy(versions: VersionStore, name: str, version: int | None = None) ->
         row = find_policy(tx, name, version)
         tag = _etag(tx, name, row.version)
     policy = Policy.stored(row.rules)
-    approve, decline = policy.cutoffs(_leading(versions, name).model.default_rate)
-    shown = {"approve_below": approve, "decline_from": decline}
+    approve, decline = policy.cutoffs(_load_leading(versions, name).model.default_rate)
+    cutoffs = {"approve_below": approve, "decline_from": decline}
     return PolicyVersion(
-        **(vars(row) | policy.model_dump() | shown),
+        **(vars(row) | policy.model_dump() | cutoffs),
         default_cutoffs=policy.approve_below is None,
         etag=tag,
     )
@@ -192,13 +192,16 @@ def set_policy(
     if_match: str | None = None,
     retry_key: str | None = None,
 ) -> PolicyVersion:
-    champion = _leading(models.versions, name, request.champion)
-    given = request.model_dump(mode="json", exclude_unset=True)
-    with models.gate.write(actor, "policy", name, given, retry_key) as tx:
-        if not is_retry(tx, name, retry_key, "policy", given):
+    """Save a new version of the policy, and promote the request's champion with it."""
+    champion = _load_leading(models.versions, name, request.champion)
+    requested = request.model_dump(mode="json", exclude_unset=True)
+    with models.gate.write(actor, "policy", name, requested, retry_key) as tx:
+        if not is_retry(tx, name, retry_key, "policy", requested):
             _require_unchanged(tx, name, if_match)
             new = proposed(tx, name, request, champion)
-            _add(tx, name, new, actor, "policy_set", request.model_dump(exclude_defaults=True))
+            _add_version(
+                tx, name, new, actor, "policy_set", request.model_dump(exclude_defaults=True)
+            )
             if request.champion is not None:
                 move_alias(tx, name, "champion", champion, None, actor)
         number = find_policy(tx, name).version
@@ -207,7 +210,10 @@ def set_policy(
 
 
 def proposed(tx: Connection, name: str, request: Proposal, champion: LoadedVersion) -> Policy:
-    """The policy in force with these changes, if every version with an alias can serve under it."""
+    """Return the policy in force with these changes. Nothing is saved.
+
+    Raises unless every version with an alias can serve under it.
+    """
     old, model = Policy.stored(find_policy(tx, name).rules), champion.model
     _check_names(request, model.columns, old)
     # A rule's or a merged reason's rewording ends when it goes, or is given another text.
@@ -216,10 +222,11 @@ def proposed(tx: Connection, name: str, request: Proposal, champion: LoadedVersi
         code
         for before, now in pairs
         if now is not None
-        for code, _ in {(own.code, own.text) for own in before} ^ {(o.code, o.text) for o in now}
+        for code, _ in {(entry.code, entry.text) for entry in before}
+        ^ {(o.code, o.text) for o in now}
     }
     wording = {code: text for code, text in old.wording.items() if code not in codes}
-    changes = request.changes() | _cutoffs(request, old, model) | {"wording": wording}
+    changes = request.changes() | _requested_cutoffs(request, old, model) | {"wording": wording}
     new = validated(Policy, old.model_dump() | changes, "invalid_policy")
     Conditions(describe(find_leading(tx, name, request.champion)).columns(), new)
     for alias in registry.aliases_of(tx, name).values():
@@ -228,7 +235,7 @@ def proposed(tx: Connection, name: str, request: Proposal, champion: LoadedVersi
     return new
 
 
-def _cutoffs(request: Proposal, old: Policy, champion: Model) -> JsonObject:
+def _requested_cutoffs(request: Proposal, old: Policy, champion: Model) -> JsonObject:
     approve, decline = request.approve_below, request.decline_from
     if request.approval_rate is not None:
         approve = cutoff_for_approval_rate(champion.report, request.approval_rate)
@@ -252,8 +259,8 @@ def get_reasons(versions: VersionStore, name: str) -> ReasonTexts:
         row, leading = find_policy(tx, name), find_leading(tx, name)
         tag = _etag(tx, name, row.version)
     policy = Policy.stored(row.rules)
-    decider = versions.with_policy(versions.load(leading), policy)
-    wording = reason_catalogue(decider.model.columns, policy)
+    serving = versions.with_policy(versions.load(leading), policy)
+    wording = reason_catalogue(serving.model.columns, policy)
     return ReasonTexts(policy_version=row.version, wording=wording, etag=tag)
 
 
@@ -265,6 +272,7 @@ def set_reasons(
     if_match: str | None = None,
     retry_key: str | None = None,
 ) -> ReasonTexts:
+    """Save new texts for reason codes, as a new version of the policy."""
     known = get_reasons(models.versions, name).wording
     unknown = [
         code for code in request.wording if code not in known and not _MANUAL_CODE.fullmatch(code)
@@ -281,17 +289,20 @@ def set_reasons(
             merged = {**old.wording, **request.wording}
             wording = {code: text for code, text in merged.items() if text is not None}
             new = old.model_copy(update={"wording": wording})
-            _add(tx, name, new, actor, "wording_set", {"codes": list(request.wording)})
+            _add_version(tx, name, new, actor, "wording_set", {"codes": list(request.wording)})
     models.deployments.forget(name)
     return get_reasons(models.versions, name)
 
 
-def _leading(versions: VersionStore, name: str, version: int | None = None) -> LoadedVersion:
+def _load_leading(versions: VersionStore, name: str, version: int | None = None) -> LoadedVersion:
     return versions.load(versions.leading(name, version))
 
 
 def _check_names(request: Proposal, champion: Schema, old: Policy) -> None:
-    """A name that the policy has already may stay, since it may be another version's."""
+    """Raise for unknown columns, and for columns or codes that are used twice.
+
+    A name that the policy has already may stay, since it may be another version's.
+    """
     earlier = [*old.exempt_columns, *(name for m in old.merged_reasons for name in m.columns)]
     known = set(map(name_key, [*champion.column_index, *earlier]))
     merged = request.merged_reasons or []
@@ -323,7 +334,10 @@ def _check_names(request: Proposal, champion: Schema, old: Policy) -> None:
 
 
 def _etag(tx: Connection, name: str, version: int) -> str:
-    """The champion counts, since a request may replace it or take its cut-offs from it."""
+    """Return the policy's entity tag.
+
+    The champion counts, since a request may replace it or take its cut-offs from it.
+    """
     champion = registry.aliases_of(tx, name).get("champion")
     return etag(name, version, champion and champion.version)
 
@@ -333,7 +347,7 @@ def _require_unchanged(tx: Connection, name: str, if_match: str | None) -> None:
     require_match(if_match, current, "The policy or the champion")
 
 
-def _add(
+def _add_version(
     tx: Connection, name: str, policy: Policy, actor: Actor, action: str, detail: JsonObject
 ) -> None:
     number = registry.add_policy(tx, name, policy.model_dump(mode="json"))

@@ -23,7 +23,7 @@ class Review(Differences):
 
 
 def review(versions: VersionStore, name: str, request: Proposal) -> Review:
-    """Raises what saving would. Nothing is saved."""
+    """Check a proposed policy: raise what saving it would, and save nothing."""
     champion = versions.load(versions.leading(name, request.champion))
     with versions.database.read() as tx:
         old, new = Policy.stored(find_policy(tx, name).rules), proposed(tx, name, request, champion)
@@ -32,6 +32,7 @@ def review(versions: VersionStore, name: str, request: Proposal) -> Review:
 
 
 def compare(database: Database, name: str, before: int, after: int | None) -> Differences:
+    """List how two versions of a policy differ. `after` defaults to the one in force."""
     with database.read() as tx:
         old, new = (Policy.stored(find_policy(tx, name, n).rules) for n in (before, after))
     return Differences(differences=_differences(old, new))

@@ -51,7 +51,7 @@ def release_hold(database: Database, hold_id: str, actor: Actor) -> Hold:
 
 
 def require_no_hold(tx: Connection, customer: str) -> None:
-    if found := holds.find(tx, customer):
-        ids = ", ".join(hold.id for hold in found)
+    if active_holds := holds.find(tx, customer):
+        ids = ", ".join(hold.id for hold in active_holds)
         detail = f"A legal hold ({ids}) blocks this customer's erasure until it is released."
         raise ConflictError("legal_hold", detail)

@@ -67,6 +67,8 @@ def run_erasure_job(
 
 
 class _Erasure:
+    """One attempt at erasing a customer from the versions, the files and the decisions."""
+
     def __init__(
         self,
         models: ModelRegistry,
@@ -104,7 +106,7 @@ class _Erasure:
         if self.changes.retired_versions:
             time.sleep(GRACE_SECONDS)
         self._delete_files()
-        self._erase_remnants()
+        self._redact_retired_versions()
         if not self.changes.models_only:
             self._erase_decisions()
             self._erase_links()
@@ -137,7 +139,7 @@ class _Erasure:
         self.progress(0.05, f"Searching {name}, version {number}")
         try:
             book = self.models.versions.book(row)
-            if not self._is_in(row, book):
+            if not self._holds_customer(row, book):
                 return
         except CorruptFileError:
             self.damaged.add((name, number))
@@ -154,7 +156,7 @@ class _Erasure:
         else:
             self._replace(row, model, book, base)
 
-    def _is_in(self, row: VersionRow, book: Book | None) -> bool:
+    def _holds_customer(self, row: VersionRow, book: Book | None) -> bool:
         if book is not None:
             return book.ids is not None and self.customer in book.ids
         links = self.models.versions.load(row).model.predictor.link_kernel
@@ -186,7 +188,7 @@ class _Erasure:
             self._save(tx)
 
     def _withdraw(self, row: VersionRow, cause: str) -> None:
-        """A candidate that cannot be refitted just goes. A champion must go on serving."""
+        """Retire a candidate that cannot be refitted. A champion must go on serving."""
         name, number = row.model, row.version
         with self._step(name) as tx:
             if "champion" not in _aliases(tx, row):
@@ -210,48 +212,56 @@ class _Erasure:
         self.changes.retired_versions.append(RetiredVersion(model=name, **detail))
 
     def _delete_files(self) -> None:
-        """The files of retired versions, and what crashes left before this job was queued."""
+        """Delete retired versions' files, and what crashes left before this job was queued."""
         storage = self.models.storage
         stored = storage.keys("versions/") + storage.keys("uploads/")
         with self.database.read() as tx:
             open_jobs = jobs.open_ids(tx)
         versions = self._versions()
-        named = {key for row in versions for key in row.files}
-        kept = {key for row in versions if not row.retired_at for key in row.files}
-        for key in set(stored) - kept:
-            maker = key.rpartition("/")[2][: len(self.job.id)]  # names start with a dated id
-            awaited = key.startswith("uploads/") and maker in open_jobs
-            if key in named or (maker <= self.job.id and not awaited):
+        registered = {key for row in versions for key in row.files}
+        in_use = {key for row in versions if not row.retired_at for key in row.files}
+        for key in set(stored) - in_use:
+            job_id = key.rpartition("/")[2][: len(self.job.id)]  # names start with a dated id
+            awaited = key.startswith("uploads/") and job_id in open_jobs
+            if key in registered or (job_id <= self.job.id and not awaited):
                 storage.delete(key)
 
-    def _erase_remnants(self) -> None:
+    def _redact_retired_versions(self) -> None:
         for row in self._versions():
-            if row.retired_at and (kept := without_rare_values(row.description)) != row.description:
+            if (
+                row.retired_at
+                and (redacted := without_rare_values(row.description)) != row.description
+            ):
                 with self._step() as tx:
-                    registry.set_description(tx, row.model, row.version, kept)
+                    registry.set_description(tx, row.model, row.version, redacted)
 
     def _erase_decisions(self) -> None:
         while True:
             with self._step() as tx:
-                found = erasure.replies_to(tx, self.customer, CHUNK_ROWS)
-                for decision_id, reply in found.items():
+                replies = erasure.replies_to(tx, self.customer, CHUNK_ROWS)
+                for decision_id, reply in replies.items():
                     erasure.anonymise(tx, decision_id, to_json(from_json(reply) | _BLANK).decode())
                     self.changes.erased_decisions.append(decision_id)
-                if len(found) < CHUNK_ROWS:
+                if len(replies) < CHUNK_ROWS:
                     erasure.set_excluded(tx, self.customer, False)
                     return
 
     def _erase_links(self) -> None:
-        """A placeholder keeps the other links' places, by which their warnings name them."""
+        """Replace the customer by a placeholder in other applications' links.
+
+        That keeps the other links' positions, by which their warnings name them.
+        """
         with self.database.read() as tx:
-            found = erasure.linking_requests(tx, self.quoted)
+            requests = erasure.linking_requests(tx, self.quoted)
         cleaned = []
-        for decision_id, text in found.items():
+        for decision_id, text in requests.items():
             links = Application.model_validate_json(text).links or []
-            if places := [place for place, link in enumerate(links) if link.to == self.customer]:
+            if positions := [
+                position for position, link in enumerate(links) if link.to == self.customer
+            ]:
                 request = from_json(text)
-                for place in places:
-                    request["links"][place]["to"] = ERASED
+                for position in positions:
+                    request["links"][position]["to"] = ERASED
                 cleaned.append((decision_id, to_json(request).decode()))
         for start in range(0, len(cleaned), CHUNK_ROWS):
             with self._step() as tx:
@@ -300,5 +310,5 @@ class _Erasure:
 
 
 def _aliases(tx: Connection, row: VersionRow) -> list[str]:
-    found = registry.aliases_of(tx, row.model).items()
-    return sorted(alias for alias, held in found if held.version == row.version)
+    aliases = registry.aliases_of(tx, row.model).items()
+    return sorted(alias for alias, alias_row in aliases if alias_row.version == row.version)

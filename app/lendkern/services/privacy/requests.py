@@ -1,4 +1,4 @@
-"""Asking for a customer's erasure, and its receipt. The work itself is in erasing.py."""
+"""Asking for a customer's erasure, and its receipt. The work itself is in job.py."""
 
 from datetime import datetime
 from io import BytesIO
@@ -68,7 +68,10 @@ class Receipt(Changes):
 
 
 def submit_erasure(queue: JobQueue, request: ErasureRequest, actor: Actor) -> Job:
-    """The id waits in a file of its own, which can be removed without a trace in the database."""
+    """Queue a customer's erasure, unless a legal hold blocks it.
+
+    The id waits in a file of its own, which can be removed without a trace in the database.
+    """
     with queue.database.read() as tx:
         require_no_hold(tx, request.customer_id)
     upload = {CUSTOMER_PART: BytesIO(request.customer_id.encode())}

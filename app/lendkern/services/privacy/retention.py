@@ -42,6 +42,6 @@ def purge(database: Database, settings: Settings, actor: Actor, seconds: float =
 
 
 def _cutoff(days: int) -> datetime:
-    """A day's decisions expire together, at midnight in UTC."""
+    """Return the time before which decisions have expired: a midnight in UTC."""
     midnight = now().replace(hour=0, minute=0, second=0, microsecond=0)
     return midnight - timedelta(days=min(days, MAX_DAYS))

@@ -56,17 +56,17 @@ class AliasRequest(FrozenModel):
 
 def list_models(database: Database, with_archived: bool = False) -> list[RegisteredModel]:
     with database.read() as tx:
-        found = [_described(tx, name) for name in registry.model_names(tx)]
-    return [model for model in found if with_archived or model.archived_at is None]
+        models = [_describe_model(tx, name) for name in registry.model_names(tx)]
+    return [model for model in models if with_archived or model.archived_at is None]
 
 
 def get_model(database: Database, name: str) -> RegisteredModel:
     with database.read() as tx:
-        return _described(tx, name)
+        return _describe_model(tx, name)
 
 
 def examine_model(versions: VersionStore, name: str) -> RegisteredModel:
-    """With a warning for each candidate whose file cannot be loaded."""
+    """Describe a model, with a warning for each challenger or shadow that cannot be loaded."""
     model = get_model(versions.database, name)
     for alias, number in model.aliases.items():
         try:
@@ -86,8 +86,10 @@ def retire(models: ModelRegistry, name: str, number: int, actor: Actor) -> Regis
     """Delete a version's files for good. Its decisions and its report stay on record."""
     with models.database.write(lock=name) as tx:
         row = find_version(tx, name, number)
-        if held := [a.alias for a in registry.aliases_of(tx, name).values() if a.version == number]:
-            detail = f"Version {number} is the {held[0]}. Give that role to another, or end it."
+        if roles := [
+            a.alias for a in registry.aliases_of(tx, name).values() if a.version == number
+        ]:
+            detail = f"Version {number} is the {roles[0]}. Give that role to another, or end it."
             raise ConflictError("version_in_service", detail)
         if row.retired_at is None:
             registry.retire(tx, name, number)
@@ -137,24 +139,25 @@ def move_alias(
     share: float | None,
     actor: Actor,
 ) -> None:
-    """In a transaction that holds the model's lock."""
+    """Point an alias at a version, in a transaction that holds the model's lock."""
     row, aliases = find_version(tx, name, loaded.version), registry.aliases_of(tx, name)
     policy = Policy.stored(find_policy(tx, name).rules)
     require_active(row)
     require_fit(row, policy)
-    if alias != "champion" and loaded.version == _number(aliases.get("champion")):
+    if alias != "champion" and loaded.version == _version_of(aliases.get("champion")):
         raise ConflictError("already_champion", f"Version {loaded.version} is the champion.")
     if alias != "champion":
         _require_columns(find_version(tx, name, None), loaded.model, policy)
     registry.set_alias(tx, name, alias, loaded.version, share)
     detail = {"alias": alias, "version": row.version} | ({} if share is None else {"share": share})
-    record(tx, actor, "alias_set", name, **detail, previous=_number(aliases.get(alias)))
+    record(tx, actor, "alias_set", name, **detail, previous=_version_of(aliases.get(alias)))
     for candidate in ("challenger", "shadow") if alias == "champion" else ():
-        if _number(aliases.get(candidate)) == loaded.version:  # its trial is over
+        if _version_of(aliases.get(candidate)) == loaded.version:  # its trial is over
             drop_alias(tx, name, candidate, loaded.version, actor)
 
 
 def require_fit(row: VersionRow, policy: Policy) -> None:
+    """Raise unless the version has all that the policy's conditions read."""
     try:
         Conditions(describe(row).columns(), policy)
     except InvalidInputError as error:
@@ -206,8 +209,13 @@ def drop_alias(tx: Connection, name: str, alias: str, version: int, actor: Actor
 
 
 def _require_columns(champion: VersionRow, candidate: Model, policy: Policy) -> None:
-    """Callers send what the champion takes, so a candidate can count on nothing else."""
-    taken = (name for name, own in describe(champion).features.items() if not own.expression)
+    """Raise if a candidate needs a column that the champion does not take.
+
+    Callers send what the champion takes, so a candidate can count on nothing else.
+    """
+    taken = (
+        name for name, feature in describe(champion).features.items() if not feature.expression
+    )
     sent = set(map(name_key, [*taken, *policy.inputs]))
     if extra := [name for name in candidate.columns.needed_fields if name_key(name) not in sent]:
         raise ConflictError(
@@ -217,28 +225,28 @@ def _require_columns(champion: VersionRow, candidate: Model, policy: Policy) -> 
         )
 
 
-def _number(alias: AliasRow | None) -> int | None:
+def _version_of(alias: AliasRow | None) -> int | None:
     return None if alias is None else alias.version
 
 
 def _require_unchanged(tx: Connection, name: str, if_match: str | None) -> RegisteredModel:
-    model = _described(tx, name)
+    model = _describe_model(tx, name)
     require_match(if_match, model.etag, "The model")
     return model
 
 
-def _described(tx: Connection, name: str) -> RegisteredModel:
-    moved = events.last_move(tx, name, get_args(Alias))
+def _describe_model(tx: Connection, name: str) -> RegisteredModel:
+    last_move = events.last_move(tx, name, get_args(Alias))
     aliases, versions = registry.aliases_of(tx, name), registry.versions_of(tx, name)
     if not versions:
         raise unknown_model(name)
     archived_at = None if aliases else events.archived_at(tx, name)
-    held = sorted((own.alias, own.version, own.share) for own in aliases.values())
+    assignments = sorted((row.alias, row.version, row.share) for row in aliases.values())
     return RegisteredModel(
         name=name,
         aliases={cast(Alias, alias): row.version for alias, row in aliases.items()},
         challenger_share=aliases["challenger"].share if "challenger" in aliases else None,
         versions=[reply_from(VersionSummary, row) for row in versions],
         archived_at=datetime.fromisoformat(archived_at) if archived_at else None,
-        etag=etag(name, moved, held, archived_at),
+        etag=etag(name, last_move, assignments, archived_at),
     )

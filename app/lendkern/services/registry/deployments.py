@@ -57,6 +57,7 @@ class Deployment:
         return self.main.strategy.policy
 
     def admit(self, trial: bool) -> None:
+        """Raise if this version may answer only trials, and the request is not one."""
         if self.trials_only and not trial:
             raise ForbiddenError(
                 "version_not_approved",
@@ -65,12 +66,12 @@ class Deployment:
             )
 
     def draws_challenger(self, subject: str) -> bool:
-        """A customer lands on the same side every time."""
+        """Tell whether the challenger answers. A customer lands on the same side every time."""
         draw = hashlib.sha256(f"{self.name}/{subject}".encode()).digest()[:8]
         return int.from_bytes(draw) < self.share * 2**64
 
 
-class _State(NamedTuple):
+class _RegistryState(NamedTuple):
     served: frozenset[object]
     trials_only: bool = False
     archived: bool = False
@@ -90,13 +91,14 @@ class Deployments:
         self._guard = threading.Lock()  # of the dictionaries, and never held while waiting
 
     def recall(self, name: str, version: int | None = None) -> Deployment | None:
-        """The deployment if that is known without the database; else ask `get`."""
+        """Return the deployment if that is known without the database; else ask `get`."""
         known = self._deployments.get((name, version))
         if known is None or known.checked_at <= self._changed_at.get(name, -math.inf):
             return None
         return known if time.monotonic() - known.checked_at < FRESH_SECONDS else None
 
     def get(self, name: str, version: int | None = None) -> Deployment:
+        """Return what answers for a name: its champion, or else the version given."""
         if known := self.recall(name, version):
             return known
         with self._guard:
@@ -104,23 +106,23 @@ class Deployments:
         if not turn.acquire(timeout=None if self._no_timeout else LOAD_SECONDS):
             raise still_loading(name)
         try:
-            return self.recall(name, version) or self._check(name, version)
+            return self.recall(name, version) or self._refresh(name, version)
         finally:
             turn.release()
 
     def is_serving(self, name: str) -> bool:
-        """Whether this process has had a champion of this name in memory."""
+        """Tell whether this process has had a champion of this name in memory."""
         return (name, None) in self._deployments
 
     def forget(self, name: str) -> None:
         """Make this process see a change to a model's aliases, versions or policy at once."""
         self._changed_at[name] = time.monotonic()
 
-    def _check(self, name: str, version: int | None) -> Deployment:
+    def _refresh(self, name: str, version: int | None) -> Deployment:
         started, key = time.monotonic(), (name, version)
         with self._guard:
-            for other, kept in list(self._deployments.items()):
-                if other[1] is not None and started - kept.checked_at > PINNED_SECONDS:
+            for other, cached in list(self._deployments.items()):
+                if other[1] is not None and started - cached.checked_at > PINNED_SECONDS:
                     del self._deployments[other]
         old = self._deployments.get(key)
         with self._database.read() as tx:
@@ -130,12 +132,16 @@ class Deployments:
                 return old
             require_not_archived(tx, name)
             main = find_version(tx, name, version)
-            trial = registry.aliases_of(tx, name).get("challenger") if version is None else None
-            challenger = find_version(tx, name, trial.version) if trial else None
+            challenger_alias = (
+                registry.aliases_of(tx, name).get("challenger") if version is None else None
+            )
+            challenger = (
+                find_version(tx, name, challenger_alias.version) if challenger_alias else None
+            )
             policy = find_policy(tx, name)
             is_steady = state == self._state(tx, name, version)
         if not is_steady:  # a version and a policy that changed together must not be mixed
-            return self._check(name, version)
+            return self._refresh(name, version)
         if old is not None and started - old.checked_at < BUSY_SECONDS:
             old.checked_at = math.inf
         try:
@@ -146,7 +152,7 @@ class Deployments:
                     self._versions.load(main), Policy.stored(policy.rules)
                 ),
                 challenger=None,
-                share=(trial and trial.share) or 0.0,
+                share=(challenger_alias and challenger_alias.share) or 0.0,
                 policy_version=policy.version,
                 state=state,
                 checked_at=started,
@@ -160,25 +166,30 @@ class Deployments:
                 old.checked_at = -math.inf
         return deployment
 
-    def _state(self, tx: Connection, name: str, pinned: int | None) -> _State:
+    def _state(self, tx: Connection, name: str, pinned: int | None) -> _RegistryState:
         served = registry.service_state(tx, name, pinned)
         if pinned is None:
-            return _State(served)
-        held = registry.aliases_of(tx, name)
+            return _RegistryState(served)
+        aliases = registry.aliases_of(tx, name)
         trials_only = (
             self._gate.is_on(tx)
-            and all(own.version != pinned or own.alias == "shadow" for own in held.values())
+            and all(row.version != pinned or row.alias == "shadow" for row in aliases.values())
             and not events.was_champion(tx, name, pinned)
         )
-        return _State(served, trials_only, not held and events.archived_at(tx, name) is not None)
+        return _RegistryState(
+            served, trials_only, not aliases and events.archived_at(tx, name) is not None
+        )
 
     def _add_challenger(self, deployment: Deployment, row: VersionRow, is_new: bool) -> None:
-        """Only the first attempt is waited for, and logged. The next finds a later one's load."""
+        """Give a deployment its challenger, or else a time at which to try again.
+
+        Only the first attempt is waited for, and logged. The next finds a later one's load.
+        """
         try:
             loaded = self._versions.load(row, CANDIDATE_SECONDS if is_new else 0)
             deployment.challenger = self._versions.with_policy(loaded, deployment.policy)
         except (UnavailableError, ConflictError) as error:
             deployment.retry_at = time.monotonic() + CANDIDATE_SECONDS
             if is_new:
-                about = {"model": row.model, "version": row.version, "cause": error.detail}
-                logger.error("challenger_unavailable", **about)
+                context = {"model": row.model, "version": row.version, "cause": error.detail}
+                logger.error("challenger_unavailable", **context)

@@ -58,7 +58,7 @@ def export(versions: VersionStore, name: str, version: int | None, format: Forma
     row = versions.row(name, version)
     model, stem = versions.load(row).model, f"{name}-{row.version}"
     if format == "lendkern":
-        chunks = _stored(versions.storage, row.model_file)
+        chunks = _read_chunks(versions.storage, row.model_file)
         # Reading the first chunk now raises a missing file's error before the reply starts.
         return ExportedFile(f"{stem}.lendkern", "application/zip", chain([next(chunks)], chunks))
     book = _training_book(versions, row)
@@ -98,7 +98,7 @@ def _training_book(versions: VersionStore, row: VersionRow) -> Book:
     return book
 
 
-def _stored(storage: Storage, key: str) -> Iterator[bytes]:
+def _read_chunks(storage: Storage, key: str) -> Iterator[bytes]:
     with storage.local(key) as path, path.open("rb") as file:
         while chunk := file.read(MIB):
             yield chunk

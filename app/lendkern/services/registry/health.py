@@ -14,7 +14,7 @@ def check_ready(models: ModelRegistry) -> None:
     if (
         names
         and not any(map(models.deployments.is_serving, names))
-        and not any(_within_reach(models, name) for name in names)
+        and not any(_is_within_reach(models, name) for name in names)
     ):
         detail = (
             "No champion's file is in this replica's storage. "
@@ -23,8 +23,11 @@ def check_ready(models: ModelRegistry) -> None:
         raise UnavailableError("storage_unavailable", detail)
 
 
-def _within_reach(models: ModelRegistry, name: str) -> bool:
-    """A damaged file counts: every replica has the same one, and a rollback needs one of them."""
+def _is_within_reach(models: ModelRegistry, name: str) -> bool:
+    """Tell whether a champion's file is in this replica's storage.
+
+    A damaged file counts: every replica has the same one, and a rollback needs one of them.
+    """
     try:
         models.deployments.get(name)
     except CorruptFileError:

@@ -36,6 +36,8 @@ LOAD_SECONDS = 10.0  # how long a request waits for a load, which then goes on w
 
 @dataclass(frozen=True, eq=False)
 class LoadedVersion:
+    """A version's model in memory, with the reader of its applicants."""
+
     version: int
     model: Model
     reader: ApplicantReader
@@ -65,11 +67,12 @@ class VersionStore:
         self._guard = threading.Lock()  # of the dictionaries, and never held while waiting
 
     def row(self, name: str, version: int | None = None) -> VersionRow:
-        """A version's row; the champion's where no number is given."""
+        """Find a version's row, or the champion's where no number is given."""
         with self.database.read() as tx:
             return find_version(tx, name, version)
 
     def leading(self, name: str, version: int | None = None) -> VersionRow:
+        """Find a row as `row` does, but without a champion take the newest usable version."""
         with self.database.read() as tx:
             return find_leading(tx, name, version)
 
@@ -78,6 +81,7 @@ class VersionStore:
             return [v.version for v in registry.versions_of(tx, name) if not v.retired_at]
 
     def load(self, row: VersionRow, seconds: float = LOAD_SECONDS) -> LoadedVersion:
+        """Return a version in memory. After `seconds` this raises, and the load goes on."""
         require_active(row)
         key = row.model_file
         with self._guard:
@@ -93,24 +97,26 @@ class VersionStore:
             raise still_loading(row.model) from None
 
     def prepare(self, version: int, model: Model) -> LoadedVersion:
+        """Pair a model with a reader of its applicants."""
         longest, decimal = self.limits.max_value_length, model.report.reading.decimal
         return LoadedVersion(version, model, ApplicantReader(model.columns, longest, decimal))
 
     def with_policy(self, loaded: LoadedVersion, policy: Policy) -> ServingModel:
+        """Put a version under a policy, or raise if the policy does not fit it."""
         try:
             strategy = Strategy(loaded.model, policy)
         except InvalidInputError as error:
             raise misfit(loaded.version, error) from error
-        own = self.prepare(loaded.version, strategy.model)
-        return ServingModel(own.version, own.model, own.reader, strategy, loaded)
+        extended = self.prepare(loaded.version, strategy.model)
+        return ServingModel(extended.version, extended.model, extended.reader, strategy, loaded)
 
     def book(self, row: VersionRow) -> Book | None:
-        """The loans that a version was fitted on; an imported version has none."""
+        """Read the loans that a version was fitted on. An imported version has none."""
         require_active(row)
         return self._read_book(row.book_file)
 
     def base_book(self, row: VersionRow) -> Book | None:
-        """The loans that a retrained version's first forerunner was trained on."""
+        """Read the loans that a retrained version's first ancestor was trained on."""
         return self._read_book(row.base_file)
 
     def _read_book(self, key: str | None) -> Book | None:

@@ -34,16 +34,16 @@ _UNKNOWN = {"fired": None, "not_evaluated": None, "default_rate": None}
 def under_policy(
     versions: VersionStore, row: VersionRow, report: Report, number: int
 ) -> tuple[PolicyFigures, list[WarningMessage]]:
-    """The figures under that version of the policy, and what limits them."""
+    """Compute a report's figures under one version of the policy, with their caveats."""
     with versions.database.read() as tx:
-        asked, current = find_policy(tx, row.model, number), find_policy(tx, row.model)
-    policy = Policy.stored(asked.rules)
+        policy_row, current = find_policy(tx, row.model, number), find_policy(tx, row.model)
+    policy = Policy.stored(policy_row.rules)
     approve_below, decline_from = policy.cutoffs(_default_rate(versions, row, report))
     figures = PolicyFigures(
-        version=asked.version,
+        version=policy_row.version,
         grades=list(_grades_from_cutoffs(report, policy)),
         rules=[RuleFigures(code=rule.code, **_UNKNOWN) for rule in policy.rules],
-        in_force=asked.version == current.version,
+        in_force=policy_row.version == current.version,
         approve_below=approve_below,
         decline_from=decline_from,
         segments=[segment.name for segment in policy.segments],
@@ -60,10 +60,10 @@ def under_policy(
     if book is None and not (policy.rules or policy.grades or figures.groups is None):
         return figures, []
     if book is None:
-        message = f"Policy {asked.version} cannot be tried on this version's loans. {why}"
+        message = f"Policy {policy_row.version} cannot be tried on this version's loans. {why}"
         message += " The groups' figures assume the default policy." * (figures.groups is None)
         return figures, [WarningMessage(code="policy_not_applied", message=message)]
-    figures = _on_the_book(figures, strategy, book)
+    figures = _figures_on_book(figures, strategy, book)
     if not (figures.not_applied and figures.groups):
         return figures, []
     message = (
@@ -74,11 +74,15 @@ def under_policy(
 
 
 def approves_by_default(policy: Policy) -> bool:
+    """Tell whether a policy approves exactly those whom the default policy does."""
     return policy.approve_below is None and not policy.rules and not policy.segments
 
 
 def _default_rate(versions: VersionStore, row: VersionRow, report: Report) -> float:
-    """An earlier release's report lacks it; it is the book's, unless young loans were set aside."""
+    """Return the default rate that the default cut-offs follow.
+
+    An earlier release's report lacks it. It is the book's, unless young loans were set aside.
+    """
     if report.approve_below is not None:
         return report.approve_below
     try:
@@ -87,7 +91,7 @@ def _default_rate(versions: VersionStore, row: VersionRow, report: Report) -> fl
         return report.default_rate
 
 
-def _on_the_book(figures: PolicyFigures, strategy: Strategy, book: Book) -> PolicyFigures:
+def _figures_on_book(figures: PolicyFigures, strategy: Strategy, book: Book) -> PolicyFigures:
     model, policy, report = strategy.model, strategy.policy, strategy.model.report
     absent = (
         model.columns.readable_fields.keys() - book.schema.column_index.keys() - book.audit.keys()
@@ -96,39 +100,43 @@ def _on_the_book(figures: PolicyFigures, strategy: Strategy, book: Book) -> Poli
     def is_readable(expression: Expression) -> bool:
         return not absent & expression.reads.keys()
 
-    kept, left_out = {}, []
+    applicable, left_out = {}, []
     for part, label in (("rules", "code"), ("segments", "name")):
         pairs = list(zip(getattr(policy, part), getattr(strategy.conditions, part), strict=True))
-        kept[part] = [own for own, expression in pairs if is_readable(expression)]
-        left_out += [f"{part[:-1]} {getattr(own, label)}" for own, e in pairs if not is_readable(e)]
+        applicable[part] = [entry for entry, expression in pairs if is_readable(expression)]
+        left_out += [
+            f"{part[:-1]} {getattr(entry, label)}" for entry, e in pairs if not is_readable(e)
+        ]
     source = model.model_copy(update={"columns": book.schema})
-    applied = Strategy(source, policy.model_copy(update=kept))
+    applied = Strategy(source, policy.model_copy(update=applicable))
 
     def on_a_sample() -> tuple[Ints, PolicyResult]:
         rows = np.arange(0, len(book), len(book) // SAMPLE_ROWS + 1)
         links = None if book.links is None else book.adjacency()[rows]
-        return rows, _judge(applied, book, rows, model.predictor.margin(book.X[rows], links))
+        return rows, _evaluate(applied, book, rows, model.predictor.margin(book.X[rows], links))
 
     fired = _rules(applied.policy, book, *on_a_sample()) if applied.policy.rules else {}
     if book.held_out_pd is None:
-        rows, ruling = on_a_sample()
+        rows, result = on_a_sample()
     else:
         rows = np.flatnonzero(~np.isnan(book.held_out_pd))
         pd, sigmoid = book.held_out_pd[rows], model.calibration
         margins = (np.log1p(-pd) - np.log(pd) - sigmoid.intercept) / sigmoid.slope
-        ruling = _judge(applied, book, rows, margins)
-    outcomes = ScoredLoans(book.bad[rows], ruling.pd, book.weight[rows], report.independence)
+        result = _evaluate(applied, book, rows, margins)
+    outcomes = ScoredLoans(book.bad[rows], result.pd, book.weight[rows], report.independence)
     groups: dict[str, list[GroupFigures]] = {}
     for feature in book.schema.of_kind("audit"):
         texts = book.audit[feature.name]
-        grouping, place = Grouping.of(
+        grouping, group_index = Grouping.of(
             with_trained_bands(feature, report), texts, book.reading.decimal
         )
-        groups[feature.name] = outcomes.groups(grouping, place[rows], ruling.verdict == APPROVE)
+        groups[feature.name] = outcomes.groups(
+            grouping, group_index[rows], result.verdict == APPROVE
+        )
     update = {
-        "grades": list(_grades(policy, ruling.grade, outcomes)),
+        "grades": list(_grades(policy, result.grade, outcomes)),
         "rules": [fired.get(rule.code, rule) for rule in figures.rules],
-        "verdicts": _verdicts(ruling.verdict, outcomes),
+        "verdicts": _verdicts(result.verdict, outcomes),
         "groups": groups,
         "not_applied": left_out,
         "in_sample": book.held_out_pd is None,
@@ -136,7 +144,7 @@ def _on_the_book(figures: PolicyFigures, strategy: Strategy, book: Book) -> Poli
     return figures.model_copy(update=update)
 
 
-def _judge(strategy: Strategy, book: Book, rows: Ints, margins: Floats) -> PolicyResult:
+def _evaluate(strategy: Strategy, book: Book, rows: Ints, margins: Floats) -> PolicyResult:
     def sent(name: str) -> Sequence[Any]:
         return list(book.audit[name][rows].tolist()) if name in book.audit else [None] * len(rows)
 
@@ -155,9 +163,9 @@ def _verdicts(verdict: Ints, outcomes: ScoredLoans) -> VerdictRates:
     )
 
 
-def _grades(policy: Policy, place: Ints, outcomes: ScoredLoans) -> Iterator[GradeFigures]:
+def _grades(policy: Policy, grade_index: Ints, outcomes: ScoredLoans) -> Iterator[GradeFigures]:
     for number, grade in enumerate(policy.grades):
-        if (rows := place == number).any():
+        if (rows := grade_index == number).any():
             share, tested = outcomes.weight[rows].sum(), outcomes.calibration_of(rows)
             yield GradeFigures(name=grade.name, share=share, **dict(tested))
         else:
@@ -165,7 +173,10 @@ def _grades(policy: Policy, place: Ints, outcomes: ScoredLoans) -> Iterator[Grad
 
 
 def _grades_from_cutoffs(report: Report, policy: Policy) -> Iterator[GradeFigures]:
-    """Between two of the report's cut-offs, loans are taken to lie evenly."""
+    """Estimate the grades' figures from the report's cut-off table, without the book.
+
+    Between two of the report's cut-offs, loans are taken to lie evenly.
+    """
     cuts, shares, bads = np.array(
         [(c.pd, c.approval_rate, c.approved_bad) for c in report.cutoffs]
     ).T
@@ -173,20 +184,23 @@ def _grades_from_cutoffs(report: Report, policy: Policy) -> Iterator[GradeFigure
         cuts[0], cuts[-1] = max(2 * cuts[1] - cuts[2], 0), min(2 * cuts[-2] - cuts[-3], 1)
     expected = np.append(0, (np.diff(shares) * (cuts[1:] + cuts[:-1]) / 2).cumsum())
     bounds = [0, *(grade.below for grade in policy.grades)]
-    sums = (np.diff(np.interp(bounds, cuts, own)).tolist() for own in (shares, expected, bads))
+    sums = (
+        np.diff(np.interp(bounds, cuts, cumulative)).tolist()
+        for cumulative in (shares, expected, bads)
+    )
     for grade, share, predicted, bad in zip(policy.grades, *sums, strict=True):
         rates = (predicted / share, bad / share) if share > 0 else (None, None)
         yield GradeFigures(name=grade.name, share=share, predicted=rates[0], actual=rates[1])
 
 
-def _rules(policy: Policy, book: Book, rows: Ints, ruling: PolicyResult) -> dict[str, RuleFigures]:
-    weight, found = book.weight[rows] / book.weight[rows].sum(), {}
-    for rule, fired, demands in zip(policy.rules, ruling.fired, ruling.demands, strict=True):
+def _rules(policy: Policy, book: Book, rows: Ints, result: PolicyResult) -> dict[str, RuleFigures]:
+    weight, figures = book.weight[rows] / book.weight[rows].sum(), {}
+    for rule, fired, demands in zip(policy.rules, result.fired, result.demands, strict=True):
         share = float(weight @ fired)
-        found[rule.code] = RuleFigures(
+        figures[rule.code] = RuleFigures(
             code=rule.code,
             fired=share,
             not_evaluated=weight @ ((demands > 0) & ~fired),
             default_rate=weight @ (fired & book.bad[rows]) / share if share else None,
         )
-    return found
+    return figures

@@ -26,22 +26,22 @@ def get_report(
     policy: int | None = None,
     against: int | None = None,
 ) -> Report:
-    """With the figures under a version of the policy, and against another version, if named."""
+    """Return a version's report, under a policy and against another version if named."""
     row, threshold = versions.row(name, version), settings.fairness_threshold
     report = describe(row).report
     warnings = [warning for warning in report.warnings if warning.code != "low_approval_ratio"]
     figures, groups, when = None, report.groups, "Under the default policy"
     if policy is not None:
-        figures, limits = under_policy(versions, row, report, policy)
-        warnings += limits
+        figures, caveats = under_policy(versions, row, report, policy)
+        warnings += caveats
         if figures.groups is not None:
             groups, when = figures.groups, f"Under policy {policy}"
     elif report.groups:
-        warnings += _other_policy_in_force(versions.database, name)
+        warnings += _warn_of_other_policy(versions.database, name)
     compared = None
     if against is not None:
         compared = head_to_head(versions, row, versions.row(name, against))
-        warnings += _beaten(compared)
+        warnings += _warn_if_beaten(compared)
     update = {
         "against": compared,
         "warnings": sorted(
@@ -61,56 +61,56 @@ def report_html(
     policy: int | None = None,
     against: int | None = None,
 ) -> str:
-    """The paper to sign: by default under the policy in force, and against the champion."""
+    """Render the report to sign: by default under the policy in force, against the champion."""
     with versions.database.read() as tx:
         policy = find_policy(tx, name, policy).version
     against = against or champion_to_beat(versions.database, name, version)
     report = get_report(versions, settings, name, version, policy, against)
-    own = get_version(versions, name, version)
+    details = get_version(versions, name, version)
     subject = ReportSubject(
-        spec=own.spec,
-        features=list(own.features.values()),
-        digest=own.digest,
-        file_name=own.file_name,
-        origin=own.origin,
-        parent=own.parent,
-        created_at=own.created_at,
-        added=own.retraining.added if own.retraining else 0,
+        spec=details.spec,
+        features=list(details.features.values()),
+        digest=details.digest,
+        file_name=details.file_name,
+        origin=details.origin,
+        parent=details.parent,
+        created_at=details.created_at,
+        added=details.retraining.added if details.retraining else 0,
         not_added={
             cause: count
             for cause in ("held_out", "immature", "without_outcome", "unreadable")
-            if (count := getattr(own.retraining, cause, 0))
+            if (count := getattr(details.retraining, cause, 0))
         },
-        is_champion=_champion(versions.database, name) == version,
+        is_champion=_champion_version(versions.database, name) == version,
         written_at=now(),
     )
     return report_page(f"{name}, version {version}", report, subject)
 
 
 def champion_to_beat(database: Database, name: str, version: int) -> int | None:
-    """None for the champion itself, and where there is none."""
-    return None if (champion := _champion(database, name)) == version else champion
+    """Return the champion's number, or None if it is this version or there is none."""
+    return None if (champion := _champion_version(database, name)) == version else champion
 
 
-def _champion(database: Database, name: str) -> int | None:
+def _champion_version(database: Database, name: str) -> int | None:
     with database.read() as tx:
         champion = registry.aliases_of(tx, name).get("champion")
     return None if champion is None else champion.version
 
 
-def _beaten(compared: HeadToHead) -> list[WarningMessage]:
-    if (own := compared.figures) is None or classify_auc_gain(
-        own.gain, own.gain_interval
+def _warn_if_beaten(compared: HeadToHead) -> list[WarningMessage]:
+    if (figures := compared.figures) is None or classify_auc_gain(
+        figures.gain, figures.gain_interval
     ) != "Worse":
         return []
     message = (
-        f"Version {compared.version} ranks the same {own.rows:,} loans better: "
-        f"AUC {own.other.auc:.3f} against {own.this.auc:.3f}."
+        f"Version {compared.version} ranks the same {figures.rows:,} loans better: "
+        f"AUC {figures.other.auc:.3f} against {figures.this.auc:.3f}."
     )
     return [WarningMessage(code="other_version_is_better", message=message)]
 
 
-def _other_policy_in_force(database: Database, name: str) -> list[WarningMessage]:
+def _warn_of_other_policy(database: Database, name: str) -> list[WarningMessage]:
     with database.read() as tx:
         row = find_policy(tx, name)
     if approves_by_default(Policy.stored(row.rules)):

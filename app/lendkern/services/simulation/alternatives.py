@@ -1,4 +1,4 @@
-"""A way to yes for one applicant. Nothing is recorded."""
+"""The smallest changes that would get one application approved. Nothing is recorded."""
 
 from dataclasses import replace
 
@@ -16,7 +16,7 @@ from lendkern.services.decisions.decide import ScoreRequest, assess_encoded, fie
 from lendkern.services.registry.deployments import Deployments
 from lendkern.values import name_key
 
-MOST_GIVEN = 10
+MAX_ALTERNATIVES = 10
 
 
 class AlternativesRequest(Application):
@@ -50,32 +50,34 @@ def find_alternatives(
 ) -> Alternatives:
     deployment = deployments.get(name, version)
     changeable = deployment.policy.changeable if request.changeable is None else request.changeable
-    asked = ScoreRequest(deployment, request, actor)
-    routed, own = route(asked), _decided(asked)
-    for decider in (deployment.main, routed.version):
-        if faults := list(changeable_faults(decider.model.columns, changeable)):
+    score_request = ScoreRequest(deployment, request, actor)
+    routed, as_sent = route(score_request), _assess(score_request)
+    for serving in (deployment.main, routed.version):
+        if faults := list(changeable_faults(serving.model.columns, changeable)):
             raise InvalidInputError.of("invalid_request", faults)
-    found, message = list[Alternative](), "None found: no change that is allowed is approved."
-    if own["decision"] == "approve":
+    approved, message = list[Alternative](), "None found: no change that is allowed is approved."
+    if as_sent["decision"] == "approve":
         message = "The application is approved as it is."
     elif not changeable:
         message = "Nothing may be changed. Name the fields under changeable, in the policy or here."
     else:
-        fields, (linked,) = fields_of(routed.version, [routed.encoded])
-        for changes in find_counterfactuals(routed.version.strategy, fields, linked, changeable):
-            result = _decided(replace(asked, application=_with(request, changes)))
+        fields, (link_margin,) = fields_of(routed.version, [routed.encoded])
+        for changes in find_counterfactuals(
+            routed.version.strategy, fields, link_margin, changeable
+        ):
+            result = _assess(replace(score_request, application=_with_changes(request, changes)))
             if result["decision"] == "approve":
-                found.append(Alternative.model_validate({**result, "changes": changes}))
-    listed = {"alternatives": found[:MOST_GIVEN], "message": None if found else message}
-    return Alternatives.model_validate({**own, **listed})
+                approved.append(Alternative.model_validate({**result, "changes": changes}))
+    listed = {"alternatives": approved[:MAX_ALTERNATIVES], "message": None if approved else message}
+    return Alternatives.model_validate({**as_sent, **listed})
 
 
-def _decided(request: ScoreRequest) -> Assessment:
+def _assess(request: ScoreRequest) -> Assessment:
     routed = route(request)
     return assess_encoded(routed.version, [routed.encoded])[1][0]
 
 
-def _with(application: Application, changes: JsonObject) -> Application:
+def _with_changes(application: Application, changes: JsonObject) -> Application:
     changed = set(map(name_key, changes))
     rest = {k: v for k, v in application.applicant.items() if name_key(k) not in changed}
     return application.model_copy(update={"applicant": rest | changes})

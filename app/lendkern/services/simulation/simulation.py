@@ -67,17 +67,17 @@ class Simulation(PolicyEffects, FileNotes):
 def on_record(
     models: ModelRegistry, settings: Settings, name: str, request: SimulationRequest
 ) -> Simulation:
-    """The real decisions of all versions, as the champion would give them today."""
-    pair = _Pair.of(models, settings, name, request)
+    """Simulate a policy on all versions' real decisions, as the champion would give them."""
+    pair = _PolicyPair.of(models, settings, name, request)
     for page in _pages(models.database, name, request):
         applications = [Application.model_validate_json(row.request) for row in page]
-        rows = [[_encoded(decider, own) for own in applications] for decider in pair.readers]
-        kept = [n for n, own in enumerate(zip(*rows, strict=True)) if all(own)]
-        pair.unreadable += len(page) - len(kept)
-        if kept:
-            sound = ([own for n in kept if (own := side[n])] for side in rows)
+        rows = [[_try_encode(serving, a) for a in applications] for serving in pair.readers]
+        readable = [n for n, encoded in enumerate(zip(*rows, strict=True)) if all(encoded)]
+        pair.unreadable += len(page) - len(readable)
+        if readable:
+            sound = ([encoded for n in readable if (encoded := side[n])] for side in rows)
             sides = list(map(fields_of, pair.readers, sound))
-            pair.add(sides, np.array([page[n].bad for n in kept], float))
+            pair.add(sides, np.array([page[n].bad for n in readable], float))
     return pair.result(FileNotes())
 
 
@@ -90,37 +90,50 @@ def on_file(
     content: bytes,
     options: ReadOptions,
 ) -> Simulation:
-    """If the file has the champion's outcome column, that gives the actual defaults."""
-    pair, limits = _Pair.of(models, settings, name, request), reader.limits
+    """Simulate a policy on the applicants of a file.
+
+    If the file has the champion's outcome column, that gives the actual defaults.
+    """
+    pair, limits = _PolicyPair.of(models, settings, name, request), reader.limits
     model = pair.new.model
     table = reader.run(read_table, content, model.columns.needed_fields, options, limits, True)
-    notices = [check_columns(table, decider.model) for decider in pair.readers]
+    column_warnings = [check_columns(table, serving.model) for serving in pair.readers]
     bad = np.full(len(table), np.nan)
     if target := table.find(model.spec.target):
         outcomes = read_outcomes(table, target, model.spec)
         bad[outcomes.known] = outcomes.bad[outcomes.known]
-    read = [read_applicants(table, decider.model, options.decimal) for decider in pair.readers]
-    kept = np.setdiff1d(np.arange(len(table)), [row for own in read for row in own.faults])
-    pair.unreadable = len(table) - len(kept)
-    if len(kept):
+    read = [read_applicants(table, serving.model, options.decimal) for serving in pair.readers]
+    readable = np.setdiff1d(
+        np.arange(len(table)), [row for applicants in read for row in applicants.faults]
+    )
+    pair.unreadable = len(table) - len(readable)
+    if len(readable):
         sides = zip(read, pair.readers, strict=True)
         pair.add(
-            [(own.fields(d.model).take(kept), np.zeros(len(kept))) for own, d in sides], bad[kept]
+            [
+                (applicants.fields(serving.model).take(readable), np.zeros(len(readable)))
+                for applicants, serving in sides
+            ],
+            bad[readable],
         )
-    return pair.result(FileNotes.of(table, notices[-1] + read[-1].warnings))
+    return pair.result(FileNotes.of(table, column_warnings[-1] + read[-1].warnings))
 
 
 @dataclass
-class _Pair:
+class _PolicyPair:
+    """The policy in force and the proposed one, with the counts of what each has decided."""
+
     old: ServingModel
     new: ServingModel
     threshold: float
-    tally: SwapSetCounter = field(init=False)
+    swap_set: SwapSetCounter = field(init=False)
     groups: list[GroupCounts] = field(init=False)  # under the old policy, and the new
     unreadable: int = 0
 
     @classmethod
-    def of(cls, models: ModelRegistry, settings: Settings, name: str, request: Proposal) -> "_Pair":
+    def of(
+        cls, models: ModelRegistry, settings: Settings, name: str, request: Proposal
+    ) -> "_PolicyPair":
         champion = models.versions.load(models.versions.row(name, request.champion))
         with models.database.read() as tx:
             policy = proposed(tx, name, request, champion)
@@ -128,59 +141,62 @@ class _Pair:
         return cls(old, new, settings.fairness_threshold)
 
     def __post_init__(self) -> None:
-        self.tally = SwapSetCounter(self.new.strategy.policy)
+        self.swap_set = SwapSetCounter(self.new.strategy.policy)
         model = self.new.model
         self.groups = [GroupCounts(model.columns.of_kind("audit"), model.report) for _ in range(2)]
 
     @property
     def readers(self) -> list[ServingModel]:
-        """The proposal's alone, where it reads all that the current policy does in the same way."""
-        old, new = (own.model.columns.readable_fields for own in (self.old, self.new))
+        """The models to read applications with.
+
+        The proposal's alone will do where it reads all that the current one does, in the same way.
+        """
+        old, new = (serving.model.columns.readable_fields for serving in (self.old, self.new))
         is_enough = self.old.version == self.new.version and all(new.get(n) == old[n] for n in old)
         return [self.new] if is_enough else [self.old, self.new]
 
     def add(self, sides: list[tuple[Fields, Floats]], bad: Floats) -> None:
         margins = [
-            decider.model.predictor.margin(fields.X) + linked
-            for decider, (fields, linked) in zip(self.readers, sides, strict=True)
+            serving.model.predictor.margin(fields.X) + link_margins
+            for serving, (fields, link_margins) in zip(self.readers, sides, strict=True)
         ]
         current = self.old.strategy.evaluate(sides[0][0], margins[0])
         proposal = self.new.strategy.evaluate(sides[-1][0], margins[-1])
-        self.tally.add(current, proposal, bad)
-        for counts, ruling in zip(self.groups, (current, proposal), strict=True):
-            counts.add(sides[-1][0].sent, ruling.verdicts())
+        self.swap_set.add(current, proposal, bad)
+        for counts, result in zip(self.groups, (current, proposal), strict=True):
+            counts.add(sides[-1][0].sent, result.verdicts())
 
     def result(self, notes: FileNotes) -> Simulation:
         warnings = [*notes.warnings, *self.new.strategy.conditions.warnings()]
-        for own in self.old.model.columns.sent_fields:
-            if not self.new.reader.knows(own.name):
-                message = f"A request that still holds {own.name} would be refused."
+        for feature in self.old.model.columns.sent_fields:
+            if not self.new.reader.knows(feature.name):
+                message = f"A request that still holds {feature.name} would be refused."
                 warnings.append(
-                    WarningMessage(code="field_dropped", feature=own.name, message=message)
+                    WarningMessage(code="field_dropped", feature=feature.name, message=message)
                 )
         before, after = self.groups
         warnings += after.warnings(self.threshold, "Under the proposal")
         fairness = GroupEffects(
             threshold=self.threshold, current=before.groups(), proposed=after.groups()
         )
-        found = dict(notes) | dict(self.tally.effects()) | {"warnings": warnings}
-        return Simulation(**found, unreadable=self.unreadable, fairness=fairness)
+        parts = dict(notes) | dict(self.swap_set.effects()) | {"warnings": warnings}
+        return Simulation(**parts, unreadable=self.unreadable, fairness=fairness)
 
 
-def _pages(database: Database, name: str, chosen: Selection) -> Iterator[list[LoggedRequest]]:
-    which = DecisionFilter(model=name, trial=False, since=chosen.since, until=chosen.until)
-    before, left = None, chosen.limit or 2**62
+def _pages(database: Database, name: str, selection: Selection) -> Iterator[list[LoggedRequest]]:
+    criteria = DecisionFilter(model=name, trial=False, since=selection.since, until=selection.until)
+    before, left = None, selection.limit or 2**62
     while left:
         with database.read(slow=True) as tx:
-            page = strategy.requests(tx, which, before, min(left, CHUNK_ROWS))
+            page = strategy.requests(tx, criteria, before, min(left, CHUNK_ROWS))
         if not page:
             return
         yield page
         before, left = page[-1].id, left - len(page)
 
 
-def _encoded(decider: ServingModel, application: Application) -> EncodedApplication | None:
+def _try_encode(serving: ServingModel, application: Application) -> EncodedApplication | None:
     for encoder in (encode, encode_for_candidate):
         with suppress(InvalidInputError):
-            return encoder(decider, application)
+            return encoder(serving, application)
     return None

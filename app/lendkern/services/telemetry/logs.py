@@ -26,12 +26,15 @@ def configure_logs(settings: Settings) -> None:
         logger_factory=structlog.WriteLoggerFactory(sys.stderr),
         cache_logger_on_first_use=True,
     )
-    logging.basicConfig(handlers=[_Libraries()], level=logging.WARNING, force=True)
+    logging.basicConfig(handlers=[_LibraryHandler()], level=logging.WARNING, force=True)
     logging.captureWarnings(True)
 
 
 def unexpected(error: BaseException, **context: object) -> LendkernError:
-    """Log a fault of ours by its type and place. Its message could quote data, so is left out."""
+    """Log a bug by its type and stack, and return the error for the caller.
+
+    Its message could quote data, so is left out.
+    """
     frames = traceback.extract_tb(error.__traceback__)
     stack = [f"{Path(frame.filename).name}:{frame.lineno} {frame.name}" for frame in frames]
     kind = type(error).__name__
@@ -46,7 +49,7 @@ def _as_json(_: object, level: str, event: EventDict) -> str:
     return to_json(line, fallback=str).decode()
 
 
-class _Libraries(logging.Handler):
+class _LibraryHandler(logging.Handler):
     """Puts the warnings of uvicorn and other libraries into our log."""
 
     def emit(self, record: logging.LogRecord) -> None:

@@ -1,7 +1,7 @@
 """Prometheus metrics. No label takes its value from a caller, so their number is bounded."""
 
+import collections
 import os
-from collections import Counter as Tally
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -22,7 +22,7 @@ _SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10,
 
 
 class Metrics:
-    """What this process counts."""
+    """The counters and histograms of this process."""
 
     def __init__(self) -> None:
         disable_created_metrics()  # type: ignore[no-untyped-call]
@@ -62,17 +62,17 @@ class Metrics:
         self._durations(method, route).observe(seconds)
 
     def count_decisions(self, decisions: Iterable[tuple[str, int, str]]) -> None:
-        """Each is a model, a version and a verdict."""
-        for labels, count in Tally(decisions).items():
+        """Count decisions, each given as its model, version and verdict."""
+        for labels, count in collections.Counter(decisions).items():
             self._decisions(*labels).inc(count)
 
     def count_fallbacks(self, fallbacks: Iterable[tuple[str, str]]) -> None:
-        """Each is a model and a cause."""
+        """Count the champion's answers in a challenger's place, each as its model and cause."""
         for labels in fallbacks:
             self._fallbacks.labels(*labels).inc()
 
     def render(self, gauges: Iterable[Metric]) -> bytes:
-        """The counts of all of this server's workers, and then `gauges`, as Prometheus text."""
+        """Write the counts of all this server's workers, then `gauges`, as Prometheus text."""
         shared = _SHARED_FOLDER in os.environ
         source = MultiProcessCollector(None) if shared else self._registry  # type: ignore[no-untyped-call]
         return generate_latest(_Collected([*source.collect(), *gauges]))
@@ -80,7 +80,7 @@ class Metrics:
 
 @contextmanager
 def shared_by_workers() -> Iterator[None]:
-    """Processes started within this block count in files, so that any of them can report all."""
+    """Make processes started in this block count in files, so that any can report all."""
     with TemporaryDirectory(prefix="lendkern-metrics-") as folder:
         os.environ[_SHARED_FOLDER] = folder
         yield

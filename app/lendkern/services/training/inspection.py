@@ -16,19 +16,22 @@ from lendkern.training.refusals import check_method_options
 
 
 def inspect_file(
-    source: Path | bytes, given: Any, limits: Limits, links: Path | bytes | None = None
+    source: Path | bytes, spec_json: Any, limits: Limits, links: Path | bytes | None = None
 ) -> Inspection:
-    """`given` is a whole spec, or only its `read` options while the outcome is still unknown."""
-    if isinstance(given, dict) and given.keys() <= {"read"}:
-        options = validated(ReadOptions, given.get("read", {}), "invalid_spec")
+    """Show how a file would be read.
+
+    `spec_json` is a whole spec, or only its `read` options while the outcome is still unknown.
+    """
+    if isinstance(spec_json, dict) and spec_json.keys() <= {"read"}:
+        options = validated(ReadOptions, spec_json.get("read", {}), "invalid_spec")
         return inspect_table(read_table(source, [], options, limits), None, options.decimal)
-    spec = validated(Spec, given, "invalid_spec")
+    spec = validated(Spec, spec_json, "invalid_spec")
     table = read_table(source, expected_columns(spec), spec.read, limits)
     return inspect_table(table, spec, spec.read.decimal, partial(_trainable_book, links, limits))
 
 
 def _trainable_book(links: Path | bytes | None, limits: Limits, table: Table, spec: Spec) -> Book:
-    """Raises what training would."""
+    """Build the loan book, and raise what training on it would."""
     book = make_book(table, spec, None if links is None else read_link_table(links, spec, limits))
     if spec.validate_from is not None:  # scikit-learn takes a second to import
         from lendkern.training.fit import deduplicate

@@ -39,7 +39,7 @@ def book_from_request(request: TrainingRequest, limits: Limits) -> Book:
 def fit_model(
     settings: Settings, book: Book, spec: Spec, progress: queue.Progress | None
 ) -> tuple[Model, Book]:
-    """The model, and the book as it is stored with it."""
+    """Fit a model, and return it with the book as that is stored beside it."""
     threshold = settings.fairness_threshold
     return in_parallel(
         settings, lambda: fit_and_score(book, spec, progress, fairness_threshold=threshold)

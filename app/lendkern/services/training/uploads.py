@@ -52,7 +52,7 @@ def submit_retraining(queue: JobQueue, versions: VersionStore, name: str, actor:
 
 
 def retrainable(versions: VersionStore, name: str) -> VersionRow:
-    """The champion's row, if there is a book to start from and an outcome to learn from."""
+    """Return the champion's row, or raise if it lacks a book or any outcome to learn from."""
     champion = versions.row(name)
     if champion.book_file is None:
         detail = f"The champion of {name!r} was imported, so its loans are not stored here."

@@ -16,14 +16,14 @@ from lendkern.services.telemetry.logs import logger, unexpected
 EVERY_SECONDS = 2.0
 TURN_SECONDS = 5.0  # for each task, so that a backlog does not keep a job waiting
 
-MARKS_KEPT = timedelta(days=1)
+TOMBSTONES_KEPT = timedelta(days=1)
 _RETENTION = Actor("retention", "LENDKERN_RETENTION_DAYS")
 
 
 def sweep(service: Service) -> None:
-    """Remove stray uploads, and the marks of erasures that no request in flight can predate."""
+    """Remove stray uploads, and the erasure tombstones that no request in flight can predate."""
     with service.database.read() as tx:
-        old = erasure.old_tombstones(tx, stamp(now() - MARKS_KEPT))
+        old = erasure.old_tombstones(tx, stamp(now() - TOMBSTONES_KEPT))
     if old:
         with service.database.write() as tx:
             erasure.drop_tombstones(tx, old)
@@ -38,21 +38,24 @@ def is_due(service: Service) -> bool:
 
 
 def maintain(service: Service) -> None:
-    """A task that fails is logged, and tried again at the next turn."""
-    with _logged("retention"):
+    """Purge expired decisions, and add missing shadow scores.
+
+    A task that fails is logged, and tried again at the next turn.
+    """
+    with _log_failure("retention"):
         retention.purge(service.database, service.settings, _RETENTION, TURN_SECONDS)
-    with _logged("shadow scores"):
+    with _log_failure("shadow scores"):
         with service.database.read() as tx:
             comparisons = [
                 ComparedVersions.of(tx, alias) for alias in shadow_scores.lagging_aliases(tx)
             ]
         for compared in comparisons:
-            with _logged(f"{compared.alias.alias} of {compared.alias.model}"):
+            with _log_failure(f"{compared.alias.alias} of {compared.alias.model}"):
                 catch_up(service.versions, compared, TURN_SECONDS)
 
 
 @contextmanager
-def _logged(task: str) -> Iterator[None]:
+def _log_failure(task: str) -> Iterator[None]:
     try:
         yield
     except LendkernError as error:

@@ -25,6 +25,8 @@ MAX_CRASHES = 3
 
 
 class Worker:
+    """Runs queued jobs one at a time in a child process, and maintenance between them."""
+
     def __init__(self, service: Service) -> None:
         self._service = service
         self._lease_seconds = service.settings.job_lease_seconds
@@ -59,7 +61,7 @@ class Worker:
         self._end_child()
 
     def stop(self) -> None:
-        """A job in hand goes back to the queue."""
+        """Ask the worker to stop. A job in hand goes back to the queue."""
         self._stopping.set()
 
     def _claim(self) -> JobRow | None:
@@ -74,7 +76,7 @@ class Worker:
         if job.crashes >= MAX_CRASHES:
             detail = f"The job was cut off {MAX_CRASHES} times, perhaps for lack of memory."
             self._service.queue.fail(job, LendkernError("job_crashed", detail))
-        elif not self._follow(job):
+        elif not self._run_in_child(job):
             self._end_child()
             with self._service.database.write() as tx:
                 jobs.release(tx, job, crashed=not self._stopping.is_set())
@@ -86,7 +88,7 @@ class Worker:
         logger.info("job_released", job=job.id, status=state.status)
 
     def _maintain(self) -> None:
-        if maintenance.is_due(self._service) and not self._follow(None):
+        if maintenance.is_due(self._service) and not self._run_in_child(None):
             self._end_child()
         self._next_maintenance = time.monotonic() + maintenance.EVERY_SECONDS
 
@@ -95,7 +97,7 @@ class Worker:
             maintenance.sweep(self._service)
             self._next_sweep = time.monotonic() + SWEEP_SECONDS
 
-    def _follow(self, job: JobRow | None) -> bool:
+    def _run_in_child(self, job: JobRow | None) -> bool:
         """Run a job, or maintenance, in the child. False if the child died, or must be stopped."""
         if self._child is None or not self._child.process.is_alive():
             self._end_child()
@@ -111,15 +113,18 @@ class Worker:
                         return True
                     state = JobChanges(progress=float(message[0]), stage=message[1])
                 if job is not None and time.monotonic() >= next_beat:
-                    if not self._beat(job, state):
+                    if not self._heartbeat(job, state):
                         return pipe.poll(POLL_SECONDS) and pipe.recv() is None
                     next_beat = time.monotonic() + HEARTBEAT_SECONDS
         except (EOFError, OSError):
             logger.warning("job_process_died", job=job and job.id)
         return False
 
-    def _beat(self, job: JobRow, state: JobChanges) -> bool:
-        """Whether the job is still ours. While the database is away, the work goes on."""
+    def _heartbeat(self, job: JobRow, state: JobChanges) -> bool:
+        """Renew the job's lease, and tell whether it is still ours.
+
+        While the database is away, the work goes on.
+        """
         try:
             with self._service.database.write() as tx:
                 until = jobs.lease_end(self._lease_seconds)
