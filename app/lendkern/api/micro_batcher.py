@@ -17,7 +17,7 @@ from lendkern.services.decisions.decide import Answer, ScoreRequest, decide
 from lendkern.services.decisions.intake import CHUNK_ROWS
 from lendkern.services.registry.deployments import Deployment
 from lendkern.services.service import Service
-from lendkern.services.telemetry.logs import unexpected
+from lendkern.services.telemetry.logs import log_unexpected
 
 GROUP_ROWS = 128
 QUIET_TURNS = 4  # of the event loop: enough for a request to get from its socket to the queue
@@ -156,6 +156,6 @@ class MicroBatcher:
             return [type(error)(*error.args) for _ in requests]
         except Exception as error:
             if len(requests) == 1:
-                return [unexpected(error)]
+                return [log_unexpected(error)]
             # One application's trouble must not cost the others their decisions.
             return [self._answer([request])[0] for request in requests]

@@ -26,7 +26,7 @@ from lendkern.services.audit.events import Actor
 from lendkern.services.common.names import ID_PATTERN, NAME_PATTERN, VersionNumber
 from lendkern.services.gate.states import Change
 from lendkern.services.service import Service
-from lendkern.services.telemetry.logs import unexpected
+from lendkern.services.telemetry.logs import log_unexpected
 from lendkern.settings import Scope
 
 BodyLimit = Literal["max_body_bytes", "max_batch_bytes", "max_upload_bytes"]
@@ -134,7 +134,7 @@ def _explained(error: Exception, route: str) -> LendkernError:
             )
         case OSError() if is_out_of_space(error):
             return out_of_space_error()
-    return unexpected(error, route=route)
+    return log_unexpected(error, route=route)
 
 
 async def _service(request: Request) -> Service:

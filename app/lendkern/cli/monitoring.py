@@ -215,7 +215,7 @@ def _psi(shift: PsiResult) -> str:
     return "too few" if shift.status == "not_enough_data" else _decimal(shift.psi)
 
 
-def _print_rivalry(rivalry: comparison.Rivalry) -> None:
+def _print_rivalry(rivalry: comparison.CandidateComparison) -> None:
     candidate = rivalry.alias.capitalize()
     sides = {"Champion": rivalry.champion, candidate: rivalry.rival}
     print_facts(

@@ -21,7 +21,7 @@ from lendkern.data.spec import ReadOptions
 from lendkern.errors import InvalidInputError
 from lendkern.readers.table import Table
 from lendkern.services.audit.events import COMMAND_LINE
-from lendkern.services.common.cluster import in_parallel
+from lendkern.services.common.cluster import run_in_parallel
 from lendkern.services.common.parsing import validated
 from lendkern.services.decisions.batches import Batch, FileNotes, score_file
 from lendkern.services.decisions.intake import Query
@@ -140,7 +140,7 @@ class _Run:
                 for table in portfolio.results():
                     write(self._counted(table))
 
-            in_parallel(self.service.settings, work)
+            run_in_parallel(self.service.settings, work)
         self.notes = self.notes.model_copy(update={"warnings": portfolio.warnings})
 
     def report(self) -> None:

@@ -13,11 +13,11 @@ import typer
 from lendkern.cli.options import open_service
 from lendkern.cli.output import progress_bar
 from lendkern.errors import UnavailableError
-from lendkern.services.approvals.setting import take_up_settings
+from lendkern.services.approvals.setting import apply_start_settings
 from lendkern.services.service import Service
 from lendkern.services.telemetry.logs import configure_logs, logger
-from lendkern.services.telemetry.metrics import shared_by_workers
-from lendkern.services.worker.supervisor import Worker, when_orphaned
+from lendkern.services.telemetry.metrics import share_between_workers
+from lendkern.services.worker.supervisor import Worker, call_when_orphaned
 
 commands = typer.Typer()
 
@@ -46,7 +46,7 @@ def serve(
     configure_logs(service.settings)
     url = _free_address(host, port)
     open_provider(service)  # a missing extra stops us here, in plain words
-    take_up_settings(service.gate)
+    apply_start_settings(service.gate)
     demo_call = _demo_call(service, url) if demo else None
     lines = [f"Serving on {url} (API documentation: {url}/docs)"]
     if admin := service.keys.create_first_admin():
@@ -59,7 +59,7 @@ def serve(
     with ExitStack() as stack:
         stack.callback(service.close)
         if workers > 1:
-            stack.enter_context(shared_by_workers())
+            stack.enter_context(share_between_workers())
         if jobs:
             stack.enter_context(Worker(service).in_background())
         uvicorn.run(
@@ -95,7 +95,7 @@ def _supervised_app() -> object:
     """With --workers, uvicorn's children would go on serving after their parent was killed."""
     from lendkern.api.app import create_app
 
-    when_orphaned(lambda: signal.raise_signal(signal.SIGTERM))
+    call_when_orphaned(lambda: signal.raise_signal(signal.SIGTERM))
     return create_app()
 
 

@@ -62,10 +62,10 @@ def simulate(
     read = options.reading(decimal, date_order, separator, sheet, encoding, header_row)
     with progress_bar("Simulating"):
         if file is None:
-            found = simulation.on_record(service.models, service.settings, name, request)
+            found = simulation.simulate_on_record(service.models, service.settings, name, request)
         else:
             content, reading = file.read_bytes(), validated(ReadOptions, read)
-            found = simulation.on_file(
+            found = simulation.simulate_on_file(
                 service.models,
                 service.settings,
                 service.batch_reader,

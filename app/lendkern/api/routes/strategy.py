@@ -22,7 +22,7 @@ from lendkern.services.simulation.alternatives import (
     AlternativesRequest,
     find_alternatives,
 )
-from lendkern.services.simulation.simulation import Selection, Simulation, SimulationRequest
+from lendkern.services.simulation.simulation import DecisionSelection, Simulation, SimulationRequest
 
 router = make_router("Strategy")
 
@@ -66,7 +66,10 @@ def compare_policies(
     ),
 )
 async def simulate_policy(
-    request: Request, service: TheService, name: ModelName, chosen: Annotated[Selection, Query()]
+    request: Request,
+    service: TheService,
+    name: ModelName,
+    chosen: Annotated[DecisionSelection, Query()],
 ) -> Simulation:
     """Apply the policy in force and a proposed one to recorded decisions, or to a file."""
     batcher: MicroBatcher = request.state.batcher
@@ -78,7 +81,7 @@ async def simulate_policy(
                 raise TooLargeError("body_too_large", "The policy is over LENDKERN_MAX_BODY_BYTES.")
             asked = validated(SimulationRequest, parse_json(body, service.settings))
             return await batcher.study(
-                simulation.on_record,
+                simulation.simulate_on_record,
                 service.models,
                 service.settings,
                 name,
@@ -92,7 +95,7 @@ async def simulate_policy(
         proposal, file = validated(Proposal, await parts.json("policy")), parts.file("file")
         options = validated(ReadOptions, await parts.json("read"))
         return await batcher.study(
-            lambda: simulation.on_file(
+            lambda: simulation.simulate_on_file(
                 service.models,
                 service.settings,
                 service.batch_reader,

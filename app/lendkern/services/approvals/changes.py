@@ -21,8 +21,8 @@ from lendkern.services.audit.events import Actor, Approval, record
 from lendkern.services.auth.keys import Keyring
 from lendkern.services.common.names import Sentence
 from lendkern.services.common.parsing import reply_from, validated
-from lendkern.services.gate.admin_credentials import identity
-from lendkern.services.gate.gate import closed, void
+from lendkern.services.gate.admin_credentials import normalise_person
+from lendkern.services.gate.gate import change_closed, change_void
 from lendkern.services.gate.states import Change, Status, why_void
 from lendkern.services.policies import policies
 from lendkern.services.registry import aliases
@@ -65,7 +65,7 @@ def approve(models: ModelRegistry, keys: Keyring, change_id: str, approver: Acto
     if is_first:
         raise ApprovalRequired(reply_from(Change, row))
     assert row.proposed_by is not None
-    if identity(row.proposed_by) == identity(person):
+    if normalise_person(row.proposed_by) == normalise_person(person):
         detail = f"This change is {excerpt(person)}'s own. Another admin has to approve it."
         raise ForbiddenError("own_change", detail)
     approval = Approval(row.id, approver)
@@ -76,7 +76,7 @@ def approve(models: ModelRegistry, keys: Keyring, change_id: str, approver: Acto
         with models.database.write() as tx:
             why = "It would no longer do what was shown."
             was_pending = changes.close(tx, row.id, "void", None, why)
-        raise void() if was_pending else error from None
+        raise change_void() if was_pending else error from None
     return get_change(models.database, change_id)
 
 
@@ -85,7 +85,7 @@ def reject(database: Database, change_id: str, rejection: Rejection, actor: Acto
     with database.write() as tx:
         row = _find_pending(tx, change_id)
         if not changes.close(tx, row.id, "rejected", actor.person, rejection.reason):
-            raise closed()
+            raise change_closed()
         record(tx, actor, "change_rejected", row.model, change=row.id, kind=row.kind)
     return get_change(database, change_id)
 
@@ -106,7 +106,7 @@ def _apply(models: ModelRegistry, keys: Keyring, row: ChangeRow, actor: Actor) -
         case "admin_key":
             keys.add_admin(KeyRow(**request), actor)
         case "way_in":
-            setting.admit(models.gate, request, actor)
+            setting.admit_credentials(models.gate, request, actor)
         case "turn_off":
             setting.set_setting(models.gate, False, actor)
 
@@ -138,5 +138,5 @@ def _find(tx: Connection, change_id: str) -> ChangeRow:
 def _find_pending(tx: Connection, change_id: str) -> ChangeRow:
     row = _find(tx, change_id)
     if row.status != "pending":
-        raise void() if row.status == "void" else closed()
+        raise change_void() if row.status == "void" else change_closed()
     return row

@@ -47,7 +47,7 @@ def set_setting(gate: Gate, enabled: bool, actor: Actor) -> SecondApprover:
     return get_setting(gate)
 
 
-def admit(gate: Gate, credentials: JsonObject, actor: Actor) -> None:
+def admit_credentials(gate: Gate, credentials: JsonObject, actor: Actor) -> None:
     """Let these admin credentials take the place of the earlier ones of their names."""
     with gate.write(actor, "way_in", None, credentials) as tx:
         if (row := changes.setting(tx)) is not None:
@@ -55,7 +55,7 @@ def admit(gate: Gate, credentials: JsonObject, actor: Actor) -> None:
             record(tx, actor, "way_in_set", None, **credentials)
 
 
-def take_up_settings(gate: Gate) -> None:
+def apply_start_settings(gate: Gate) -> None:
     """Apply the environment's approval settings, at a server's start.
 
     Turning the second approver on is done at once. Anything else becomes a change to approve.
@@ -71,7 +71,7 @@ def take_up_settings(gate: Gate) -> None:
     if new_credentials:
         logger.warning("admins_await_approval", settings=sorted(new_credentials))
         with suppress(ApprovalRequired):
-            admit(gate, new_credentials, _START)
+            admit_credentials(gate, new_credentials, _START)
     if is_on and settings.second_approver is False:
         logger.warning("second_approver_stays_on")
         with suppress(ApprovalRequired):

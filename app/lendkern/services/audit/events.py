@@ -36,7 +36,7 @@ class Approval:
 COMMAND_LINE = Actor("cli", "command line", frozenset(get_args(Scope)))
 
 
-def holder(key_id: str, name: str, scopes: Collection[str], person: str) -> Actor:
+def make_actor(key_id: str, name: str, scopes: Collection[str], person: str) -> Actor:
     """Make the actor for a key or a signed-in person. An admin gets every scope."""
     granted = (scope for scope in get_args(Scope) if scope in scopes or "admin" in scopes)
     return Actor(key_id, name, frozenset(granted), person)

@@ -23,16 +23,16 @@ from lendkern.errors import (
     excerpt,
 )
 from lendkern.json_types import FrozenModel
-from lendkern.services.audit.events import Actor, holder, record
+from lendkern.services.audit.events import Actor, make_actor, record
 from lendkern.services.common.names import Label, Person
 from lendkern.services.common.parsing import reply_from
 from lendkern.services.gate import admin_credentials
-from lendkern.services.gate.gate import ADMIN_LOCK, Gate, unapproved_way
+from lendkern.services.gate.gate import ADMIN_LOCK, Gate, unapproved_credential
 from lendkern.services.gate.states import Change
 from lendkern.settings import Scope
 
 FRESH_SECONDS = 1.0  # how long another process may go on accepting a revoked key
-_CONFIGURED = holder(
+_CONFIGURED = make_actor(
     admin_credentials.CONFIGURED_ADMIN,
     admin_credentials.ADMIN_KEY,
     ["admin"],
@@ -98,13 +98,15 @@ class Keyring:
         if caller := self._configured.get(digest) or self._stored.get(digest):
             return caller
         if digest == self._admin_digest:
-            raise unapproved_way(admin_credentials.ADMIN_KEY)
+            raise unapproved_credential(admin_credentials.ADMIN_KEY)
         raise UnauthorizedError("invalid_key", "This key is unknown or has been revoked.")
 
     def current(self, actor: Actor) -> CurrentKey:
         scopes = [scope for scope in get_args(Scope) if scope in actor.scopes]
         person = (
-            actor.person if admin_credentials.way_of(actor) == admin_credentials.PROVIDER else None
+            actor.person
+            if admin_credentials.credential_of(actor) == admin_credentials.PROVIDER
+            else None
         )
         return CurrentKey(
             id=actor.key_id, name=actor.key_name, owner=actor.person, person=person, scopes=scopes
@@ -168,7 +170,7 @@ class Keyring:
         if started > self._read_at:
             admin_digest = self._admin_digest
             self._configured = {admin_digest: _CONFIGURED} if admin_digest and not is_barred else {}
-            self._stored = {k.digest: holder(k.id, k.name, k.scopes, k.owner) for k in live}
+            self._stored = {k.digest: make_actor(k.id, k.name, k.scopes, k.owner) for k in live}
             self._read_at = started
 
 

@@ -16,7 +16,7 @@ from joserfc.jwk import KeySet
 
 from lendkern.errors import UnauthorizedError, UnavailableError, excerpt
 from lendkern.json_types import JsonObject
-from lendkern.services.audit.events import Actor, holder
+from lendkern.services.audit.events import Actor, make_actor
 from lendkern.services.gate import admin_credentials
 from lendkern.services.gate.gate import Gate
 from lendkern.services.telemetry.logs import logger
@@ -136,7 +136,7 @@ class Provider:
             with self._database.read() as tx:
                 if admin_credentials.PROVIDER in admin_credentials.unapproved(tx, settings):
                     scopes = scopes - {"admin"} | {"read"}
-        return holder(admin_credentials.SIGNED_IN + person, person, scopes, person)
+        return make_actor(admin_credentials.SIGNED_IN + person, person, scopes, person)
 
     def _metadata(self, age: float = KEYS_SECONDS) -> _ProviderMetadata:
         """Return the provider's endpoints and signing keys, no older than `age` seconds.

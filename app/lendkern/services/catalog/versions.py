@@ -56,7 +56,7 @@ class Version(VersionSummary):
     file_name: str | None = Field(None, description="Of the loans, if they came as a file.")
 
 
-class Description(BaseModel):
+class VersionDescription(BaseModel):
     """What the database keeps of a model, to show and monitor it without its file."""
 
     spec: Spec
@@ -71,5 +71,5 @@ class Description(BaseModel):
         return Schema(features=(*self.features.values(),), role_columns=(*filter(None, roles),))
 
 
-def describe(row: VersionRow) -> Description:
-    return Description.model_validate(row.description)
+def describe(row: VersionRow) -> VersionDescription:
+    return VersionDescription.model_validate(row.description)

@@ -10,7 +10,7 @@ from lendkern.settings import Settings
 Result = TypeVar("Result")
 
 
-def in_parallel(settings: Settings, work: Callable[[], Result]) -> Result:
+def run_in_parallel(settings: Settings, work: Callable[[], Result]) -> Result:
     """Call `work`, with its joblib tasks on the Dask cluster if one is set.
 
     A cluster out of reach is an error. If one is lost midway, `work` is called again.

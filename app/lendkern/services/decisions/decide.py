@@ -67,7 +67,7 @@ class EncodedApplication:
 
 
 @dataclass(frozen=True, slots=True)
-class Routed:
+class RoutedRequest:
     """A request with the version that answers it, and the alias by which that was chosen."""
 
     request: ScoreRequest
@@ -103,7 +103,7 @@ def decide(
             may_race = False
 
 
-def route(request: ScoreRequest) -> Routed:
+def route(request: ScoreRequest) -> RoutedRequest:
     """Choose the version that answers a request, and encode it for that one.
 
     Raises on bad input.
@@ -123,8 +123,10 @@ def route(request: ScoreRequest) -> Routed:
                 fallback = "challenger_cannot_read"
                 with suppress(InvalidInputError):
                     for_challenger = encode_for_candidate(challenger, application)
-                    return Routed(request, customer, challenger, "challenger", for_challenger)
-    return Routed(request, customer, deployment.main, deployment.alias, encoded, fallback)
+                    return RoutedRequest(
+                        request, customer, challenger, "challenger", for_challenger
+                    )
+    return RoutedRequest(request, customer, deployment.main, deployment.alias, encoded, fallback)
 
 
 def encode(
@@ -169,7 +171,7 @@ def _decide(
     tombstones: list[ErasureTombstone],
 ) -> list[Answer]:
     answers = _earlier_answers(recorder.database, requests)
-    groups: defaultdict[ServingModel, dict[int, Routed]] = defaultdict(dict)
+    groups: defaultdict[ServingModel, dict[int, RoutedRequest]] = defaultdict(dict)
     for index, request in enumerate(requests):
         if index not in answers:
             try:
@@ -213,7 +215,9 @@ def _decide(
     return [answers[index] for index in range(len(requests))]
 
 
-def _apply_pending_erasures(tombstones: list[ErasureTombstone], routed: Routed) -> Routed:
+def _apply_pending_erasures(
+    tombstones: list[ErasureTombstone], routed: RoutedRequest
+) -> RoutedRequest:
     """Refuse an erased customer's request, and blank its links to erased customers.
 
     A request that was in flight during an erasure must not bring the customer back.
@@ -241,7 +245,7 @@ def _apply_pending_erasures(tombstones: list[ErasureTombstone], routed: Routed) 
 
 
 def _decision_row(
-    id: str, decided_at: str, routed: Routed, result: Assessment, bins: bytes
+    id: str, decided_at: str, routed: RoutedRequest, result: Assessment, bins: bytes
 ) -> DecisionRow:
     request, idempotency = routed.request, routed.request.idempotency
     return DecisionRow(

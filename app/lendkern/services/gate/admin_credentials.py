@@ -46,7 +46,7 @@ def unapproved(tx: Connection, settings: Settings) -> JsonObject:
     }
 
 
-def way_of(actor: Actor) -> str | None:
+def credential_of(actor: Actor) -> str | None:
     """Name the configured credential that let an actor in, or None for a stored key."""
     if actor.key_id == CONFIGURED_ADMIN:
         return ADMIN_KEY
@@ -58,7 +58,7 @@ def admins(tx: Connection, settings: Settings) -> list[str]:
     owners = [k.owner for k in keys.every(tx) if "admin" in k.scopes and not k.revoked_at]
     if ADMIN_KEY in _usable_credentials(tx, settings):
         owners.append(CONFIGURED_ADMIN)
-    return sorted({identity(owner): owner for owner in owners}.values())
+    return sorted({normalise_person(owner): owner for owner in owners}.values())
 
 
 def has_two_admins(tx: Connection, settings: Settings) -> bool:
@@ -69,7 +69,7 @@ def has_two_admins(tx: Connection, settings: Settings) -> bool:
     return PROVIDER in _usable_credentials(tx, settings) or len(admins(tx, settings)) > 1
 
 
-def identity(person: str) -> str:
+def normalise_person(person: str) -> str:
     """Normalise a person's name, so that case, spacing and Unicode form do not count."""
     return " ".join(unicodedata.normalize("NFKC", person).casefold().split())
 

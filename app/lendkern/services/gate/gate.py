@@ -17,10 +17,10 @@ from lendkern.services.gate import admin_credentials
 from lendkern.services.gate.states import (
     Change,
     Kind,
-    basis,
+    change_basis,
     differences_from,
+    guarded_state,
     policy_warnings,
-    state,
 )
 from lendkern.settings import Settings
 
@@ -63,10 +63,12 @@ class Gate:
                 yield tx
                 return
             self.require_admitted(tx, actor.approval.by if actor.approval else actor)
-            before, current_basis = state(tx, model), basis(tx, kind, model)
+            before, current_basis = guarded_state(tx, model), change_basis(tx, kind, model)
             if actor.approval is not None:
                 yield tx
-                _approve(tx, actor, current_basis, differences_from(before, state(tx, model)))
+                _approve(
+                    tx, actor, current_basis, differences_from(before, guarded_state(tx, model))
+                )
                 return
             is_repeat, old_warnings = (
                 _find_retry(tx, model, retry_key) is not None,
@@ -74,7 +76,7 @@ class Gate:
             )
             with changes.dry_run(tx):
                 yield tx
-                differences = differences_from(before, state(tx, model))
+                differences = differences_from(before, guarded_state(tx, model))
                 new_warnings = [
                     warning for warning in policy_warnings(tx, model) if warning not in old_warnings
                 ]
@@ -112,23 +114,23 @@ class Gate:
 
         It is asked in the transaction, since a process may have let the caller in before a change.
         """
-        if (credential := admin_credentials.way_of(actor)) in admin_credentials.unapproved(
+        if (credential := admin_credentials.credential_of(actor)) in admin_credentials.unapproved(
             tx, self.settings
         ):
-            raise unapproved_way(str(credential))
+            raise unapproved_credential(str(credential))
 
 
-def unapproved_way(name: str) -> ForbiddenError:
+def unapproved_credential(name: str) -> ForbiddenError:
     detail = f"{name} has changed, and admits no admin until two people approve: see /v1/changes."
     return ForbiddenError("approval_needed", detail)
 
 
-def void() -> ConflictError:
+def change_void() -> ConflictError:
     detail = "What this change was based on has changed since, so it is void. Propose it again."
     return ConflictError("change_void", detail)
 
 
-def closed() -> ConflictError:
+def change_closed() -> ConflictError:
     return ConflictError("change_closed", "This change has been approved or rejected already.")
 
 
@@ -154,7 +156,7 @@ def _approve(
     assert actor.approval is not None
     row, approver = changes.one(tx, actor.approval.change), actor.approval.by
     if row is None or not changes.close(tx, row.id, "approved", approver.person):
-        raise closed()
+        raise change_closed()
     if (row.basis, row.differences) != (current_basis, differences):
-        raise void()
+        raise change_void()
     record(tx, approver, "change_approved", row.model, change=row.id, kind=row.kind)

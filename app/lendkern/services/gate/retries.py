@@ -6,7 +6,7 @@ from lendkern.db.retries import RetryRow
 from lendkern.errors import ApprovalRequired
 from lendkern.services.common.etags import etag, key_reused
 from lendkern.services.common.parsing import reply_from
-from lendkern.services.gate.gate import closed, void
+from lendkern.services.gate.gate import change_closed, change_void
 from lendkern.services.gate.states import Change, why_void
 
 
@@ -26,7 +26,7 @@ def is_retry(tx: Connection, model: str, key: str | None, *request: object) -> b
     if change is None or change.status == "approved":
         return True
     if change.status == "rejected":
-        raise closed()
+        raise change_closed()
     if change.status == "void" or why_void(tx, change):
-        raise void()
+        raise change_void()
     raise ApprovalRequired(reply_from(Change, change))

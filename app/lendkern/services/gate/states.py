@@ -42,7 +42,7 @@ class Change(BaseModel):
     reason: str | None = Field(description="Why it was rejected, or is void.")
 
 
-def basis(tx: Connection, kind: Kind, model: str | None) -> str:
+def change_basis(tx: Connection, kind: Kind, model: str | None) -> str:
     """Return a tag of all that a change of this kind rests on.
 
     It never returns to an earlier value, so a void change stays void.
@@ -72,13 +72,13 @@ def why_void(tx: Connection, row: ChangeRow) -> str | None:
         return f"It turns off {', '.join(names)}: always on since release 0.3.0."
     if any(key.id == row.key_id and key.revoked_at for key in keys.every(tx)):
         return "The key that proposed it has been revoked."
-    if row.basis != basis(tx, cast(Kind, row.kind), row.model):
+    if row.basis != change_basis(tx, cast(Kind, row.kind), row.model):
         what = "The model's policy or aliases" if row.model else "The settings for admins"
         return f"{what}, or the second approver itself, changed after it was proposed."
     return None
 
 
-def state(tx: Connection, model: str | None) -> JsonObject:
+def guarded_state(tx: Connection, model: str | None) -> JsonObject:
     """Describe what approvals guard: a model's aliases and policy, or else the admins."""
     if model is None:
         setting = changes.setting(tx)

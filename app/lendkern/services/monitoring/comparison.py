@@ -45,7 +45,7 @@ class VerdictPair(DecisionCounts):
     rival: Verdict
 
 
-class Contender(BaseModel):
+class VersionFigures(BaseModel):
     version: int
     approval_rate: float | None = Field(description="Over all compared applicants.")
     approved: DecisionCounts = Field(description="The applicants whom it approved, or would have.")
@@ -63,22 +63,22 @@ class Swap(BaseModel):
     bad: bool | None
 
 
-class Rivalry(BaseModel):
+class CandidateComparison(BaseModel):
     alias: Literal["challenger", "shadow"]
     share: float | None
     compared: int = Field(description="Applicants whom both versions have scored.")
     pending: int = Field(description="Decisions that the other version has yet to score.")
     unreadable: int = Field(description="Decisions whose inputs the other version cannot use.")
     agreement: float | None = Field(description="The share with the same verdict from both.")
-    champion: Contender
-    rival: Contender
+    champion: VersionFigures
+    rival: VersionFigures
     pairs: list[VerdictPair] = Field(description="All nine pairs of verdicts.")
     swaps: list[Swap] = Field(description="Approved by one, declined by the other; newest first.")
 
 
 class Comparison(BaseModel):
     model: str
-    rivals: list[Rivalry] = Field(description="Empty without a challenger or a shadow.")
+    rivals: list[CandidateComparison] = Field(description="Empty without a challenger or a shadow.")
 
 
 def compare(versions: VersionStore, name: str, query: ComparisonQuery) -> Comparison:
@@ -127,7 +127,7 @@ class _ServedDecisions:
 
 def _compare_candidate(
     tx: Connection, versions: ComparedVersions, query: ComparisonQuery
-) -> Rivalry:
+) -> CandidateComparison:
     champion, candidate = (
         _ServedDecisions.of(tx, versions.alias, *side, query) for side in versions.sides
     )
@@ -139,8 +139,8 @@ def _compare_candidate(
 
     def contender(
         version: int, side: _ServedDecisions, approved: DecisionCounts, pd: Floats
-    ) -> Contender:
-        return Contender(
+    ) -> VersionFigures:
+        return VersionFigures(
             version=version,
             approval_rate=share(approved.decisions, compared),
             approved=approved,
@@ -155,7 +155,7 @@ def _compare_candidate(
     ]
     swaps = [_as_swap(row, "champion") for row in champion.opposed]
     swaps += [_as_swap(row, "rival") for row in candidate.opposed]
-    return Rivalry(
+    return CandidateComparison(
         alias=versions.alias.alias,
         share=versions.alias.share,
         compared=compared,

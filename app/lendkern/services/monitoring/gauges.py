@@ -9,7 +9,7 @@ from prometheus_client.core import GaugeMetricFamily
 from lendkern.db import jobs, registry
 from lendkern.db.database import Database
 from lendkern.errors import UnavailableError
-from lendkern.services.monitoring.overview import Rates, recent
+from lendkern.services.monitoring.overview import Rates, recent_drifts
 
 CHEAP_SECONDS = 0.1
 CACHE_FACTOR = 50  # gauges that took longer are cached for so many times the excess
@@ -69,7 +69,7 @@ def _drift_gauges(database: Database) -> list[Metric]:
         for name in Rates.model_fields
         if name != "decisions"
     }
-    for model in recent(database):
+    for model in recent_drifts(database):
         drifts = [(columns, [name], drift) for name, drift in model.features.items()]
         for gauge, labels, drift in [*drifts, (scores, [], model.score)]:
             if drift.psi is not None and drift.status != "not_enough_data":

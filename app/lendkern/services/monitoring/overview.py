@@ -24,8 +24,8 @@ from lendkern.services.catalog.lookup import find_version
 from lendkern.services.catalog.versions import describe
 from lendkern.services.common.names import VersionNumber
 from lendkern.services.common.period import Period
-from lendkern.services.monitoring.performance import Performance, performance
-from lendkern.services.monitoring.policy_figures import LiveGrade, LiveRule, in_service
+from lendkern.services.monitoring.performance import Performance, measure_performance
+from lendkern.services.monitoring.policy_figures import LiveGrade, LiveRule, live_policy_figures
 from lendkern.services.monitoring.vintages import vintages
 from lendkern.survival.maturity import MaturityCheck, count_censored_early, maturity_cutoff
 from lendkern.survival.vintage_curves import VintageCurve, vintage_warnings
@@ -69,13 +69,13 @@ class Onsets(BaseModel):
     features: dict[str, date | None]
 
 
-class Recent(Drift):
+class RecentDrift(Drift):
     model: str
     version: int
     rates: Rates
 
 
-class Monitoring(Recent):
+class Monitoring(RecentDrift):
     versions: list[int] = Field(description="The versions whose decisions are counted.")
     since: datetime | None
     until: datetime | None
@@ -99,7 +99,7 @@ def monitor(database: Database, name: str, query: MonitoringQuery) -> Monitoring
         interval = query.interval or _suitable_interval(days)
         periods, overall_drift = _periods(_BinCounter(tx, row, versions), traffic, days, interval)
         spec, judged = describe(row).spec, monitoring.scored_outcomes(tx, traffic)
-        grades, rules = in_service(tx, traffic)
+        grades, rules = live_policy_figures(tx, traffic)
     curves = list(vintages(judged, days, spec.window_months))
     return Monitoring(
         **dict(overall_drift),
@@ -121,7 +121,7 @@ def monitor(database: Database, name: str, query: MonitoringQuery) -> Monitoring
     )
 
 
-def recent(database: Database) -> list[Recent]:
+def recent_drifts(database: Database) -> list[RecentDrift]:
     """Compute each champion's drift and rates over the last 30 days. No model is loaded."""
     champions = []
     with database.read(slow=True) as tx:
@@ -134,7 +134,7 @@ def recent(database: Database) -> list[Recent]:
             )
             overall_drift = measure_drift(bins.baselines, bins.count(traffic))
             champions.append(
-                Recent(**dict(overall_drift), model=name, version=row.version, rates=rates)
+                RecentDrift(**dict(overall_drift), model=name, version=row.version, rates=rates)
             )
     return champions
 
@@ -153,7 +153,7 @@ def _performance(spec: Spec, days: list[DayCounts], judged: ScoredOutcomes) -> P
         window_months=spec.window_months,
         cut_short=count_censored_early(*judged.days(~judged.bad), spec.window_months),
     )
-    return performance(judged, spec.scaling, reported.warnings())
+    return measure_performance(judged, spec.scaling, reported.warnings())
 
 
 class _BinCounter:

@@ -27,7 +27,7 @@ class Performance(OutcomeFigures):
     warnings: list[WarningMessage] = Field(description="Why these figures may mislead.")
 
 
-def performance(
+def measure_performance(
     judged: ScoredOutcomes, scaling: Scaling, warnings: list[WarningMessage]
 ) -> Performance:
     """Hold the predictions against the outcomes: overall, by score band and by month."""

@@ -26,7 +26,7 @@ class LiveRule(BaseModel):
     rate: float
 
 
-def in_service(tx: Connection, traffic: Traffic) -> tuple[list[LiveGrade], list[LiveRule]]:
+def live_policy_figures(tx: Connection, traffic: Traffic) -> tuple[list[LiveGrade], list[LiveRule]]:
     """Count the decisions by grade and by rule.
 
     Grades and rules of one name are one, whatever the policy's version.

@@ -198,7 +198,7 @@ def set_policy(
     with models.gate.write(actor, "policy", name, requested, retry_key) as tx:
         if not is_retry(tx, name, retry_key, "policy", requested):
             _require_unchanged(tx, name, if_match)
-            new = proposed(tx, name, request, champion)
+            new = proposed_policy(tx, name, request, champion)
             _add_version(
                 tx, name, new, actor, "policy_set", request.model_dump(exclude_defaults=True)
             )
@@ -209,7 +209,9 @@ def set_policy(
     return get_policy(models.versions, name, number)
 
 
-def proposed(tx: Connection, name: str, request: Proposal, champion: LoadedVersion) -> Policy:
+def proposed_policy(
+    tx: Connection, name: str, request: Proposal, champion: LoadedVersion
+) -> Policy:
     """Return the policy in force with these changes. Nothing is saved.
 
     Raises unless every version with an alias can serve under it.

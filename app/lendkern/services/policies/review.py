@@ -8,7 +8,7 @@ from lendkern.decisioning.conditions import Conditions
 from lendkern.decisioning.policy import Policy
 from lendkern.services.catalog.lookup import find_policy
 from lendkern.services.common.differences import Difference, differences, parts_of
-from lendkern.services.policies.policies import Proposal, proposed
+from lendkern.services.policies.policies import Proposal, proposed_policy
 from lendkern.services.registry.version_store import VersionStore
 
 
@@ -26,7 +26,10 @@ def review(versions: VersionStore, name: str, request: Proposal) -> Review:
     """Check a proposed policy: raise what saving it would, and save nothing."""
     champion = versions.load(versions.leading(name, request.champion))
     with versions.database.read() as tx:
-        old, new = Policy.stored(find_policy(tx, name).rules), proposed(tx, name, request, champion)
+        old, new = (
+            Policy.stored(find_policy(tx, name).rules),
+            proposed_policy(tx, name, request, champion),
+        )
     warnings = list(Conditions(champion.model.columns, new).warnings())
     return Review(warnings=warnings, differences=_differences(old, new))
 

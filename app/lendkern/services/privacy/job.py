@@ -38,7 +38,7 @@ from lendkern.services.privacy.requests import (
 )
 from lendkern.services.registry.aliases import drop_alias
 from lendkern.services.registry.model_registry import ModelRegistry
-from lendkern.services.registry.registration import Draft, add_version
+from lendkern.services.registry.registration import VersionDraft, add_version
 from lendkern.services.training.training import fit_model
 from lendkern.settings import Settings
 
@@ -179,7 +179,7 @@ class _Erasure:
         if retraining is not None:
             added = retraining.added if base is None else len(book) - len(base)
             retraining = retraining.model_copy(update={"comparison": None, "added": added})
-        draft = Draft(
+        draft = VersionDraft(
             "refitted", model, book, base, row.version, retraining, describe(row).file_name
         )
         stem = f"{queue.file_stem(self.job)}-{row.version}"

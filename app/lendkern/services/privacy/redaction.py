@@ -8,7 +8,7 @@ from collections.abc import Collection
 
 from lendkern.db.erasure import ERASED
 from lendkern.json_types import JsonObject
-from lendkern.services.catalog.versions import Description
+from lendkern.services.catalog.versions import VersionDescription
 
 MIN_LOANS = 5  # a category or a group of fewer loans goes
 
@@ -18,7 +18,7 @@ def without_rare_values(stored: JsonObject) -> JsonObject:
 
     That is the least and greatest numbers, rare categories, small groups and undeclared grades.
     """
-    description = Description.model_validate(stored).model_dump(mode="json")
+    description = VersionDescription.model_validate(stored).model_dump(mode="json")
     report, baselines = (
         description["report"],
         {entry["name"]: entry for entry in description["baselines"]},

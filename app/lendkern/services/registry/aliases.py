@@ -28,7 +28,7 @@ from lendkern.services.common.parsing import reply_from
 from lendkern.services.gate.retries import is_retry
 from lendkern.services.registry.deployments import CANDIDATE_SECONDS
 from lendkern.services.registry.model_registry import ModelRegistry
-from lendkern.services.registry.version_store import LoadedVersion, VersionStore, misfit
+from lendkern.services.registry.version_store import LoadedVersion, VersionStore, policy_misfit
 from lendkern.values import name_key
 
 Alias = Literal["champion", "challenger", "shadow"]
@@ -161,7 +161,7 @@ def require_fit(row: VersionRow, policy: Policy) -> None:
     try:
         Conditions(describe(row).columns(), policy)
     except InvalidInputError as error:
-        raise misfit(row.version, error) from error
+        raise policy_misfit(row.version, error) from error
 
 
 def remove_alias(

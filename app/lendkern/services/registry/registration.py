@@ -19,7 +19,7 @@ from lendkern.files.interface import Storage
 from lendkern.model.model import Model
 from lendkern.services.audit.events import Actor, record
 from lendkern.services.catalog.files import discard_unregistered, files_prefix
-from lendkern.services.catalog.versions import Description, Origin, Retraining, Version
+from lendkern.services.catalog.versions import Origin, Retraining, Version, VersionDescription
 from lendkern.services.common.names import check_model_name
 from lendkern.services.registry.aliases import get_version
 from lendkern.services.registry.model_registry import ModelRegistry
@@ -27,7 +27,7 @@ from lendkern.settings import Limits
 
 
 @dataclass(frozen=True)
-class Draft:
+class VersionDraft:
     """A version that is yet to be stored."""
 
     origin: Origin
@@ -42,7 +42,7 @@ class Draft:
 
 @contextmanager
 def add_version(
-    models: ModelRegistry, name: str, draft: Draft, actor: Actor, stem: str | None = None
+    models: ModelRegistry, name: str, draft: VersionDraft, actor: Actor, stem: str | None = None
 ) -> Iterator[tuple[Connection, int]]:
     """Store the files, then register the version.
 
@@ -71,13 +71,13 @@ def import_version(
     models: ModelRegistry, limits: Limits, name: str, file: BinaryIO, actor: Actor
 ) -> Version:
     check_model_name(name)
-    draft = Draft("imported", read_model(file, limits), file=file)
+    draft = VersionDraft("imported", read_model(file, limits), file=file)
     with add_version(models, name, draft, actor) as (_, number):
         pass
     return get_version(models.versions, name, number)
 
 
-def _store_files(storage: Storage, prefix: str, draft: Draft) -> NewVersion:
+def _store_files(storage: Storage, prefix: str, draft: VersionDraft) -> NewVersion:
     model, model_file = draft.model, f"{prefix}lendkern"
     with storage.write(model_file) as file:
         if draft.file is None:
@@ -86,7 +86,7 @@ def _store_files(storage: Storage, prefix: str, draft: Draft) -> NewVersion:
             draft.file.seek(0)
             shutil.copyfileobj(draft.file, file)
         digest = file_digest(file)
-    description = Description(
+    description = VersionDescription(
         spec=model.spec,
         features={feature.name: feature for feature in model.columns.features},
         report=model.report,

@@ -106,7 +106,7 @@ class VersionStore:
         try:
             strategy = Strategy(loaded.model, policy)
         except InvalidInputError as error:
-            raise misfit(loaded.version, error) from error
+            raise policy_misfit(loaded.version, error) from error
         extended = self.prepare(loaded.version, strategy.model)
         return ServingModel(extended.version, extended.model, extended.reader, strategy, loaded)
 
@@ -152,7 +152,7 @@ class VersionStore:
         return self.prepare(row.version, model)
 
 
-def misfit(version: int, error: InvalidInputError) -> ConflictError:
+def policy_misfit(version: int, error: InvalidInputError) -> ConflictError:
     detail = f"Version {version} cannot serve under this policy. {error.detail}"
     return ConflictError("policy_does_not_fit", detail, error.faults)
 

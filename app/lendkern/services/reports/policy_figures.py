@@ -31,7 +31,7 @@ SAMPLE_ROWS = 100_000
 _UNKNOWN = {"fired": None, "not_evaluated": None, "default_rate": None}
 
 
-def under_policy(
+def figures_under_policy(
     versions: VersionStore, row: VersionRow, report: Report, number: int
 ) -> tuple[PolicyFigures, list[WarningMessage]]:
     """Compute a report's figures under one version of the policy, with their caveats."""

@@ -12,7 +12,7 @@ from lendkern.services.catalog.versions import describe
 from lendkern.services.registry.aliases import get_version
 from lendkern.services.registry.version_store import VersionStore
 from lendkern.services.reports.head_to_head import head_to_head
-from lendkern.services.reports.policy_figures import approves_by_default, under_policy
+from lendkern.services.reports.policy_figures import approves_by_default, figures_under_policy
 from lendkern.settings import Settings
 from lendkern.validation.html.report_page import report_page
 from lendkern.validation.html.subject import ReportSubject
@@ -32,7 +32,7 @@ def get_report(
     warnings = [warning for warning in report.warnings if warning.code != "low_approval_ratio"]
     figures, groups, when = None, report.groups, "Under the default policy"
     if policy is not None:
-        figures, caveats = under_policy(versions, row, report, policy)
+        figures, caveats = figures_under_policy(versions, row, report, policy)
         warnings += caveats
         if figures.groups is not None:
             groups, when = figures.groups, f"Under policy {policy}"

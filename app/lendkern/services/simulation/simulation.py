@@ -32,7 +32,7 @@ from lendkern.services.decisions.decide import (
     encode_for_candidate,
     fields_of,
 )
-from lendkern.services.policies.policies import Proposal, proposed
+from lendkern.services.policies.policies import Proposal, proposed_policy
 from lendkern.services.registry.model_registry import ModelRegistry
 from lendkern.services.registry.version_store import ServingModel
 from lendkern.settings import Settings
@@ -40,13 +40,13 @@ from lendkern.settings import Settings
 CHUNK_ROWS = 2000
 
 
-class Selection(Period):
+class DecisionSelection(Period):
     """Which recorded decisions."""
 
     limit: int | None = Field(None, ge=1, le=10**9, description="Only the latest so many.")
 
 
-class SimulationRequest(Proposal, Selection):
+class SimulationRequest(Proposal, DecisionSelection):
     """A policy, whose omitted fields are today's."""
 
 
@@ -64,7 +64,7 @@ class Simulation(PolicyEffects, FileNotes):
     warnings: list[WarningMessage] = Field(default_factory=list)
 
 
-def on_record(
+def simulate_on_record(
     models: ModelRegistry, settings: Settings, name: str, request: SimulationRequest
 ) -> Simulation:
     """Simulate a policy on all versions' real decisions, as the champion would give them."""
@@ -81,7 +81,7 @@ def on_record(
     return pair.result(FileNotes())
 
 
-def on_file(
+def simulate_on_file(
     models: ModelRegistry,
     settings: Settings,
     reader: Reader,
@@ -136,7 +136,7 @@ class _PolicyPair:
     ) -> "_PolicyPair":
         champion = models.versions.load(models.versions.row(name, request.champion))
         with models.database.read() as tx:
-            policy = proposed(tx, name, request, champion)
+            policy = proposed_policy(tx, name, request, champion)
         old, new = models.deployments.get(name).main, models.versions.with_policy(champion, policy)
         return cls(old, new, settings.fairness_threshold)
 
@@ -183,7 +183,9 @@ class _PolicyPair:
         return Simulation(**parts, unreadable=self.unreadable, fairness=fairness)
 
 
-def _pages(database: Database, name: str, selection: Selection) -> Iterator[list[LoggedRequest]]:
+def _pages(
+    database: Database, name: str, selection: DecisionSelection
+) -> Iterator[list[LoggedRequest]]:
     criteria = DecisionFilter(model=name, trial=False, since=selection.since, until=selection.until)
     before, left = None, selection.limit or 2**62
     while left:

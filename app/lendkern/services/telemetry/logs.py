@@ -30,7 +30,7 @@ def configure_logs(settings: Settings) -> None:
     logging.captureWarnings(True)
 
 
-def unexpected(error: BaseException, **context: object) -> LendkernError:
+def log_unexpected(error: BaseException, **context: object) -> LendkernError:
     """Log a bug by its type and stack, and return the error for the caller.
 
     Its message could quote data, so is left out.
@@ -54,7 +54,7 @@ class _LibraryHandler(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         if record.exc_info and record.exc_info[1]:
-            unexpected(record.exc_info[1], logger=record.name)
+            log_unexpected(record.exc_info[1], logger=record.name)
         else:
             write = logger.error if record.levelno >= logging.ERROR else logger.warning
             message = excerpt(record.getMessage().partition("\n")[0], 300)

@@ -79,7 +79,7 @@ class Metrics:
 
 
 @contextmanager
-def shared_by_workers() -> Iterator[None]:
+def share_between_workers() -> Iterator[None]:
     """Make processes started in this block count in files, so that any can report all."""
     with TemporaryDirectory(prefix="lendkern-metrics-") as folder:
         os.environ[_SHARED_FOLDER] = folder

@@ -21,10 +21,10 @@ from lendkern.services.decisions.applications import Application, Link
 from lendkern.services.decisions.decide import EncodedApplication, encode_for_candidate, fields_of
 from lendkern.services.jobs import queue
 from lendkern.services.registry.model_registry import ModelRegistry
-from lendkern.services.registry.registration import Draft, add_version
+from lendkern.services.registry.registration import VersionDraft, add_version
 from lendkern.services.registry.version_store import LoadedVersion
 from lendkern.services.training.training import fit_model
-from lendkern.services.training.uploads import retrainable
+from lendkern.services.training.uploads import find_retrainable
 from lendkern.settings import Settings
 from lendkern.survival.maturity import MaturityCheck, count_censored_early, maturity_cutoff
 from lendkern.training.duplicates import originals_and_groups
@@ -37,7 +37,7 @@ def run_retraining_job(
 ) -> None:
     progress(0, "Reading the outcomes")
     name = str(job.model)
-    row = retrainable(models.versions, name)
+    row = find_retrainable(models.versions, name)
     champion = models.versions.load(row)
     base = models.versions.base_book(row) or models.versions.book(row)
     assert base is not None
@@ -68,7 +68,7 @@ def run_retraining_job(
         last_added=added[-1].decision_id if added else "",
         comparison=_compare(champion, models.versions.prepare(0, model), held_out),
     )
-    draft = Draft(
+    draft = VersionDraft(
         "retrained", model, book, base, champion.version, retraining, describe(row).file_name
     )
     with add_version(models, name, draft, queue.actor_of(job), queue.file_stem(job)) as (

@@ -13,11 +13,11 @@ from lendkern.pipeline import fit_and_score
 from lendkern.readers.formats import read_table
 from lendkern.readers.table import table_from_rows
 from lendkern.services.audit.events import Actor
-from lendkern.services.common.cluster import in_parallel
+from lendkern.services.common.cluster import run_in_parallel
 from lendkern.services.common.names import check_model_name
 from lendkern.services.jobs import queue
 from lendkern.services.registry.model_registry import ModelRegistry
-from lendkern.services.registry.registration import Draft, add_version
+from lendkern.services.registry.registration import VersionDraft, add_version
 from lendkern.services.training.uploads import (
     TrainingPayload,
     TrainingRequest,
@@ -41,7 +41,7 @@ def fit_model(
 ) -> tuple[Model, Book]:
     """Fit a model, and return it with the book as that is stored beside it."""
     threshold = settings.fairness_threshold
-    return in_parallel(
+    return run_in_parallel(
         settings, lambda: fit_and_score(book, spec, progress, fairness_threshold=threshold)
     )
 
@@ -61,7 +61,7 @@ def train(
     check_model_name(name)
     model, book = fit_model(settings, book, spec, progress)
     stem = None if job is None else queue.file_stem(job)
-    draft = Draft("trained", model, book, file_name=file_name)
+    draft = VersionDraft("trained", model, book, file_name=file_name)
     with add_version(models, name, draft, actor, stem) as (tx, number):
         if job is not None:
             queue.succeed(tx, job, queue.MadeVersion(model=name, version=number))

@@ -47,11 +47,11 @@ def parse_training_request(body: bytes, limits: Limits) -> TrainingRequest:
 
 
 def submit_retraining(queue: JobQueue, versions: VersionStore, name: str, actor: Actor) -> Job:
-    retrainable(versions, name)
+    find_retrainable(versions, name)
     return queue.submit("retrain", name, {}, actor)
 
 
-def retrainable(versions: VersionStore, name: str) -> VersionRow:
+def find_retrainable(versions: VersionStore, name: str) -> VersionRow:
     """Return the champion's row, or raise if it lacks a book or any outcome to learn from."""
     champion = versions.row(name)
     if champion.book_file is None:

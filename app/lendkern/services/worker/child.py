@@ -17,7 +17,7 @@ from lendkern.services.jobs import queue
 from lendkern.services.privacy.job import run_erasure_job
 from lendkern.services.registry.model_registry import ModelRegistry
 from lendkern.services.service import Service
-from lendkern.services.telemetry.logs import configure_logs, logger, unexpected
+from lendkern.services.telemetry.logs import configure_logs, log_unexpected, logger
 from lendkern.services.training.retraining import run_retraining_job
 from lendkern.services.training.training import run_training_job
 from lendkern.services.worker.maintenance import maintain
@@ -70,4 +70,4 @@ def _run(service: Service, job: JobRow, progress: queue.Progress) -> None:
         if isinstance(error, OSError) and is_out_of_space(error):
             service.queue.postpone(job, out_of_space_error())
         else:
-            service.queue.fail(job, unexpected(error, job=job.id))
+            service.queue.fail(job, log_unexpected(error, job=job.id))

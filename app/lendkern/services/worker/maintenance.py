@@ -11,7 +11,7 @@ from lendkern.services.audit.events import Actor
 from lendkern.services.monitoring.shadow_scores import ComparedVersions, catch_up
 from lendkern.services.privacy import retention
 from lendkern.services.service import Service
-from lendkern.services.telemetry.logs import logger, unexpected
+from lendkern.services.telemetry.logs import log_unexpected, logger
 
 EVERY_SECONDS = 2.0
 TURN_SECONDS = 5.0  # for each task, so that a backlog does not keep a job waiting
@@ -61,4 +61,4 @@ def _log_failure(task: str) -> Iterator[None]:
     except LendkernError as error:
         logger.warning("upkeep_failed", task=task, cause=error.detail)
     except Exception as error:
-        unexpected(error, task=task)
+        log_unexpected(error, task=task)

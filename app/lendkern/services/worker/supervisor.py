@@ -14,7 +14,7 @@ from lendkern.db import jobs
 from lendkern.db.jobs import JobChanges, JobRow
 from lendkern.errors import LendkernError, UnavailableError
 from lendkern.services.service import Service
-from lendkern.services.telemetry.logs import logger, unexpected
+from lendkern.services.telemetry.logs import log_unexpected, logger
 from lendkern.services.worker import maintenance
 from lendkern.settings import Settings
 
@@ -56,7 +56,7 @@ class Worker:
                 logger.warning("worker_waiting", cause=error.detail)
                 self._stopping.wait(1)
             except Exception as error:
-                unexpected(error)
+                log_unexpected(error)
                 self._stopping.wait(1)
         self._end_child()
 
@@ -156,7 +156,7 @@ class _Child:
         self._scratch.cleanup()
 
 
-def when_orphaned(action: Callable[[], object]) -> None:
+def call_when_orphaned(action: Callable[[], object]) -> None:
     """Call `action` once the parent has ended, so that no child outlives a killed parent."""
     parent = multiprocessing.parent_process()
     if parent is None:
@@ -175,7 +175,7 @@ def _run_child(settings: Settings, pipe: Connection, scratch: str) -> None:
         os._exit(1)
 
     tempfile.tempdir = scratch
-    when_orphaned(leave)
+    call_when_orphaned(leave)
     if hasattr(os, "nice"):
         os.nice(10)  # decisions come first
     # Imported here, so that only this process pays for scikit-learn.
