@@ -55,7 +55,7 @@ def test_the_readme_works_as_written(tmp_path):
 
 @pytest.mark.parametrize(
     "page",
-    [needs.ROOT / "README.md", *sorted(needs.ROOT.glob("docs/*.md"))],
+    sorted([*needs.ROOT.glob("*.md"), *needs.ROOT.glob("docs/*.md")]),
     ids=lambda page: page.name,
 )
 def test_links_between_pages_lead_somewhere(page):
