@@ -22,7 +22,11 @@ export function waterfall({ base_score: base, contributions, score }) {
   const known = Object.entries(contributions);
   const steps = (known.length ? known : [["Erased columns", score - base]])
     .sort(([, a], [, b]) => Math.abs(b) - Math.abs(a))
-    .map(([name, points]) => ({ name, points, from: total, to: (total += points) }));
+    .map(([name, points]) => {
+      const from = total;
+      total += points;
+      return { name, points, from, to: total };
+    });
   const printed = apportioned(
     steps.map(({ points }) => points),
     printedTenths(score) - printedTenths(base),

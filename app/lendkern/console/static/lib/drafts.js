@@ -33,7 +33,10 @@ export function draft(key, stored = {}) {
   const restored = Object.keys(earlier);
   const basis = { ...stored, ...Object.fromEntries(restored.map((name) => [name, then[name]])) };
   let changes = earlier;
-  const keep = (more) => drafts.set(key, { changes: (changes = { ...changes, ...more }), basis });
+  function keep(more) {
+    changes = { ...changes, ...more };
+    drafts.set(key, { changes, basis });
+  }
   return {
     start: { ...stored, ...earlier },
     restored: restored.length > 0,

@@ -17,7 +17,7 @@ export function rowList(noun, starts, make, locate = byPlace) {
   const [list, rows] = [h("div.stack"), []];
 
   function arrange(focused) {
-    rows.forEach(({ element }, place) => (element.ariaLabel = `${noun} ${place + 1}`));
+    for (const [place, { element }] of rows.entries()) element.ariaLabel = `${noun} ${place + 1}`;
     fill(
       list,
       rows.map(({ element }) => element),

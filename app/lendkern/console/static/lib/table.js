@@ -63,7 +63,7 @@ export const unseen = (title) => h("span.unseen", {}, title);
 export function picker(onPick) {
   const buttons = new Map();
   function show(row) {
-    buttons.forEach((button, own) => button.setAttribute("aria-pressed", own === row));
+    for (const [own, button] of buttons) button.setAttribute("aria-pressed", own === row);
     onPick(row);
   }
   function button(row, label) {

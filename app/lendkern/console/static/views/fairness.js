@@ -2,7 +2,6 @@
 
 import { barScale } from "../charts/bars.js";
 import { get, path } from "../lib/api.js";
-import { h } from "../lib/dom.js";
 import * as format from "../lib/format.js";
 import { field, fields, form, input, select } from "../lib/forms.js";
 import { badge, card, figures, warnings } from "../lib/layout.js";

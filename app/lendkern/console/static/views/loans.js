@@ -44,7 +44,7 @@ function periodsThrough(first, last) {
     ? [1, 2, 3, 4].map((quarter) => `-Q${quarter}`)
     : Array.from({ length: 12 }, (_, month) => `-${`${month + 1}`.padStart(2, "0")}`);
   const all = [];
-  for (let year = parseInt(first); year <= parseInt(last); year++) {
+  for (let year = parseInt(first, 10); year <= parseInt(last, 10); year++) {
     all.push(...(first.includes("-") ? inYear : [""]).map((part) => year + part));
   }
   return all.filter((period) => period >= first && period <= last);

@@ -33,7 +33,7 @@ export function safeguards(inForce, report) {
     merged.add(values);
     list.append(element);
   }
-  policy.merged_reasons.forEach((reason) => addMerged(reason));
+  for (const reason of policy.merged_reasons) addMerged(reason);
 
   const values = () => ({
     exempt_columns: chosen(exempt),

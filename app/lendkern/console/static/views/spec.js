@@ -60,7 +60,7 @@ export function specEditor(inspected, start) {
   }
 
   function showRoles() {
-    rows.forEach((row) => row.setRole(ROLES[roleOf(row)]));
+    for (const row of rows) row.setRole(ROLES[roleOf(row)]);
     dated.hidden = !date.value;
     for (const control of Object.values(timing)) control.disabled = !date.value;
   }

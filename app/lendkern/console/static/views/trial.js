@@ -185,7 +185,7 @@ const CONTROLS = {
     return { control: numberInput({ value: start, placeholder: !required && NOT_SUPPLIED }), hint };
   },
 
-  flag: (schema, start, required) => ({
+  flag: (_schema, start, required) => ({
     control: choose(
       [
         ["true", "Yes"],

@@ -81,7 +81,12 @@ export async function wordingView({ id: name }) {
       write(() => put(`${route}/reasons`, { wording: Object.fromEntries(changes) }, policy), {
         done: (reply) => `Policy ${reply.policy_version} is in force.`,
         whatChanged: () => policySince(policy),
-        draft: { discard: () => [typed, fresh].forEach((own) => own.discard()) },
+        draft: {
+          discard() {
+            typed.discard();
+            fresh.discard();
+          },
+        },
       });
     const blank = (own) => (own.startsWith(MANUAL) ? "Removed" : "The built-in text");
     return propose({ title: "Save this wording?", submit: "Put in force", action }, (when) => [
