@@ -1,11 +1,11 @@
-// The frame around the views, and which view an address means.
+// The console's entry point: the sidebar, and the routing from a URL to its view.
 
 import { can, resume, session, signOut } from "./lib/api.js";
 import { fill, h } from "./lib/dom.js";
 import { link, pageHead } from "./lib/layout.js";
 import { refresh, to } from "./lib/links.js";
 import { hasProvider, returnFromProvider } from "./lib/provider.js";
-import { empty, lacking, slot } from "./lib/states.js";
+import { empty, missingScope, slot } from "./lib/states.js";
 import { changesView } from "./views/changes.js";
 import { decisionView } from "./views/decision.js";
 import { decisionsView } from "./views/decisions.js";
@@ -15,7 +15,7 @@ import { keysView } from "./views/keys.js";
 import { modelHead, TABS } from "./views/model.js";
 import { modelsView } from "./views/models.js";
 import { referralsView } from "./views/referrals.js";
-import { outcomesView } from "./views/repayment.js";
+import { outcomesView } from "./views/report-outcomes.js";
 import { brand, signInView } from "./views/signin.js";
 import { trainView } from "./views/train.js";
 import { chooseModelView } from "./views/trial.js";
@@ -42,11 +42,11 @@ const UNKNOWN = {
 
 /** A page has a `title`, and a `view` that takes `{id, query}` and resolves to its content. */
 function pageAt(section, id, tab = "versions") {
-  const own = (pages, name) => (Object.hasOwn(pages, name) ? pages[name] : UNKNOWN);
+  const lookUp = (pages, name) => (Object.hasOwn(pages, name) ? pages[name] : UNKNOWN);
   const under = (name) => ({ parent: { label: SECTIONS[name].title, href: to[name]() } });
-  if (!id) return own(SECTIONS, section);
+  if (!id) return lookUp(SECTIONS, section);
   if (section === "models") {
-    const page = own(TABS, tab);
+    const page = lookUp(TABS, tab);
     return { ...page, title: `${page.title} · ${id}`, head: modelHead(id, tab) };
   }
   if (section === "decisions") {
@@ -93,7 +93,7 @@ function show() {
   const { title, scope, view, head = pageHead(title) } = pageAt(section, id, tab);
   const query = Object.fromEntries(address.searchParams);
   const content = slot();
-  content.load(async () => (scope && !can(scope) ? lacking(scope) : view({ id, query })));
+  content.load(async () => (scope && !can(scope) ? missingScope(scope) : view({ id, query })));
   document.title = `${title} · lendkern`;
   fill(app, h("div.shell", {}, sidebar(section), h("main.stack", {}, head, content)));
   app.querySelector("h1").focus({ preventScroll: true });

@@ -75,8 +75,8 @@ export function plot({ label, x, y, series, height = 270 }) {
       scales.x.ticks.map((tick) => write(scales.x(tick), bottom + 18, "middle", caption(x, tick))),
       write(0, 12, "start", y.title),
       write((MARGIN.left + right) / 2, height - 4, "middle", x.title),
-      series.map(({ mark, tone, points: own }) =>
-        svg("g", { class: `${mark} tone-${tone}` }, MARKS[mark](own, scales.x, scales.y)),
+      series.map(({ mark, tone, points: seriesPoints }) =>
+        svg("g", { class: `${mark} tone-${tone}` }, MARKS[mark](seriesPoints, scales.x, scales.y)),
       ),
     );
   }
@@ -113,9 +113,9 @@ function addReadout(frame, points, scales) {
   const [marker, tip] = [h("span.marker", { hidden: true }), h("p.tip.slot", { role: "status" })];
   let current = -1;
 
-  function show(place) {
-    current = place;
-    const point = points[place];
+  function show(index) {
+    current = index;
+    const point = points[index];
     marker.hidden = !point;
     fill(tip, point?.tip);
     if (!point) return;

@@ -1,3 +1,5 @@
+// The ROC curve of a validation report.
+
 import { axisPercent, percent } from "../lib/format.js";
 import { diagonal, plot } from "./plot.js";
 

@@ -1,3 +1,5 @@
+// The axes of a chart: their ranges, their ticks, and the mapping from values to pixels.
+
 /** Round steps that cover `values`, about `count` of them. */
 function roundTicks(values, count) {
   let [low, high] = [Math.min(...values), Math.max(...values)];
@@ -8,7 +10,7 @@ function roundTicks(values, count) {
   const power = 10 ** Math.floor(Math.log10(rough));
   const step = power * [1, 2, 5, 10].find((times) => times * power >= rough * 0.999);
   const [first, last] = [Math.floor(low / step + 1e-9), Math.ceil(high / step - 1e-9)];
-  return Array.from({ length: last - first + 1 }, (_, place) => (first + place) * step);
+  return Array.from({ length: last - first + 1 }, (_, index) => (first + index) * step);
 }
 
 /**
@@ -18,7 +20,7 @@ function roundTicks(values, count) {
 export function scale({ labels, include = [] }, values, start, end, pixelsPerTick) {
   const count = Math.max(Math.abs(end - start) / pixelsPerTick, 2);
   const ticks = labels
-    ? [...labels.keys()].filter((place) => place % Math.ceil(labels.length / count) === 0)
+    ? [...labels.keys()].filter((index) => index % Math.ceil(labels.length / count) === 0)
     : roundTicks([...values, ...include], count);
   const [low, high] = labels ? [-0.5, labels.length - 0.5] : [ticks[0], ticks.at(-1)];
   const position = (value) => start + ((value - low) / (high - low)) * (end - start);

@@ -1,19 +1,21 @@
+// A waterfall of a decision's contributions, from the base score to the applicant's score.
+
 import { h } from "../lib/dom.js";
 import * as format from "../lib/format.js";
-import { graphic, number, table, text, unseen } from "../lib/table.js";
+import { graphic, number, screenReaderOnly, table, text } from "../lib/table.js";
 import { barScale } from "./bars.js";
 
 const printedTenths = (points) => Math.round(10 * format.score(points).replace("−", "-"));
 
 /** Each of `points` to a tenth, such that they add up to `tenths`. The nearest to a tie gives way. */
-function apportioned(points, tenths) {
-  const rounded = points.map((own) => Math.round(own * 10));
-  const gap = tenths - rounded.reduce((sum, own) => sum + own, 0);
-  const pull = (place) => Math.sign(gap) * (points[place] * 10 - rounded[place]) - !points[place];
+function roundToTotal(points, tenths) {
+  const rounded = points.map((value) => Math.round(value * 10));
+  const gap = tenths - rounded.reduce((sum, value) => sum + value, 0);
+  const pull = (index) => Math.sign(gap) * (points[index] * 10 - rounded[index]) - !points[index];
   const order = [...points.keys()].sort((a, b) => pull(b) - pull(a));
   for (let step = 0; step < Math.abs(gap); step++)
     rounded[order[step % order.length]] += Math.sign(gap);
-  return rounded.map((own) => own / 10);
+  return rounded.map((value) => value / 10);
 }
 
 /** From the base score to a decision's score, the largest step first. */
@@ -27,7 +29,7 @@ export function waterfall({ base_score: base, contributions, score }) {
       total += points;
       return { name, points, from, to: total };
     });
-  const printed = apportioned(
+  const printed = roundToTotal(
     steps.map(({ points }) => points),
     printedTenths(score) - printedTenths(base),
   );
@@ -37,10 +39,10 @@ export function waterfall({ base_score: base, contributions, score }) {
   );
   const rows = [
     [h("strong", {}, "Base score"), bar(base, base), h("strong", {}, format.score(base))],
-    ...steps.map(({ name, from, to }, place) => [
+    ...steps.map(({ name, from, to }, index) => [
       name,
       bar(from, to),
-      format.signed(printed[place]),
+      format.signed(printed[index]),
     ]),
     [h("strong", {}, "Score"), bar(base, score, "navy"), h("strong", {}, format.score(score))],
   ];
@@ -51,7 +53,7 @@ export function waterfall({ base_score: base, contributions, score }) {
       "Points",
       [
         text("Column", (row) => row[0]),
-        graphic(unseen("Step"), (row) => row[1]),
+        graphic(screenReaderOnly("Step"), (row) => row[1]),
         number("Points", (row) => row[2]),
       ],
       rows,

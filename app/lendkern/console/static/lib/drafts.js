@@ -48,7 +48,7 @@ export function draft(key, stored = {}) {
     follow(element, values) {
       const first = values();
       function update() {
-        const moved = Object.entries(values()).filter(([name, own]) => !same(own, first[name]));
+        const moved = Object.entries(values()).filter(([name, value]) => !same(value, first[name]));
         changes = earlier;
         keep(Object.fromEntries(moved));
       }
@@ -62,7 +62,8 @@ export function draft(key, stored = {}) {
 export function remember(key, controls) {
   const typed = draft(key);
   const property = ({ type }) => ({ checkbox: "checked", file: "files" })[type] ?? "value";
-  const values = () => Object.entries(controls).map(([name, own]) => [name, own[property(own)]]);
+  const values = () =>
+    Object.entries(controls).map(([name, control]) => [name, control[property(control)]]);
   for (const [name, control] of Object.entries(controls)) {
     if (typed.restored) control[property(control)] = typed.start[name];
     control.addEventListener("input", () => typed.keep(Object.fromEntries(values())));

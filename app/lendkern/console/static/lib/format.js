@@ -1,4 +1,4 @@
-// Numbers and times as text. A missing figure is a dash.
+// Formatting of numbers and times. A missing figure is shown as a dash.
 
 export const MISSING = "–";
 
@@ -45,8 +45,8 @@ export function brief(given) {
   if (Array.isArray(given)) return given.map(brief).join(", ");
   if (given === null || typeof given !== "object") return value(given);
   return Object.entries(given)
-    .filter(([, own]) => own != null)
-    .map(([name, own]) => `${name.replaceAll("_", " ")} ${brief(own)}`)
+    .filter(([, inner]) => inner != null)
+    .map(([name, inner]) => `${name.replaceAll("_", " ")} ${brief(inner)}`)
     .join(", ");
 }
 

@@ -134,7 +134,7 @@ export function confirm({ title, submit, action }, ...content) {
 }
 
 /** Calls `action` once typing has paused. */
-export function afterPause(action, milliseconds = 250) {
+export function debounce(action, milliseconds = 250) {
   let timer;
   return () => {
     clearTimeout(timer);

@@ -1,8 +1,8 @@
-// The pieces that pages are made of.
+// Page layout components: headings, cards, columns, badges and notices.
 
 import { h } from "./dom.js";
 import { words } from "./format.js";
-import { plainly } from "./messages.js";
+import { toFormWording } from "./messages.js";
 
 export function pageHead(title, { parent, note, actions } = {}) {
   return h(
@@ -83,7 +83,7 @@ export function warnings(list) {
     h(
       "ul",
       {},
-      list.map(({ message }) => h("li", {}, plainly(message))),
+      list.map(({ message }) => h("li", {}, toFormWording(message))),
     ),
   );
 }

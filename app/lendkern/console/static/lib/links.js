@@ -1,4 +1,4 @@
-// The console's own addresses.
+// The URLs of the console's pages, and navigation between them.
 
 import { path, search } from "./api.js";
 

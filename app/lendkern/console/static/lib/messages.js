@@ -81,7 +81,7 @@ const PHRASES = [
   [/the value given as bad/g, () => "the value that means default"],
 ];
 
-export const plainly = (message) =>
+export const toFormWording = (message) =>
   PHRASES.reduce(
     (text, [pattern, reword]) => text.replace(pattern, (_, ...parts) => reword(...parts)),
     message,
@@ -97,25 +97,28 @@ function fieldLabel(field) {
   return [label(first), ...(["bad", "good"].includes(first) ? [] : rest)].join(", ");
 }
 
-const placed = (place, message) =>
-  [place.filter(Boolean).join(", "), message].filter(Boolean).join(": ");
+const withLocation = (location, message) =>
+  [location.filter(Boolean).join(", "), message].filter(Boolean).join(": ");
 
-export function faultText({ row, field, message }, code) {
+export function fieldErrorText({ row, field, message }, code) {
   const name = field && ABOUT_OPTIONS.includes(code) ? fieldLabel(field) : field;
   const isRow = row && !field?.startsWith("outcomes."); // only a file has more than one
-  const own = field?.startsWith("derived.")
+  const wording = field?.startsWith("derived.")
     ? message.replace("allow_columns", `“${FORMULAS_MAY_READ}”`)
     : message;
-  return placed([isRow && `Row ${row}`, name], plainly(own));
+  return withLocation([isRow && `Row ${row}`, name], toFormWording(wording));
 }
 
 /** An error's `cause`, and as `lines` each fault that the cause does not spell out. */
-export function explained({ message: detail, faults = [], code }) {
+export function explainError({ message: detail, faults = [], code }) {
   const [first] = faults;
   const listed = first
-    ? detail.indexOf(placed([first.row && `row ${first.row}`, first.field], first.message))
+    ? detail.indexOf(withLocation([first.row && `row ${first.row}`, first.field], first.message))
     : -1;
   const cause = listed < 0 ? detail : detail.slice(0, listed).trim();
   const unsaid = faults.filter(({ message }) => !cause.includes(message));
-  return { cause: plainly(cause), lines: [...new Set(unsaid.map((own) => faultText(own, code)))] };
+  return {
+    cause: toFormWording(cause),
+    lines: [...new Set(unsaid.map((fault) => fieldErrorText(fault, code)))],
+  };
 }

@@ -17,11 +17,11 @@ const CONVENTIONS = [grouped(".", ",' "), grouped(",", ".' ")];
 /** What a text means with a decimal point and with a decimal comma: none, one or two numbers. */
 function meanings(text) {
   const tidy = text.trim().replace(/[−–]/g, "-").replace(/\s/g, " ").replaceAll("’", "'");
-  const found = CONVENTIONS.map((pattern) => {
+  const readings = CONVENTIONS.map((pattern) => {
     const [, sign, whole, , part = "", power = ""] = pattern.exec(tidy) ?? [];
     return whole || part ? Number(`${sign}0${whole.replace(/\D/g, "")}.${part}${power}`) : NaN;
   });
-  return [...new Set(found.filter(Number.isFinite))].sort((a, b) => Math.abs(a) - Math.abs(b));
+  return [...new Set(readings.filter(Number.isFinite))].sort((a, b) => Math.abs(a) - Math.abs(b));
 }
 
 /** A text that reads back as this number alone: 1.234 is written 1.2340. */
@@ -29,11 +29,12 @@ export const numberText = (number) => `${number}${meanings(`${number}`).length >
 
 /** Of two meanings, one that is beyond `min` or `max` is not meant. */
 export function readNumber(text, { min = -Infinity, max = Infinity, whole = false } = {}) {
-  const found = meanings(text);
-  if (!found.length) throw new Unreadable(`“${text.trim()}” is not a number. Write it in digits.`);
-  const [number, other] = found.filter((own) => own >= min && own <= max);
+  const readings = meanings(text);
+  if (!readings.length)
+    throw new Unreadable(`“${text.trim()}” is not a number. Write it in digits.`);
+  const [number, other] = readings.filter((reading) => reading >= min && reading <= max);
   if (number === undefined) {
-    throw new Unreadable(found[0] < min ? `The least is ${min}.` : `The most is ${max}.`);
+    throw new Unreadable(readings[0] < min ? `The least is ${min}.` : `The most is ${max}.`);
   }
   if (other !== undefined) {
     const choice = `${other} or ${numberText(number)}`;
@@ -54,7 +55,7 @@ export function readNumbers(text, noun) {
     }
     return /\s/.test(piece)
       ? piece.split(/\s+/).flatMap(read)
-      : parts.map((own) => readNumber(own));
+      : parts.map((part) => readNumber(part));
   }
   return text.split(/;|,(?=\s|$)|[,\s](?=[-−])/).flatMap((piece) => read(piece.trim()));
 }
@@ -64,7 +65,7 @@ export function readNumbers(text, noun) {
  * a `remark`, which `field` shows under it. `tell(value, text)` says how the text was read.
  * `typed()` is what to put in a draft or a request, and is undefined while the control is empty.
  */
-export function interpreted(control, parse, tell) {
+export function withParser(control, parse, tell) {
   const remark = h("p", { id: newId(), "aria-live": "polite" });
   function read() {
     let [value, fault] = [undefined, ""];
@@ -95,14 +96,14 @@ export function interpreted(control, parse, tell) {
  */
 export function numberInput({ value, min, max, step, ...attributes } = {}) {
   const limits = { min: min ?? undefined, max: max ?? undefined, whole: step === 1 };
-  const control = interpreted(
+  const control = withParser(
     h("input", { autocomplete: "off", inputmode: min >= 0 && "decimal", ...attributes }),
     (text) => (text.trim() ? readNumber(text, limits) : undefined),
     (number, text) => ![`${number}`, numberText(number)].includes(text) && `Read as ${number}`,
   );
   control.write = (given) => {
     const isPlain = typeof given !== "number" || max < 1000;
-    control.value = asTyped(given, isPlain ? (own) => own ?? "" : numberText);
+    control.value = asTyped(given, isPlain ? (value) => value ?? "" : numberText);
     control.read();
   };
   control.write(value);

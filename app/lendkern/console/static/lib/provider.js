@@ -1,4 +1,4 @@
-// Signing in through the lender's OpenID Connect provider: there and back.
+// Sign-in through the lender's OpenID Connect provider: the redirect, and the return from it.
 
 import { ApiError, post, signIn, signOut } from "./api.js";
 

@@ -4,7 +4,7 @@ import { fill, h } from "./dom.js";
 import { asTyped, Typed } from "./drafts.js";
 import { nameKey } from "./format.js";
 import { button, fields } from "./forms.js";
-import { plainly } from "./messages.js";
+import { toFormWording } from "./messages.js";
 
 const TWIN = "An earlier row has this name.";
 
@@ -13,11 +13,11 @@ const TWIN = "An earlier row has this name.";
  * Changes to the list itself fire "input". `mark(faults)` takes the faults of this list, shows each
  * under its row, and returns those that have none.
  */
-export function rowList(noun, starts, make, locate = byPlace) {
+export function rowList(noun, starts, make, locate = byRowNumber) {
   const [list, rows] = [h("div.stack"), []];
 
   function arrange(focused) {
-    for (const [place, { element }] of rows.entries()) element.ariaLabel = `${noun} ${place + 1}`;
+    for (const [index, { element }] of rows.entries()) element.ariaLabel = `${noun} ${index + 1}`;
     fill(
       list,
       rows.map(({ element }) => element),
@@ -30,8 +30,8 @@ export function rowList(noun, starts, make, locate = byPlace) {
     const { controls, value } = make(start);
     const row = { controls, value, problem: h("p.fault", { role: "status" }) };
     function raise() {
-      const place = rows.indexOf(row);
-      if (place > 0) rows.splice(place - 1, 2, row, rows[place - 1]);
+      const index = rows.indexOf(row);
+      if (index > 0) rows.splice(index - 1, 2, row, rows[index - 1]);
       arrange(up);
     }
     function remove() {
@@ -60,11 +60,13 @@ export function rowList(noun, starts, make, locate = byPlace) {
     values: () => rows.map(({ value }) => value()),
     rows,
     mark(faults) {
-      const placed = rows.flatMap((row, place) => {
-        const own = faults.filter((fault) => locate(fault, row, place) !== undefined);
-        const said = own.map((fault) => faultOf(row.controls[locate(fault, row, place)], fault));
-        fill(row.problem, said.filter(Boolean).join("; "));
-        return own;
+      const placed = rows.flatMap((row, index) => {
+        const rowFaults = faults.filter((fault) => locate(fault, row, index) !== undefined);
+        const messages = rowFaults.map((fault) =>
+          faultOf(row.controls[locate(fault, row, index)], fault),
+        );
+        fill(row.problem, messages.filter(Boolean).join("; "));
+        return rowFaults;
       });
       return faults.filter((fault) => !placed.includes(fault));
     },
@@ -73,16 +75,16 @@ export function rowList(noun, starts, make, locate = byPlace) {
 
 /** A fault under its field's label, unless the field itself says what is wrong. */
 function faultOf(field, { message }) {
-  if (!field) return plainly(message);
+  if (!field) return toFormWording(message);
   const label = field.querySelector("label").textContent;
   const control = field.querySelector("input, select, textarea");
   if (control.validity.customError) return null;
-  return `${label}: ${control.validity.valueMissing ? "is needed" : plainly(message)}`;
+  return `${label}: ${control.validity.valueMissing ? "is needed" : toFormWording(message)}`;
 }
 
 // Which of a row's controls a fault is about: "" for the whole row, and undefined for another's.
-const byPlace = ({ row, field }, _, place) =>
-  row === place + 1 ? (field.split(".")[1] ?? "") : undefined;
+const byRowNumber = ({ row, field }, _, index) =>
+  row === index + 1 ? (field.split(".")[1] ?? "") : undefined;
 
 function byName({ field }, { value, controls }) {
   const [within, [name]] = [field.replace(/^\w+\./, ""), value()];
@@ -97,13 +99,13 @@ export function namedList(noun, start, make) {
   const list = rowList(
     noun,
     asTyped(start, Object.entries),
-    (own) => make(Array.isArray(own) ? own : []),
+    (entry) => make(Array.isArray(entry) ? entry : []),
     byName,
   );
   function refuseTwins() {
     const names = list.values().map(([name]) => nameKey(name));
-    list.rows.forEach(({ controls: { "[key]": field } }, place) => {
-      const isTwin = names[place] && names.indexOf(names[place]) < place;
+    list.rows.forEach(({ controls: { "[key]": field } }, index) => {
+      const isTwin = names[index] && names.indexOf(names[index]) < index;
       field.querySelector("input").setCustomValidity(isTwin ? TWIN : "");
       field.querySelector(".fault")?.remove();
       if (isTwin) field.append(h("p.remark.fault", {}, TWIN));

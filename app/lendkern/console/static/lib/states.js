@@ -1,19 +1,19 @@
-// Loading, empty, failed and done.
+// Components for the loading, empty, error and success states of a page.
 
 import { ApiError } from "./api.js";
 import { fill, h } from "./dom.js";
-import { explained } from "./messages.js";
+import { explainError } from "./messages.js";
 
 export const loading = (text = "Loading") => h("p.loading", { role: "status" }, `${text}…`);
 
 export const empty = (title, text, action) =>
   h("div.empty", {}, h("p.title", {}, title), h("p.muted", {}, text), action);
 
-export const lacking = (scope) =>
+export const missingScope = (scope) =>
   empty("This key has no access here", `Sign in with a key that has the scope “${scope}”.`);
 
 /** In place of what a model has only while it has a champion. */
-export const idle = (isArchived) =>
+export const noChampion = (isArchived) =>
   isArchived
     ? empty("This model is archived", "Promoting one of its versions brings it back.")
     : empty("No champion yet", "Promote a version first.");
@@ -21,9 +21,9 @@ export const idle = (isArchived) =>
 /** The one way to show an error: its cause and its faults, in the console's words. */
 export function failure(error, retry) {
   if (!(error instanceof ApiError)) console.error(error);
-  const { cause, lines } = explained(error);
+  const { cause, lines } = explainError(error);
   if (["no_champion", "model_archived"].includes(error.code)) {
-    return idle(error.code === "model_archived");
+    return noChampion(error.code === "model_archived");
   }
   const mayPass = !error.status || error.status === 429 || error.status >= 500;
   return h(

@@ -1,3 +1,5 @@
+// Data tables, built from column definitions and rows.
+
 import { h } from "./dom.js";
 
 /** A column of text, and one of figures. `cell` turns a row into what is shown. */
@@ -23,10 +25,10 @@ export function table(label, columns, rows) {
     h(
       "tr",
       {},
-      columns.map(({ title, cell, kind }, place) =>
+      columns.map(({ title, cell, kind }, index) =>
         h(
-          place ? `td.${kind}` : `th.${kind}`,
-          place ? { "data-title": typeof title === "string" && title } : { scope: "row" },
+          index ? `td.${kind}` : `th.${kind}`,
+          index ? { "data-title": typeof title === "string" && title } : { scope: "row" },
           cell(row),
         ),
       ),
@@ -57,13 +59,14 @@ export function table(label, columns, rows) {
 export const records = (...given) => h("div.records", {}, table(...given));
 
 /** A title for screen readers alone. */
-export const unseen = (title) => h("span.unseen", {}, title);
+export const screenReaderOnly = (title) => h("span.unseen", {}, title);
 
 /** `button(row, label)` makes a button that shows its row's detail; `show(row)` does the same. */
 export function picker(onPick) {
   const buttons = new Map();
   function show(row) {
-    for (const [own, button] of buttons) button.setAttribute("aria-pressed", own === row);
+    for (const [buttonRow, button] of buttons)
+      button.setAttribute("aria-pressed", buttonRow === row);
     onPick(row);
   }
   function button(row, label) {

@@ -1,4 +1,4 @@
-// How a change ends: it is made, it waits for a second person, or a colleague's came first.
+// Sending a change, and showing whether it was saved, awaits approval or met a conflict.
 
 import { get } from "./api.js";
 import { h } from "./dom.js";

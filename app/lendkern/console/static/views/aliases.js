@@ -1,4 +1,4 @@
-// Which version serves: showing it and changing it.
+// Showing and changing a model's champion, challenger and shadow.
 
 import { ApiError, get, path, post, put, remove } from "../lib/api.js";
 import { h } from "../lib/dom.js";
@@ -119,7 +119,8 @@ async function movingCutoffs(name, version) {
   if (!now.default_cutoffs) return null;
   const route = path`models/${name}/versions/${version}/report`;
   const { policy: then } = await get(route, { policy: now.version });
-  const both = (own) => [own.approve_below, own.decline_from].map(format.probability).join(" and ");
+  const both = (cutoffs) =>
+    [cutoffs.approve_below, cutoffs.decline_from].map(format.probability).join(" and ");
   const move = `The default cut-offs move from ${both(now)} to ${both(then)}.`;
   return both(now) !== both(then) && notice("info", move);
 }
@@ -129,7 +130,7 @@ const schemas = (name, version) =>
   Promise.all([{}, { version }].map((query) => get(path`models/${name}/schema`, query)));
 
 const beyond = (names, known) =>
-  names.filter((own) => !known.map(format.nameKey).includes(format.nameKey(own)));
+  names.filter((name) => !known.map(format.nameKey).includes(format.nameKey(name)));
 
 /** A challenger or a shadow gets only what callers send to the champion. */
 async function requireColumns(name, version) {

@@ -1,4 +1,4 @@
-// A way to yes for an applicant who was not approved.
+// Counterfactuals: the changes that would get a declined or referred applicant approved.
 
 import { post } from "../lib/api.js";
 import { h } from "../lib/dom.js";
@@ -10,7 +10,8 @@ import { number, table, text } from "../lib/table.js";
 
 export function alternatives(route, request, version) {
   const result = slot();
-  const find = async () => listed(await post(`${route}/alternatives`, request, { version }));
+  const find = async () =>
+    alternativesTable(await post(`${route}/alternatives`, request, { version }));
   const actions = button("Find alternatives", () => result.load(find, "Searching"), {
     scope: "score",
   });
@@ -18,8 +19,8 @@ export function alternatives(route, request, version) {
   return card({ title: "Alternatives", note, actions }, result);
 }
 
-function listed({ alternatives: found, message }) {
-  if (!found.length) return h("p", {}, message);
+function alternativesTable({ alternatives: options, message }) {
+  if (!options.length) return h("p", {}, message);
   const changed = ({ changes }) =>
     Object.entries(changes)
       .map(([name, value]) => `${name} ${format.value(value)}`)
@@ -31,6 +32,6 @@ function listed({ alternatives: found, message }) {
       number("Probability of default", ({ pd }) => format.probability(pd)),
       text("Grade", ({ grade }) => grade ?? format.MISSING),
     ],
-    found,
+    options,
   );
 }

@@ -6,7 +6,7 @@ import * as format from "../lib/format.js";
 import { button, confirm, field } from "../lib/forms.js";
 import { badge, card, link, notice, warnings } from "../lib/layout.js";
 import { refresh, to } from "../lib/links.js";
-import { paged } from "../lib/paging.js";
+import { pagedList } from "../lib/paging.js";
 import { deferred, empty, toast } from "../lib/states.js";
 import { number, records, text } from "../lib/table.js";
 import { isPending, write } from "../lib/writes.js";
@@ -32,7 +32,7 @@ export async function changesView() {
   const [setting, { changes: waiting }, earlier] = await Promise.all([
     get("second-approver"),
     get("changes", { status: "pending", limit: PAGE + 1 }),
-    paged({ load, draw, noun: "change", more: "Show older" }),
+    pagedList({ load, draw, noun: "change", more: "Show older" }),
   ]);
   return [
     waiting.slice(0, PAGE).map((change) => waitingCard(change, waiting)),
@@ -56,7 +56,7 @@ const differences = (change) =>
 /** The warning that the proposer of a promotion got. */
 function callers({ model, differences: all }) {
   const { before, after } =
-    all.find((own) => own.part === "aliases" && own.name === "champion") ?? {};
+    all.find((difference) => difference.part === "aliases" && difference.name === "champion") ?? {};
   return before && after && deferred(() => refusedCallers(model, after.version));
 }
 
@@ -65,7 +65,7 @@ function voiding(change, waiting) {
   const falls = ({ kind }) =>
     change.kind !== "challenger" || ["challenger", "archive"].includes(kind);
   const { length } = waiting
-    .filter((own) => own !== change && own.model === change.model)
+    .filter((other) => other !== change && other.model === change.model)
     .filter(falls);
   if (!change.model || !change.proposed_by || !length) return null;
   const others = `${format.counted(length, "other change")} of ${change.model}`;
@@ -162,11 +162,16 @@ const draw = (changes) =>
   records(
     "All changes",
     [
-      text("Change", (own) => h("details", {}, h("summary", {}, title(own)), differences(own))),
-      text("Status", (own) => [badge(own.status), own.reason && h("p.hint", {}, own.reason)]),
+      text("Change", (change) =>
+        h("details", {}, h("summary", {}, title(change)), differences(change)),
+      ),
+      text("Status", (change) => [
+        badge(change.status),
+        change.reason && h("p.hint", {}, change.reason),
+      ]),
       text("Proposed by", proposer),
-      text("Decided by", (own) => format.value(own.decided_by)),
-      number("Time", (own) => format.moment(own.decided_at ?? own.proposed_at)),
+      text("Decided by", (change) => format.value(change.decided_by)),
+      number("Time", (change) => format.moment(change.decided_at ?? change.proposed_at)),
     ],
     changes,
   );

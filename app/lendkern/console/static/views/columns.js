@@ -5,7 +5,7 @@ import { asTyped } from "../lib/drafts.js";
 import * as format from "../lib/format.js";
 import { input, select } from "../lib/forms.js";
 import { badge } from "../lib/layout.js";
-import { interpreted, numberText, readNumbers } from "../lib/numbers.js";
+import { numberText, readNumbers, withParser } from "../lib/numbers.js";
 
 const KINDS = ["numeric", "categorical", "flag", "audit", "benchmark", "ignore"].map((kind) => [
   kind,
@@ -24,7 +24,7 @@ function numbersInput(start, noun, attributes) {
   const control = input({ value, size: 15, ...attributes });
   const tell = (numbers) =>
     numbers.length > 0 && `Read as ${format.counted(numbers.length, noun)}: ${numbers.join("; ")}`;
-  return interpreted(control, (text) => readNumbers(text, noun), tell);
+  return withParser(control, (text) => readNumbers(text, noun), tell);
 }
 
 /** An inspected column with its `controls`, set as in the options `start`. */

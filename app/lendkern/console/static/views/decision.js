@@ -36,7 +36,7 @@ export async function decisionView({ id }) {
         : overrideCard(decision, wording, redraw);
     fill(
       page,
-      subject(decision),
+      decisionFacts(decision),
       decision.trial && notice("info", TRIAL),
       news,
       columns(
@@ -58,7 +58,7 @@ export async function decisionView({ id }) {
   return page;
 }
 
-function subject(decision) {
+function decisionFacts(decision) {
   const { customer_id: customer, decided_at: at } = decision;
   const pairs = [
     [
@@ -112,7 +112,10 @@ function inputs({ applicant, links, model, version, decision_id: from }, isAudit
     { title: "Applicant", actions },
     facts([
       ...pairs.filter((pair) => !audited.includes(pair)),
-      ...links.map((own) => ["Linked to", `${own.to} (weight ${own.weight})`]),
+      ...links.map((customerLink) => [
+        "Linked to",
+        `${customerLink.to} (weight ${customerLink.weight})`,
+      ]),
     ]),
     audited.length > 0 &&
       h(
@@ -131,7 +134,7 @@ function record(decision, route) {
   const { model, version, alias } = decision;
   const result = slot();
   const replay = () =>
-    result.load(async () => replayed(await post(`${route}/replay`)), "Replaying");
+    result.load(async () => replayResult(await post(`${route}/replay`)), "Replaying");
   return card(
     { title: "Record", actions: decision.applicant !== null && button("Replay", replay) },
     result,
@@ -152,7 +155,7 @@ function record(decision, route) {
   );
 }
 
-function replayed({ matches, differences, original, replayed: again }) {
+function replayResult({ matches, differences, original, replayed: again }) {
   const change = (name) => [
     name,
     `${format.value(original[name])} is now ${format.value(again[name])}`,

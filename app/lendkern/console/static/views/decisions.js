@@ -1,4 +1,4 @@
-// Searching the record.
+// The decision log: its search form, its results and their export.
 
 import { download, get } from "../lib/api.js";
 import { h } from "../lib/dom.js";
@@ -6,7 +6,7 @@ import * as format from "../lib/format.js";
 import { button, field, fields, form, input, select } from "../lib/forms.js";
 import { badge, card, link } from "../lib/layout.js";
 import { go, to } from "../lib/links.js";
-import { paged } from "../lib/paging.js";
+import { pagedList } from "../lib/paging.js";
 import { deferred, empty } from "../lib/states.js";
 import { number, records, text } from "../lib/table.js";
 
@@ -83,7 +83,7 @@ export function decisionList(query, more, ...extra) {
     const page = await get("decisions", { ...query, cursor, limit: PAGE });
     return { rows: page.decisions, next: page.next_cursor };
   }
-  return paged({ load, draw: (rows) => decisionTable(rows, extra), noun: "decision", more });
+  return pagedList({ load, draw: (rows) => decisionTable(rows, extra), noun: "decision", more });
 }
 
 function decisionTable(decisions, extra) {

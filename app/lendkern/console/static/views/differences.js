@@ -1,4 +1,4 @@
-// How two policies, or two states of the service, differ.
+// A table of the differences between two policies, or those that a pending change would make.
 
 import { h } from "../lib/dom.js";
 import * as format from "../lib/format.js";
@@ -15,10 +15,10 @@ function exactly(value, name) {
   if (typeof value === "boolean") return value ? "Yes" : "No";
   if (typeof value !== "object") return SHARES.includes(name) ? format.share(value) : `${value}`;
   if (Array.isArray(value)) return value.join(", ") || "None";
-  const line = ([own, inner]) =>
+  const line = ([key, inner]) =>
     name === "terms" // the lender's own names and values
-      ? h("div.exact", {}, `${own} = ${JSON.stringify(inner)}`)
-      : h("div.exact", {}, `${label(own)}: `, exactly(inner, own));
+      ? h("div.exact", {}, `${key} = ${JSON.stringify(inner)}`)
+      : h("div.exact", {}, `${label(key)}: `, exactly(inner, key));
   return Object.keys(value).length ? Object.entries(value).map(line) : "None";
 }
 

@@ -5,7 +5,7 @@ import { plot } from "../charts/plot.js";
 import { fill, h } from "../lib/dom.js";
 import * as format from "../lib/format.js";
 import { card, columns, facts } from "../lib/layout.js";
-import { graphic, number, picker, table, text, unseen } from "../lib/table.js";
+import { graphic, number, picker, screenReaderOnly, table, text } from "../lib/table.js";
 
 const DIRECTIONS = {
   increasing: "Risk only rises as it grows (increasing)",
@@ -39,7 +39,7 @@ export function effects({ report, features }) {
         pick.button(column, column.name),
         column.effect && declared(features[column.name]),
       ]),
-      graphic(unseen("Importance"), ({ importance }) => bar(0, importance, "blue")),
+      graphic(screenReaderOnly("Importance"), ({ importance }) => bar(0, importance, "blue")),
       number("Points", ({ importance }) => format.score(importance)),
       number("AUC alone", ({ auc }) => format.ratio(auc)),
     ],
@@ -86,7 +86,7 @@ function effect({ name, effect: ranges }) {
       `Effect of ${name}`,
       [
         text("Value", ({ label }) => label),
-        graphic(unseen("Effect"), ({ points }) => bar(0, points)),
+        graphic(screenReaderOnly("Effect"), ({ points }) => bar(0, points)),
         number("Points", ({ points }) => format.signed(points)),
         number("Loans", ({ share }) => format.percent(share)),
         number("Defaults", (range) => format.percent(range.default_rate)),

@@ -8,7 +8,7 @@ import { button, confirm, field, fields, form, input, tick } from "../lib/forms.
 import { badge, card, columns, link } from "../lib/layout.js";
 import { go, to } from "../lib/links.js";
 import { deferred, empty } from "../lib/states.js";
-import { number, records, text, unseen } from "../lib/table.js";
+import { number, records, screenReaderOnly, text } from "../lib/table.js";
 import { write } from "../lib/writes.js";
 
 const LISTED = 50;
@@ -64,10 +64,10 @@ async function receipts() {
   return records(
     "Receipts",
     [
-      text("Asked", (own) => link(to.job(own.id), format.moment(own.created_at))),
+      text("Asked", (erasure) => link(to.job(erasure.id), format.moment(erasure.created_at))),
       text("Status", ({ status }) => badge(status)),
-      number("Decisions erased", (own) => format.count(own.erased_decisions.length)),
-      number("Versions retired", (own) => format.count(own.retired_versions.length)),
+      number("Decisions erased", (erasure) => format.count(erasure.erased_decisions.length)),
+      number("Versions retired", (erasure) => format.count(erasure.retired_versions.length)),
     ],
     erasures,
   );
@@ -76,8 +76,9 @@ async function receipts() {
 function holds() {
   const [customer, reason] = [customerInput(), input({ required: true, maxlength: 1000 })];
   const draft = remember("holds", { customer, reason });
-  const place = () => post("holds", { customer_id: customer.value.trim(), reason: reason.value });
-  const action = () => write(place, { done: () => "The hold is placed.", draft });
+  const placeHold = () =>
+    post("holds", { customer_id: customer.value.trim(), reason: reason.value });
+  const action = () => write(placeHold, { done: () => "The hold is placed.", draft });
   return card(
     { title: "Legal holds", note: "A held customer is neither erased nor purged." },
     form(
@@ -89,7 +90,7 @@ function holds() {
 }
 
 async function holdTable() {
-  const { holds: found } = await get("holds");
+  const { holds: activeHolds } = await get("holds");
   function askToRelease({ id, customer_id: customer }) {
     const action = () =>
       write(() => remove(path`holds/${id}`), { done: () => "The hold is released." });
@@ -99,17 +100,17 @@ async function holdTable() {
     );
   }
   return (
-    found.length > 0 &&
+    activeHolds.length > 0 &&
     records(
       "Legal holds",
       [
         text("Customer", (hold) => hold.customer_id),
         text("Why", ({ reason }) => reason),
-        number(unseen("Actions"), (hold) =>
+        number(screenReaderOnly("Actions"), (hold) =>
           button("Release", () => askToRelease(hold), { kind: "small" }),
         ),
       ],
-      found,
+      activeHolds,
     )
   );
 }

@@ -6,9 +6,9 @@ import * as format from "../lib/format.js";
 import { field, fields, form, input, select } from "../lib/forms.js";
 import { badge, card, figures, warnings } from "../lib/layout.js";
 import { go, to } from "../lib/links.js";
-import { interpreted, numberText, readNumbers } from "../lib/numbers.js";
-import { deferred, empty, idle } from "../lib/states.js";
-import { graphic, number, records, text, unseen } from "../lib/table.js";
+import { numberText, readNumbers, withParser } from "../lib/numbers.js";
+import { deferred, empty, noChampion } from "../lib/states.js";
+import { graphic, number, records, screenReaderOnly, text } from "../lib/table.js";
 import { versionOptions } from "./aliases.js";
 
 const NOTE =
@@ -19,25 +19,28 @@ export async function fairnessView({ id: name, query }) {
   const route = path`models/${name}`;
   const model = await get(route);
   const shown = query.version ?? model.aliases.champion;
-  if (!shown) return idle(model.archived_at);
+  if (!shown) return noChampion(model.archived_at);
   const [policy, { features }] = await Promise.all([
     get(`${route}/policy`),
     get(route + path`/versions/${shown}`),
   ]);
-  const policies = Array.from({ length: policy.version }, (_, place) => policy.version - place);
+  const policies = Array.from({ length: policy.version }, (_, index) => policy.version - index);
   const sent = Object.values(features).filter(({ expression }) => !expression);
   const controls = {
     version: select([["", "All"], ...versionOptions(model)], query.version),
     policy_version: select([["", "All"], ...policies], query.policy_version),
     since: input({ type: "date", value: query.since }),
     until: input({ type: "date", value: query.until }),
-    column: select([["", "Audit columns"], ...sent.map((own) => own.name)], query.column),
+    column: select([["", "Audit columns"], ...sent.map((column) => column.name)], query.column),
     bands: bandsInput(query.bands),
     reference: input({ value: query.reference, maxlength: 1000 }),
   };
   const chosen = () =>
     Object.fromEntries(
-      Object.entries(controls).map(([key, own]) => [key, own.read?.()?.join(",") ?? own.value]),
+      Object.entries(controls).map(([key, control]) => [
+        key,
+        control.read?.()?.join(",") ?? control.value,
+      ]),
     );
   controls.column.addEventListener("change", () => {
     controls.bands.value = controls.reference.value = ""; // they were another column's
@@ -68,13 +71,13 @@ export async function fairnessView({ id: name, query }) {
 
 function bandsInput(inAddress) {
   const written = (numbers) => numbers.map(numberText).join("; ");
-  const control = interpreted(
+  const control = withParser(
     input({ value: inAddress && written(inAddress.split(",").map(Number)) }),
     (text) => readNumbers(text, "edge"),
     (numbers, typed) => written(numbers) !== typed && `Read as ${written(numbers)}`,
   );
   control.objection = (numbers) =>
-    numbers?.some((own, place) => own <= numbers[place - 1]) && "Put the lowest first.";
+    numbers?.some((edge, index) => edge <= numbers[index - 1]) && "Put the lowest first.";
   return control;
 }
 
@@ -105,7 +108,7 @@ function groupTable(name, groups, threshold) {
       number("Decisions", ({ decisions }) => format.count(decisions)),
       number("Still referred", ({ referred }) => format.count(referred)),
       number("Approved", ({ approval_rate: rate }) => format.percent(rate)),
-      graphic(unseen("Size"), ({ approval_rate: rate }) => bar(0, rate, "blue")),
+      graphic(screenReaderOnly("Size"), ({ approval_rate: rate }) => bar(0, rate, "blue")),
       number("Ratio (95%)", ratioText),
       text("Against the threshold", (group) => standing(group, threshold)),
     ],

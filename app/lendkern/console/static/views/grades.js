@@ -1,9 +1,9 @@
-// Grades and rules in figures: in service, and on a version's own loans.
+// Tables of risk grades and knock-out rules, for live decisions and for training loans.
 
 import * as format from "../lib/format.js";
 import { card, columns, figures, stack } from "../lib/layout.js";
 import { number, table, text } from "../lib/table.js";
-import { TESTED } from "./soundness.js";
+import { JEFFREYS_COLUMNS } from "./calibration.js";
 
 const percent = (title, key) => number(title, (row) => format.percent(row[key]));
 const count = (title, key) => number(title, (row) => format.count(row[key]));
@@ -12,9 +12,11 @@ const RULE = text("Rule", ({ code }) => code);
 const RATES = [percent("Predicted", "predicted"), percent("Actual", "actual")];
 
 /** `arrange` puts their cards side by side, or one above the other. */
-function tables(arrange, ...each) {
-  const filled = each.filter(({ rows }) => rows.length);
-  const cards = filled.map((own) => card(own, table(own.title, own.columns, own.rows)));
+function tables(arrange, ...sections) {
+  const filled = sections.filter(({ rows }) => rows.length);
+  const cards = filled.map((section) =>
+    card(section, table(section.title, section.columns, section.rows)),
+  );
   return cards.length > 0 && arrange(cards);
 }
 
@@ -35,7 +37,12 @@ export const liveStrategy = ({ grades, rules }) =>
     },
   );
 
-export function verdictsOnTheBook({ version, verdicts, not_applied: left, in_sample: inSample }) {
+export function verdictsOnTrainingLoans({
+  version,
+  verdicts,
+  not_applied: left,
+  in_sample: inSample,
+}) {
   if (!verdicts) return null;
   const loans = `${format.count(verdicts.rows)} ${inSample ? "training" : "held-out"} loans`;
   const without = left.length ? ` Left out, for want of their fields: ${left.join(", ")}.` : "";
@@ -50,13 +57,13 @@ export function verdictsOnTheBook({ version, verdicts, not_applied: left, in_sam
   );
 }
 
-export const strategyOnTheBook = ({ version, grades, rules, in_sample: inSample }) =>
+export const strategyOnTrainingLoans = ({ version, grades, rules, in_sample: inSample }) =>
   tables(
     stack,
     {
       title: "Grades",
       note: `Policy ${version}'s, on ${inSample ? "the training" : "held-out"} loans, with Jeffreys' test.`,
-      columns: [GRADE, percent("Loans", "share"), ...RATES, ...TESTED],
+      columns: [GRADE, percent("Loans", "share"), ...RATES, ...JEFFREYS_COLUMNS],
       rows: grades,
     },
     {

@@ -1,10 +1,10 @@
-// Who changed what in a model, in words.
+// A model's audit trail: who changed what, as sentences.
 
 import { get, path } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import * as format from "../lib/format.js";
 import { label } from "../lib/messages.js";
-import { paged } from "../lib/paging.js";
+import { pagedList } from "../lib/paging.js";
 import { deferred } from "../lib/states.js";
 import { number, records, text } from "../lib/table.js";
 import { differenceTable } from "./differences.js";
@@ -19,7 +19,7 @@ function policyPart([name, value]) {
   if (typeof value === "boolean") return `${label(name)}: ${value ? "yes" : "no"}`;
   if (typeof value === "number") return `${label(name)} ${format.plain(value)}`;
   const entries = Array.isArray(value) ? value : Object.keys(value);
-  return `${label(name)}: ${entries.map((own) => own.code ?? own.name ?? own).join(", ") || "none"}`;
+  return `${label(name)}: ${entries.map((entry) => entry.code ?? entry.name ?? entry).join(", ") || "none"}`;
 }
 
 const SENTENCES = {
@@ -27,9 +27,9 @@ const SENTENCES = {
   version_imported: made("imported"),
   version_retrained: made("retrained on the outcomes"),
   version_refitted: made("refitted without an erased customer"),
-  version_retired: ({ version, replaced_by: heir, erasure }) =>
+  version_retired: ({ version, replaced_by: successor, erasure }) =>
     `Version ${version} was retired${erasure ? " by an erasure" : ""}.` +
-    (heir ? ` Version ${heir} took its place.` : ""),
+    (successor ? ` Version ${successor} took its place.` : ""),
   alias_set: ({ alias, version, share, previous }) =>
     `Version ${version} ${previous === version ? "stayed" : "became"} the ${alias}` +
     (share == null ? "" : `, for ${format.axisPercent(share)} of customers`) +
@@ -56,8 +56,8 @@ const author = ({ person, key_name: key, detail: { approved_by: approver } }) =>
   (person ?? key) + (approver ? `, approved by ${approver}` : "");
 
 export async function between(model, before, after) {
-  const found = await get(path`models/${model}/policy/differences`, { before, after });
-  return differenceTable(found.differences);
+  const comparison = await get(path`models/${model}/policy/differences`, { before, after });
+  return differenceTable(comparison.differences);
 }
 
 /** For an event that made a policy: its differences, which are fetched when they are opened. */
@@ -80,7 +80,7 @@ export function history(model) {
     number("Time", ({ at }) => format.moment(at)),
   ];
   const draw = (events) => records("Latest changes", columns, events);
-  return paged({ load, draw, noun: "change", more: "Show older" });
+  return pagedList({ load, draw, noun: "change", more: "Show older" });
 }
 
 async function latestChange(model) {

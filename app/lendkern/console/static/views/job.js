@@ -6,7 +6,7 @@ import * as format from "../lib/format.js";
 import { button } from "../lib/forms.js";
 import { badge, card, notice, stack } from "../lib/layout.js";
 import { deferred, failure } from "../lib/states.js";
-import { erased, madeVersion } from "./endings.js";
+import { erasureReceipt, trainingResult } from "./job-result.js";
 
 const POLL_MILLISECONDS = 600;
 
@@ -76,7 +76,7 @@ function ending({ kind, status, error, result }, reword) {
     error && failure(reword(new ApiError(error))),
     status === "cancelled" && notice("info", "The job was cancelled."),
     isErasure && status === "succeeded" && notice("good", "The erasure is done."),
-    isErasure && result && deferred(() => erased(result)),
-    !isErasure && status === "succeeded" && deferred(() => madeVersion(result)),
+    isErasure && result && deferred(() => erasureReceipt(result)),
+    !isErasure && status === "succeeded" && deferred(() => trainingResult(result)),
   ];
 }

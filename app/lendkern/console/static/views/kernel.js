@@ -7,7 +7,7 @@ import { fill, h } from "../lib/dom.js";
 import * as format from "../lib/format.js";
 import { card, columns } from "../lib/layout.js";
 import { deferred, empty } from "../lib/states.js";
-import { graphic, number, picker, table, text, unseen } from "../lib/table.js";
+import { graphic, number, picker, screenReaderOnly, table, text } from "../lib/table.js";
 
 const DRAWN_EIGENVALUES = 60;
 const NOUNS = { eigenvalues: "Eigenvalue", shares: "Segment share", widths: "Ramp width" };
@@ -40,7 +40,7 @@ function blocks(all) {
     "Kernel blocks",
     [
       text("Block", (block) => pick.button(block, block.name)),
-      graphic(unseen("Share"), ({ weight }) => bar(0, weight, "blue")),
+      graphic(screenReaderOnly("Share"), ({ weight }) => bar(0, weight, "blue")),
       number("Weight", ({ weight }) => format.rounded(weight)),
       number("Size", ({ eigenvalues }) => format.count(eigenvalues.length)),
     ],
@@ -79,7 +79,7 @@ function customers({ x, y, bad }) {
     name,
     tone,
     mark: "cloud",
-    points: bad.flatMap((own, row) => (own === outcome ? { x: x[row], y: y[row] } : [])),
+    points: bad.flatMap((isBad, row) => (isBad === outcome ? { x: x[row], y: y[row] } : [])),
   });
   return plot({
     label: "Customers in the lift",

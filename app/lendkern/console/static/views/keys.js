@@ -7,7 +7,7 @@ import * as format from "../lib/format.js";
 import { button, confirm, field, fields, form, input, tick } from "../lib/forms.js";
 import { badge, card, notice } from "../lib/layout.js";
 import { deferred, empty } from "../lib/states.js";
-import { number, records, text, unseen } from "../lib/table.js";
+import { number, records, screenReaderOnly, text } from "../lib/table.js";
 import { awaitingApproval, isPending, write } from "../lib/writes.js";
 
 const SCOPES = {
@@ -75,7 +75,7 @@ async function keyTable() {
       text("Held by", ({ owner }) => format.value(owner)),
       text("May", ({ scopes }) => scopes.join(", ")),
       number("Created", (key) => format.moment(key.created_at)),
-      number(unseen("Actions"), state),
+      number(screenReaderOnly("Actions"), state),
     ],
     keys,
   );

@@ -1,4 +1,4 @@
-// A version in service: its rates, its drift and its live performance, and its candidates.
+// The monitoring page: decision rates, drift, live performance and challengers.
 
 import { barScale } from "../charts/bars.js";
 import { plot } from "../charts/plot.js";
@@ -11,8 +11,8 @@ import { go, to } from "../lib/links.js";
 import { deferred, empty } from "../lib/states.js";
 import { graphic, number, picker, table, text } from "../lib/table.js";
 import { versionOptions } from "./aliases.js";
-import { candidates } from "./candidates.js";
-import { defaultCurves } from "./defaults.js";
+import { candidates } from "./challengers.js";
+import { defaultCurves } from "./default-curves.js";
 import { liveStrategy } from "./grades.js";
 
 const STATUSES = {
@@ -120,9 +120,9 @@ function drift({ features, score, periods, interval, drifting_since: since }) {
     history: periods.map((period) => ({ start: period.start, ...of(period) })),
   });
   const rows = [
-    row("The score", (own) => own.score),
+    row("The score", (figures) => figures.score),
     ...Object.keys(features)
-      .map((name) => row(name, (own) => own.features[name]))
+      .map((name) => row(name, (figures) => figures.features[name]))
       .sort((a, b) => b.psi - a.psi),
   ];
   const detail = h("div.detail");
@@ -133,7 +133,7 @@ function drift({ features, score, periods, interval, drifting_since: since }) {
       text("Column", (row) => pick.button(row, row.name)),
       number("PSI", ({ psi }) => format.ratio(psi)),
       text("Status", standing),
-      number("Drifting since", (own) => own.since ?? format.MISSING),
+      number("Drifting since", (column) => column.since ?? format.MISSING),
     ],
     rows,
   );

@@ -1,4 +1,4 @@
-// A person's decision beside the model's.
+// The form with which an underwriter overrides a decision, and the earlier overrides.
 
 import { get, path, postOnce, reviewer, session } from "../lib/api.js";
 import { h } from "../lib/dom.js";
@@ -58,14 +58,14 @@ export function overrideCard(decision, wording, redraw) {
     readonly: !!person,
   });
   const reason = h("textarea", { required: true, maxlength: 1000, rows: 2 }, start.reason);
-  const codes = [0, 1, 2, 3].map((place) =>
-    select([["", "None"], ...Object.entries(wording)], start.codes[place] ?? ""),
+  const codes = [0, 1, 2, 3].map((index) =>
+    select([["", "None"], ...Object.entries(wording)], start.codes[index] ?? ""),
   );
   const otherwise = decision.reasons.length
     ? "Without any, the model's reasons stand."
     : "The model gave none, so choose at least one.";
   const toSend = fields(
-    codes.map((code, place) => field(`To send, ${place + 1}`, code, place === 0 && otherwise)),
+    codes.map((code, index) => field(`To send, ${index + 1}`, code, index === 0 && otherwise)),
   );
   function arrange() {
     toSend.hidden = choice.value !== "decline";

@@ -5,15 +5,15 @@ import { get, path, post } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
 import { draft } from "../lib/drafts.js";
 import * as format from "../lib/format.js";
-import { afterPause, button, field, fields, form, input, tick } from "../lib/forms.js";
+import { button, debounce, field, fields, form, input, tick } from "../lib/forms.js";
 import { card, columns, notice, stack } from "../lib/layout.js";
 import { label } from "../lib/messages.js";
 import { numberInput, percentInput } from "../lib/numbers.js";
-import { deferred, idle, slot } from "../lib/states.js";
+import { deferred, noChampion, slot } from "../lib/states.js";
 import { number, table, text } from "../lib/table.js";
 import { unsaved } from "../lib/writes.js";
 import { safeguards } from "./safeguards.js";
-import { askToSave } from "./saving.js";
+import { askToSave } from "./save-policy.js";
 
 const PREVIEW_ROWS = 5000;
 const IN_SAMPLE = "The book is too small to hold rows out, so this preview flatters the model.";
@@ -21,7 +21,7 @@ const IN_SAMPLE = "The book is too small to hold rows out, so this preview flatt
 export async function policyView({ id: name }) {
   const route = path`models/${name}`;
   const { aliases, archived_at: archived } = await get(route);
-  if (!aliases.champion) return idle(archived);
+  if (!aliases.champion) return noChampion(archived);
   const simulate = (request) => post(`${route}/policy/simulate`, request, { limit: PREVIEW_ROWS });
   const [policy, report, live] = await Promise.all([
     get(`${route}/policy`),
@@ -50,15 +50,15 @@ export async function policyView({ id: name }) {
     const cost = loss.read();
     if (!live.rows)
       return effectTable(
-        [policy, proposed()].map((own) => estimate(cutoffs, own)),
+        [policy, proposed()].map((candidate) => estimate(cutoffs, candidate)),
         cost,
       );
     if (approve.pd > decline.pd) return h("p", {}, "The first cut-off is above the second.");
-    const found = await simulate({ ...proposed(), refer_on_warning: cautious.checked });
-    return effectTable(simulated(found), cost);
+    const simulation = await simulate({ ...proposed(), refer_on_warning: cautious.checked });
+    return effectTable(simulated(simulation), cost);
   }
   const compare = () => effect.load(comparison);
-  const compareSoon = live.rows ? afterPause(compare) : compare;
+  const compareSoon = live.rows ? debounce(compare) : compare;
 
   function preview() {
     decline.box.read();
@@ -122,8 +122,8 @@ function cutoffControl(title, start, inForce, cutoffs, stopped) {
   const control = { box, element: h("div.cutoff", {}, field(`${title} (%)`, box), slider) };
   function set(pd, moveSlider) {
     control.pd = pd;
-    const place = cutoffs.findIndex((cutoff) => cutoff.pd >= pd);
-    if (moveSlider) slider.value = place < 0 ? slider.max : place;
+    const index = cutoffs.findIndex((cutoff) => cutoff.pd >= pd);
+    if (moveSlider) slider.value = index < 0 ? slider.max : index;
     slider.setAttribute("aria-valuetext", format.probability(pd));
   }
   slider.addEventListener("input", () => {
@@ -138,8 +138,8 @@ function cutoffControl(title, start, inForce, cutoffs, stopped) {
 
 /** The shares of all applicants who are below `pd`, and who are below it and default. */
 function below(cutoffs, pd) {
-  const place = cutoffs.findIndex((cutoff) => cutoff.pd >= pd);
-  const [low, high] = [cutoffs[place - 1] ?? cutoffs.at(place), cutoffs.at(place)];
+  const index = cutoffs.findIndex((cutoff) => cutoff.pd >= pd);
+  const [low, high] = [cutoffs[index - 1] ?? cutoffs.at(index), cutoffs.at(index)];
   const along = high.pd > low.pd ? (pd - low.pd) / (high.pd - low.pd) : 0;
   const between = (key) => low[key] + along * (high[key] - low[key]);
   const [share, bad] = [between("approval_rate"), between("approved_bad")];
@@ -153,11 +153,11 @@ function estimate(cutoffs, policy) {
   return [approved.share, kept - approved.share, 1 - kept, approved.bad];
 }
 
-const simulated = (found) =>
+const simulated = (simulation) =>
   ["current", "proposed"].map((side) => {
-    const { approve, refer, decline } = found[side];
-    const counts = [approve, refer, decline, found[`${side}_approved`].expected_defaults];
-    return counts.map((count) => count / found.rows);
+    const { approve, refer, decline } = simulation[side];
+    const counts = [approve, refer, decline, simulation[`${side}_approved`].expected_defaults];
+    return counts.map((count) => count / simulation.rows);
   });
 
 function effectTable(sides, loss) {
@@ -183,8 +183,8 @@ function effectTable(sides, loss) {
     "What would change",
     [
       text("Measure", ([title]) => title),
-      ...["In force", "Proposed", "Change"].map((title, place) =>
-        number(title, (row) => row[place + 1]),
+      ...["In force", "Proposed", "Change"].map((title, index) =>
+        number(title, (row) => row[index + 1]),
       ),
     ],
     rows,

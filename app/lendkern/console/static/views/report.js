@@ -10,15 +10,15 @@ import { card, columns, facts, figures, warnings } from "../lib/layout.js";
 import { go, to } from "../lib/links.js";
 import { number, table, text } from "../lib/table.js";
 import { aliasButtons, versionOptions } from "./aliases.js";
-import { audits } from "./audits.js";
+import { calibrationAndStability } from "./calibration.js";
 import { UNSCORED } from "./columns.js";
+import { incumbents, versionComparison } from "./comparison.js";
 import { effects } from "./effects.js";
-import { strategyOnTheBook, verdictsOnTheBook } from "./grades.js";
+import { strategyOnTrainingLoans, verdictsOnTrainingLoans } from "./grades.js";
+import { groupFairness } from "./group-fairness.js";
 import { kernel } from "./kernel.js";
-import { loans } from "./loans.js";
-import { readingFacts } from "./reading.js";
-import { headToHead, incumbents } from "./rivals.js";
-import { soundness } from "./soundness.js";
+import { readingFacts } from "./read-options.js";
+import { loans } from "./training-loans.js";
 
 const IN_SAMPLE = { message: "The charts and tables below come from the training rows." };
 
@@ -50,14 +50,14 @@ export async function reportView({ id: name, query }) {
       ),
     ),
     incumbents(report),
-    champion !== version.version && headToHead(name, version.version, champion),
-    soundness(report),
-    verdictsOnTheBook(report.policy),
-    strategyOnTheBook(report.policy),
+    champion !== version.version && versionComparison(name, version.version, champion),
+    calibrationAndStability(report),
+    verdictsOnTrainingLoans(report.policy),
+    strategyOnTrainingLoans(report.policy),
     loans(report),
     effects(version),
     kernel(version, route),
-    audits(report),
+    groupFairness(report),
     training(version),
   ];
 }
@@ -179,7 +179,7 @@ function training({ report, spec, features, ...version }) {
   const outcomes = (given) =>
     [given]
       .flat()
-      .map((own) => own ?? "(blank)")
+      .map((value) => value ?? "(blank)")
       .join(", ");
   const { links } = report;
   return columns(

@@ -6,7 +6,7 @@ import * as format from "../lib/format.js";
 import { button, field, fields, form, input, numberInput, select } from "../lib/forms.js";
 import { card, stack } from "../lib/layout.js";
 import { unsaved } from "../lib/writes.js";
-import { askToSave } from "./saving.js";
+import { askToSave } from "./save-policy.js";
 
 export function safeguards(inForce, report) {
   const typed = draft(`models/${inForce.model}/safeguards`, inForce);
@@ -38,7 +38,7 @@ export function safeguards(inForce, report) {
   const values = () => ({
     exempt_columns: chosen(exempt),
     min_reason_points: least.typed(),
-    merged_reasons: [...merged].map((own) => own()),
+    merged_reasons: [...merged].map((readReason) => readReason()),
   });
   const action = () =>
     askToSave("Save these warnings and reasons?", inForce, typed.changes(), typed);
@@ -58,7 +58,7 @@ export function safeguards(inForce, report) {
 /** Any of `names`. One that the policy has, and the champion lacks, stays on offer. */
 function columnChoice(names, start, attributes) {
   const keys = new Set(start.map(format.nameKey));
-  const lacking = start.filter((own) => !names.map(format.nameKey).includes(format.nameKey(own)));
+  const lacking = start.filter((name) => !names.map(format.nameKey).includes(format.nameKey(name)));
   const control = select([...names, ...lacking], null, { multiple: true, ...attributes });
   for (const option of control.options) option.selected = keys.has(format.nameKey(option.value));
   return control;

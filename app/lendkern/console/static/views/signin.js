@@ -1,3 +1,5 @@
+// The sign-in page, for an API key or the lender's OpenID Connect provider.
+
 import { session, signIn } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { field, form, input } from "../lib/forms.js";

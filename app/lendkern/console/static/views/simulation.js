@@ -1,4 +1,4 @@
-// What a proposed policy would have done.
+// The result of a policy simulation: decisions in force and as proposed, and their swap sets.
 
 import { h } from "../lib/dom.js";
 import * as format from "../lib/format.js";
@@ -26,14 +26,14 @@ const group = (title, of) => [
 /** Both policies' lists hold the same groups, in the same order. */
 function byGroup(name, { current, proposed }) {
   const side = (when, groups) => [
-    number(`Approved ${when}`, (place) => format.percent(groups[place].approval_rate)),
-    number(`Ratio ${when} (95%)`, (place) => ratioText(groups[place])),
+    number(`Approved ${when}`, (index) => format.percent(groups[index].approval_rate)),
+    number(`Ratio ${when} (95%)`, (index) => ratioText(groups[index])),
   ];
   return table(
     `Approvals by ${name}`,
     [
-      text(name, (place) => proposed[name][place].group),
-      number("Applicants", (place) => format.count(proposed[name][place].decisions)),
+      text(name, (index) => proposed[name][index].group),
+      number("Applicants", (index) => format.count(proposed[name][index].decisions)),
       ...side("now", current[name]),
       ...side("then", proposed[name]),
     ],
@@ -41,11 +41,13 @@ function byGroup(name, { current, proposed }) {
   );
 }
 
-export function simulationResult(found) {
-  const left = found.unreadable ? ` ${format.count(found.unreadable)} could not be read.` : "";
-  if (!found.rows)
+export function simulationResult(simulation) {
+  const left = simulation.unreadable
+    ? ` ${format.count(simulation.unreadable)} could not be read.`
+    : "";
+  if (!simulation.rows)
     return empty("Nothing to simulate on", `Choose another period, or a file.${left}`);
-  const counted = (count) => `${format.count(count)} (${format.percent(count / found.rows)})`;
+  const counted = (count) => `${format.count(count)} (${format.percent(count / simulation.rows)})`;
   const parts = (title, rows) =>
     rows.length > 0 &&
     table(
@@ -58,24 +60,24 @@ export function simulationResult(found) {
       rows,
     );
   return [
-    warnings(found.warnings),
-    h("p", {}, `On ${format.counted(found.rows, "applicant")}.${left}`),
+    warnings(simulation.warnings),
+    h("p", {}, `On ${format.counted(simulation.rows, "applicant")}.${left}`),
     table(
       "Decisions now and then",
       [
         text("Decision", (verdict) => VERDICTS[verdict]),
-        number("In force", (verdict) => counted(found.current[verdict])),
-        number("Proposed", (verdict) => counted(found.proposed[verdict])),
+        number("In force", (verdict) => counted(simulation.current[verdict])),
+        number("Proposed", (verdict) => counted(simulation.proposed[verdict])),
       ],
       Object.keys(VERDICTS),
     ),
     table(
       "Who swaps",
-      [text("Group", (key) => GROUPS[key]), ...group("Applicants", (key) => found[key])],
+      [text("Group", (key) => GROUPS[key]), ...group("Applicants", (key) => simulation[key])],
       Object.keys(GROUPS),
     ),
-    Object.keys(found.fairness.proposed).map((name) => byGroup(name, found.fairness)),
-    found.rules.length > 0 &&
+    Object.keys(simulation.fairness.proposed).map((name) => byGroup(name, simulation.fairness)),
+    simulation.rules.length > 0 &&
       table(
         "By rule",
         [
@@ -85,9 +87,9 @@ export function simulationResult(found) {
           number("Decides alone", ({ alone }) => format.count(alone)),
           ...group("Approvals it alone stops", ({ stopped }) => stopped),
         ],
-        found.rules,
+        simulation.rules,
       ),
-    parts("Segment", found.segments),
-    parts("Grade", found.grades),
+    parts("Segment", simulation.segments),
+    parts("Grade", simulation.grades),
   ];
 }

@@ -1,4 +1,4 @@
-// What each column of a training file is for.
+// The editor of a training spec, which gives each column of a file its role.
 
 import { h } from "../lib/dom.js";
 import * as format from "../lib/format.js";
@@ -7,7 +7,7 @@ import { FORMULAS_MAY_READ } from "../lib/messages.js";
 import { namedList } from "../lib/rows.js";
 import { number, records, text } from "../lib/table.js";
 import { CHOOSE, columnControls, DIRECTIONS, UNSCORED } from "./columns.js";
-import { outcomeEditor } from "./outcomes.js";
+import { outcomeEditor } from "./outcome-mapping.js";
 
 const ROLES = {
   target: "Outcome",
@@ -22,7 +22,7 @@ const ROLES = {
  */
 export function specEditor(inspected, start) {
   const earlier = new Map(
-    Object.entries(start.features ?? {}).map(([name, own]) => [format.nameKey(name), own]),
+    Object.entries(start.features ?? {}).map(([name, feature]) => [format.nameKey(name), feature]),
   );
   const rows = inspected.map((column) =>
     columnControls(column, earlier.get(format.nameKey(column.name))),
@@ -78,13 +78,13 @@ export function specEditor(inspected, start) {
     allow_columns: derived.allowed(),
     ...Object.fromEntries(roles.map(([role, { value }]) => [role, value || undefined])),
     ...outcomes.values(),
-    ...Object.fromEntries(Object.entries(timing).map(([name, own]) => [name, given(own)])),
+    ...Object.fromEntries(Object.entries(timing).map(([name, control]) => [name, given(control)])),
     features: Object.fromEntries(
       rows
         .filter((row) => !roleOf(row))
         .map((row) => [row.name, row.declared()])
         .concat(derived.options())
-        .filter(([, declared]) => Object.values(declared).some((own) => own !== undefined)),
+        .filter(([, declared]) => Object.values(declared).some((value) => value !== undefined)),
     ),
   });
 
@@ -129,7 +129,7 @@ export function specEditor(inspected, start) {
     ),
     derived: derived.element,
     isUnscored(name) {
-      const row = rows.find((own) => own.name === name);
+      const row = rows.find((candidate) => candidate.name === name);
       return row && (roleOf(row) || UNSCORED.includes(row.controls.kind.value));
     },
     values,

@@ -3,15 +3,15 @@
 import { get, path, post } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
 import { draft } from "../lib/drafts.js";
-import { afterPause, button, field, fields, form, input, select } from "../lib/forms.js";
+import { button, debounce, field, fields, form, input, select } from "../lib/forms.js";
 import { card, notice, stack, warnings } from "../lib/layout.js";
-import { faultText } from "../lib/messages.js";
+import { fieldErrorText } from "../lib/messages.js";
 import { deferred, failure, slot, toast } from "../lib/states.js";
 import { unsaved } from "../lib/writes.js";
 import { between } from "./history.js";
-import { strategyParts } from "./parts.js";
-import { askToSave } from "./saving.js";
+import { askToSave } from "./save-policy.js";
 import { simulationResult } from "./simulation.js";
+import { strategyEditors } from "./strategy-editors.js";
 
 const LISTS = ["rules", "segments", "grades", "inputs", "changeable"];
 
@@ -19,16 +19,19 @@ export async function strategyView({ id: name }) {
   const route = path`models/${name}/policy`;
   const policy = await get(route);
   const typed = draft(route, policy);
-  const parts = strategyParts(typed.start);
+  const parts = strategyEditors(typed.start);
   const values = () =>
-    Object.fromEntries(Object.entries(parts).map(([part, own]) => [part, own.values()]));
+    Object.fromEntries(Object.entries(parts).map(([part, editor]) => [part, editor.values()]));
   const proposal = typed.changes; // parts that nobody touched are not sent
   const [remarks, simulated] = [h("div.stack.slot", { role: "status" }), slot()];
   let latest = 0;
 
   async function check() {
     const mine = ++latest;
-    const review = { errors: [], ...(await post(`${route}/check`, proposal()).catch(refused)) };
+    const review = {
+      errors: [],
+      ...(await post(`${route}/check`, proposal()).catch(refusalAsReview)),
+    };
     if (mine === latest) showReview(review);
     return review;
   }
@@ -36,10 +39,12 @@ export async function strategyView({ id: name }) {
   function showReview({ errors, warnings: doubts }) {
     const partOf = ({ field }) => LISTS.find((part) => field?.split(".")[0] === part);
     const others = [
-      ...LISTS.flatMap((part) => parts[part].mark(errors.filter((own) => partOf(own) === part))),
+      ...LISTS.flatMap((part) =>
+        parts[part].mark(errors.filter((error) => partOf(error) === part)),
+      ),
       ...errors.filter((fault) => !partOf(fault)),
     ];
-    const lines = others.map((fault) => h("p", {}, faultText(fault, "invalid_policy")));
+    const lines = others.map((fault) => h("p", {}, fieldErrorText(fault, "invalid_policy")));
     fill(remarks, lines.length > 0 && notice("bad", lines), warnings(doubts));
   }
 
@@ -49,7 +54,7 @@ export async function strategyView({ id: name }) {
     await askToSave("Save this strategy?", policy, proposal(), typed);
   }
 
-  const checkSoon = afterPause(() => check().catch((error) => fill(remarks, failure(error))));
+  const checkSoon = debounce(() => check().catch((error) => fill(remarks, failure(error))));
   const editor = form(
     { submit: "Save strategy", action: save, scope: "admin" },
     unsaved(typed),
@@ -65,7 +70,7 @@ export async function strategyView({ id: name }) {
 }
 
 /** A refusal of the policy itself, as a review; any other error is thrown on. */
-function refused(error) {
+function refusalAsReview(error) {
   if (error.status !== 422 && error.status !== 409) throw error;
   return { errors: error.status === 422 ? error.faults : [error], warnings: [] };
 }
@@ -98,7 +103,7 @@ function simulation(route, proposal, result, editor) {
 
 function history({ model, version: current }) {
   if (current === 1) return null;
-  const numbers = Array.from({ length: current }, (_, place) => current - place);
+  const numbers = Array.from({ length: current }, (_, index) => current - index);
   const [before, after] = [current - 1, current].map((chosen) => select(numbers, chosen));
   const compared = () => between(model, before.value, after.value);
   const result = deferred(compared);

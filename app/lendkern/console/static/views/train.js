@@ -1,4 +1,4 @@
-// From a file of past loans to a training job.
+// The training page: upload past loans, describe their columns and start the job.
 
 import { ApiError, can, get, path, post } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
@@ -9,8 +9,8 @@ import { card, notice, stack, warnings } from "../lib/layout.js";
 import { to } from "../lib/links.js";
 import { failure, slot } from "../lib/states.js";
 import { jobCard } from "./job.js";
-import { outcomeTable } from "./outcomes.js";
-import { readingFacts, readOptions } from "./reading.js";
+import { outcomeTable } from "./outcome-mapping.js";
+import { readingFacts, readOptions } from "./read-options.js";
 import { specEditor } from "./spec.js";
 
 const METHODS = [

@@ -1,4 +1,4 @@
-// A form made from a version's schema. Its decisions are recorded as trials.
+// The page for scoring a trial applicant, in a form built from a version's schema.
 
 import { can, get, path, post } from "../lib/api.js";
 import { fill, h, newId } from "../lib/dom.js";
@@ -44,9 +44,9 @@ export async function trialView({ id: name, query: { version: asked, from } }) {
     can("read") && get(route),
     from && get(path`decisions/${from}`),
   ]);
-  const live = model && model.versions.filter((own) => !own.retired_at);
+  const live = model && model.versions.filter((version) => !version.retired_at);
   const isRetired =
-    model && model.versions.some((own) => own.retired_at && `${own.version}` === asked);
+    model && model.versions.some((version) => version.retired_at && `${version.version}` === asked);
   let version = isRetired ? undefined : asked;
   if (model && !model.aliases.champion) version ??= live.at(-1)?.version;
   const shown = model && (version ?? model.aliases.champion);
@@ -114,7 +114,9 @@ const keyOf = (column) => `column ${format.nameKey(column)}`;
 /** The fields hold a recorded decision's inputs, and over those what was typed before. */
 function applicationFields(schema, linked, recorded, typed) {
   const { applicant, links = [], customer_id: customer } = recorded;
-  const given = new Map(Object.entries(applicant ?? {}).map(([name, own]) => [keyOf(name), own]));
+  const given = new Map(
+    Object.entries(applicant ?? {}).map(([name, value]) => [keyOf(name), value]),
+  );
   const read = Object.keys(schema.properties).filter(
     (column) => schema.properties[column]["x-kind"],
   );
@@ -124,9 +126,9 @@ function applicationFields(schema, linked, recorded, typed) {
   const partners = h(
     "textarea",
     { rows: 3 },
-    typed.partners ?? links.map((own) => own.to).join("\n"),
+    typed.partners ?? links.map((known) => known.to).join("\n"),
   );
-  const linkTo = (id) => links.find((own) => own.to === id) ?? { to: id };
+  const linkTo = (id) => links.find((known) => known.to === id) ?? { to: id };
   return {
     element: [
       fields(entries.map(({ element }) => element)),

@@ -1,4 +1,4 @@
-// What a decision says, for a trial and for the record alike.
+// A decision's verdict, score and reasons, shown for trials and for recorded decisions.
 
 import { waterfall } from "../charts/waterfall.js";
 import { h } from "../lib/dom.js";
@@ -8,8 +8,8 @@ import { badge, card, figures, stack, warnings } from "../lib/layout.js";
 /** `next` stands after the reasons. */
 export function verdict(decision, next) {
   const { overrides = [] } = decision;
-  const own = overrides.at(-1)?.reasons ?? [];
-  const reasons = own.length ? own : decision.reasons;
+  const overrideReasons = overrides.at(-1)?.reasons ?? [];
+  const reasons = overrideReasons.length ? overrideReasons : decision.reasons;
   const final = decision.final_decision ?? decision.decision;
   return stack(
     warnings(decision.warnings),
@@ -22,7 +22,7 @@ export function verdict(decision, next) {
     ),
     reasons.length > 0 &&
       card(
-        { title: "Reasons", note: own.length ? "As given with the override." : null },
+        { title: "Reasons", note: overrideReasons.length ? "As given with the override." : null },
         h(
           "ol.reasons",
           {},

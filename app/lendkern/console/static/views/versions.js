@@ -7,12 +7,12 @@ import { button, confirm, input } from "../lib/forms.js";
 import { card, link, warnings } from "../lib/layout.js";
 import { go, to } from "../lib/links.js";
 import { deferred, slot } from "../lib/states.js";
-import { number, records, text, unseen } from "../lib/table.js";
+import { number, records, screenReaderOnly, text } from "../lib/table.js";
 import { aliasButtons, roles } from "./aliases.js";
 import { archiveButton, idleNotice } from "./archive.js";
 import { waitingNotice } from "./changes.js";
+import { sideBySide } from "./comparison.js";
 import { history } from "./history.js";
-import { sideBySide } from "./rivals.js";
 
 export async function versionsView({ id: name }) {
   const [model, waiting] = await Promise.all([get(path`models/${name}`), waitingNotice(name)]);
@@ -68,7 +68,9 @@ export async function versionsView({ id: name }) {
             h("p.hint", {}, format.moment(row.created_at)),
           ]),
           number("AUC on its own loans", ({ auc }) => format.ratio(auc)),
-          number(unseen("Actions"), (row) => h("div.actions", {}, aliasButtons(model, row))),
+          number(screenReaderOnly("Actions"), (row) =>
+            h("div.actions", {}, aliasButtons(model, row)),
+          ),
         ],
         versions,
       ),

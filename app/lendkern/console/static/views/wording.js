@@ -1,4 +1,4 @@
-// The texts that borrowers are sent, by reason code.
+// The editor of the texts that applicants are sent, by reason code.
 
 import { get, path, put } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
@@ -16,14 +16,16 @@ const MANUAL = "manual.";
 
 /** A warning of what looks like a placeholder, and is none. */
 function strayBraces(changes) {
-  const found = changes.flatMap(([code, words]) =>
+  const placeholders = changes.flatMap(([code, words]) =>
     (words?.match(/\{[^{}]*\}/g) ?? []).filter(
-      (own) => own !== "{value}" || code.startsWith(MANUAL),
+      (placeholder) => placeholder !== "{value}" || code.startsWith(MANUAL),
     ),
   );
-  const stray = [...new Set(found)].join(", ");
+  const stray = [...new Set(placeholders)].join(", ");
   const why = "Only {value} is filled in, and only in a column's reason.";
-  return found.length > 0 && notice("warn", `Borrowers will read ${stray} as it stands. ${why}`);
+  return (
+    placeholders.length > 0 && notice("warn", `Borrowers will read ${stray} as it stands. ${why}`)
+  );
 }
 
 export async function wordingView({ id: name }) {
@@ -41,26 +43,30 @@ export async function wordingView({ id: name }) {
 
   function show() {
     const wanted = filter.value.trim().toLowerCase();
-    const found = Object.entries(texts()).filter((own) =>
-      own.join(" ").toLowerCase().includes(wanted),
+    const matches = Object.entries(texts()).filter((entry) =>
+      entry.join(" ").toLowerCase().includes(wanted),
     );
-    const control = ([own, value]) =>
+    const control = ([reasonCode, value]) =>
       input({
         value,
         class: "whole-cell",
         maxlength: 1000,
-        "aria-label": `Text of ${own}`,
-        oninput: ({ target }) => typed.keep({ [own]: target.value }),
+        "aria-label": `Text of ${reasonCode}`,
+        oninput: ({ target }) => typed.keep({ [reasonCode]: target.value }),
       });
-    const label = ([own]) => [own, " ", Object.hasOwn(policy.wording, own) && badge("reworded")];
+    const label = ([reasonCode]) => [
+      reasonCode,
+      " ",
+      Object.hasOwn(policy.wording, reasonCode) && badge("reworded"),
+    ];
     fill(
       list,
-      records("Reasons", [text("Code", label), text("Text", control)], found.slice(0, LISTED)),
-      found.length > LISTED &&
+      records("Reasons", [text("Code", label), text("Text", control)], matches.slice(0, LISTED)),
+      matches.length > LISTED &&
         h(
           "p.muted",
           {},
-          `${LISTED} of ${format.count(found.length)} are shown. Use “Find” for the rest.`,
+          `${LISTED} of ${format.count(matches.length)} are shown. Use “Find” for the rest.`,
         ),
     );
   }
@@ -74,8 +80,8 @@ export async function wordingView({ id: name }) {
       ...typed.changes(),
       ...(added && { [MANUAL + code.value]: words.value }),
     })
-      .map(([own, value]) => [own, value.trim() || null])
-      .filter(([own, value]) => value !== wording[own]);
+      .map(([reasonCode, value]) => [reasonCode, value.trim() || null])
+      .filter(([reasonCode, value]) => value !== wording[reasonCode]);
     if (!changes.length) return toast("Nothing has changed.");
     const action = () =>
       write(() => put(`${route}/reasons`, { wording: Object.fromEntries(changes) }, policy), {
@@ -88,16 +94,16 @@ export async function wordingView({ id: name }) {
           },
         },
       });
-    const blank = (own) => (own.startsWith(MANUAL) ? "Removed" : "The built-in text");
+    const blank = (reasonCode) => (reasonCode.startsWith(MANUAL) ? "Removed" : "The built-in text");
     return propose({ title: "Save this wording?", submit: "Put in force", action }, (when) => [
       h("p", {}, `It applies to new decisions ${when}. Recorded ones keep their texts.`),
       strayBraces(changes),
       table(
         "New wording",
         [
-          text("Code", ([own]) => own),
-          text("Before", ([own]) => format.value(wording[own])),
-          text("After", ([own, value]) => value ?? h("span.muted", {}, blank(own))),
+          text("Code", ([reasonCode]) => reasonCode),
+          text("Before", ([reasonCode]) => format.value(wording[reasonCode])),
+          text("After", ([reasonCode, value]) => value ?? h("span.muted", {}, blank(reasonCode))),
         ],
         changes,
       ),

@@ -1,16 +1,16 @@
-// The controls for each part of a strategy.
+// Editors for a strategy's rules, segments, grades, inputs and changeable fields.
 
 import { h } from "../lib/dom.js";
 import { asTyped } from "../lib/drafts.js";
 import * as format from "../lib/format.js";
 import { field, input, select } from "../lib/forms.js";
 import {
-  interpreted,
   numberInput,
   numberText,
   percentInput,
   readNumber,
   Unreadable,
+  withParser,
 } from "../lib/numbers.js";
 import { namedList, rowList } from "../lib/rows.js";
 
@@ -21,7 +21,7 @@ const words = (value, attributes) => input({ value, required: true, ...attribute
 const condition = (value) => words(value, { class: "wide", spellcheck: "false" });
 
 /** `6.9` is a number and `gold` a text. Anything else is JSON, so `"6.9"` is a text too. */
-function parsed(text) {
+function parseTerm(text) {
   if (/^\s*[-+−]?[.,]?\d[\d.,' ]*$/.test(text)) return readNumber(text);
   try {
     return JSON.parse(text);
@@ -29,9 +29,9 @@ function parsed(text) {
     return text.trim();
   }
 }
-function shown(value) {
+function formatTerm(value) {
   if (typeof value === "number") return numberText(value);
-  const isWord = typeof value === "string" && /^\p{L}/u.test(value) && parsed(value) === value;
+  const isWord = typeof value === "string" && /^\p{L}/u.test(value) && parseTerm(value) === value;
   return isWord ? value : JSON.stringify(value);
 }
 const lines = (text) => text.split("\n").filter((line) => line.trim());
@@ -41,10 +41,10 @@ function linesInput(start, parse, write) {
   const control = h(
     "textarea",
     { rows: 2 },
-    asTyped(start, (own) => write(own).join("\n")),
+    asTyped(start, (value) => write(value).join("\n")),
   );
   const tell = (value, text) => text && `Read as ${write(value).join("; ")}`;
-  return interpreted(control, (text) => parse(lines(text)), tell);
+  return withParser(control, (text) => parse(lines(text)), tell);
 }
 
 function readTerms(given) {
@@ -53,11 +53,12 @@ function readTerms(given) {
     const [, name, value] = /^([^=]+?)\s*=\s*(.+)$/.exec(line.trim()) ?? [];
     if (!name) throw new Unreadable(`“${line.trim()}” needs a name, “=” and a value.`);
     if (terms.has(name)) throw new Unreadable(`“${name}” is given twice.`);
-    terms.set(name, parsed(value));
+    terms.set(name, parseTerm(value));
   }
   return Object.fromEntries(terms);
 }
-const writeTerms = (terms) => Object.entries(terms).map(([name, own]) => `${name} = ${shown(own)}`);
+const writeTerms = (terms) =>
+  Object.entries(terms).map(([name, value]) => `${name} = ${formatTerm(value)}`);
 
 /** `wording` holds the texts that stand in for rules' own. */
 function rule(start, wording) {
@@ -78,8 +79,8 @@ function rule(start, wording) {
 
 function segment(start) {
   const [name, when] = [words(start.name), condition(start.when)];
-  const [approve, decline] = [start.approve_below, start.decline_from].map((own) =>
-    percentInput(own),
+  const [approve, decline] = [start.approve_below, start.decline_from].map((cutoff) =>
+    percentInput(cutoff),
   );
   return {
     controls: {
@@ -125,8 +126,8 @@ function changeable([start, allowed = {}]) {
   );
   const values = linesInput(
     allowed.values ?? [],
-    (own) => own.map(parsed),
-    (own) => own.map(shown),
+    (entries) => entries.map(parseTerm),
+    (values) => values.map(formatTerm),
   );
   return {
     controls: {
@@ -144,7 +145,7 @@ function changeable([start, allowed = {}]) {
 }
 
 /** By the policy's field: `{ title, note, element, values, mark }`. */
-export function strategyParts(policy) {
+export function strategyEditors(policy) {
   const allowed = h("textarea", { rows: 2 }, policy.allow_columns.join("\n"));
   return {
     rules: {
@@ -152,7 +153,7 @@ export function strategyParts(policy) {
       note:
         "The strictest of the cut-offs and all rules stands. For example: amount / income > 0.8. " +
         "The functions are min, max, abs and round.",
-      ...rowList("Rule", policy.rules, (own) => rule(own, policy.wording)),
+      ...rowList("Rule", policy.rules, (start) => rule(start, policy.wording)),
     },
     segments: {
       title: "Segments",

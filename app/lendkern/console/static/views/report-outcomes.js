@@ -1,4 +1,4 @@
-// Reporting what became of the loans: a file of outcomes, or one at a time.
+// The page for reporting which loans defaulted, from a file or one loan at a time.
 
 import { can, get, post } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
@@ -7,7 +7,7 @@ import * as format from "../lib/format.js";
 import { field, fields, form, input, select } from "../lib/forms.js";
 import { card, columns, figures, notice, warnings } from "../lib/layout.js";
 import { number, table, text } from "../lib/table.js";
-import { readOptions } from "./reading.js";
+import { readOptions } from "./read-options.js";
 
 const LISTED = 50;
 const OUTCOMES = [
@@ -94,7 +94,7 @@ function received({ unknown, ...counts }) {
         table(
           "Not matched",
           [
-            text("Id", (own) => own.decision_id ?? own.application_id),
+            text("Id", (outcome) => outcome.decision_id ?? outcome.application_id),
             number("Place among the outcomes", ({ row }) => format.count(row)),
           ],
           unknown.slice(0, LISTED),

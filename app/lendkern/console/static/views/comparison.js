@@ -1,4 +1,4 @@
-// A version against the incumbent, and against another version on the same loans.
+// Comparisons of a version with an incumbent score, and with another version on the same loans.
 
 import { rocChart } from "../charts/roc.js";
 import { get, path } from "../lib/api.js";
@@ -36,27 +36,30 @@ function gain({ gain: size, gain_interval: [low, high] }) {
 
 export const incumbents = ({ benchmarks }) => Object.entries(benchmarks).map(incumbent);
 
-function incumbent([name, own]) {
-  const course = own.order.length ? `along ${own.order.join(", ")}` : "as it grows";
-  const direction = `Risk ${own.direction === "increasing" ? "rises" : "falls"} ${course}`;
+function incumbent([name, figures]) {
+  const ordering = figures.order.length ? `along ${figures.order.join(", ")}` : "as it grows";
+  const direction = `Risk ${figures.direction === "increasing" ? "rises" : "falls"} ${ordering}`;
   return columns(
     card(
       {
         title: `Against the incumbent, ${name}`,
-        note: `On the ${format.counted(own.rows, "held-out loan")} with a value in it.`,
+        note: `On the ${format.counted(figures.rows, "held-out loan")} with a value in it.`,
       },
       facts([
-        ["The model's AUC", format.ratio(own.model_auc)],
-        ["The incumbent's", format.ratio(own.auc)],
-        ["Gain", gain(own)],
-        [own.direction_inferred ? "Inferred direction" : "Declared direction", direction],
-        ["Loans without a value", own.without_value ? format.count(own.without_value) : null],
+        ["The model's AUC", format.ratio(figures.model_auc)],
+        ["The incumbent's", format.ratio(figures.auc)],
+        ["Gain", gain(figures)],
+        [figures.direction_inferred ? "Inferred direction" : "Declared direction", direction],
+        [
+          "Loans without a value",
+          figures.without_value ? format.count(figures.without_value) : null,
+        ],
       ]),
     ),
     card(
       {
         title: "Swap sets",
-        note: `Both approve ${format.percent(own.approval_rate)}, as the default policy does. Ties count in part.`,
+        note: `Both approve ${format.percent(figures.approval_rate)}, as the default policy does. Ties count in part.`,
       },
       table(
         `Swap sets against ${name}`,
@@ -66,23 +69,23 @@ function incumbent([name, own]) {
           number("Default rate", ([, loans]) => format.percent(loans.default_rate)),
         ],
         [
-          ["The model alone", own.swap_in],
-          ["The incumbent alone", own.swap_out],
+          ["The model alone", figures.swap_in],
+          ["The incumbent alone", figures.swap_out],
         ],
       ),
     ),
   );
 }
 
-export const headToHead = (name, version, other) =>
+export const versionComparison = (name, version, other) =>
   deferred(async () => {
     const route = path`models/${name}/versions/${version}/report`;
     const { against } = await get(route, { against: other });
     const title = `Version ${version} against version ${other}`;
     const heading = against.is_champion ? `${title}, the champion` : title;
-    const { figures: own, description: note } = against;
-    if (!own) return card({ title: heading }, empty("No loans to compare them on", note));
-    const sides = [own.other, own.this];
+    const { figures, description: note } = against;
+    if (!figures) return card({ title: heading }, empty("No loans to compare them on", note));
+    const sides = [figures.other, figures.this];
     const named = ({ version: n }) => `Version ${n}`;
     return columns(
       card(
@@ -96,14 +99,21 @@ export const headToHead = (name, version, other) =>
           MEASURES,
         ),
         facts([
-          ["The same loans", `${format.count(own.rows)}; ${format.percent(own.default_rate)} defaulted`],
-          [`Version ${version}'s gain in AUC`, gain(own)],
+          [
+            "The same loans",
+            `${format.count(figures.rows)}; ${format.percent(figures.default_rate)} defaulted`,
+          ],
+          [`Version ${version}'s gain in AUC`, gain(figures)],
         ]),
       ),
       card(
         { title: "ROC curves", note: "Nearer the top left corner is better." },
         rocChart(
-          sides.map((side, n) => ({ name: named(side), tone: ["blue", "orange"][n], roc: side.roc })),
+          sides.map((side, n) => ({
+            name: named(side),
+            tone: ["blue", "orange"][n],
+            roc: side.roc,
+          })),
         ),
       ),
     );
@@ -118,7 +128,7 @@ export async function sideBySide({ name, aliases }, numbers) {
   );
   const base = numbers.includes(aliases.champion) ? aliases.champion : numbers[0];
   return stack(
-    numbers.filter((n) => n !== base).map((n) => headToHead(name, n, base)),
+    numbers.filter((n) => n !== base).map((n) => versionComparison(name, n, base)),
     card(
       { title: "Side by side", note: "What each was trained on." },
       table(
@@ -129,7 +139,8 @@ export async function sideBySide({ name, aliases }, numbers) {
         ],
         FACTS,
       ),
-      numbers.length < 2 && h("p.hint", {}, "Tick a second version to compare them on the same loans."),
+      numbers.length < 2 &&
+        h("p.hint", {}, "Tick a second version to compare them on the same loans."),
     ),
   );
 }

@@ -1,4 +1,4 @@
-// Saving some parts of a policy.
+// The dialog that confirms and saves changes to a policy.
 
 import { path, post, put } from "../lib/api.js";
 import { h } from "../lib/dom.js";
@@ -14,7 +14,7 @@ import { policySince } from "./history.js";
  */
 export async function askToSave(title, policy, values, draft, ...content) {
   const route = path`models/${policy.model}/policy`;
-  const differs = ([name, own]) => JSON.stringify(own) !== JSON.stringify(policy[name]);
+  const differs = ([name, value]) => JSON.stringify(value) !== JSON.stringify(policy[name]);
   const request = Object.fromEntries(Object.entries(values).filter(differs));
   const { differences, warnings: doubts } = await post(`${route}/check`, request);
   if (!differences.length) return toast("Nothing has changed.");

@@ -42,7 +42,7 @@ export function outcomeEditor() {
   function count(start) {
     const [bads, goods] = [listed(start.bad), listed(start.good)];
     for (const { value, control } of rows) {
-      const isIn = (side) => side.some((own) => same(own, value));
+      const isIn = (side) => side.some((listedValue) => same(listedValue, value));
       const isGood = goods.length ? isIn(goods) : value !== null;
       control.value = isIn(bads) ? "bad" : isGood ? "good" : "excluded";
     }

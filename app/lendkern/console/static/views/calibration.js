@@ -1,4 +1,4 @@
-// A report's tests: calibration by grade or band, and stability between the periods.
+// A validation report's Jeffreys tests of calibration, and its population stability (PSI).
 
 import * as format from "../lib/format.js";
 import { badge, card, columns } from "../lib/layout.js";
@@ -6,16 +6,19 @@ import { number, table, text } from "../lib/table.js";
 
 const TAIL = 0.025;
 
-function verdict({ p_value: p }) {
+function testResult({ p_value: p }) {
   if (p == null) return format.MISSING;
   if (p >= TAIL && p <= 1 - TAIL) return badge("ok", "Fits");
   return badge("warn", p < TAIL ? "Predicts too few" : "Predicts too many");
 }
 
 /** For the rows of a table that have a `p_value`. */
-export const TESTED = [number("p", ({ p_value: p }) => format.ratio(p)), text("Test", verdict)];
+export const JEFFREYS_COLUMNS = [
+  number("p", ({ p_value: p }) => format.ratio(p)),
+  text("Test", testResult),
+];
 
-export function soundness({ calibration, stability, auc }) {
+export function calibrationAndStability({ calibration, stability, auc }) {
   const note = "Jeffreys' test at 5%, which one band in twenty fails by chance.";
   return columns(
     card(
@@ -26,7 +29,7 @@ export function soundness({ calibration, stability, auc }) {
           text("Predicted", ({ predicted }) => format.percent(predicted)),
           number("Actual", ({ actual }) => format.percent(actual)),
           number("Loans", ({ rows }) => format.count(rows)),
-          ...TESTED,
+          ...JEFFREYS_COLUMNS,
         ],
         calibration,
       ),

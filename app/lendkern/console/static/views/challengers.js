@@ -1,4 +1,4 @@
-// The champion against its challenger and its shadow.
+// The live comparison of the champion with its challenger and its shadow.
 
 import { h } from "../lib/dom.js";
 import * as format from "../lib/format.js";
@@ -19,8 +19,8 @@ const MEASURES = [
   ["Brier score", ({ performance }) => format.ratio(performance.brier)],
 ];
 
-export function candidates({ model, rivals: found }) {
-  if (found.length) return found.map(rivalry);
+export function candidates({ model, rivals }) {
+  if (rivals.length) return rivals.map(comparisonCard);
   return card(
     { title: "Champion against challenger" },
     empty(
@@ -31,7 +31,7 @@ export function candidates({ model, rivals: found }) {
   );
 }
 
-function rivalry({
+function comparisonCard({
   alias,
   compared,
   pending,

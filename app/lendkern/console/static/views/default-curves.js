@@ -7,25 +7,29 @@ import { card, warnings } from "../lib/layout.js";
 import { empty } from "../lib/states.js";
 import { number, picker, records, text } from "../lib/table.js";
 
-const rate = ({ default_rate: own, interval }) =>
-  `${format.percent(own)} (${interval.map((end) => format.percent(end)).join(" to ")})`;
+const rate = ({ default_rate: defaultRate, interval }) =>
+  `${format.percent(defaultRate)} (${interval.map((end) => format.percent(end)).join(" to ")})`;
 const reached = ({ at_window: point, curve }) => point ?? curve.at(-1);
 
 export function defaultCurves({ vintages, window_months: months, vintage_warnings: notices }) {
   if (!vintages.length) return null;
   const chart = h("div");
-  const pick = picker((own) => fill(chart, curves(own, vintages, months)));
+  const pick = picker((vintage) => fill(chart, curves(vintage, vintages, months)));
   const list = records(
     "Vintages",
     [
-      text("Vintage", (own) => (own.curve.length ? pick.button(own, own.month) : own.month)),
+      text("Vintage", (vintage) =>
+        vintage.curve.length ? pick.button(vintage, vintage.month) : vintage.month,
+      ),
       number("Dated", ({ loans }) => format.count(loans)),
       number("Undated", ({ undated }) => format.count(undated)),
       vintages.some(({ misdated }) => misdated) &&
         number("Dated too early", ({ misdated }) => format.count(misdated)),
-      number("Approved, no outcome", (own) => format.count(own.without_outcome)),
-      number("At month", (own) => format.count(reached(own)?.months)),
-      number("Defaulted (95%)", (own) => (reached(own) ? rate(reached(own)) : format.MISSING)),
+      number("Approved, no outcome", (vintage) => format.count(vintage.without_outcome)),
+      number("At month", (vintage) => format.count(reached(vintage)?.months)),
+      number("Defaulted (95%)", (vintage) =>
+        reached(vintage) ? rate(reached(vintage)) : format.MISSING,
+      ),
       number(months ? `Expected at ${months}` : "Expected in the end", ({ expected }) =>
         format.percent(expected),
       ),
@@ -34,7 +38,7 @@ export function defaultCurves({ vintages, window_months: months, vintage_warning
   );
   const drawn = vintages.filter(({ curve }) => curve.length);
   const need = "It needs good loans with a date, a month or more after their decision.";
-  if (drawn.length) pick.show(drawn.findLast((own) => own.at_window) ?? drawn[0]);
+  if (drawn.length) pick.show(drawn.findLast((vintage) => vintage.at_window) ?? drawn[0]);
   else fill(chart, empty("No curve yet", need));
   const note =
     "By the month of the decision. A loan counts for as long as it was seen, and only if its " +
@@ -52,7 +56,7 @@ function curves(chosen, vintages, months) {
   const tip = (point) =>
     `${chosen.month}, month ${point.months}: ${rate(point)}; ` +
     `${format.counted(point.observed, "loan")} still seen`;
-  const others = vintages.filter((own) => own !== chosen && own.curve.length);
+  const others = vintages.filter((vintage) => vintage !== chosen && vintage.curve.length);
   const level = (x) => ({ x, y: chosen.expected });
   const expected = months ? `Expected at month ${months}` : "Expected in the end";
   return plot({
@@ -60,11 +64,11 @@ function curves(chosen, vintages, months) {
     x: { title: "Months since the decision", labels: [...Array(last + 1).keys()].map(String) },
     y: { title: "Defaulted so far", format: format.axisPercent, include: [0] },
     series: [
-      ...others.map((own, place) => ({
-        name: place === 0 && "Other vintages",
+      ...others.map((vintage, index) => ({
+        name: index === 0 && "Other vintages",
         mark: "line",
         tone: "grey",
-        points: trace(own, middle),
+        points: trace(vintage, middle),
       })),
       { name: chosen.month, mark: "dotted", tone: "blue", points: trace(chosen, middle, tip) },
       ...[0, 1].map((end) => ({

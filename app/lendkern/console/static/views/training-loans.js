@@ -1,10 +1,10 @@
-// The loans behind a report: their outcomes, their vintages, and which of them fitted what.
+// A validation report's loans: their outcomes, their vintages, and how they were split.
 
 import { plot } from "../charts/plot.js";
 import * as format from "../lib/format.js";
 import { card, columns } from "../lib/layout.js";
 import { number, records, text } from "../lib/table.js";
-import { outcomeTable } from "./outcomes.js";
+import { outcomeTable } from "./outcome-mapping.js";
 
 /** Versions from earlier releases have none of these. */
 export function loans({ outcomes, vintages, rows_used: used }) {

@@ -1,11 +1,11 @@
-// A report's groups under a policy, and the columns that stand in for them.
+// A validation report's approval ratios by group, and the columns that are proxies for a group.
 
 import { h } from "../lib/dom.js";
 import * as format from "../lib/format.js";
 import { badge, card, stack } from "../lib/layout.js";
 import { number, table, text } from "../lib/table.js";
 
-export function audits(report) {
+export function groupFairness(report) {
   const { policy, fairness_threshold: threshold } = report;
   const byColumn = Object.entries(policy.groups ?? report.groups);
   if (!byColumn.length) {
@@ -18,8 +18,10 @@ export function audits(report) {
     : "Under the default policy";
   const rows = policy.groups && policy.in_sample ? "training" : "held-out";
   const note = `${under}, on the ${rows} loans. A ratio below ${threshold} is marked. These figures do not establish compliance with any law.`;
-  const ratio = ({ approval_ratio: own }) =>
-    own !== null && own < threshold ? badge("warn", format.ratio(own)) : format.ratio(own);
+  const ratio = ({ approval_ratio: approvalRatio }) =>
+    approvalRatio !== null && approvalRatio < threshold
+      ? badge("warn", format.ratio(approvalRatio))
+      : format.ratio(approvalRatio);
   return card(
     { title: "Groups", note },
     byColumn.map(([column, groups]) =>
@@ -49,26 +51,31 @@ function interval(group) {
 }
 
 function proxies(report, column) {
-  const { proxies: found, without_strongest: lesser } = report.audits[column];
-  if (!found.length) return h("p.hint", {}, "Its groups are too few or too small to find proxies.");
-  const list = found.map(({ name, strength }) => `${name} ${format.ratio(strength)}`).join(", ");
-  const rows = lesser && [
-    ["AUC", report.auc, lesser.auc],
-    ...report.groups[column].map(({ label, approval_ratio: own }, n) => [
+  const { proxies: proxyColumns, without_strongest: withoutStrongest } = report.audits[column];
+  if (!proxyColumns.length)
+    return h("p.hint", {}, "Its groups are too few or too small to find proxies.");
+  const list = proxyColumns
+    .map(({ name, strength }) => `${name} ${format.ratio(strength)}`)
+    .join(", ");
+  const rows = withoutStrongest && [
+    ["AUC", report.auc, withoutStrongest.auc],
+    ...report.groups[column].map(({ label, approval_ratio: approvalRatio }, n) => [
       `Ratio of ${label}`,
-      own,
-      lesser.groups[n].approval_ratio,
+      approvalRatio,
+      withoutStrongest.groups[n].approval_ratio,
     ]),
   ];
   return [
     h("p.hint", {}, `Proxies for ${column}, from 0 to 1: ${list}.`),
-    lesser
+    withoutStrongest
       ? table(
           `Without the strongest proxy for ${column}`,
           [
             text("Under the default policy", ([label]) => label),
-            number("With all columns", ([, own]) => format.ratio(own)),
-            number(`Without ${lesser.removed.join(", ")}`, ([, , own]) => format.ratio(own)),
+            number("With all columns", ([, ratio]) => format.ratio(ratio)),
+            number(`Without ${withoutStrongest.removed.join(", ")}`, ([, , ratio]) =>
+              format.ratio(ratio),
+            ),
           ],
           rows,
         )

@@ -53,7 +53,7 @@ export function readOptions(onChange, start = {}) {
   return {
     element: h(
       "details",
-      { onchange: () => onChange?.(), open: Object.values(start).some((own) => own != null) },
+      { onchange: () => onChange?.(), open: Object.values(start).some((option) => option != null) },
       h("summary", {}, "Reading options"),
       fields(controls.map(([, label, control]) => field(label, control))),
     ),

@@ -1,4 +1,4 @@
-// What a finished job made, and what has become of that since.
+// The result of a finished job: a trained version, or an erasure's receipt.
 
 import { can, get, path } from "../lib/api.js";
 import { h } from "../lib/dom.js";
@@ -13,34 +13,36 @@ const UNSEARCHED = {
 };
 
 /** The version that stands for this one today: itself, or the last of its refits. */
-function heirOf(model, number) {
-  const refit = model.versions.find((own) => own.origin === "refitted" && own.parent === number);
-  return refit ? heirOf(model, refit.version) : number;
+function latestRefit(model, number) {
+  const refit = model.versions.find(
+    (version) => version.origin === "refitted" && version.parent === number,
+  );
+  return refit ? latestRefit(model, refit.version) : number;
 }
 
-function role(model, number) {
+function describeRole(model, number) {
   const held = Object.keys(model.aliases).filter((alias) => model.aliases[alias] === number);
   if (held.length) return `is the ${held.join(" and the ")}`;
   if (!model.versions.find(({ version }) => version === number).retired_at) {
     return "serves only once it is promoted";
   }
-  const heir = heirOf(model, number);
-  return `has been retired${heir === number ? "" : `; its refit, version ${heir}, ${role(model, heir)}`}`;
+  const refit = latestRefit(model, number);
+  return `has been retired${refit === number ? "" : `; its refit, version ${refit}, ${describeRole(model, refit)}`}`;
 }
 
-export async function madeVersion({ model: name, version }) {
+export async function trainingResult({ model: name, version }) {
   if (!can("read")) return notice("good", `Version ${version} of ${name} was made.`);
   const route = path`models/${name}`;
   const [model, report] = await Promise.all([
     get(route),
     get(`${route}/versions/${version}/report`),
   ]);
-  const retired = model.versions.find((own) => own.version === version).retired_at;
+  const retired = model.versions.find((entry) => entry.version === version).retired_at;
   return [
     warnings(report.warnings),
     notice(
       retired ? "info" : "good",
-      `Version ${version} of ${name} ${retired ? "was made" : "is ready"}. It ${role(model, version)}.`,
+      `Version ${version} of ${name} ${retired ? "was made" : "is ready"}. It ${describeRole(model, version)}.`,
     ),
     h(
       "div.actions",
@@ -52,30 +54,34 @@ export async function madeVersion({ model: name, version }) {
 }
 
 /** An erasure's receipt. A failed one has changed things too. */
-export async function erased(changes) {
+export async function erasureReceipt(changes) {
   const { retired_versions: retired, unsearched_versions: unsearched } = changes;
   const names = can("read") ? [...new Set(retired.map(({ model }) => model))] : [];
-  const found = await Promise.all(names.map((name) => get(path`models/${name}`).catch(() => null)));
-  function fate({ model: name, version, replaced_by: refit }) {
-    const model = found.find((own) => own?.name === name);
+  const models = await Promise.all(
+    names.map((name) => get(path`models/${name}`).catch(() => null)),
+  );
+  function retirementItem({ model: name, version, replaced_by: refit }) {
+    const model = models.find((candidate) => candidate?.name === name);
     return h(
       "li",
       {},
       `Version ${version} of ${name} was retired.`,
       refit && [" Its refit, ", link(to.report(name, refit), `version ${refit}`)],
-      refit && `, ${model ? role(model, refit) : "took its place"}.`,
+      refit && `, ${model ? describeRole(model, refit) : "took its place"}.`,
     );
   }
-  const doubt = ({ model, version, cause }) => ({
+  const unsearchedWarning = ({ model, version, cause }) => ({
     message: `Version ${version} of ${model} may still hold the customer: ${UNSEARCHED[cause]}.`,
   });
   return [
-    retired.length ? h("ul", {}, retired.map(fate)) : h("p", {}, "No version was retired."),
+    retired.length
+      ? h("ul", {}, retired.map(retirementItem))
+      : h("p", {}, "No version was retired."),
     facts([
       ["Decisions erased", format.count(changes.erased_decisions.length)],
       ["Decisions that lost a link", format.count(changes.unlinked_decisions.length)],
       ["Decisions that no longer replay", format.count(changes.unreplayable_decisions)],
     ]),
-    warnings(unsearched.map(doubt)),
+    warnings(unsearched.map(unsearchedWarning)),
   ];
 }
