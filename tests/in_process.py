@@ -20,7 +20,7 @@ import uvicorn
 
 from lendkern.cli import main
 from lendkern.cli.output import results
-from lendkern.services.common.reader_process import ChildProcess
+from lendkern.services.common.reader_process import ChildReader
 from lendkern.services.service import Service
 from lendkern.services.telemetry.logs import configure_logs, logger
 from lendkern.services.worker import supervisor
@@ -176,4 +176,4 @@ def _share_this_process():
     changes.setattr(Service, "__init__", open_and_remember)
     changes.setattr(supervisor, "_Child", _JobThread)
     changes.setattr(supervisor, "POLL_SECONDS", 0.025)
-    changes.setattr(ChildProcess, "run", ChildProcess().run)  # one reader serves every server
+    changes.setattr(ChildReader, "run", ChildReader().run)  # one reader serves every server
