@@ -18,6 +18,7 @@ from lendkern.cli import options
 from lendkern.cli.output import notes, printable, progress_bar
 from lendkern.cli.summaries import reading_facts
 from lendkern.data.spec import ReadOptions
+from lendkern.decisioning.outputs import outputs_under
 from lendkern.errors import InvalidInputError
 from lendkern.readers.table import Table
 from lendkern.services.audit.events import COMMAND_LINE
@@ -114,12 +115,12 @@ class _Run:
             file.read_bytes(),
             self.read,
         )
+        names = outputs_under(deployment.main.strategy)
         # Opened after a file is accepted, and before any decision is recorded.
         with _opened(self.output) as target, table_writer(target, self.kind) as write:
             for start in range(0, max(rows, 1), COMMIT_ROWS):
                 chunk = list(islice(entries, COMMIT_ROWS))
-                columns = self.with_reasons, deployment.policy.has_strategy
-                table = self._counted(table_of_entries(chunk, start + 1, *columns))
+                table = self._counted(table_of_entries(chunk, start + 1, names, self.with_reasons))
                 if self.kind == "jsonl":
                     target.writelines(entry + b"\n" for entry in chunk)
                 else:

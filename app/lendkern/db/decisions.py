@@ -12,7 +12,7 @@ import sqlalchemy as sa
 from lendkern.db.clock import id_floor
 from lendkern.db.database import Connection, fetch
 from lendkern.db.tables import decision_bodies, decisions, overrides
-from lendkern.decisioning.wording import Reason
+from lendkern.decisioning.wording import ReasonJson
 
 _ROWS_A_STATEMENT = 128
 WITH_PAYLOADS = decisions.join(decision_bodies, decision_bodies.c.decision_id == decisions.c.id)
@@ -65,7 +65,7 @@ class OverrideRow:
     by: str
     reason: str
     key_id: str
-    reasons: list[Reason] | None = None
+    reasons: list[ReasonJson] | None = None
     retry_key: str | None = None
     fingerprint: str | None = None
     person: str | None = None

@@ -1,40 +1,60 @@
-"""What a decision says: probability, points, verdict and reasons."""
+"""Compute a decision's output fields: probability, points, verdict and reasons."""
 
-from typing import TypedDict
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
-from lendkern.arrays import Floats
+from lendkern.arrays import Floats, Ints
 from lendkern.data.fields import Fields
-from lendkern.data.schema import LINKS, WarningMessage
-from lendkern.decisioning.policy import Policy, Verdict
+from lendkern.data.schema import LINKS
+from lendkern.decisioning.outputs import FIELD_NAMES
+from lendkern.decisioning.policy import Policy
 from lendkern.decisioning.reasons import MAX_REASONS, find_reasons
 from lendkern.decisioning.strategy import REFER, PolicyResult, Strategy
 from lendkern.decisioning.warnings import link_warning
-from lendkern.decisioning.wording import Reason, general_reason
+from lendkern.decisioning.wording import general_reason
 from lendkern.json_types import JsonObject
 from lendkern.model.points import points_per_log_odds, score_from_log_odds
 
-
-class Assessment(TypedDict):
-    decision: Verdict
-    pd: float
-    score: float
-    margin: float
-    base_score: float
-    contributions: dict[str, float]
-    reasons: list[Reason]
-    warnings: list[WarningMessage]
-    rules: list[str]
-    segment: str | None
-    grade: str | None
-    terms: JsonObject | None
+Columns = dict[str, list[Any]]  # by field of `Assessment`: one value an applicant
 
 
 def assess(
-    strategy: Strategy, fields: Fields, link_margins: Floats, lost_links: list[list[int]]
-) -> list[Assessment]:
-    """For each applicant, with their links' margin and the places of those that have no effect."""
+    strategy: Strategy, fields: Fields, link_margins: Floats, lost_links: Sequence[list[int]]
+) -> list[JsonObject]:
+    """Decide on each applicant and explain why, as JSON in the shape of `Assessment`."""
+    columns = explained_columns(strategy, fields, link_margins, lost_links)
+    names = [name for name in FIELD_NAMES if name in columns]
+    rows = zip(*[columns[name] for name in names], strict=True)
+    return [dict(zip(names, row, strict=True)) for row in rows]
+
+
+def verdict_columns(strategy: Strategy, result: PolicyResult) -> Columns:
+    """Give the fields that need no contributions, and so cost little."""
+    policy, count = strategy.policy, len(result.pd)
+    fired_rows = np.flatnonzero(result.fired.any(axis=0)).tolist() if policy.rules else []
+    codes = np.array([rule.code for rule in policy.rules], object)
+    return {
+        "decision": result.verdicts(),
+        "pd": result.pd.tolist(),
+        "score": result.score.tolist(),
+        "warnings": _lists(count, result.warnings()),
+        "rules": _lists(count, {row: codes[result.fired[:, row]].tolist() for row in fired_rows}),
+        "segment": _chosen([segment.name for segment in policy.segments], result.segment),
+        "grade": _chosen([grade.name for grade in policy.grades], result.grade),
+        "terms": _chosen([grade.terms for grade in policy.grades], result.grade),
+    }
+
+
+def explained_columns(
+    strategy: Strategy, fields: Fields, link_margins: Floats, lost_links: Sequence[list[int]] = ()
+) -> Columns:
+    """Give every field, with contributions and reasons.
+
+    `link_margins` is what each applicant's links add to the margin, and `lost_links` holds the
+    positions of their links that have no effect.
+    """
     model, policy = strategy.model, strategy.policy
     predictor, calibration, scaling = model.predictor, model.calibration, model.spec.scaling
     unlinked, shapley = predictor.explain(fields.X)
@@ -45,56 +65,51 @@ def assess(
     margins = unlinked + link_margins
     points = shapley * (calibration.slope * points_per_log_odds(scaling))
     base = float(score_from_log_odds(scaling, calibration.log_odds(np.array([predictor.base])))[0])
-    ruling = strategy.evaluate(fields, margins)
-    figures = (own.tolist() for own in (ruling.pd, ruling.score, margins, points))
-    results: list[Assessment] = [
-        {
-            "decision": decision,
-            "pd": pd,
-            "score": score,
-            "margin": margin,
-            "base_score": base,
-            "contributions": dict(zip(names, contributions, strict=True)),
-            "reasons": [],
-            "warnings": [],
-            "rules": [],
-            "segment": None,
-            "grade": None,
-            "terms": None,
-        }
-        for decision, pd, score, margin, contributions in zip(
-            ruling.verdicts(), *figures, strict=True
-        )
-    ]
-    for row, warnings in ruling.warnings().items():
-        results[row]["warnings"] = warnings
-    for row, places in enumerate(lost_links):
-        if places:
-            results[row]["warnings"] += [link_warning(model, policy, place) for place in places]
+    result = strategy.evaluate(fields, margins)
+    columns = verdict_columns(strategy, result)
+
+    warnings = columns["warnings"]
+    for row, positions in enumerate(lost_links):
+        if positions:
+            warnings[row] = warnings[row] + [link_warning(model, policy, n) for n in positions]
+    reasons = _lists(len(fields), {})
     # Where only a rule stands in the way, what cost the most points is no reason.
-    if rows := np.flatnonzero(ruling.by_model).tolist():
-        causes = [ruling.causes.get(row, []) for row in rows]
+    if rows := np.flatnonzero(result.by_model).tolist():
+        causes = [result.causes.get(row, []) for row in rows]
         evidence = fields.take(rows), unlinked[rows], points[rows], causes
-        for row, reasons in zip(rows, find_reasons(model, policy, *evidence), strict=True):
-            results[row]["reasons"] = reasons
+        for row, by_model in zip(rows, find_reasons(model, policy, *evidence), strict=True):
+            reasons[row] = by_model
     if policy.has_strategy:
-        _add_strategy(results, ruling, policy)
-    return results
+        _put_rules_first(reasons, result, policy)
+    return columns | {
+        "margin": margins.tolist(),
+        "base_score": [base] * len(fields),
+        "contributions": [dict(zip(names, row, strict=True)) for row in points.tolist()],
+        "reasons": reasons,
+    }
 
 
-def _add_strategy(results: list[Assessment], ruling: PolicyResult, policy: Policy) -> None:
-    places = zip(results, ruling.segment.tolist(), ruling.grade.tolist(), strict=True)
-    for result, segment, grade in places:
-        if segment >= 0:
-            result["segment"] = policy.segments[segment].name
-        if grade >= 0:
-            result["grade"], result["terms"] = policy.grades[grade].name, policy.grades[grade].terms
-    for row in {*np.flatnonzero(ruling.fired.any(axis=0)).tolist(), *ruling.evaluation_errors}:
-        result = results[row]
-        fired = [policy.rules[place] for place in np.flatnonzero(ruling.fired[:, row]).tolist()]
+def _put_rules_first(reasons: list[list[Any]], result: PolicyResult, policy: Policy) -> None:
+    """Start each applicant's reasons with the rules that fired or could not be evaluated."""
+    for row in {*np.flatnonzero(result.fired.any(axis=0)).tolist(), *result.evaluation_errors}:
+        fired = [policy.rules[index] for index in np.flatnonzero(result.fired[:, row]).tolist()]
         declines_first = sorted(fired, key=lambda rule: rule.action != "decline")
-        reasons = [general_reason(rule.code, 0.0, policy, rule.text) for rule in declines_first]
-        if row in ruling.evaluation_errors and ruling.verdict[row] == REFER:
-            reasons.append(general_reason("rule_not_evaluated", 0.0, policy))
-        result["rules"] = [rule.code for rule in fired]
-        result["reasons"] = [*reasons, *result["reasons"]][: max(MAX_REASONS, len(reasons))]
+        by_rule = [general_reason(rule.code, 0.0, policy, rule.text) for rule in declines_first]
+        if row in result.evaluation_errors and result.verdict[row] == REFER:
+            by_rule.append(general_reason("rule_not_evaluated", 0.0, policy))
+        reasons[row] = [*by_rule, *reasons[row]][: max(MAX_REASONS, len(by_rule))]
+
+
+def _lists(count: int, by_row: Mapping[int, list[Any]]) -> list[list[Any]]:
+    """Make a column of lists. The other rows share one empty list, so never add to it."""
+    column: list[list[Any]] = [[]] * count
+    for row, entries in by_row.items():
+        column[row] = entries
+    return column
+
+
+def _chosen(options: list[Any], indices: Ints) -> list[Any]:
+    """Pick one of the options for each row, or None where its index is −1."""
+    if not options:
+        return [None] * len(indices)
+    return list(map([*options, None].__getitem__, indices.tolist()))

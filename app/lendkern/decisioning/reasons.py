@@ -9,7 +9,7 @@ from lendkern.data.fields import Fields
 from lendkern.data.schema import LINKS
 from lendkern.decisioning.policy import Policy
 from lendkern.decisioning.warnings import DomainViolation
-from lendkern.decisioning.wording import Reason, column_reason, general_reason, state_of
+from lendkern.decisioning.wording import ReasonJson, column_reason, general_reason, state_of
 from lendkern.model.model import Model
 from lendkern.values import name_key
 
@@ -29,7 +29,7 @@ def find_reasons(
     margins: Floats,
     points: Floats,
     causes: list[list[DomainViolation]],
-) -> list[list[Reason]]:
+) -> list[list[ReasonJson]]:
     """For each row: the warnings that made it a referral, then what cost it most.
 
     `points` has a last column for links if the model has them; `margins` are without links.
@@ -56,12 +56,12 @@ def find_reasons(
         directions = _directions(model, fields, margins, numbers, policy.retired.strict_reasons)
         kinds.update(zip(numbers, directions, strict=True))
 
-    def about(row: int, column: int, kind: str | None) -> Reason:
+    def about(row: int, column: int, kind: str | None) -> ReasonJson:
         feature, value = features[column], values[row][column]
         kind = kind or state_of(feature, value)
         return column_reason(feature, str(kind), value, own[row][column], policy)
 
-    def of(row: int) -> Iterator[Reason]:
+    def of(row: int) -> Iterator[ReasonJson]:
         for cause in causes[row]:
             if cause.column is None:
                 yield general_reason("no_values", 0.0, policy)

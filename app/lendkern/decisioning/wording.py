@@ -36,7 +36,7 @@ GENERAL = {
 _NEGATIVE = "{name} is negative, unlike in any past loan"
 
 
-class Reason(TypedDict):
+class ReasonJson(TypedDict):
     code: str
     feature: str | None
     text: str
@@ -56,15 +56,15 @@ def reason_catalogue(schema: Schema, policy: Policy) -> dict[str, str]:
     return GENERAL | own | merged | rules | policy.wording
 
 
-def general_reason(code: str, points: float, policy: Policy, text: str | None = None) -> Reason:
+def general_reason(code: str, points: float, policy: Policy, text: str | None = None) -> ReasonJson:
     """A reason that is about no single column."""
     text = policy.wording.get(code) or text or GENERAL[code]
-    return Reason(code=code, feature=LINKS if code == LINKS else None, text=text, points=points)
+    return ReasonJson(code=code, feature=LINKS if code == LINKS else None, text=text, points=points)
 
 
 def column_reason(
     feature: Feature, kind: str, value: float, points: float, policy: Policy
-) -> Reason:
+) -> ReasonJson:
     """`value` is as it stands in X."""
     code = f"{feature.name}.{kind}"
     is_negative = kind == "out_of_range" and value < 0 <= (feature.low or 0)
@@ -72,7 +72,7 @@ def column_reason(
     text = policy.wording.get(code) or _named(built_in, feature.name)
     if "{value}" in text and (policy.retired.strict_reasons or kind in ("category", "special")):
         text = text.replace("{value}", _shown(feature, value))
-    return Reason(code=code, feature=feature.name, text=text, points=points)
+    return ReasonJson(code=code, feature=feature.name, text=text, points=points)
 
 
 def state_of(feature: Feature, value: float) -> str | None:

@@ -1,66 +1,56 @@
 """Decisions as a table with one row an applicant, and that table as a file."""
 
 import tempfile
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
 from typing import Any, BinaryIO, Literal
 
 import polars as pl
-from pydantic_core import from_json, to_json
+from pydantic_core import from_json
 
-from lendkern.json_types import JsonObject
+from lendkern.decisioning.assess import Columns
+from lendkern.decisioning.outputs import OUTPUTS, Output, joined
 from lendkern.writers.csv_out import FORMULA, csv_lines
 
 Format = Literal["csv", "jsonl", "parquet"]
 
-STRATEGY = ("rules", "segment", "grade", "terms")  # where the policy has any of them
-_ENTRY = pl.Schema(
-    {
-        **dict.fromkeys(("application_id", "decision_id", "decision"), pl.String()),
-        **dict.fromkeys(("pd", "score"), pl.Float64()),
-        "reasons": pl.List(pl.Struct({"code": pl.String, "text": pl.String})),
-        "warnings": pl.List(pl.Struct({"message": pl.String})),
-        "error": pl.Struct({"detail": pl.String}),
-    }
-)
+_LAST = ("error", *(name for name, output in OUTPUTS.items() if output.only_if), "reason_codes")
+RESULT_COLUMNS = (*(name for name in OUTPUTS if name not in _LAST), *_LAST)  # in a file's order
+_REASON_CODES = Output(joined("code"))
 
 
-def as_json(terms: JsonObject | None) -> str | None:
-    return to_json(terms).decode() if terms else None
+def output_table(columns: Columns, names: Sequence[str], with_codes: bool) -> pl.DataFrame:
+    """Make a table of the named outputs. `with_codes` adds the reasons' codes."""
+    wanted = [(name, OUTPUTS[name], columns[name]) for name in names if name in columns]
+    if with_codes:
+        wanted.append(("reason_codes", _REASON_CODES, columns["reasons"]))
+    return pl.DataFrame(
+        pl.Series(name, output.cells(values), pl.String if output.as_text else pl.Float64)
+        for name, output, values in wanted
+    )
 
 
-def strategy_cells(decision: Mapping[str, Any]) -> tuple[str | None, ...]:
-    """Under `STRATEGY`."""
-    rules, segment, grade, terms = map(decision.get, STRATEGY)
-    return "; ".join(rules or ()) or None, segment, grade, as_json(terms)
+def with_errors(table: pl.DataFrame, errors: Sequence[str | None]) -> pl.DataFrame:
+    """Add why each row got no decision, and put the columns in a file's order."""
+    table = table.with_columns(error=pl.Series(errors, dtype=pl.String))
+    return table.select(name for name in RESULT_COLUMNS if name in table.columns)
 
 
 def table_of_entries(
-    entries: list[bytes], first_row: int, with_codes: bool, with_strategy: bool
+    entries: list[bytes], first_row: int, names: Sequence[str], with_codes: bool
 ) -> pl.DataFrame:
-    """From a batch's JSON entries."""
+    """Make a table from a batch's JSON entries, each a decision or an error."""
+    records = [from_json(entry) for entry in entries]
 
-    def joined(column: str, field: str) -> pl.Expr:
-        return (
-            pl.col(column)
-            .list.eval(pl.element().struct.field(field))
-            .list.join("; ")
-            .replace("", None)
-        )
+    def column(name: str) -> list[Any]:
+        return [record.get(name) for record in records]
 
-    found = pl.read_ndjson(b"\n".join(entries), schema=_ENTRY) if entries else _ENTRY.to_frame()
-    if with_strategy:
-        cells = [strategy_cells(from_json(entry)) for entry in entries]
-        found = found.hstack(pl.DataFrame(cells, dict.fromkeys(STRATEGY, pl.String), orient="row"))
-    table = found.with_columns(
-        joined("reasons", "text"),
-        joined("warnings", "message"),
-        error=pl.col("error").struct.field("detail"),
-        reason_codes=joined("reasons", "code"),
-    ).with_row_index("row", first_row)
-    return table if with_codes else table.drop("reason_codes")
+    ids = [pl.Series(name, column(name), pl.String) for name in ("application_id", "decision_id")]
+    outputs = output_table({name: column(name) for name in names}, names, with_codes)
+    errors = [error and error["detail"] for error in column("error")]
+    return pl.DataFrame([*ids, *with_errors(outputs, errors)]).with_row_index("row", first_row)
 
 
 @contextmanager

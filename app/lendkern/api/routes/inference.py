@@ -1,7 +1,7 @@
 """The Open Inference Protocol (V2), on the same scoring path and log as /v1."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Annotated, Any, TypeVar
 
 from fastapi import Header, Request, Response
@@ -21,6 +21,7 @@ from lendkern.api.routing import (
     needs,
 )
 from lendkern.api.tensors import Columns, Datatype, InferenceRequest, InferenceResponse
+from lendkern.decisioning.outputs import OUTPUTS, Output, outputs_under
 from lendkern.errors import FieldError, InvalidInputError, excerpt
 from lendkern.json_types import JsonObject
 from lendkern.services.common.parsing import parse_json
@@ -32,19 +33,8 @@ from lendkern.services.service import Service
 
 router = make_router("Open Inference Protocol", prefix="/v2")
 
-OUTPUTS: dict[str, Datatype] = {
-    "pd": "FP64",
-    "score": "FP64",
-    "decision": "BYTES",
-    "decision_id": "BYTES",
-    "reasons": "BYTES",
-    "warnings": "BYTES",
-}
-# Given unasked where the policy has rules, segments or grades.
-STRATEGY_OUTPUTS: dict[str, Datatype] = dict.fromkeys(
-    ("rules", "segment", "grade", "terms"), "BYTES"
-)
-_EVERY_OUTPUT = OUTPUTS | STRATEGY_OUTPUTS
+_FIRST_OUTPUTS = ("pd", "score", "decision", "decision_id")  # clients may count on this order
+_OUTPUTS = {"decision_id": Output(str), **OUTPUTS}
 _INPUTS: dict[str, Datatype] = {"numeric": "FP64", "categorical": "BYTES", "flag": "BOOL"}
 _ABOUT_THE_APPLICATION = ("application_id", "customer_id", "links")
 _TINY_BYTES = 16_384  # quicker to read than to hand to a thread
@@ -178,7 +168,7 @@ def _metadata(service: Service, name: str, version: int | None) -> ModelMetadata
         versions=[str(number) for number in numbers],
         platform="lendkern",
         inputs=described({feature.name: _INPUTS[feature.kind] for feature in sent}),
-        outputs=described(_usual_outputs(deployment)),
+        outputs=described({output: _datatype(output) for output in _usual_outputs(deployment)}),
     )
 
 
@@ -213,8 +203,16 @@ async def _run_here(function: Callable[..., Result], *arguments: Any) -> Result:
     return function(*arguments)
 
 
-def _usual_outputs(deployment: Deployment) -> dict[str, Datatype]:
-    return _EVERY_OUTPUT if deployment.policy.has_strategy else OUTPUTS
+def _usual_outputs(deployment: Deployment) -> list[str]:
+    return _in_order(outputs_under(deployment.main.strategy))
+
+
+def _in_order(outputs: Iterable[str]) -> list[str]:
+    return list(dict.fromkeys([*_FIRST_OUTPUTS, *outputs]))
+
+
+def _datatype(output: str) -> Datatype:
+    return "FP64" if _OUTPUTS[output].as_text is None else "BYTES"
 
 
 def _wanted(request: InferenceRequest, deployment: Deployment) -> dict[str, bool]:
@@ -222,9 +220,9 @@ def _wanted(request: InferenceRequest, deployment: Deployment) -> dict[str, bool
     binary = request.parameters is not None and request.parameters.binary_data_output
     wanted = {}
     for output in request.outputs or ():
-        if output.name not in _EVERY_OUTPUT:
+        if output.name not in _OUTPUTS:
             fault = FieldError(
-                excerpt(output.name), f"no such output; there are {', '.join(_EVERY_OUTPUT)}"
+                excerpt(output.name), f"no such output; there are {', '.join(_in_order(_OUTPUTS))}"
             )
             raise InvalidInputError.of("invalid_request", [fault])
         own = output.parameters.binary_data if output.parameters else None
@@ -247,16 +245,14 @@ def _applications(service: Service, deployment: Deployment, columns: Columns) ->
 
 
 def _output(decision: JsonObject, name: str) -> Any:
-    """No segment or grade is an empty text."""
-    return decision.get(name) or "" if name in ("segment", "grade") else decision.get(name)
+    """Give a field's value. A text that is null, such as a missing grade, is empty."""
+    return decision.get(name) or "" if _OUTPUTS[name].as_text is str else decision.get(name)
 
 
 def _reply(name: str, id: str | None, wanted: dict[str, bool], answers: list[bytes]) -> Response:
     decisions = [from_json(answer) for answer in answers]
     outputs = [
-        tensors.encode(
-            output, _EVERY_OUTPUT[output], [_output(d, output) for d in decisions], binary
-        )
+        tensors.encode(output, _datatype(output), [_output(d, output) for d in decisions], binary)
         for output, binary in wanted.items()
     ]
     versions = {str(decision["version"]) for decision in decisions}

@@ -4,8 +4,7 @@ from datetime import datetime
 
 from pydantic import BaseModel, Field
 
-from lendkern.data.schema import WarningMessage
-from lendkern.decisioning.policy import Verdict
+from lendkern.decisioning.outputs import ERASED_FIELDS, Assessment
 from lendkern.json_types import FrozenModel, JsonObject
 from lendkern.services.common.names import ExternalId
 from lendkern.services.common.problem import Problem
@@ -25,34 +24,21 @@ class Application(FrozenModel):
     links: list[Link] | None = Field(None, max_length=10_000)
 
 
-class Reason(BaseModel):
-    code: str
-    feature: str | None
-    text: str
-    points: float
-
-
-class Decision(BaseModel):
+class _DecisionHeader(BaseModel):
     decision_id: str
     application_id: str | None
     model: str
     version: int
     policy_version: int
     decided_at: datetime
-    decision: Verdict
-    pd: float = Field(description="The calibrated probability of default.")
-    score: float
-    margin: float = Field(description="The SVM's value, positive for good.")
-    base_score: float
-    contributions: dict[str, float] = Field(
-        description="Points a column; with `base_score` they add up to `score`."
-    )
-    reasons: list[Reason]
-    warnings: list[WarningMessage]
-    rules: list[str] = Field([], description="The codes of the policy's rules that fired.")
-    segment: str | None = Field(None, description="The segment whose cut-offs applied.")
-    grade: str | None = None
-    terms: JsonObject | None = Field(None, description="The grade's.")
+
+
+class Decision(Assessment, _DecisionHeader):
+    """A recorded assessment, with the version and the policy that gave it."""
+
+
+# What an erasure leaves of a decision's personal fields.
+ERASED_DECISION: JsonObject = {"application_id": None, **ERASED_FIELDS}
 
 
 class Refusal(BaseModel):

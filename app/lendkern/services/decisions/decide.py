@@ -18,7 +18,7 @@ from lendkern.db.clock import new_ids, now, stamp
 from lendkern.db.database import Database, DuplicateKeyError
 from lendkern.db.decisions import DecisionPayload, DecisionRow
 from lendkern.db.erasure import ERASED, ErasureTombstone
-from lendkern.decisioning.assess import Assessment, assess
+from lendkern.decisioning.assess import assess
 from lendkern.errors import ConflictError, InvalidInputError, LendkernError
 from lendkern.json_types import JsonObject
 from lendkern.services.audit.events import Actor
@@ -158,7 +158,7 @@ def fields_of(loaded: LoadedVersion, rows: Sequence[EncodedApplication]) -> tupl
 
 def assess_encoded(
     serving: ServingModel, rows: Sequence[EncodedApplication]
-) -> tuple[Floats, list[Assessment]]:
+) -> tuple[Floats, list[JsonObject]]:
     """Return the feature matrix, and each row's assessment. Nothing is recorded."""
     fields, link_margins = fields_of(serving, rows)
     return fields.X, assess(serving.strategy, fields, link_margins, [r.lost_links for r in rows])
@@ -245,7 +245,7 @@ def _apply_pending_erasures(
 
 
 def _decision_row(
-    id: str, decided_at: str, routed: RoutedRequest, result: Assessment, bins: bytes
+    id: str, decided_at: str, routed: RoutedRequest, result: JsonObject, bins: bytes
 ) -> DecisionRow:
     request, idempotency = routed.request, routed.request.idempotency
     return DecisionRow(
@@ -272,7 +272,7 @@ def _decision_row(
     )
 
 
-def _reply(row: DecisionRow, application_id: str | None, result: Assessment) -> bytes:
+def _reply(row: DecisionRow, application_id: str | None, result: JsonObject) -> bytes:
     """Write a `Decision` as JSON, without the cost of building one."""
     return to_json(
         {

@@ -9,19 +9,19 @@ from pydantic import Field
 from pydantic_core import to_json
 
 from lendkern.db.database import Database
+from lendkern.decisioning.outputs import OUTPUTS, joined
 from lendkern.services.decisions.log import DecisionPage, DecisionRecord, Search, find_decisions
 from lendkern.writers.csv_out import csv_lines
 
 PAGE_ROWS = 500
-CSV_COLUMNS = (
+_RELEASED_COLUMNS = (
     *("decision_id", "decided_at", "application_id", "customer_id", "model", "version"),
     *("model_digest", "policy_version", "trial", "decision", "final_decision", "pd", "score"),
-    "bad",
-)
-FURTHER_COLUMNS = (
-    *("reasons", "overridden_by", "override_reason", "applicant", "links", "final_reasons"),
+    *("bad", "reasons", "overridden_by", "override_reason", "applicant", "links", "final_reasons"),
     *("rules", "segment", "grade", "terms", "overridden_at", "outcome_date"),
 )
+# Programs may count columns, so new outputs go at the end.
+COLUMNS = [name for name in dict.fromkeys([*_RELEASED_COLUMNS, *OUTPUTS]) if name != "warnings"]
 
 
 class ExportRequest(Search):
@@ -42,25 +42,21 @@ def export_decisions(database: Database, asked: ExportRequest) -> Iterator[bytes
                 return
             page = page_after(page.next_cursor)
 
-    lines = csv_lines([*CSV_COLUMNS, *FURTHER_COLUMNS], rows(page_after(None)), asked.decimal)
+    lines = csv_lines(COLUMNS, rows(page_after(None)), asked.decimal)
     return chain([BOM_UTF8] * asked.excel, lines)
 
 
 def _csv_row(record: DecisionRecord) -> list[Any]:
-    fields = record.model_dump(mode="json", include=set(CSV_COLUMNS))
-    last = record.overrides[-1] if record.overrides else None
-    return [
-        *(fields[column] for column in CSV_COLUMNS),
-        "; ".join(reason.text for reason in record.reasons),
-        last and last.by,
-        last and last.reason,
-        to_json(record.applicant).decode(),
-        to_json(record.links).decode(),
-        "; ".join(reason.text for reason in record.final_reasons),
-        "; ".join(record.rules),
-        record.segment,
-        record.grade,
-        to_json(record.terms).decode() if record.terms else None,
-        last and last.model_dump(mode="json")["at"],
-        record.outcomes[-1].model_dump(mode="json")["date"] if record.outcomes else None,
-    ]
+    row = record.model_dump(mode="json", include={*COLUMNS, "overrides", "outcomes"})
+    override, outcome = (row["overrides"] or [{}])[-1], (row["outcomes"] or [{}])[-1]
+    row |= {name: output.cells([row.get(name)])[0] for name, output in OUTPUTS.items()}
+    row |= {
+        "overridden_by": override.get("by"),
+        "override_reason": override.get("reason"),
+        "overridden_at": override.get("at"),
+        "outcome_date": outcome.get("date"),
+        "applicant": to_json(record.applicant).decode(),
+        "links": to_json(record.links).decode(),
+        "final_reasons": joined("text")(row["final_reasons"]),
+    }
+    return [row[name] for name in COLUMNS]

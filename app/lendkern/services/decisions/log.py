@@ -12,6 +12,7 @@ from lendkern.db import decisions, outcomes, registry
 from lendkern.db.database import Database
 from lendkern.db.decisions import DecisionFilter, LoggedDecision
 from lendkern.db.outcomes import OutcomeRow
+from lendkern.decisioning.outputs import Reason
 from lendkern.decisioning.policy import Policy, Verdict
 from lendkern.errors import ConflictError, NotFoundError, excerpt
 from lendkern.json_types import JsonObject
@@ -20,7 +21,7 @@ from lendkern.services.common.etags import ETag, etag
 from lendkern.services.common.names import ExternalId, Label, VersionNumber
 from lendkern.services.common.parsing import reply_from
 from lendkern.services.common.period import Period
-from lendkern.services.decisions.applications import Application, Decision, Link, Reason
+from lendkern.services.decisions.applications import Application, Decision, Link
 from lendkern.services.decisions.decide import assess_encoded, encode, encode_for_candidate
 from lendkern.services.registry.version_store import VersionStore
 

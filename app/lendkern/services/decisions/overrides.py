@@ -11,19 +11,20 @@ from lendkern.db.database import Connection, Database, DuplicateKeyError
 from lendkern.decisioning.policy import Policy
 from lendkern.decisioning.reasons import MAX_REASONS
 from lendkern.decisioning.wording import (
-    Reason,
+    ReasonJson,
     column_reason,
     general_reason,
     reason_catalogue,
     state_of,
 )
 from lendkern.errors import ConflictError, FieldError, InvalidInputError, excerpt
-from lendkern.json_types import FrozenModel, JsonObject
+from lendkern.json_types import FrozenModel
 from lendkern.services.audit.events import Actor
 from lendkern.services.catalog.lookup import find_policy, find_version
 from lendkern.services.catalog.versions import describe
 from lendkern.services.common.etags import etag, key_reused, require_match
 from lendkern.services.common.names import Label, Sentence
+from lendkern.services.decisions.applications import ERASED_DECISION
 from lendkern.services.decisions.intake import Idempotency
 from lendkern.services.decisions.log import DecisionRecord, get_decision
 from lendkern.settings import Limits
@@ -108,15 +109,14 @@ def _without_customer_data(record: DecisionRecord, actor: Actor) -> DecisionReco
     callers_overrides = [
         o.model_copy(update={"reasons": []}) for o in record.overrides if o.key_id == actor.key_id
     ]
-    blank: JsonObject = dict.fromkeys(("application_id", "customer_id", "applicant", "bad"))
-    blank |= {name: [] for name in ("links", "reasons", "warnings", "final_reasons", "outcomes")}
-    blank |= {"contributions": {}, "rules": [], "segment": None}
+    blank = ERASED_DECISION | dict.fromkeys(("customer_id", "applicant", "bad"))
+    blank |= {name: [] for name in ("links", "final_reasons", "outcomes")}
     return record.model_copy(update=blank | {"overrides": callers_overrides})
 
 
 def _override_reasons(
     database: Database, limits: Limits, record: DecisionRecord, codes: list[str]
-) -> list[Reason]:
+) -> list[ReasonJson]:
     """Word an override's reason codes as the policy does today.
 
     A code that this applicant's values contradict is refused.

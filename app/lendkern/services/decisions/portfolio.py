@@ -10,13 +10,13 @@ import polars as pl
 from joblib import Parallel, cpu_count, delayed, effective_n_jobs
 from threadpoolctl import threadpool_limits
 
-from lendkern.arrays import Ints, chunks
 from lendkern.data.fields import Fields
 from lendkern.data.schema import WarningMessage
 from lendkern.data.spec import ReadOptions
 from lendkern.datasets.applications import check_columns, id_columns, read_applicants
 from lendkern.datasets.features import ID_WORDS, name_words
-from lendkern.decisioning.assess import assess
+from lendkern.decisioning.assess import explained_columns, verdict_columns
+from lendkern.decisioning.outputs import outputs_under
 from lendkern.decisioning.strategy import Strategy
 from lendkern.errors import InvalidInputError
 from lendkern.model.model import Model
@@ -24,12 +24,14 @@ from lendkern.readers.formats import stream_table
 from lendkern.readers.layout import ReadRequest
 from lendkern.readers.table import Table
 from lendkern.settings import Limits
-from lendkern.writers.decision_table import STRATEGY, as_json, strategy_cells
+from lendkern.writers.decision_table import (
+    RESULT_COLUMNS,
+    output_table,
+    with_errors,
+)
 
 TASK_ROWS = 25_000
 EXPLAINED_ROWS = 1024
-_VERDICT = {"decision": pl.String, "pd": pl.Float64, "score": pl.Float64}
-_RESULTS = ("row", *_VERDICT, "reasons", "warnings", "error", *STRATEGY, "reason_codes")
 
 
 @dataclass(frozen=True)
@@ -44,53 +46,29 @@ class Scorer:
         model = self.strategy.model
         applicants = read_applicants(table, model, self.options.decimal)
         is_sound, fields = applicants.sound_fields(model)
-        found = self._explained(fields) if self.with_reasons else self._judged(fields)
+        outputs = self._outputs(fields)
+        errors: list[str | None] = [None] * len(table)
         if applicants.faults:
-            places = pl.Series(is_sound.cumsum() - 1).set(pl.Series(~is_sound), None)
-            found = found.select(pl.all().gather(places))
-        faults = applicants.faults.items()
-        errors = {row: InvalidInputError.of("", own).detail for row, own in faults}
-        found = found.with_columns(error=_sparse(errors, len(table)))
+            sound_rows = pl.Series(is_sound.cumsum() - 1).set(pl.Series(~is_sound), None)
+            outputs = outputs.select(pl.all().gather(sound_rows))
+            for row, faults in applicants.faults.items():
+                errors[row] = InvalidInputError.of("", faults).detail
         ids = [pl.Series(label, own.tolist(), pl.String) for label, own in applicants.ids.items()]
         ids += list(_other_ids(table, model))
-        results = found.select(name for name in _RESULTS if name in found.columns)
-        return pl.DataFrame([*ids, *results]).with_row_index("row", first_row), applicants.warnings
+        results = pl.DataFrame([*ids, *with_errors(outputs, errors)])
+        return results.with_row_index("row", first_row), applicants.warnings
 
-    def _judged(self, fields: Fields) -> pl.DataFrame:
-        policy = self.strategy.policy
-        ruling = self.strategy.evaluate(fields, self.strategy.model.predictor.margin(fields.X))
-        warnings = {r: "; ".join(n.message for n in own) for r, own in ruling.warnings().items()}
-        found = pl.DataFrame([ruling.verdicts(), ruling.pd, ruling.score], _VERDICT, orient="col")
-        found = found.with_columns(warnings=_sparse(warnings, len(fields)))
-        if not policy.has_strategy:
-            return found
-        codes = np.array([rule.code for rule in policy.rules], object)
-        rows = np.flatnonzero(ruling.fired.any(axis=0)).tolist()
-        return found.with_columns(
-            rules=_sparse({r: "; ".join(codes[ruling.fired[:, r]]) for r in rows}, len(fields)),
-            segment=_picked([segment.name for segment in policy.segments], ruling.segment),
-            grade=_picked([grade.name for grade in policy.grades], ruling.grade),
-            terms=_picked([as_json(grade.terms) for grade in policy.grades], ruling.grade),
-        )
-
-    def _explained(self, fields: Fields) -> pl.DataFrame:
-        parts = (
-            fields.take(np.arange(p.start, p.stop)) for p in chunks(len(fields), EXPLAINED_ROWS)
-        )
-        rows = [
-            (
-                *(found["decision"], found["pd"], found["score"]),
-                "; ".join([reason["text"] for reason in found["reasons"]]) or None,
-                "; ".join([warning.message for warning in found["warnings"]]) or None,
-                "; ".join([reason["code"] for reason in found["reasons"]]) or None,
-                *strategy_cells(found),
-            )
-            for part in parts
-            for found in assess(self.strategy, part, np.zeros(len(part)), [])
-        ]
-        texts = dict.fromkeys(("reasons", "warnings", "reason_codes", *STRATEGY), pl.String)
-        table = pl.DataFrame(rows, _VERDICT | texts, orient="row")
-        return table if self.strategy.policy.has_strategy else table.drop(STRATEGY)
+    def _outputs(self, fields: Fields) -> pl.DataFrame:
+        strategy, names = self.strategy, outputs_under(self.strategy)
+        if not self.with_reasons:
+            result = strategy.evaluate(fields, strategy.model.predictor.margin(fields.X))
+            return output_table(verdict_columns(strategy, result), names, with_codes=False)
+        tables = []
+        for start in range(0, max(len(fields), 1), EXPLAINED_ROWS):
+            part = fields.take(np.arange(start, min(start + EXPLAINED_ROWS, len(fields))))
+            columns = explained_columns(strategy, part, np.zeros(len(part)))
+            tables.append(output_table(columns, names, with_codes=True))
+        return pl.concat(tables)
 
 
 class Portfolio:
@@ -154,19 +132,10 @@ def _other_ids(table: Table, model: Model) -> Iterator[pl.Series]:
         *id_columns(table, model).values(),
         *map(table.find, model.columns.column_index),
         *table.nested,
-        *_RESULTS,
+        "row",
+        *RESULT_COLUMNS,
     }
     for own, entries in table.columns.items():
         if own not in taken and name_words(own) & ID_WORDS:
             # One piece of a CSV file may hold numbers where the next has texts.
             yield (entries.cast(pl.String) if table.reading.separator else entries).alias(own)
-
-
-def _picked(names: list[str | None], places: Ints) -> pl.Series:
-    """Null at −1."""
-    return pl.Series([*names, None], dtype=pl.String).gather(places)
-
-
-def _sparse(texts: dict[int, str], rows: int) -> pl.Series:
-    empty = pl.Series(dtype=pl.String).clear(rows)
-    return empty.scatter(sorted(texts), [texts[row] for row in sorted(texts)]) if texts else empty

@@ -22,11 +22,10 @@ from lendkern.db.jobs import JobRow
 from lendkern.db.registry import VersionRow
 from lendkern.db.traces import remove_traces
 from lendkern.errors import ConflictError, CorruptFileError, InvalidInputError
-from lendkern.json_types import JsonObject
 from lendkern.model.model import Model
 from lendkern.services.audit.events import record
 from lendkern.services.catalog.versions import describe
-from lendkern.services.decisions.applications import Application
+from lendkern.services.decisions.applications import ERASED_DECISION, Application
 from lendkern.services.jobs import queue
 from lendkern.services.privacy.holds import require_no_hold
 from lendkern.services.privacy.redaction import without_rare_values
@@ -45,8 +44,6 @@ from lendkern.settings import Settings
 CHUNK_ROWS = 200
 GRACE_SECONDS = 0.5  # for a process that read an alias just before it moved
 
-_BLANK: JsonObject = {"application_id": None, "contributions": {}, "reasons": [], "warnings": []}
-_BLANK |= {"rules": [], "segment": None}
 # Where errors and versions hold text.
 _PROSE = {"report", "warnings", "errors", "message", "detail"}
 
@@ -240,7 +237,8 @@ class _Erasure:
             with self._step() as tx:
                 replies = erasure.replies_to(tx, self.customer, CHUNK_ROWS)
                 for decision_id, reply in replies.items():
-                    erasure.anonymise(tx, decision_id, to_json(from_json(reply) | _BLANK).decode())
+                    blanked = to_json(from_json(reply) | ERASED_DECISION).decode()
+                    erasure.anonymise(tx, decision_id, blanked)
                     self.changes.erased_decisions.append(decision_id)
                 if len(replies) < CHUNK_ROWS:
                     erasure.set_excluded(tx, self.customer, False)

@@ -4,7 +4,6 @@ from dataclasses import replace
 
 from pydantic import BaseModel, Field
 
-from lendkern.decisioning.assess import Assessment
 from lendkern.decisioning.conditions import changeable_faults
 from lendkern.decisioning.counterfactuals import find_counterfactuals
 from lendkern.decisioning.policy import Changeables, Verdict
@@ -72,7 +71,7 @@ def find_alternatives(
     return Alternatives.model_validate({**as_sent, **listed})
 
 
-def _assess(request: ScoreRequest) -> Assessment:
+def _assess(request: ScoreRequest) -> JsonObject:
     routed = route(request)
     return assess_encoded(routed.version, [routed.encoded])[1][0]
 
