@@ -109,7 +109,8 @@ def test_a_released_dump_of_the_estimator_predicts_saves_and_clones(
         version = ok(server.post(f"/v1/models/{name}/import", content=file), 201)["version"]
         rows = X.astype(object).where(X.notna(), None).to_dict("records")
         served = server.batch(name, [{"applicant": row} for row in rows], version=version)
-        assert [d["pd"] for d in served] == pytest.approx(estimator.predict_proba(X)[:, 1])
+        bad = 1 if estimator.bad is None else estimator.classes_.tolist().index(estimator.bad)
+        assert [d["pd"] for d in served] == pytest.approx(estimator.predict_proba(X)[:, bad])
 
 
 def test_a_released_dump_opens_in_a_process_that_has_not_imported_lendkern(release):
