@@ -5,7 +5,7 @@ from lendkern.data.spec import Spec
 from lendkern.datasets.applications import feature_matrix
 from lendkern.datasets.loans import make_book
 from lendkern.decisioning.policy import Policy
-from lendkern.decisioning.warnings import find_gaps
+from lendkern.decisioning.warnings import find_violations
 from lendkern.pipeline import fit
 from lendkern.readers.formats import read_table
 from lendkern.training.duplicates import find_duplicates
@@ -88,7 +88,7 @@ def test_public_tables_raise_no_false_alarm(name):
     assert codes(report) | codes(book) <= allowed
     assert {w.code for w in whole.warnings + near_copy_warnings(whole.book, 0)} <= allowed
     X = feature_matrix(table.only(np.isin(np.arange(len(table)), fresh)), model)
-    assert len(find_gaps(model, Policy(), X)) < 0.03 * len(X)
+    assert len(find_violations(model, Policy(), X)) < 0.03 * len(X)
 
 
 def test_the_page_stands_alone_and_keeps_text_as_text(report):

@@ -1,4 +1,4 @@
-"""Applicants as expressions read them, and an expression's value for each."""
+"""Give expressions access to the fields of a batch of applicants."""
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
@@ -13,11 +13,14 @@ from lendkern.expressions.evaluator import evaluate
 from lendkern.expressions.parser import Tree
 from lendkern.values import EMPTY_WORDS, category_key, name_key
 
-Sent = Callable[[str], Sequence[Any]]  # a field's values as they came, one an applicant
+Sent = Callable[[str], Sequence[Any]]  # a field's raw values, one for each applicant
 
 
 class Fields:
-    """X, (n, d), and what it cannot hold: unscored fields, and the text of a new category."""
+    """A batch of applicants: their feature matrix X, (n, d), and their raw values.
+
+    The raw values supply what X cannot hold: unscored fields, and the text of a new category.
+    """
 
     def __init__(self, schema: Schema, X: Floats, sent: Sent, decimal: str | None = None) -> None:
         self.schema, self.X, self.sent, self._decimal = schema, X, sent, decimal
@@ -27,12 +30,12 @@ class Fields:
         return len(self.X)
 
     def take(self, rows: Ints | list[int]) -> "Fields":
-        """With an X of its own."""
+        """Select rows as a new batch, with its own copy of X."""
 
         def sent(name: str) -> Sequence[Any]:
-            if (every := self.known.get(("sent", name))) is None:
-                every = self.known["sent", name] = np.array(self.sent(name), object)
-            return list(every[rows].tolist())
+            if (raw_values := self.known.get(("sent", name))) is None:
+                raw_values = self.known["sent", name] = np.array(self.sent(name), object)
+            return list(raw_values[rows].tolist())
 
         return Fields(self.schema, self.X[rows], sent, self._decimal)
 
@@ -47,14 +50,18 @@ class Fields:
         return evaluate(tree, self)
 
     def is_null(self, name: str) -> Any:
-        """(n,): whether the field is not supplied."""
+        """Tell for each applicant, (n,), whether the field is not supplied."""
         feature = self.schema.readable_fields.get(name)
         if name in self.schema.column_index or feature is None or feature.kind != "categorical":
             return np.isnan(self.read("code", name))
         return self.read("keys", name) == ""
 
     def read(self, reader: str, name: str) -> Any:
-        """`code` is the number as it came. In `quantity`, a special code is none."""
+        """Read a field for every applicant, (n,), in the form that `reader` names.
+
+        `code` is the number as it came, `quantity` is that with NaN for special codes, `flag` is 1,
+        0 or NaN, and `keys` is each value's `category_key`.
+        """
         if (known := self.known.get((reader, name))) is not None:
             return known
         feature = self.schema.readable_fields.get(name)
@@ -84,7 +91,7 @@ class Fields:
             feature = self.schema.readable_fields[name]
             empty = EMPTY_WORDS if feature.inferred else ()
             return np.array(
-                ["" if own in empty else own for own in map(key, self.sent(name))], object
+                ["" if text in empty else text for text in map(key, self.sent(name))], object
             )
         codes, levels = self.read("code", name), self.schema.level_keys[name]
         keys: Texts = levels[np.where(codes >= 0, codes, -1).astype(int)]
@@ -95,13 +102,15 @@ class Fields:
 
 
 def sent_in(applicants: Sequence[Mapping[str, Any]]) -> Sent:
-    """For applicants as JSON brings them."""
+    """Build the look-up of raw values for JSON applicants, however they spell a field's name."""
 
     def sent(name: str) -> list[Any]:
         key = name_key(name)
-        spellings = [own for own in set().union(*applicants) if name_key(own) == key]
+        spellings = [spelling for spelling in set().union(*applicants) if name_key(spelling) == key]
         if len(spellings) < 2:
             return [applicant.get(spellings[0] if spellings else name) for applicant in applicants]
-        return [next((a[own] for own in spellings if own in a), None) for a in applicants]
+        return [
+            next((a[spelling] for spelling in spellings if spelling in a), None) for a in applicants
+        ]
 
     return sent

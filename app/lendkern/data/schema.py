@@ -27,7 +27,7 @@ from lendkern.values import category_key, name_key
 
 UNSEEN = -1.0
 LINKS = "links"  # the name of the links' contribution
-_GRAVEST = (
+_MOST_SEVERE = (
     *("mostly_bad", "outcome_not_found", "blank_outcomes", "several_outcomes", "immature_outcomes"),
     *("too_small_to_validate", "no_better_than_chance", "possible_leak", "repeated_rows"),
     "latest_rate_differs",
@@ -45,7 +45,7 @@ class WarningMessage(FrozenModel):
 
 def severity_key(warning: WarningMessage) -> int:
     """A sort key that puts first the warnings which mean that a model's figures are wrong."""
-    return _GRAVEST.index(warning.code) if warning.code in _GRAVEST else len(_GRAVEST)
+    return _MOST_SEVERE.index(warning.code) if warning.code in _MOST_SEVERE else len(_MOST_SEVERE)
 
 
 class ReadSummary(FrozenModel):
@@ -82,6 +82,8 @@ class Feature(FeatureSpec):
 
 
 class Schema(FrozenModel):
+    """A model's columns, and the fields that a request supplies for them."""
+
     features: tuple[Feature, ...]
     role_columns: tuple[str, ...] = Field(
         (), description="The outcome, id, weight and date columns, as the file spells them."
@@ -98,7 +100,7 @@ class Schema(FrozenModel):
 
     @cached_property
     def column_index(self) -> dict[str, int]:
-        """Each scored column's place in `X`."""
+        """Each scored column's index in `X`, by name."""
         return {feature.name: column for column, feature in enumerate(self.scored)}
 
     @cached_property
@@ -110,22 +112,22 @@ class Schema(FrozenModel):
 
     @cached_property
     def readable_fields(self) -> dict[str, Feature]:
-        """X's columns; then the unscored fields that an expression reads, as what it reads them."""
-        found = {feature.name: feature for feature in self.scored}
+        """X's columns, then the unscored fields that expressions read, typed as they read them."""
+        fields = {feature.name: feature for feature in self.scored}
         for expression in self.derived.values():
             for name, kind in expression.reads.items():
-                if name not in self.column_index and (name not in found or kind != "categorical"):
-                    found[name] = read_as(next(f for f in self.features if f.name == name), kind)
-        return found | {f.name: f for f in self.inputs if f.name not in found}
+                if name not in self.column_index and (name not in fields or kind != "categorical"):
+                    fields[name] = read_as(next(f for f in self.features if f.name == name), kind)
+        return fields | {f.name: f for f in self.inputs if f.name not in fields}
 
     @cached_property
     def sent_fields(self) -> tuple[Feature, ...]:
-        """Those of `readable_fields` that callers send."""
+        """The readable fields that callers send, which are all but the derived ones."""
         return tuple(feature for feature in self.readable_fields.values() if not feature.expression)
 
     @cached_property
     def needed_fields(self) -> tuple[str, ...]:
-        """Those of `sent_fields` that X is made from, which no request may leave out."""
+        """The names of the sent fields that X is made from, which no request may leave out."""
         sources = {name for expression in self.derived.values() for name in expression.reads}
         return tuple(
             f.name for f in self.sent_fields if f.name in self.column_index or f.name in sources
@@ -133,18 +135,21 @@ class Schema(FrozenModel):
 
     @cached_property
     def level_keys(self) -> dict[str, Texts]:
-        """For each scored category: its levels' keys, and then ""."""
+        """Each scored category's level keys, followed by "" for an empty value."""
         named = (feature for feature in self.scored if feature.kind == "categorical")
         return {f.name: np.array([*map(category_key, f.levels), ""], object) for f in named}
 
 
 def read_as(feature: Feature, kind: Type) -> Feature:
-    """An unscored column as a field of this kind."""
+    """Give an unscored column the kind that an expression reads it as."""
     return Feature(name=feature.name, kind=kind, special=feature.special, inferred=True)
 
 
 def resolver(features: Iterable[Feature], refusals: Mapping[str, str] = {}) -> Resolver:
-    """Names match as columns' do. `refusals` says by name why one may not be read."""
+    """Build the function that resolves a name in an expression to a field and its type.
+
+    Names match as column names do. `refusals` gives, by name, why a field may not be read.
+    """
     known = {name_key(feature.name): feature for feature in features}
     refused = {name_key(name): f"{name} {why}" for name, why in refusals.items()}
 

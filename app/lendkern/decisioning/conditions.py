@@ -15,22 +15,26 @@ PD, SCORE = " pd", " score"  # no column's name starts with a space
 
 
 class Conditions:
-    """Raises `invalid_policy` where they do not fit. `schema` is the version's, with the inputs."""
+    """A policy's rule and segment conditions, parsed against one version's columns.
+
+    Raises `invalid_policy` where they do not fit. `schema` is the version's, with the policy's
+    inputs added.
+    """
 
     def __init__(self, schema: Schema, policy: Policy) -> None:
-        self._own = {name_key(feature.name): feature for feature in schema.features}
+        self._features_by_key = {name_key(feature.name): feature for feature in schema.features}
         self._policy, self._faults = policy, list[FieldError]()
-        inputs = {f.name: f for f in self._inputs(schema)}
+        inputs = {f.name: f for f in self._input_features(schema)}
         fields = {feature.name: feature for feature in schema.features} | inputs
         resolve = partial(self._resolve, resolver(fields.values(), self._refusals(schema, inputs)))
-        found: dict[str, list[Expression]] = {"rules": [], "segments": []}
-        for part in found:
+        parsed: dict[str, list[Expression]] = {"rules": [], "segments": []}
+        for part in parsed:
             for row, entry in enumerate(getattr(policy, part), 1):
                 try:
-                    found[part].append(parse(entry.when, resolve, "flag"))
+                    parsed[part].append(parse(entry.when, resolve, "flag"))
                 except ExpressionError as error:
                     self._faults.append(FieldError(f"{part}.when", str(error), row))
-        self.rules, self.segments = found.values()
+        self.rules, self.segments = parsed.values()
         for expression in (*self.rules, *self.segments):
             for name, kind in expression.reads.items():
                 is_untyped = name in fields and fields[name].kind not in SCORED_KINDS
@@ -43,7 +47,7 @@ class Conditions:
             raise InvalidInputError.of("invalid_policy", faults)
 
     def warnings(self) -> Iterator[WarningMessage]:
-        """What is allowed, and is more likely a slip."""
+        """Warn of what is valid in the policy but is probably a mistake."""
         for name, level in dict.fromkeys(
             p for e in (*self.rules, *self.segments) for p in e.levels
         ):
@@ -54,7 +58,7 @@ class Conditions:
                 message = f"No training loan had {name} = {excerpt(level)!r}. Check its spelling."
                 yield WarningMessage(code="unseen_category", feature=name, message=message)
         for text in [
-            own.when for part in (self._policy.rules, self._policy.segments) for own in part
+            entry.when for part in (self._policy.rules, self._policy.segments) for entry in part
         ]:
             for code, message in likely_mistakes(text):
                 yield WarningMessage(code=code, message=message)
@@ -62,18 +66,20 @@ class Conditions:
             message = f"From a pd of {grades[-1].below:.4g} on, applicants get no grade."
             yield WarningMessage(code="no_last_grade", message=message)
 
-    def _inputs(self, schema: Schema) -> Iterator[Feature]:
-        """An input that this version reads itself, as the same kind, is that column."""
+    def _input_features(self, schema: Schema) -> Iterator[Feature]:
+        """Yield the policy's inputs, except those that the version reads as the same kind."""
         for name, kind in self._policy.inputs.items():
-            own, why = self._own.get(name_key(name)), None
-            read = own and schema.readable_fields.get(own.name)
+            column, why = self._features_by_key.get(name_key(name)), None
+            read = column and schema.readable_fields.get(column.name)
             if name_key(name) in ("pd", "score", *map(name_key, schema.role_columns[:1])):
                 why = "is the name of the outcome or of a result"
             elif read and (read.kind != kind or read.expression):
                 why = f"is a {'derived' if read.expression else read.kind} column of the model"
             elif read is None:
                 yield Feature(
-                    name=own.name if own else name, kind=kind, special=own.special if own else ()
+                    name=column.name if column else name,
+                    kind=kind,
+                    special=column.special if column else (),
                 )
             if why:
                 self._faults.append(FieldError(f"inputs.{excerpt(name)}", why))
@@ -85,7 +91,7 @@ class Conditions:
             for name in schema.role_columns
             if name_key(name) not in declared
         }
-        for key, feature in self._own.items():
+        for key, feature in self._features_by_key.items():
             if is_guarded(feature) and key not in allowed:
                 why = "is audited or protected, and is read only if allow_columns names it"
                 refusals[feature.name] = why
@@ -94,7 +100,7 @@ class Conditions:
     def _resolve(self, fields: Resolver, name: str, is_quoted: bool) -> tuple[str, Type | None]:
         if is_quoted or (key := name_key(name)) not in ("pd", "score"):
             return fields(name, is_quoted)
-        if key in self._own:
+        if key in self._features_by_key:
             other = "pd" if key == "score" else "score"
             raise ValueError(
                 f"{name} is a column too. Write `{name}` for that, or else use {other}"
@@ -103,10 +109,12 @@ class Conditions:
 
 
 def is_guarded(feature: Feature) -> bool:
+    """Tell whether a column is audited or protected, which restricts how a policy may use it."""
     return feature.kind == "audit" or feature.protected
 
 
 def changeable_faults(schema: Schema, changeable: Mapping[str, Changeable]) -> Iterator[FieldError]:
+    """Yield an error for each changeable field or value that the schema does not allow."""
     guarded = {name_key(feature.name) for feature in schema.features if is_guarded(feature)}
     sent = {name_key(feature.name): feature for feature in schema.sent_fields}
     for name, allowed in changeable.items():

@@ -1,4 +1,4 @@
-"""From a probability of default to a decision."""
+"""The lending policy: cut-offs, knock-out rules, segments, grades and the wording of reasons."""
 
 import json
 from collections import Counter
@@ -45,12 +45,14 @@ class Segment(FrozenModel):
     decline_from: float = Field(ge=0, le=1)
 
     @model_validator(mode="after")
-    def _cutoffs_are_ordered(self) -> Self:
+    def _check_cutoffs(self) -> Self:
         _require_order(self.approve_below, self.decline_from)
         return self
 
 
 class Grade(FrozenModel):
+    """A risk grade: a range of `pd`, with the terms that the lender offers in it."""
+
     name: Name
     below: float = Field(
         gt=0, le=1, description="It holds the `pd`s from the last grade's to this."
@@ -59,7 +61,7 @@ class Grade(FrozenModel):
 
     @field_validator("terms")
     @classmethod
-    def _are_small_and_finite(cls, terms: JsonObject) -> JsonObject:
+    def _check_terms(cls, terms: JsonObject) -> JsonObject:
         if len(json.dumps(terms, allow_nan=False, ensure_ascii=False).encode()) > 4000:
             raise ValueError("are longer than 4,000 bytes, and every decision carries them")
         return terms
@@ -74,7 +76,7 @@ class Changeable(FrozenModel):
     values: list[bool | int | float | Name] | None = Field(None, min_length=1, max_length=100)
 
     @model_validator(mode="after")
-    def _is_one_or_the_other(self) -> Self:
+    def _check_values_or_range(self) -> Self:
         if self.values and (self.min, self.max, self.step) != (None, None, None):
             raise ValueError("give values or a range, not both")
         if self.min is not None and self.max is not None and self.min > self.max:
@@ -90,7 +92,10 @@ Changeables = Annotated[dict[ColumnName, Changeable], Field(max_length=5)]
 
 
 class Policy(FrozenModel):
-    """Without cut-offs, they follow the book that the scoring version was trained on."""
+    """A lender's rules for turning a probability of default into a decision.
+
+    Cut-offs that are left out follow the book that the scoring version was trained on.
+    """
 
     approve_below: float | None = Field(None, ge=0, le=1)
     decline_from: float | None = Field(None, ge=0, le=1)
@@ -118,14 +123,14 @@ class Policy(FrozenModel):
         return cls.stored(rules).model_copy(update={"retired": stored_switches(rules)})
 
     @model_validator(mode="after")
-    def _cutoffs_are_ordered(self) -> Self:
+    def _check_cutoffs(self) -> Self:
         if (self.approve_below is None) != (self.decline_from is None):
             raise ValueError("approve_below and decline_from go together")
         _require_order(self.approve_below or 0, self.decline_from or 0)
         return self
 
     @model_validator(mode="after")
-    def _parts_can_be_told_apart(self) -> Self:
+    def _check_names_and_grades(self) -> Self:
         for what, names in (
             ("rules", [rule.code for rule in self.rules]),
             ("segments", [segment.name for segment in self.segments]),
@@ -146,7 +151,10 @@ class Policy(FrozenModel):
         return bool(self.rules or self.segments or self.grades)
 
     def cutoffs(self, default_rate: float) -> tuple[float, float]:
-        """By default: approve below the book's default rate, and decline from twice its odds."""
+        """Return `approve_below` and `decline_from`, or their defaults for this book.
+
+        The defaults approve below the book's default rate, and decline from twice its odds.
+        """
         if self.approve_below is None or self.decline_from is None:
             return default_rate, 2 * default_rate / (1 + default_rate)
         return self.approve_below, self.decline_from
@@ -160,10 +168,10 @@ def _require_order(approve_below: float, decline_from: float) -> None:
 
 
 def cutoff_for_approval_rate(report: Report, rate: float) -> float:
-    """The cut-off that came nearest to this approval rate on the validation rows."""
+    """Find the cut-off that came nearest to this approval rate on the validation rows."""
     return min(report.cutoffs, key=lambda cutoff: abs(cutoff.approval_rate - rate)).pd
 
 
 def cutoff_from_costs(loss: float, gain: float) -> float:
-    """The `pd` at which a loan breaks even: pd·loss = (1 − pd)·gain."""
+    """Compute the `pd` at which a loan breaks even: pd·loss = (1 − pd)·gain."""
     return gain / (gain + loss)

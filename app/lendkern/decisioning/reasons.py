@@ -1,4 +1,4 @@
-"""Why an applicant was not approved, in words that are true of this applicant."""
+"""Adverse action reasons: why an applicant was not approved, in words that are true of them."""
 
 from collections.abc import Iterator
 
@@ -9,7 +9,7 @@ from lendkern.data.fields import Fields
 from lendkern.data.schema import LINKS
 from lendkern.decisioning.policy import Policy
 from lendkern.decisioning.warnings import DomainViolation
-from lendkern.decisioning.wording import ReasonJson, column_reason, general_reason, state_of
+from lendkern.decisioning.wording import ReasonJson, column_reason, general_reason, reason_kind
 from lendkern.model.model import Model
 from lendkern.values import name_key
 
@@ -19,7 +19,11 @@ NEGLIGIBLE_POINTS = 1e-6
 CONTRARY_SHARE = 0.25
 
 
-_KIND_OF_GAP = {"far": "out_of_range", "negative": "out_of_range", "level": "unseen_category"}
+_REASON_BY_VIOLATION = {
+    "far": "out_of_range",
+    "negative": "out_of_range",
+    "level": "unseen_category",
+}
 
 
 def find_reasons(
@@ -30,12 +34,12 @@ def find_reasons(
     points: Floats,
     causes: list[list[DomainViolation]],
 ) -> list[list[ReasonJson]]:
-    """For each row: the warnings that made it a referral, then what cost it most.
+    """List each row's reasons: the warnings that made it a referral, then its costliest columns.
 
     `points` has a last column for links if the model has them; `margins` are without links.
     """
-    features, values, own = model.columns.scored, fields.X.tolist(), points.tolist()
-    sums = _with_merged(model, policy, points) if policy.merged_reasons else points
+    features, values, contributions = model.columns.scored, fields.X.tolist(), points.tolist()
+    sums = _merge_points(model, policy, points) if policy.merged_reasons else points
     worst, costs = np.argsort(sums, axis=1, kind="stable")[:, :MAX_REASONS].tolist(), sums.tolist()
     least = max(policy.min_reason_points, NEGLIGIBLE_POINTS)
     picked = [
@@ -47,61 +51,65 @@ def find_reasons(
         for row, columns in enumerate(worst)
     ]
     kinds = {
-        (row, column): state_of(features[column], values[row][column])
+        (row, column): reason_kind(features[column], values[row][column])
         for row, columns in enumerate(picked)
         for column in columns
         if column < len(features)
     }
     if numbers := [pair for pair, kind in kinds.items() if kind is None]:
-        directions = _directions(model, fields, margins, numbers, policy.retired.strict_reasons)
+        directions = _find_directions(
+            model, fields, margins, numbers, policy.retired.strict_reasons
+        )
         kinds.update(zip(numbers, directions, strict=True))
 
-    def about(row: int, column: int, kind: str | None) -> ReasonJson:
+    def reason_for_column(row: int, column: int, kind: str | None) -> ReasonJson:
         feature, value = features[column], values[row][column]
-        kind = kind or state_of(feature, value)
-        return column_reason(feature, str(kind), value, own[row][column], policy)
+        kind = kind or reason_kind(feature, value)
+        return column_reason(feature, str(kind), value, contributions[row][column], policy)
 
-    def of(row: int) -> Iterator[ReasonJson]:
+    def reasons_for_row(row: int) -> Iterator[ReasonJson]:
         for cause in causes[row]:
             if cause.column is None:
                 yield general_reason("no_values", 0.0, policy)
             else:
-                yield about(row, cause.column, _KIND_OF_GAP.get(cause.gap))
+                yield reason_for_column(row, cause.column, _REASON_BY_VIOLATION.get(cause.kind))
         for column in picked[row]:
-            if column >= len(own[row]):
-                merged = policy.merged_reasons[column - len(own[row])]
+            if column >= len(contributions[row]):
+                merged = policy.merged_reasons[column - len(contributions[row])]
                 yield general_reason(merged.code, costs[row][column], policy, merged.text)
             elif column == len(features):
                 yield general_reason(LINKS, costs[row][column], policy)
             elif all(cause.column != column for cause in causes[row]):
-                yield about(row, column, kinds[row, column])
+                yield reason_for_column(row, column, kinds[row, column])
 
-    found = (list(of(row))[:MAX_REASONS] for row in range(len(fields)))
-    return [reasons or [general_reason("overall_risk", 0.0, policy)] for reasons in found]
+    by_row = (list(reasons_for_row(row))[:MAX_REASONS] for row in range(len(fields)))
+    return [reasons or [general_reason("overall_risk", 0.0, policy)] for reasons in by_row]
 
 
-def _with_merged(model: Model, policy: Policy, points: Floats) -> Floats:
-    """`points` with each merged reason's columns at 0, and their sum as a further column."""
-    place = {name_key(name): column for name, column in model.columns.column_index.items()}
+def _merge_points(model: Model, policy: Policy, points: Floats) -> Floats:
+    """Set each merged reason's columns of `points` to 0, and append their sum as a column."""
+    index_by_key = {name_key(name): column for name, column in model.columns.column_index.items()}
     rest, sums = points.copy(), []
     for merged in policy.merged_reasons:
-        members = [place[key] for key in map(name_key, merged.columns) if key in place]
+        members = [
+            index_by_key[key] for key in map(name_key, merged.columns) if key in index_by_key
+        ]
         sums.append(points[:, members].sum(axis=1))
         rest[:, members] = 0
     return np.column_stack([rest, *sums])
 
 
-def _directions(
+def _find_directions(
     model: Model, fields: Fields, margins: Floats, pairs: list[tuple[int, int]], strict: bool
 ) -> list[str]:
-    """Try other values in each column, with the rest of the application as it is."""
+    """Tell whether each (row, column) is too low or too high, by trying other values in it."""
     rows, columns = np.array(pairs).T
-    gains = _sweep(model, fields, rows, columns) - margins[rows, None]
+    gains = _sweep_with_derived(model, fields, rows, columns) - margins[rows, None]
     grids, values = model.predictor.grid[columns], fields.X[rows, columns][:, None]
     above, below = grids > values, grids < values
     is_low, is_high = (
-        _helps(gains, above, below),
-        _helps(gains[:, ::-1], below[:, ::-1], above[:, ::-1]),
+        _improves_rightwards(gains, above, below),
+        _improves_rightwards(gains[:, ::-1], below[:, ::-1], above[:, ::-1]),
     )
     if strict:  # the grid's points beside its middle are the book's 35th and 65th percentiles
         middle = grids.shape[1] // 2
@@ -110,14 +118,16 @@ def _directions(
     return list(np.where(is_low, "too_low", np.where(is_high, "too_high", "higher_risk")).tolist())
 
 
-def _sweep(model: Model, fields: Fields, rows: Ints, columns: Ints) -> Floats:
-    """The predictor's, where a derived column moves along with those that it is made from."""
+def _sweep_with_derived(model: Model, fields: Fields, rows: Ints, columns: Ints) -> Floats:
+    """Run `Predictor.sweep`, but recompute derived columns as their sources move."""
     schema, predictor = model.columns, model.predictor
     margins = predictor.sweep(fields.X, rows, columns)
     sources = [
-        schema.column_index.get(name) for own in schema.derived.values() for name in own.reads
+        schema.column_index.get(name)
+        for formula in schema.derived.values()
+        for name in formula.reads
     ]
-    if sources and (pairs := [n for n, own in enumerate(columns.tolist()) if own in sources]):
+    if sources and (pairs := [n for n, column in enumerate(columns.tolist()) if column in sources]):
         count = predictor.grid.shape[1]
         varied, moved = fields.take(rows[pairs].repeat(count)), columns[pairs]
         varied.X[np.arange(len(varied)), moved.repeat(count)] = predictor.grid[moved].ravel()
@@ -126,7 +136,7 @@ def _sweep(model: Model, fields: Fields, rows: Ints, columns: Ints) -> Floats:
     return margins
 
 
-def _helps(gains: Floats, along: Bools, against: Bools) -> Bools:
+def _improves_rightwards(gains: Floats, along: Bools, against: Bools) -> Bools:
     """Whether moving right improves the score, without a dip first, and moving left does not."""
     ahead = gains * along
     best = ahead.max(axis=1)

@@ -10,7 +10,7 @@ from lendkern.data.fields import Fields, Sent
 from lendkern.data.schema import WarningMessage
 from lendkern.decisioning.conditions import PD, SCORE, Conditions
 from lendkern.decisioning.policy import Policy, Verdict
-from lendkern.decisioning.warnings import DomainViolation, find_gaps
+from lendkern.decisioning.warnings import DomainViolation, find_violations
 from lendkern.expressions.parser import Expression
 from lendkern.model.model import Model
 from lendkern.model.points import score_from_log_odds
@@ -50,7 +50,8 @@ class PolicyResult:
     def warnings(self) -> dict[int, list[WarningMessage]]:
         """Collect the warnings by row: values outside the training data, then evaluation errors."""
         by_row = {
-            row: [finding.notice for finding in findings] for row, findings in self.findings.items()
+            row: [finding.warning for finding in findings]
+            for row, findings in self.findings.items()
         }
         return by_row | {
             row: by_row.get(row, []) + errors for row, errors in self.evaluation_errors.items()
@@ -95,7 +96,7 @@ class Strategy:
             )
             segment[(holds == 1) & (segment < 0)] = index
         by_model = (pd[:, None] >= self._cutoffs[segment]).sum(axis=1)
-        findings, causes = find_gaps(model, policy, fields.X), {}
+        findings, causes = find_violations(model, policy, fields.X), {}
         for row, violations in findings.items():
             if referring := _causes_of_referral(violations, by_model[row], policy):
                 by_model[row], causes[row] = REFER, referring

@@ -44,20 +44,20 @@ class ReasonJson(TypedDict):
 
 
 def reason_catalogue(schema: Schema, policy: Policy) -> dict[str, str]:
-    """Every code with the text in force. `{value}` stands for the applicant's value."""
-    own = {
-        f"{feature.name}.{kind}": _named(_TEXTS[kind], feature.name)
+    """List every reason code with its text in force. `{value}` stands for the applicant's value."""
+    by_column = {
+        f"{feature.name}.{kind}": _fill_in_name(_TEXTS[kind], feature.name)
         for feature in schema.scored
         for kind in _KINDS[feature.kind]
         if kind != "special" or feature.special
     }
     merged = {reason.code: reason.text for reason in policy.merged_reasons}
     rules = {rule.code: rule.text for rule in policy.rules}
-    return GENERAL | own | merged | rules | policy.wording
+    return GENERAL | by_column | merged | rules | policy.wording
 
 
 def general_reason(code: str, points: float, policy: Policy, text: str | None = None) -> ReasonJson:
-    """A reason that is about no single column."""
+    """Build a reason that concerns no single column."""
     text = policy.wording.get(code) or text or GENERAL[code]
     return ReasonJson(code=code, feature=LINKS if code == LINKS else None, text=text, points=points)
 
@@ -65,18 +65,18 @@ def general_reason(code: str, points: float, policy: Policy, text: str | None = 
 def column_reason(
     feature: Feature, kind: str, value: float, points: float, policy: Policy
 ) -> ReasonJson:
-    """`value` is as it stands in X."""
+    """Build the reason of this `kind` for one column. `value` is encoded as in X."""
     code = f"{feature.name}.{kind}"
     is_negative = kind == "out_of_range" and value < 0 <= (feature.low or 0)
     built_in = _NEGATIVE if is_negative and policy.retired.strict_warnings else _TEXTS[kind]
-    text = policy.wording.get(code) or _named(built_in, feature.name)
+    text = policy.wording.get(code) or _fill_in_name(built_in, feature.name)
     if "{value}" in text and (policy.retired.strict_reasons or kind in ("category", "special")):
-        text = text.replace("{value}", _shown(feature, value))
+        text = text.replace("{value}", _format_value(feature, value))
     return ReasonJson(code=code, feature=feature.name, text=text, points=points)
 
 
-def state_of(feature: Feature, value: float) -> str | None:
-    """None for a quantity, whose direction the model must tell."""
+def reason_kind(feature: Feature, value: float) -> str | None:
+    """Name the kind of reason for a value; None for a number, whose direction the model tells."""
     if math.isnan(value):
         return "not_supplied"
     if feature.kind == "numeric":
@@ -87,12 +87,12 @@ def state_of(feature: Feature, value: float) -> str | None:
 
 
 @lru_cache(maxsize=4096)
-def _named(text: str, name: str) -> str:
+def _fill_in_name(text: str, name: str) -> str:
     words = name.replace("_", " ").strip()
     return text.replace("{name}", words[:1].upper() + words[1:])
 
 
-def _shown(feature: Feature, value: float) -> str:
+def _format_value(feature: Feature, value: float) -> str:
     if math.isnan(value):
         return "not supplied"
     if feature.kind == "numeric":

@@ -256,7 +256,7 @@ class PolicyFigures(FrozenModel):
     )
 
 
-class VersionFigures(FrozenModel):
+class VersionPerformance(FrozenModel):
     """One version's performance on the loans of a comparison."""
 
     version: int
@@ -274,8 +274,8 @@ class PairedComparison(FrozenModel):
     rows: int
     defaults: int
     default_rate: float
-    this: VersionFigures
-    other: VersionFigures
+    this: VersionPerformance
+    other: VersionPerformance
     gain: float = Field(description="This version's AUC less the other's.")
     gain_interval: tuple[float, float] = Field(description="95%, by DeLong's paired method.")
 

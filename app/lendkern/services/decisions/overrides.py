@@ -15,7 +15,7 @@ from lendkern.decisioning.wording import (
     column_reason,
     general_reason,
     reason_catalogue,
-    state_of,
+    reason_kind,
 )
 from lendkern.errors import ConflictError, FieldError, InvalidInputError, excerpt
 from lendkern.json_types import FrozenModel
@@ -154,7 +154,7 @@ def _override_reasons(
                 schema.scored[schema.column_index[name]],
                 values[schema.column_index[name]],
             )
-            state = state_of(feature, value)
+            state = reason_kind(feature, value)
             if kind == state or (state is None and kind in _OF_A_QUANTITY):
                 reasons.append(column_reason(feature, kind, value, points[name], policy))
             else:

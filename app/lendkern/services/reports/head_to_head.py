@@ -17,7 +17,7 @@ from lendkern.errors import ConflictError, InvalidInputError, UnavailableError
 from lendkern.metrics.calibration import brier_score
 from lendkern.metrics.curves import ScoredLoans
 from lendkern.metrics.discrimination import auc, auc_gain, ks_statistic
-from lendkern.model.report import ComparisonBasis, HeadToHead, PairedComparison, VersionFigures
+from lendkern.model.report import ComparisonBasis, HeadToHead, PairedComparison, VersionPerformance
 from lendkern.services.decisions.applications import Application, Link
 from lendkern.services.decisions.decide import encode_for_candidate, fields_of
 from lendkern.services.registry.version_store import LoadedVersion, VersionStore
@@ -253,9 +253,9 @@ def _why_no_figures(
 def _figures(loans: _TestSample, this: VersionRow, other: VersionRow) -> PairedComparison:
     bad, weight = loans.bad, loans.weight
 
-    def contestant(number: int) -> VersionFigures:
+    def contestant(number: int) -> VersionPerformance:
         pd = loans.pd[number]
-        return VersionFigures(
+        return VersionPerformance(
             version=number,
             auc=auc(bad, pd, weight),
             ks=ks_statistic(bad, pd, weight),
