@@ -1,4 +1,4 @@
-"""The application: its routes, its error handlers and its lifetime."""
+"""The FastAPI application: its routes, middleware, error handlers and lifetime."""
 
 import gc
 import sys
@@ -60,6 +60,7 @@ ROUTERS = (
 
 
 def create_app(settings: Settings | None = None) -> FastAPI:
+    """Build the application, by default with the settings in the environment."""
     chosen = settings or Settings()
 
     @asynccontextmanager
@@ -102,6 +103,7 @@ def create_app(settings: Settings | None = None) -> FastAPI:
 
 
 def _tune_process() -> None:
+    """Set the process's threading and garbage collection for low latency."""
     threadpool_limits(1)  # the matrices are small, and idle BLAS threads spin
     sys.setswitchinterval(0.001)  # how long a batch may keep a single request from Python's lock
     # The collector would otherwise walk every loaded module, and each batch again and again.

@@ -1,4 +1,4 @@
-"""Request bodies, read no further than their limit."""
+"""Reading of request bodies, within limits on their size and on how slowly they arrive."""
 
 import asyncio
 import time
@@ -29,44 +29,46 @@ _COMPRESSED = ("gzip", "x-gzip", "deflate")
 
 
 class BoundedRequest(Request):
-    """Its body is unpacked, and may be neither too large nor too slow."""
+    """A request whose body is decompressed, and refused if it is too large or too slow."""
 
     def __init__(self, request: Request, limits: Limits, limit_name: str) -> None:
         self._limits, self._limit_name, self._source = limits, limit_name, request.receive
         self._started, self._received = time.monotonic(), 0
         self.on_bytes: Callable[[int], None] | None = None  # hears of each part that arrives
-        self._check(int(request.headers.get("content-length", 0)))
+        self._check_size(int(request.headers.get("content-length", 0)))
         is_packed = request.headers.get("content-encoding", "").lower() in _COMPRESSED
         self._unpacker = zlib.decompressobj(32 + zlib.MAX_WBITS) if is_packed else None
         self._more = True
         super().__init__(request.scope, self._next_part)
 
     async def _next_part(self) -> Message:
-        message = await (self._arrival() if self._unpacker is None else self._unpacked())
+        message = await (
+            self._receive_in_time() if self._unpacker is None else self._receive_decompressed()
+        )
         size = len(message.get("body", b""))
         self._received += size
-        self._check(self._received)
+        self._check_size(self._received)
         if self.on_bytes is not None:
             self.on_bytes(size)
         return message
 
-    async def _arrival(self) -> Message:
-        patience = self._limits.body_timeout_seconds
-        earned = self._received / SLOWEST_BYTES_A_SECOND - (time.monotonic() - self._started)
+    async def _receive_in_time(self) -> Message:
+        timeout = self._limits.body_timeout_seconds
+        seconds_ahead = self._received / SLOWEST_BYTES_A_SECOND - (time.monotonic() - self._started)
         try:
-            async with asyncio.timeout(patience + min(earned, 0)):
+            async with asyncio.timeout(timeout + min(seconds_ahead, 0)):
                 return await self._source()
         except TimeoutError:
             detail = "The body stalled, or came too slowly (LENDKERN_BODY_TIMEOUT_SECONDS)."
             raise RequestTimeoutError("body_timed_out", detail) from None
 
-    async def _unpacked(self) -> Message:
-        """A megabyte at a time, with other requests' turns in between."""
+    async def _receive_decompressed(self) -> Message:
+        """Decompress the next megabyte at most, giving other requests a turn first."""
         unpacker = self._unpacker
         assert unpacker is not None
         await asyncio.sleep(0)
         if not (packed := unpacker.unconsumed_tail) and self._more:
-            message = await self._arrival()
+            message = await self._receive_in_time()
             if message["type"] != "http.request":
                 return message
             packed, self._more = message.get("body", b""), message.get("more_body", False)
@@ -83,7 +85,7 @@ class BoundedRequest(Request):
             )
         return {"type": "http.request", "body": body, "more_body": more}
 
-    def _check(self, size: int) -> None:
+    def _check_size(self, size: int) -> None:
         if size > (limit := getattr(self._limits, self._limit_name)):
             detail = f"The body is over {limit:,} bytes (LENDKERN_{self._limit_name.upper()})."
             raise TooLargeError("body_too_large", detail)
@@ -94,7 +96,7 @@ class BoundedRequest(Request):
         return self._json
 
     async def prepare_json(self) -> None:
-        """Parse before FastAPI can hide the cause of an error, whatever the declared type."""
+        """Parse the body as JSON, whatever its declared type, before FastAPI can hide an error."""
         MutableHeaders(scope=self.scope)["content-type"] = "application/json"
         if await self.body():
             await self.json()
@@ -109,7 +111,7 @@ class Parts:
 
     @classmethod
     async def of(cls, request: Request, *names: str) -> "Parts":
-        """Refuses parts other than `names`, since a misspelt one would be silently lost."""
+        """Read the form. Parts other than `names` are refused, lest a misspelt one be lost."""
         form = await request.form(max_files=len(names), max_fields=64, max_part_size=8 * MIB)
         expected = f"no such part; this route takes {', '.join(names)}"
         faults = [FieldError(excerpt(name), expected) for name in form if name not in names]
@@ -128,9 +130,9 @@ class Parts:
         return None
 
     def file_name(self, name: str) -> str | None:
-        """Without any folders that the client sent."""
-        given = getattr(self._form.get(name), "filename", None) or ""
-        return "".join(filter(str.isprintable, PureWindowsPath(given).name))[:200] or None
+        """Return an uploaded file's name, without any folders that the client sent."""
+        sent_name = getattr(self._form.get(name), "filename", None) or ""
+        return "".join(filter(str.isprintable, PureWindowsPath(sent_name).name))[:200] or None
 
     def file(self, name: str) -> BinaryIO:
         file = self.optional_file(name)
@@ -139,7 +141,7 @@ class Parts:
         return file
 
     async def json(self, name: str) -> Any:
-        """A part's JSON, sent as text or as a file. A missing part is an empty object."""
+        """Parse a part's JSON, sent as text or as a file. A missing part is an empty object."""
         part = self._form.get(name)
         text = await part.read(8 * MIB) if isinstance(part, UploadFile) else (part or "").encode()
         return parse_json(text, self._limits, f"The part {name!r}") if text else {}
@@ -151,7 +153,7 @@ def is_multipart(request: Request) -> bool:
 
 @asynccontextmanager
 async def spooled(request: Request) -> AsyncIterator[BinaryIO]:
-    """The whole body as a file, on disk once it is large."""
+    """Copy the whole body to a temporary file, which moves to disk once it is large."""
     with SpooledTemporaryFile(MIB) as file:
         async for chunk in request.stream():
             file.write(chunk)

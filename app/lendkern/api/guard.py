@@ -1,4 +1,4 @@
-"""Who may come in: keys and signed-in people, their scopes and their request rate."""
+"""Authentication of keys and signed-in people, with checks of their scopes and request rate."""
 
 import asyncio
 import time
@@ -30,7 +30,7 @@ class Guard:
         self._look_ups: dict[str, asyncio.Future[Actor]] = {}
 
     async def admit(self, authorization: str | None, scopes: Collection[str]) -> Actor:
-        """The holder of the key, which must have one of `scopes`."""
+        """Identify the caller, who must have one of `scopes` and be within the rate limit."""
         scheme, _, secret = (authorization or "").partition(" ")
         secret = secret.strip()
         if scheme.lower() != "bearer" or not secret:
@@ -39,27 +39,28 @@ class Guard:
             )
         actor = self._keys.recall(secret) or await self._identify(secret)
         if actor.scopes.isdisjoint(scopes):
-            raise ForbiddenError("missing_scope", _lacking(actor, scopes))
-        self._spend(actor.key_id)
+            raise ForbiddenError("missing_scope", _missing_scope_message(actor, scopes))
+        self._check_rate(actor.key_id)
         return actor
 
     async def ask_provider(self, question: Callable[["Provider"], Result]) -> Result:
+        """Call the OpenID Connect provider, on threads that are kept for it."""
         assert self._provider is not None
         return await run_sync(question, self._provider, limiter=self._provider_threads)
 
     async def _identify(self, secret: str) -> Actor:
-        """A key's requests share one look-up, where each would read all keys again."""
+        """Look a key or token up. Concurrent requests with one key share a single look-up."""
         if self._provider is not None and secret.count(".") == 2:  # no stored key has a dot
             known = self._provider.recall(secret)
-            return known or await self.ask_provider(lambda own: own.identify(secret))
+            return known or await self.ask_provider(lambda provider: provider.identify(secret))
         if secret not in self._look_ups:
             asking = run_sync(self._keys.identify, secret, limiter=self._threads)
             self._look_ups[secret] = asyncio.ensure_future(asking)
             self._look_ups[secret].add_done_callback(lambda _: self._look_ups.pop(secret))
         return await asyncio.shield(self._look_ups[secret])
 
-    def _spend(self, key_id: str) -> None:
-        """A token bucket that holds one second's requests."""
+    def _check_rate(self, key_id: str) -> None:
+        """Take a token from the key's bucket, which holds one second's requests."""
         now, capacity = time.monotonic(), max(self._rate, 1.0)
         tokens, then = self._buckets.get(key_id, (capacity, now))
         tokens = min(capacity, tokens + (now - then) * self._rate)
@@ -73,6 +74,7 @@ class Guard:
 
 
 def open_provider(service: Service) -> "Provider | None":
+    """Return the OpenID Connect provider that the settings name, or None."""
     if service.settings.oidc_issuer is None:
         return None
     try:
@@ -82,8 +84,8 @@ def open_provider(service: Service) -> "Provider | None":
     return Provider(service.gate)
 
 
-def _lacking(actor: Actor, scopes: Collection[str]) -> str:
-    wanted = " or ".join(scopes)
+def _missing_scope_message(actor: Actor, scopes: Collection[str]) -> str:
+    needed = " or ".join(scopes)
     if actor.key_id.startswith(SIGNED_IN):
-        return f"This needs scope {wanted}, which none of your groups has (LENDKERN_OIDC_GROUPS)."
-    return f"This needs a key with scope {wanted}."
+        return f"This needs scope {needed}, which none of your groups has (LENDKERN_OIDC_GROUPS)."
+    return f"This needs a key with scope {needed}."

@@ -28,7 +28,11 @@ Waiting = tuple[ScoreRequest, asyncio.Future[Answer], float]  # and since when
 
 
 class MicroBatcher:
-    """One thread decides single applications. On another, batches take turns a chunk at a time."""
+    """Runs the API's heavy work off the event loop, on a thread pool for each kind.
+
+    One thread decides single applications in groups. On another, batches take turns a chunk at a
+    time.
+    """
 
     def __init__(self, service: Service) -> None:
         self._service = service
@@ -54,7 +58,7 @@ class MicroBatcher:
             threads.shutdown(wait=False, cancel_futures=True)
 
     async def decide(self, request: ScoreRequest) -> bytes:
-        """The decision as JSON, once it is committed."""
+        """Queue one application, and return its decision as JSON once that is committed."""
         future: asyncio.Future[Answer] = asyncio.get_running_loop().create_future()
         try:
             self._waiting.put_nowait((request, future, time.monotonic()))
@@ -66,7 +70,7 @@ class MicroBatcher:
         return answer
 
     async def deployment(self, name: str, version: int | None) -> Deployment:
-        """One thread looks each name up, so a model that hangs cannot take all of them."""
+        """Look a model up. One thread serves each name, so a hung model cannot take them all."""
         deployments, key = self._service.deployments, (name, version)
         if known := deployments.recall(name, version):
             return known
@@ -78,17 +82,22 @@ class MicroBatcher:
 
     @contextmanager
     def room_for(self, request: Request) -> Iterator[None]:
-        """Count a batch's bytes as they arrive. A key may hold one batch's limit, and all two."""
+        """Reserve memory for a batch as its bytes arrive, or refuse it as overloaded.
+
+        One key may hold `max_batch_bytes` at a time, and all keys together twice that.
+        """
         assert isinstance(request, BoundedRequest)
-        room, key, held = self._service.settings.max_batch_bytes, request.state.actor.key_id, 0
+        limit, key, held = self._service.settings.max_batch_bytes, request.state.actor.key_id, 0
         arrived = 0
 
         def take(size: int) -> None:
             nonlocal held, arrived
             arrived += size
             more = max(arrived, LEAST_BATCH_BYTES) - held
-            own, total = self._batch_bytes[key], self._batch_bytes.total()
-            if (own > held and own + more > room) or (total > held and total + more > 2 * room):
+            key_total, total = self._batch_bytes[key], self._batch_bytes.total()
+            if (key_total > held and key_total + more > limit) or (
+                total > held and total + more > 2 * limit
+            ):
                 raise UnavailableError("overloaded", "Too many batches are in hand. Retry.")
             self._batch_bytes[key] += more
             held += more
@@ -100,11 +109,11 @@ class MicroBatcher:
             self._batch_bytes[key] -= held
 
     async def read(self, function: Callable[..., Result], *arguments: Any) -> Result:
-        """Read a batch. Those that wait for the reader hold none of the shared threads."""
+        """Read a batch on its own threads, so that waiting for the reader blocks no others."""
         return await asyncio.get_running_loop().run_in_executor(self._reading, function, *arguments)
 
     async def study(self, function: Callable[..., Result], *arguments: Any) -> Result:
-        """Simulations and searches take turns on a few threads, so that decisions keep theirs."""
+        """Run a simulation or a search on its own few threads, so that decisions keep theirs."""
         return await asyncio.get_running_loop().run_in_executor(self._studies, function, *arguments)
 
     async def drain(self, scoring: Iterator[bytes]) -> list[bytes]:
@@ -121,14 +130,16 @@ class MicroBatcher:
     async def _run(self) -> None:
         loop = asyncio.get_running_loop()
         while True:
-            group = self._in_time(await self._next_group())
-            answers = await loop.run_in_executor(self._thread, self._answer, [w[0] for w in group])
+            group = self._drop_expired(await self._next_group())
+            answers = await loop.run_in_executor(
+                self._thread, self._decide_group, [w[0] for w in group]
+            )
             for (_, future, _), answer in zip(group, answers, strict=True):
                 if not future.done():
                     future.set_result(answer)
 
     async def _next_group(self) -> list[Waiting]:
-        """All that waits, and the requests that are being read. No timer delays a lone one."""
+        """Take all that waits, and requests that are being read. No timer delays a lone one."""
         group, quiet_turns = [await self._waiting.get()], 0
         while len(group) < GROUP_ROWS and quiet_turns < QUIET_TURNS:
             if self._waiting.empty():
@@ -139,8 +150,11 @@ class MicroBatcher:
                 quiet_turns = 0
         return group
 
-    def _in_time(self, group: list[Waiting]) -> list[Waiting]:
-        """Behind a database that hangs, the queue need not wait for one time-out after another."""
+    def _drop_expired(self, group: list[Waiting]) -> list[Waiting]:
+        """Refuse the requests that have waited too long, and return the others.
+
+        Behind a database that hangs, the queue then need not sit out one time-out after another.
+        """
         oldest = time.monotonic() - self._service.settings.database_timeout_seconds
         for _, future, since in group:
             if since < oldest and not future.done():
@@ -149,7 +163,7 @@ class MicroBatcher:
                 )
         return [waiting for waiting in group if not waiting[1].done()]
 
-    def _answer(self, requests: list[ScoreRequest]) -> list[Answer]:
+    def _decide_group(self, requests: list[ScoreRequest]) -> list[Answer]:
         try:
             return decide(self._service.recorder, requests)
         except LendkernError as error:
@@ -158,4 +172,4 @@ class MicroBatcher:
             if len(requests) == 1:
                 return [log_unexpected(error)]
             # One application's trouble must not cost the others their decisions.
-            return [self._answer([request])[0] for request in requests]
+            return [self._decide_group([request])[0] for request in requests]

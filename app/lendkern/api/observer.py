@@ -1,4 +1,4 @@
-"""Gives each request an id, a line in the log and a place in the metrics."""
+"""Middleware that gives each request an id, logs it and counts it in the metrics."""
 
 import random
 import re
@@ -16,7 +16,7 @@ _POLLED = ("/health/", "/v2/health/", "/metrics")
 
 
 class Observer:
-    """Paths and query strings can name customers, so only a route's template is ever noted."""
+    """Logs each request by its route's template, since paths and queries can name customers."""
 
     def __init__(self, app: ASGIApp) -> None:
         self._app = app
@@ -24,30 +24,30 @@ class Observer:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self._app(scope, receive, send)
-        started, status, identity = time.perf_counter(), 500, _identity(scope)
-        request_id.set(identity.decode())
+        started, status, id_bytes = time.perf_counter(), 500, _request_id(scope)
+        request_id.set(id_bytes.decode())
 
         async def send_with_id(message: Message) -> None:
             nonlocal status
             if message["type"] == "http.response.start":
                 status = message["status"]
-                message["headers"] = [*message.get("headers", ()), (_HEADER, identity)]
+                message["headers"] = [*message.get("headers", ()), (_HEADER, id_bytes)]
             await send(message)
 
         try:
             await self._app(scope, receive, send_with_id)
         finally:
-            _note(scope, status, time.perf_counter() - started)
+            _log_request(scope, status, time.perf_counter() - started)
 
 
-def _identity(scope: Scope) -> bytes:
+def _request_id(scope: Scope) -> bytes:
     for name, value in scope["headers"]:
         if name == _HEADER and _FIT_FOR_A_LOG.fullmatch(value):
             return bytes(value)
     return b"%032x" % random.getrandbits(128)
 
 
-def _note(scope: Scope, status: int, seconds: float) -> None:
+def _log_request(scope: Scope, status: int, seconds: float) -> None:
     state = scope["state"]
     method = scope["method"] if scope["method"] in _METHODS else "other"
     route = scope["route"].path if "route" in scope else "other"

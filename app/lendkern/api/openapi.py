@@ -1,4 +1,4 @@
-"""What FastAPI cannot derive for the OpenAPI document: bodies that routes read themselves."""
+"""The parts of the OpenAPI document that FastAPI cannot derive: bodies that routes read."""
 
 from typing import Any
 
@@ -18,12 +18,13 @@ score with it. Their loans are made up.
 FILE = {"type": "string", "format": "binary"}
 
 _REFERENCE = "#/components/schemas/{model}"
-_SHAPES: set[type[BaseModel]] = {ProblemDocument, InferenceError}
+_BODY_MODELS: set[type[BaseModel]] = {ProblemDocument, InferenceError}
 
 
-def json_body(shape: type[BaseModel], example: Any) -> JsonObject:
-    _SHAPES.add(shape)
-    schema = {"$ref": _REFERENCE.format(model=shape.__name__)}
+def json_body(model: type[BaseModel], example: Any) -> JsonObject:
+    """Describe a JSON body, and register its model for the document's schemas."""
+    _BODY_MODELS.add(model)
+    schema = {"$ref": _REFERENCE.format(model=model.__name__)}
     return {"application/json": {"schema": schema, "example": example}}
 
 
@@ -33,6 +34,7 @@ def form_body(required: list[str], **parts: JsonObject) -> JsonObject:
 
 
 def json_text(description: str, example: str) -> JsonObject:
+    """Describe a form's part that holds JSON text."""
     return {"type": "string", "description": f"JSON text: {description}", "examples": [example]}
 
 
@@ -41,20 +43,22 @@ def request_body(content: JsonObject) -> JsonObject:
 
 
 def download(*media_types: str) -> dict[int | str, JsonObject]:
+    """Describe a reply that is a file."""
     return {200: {"content": {media_type: {"schema": FILE} for media_type in media_types}}}
 
 
 def complete_document(app: FastAPI) -> None:
+    """Make the app's OpenAPI document include the registered schemas, security and examples."""
     derive = app.openapi
 
     def document() -> JsonObject:
         if app.openapi_schema is None:
             components = derive()["components"]
-            shapes = sorted(_SHAPES, key=lambda shape: shape.__name__)
-            _, found = models_json_schema(
-                [(shape, "validation") for shape in shapes], ref_template=_REFERENCE
+            models = sorted(_BODY_MODELS, key=lambda model: model.__name__)
+            _, definitions = models_json_schema(
+                [(model, "validation") for model in models], ref_template=_REFERENCE
             )
-            components["schemas"] = found["$defs"] | components["schemas"]
+            components["schemas"] = definitions["$defs"] | components["schemas"]
             components["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
             for operations in derive()["paths"].values():
                 for operation in operations.values():
@@ -66,13 +70,16 @@ def complete_document(app: FastAPI) -> None:
     app.openapi = document  # type: ignore[method-assign]
 
 
-def _example(schema: JsonObject, shapes: JsonObject) -> Any:
-    """Left to itself, /docs would fill in every optional field, even those that exclude others."""
-    if given := schema.get("examples", schema.get("enum")):
-        return given[0]
-    shape = shapes[schema["$ref"].rpartition("/")[2]]
+def _example(schema: JsonObject, models: JsonObject) -> Any:
+    """Build a minimal example from the required fields and those that have examples.
+
+    Left to itself, /docs would fill in every optional field, even those that exclude others.
+    """
+    if examples := schema.get("examples", schema.get("enum")):
+        return examples[0]
+    model = models[schema["$ref"].rpartition("/")[2]]
     return {
-        name: _example(field, shapes)
-        for name, field in shape["properties"].items()
-        if "examples" in field or name in shape.get("required", ())
+        name: _example(field, models)
+        for name, field in model["properties"].items()
+        if "examples" in field or name in model.get("required", ())
     }

@@ -1,4 +1,4 @@
-"""Serving under a proxy's path prefix, whether the proxy strips it or passes it on."""
+"""Middleware for serving under a proxy's path prefix, whether or not the proxy strips it."""
 
 from starlette.responses import RedirectResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send

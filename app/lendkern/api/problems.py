@@ -1,4 +1,4 @@
-"""Errors as RFC 9457 problem documents, and under /v2 as the Open Inference Protocol has them."""
+"""Error replies: RFC 9457 problem documents, and the Open Inference Protocol's form under /v2."""
 
 from http import HTTPStatus
 
@@ -53,12 +53,14 @@ def refusal(request: Request, error: LendkernError, status: int | None = None) -
 
 
 def invalid_request(error: RequestValidationError) -> InvalidInputError:
-    """FastAPI's own 422 would echo the input."""
+    """Convert a validation error to ours, since FastAPI's own 422 would echo the input."""
     faults = [field_error_from_pydantic(e["loc"][1:], e["msg"]) for e in error.errors()]
     return InvalidInputError.of("invalid_request", faults)
 
 
 def install(app: FastAPI) -> None:
+    """Make routing errors, such as 404 and 405, reply as all other errors do."""
+
     @app.exception_handler(HTTPException)
     async def unrouted(request: Request, error: HTTPException) -> Response:
         code = HTTPStatus(error.status_code).name.lower()

@@ -1,4 +1,4 @@
-"""Routes that check the key and bound the body before anything else happens."""
+"""The route class that checks the key and bounds the body, and the routes' shared parameters."""
 
 import asyncio
 from collections.abc import Callable, Coroutine
@@ -41,21 +41,28 @@ _DIRECT: set[Endpoint] = set()
 
 
 def needs(*scopes: Scope, limit: BodyLimit = "max_body_bytes", **extra: Any) -> JsonObject:
-    """A route's `openapi_extra`: the document and the guard read the same declaration."""
+    """Declare a route's scopes and body limit, as its `openapi_extra`.
+
+    The OpenAPI document and the guard read this same declaration.
+    """
     return {"security": [{"key": [scope]} for scope in scopes], "x-body-limit": limit, **extra}
 
 
 def direct(endpoint: Endpoint) -> Endpoint:
     """Skip FastAPI's dependency solver, which costs more than assessing an applicant.
 
-    For an endpoint that takes the request, then only its path and optional single values.
+    Only the scoring endpoints use this. One takes the request, and then only its path parameters
+    and optional single values.
     """
     _DIRECT.add(endpoint)
     return endpoint
 
 
 class GuardedRoute(APIRoute):
-    """A route must declare `needs(...)` or `OPEN`, or it cannot be built."""
+    """A route that authenticates, bounds the body, and turns every error into a reply.
+
+    It must declare `needs(...)` or `OPEN`, or it cannot be built.
+    """
 
     def get_route_handler(self) -> Handler:
         declared = self.openapi_extra or {}
@@ -63,24 +70,26 @@ class GuardedRoute(APIRoute):
         limit = declared.get("x-body-limit", "max_body_bytes")
         handler = self._call_directly if self.endpoint in _DIRECT else super().get_route_handler()
 
-        async def guarded(plain: Request) -> Response:
-            state = plain.scope["state"]
+        async def guarded(raw_request: Request) -> Response:
+            state = raw_request.scope["state"]
             request = None
             try:
                 if scopes:
-                    authorization = plain.headers.get("authorization")
+                    authorization = raw_request.headers.get("authorization")
                     state["actor"] = await state["guard"].admit(authorization, scopes)
-                request = BoundedRequest(plain, state["service"].settings, limit)
+                request = BoundedRequest(raw_request, state["service"].settings, limit)
                 if self.body_field is not None:
                     await request.prepare_json()
                 return await handler(request)
-            except ApprovalRequired as held:
-                return Response(held.change.model_dump_json(), 202, media_type="application/json")
+            except ApprovalRequired as pending:
+                return Response(
+                    pending.change.model_dump_json(), 202, media_type="application/json"
+                )
             except asyncio.CancelledError:  # by uvicorn, once a shutdown's grace is over
                 stopped = UnavailableError("shutting_down", "The service is shutting down. Retry.")
-                return refusal(plain, stopped)
+                return refusal(raw_request, stopped)
             except Exception as error:
-                return refusal(plain, _explained(error, self.path))
+                return refusal(raw_request, _as_lendkern_error(error, self.path))
             finally:
                 if request is not None:
                     with suppress(OSError):  # closing flushes, to a disk that may be full
@@ -90,13 +99,13 @@ class GuardedRoute(APIRoute):
 
     async def _call_directly(self, request: Request) -> Response:
         arguments = {}
-        for fields, given in (
+        for fields, values in (
             (self.dependant.path_params, request.path_params),
             (self.dependant.query_params, request.scope["query_string"] and request.query_params),
             (self.dependant.header_params, request.headers),
         ):
-            for field in fields if given else ():
-                if (text := given.get(field.alias)) is not None:
+            for field in fields if values else ():
+                if (text := values.get(field.alias)) is not None:
                     arguments[field.name], errors = field.validate(text, loc=("", field.alias))
                     if errors:
                         raise RequestValidationError(errors)
@@ -120,7 +129,7 @@ def make_router(tag: str, prefix: str = "/v1") -> APIRouter:
     )
 
 
-def _explained(error: Exception, route: str) -> LendkernError:
+def _as_lendkern_error(error: Exception, route: str) -> LendkernError:
     match error:
         case LendkernError():
             return error
@@ -181,5 +190,6 @@ Tagged = TypeVar("Tagged", bound=_HasTag)
 
 
 def tagged(response: Response, reply: Tagged) -> Tagged:
+    """Set the response's ETag header from the reply, and return the reply."""
     response.headers["ETag"] = reply.etag
     return reply

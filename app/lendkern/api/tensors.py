@@ -1,4 +1,4 @@
-"""The Open Inference Protocol's tensors, as JSON or binary, to and from columns of values."""
+"""Conversion between the Open Inference Protocol's tensors, JSON or binary, and columns."""
 
 import math
 from typing import Any, Literal
@@ -73,7 +73,7 @@ class InferenceResponse(BaseModel):
 def decode(
     body: bytes, json_length: str | None, limits: Limits
 ) -> tuple[InferenceRequest, Columns]:
-    """The request and its columns, all of one length, with None for "not supplied"."""
+    """Parse a request into columns of one length, with None for a value not supplied."""
     split = _json_end(body, json_length)
     request = validated(InferenceRequest, parse_json(body[:split], limits))
     columns: Columns = {}
@@ -95,7 +95,7 @@ def decode(
         rows = request.inputs[0].shape[0]
         if len(values) != rows:
             raise _invalid(tensor, f"has {len(values)} rows, but the first tensor has {rows}")
-        columns[tensor.name], tensor.data = _as_meant(values, tensor.datatype), None
+        columns[tensor.name], tensor.data = _restore_values(values, tensor.datatype), None
     if split != len(body):
         raise MalformedRequestError(
             "invalid_body", f"No tensor claims the last {len(body) - split} bytes."
@@ -104,7 +104,7 @@ def decode(
 
 
 def encode(name: str, datatype: Datatype, values: list[Any], binary: bool) -> tuple[Tensor, bytes]:
-    """An output and its binary data. In a BYTES tensor, what is not text travels as JSON text."""
+    """Build an output tensor and its binary data. In BYTES, what is not text is sent as JSON."""
     if datatype == "BYTES":
         values = [value if isinstance(value, str) else to_json(value).decode() for value in values]
     tensor = Tensor(name=name, datatype=datatype, shape=[len(values)])
@@ -155,8 +155,11 @@ def _from_binary(tensor: Tensor, data: bytes) -> list[Any]:
     return texts
 
 
-def _as_meant(values: list[Any], datatype: Datatype) -> list[Any]:
-    """FP32's 0.1 arrives as 0.10000000149, which may cross a cut or miss a special code."""
+def _restore_values(values: list[Any], datatype: Datatype) -> list[Any]:
+    """Turn NaN into None, and narrow floats back into the decimals that the caller meant.
+
+    FP32's 0.1 arrives as 0.10000000149, which may cross a cut or miss a special code.
+    """
     if datatype in ("FP16", "FP32"):
         narrow = _DTYPES[datatype].type
         with np.errstate(over="ignore"):

@@ -21,6 +21,7 @@ CREATED_VERSION: dict[int | str, JsonObject] = {
 
 
 async def job_or_version(service: Service, job: Job, wait: bool) -> Response:
+    """Reply with the job, or with `wait` with the version that it makes."""
     if not wait:
         return accepted(job)
     made = MadeVersion(**await outcome(service, job))
@@ -29,6 +30,7 @@ async def job_or_version(service: Service, job: Job, wait: bool) -> Response:
 
 
 async def outcome(service: Service, job: Job) -> JsonObject:
+    """Poll a job until it ends, and return its result or raise its error."""
     pause = 0.02
     while job.is_open:
         await asyncio.sleep(pause)

@@ -63,23 +63,25 @@ COMMANDS = {
 
 
 def application(words: Collection[str]) -> typer.Typer:
-    """With the commands among `words`, and a stand-in for each of the others."""
+    """Build the program with the commands among `words`, and a stand-in for each other one."""
     app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
     app.callback()(_root)
-    for word, (place, summary) in COMMANDS.items():
-        module, _, group = place.partition(":")
+    for word, (location, summary) in COMMANDS.items():
+        module, _, group = location.partition(":")
         if word not in words:
             app.command(word, help=summary)(lambda: None)
         elif group:
             app.add_typer(getattr(import_module(f"{__name__}.{module}"), group), name=word)
         else:
-            known = import_module(f"{__name__}.{module}").commands.registered_commands
-            app.registered_commands += [c for c in known if (c.name or c.callback.__name__) == word]
+            registered = import_module(f"{__name__}.{module}").commands.registered_commands
+            app.registered_commands += [
+                c for c in registered if (c.name or c.callback.__name__) == word
+            ]
     return app
 
 
-def _show_version(asked: bool) -> None:
-    if asked:
+def _show_version(is_requested: bool) -> None:
+    if is_requested:
         print(f"lendkern {version('lendkern')}")
         raise typer.Exit
 
@@ -95,10 +97,10 @@ def _root(
 def main() -> None:
     try:
         application(sys.argv[1:])(prog_name="lendkern")
-    except ApprovalRequired as held:
+    except ApprovalRequired as pending:
         from lendkern.cli.changes import print_pending
 
-        print_pending(held.change, "--json" in sys.argv)
+        print_pending(pending.change, "--json" in sys.argv)
         sys.exit(PENDING_STATUS)
     except (LendkernError, OSError) as error:
         from lendkern.cli.output import print_error

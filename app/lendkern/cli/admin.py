@@ -1,4 +1,4 @@
-"""`keys`, `jobs` and `events`."""
+"""The commands `keys`, `jobs` and `events`."""
 
 import json
 from typing import Annotated
@@ -54,13 +54,13 @@ def revoke_key(key_id: Id) -> None:
 @job_commands.command("list")
 def list_jobs(as_json: options.AsJson = False) -> None:
     """List the latest jobs."""
-    found = options.open_service().queue.latest()
+    jobs = options.open_service().queue.latest()
     rows = (
         (j.id, j.kind, j.model, j.status, f"{j.progress:.0%}", j.error and j.error.detail)
-        for j in found
+        for j in jobs
     )
     headers = ["Id", "Kind", "Model", "Status", "Done", "Error"]
-    print_json({"jobs": found}) if as_json else print_table(headers, rows, "No jobs.")
+    print_json({"jobs": jobs}) if as_json else print_table(headers, rows, "No jobs.")
 
 
 @job_commands.command("cancel")
@@ -77,7 +77,7 @@ def events(
     as_json: options.AsJson = False,
 ) -> None:
     """Show who changed what: versions, promotions, policies and keys."""
-    found = list_events(options.open_service().database, model, limit=limit)
-    rows = ((e.at, e.model, e.action, e.person, e.key_name, json.dumps(e.detail)) for e in found)
+    entries = list_events(options.open_service().database, model, limit=limit)
+    rows = ((e.at, e.model, e.action, e.person, e.key_name, json.dumps(e.detail)) for e in entries)
     headers = ["At", "Model", "Action", "Person", "By", "Detail"]
-    print_json({"events": found}) if as_json else print_table(headers, rows, "No events.")
+    print_json({"events": entries}) if as_json else print_table(headers, rows, "No events.")

@@ -1,4 +1,4 @@
-"""`backup` and `restore`."""
+"""The commands `backup` and `restore`."""
 
 from datetime import UTC, datetime
 from pathlib import Path

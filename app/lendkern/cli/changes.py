@@ -1,4 +1,4 @@
-"""`changes` and `second-approver`."""
+"""The commands `changes` and `second-approver`."""
 
 from typing import Annotated, Literal
 
@@ -40,12 +40,13 @@ def list_changes(
     as_json: options.AsJson = False,
 ) -> None:
     """List changes, newest first."""
-    found = changes.list_changes(options.open_service().database, status, limit=limit)
+    listed = changes.list_changes(options.open_service().database, status, limit=limit)
     rows = (
-        (c.id, c.status, c.kind, c.model, c.proposed_at, c.proposed_by, c.decided_by) for c in found
+        (c.id, c.status, c.kind, c.model, c.proposed_at, c.proposed_by, c.decided_by)
+        for c in listed
     )
     headers = ["Id", "Status", "Kind", "Model", "Proposed", "By", "Decided by"]
-    print_json({"changes": found}) if as_json else print_table(headers, rows, "No changes.")
+    print_json({"changes": listed}) if as_json else print_table(headers, rows, "No changes.")
 
 
 @change_commands.command()
@@ -60,7 +61,7 @@ def show(change_id: Id, as_json: options.AsJson = False) -> None:
 def approve(change_id: Id, key: OwnKey, as_json: options.AsJson = False) -> None:
     """Put another person's change in force."""
     service = options.open_service()
-    made = changes.approve(service.models, service.keys, change_id, _admin(service, key))
+    made = changes.approve(service.models, service.keys, change_id, _identify_admin(service, key))
     (print_json if as_json else _print_change)(made)
 
 
@@ -73,7 +74,7 @@ def reject(
 ) -> None:
     """Turn a change down, or take back your own."""
     service, rejection = options.open_service(), validated(changes.Rejection, {"reason": reason})
-    closed = changes.reject(service.database, change_id, rejection, _admin(service, key))
+    closed = changes.reject(service.database, change_id, rejection, _identify_admin(service, key))
     (print_json if as_json else _print_change)(closed)
 
 
@@ -86,16 +87,17 @@ def second_approver(
     service = options.open_service()
     if wanted is not None:
         setting.set_setting(service.gate, wanted == "on", COMMAND_LINE)
-    found = setting.get_setting(service.gate)
+    current = setting.get_setting(service.gate)
     facts: dict[str, object] = {
-        "Second approver": found.enabled,
-        "Since": found.since,
-        "Admins": ", ".join(found.admins) or None,
+        "Second approver": current.enabled,
+        "Since": current.since,
+        "Admins": ", ".join(current.admins) or None,
     }
-    print_json(found) if as_json else print_facts(facts)
+    print_json(current) if as_json else print_facts(facts)
 
 
 def print_pending(change: BaseModel, as_json: bool) -> None:
+    """Show a change that waits for approval, and how to approve it."""
     assert isinstance(change, Change)
     if as_json:
         print_json(change)
@@ -108,7 +110,7 @@ def print_pending(change: BaseModel, as_json: bool) -> None:
     notes.print(f"Not in force yet. It waits for {who}: lendkern changes approve {change.id}")
 
 
-def _admin(service: Service, key: str) -> Actor:
+def _identify_admin(service: Service, key: str) -> Actor:
     actor = service.keys.identify(key.strip())
     if "admin" not in actor.scopes:
         raise ForbiddenError("missing_scope", "This needs a key with scope admin.")
@@ -126,10 +128,10 @@ def _print_change(change: Change) -> None:
     }
     print_facts({label: value for label, value in facts.items() if value is not None})
     print_warnings(change.warnings)
-    rows = [(d.part, d.name, _exact(d.before), _exact(d.after)) for d in change.differences]
+    rows = [(d.part, d.name, _in_full(d.before), _in_full(d.after)) for d in change.differences]
     print_section(["Part", "Name", "Before", "After"], rows)
 
 
-def _exact(value: object) -> object:
-    """An approver is shown every digit."""
+def _in_full(value: object) -> object:
+    """Format a value for an approver, who is shown every digit."""
     return str(value) if isinstance(value, float) else brief(value)

@@ -1,4 +1,4 @@
-"""`decisions`: the record."""
+"""The `decisions` commands, which search, replay and override the decision log."""
 
 from typing import Annotated, Literal
 
@@ -46,11 +46,11 @@ def list_decisions(
     """Find decisions, by default newest first."""
     service = options.open_service()
     names = export.ExportRequest.model_fields
-    asked = validated(export.ExportRequest, {name: context.params[name] for name in names})
+    query = validated(export.ExportRequest, {name: context.params[name] for name in names})
     if as_csv or excel or (output and not as_json):
-        write_chunks(export.export_decisions(service.database, asked), output)
+        write_chunks(export.export_decisions(service.database, query), output)
         return
-    page = log.find_decisions(service.database, asked.filter(), cursor, limit, order, count)
+    page = log.find_decisions(service.database, query.filter(), cursor, limit, order, count)
     if as_json:
         write_chunks([page.model_dump_json(indent=2).encode(), b"\n"], output)
         return
@@ -74,16 +74,16 @@ def claim(
     as_json: options.AsJson = False,
 ) -> None:
     """Set the oldest free referral aside for a reviewer, for 15 minutes, and print its id."""
-    asked = {"reviewer": reviewer, "model": model, "decision_id": decision_id}
-    found = referrals.claim(
-        options.open_service().database, validated(referrals.ClaimRequest, asked)
+    fields = {"reviewer": reviewer, "model": model, "decision_id": decision_id}
+    claimed = referrals.claim(
+        options.open_service().database, validated(referrals.ClaimRequest, fields)
     )
     if as_json:
-        print_json(found)
-    elif found.decision_id:
-        results.print(found.decision_id)
+        print_json(claimed)
+    elif claimed.decision_id:
+        results.print(claimed.decision_id)
     else:
-        notes.print(f"No open referral is free. Colleagues hold {found.held_by_others:,}.")
+        notes.print(f"No open referral is free. Colleagues hold {claimed.held_by_others:,}.")
 
 
 @commands.command()
@@ -122,8 +122,8 @@ def override(
     if_match: options.IfMatch = None,
 ) -> None:
     """Record a person's decision beside the model's."""
-    asked = {"decision": decision, "by": by, "reason": reason, "reason_codes": reason_code or []}
-    request = validated(overrides.OverrideRequest, asked)
+    fields = {"decision": decision, "by": by, "reason": reason, "reason_codes": reason_code or []}
+    request = validated(overrides.OverrideRequest, fields)
     service = options.open_service()
     print_decision(
         overrides.override(

@@ -1,4 +1,4 @@
-"""`erase`, `erasures`, `holds` and `purge`."""
+"""The commands `erase`, `erasures`, `holds` and `purge`."""
 
 from typing import Annotated
 
@@ -34,8 +34,8 @@ def erase(
     as_json: options.AsJson = False,
 ) -> None:
     """Remove a customer from the decisions, the loan books and the models. It cannot be undone."""
-    asked = {"customer_id": customer_id, "models_only": models_only}
-    request, service = validated(requests.ErasureRequest, asked), options.open_service()
+    fields = {"customer_id": customer_id, "models_only": models_only}
+    request, service = validated(requests.ErasureRequest, fields), options.open_service()
     job = requests.submit_erasure(service.queue, request, COMMAND_LINE)
     wait_for_job(service, job)
     (print_json if as_json else _print_receipt)(requests.get_receipt(service.database, job.id))
@@ -53,13 +53,13 @@ def show_erasures(
             requests.get_receipt(service.database, erasure_id)
         )
         return
-    found = requests.list_receipts(service.database)
+    receipts = requests.list_receipts(service.database)
     rows = (
         (r.id, r.created_at, r.status, len(r.erased_decisions), len(r.retired_versions))
-        for r in found
+        for r in receipts
     )
     headers = ["Id", "Asked", "Status", "Decisions erased", "Versions retired"]
-    print_json({"erasures": found}) if as_json else print_table(headers, rows, "No erasures.")
+    print_json({"erasures": receipts}) if as_json else print_table(headers, rows, "No erasures.")
 
 
 @commands.command()
@@ -88,10 +88,10 @@ def place_hold(
 @hold_commands.command("list")
 def list_holds(as_json: options.AsJson = False) -> None:
     """List the holds in force."""
-    found = holds.list_holds(options.open_service().database)
-    rows = ((hold.id, hold.customer_id, hold.created_at, hold.reason) for hold in found)
+    in_force = holds.list_holds(options.open_service().database)
+    rows = ((hold.id, hold.customer_id, hold.created_at, hold.reason) for hold in in_force)
     headers = ["Id", "Customer", "Placed", "Reason"]
-    print_json({"holds": found}) if as_json else print_table(headers, rows, "No holds.")
+    print_json({"holds": in_force}) if as_json else print_table(headers, rows, "No holds.")
 
 
 @hold_commands.command("release")

@@ -1,4 +1,4 @@
-"""`fairness`."""
+"""The command `fairness`."""
 
 from typing import Annotated
 
@@ -35,33 +35,36 @@ def fairness(
     as_json: options.AsJson = False,
 ) -> None:
     """Show approval rates by group, over recorded decisions."""
-    asked = options.given(since=since, until=until, version=version, policy_version=policy_version)
-    asked |= options.given(column=column, bands=bands, reference=reference)
-    query = validated(as_decided.FairnessQuery, asked)
+    fields = options.given(since=since, until=until, version=version, policy_version=policy_version)
+    fields |= options.given(column=column, bands=bands, reference=reference)
+    query = validated(as_decided.FairnessQuery, fields)
     with progress_bar("Counting the decisions"):
         service, name = options.open_model(model)
-        found = as_decided.fairness(service.database, service.settings, name, query)
+        report = as_decided.fairness(service.database, service.settings, name, query)
     if as_json:
-        print_json(found)
+        print_json(report)
         return
-    print_warnings(found.warnings)
+    print_warnings(report.warnings)
     print_facts(
         {
-            "Model": found.model,
-            "Decisions": f"{found.decisions:,} ({found.overridden:,} overridden)",
-            "Left out as erased": f"{found.erased:,}",
-            "Threshold": found.threshold,
+            "Model": report.model,
+            "Decisions": f"{report.decisions:,} ({report.overridden:,} overridden)",
+            "Left out as erased": f"{report.erased:,}",
+            "Threshold": report.threshold,
         }
     )
-    for name, groups in found.columns.items():
+    for name, groups in report.columns.items():
         print_section(
             [name, "Decisions", "Still referred", "Approved", "Ratio (95%)"],
-            [(own.group, own.decisions, own.referred, *group_cells(own)) for own in groups],
+            [
+                (group.group, group.decisions, group.referred, *group_cells(group))
+                for group in groups
+            ],
         )
 
 
 def group_cells(group: DecidedGroup) -> tuple[str, str]:
-    """Its approval rate, and its ratio."""
+    """Format a group's approval rate, and its ratio to the reference group's."""
     ratio = "reference" if group.is_reference else "-"
     if group.ratio_interval and not group.is_reference:
         low, high = group.ratio_interval

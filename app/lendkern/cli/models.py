@@ -1,4 +1,4 @@
-"""The registry's commands: look, export, import, promote."""
+"""The registry's commands, which list, report on, export, import and promote versions."""
 
 from pathlib import Path
 from typing import Annotated
@@ -30,8 +30,8 @@ def models(
     """List models and their versions, or describe one."""
     service = options.open_service()
     if model is None:
-        found = aliases.list_models(service.database, archived)
-        print_json({"models": found}) if as_json else print_models(found)
+        registered = aliases.list_models(service.database, archived)
+        print_json({"models": registered}) if as_json else print_models(registered)
     elif as_json:
         print_json(
             get_version(service.versions, model, service.versions.leading(model, version).version)
@@ -62,10 +62,10 @@ def report(
     service, name = options.open_model(model)
     number = service.versions.leading(name, version).version
     if as_json:
-        found = reports.get_report(
+        validation_report = reports.get_report(
             service.versions, service.settings, name, number, policy, against
         )
-        write_chunks([found.model_dump_json(indent=2).encode(), b"\n"], output)
+        write_chunks([validation_report.model_dump_json(indent=2).encode(), b"\n"], output)
     else:
         page = reports.report_html(
             service.versions, service.settings, name, number, policy, against

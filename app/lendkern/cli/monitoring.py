@@ -1,4 +1,4 @@
-"""`outcomes`, `monitor`, `compare` and `retrain`."""
+"""The commands `outcomes`, `monitor`, `compare` and `retrain`."""
 
 import math
 from collections.abc import Iterable
@@ -52,8 +52,8 @@ def outcomes(
 
     A column `date` says when each loan defaulted, or was last seen good.
     """
-    asked = options.reading(None, date_order, separator, sheet, encoding, header_row)
-    read = validated(ReadOptions, asked)
+    fields = options.reading(None, date_order, separator, sheet, encoding, header_row)
+    read = validated(ReadOptions, fields)
     with progress_bar("Recording the outcomes"):
         service = options.open_service()
         receipt = record_file(
@@ -83,24 +83,24 @@ def monitor(
     as_json: options.AsJson = False,
 ) -> None:
     """Show drift, rates over time, and performance against outcomes."""
-    asked = given(version=version, since=since, until=until, interval=interval)
-    query = validated(overview.MonitoringQuery, asked)
+    fields = given(version=version, since=since, until=until, interval=interval)
+    query = validated(overview.MonitoringQuery, fields)
     service, name = options.open_model(model)
-    found = overview.monitor(service.database, name, query)
+    report = overview.monitor(service.database, name, query)
     if as_json:
-        print_json(found)
+        print_json(report)
         return
-    print_warnings([*found.performance.warnings, *found.vintage_warnings])
-    facts = {"Model": f"{found.model}, version {found.version}"}
-    print_facts({**facts, "Decisions": f"{found.rates.decisions:,}"})
-    since_when = found.drifting_since
-    drifts = [("(score)", found.score, since_when.score)]
-    drifts += [(name, own, since_when.features[name]) for name, own in found.features.items()]
+    print_warnings([*report.performance.warnings, *report.vintage_warnings])
+    facts = {"Model": f"{report.model}, version {report.version}"}
+    print_facts({**facts, "Decisions": f"{report.rates.decisions:,}"})
+    since_when = report.drifting_since
+    drifts = [("(score)", report.score, since_when.score)]
+    drifts += [(name, drift, since_when.features[name]) for name, drift in report.features.items()]
     rows = [(name, _decimal(d.psi), d.status.replace("_", " "), day) for name, d, day in drifts]
     print_section(["Column", "PSI", "Status", "Drifting since"], rows)
     print_section(
         [
-            found.interval.capitalize(),
+            report.interval.capitalize(),
             "Decisions",
             "Approved",
             "Referred",
@@ -117,23 +117,23 @@ def monitor(
                 _psi(p.score),
                 ", ".join(f"{n} {_psi(s)}" for n, s in p.features.items() if s.status in _DRIFTING),
             )
-            for p in found.periods
+            for p in report.periods
         ],
     )
-    rules = [(rule.code, rule.decisions, rule.fired, percent(rule.rate)) for rule in found.rules]
+    rules = [(rule.code, rule.decisions, rule.fired, percent(rule.rate)) for rule in report.rules]
     print_section(["Rule", "Decisions", "Fired", "Rate"], rules)
     print_section(
         ["Grade", "Decisions", "Outcomes", "Predicted", "Actual"],
         [
             (g.name, g.decisions, g.outcomes, percent(g.predicted), percent(g.actual))
-            for g in found.grades
+            for g in report.grades
         ],
     )
-    live = found.performance
+    live = report.performance
     if live.outcomes:
         _print_figures("Decided in", [*((m.month, m) for m in live.months), ("All", live)])
         _print_figures("Score", ((f"{b.low:g} to {b.high:g}", b) for b in live.bands))
-        _print_vintages(found)
+        _print_vintages(report)
     else:
         results.print("\nNo outcomes yet. Record them with `lendkern outcomes FILE`.")
 
@@ -149,15 +149,15 @@ def compare(
     """Set the champion beside its challenger and its shadow."""
     query = validated(comparison.ComparisonQuery, given(since=since, until=until, limit=limit))
     service, name = options.open_model(model)
-    found = comparison.compare(service.versions, name, query)
+    report = comparison.compare(service.versions, name, query)
     if as_json:
-        print_json(found)
+        print_json(report)
         return
-    if not found.rivals:
-        hint = f"lendkern promote {found.model} VERSION --alias shadow"
+    if not report.rivals:
+        hint = f"lendkern promote {report.model} VERSION --alias shadow"
         results.print(f"There is no challenger or shadow. Start one with `{hint}`.")
-    for place, rivalry in enumerate(found.rivals):
-        results.print(end="\n" * bool(place))
+    for index, rivalry in enumerate(report.rivals):
+        results.print(end="\n" * bool(index))
         _print_rivalry(rivalry)
 
 
@@ -179,22 +179,22 @@ def retrain(model: options.ModelName = None, as_json: options.AsJson = False) ->
         _print_figures("On the latest loans, held out", [champion, retrained])
 
 
-def _print_vintages(found: overview.Monitoring) -> None:
-    def reached(point: CurvePoint | None) -> tuple[int | None, str | None]:
+def _print_vintages(report: overview.Monitoring) -> None:
+    def point_cells(point: CurvePoint | None) -> tuple[int | None, str | None]:
         if point is None:
             return None, None
         low, high = point.interval
         return point.months, f"{point.default_rate:.1%} ({low:.1%} to {high:.1%})"
 
-    window, rows = found.window_months, []
-    for own in found.vintages:
-        shown = own.at_window or (own.curve[-1] if own.curve else None)
-        counts = (own.loans, own.undated, own.misdated, own.without_outcome)
-        rows.append((own.month, *counts, *reached(shown), percent(own.expected)))
+    window, rows = report.window_months, []
+    for vintage in report.vintages:
+        shown = vintage.at_window or (vintage.curve[-1] if vintage.curve else None)
+        counts = (vintage.loans, vintage.undated, vintage.misdated, vintage.without_outcome)
+        rows.append((vintage.month, *counts, *point_cells(shown), percent(vintage.expected)))
     expected = f"Expected at {window}" if window else "Expected in the end"
     left_out = ["Undated", "Misdated", "No outcome"]
     print_section(["Vintage", "Dated", *left_out, "At month", "Defaulted (95%)", expected], rows)
-    if not (longest := max((len(own.curve) for own in found.vintages), default=0)):
+    if not (longest := max((len(vintage.curve) for vintage in report.vintages), default=0)):
         results.print(
             "\nNo default curve yet: it needs good loans with a date, a month on or more."
         )
@@ -204,9 +204,12 @@ def _print_vintages(found: overview.Monitoring) -> None:
     print_section(
         ["By month", *map(str, ages)],
         [
-            (own.month, *(percent(point.default_rate) for point in own.curve[step - 1 :: step]))
-            for own in found.vintages
-            if own.curve
+            (
+                vintage.month,
+                *(percent(point.default_rate) for point in vintage.curve[step - 1 :: step]),
+            )
+            for vintage in report.vintages
+            if vintage.curve
         ],
     )
 

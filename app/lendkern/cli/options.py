@@ -55,23 +55,23 @@ HeaderRow = Annotated[
 
 
 def reading(*options: object) -> JsonObject:
-    """The reading options that the user set, given in the order of `ReadOptions`."""
+    """Collect the reading options that the user set, passed in the order of `ReadOptions`."""
     return given(**dict(zip(ReadOptions.model_fields, options, strict=True)))
 
 
 def given(**options: Any) -> JsonObject:
-    """The options that the user set."""
+    """Keep only the options that the user set."""
     return {name: value for name, value in options.items() if value is not None}
 
 
 def json_file(path: Path | None, limits: Limits) -> JsonObject:
-    """An editor may have put a byte-order mark first."""
+    """Read a JSON object from a file, ignoring a byte-order mark. No file gives an empty one."""
     if path is None:
         return {}
-    found = parse_json(path.read_bytes().removeprefix(BOM_UTF8), limits, str(path))
-    if not isinstance(found, dict):
+    content = parse_json(path.read_bytes().removeprefix(BOM_UTF8), limits, str(path))
+    if not isinstance(content, dict):
         raise InvalidInputError("invalid_request", f"{path} must hold one JSON object.")
-    return found
+    return content
 
 
 def load_settings() -> Settings:
@@ -92,7 +92,7 @@ def open_service(role: Role = "command") -> Service:
 
 
 def open_model(name: str | None) -> tuple[Service, str]:
-    """The service, and the model that was named or else the only one."""
+    """Open the service, and choose the model that was named or else the only one."""
     service = open_service()
     if name is not None:
         return service, name

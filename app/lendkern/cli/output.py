@@ -20,7 +20,7 @@ notes = Console(markup=False, highlight=False, emoji=False, soft_wrap=True, stde
 
 
 def printable(value: object) -> str:
-    """A value for people, without the control characters that a terminal would obey."""
+    """Format a value for people, without the control characters that a terminal would obey."""
     match value:
         case None:
             return "-"
@@ -34,9 +34,9 @@ def printable(value: object) -> str:
 
 
 def brief(value: object) -> object:
-    """A JSON object or list on one line."""
+    """Format a JSON object or list on one line. Other values pass unchanged."""
     if isinstance(value, dict):
-        return ", ".join(f"{name} {brief(own)}" for name, own in value.items()) or None
+        return ", ".join(f"{name} {brief(member)}" for name, member in value.items()) or None
     return to_json(value).decode() if isinstance(value, list) else value
 
 
@@ -59,19 +59,21 @@ def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]], empty:
 
 
 def print_section(headers: list[str], rows: Sequence[Sequence[object]]) -> None:
-    """A table after a blank line, or nothing if it has no rows."""
+    """Print a table after a blank line, or nothing if it has no rows."""
     if rows:
         results.print()
         print_table(headers, rows)
 
 
 def print_facts(facts: dict[str, object]) -> None:
+    """Print labels and values in two aligned columns."""
     width = max(map(len, facts))
     for label, value in facts.items():
         results.print(f"{label:<{width}}  {printable(value)}")
 
 
 def write_chunks(chunks: Iterable[bytes], path: Path | None) -> None:
+    """Write to a file, or to standard output if `path` is None."""
     if path is None:
         sys.stdout.buffer.writelines(chunks)
         sys.stdout.buffer.flush()

@@ -1,4 +1,4 @@
-"""`policy` and `reasons`."""
+"""The commands `policy` and `reasons`."""
 
 from pathlib import Path
 from typing import Annotated
@@ -103,42 +103,46 @@ def policy(
         policies.set_policy(
             service.models, name, validated(policies.PolicyRequest, changes), COMMAND_LINE, if_match
         )
-    found = policies.get_policy(service.versions, name, version)
+    current = policies.get_policy(service.versions, name, version)
     if diff is not None:
-        differences = review.compare(service.database, name, diff, found.version)
+        differences = review.compare(service.database, name, diff, current.version)
         (print_json if as_json else _print_differences)(differences)
     elif output is not None:
-        write_chunks([to_json(found.as_request(), indent=2), b"\n"], output)
+        write_chunks([to_json(current.as_request(), indent=2), b"\n"], output)
     else:
-        (print_json if as_json else _print_policy)(found)
+        (print_json if as_json else _print_policy)(current)
 
 
-def _print_policy(found: policies.PolicyVersion) -> None:
+def _print_policy(policy: policies.PolicyVersion) -> None:
     print_facts(
         {
-            "Policy": f"{found.model}, version {found.version}",
-            "Approve below pd": found.approve_below,
-            "Decline from pd": found.decline_from,
-            "Default cut-offs": found.default_cutoffs,
-            "Refer on warning": found.refer_on_warning,
-            "Exempt columns": ", ".join(found.exempt_columns) or None,
-            "Least points of a reason": found.min_reason_points,
-            **{f"Merged as {m.code}": ", ".join(m.columns) for m in found.merged_reasons},
-            **({"Allowed columns": ", ".join(found.allow_columns)} if found.allow_columns else {}),
+            "Policy": f"{policy.model}, version {policy.version}",
+            "Approve below pd": policy.approve_below,
+            "Decline from pd": policy.decline_from,
+            "Default cut-offs": policy.default_cutoffs,
+            "Refer on warning": policy.refer_on_warning,
+            "Exempt columns": ", ".join(policy.exempt_columns) or None,
+            "Least points of a reason": policy.min_reason_points,
+            **{f"Merged as {m.code}": ", ".join(m.columns) for m in policy.merged_reasons},
+            **(
+                {"Allowed columns": ", ".join(policy.allow_columns)} if policy.allow_columns else {}
+            ),
         }
     )
-    print_section(["Input", "Kind"], list(found.inputs.items()))
-    print_section(["Rule", "When", "Action", "Text"], [[*dict(r).values()] for r in found.rules])
-    segments = [[*dict(segment).values()] for segment in found.segments]
+    print_section(["Input", "Kind"], list(policy.inputs.items()))
+    print_section(["Rule", "When", "Action", "Text"], [[*dict(r).values()] for r in policy.rules])
+    segments = [[*dict(segment).values()] for segment in policy.segments]
     print_section(["Segment", "When", "Approve below", "Decline from"], segments)
-    grades = [(grade.name, grade.below, brief(grade.terms)) for grade in found.grades]
+    grades = [(grade.name, grade.below, brief(grade.terms)) for grade in policy.grades]
     print_section(["Grade", "Below", "Terms"], grades)
-    allowed = [(n, brief(own.model_dump(exclude_none=True))) for n, own in found.changeable.items()]
+    allowed = [
+        (n, brief(change.model_dump(exclude_none=True))) for n, change in policy.changeable.items()
+    ]
     print_section(["Changeable", "To"], allowed)
 
 
-def _print_differences(found: review.Differences) -> None:
-    rows = [(d.part, d.name, brief(d.before), brief(d.after)) for d in found.differences]
+def _print_differences(compared: review.Differences) -> None:
+    rows = [(d.part, d.name, brief(d.before), brief(d.after)) for d in compared.differences]
     print_table(["Part", "Name", "Before", "After"], rows, "They do not differ.")
 
 
@@ -160,5 +164,5 @@ def reasons(
     if wording:
         request = validated(policies.WordingRequest, {"wording": wording})
         policies.set_reasons(service.models, name, request, COMMAND_LINE, if_match)
-    found = policies.get_reasons(service.versions, name)
-    print_json(found) if as_json else print_table(["Code", "Text"], found.wording.items())
+    current = policies.get_reasons(service.versions, name)
+    print_json(current) if as_json else print_table(["Code", "Text"], current.wording.items())

@@ -1,4 +1,4 @@
-"""`score`."""
+"""The command `score`."""
 
 import gc
 import sys
@@ -78,7 +78,7 @@ def score(
     gc.freeze()
     gc.set_threshold(100_000)  # a chunk's replies are many objects, and form no cycles
     with progress_bar("Scoring") as progress:
-        run = _Run(
+        run = _ScoringRun(
             service,
             query,
             read,
@@ -87,13 +87,15 @@ def score(
             kind,
             lambda share: progress(share, "Scoring"),
         )
-        (run.unrecorded if no_record else run.recorded)(file)
+        (run.score_portfolio if no_record else run.score_and_record)(file)
     run.report()
-    raise typer.Exit(1 if run.tally["error"] else 0)
+    raise typer.Exit(1 if run.counts["error"] else 0)
 
 
 @dataclass
-class _Run:
+class _ScoringRun:
+    """One run of `score` over a file, with its counts and the notes to print at the end."""
+
     service: Service
     query: Query
     read: ReadOptions
@@ -101,10 +103,10 @@ class _Run:
     output: Path | None
     kind: Format
     progress: Callable[[float], None]
-    tally: Counter[str] = field(default_factory=Counter)
+    counts: Counter[str] = field(default_factory=Counter)
     notes: FileNotes = field(default_factory=FileNotes)
 
-    def recorded(self, file: Path) -> None:
+    def score_and_record(self, file: Path) -> None:
         deployment = self.service.deployments.get(self.query.model, self.query.version)
         batch = Batch(query=self.query, actor=COMMAND_LINE, chunk_rows=COMMIT_ROWS)
         entries, self.notes, rows = score_file(
@@ -117,29 +119,31 @@ class _Run:
         )
         names = outputs_under(deployment.main.strategy)
         # Opened after a file is accepted, and before any decision is recorded.
-        with _opened(self.output) as target, table_writer(target, self.kind) as write:
+        with _open_output(self.output) as target, table_writer(target, self.kind) as write:
             for start in range(0, max(rows, 1), COMMIT_ROWS):
                 chunk = list(islice(entries, COMMIT_ROWS))
-                table = self._counted(table_of_entries(chunk, start + 1, names, self.with_reasons))
+                table = self._count_decisions(
+                    table_of_entries(chunk, start + 1, names, self.with_reasons)
+                )
                 if self.kind == "jsonl":
                     target.writelines(entry + b"\n" for entry in chunk)
                 else:
                     write(table)
                 self.progress((start + len(chunk)) / max(rows, 1))
 
-    def unrecorded(self, file: Path) -> None:
+    def score_portfolio(self, file: Path) -> None:
         deployment = self.service.deployments.get(self.query.model, self.query.version)
         scorer = Scorer(deployment.main.strategy, self.read, self.with_reasons)
-        portfolio = Portfolio(file, scorer, self.service.settings, self._note)
+        portfolio = Portfolio(file, scorer, self.service.settings, self._note_piece)
         with (
-            _whole_or_absent(self.output) as path,
-            _opened(path) as target,
+            _atomic_path(self.output) as path,
+            _open_output(path) as target,
             table_writer(target, self.kind) as write,
         ):
 
             def work() -> None:
                 for table in portfolio.results():
-                    write(self._counted(table))
+                    write(self._count_decisions(table))
 
             run_in_parallel(self.service.settings, work)
         self.notes = self.notes.model_copy(update={"warnings": portfolio.warnings})
@@ -154,20 +158,22 @@ class _Run:
             notes.print(f"Lines skipped ({cause.replace('_', ' ')}): {', '.join(lines)}")
         if self.output is not None:
             notes.print(f"Wrote {self.output}")
-        notes.print(", ".join(f"{kind}: {count}" for kind, count in sorted(self.tally.items())))
+        notes.print(", ".join(f"{kind}: {count}" for kind, count in sorted(self.counts.items())))
 
-    def _note(self, piece: Table, share: float) -> None:
-        found = FileNotes.of(piece, [])
-        self.notes = found.model_copy(update={"skipped": self.notes.skipped + found.skipped})
+    def _note_piece(self, piece: Table, share: float) -> None:
+        piece_notes = FileNotes.of(piece, [])
+        self.notes = piece_notes.model_copy(
+            update={"skipped": self.notes.skipped + piece_notes.skipped}
+        )
         self.progress(share)
 
-    def _counted(self, table: pl.DataFrame) -> pl.DataFrame:
-        self.tally.update(dict(table["decision"].fill_null("error").value_counts().iter_rows()))
+    def _count_decisions(self, table: pl.DataFrame) -> pl.DataFrame:
+        self.counts.update(dict(table["decision"].fill_null("error").value_counts().iter_rows()))
         return table
 
 
 @contextmanager
-def _opened(path: Path | None) -> Iterator[BinaryIO]:
+def _open_output(path: Path | None) -> Iterator[BinaryIO]:
     if path is None:
         yield sys.stdout.buffer
         sys.stdout.buffer.flush()
@@ -177,8 +183,11 @@ def _opened(path: Path | None) -> Iterator[BinaryIO]:
 
 
 @contextmanager
-def _whole_or_absent(path: Path | None) -> Iterator[Path | None]:
-    """A run that fails midway must not leave what looks like a smaller portfolio."""
+def _atomic_path(path: Path | None) -> Iterator[Path | None]:
+    """Give a temporary path that replaces `path` only if the block succeeds.
+
+    A run that fails midway must not leave what looks like a smaller portfolio.
+    """
     if path is None or (path.exists() and not path.is_file()) or path.is_symlink():
         yield path
         return

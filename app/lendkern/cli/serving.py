@@ -1,4 +1,4 @@
-"""`serve` and `worker`."""
+"""The commands `serve` and `worker`."""
 
 import json
 import os
@@ -44,10 +44,10 @@ def serve(
         os.environ["LENDKERN_ROOT_PATH"] = root_path
     service = open_service("worker")
     configure_logs(service.settings)
-    url = _free_address(host, port)
+    url = _check_address(host, port)
     open_provider(service)  # a missing extra stops us here, in plain words
     apply_start_settings(service.gate)
-    demo_call = _demo_call(service, url) if demo else None
+    demo_call = _set_up_demo_call(service, url) if demo else None
     lines = [f"Serving on {url} (API documentation: {url}/docs)"]
     if admin := service.keys.create_first_admin():
         lines += ["", "Your admin key, shown this once:", f"  {admin.key}"]
@@ -92,15 +92,18 @@ def worker() -> None:
 
 
 def _supervised_app() -> object:
-    """With --workers, uvicorn's children would go on serving after their parent was killed."""
+    """Build an app that stops when its parent dies, which uvicorn's workers would not do."""
     from lendkern.api.app import create_app
 
     call_when_orphaned(lambda: signal.raise_signal(signal.SIGTERM))
     return create_app()
 
 
-def _free_address(host: str, port: int) -> str:
-    """The URL to print. A taken port must stop us before the admin key is made and shown."""
+def _check_address(host: str, port: int) -> str:
+    """Check that the port is free, and return the URL to print.
+
+    A taken port must stop us before the admin key is made and shown.
+    """
     is_ipv6 = ":" in host
     try:
         family = socket.AF_INET6 if is_ipv6 else socket.AF_INET
@@ -112,7 +115,7 @@ def _free_address(host: str, port: int) -> str:
     return f"http://[{shown}]:{port}" if is_ipv6 else f"http://{shown}:{port}"
 
 
-def _demo_call(service: Service, url: str) -> str:
+def _set_up_demo_call(service: Service, url: str) -> str:
     from lendkern.services.demo.book import DEMO_APPLICATION
     from lendkern.services.demo.model import NAME, set_up_demo
 

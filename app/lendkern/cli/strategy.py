@@ -1,4 +1,4 @@
-"""`simulate` and `alternatives`."""
+"""The commands `simulate` and `alternatives`."""
 
 from pathlib import Path
 from typing import Annotated
@@ -52,20 +52,20 @@ def simulate(
 ) -> None:
     """Try a policy on recorded decisions or on a file, and save nothing."""
     service, name = options.open_model(model)
-    chosen = options.given(since=since, until=until, limit=limit)
-    if chosen and file:
+    selection = options.given(since=since, until=until, limit=limit)
+    if selection and file:
         raise InvalidInputError(
             "invalid_request", "--since, --until and --limit do not apply to --file."
         )
-    asked = options.json_file(policy, service.settings) | chosen
-    request = validated(simulation.SimulationRequest, asked)
+    fields = options.json_file(policy, service.settings) | selection
+    request = validated(simulation.SimulationRequest, fields)
     read = options.reading(decimal, date_order, separator, sheet, encoding, header_row)
     with progress_bar("Simulating"):
         if file is None:
-            found = simulation.simulate_on_record(service.models, service.settings, name, request)
+            result = simulation.simulate_on_record(service.models, service.settings, name, request)
         else:
             content, reading = file.read_bytes(), validated(ReadOptions, read)
-            found = simulation.simulate_on_file(
+            result = simulation.simulate_on_file(
                 service.models,
                 service.settings,
                 service.batch_reader,
@@ -74,7 +74,7 @@ def simulate(
                 content,
                 reading,
             )
-    (print_json if as_json else _print_simulation)(found)
+    (print_json if as_json else _print_simulation)(result)
 
 
 @commands.command()
@@ -89,45 +89,52 @@ def alternatives(
     """Find the smallest changes that get an application approved."""
     service, name = options.open_model(model)
     request = validated(AlternativesRequest, options.json_file(file, service.settings))
-    found = find_alternatives(service.deployments, name, version, request, COMMAND_LINE)
+    result = find_alternatives(service.deployments, name, version, request, COMMAND_LINE)
     if as_json:
-        print_json(found)
+        print_json(result)
         return
-    results.print(f"As it is: {found.decision}; pd {found.pd:.4f}. {found.message or ''}".rstrip())
-    rows = [(brief(a.changes), a.pd, a.score, a.grade, brief(a.terms)) for a in found.alternatives]
+    results.print(
+        f"As it is: {result.decision}; pd {result.pd:.4f}. {result.message or ''}".rstrip()
+    )
+    rows = [(brief(a.changes), a.pd, a.score, a.grade, brief(a.terms)) for a in result.alternatives]
     print_section(["Approved with", "pd", "Score", "Grade", "Terms"], rows)
 
 
-def _print_simulation(found: simulation.Simulation) -> None:
-    print_warnings(found.warnings)
+def _print_simulation(result: simulation.Simulation) -> None:
+    print_warnings(result.warnings)
     print_facts(
-        {"Applicants": f"{found.rows:,}", "Left out as unreadable": f"{found.unreadable:,}"}
+        {"Applicants": f"{result.rows:,}", "Left out as unreadable": f"{result.unreadable:,}"}
     )
-    if not found.rows:
+    if not result.rows:
         results.print("There is nothing to try it on. Give --file, or another period.")
         return
     print_section(
         ["Policy", "Approved", "Referred", "Declined"],
         [
-            (label, *(f"{n:,} ({percent(n / found.rows)})" for n in dict(counts).values()))
-            for label, counts in (("In force", found.current), ("Proposed", found.proposed))
+            (label, *(f"{n:,} ({percent(n / result.rows)})" for n in dict(counts).values()))
+            for label, counts in (("In force", result.current), ("Proposed", result.proposed))
         ],
     )
     groups = {
-        "Approved now": found.current_approved,
-        "Approved then": found.proposed_approved,
-        "Swap in": found.swap_in,
-        "Swap out": found.swap_out,
+        "Approved now": result.current_approved,
+        "Approved then": result.proposed_approved,
+        "Swap in": result.swap_in,
+        "Swap out": result.swap_out,
     }
-    print_section(["Group", "Applicants", *_FIGURES], [(n, *_cells(g)) for n, g in groups.items()])
+    print_section(
+        ["Group", "Applicants", *_FIGURES], [(n, *_swap_cells(g)) for n, g in groups.items()]
+    )
     print_section(
         ["Rule", "Fires", "Not evaluated", "Alone", "Approvals stopped", *_FIGURES],
-        [(r.code, r.fired, r.not_evaluated, r.alone, *_cells(r.stopped)) for r in found.rules],
+        [
+            (r.code, r.fired, r.not_evaluated, r.alone, *_swap_cells(r.stopped))
+            for r in result.rules
+        ],
     )
-    for title, parts in (("Segment", found.segments), ("Grade", found.grades)):
-        rows = [(part.name, part.approve, *_cells(part.applicants)) for part in parts]
+    for title, parts in (("Segment", result.segments), ("Grade", result.grades)):
+        rows = [(part.name, part.approve, *_swap_cells(part.applicants)) for part in parts]
         print_section([title, "Approved", "Applicants", *_FIGURES], rows)
-    for name, after in found.fairness.proposed.items():
+    for name, after in result.fairness.proposed.items():
         print_section(
             [
                 name,
@@ -139,10 +146,10 @@ def _print_simulation(found: simulation.Simulation) -> None:
             ],
             [
                 (new.group, new.decisions, *group_cells(old), *group_cells(new))
-                for old, new in zip(found.fairness.current[name], after, strict=True)
+                for old, new in zip(result.fairness.current[name], after, strict=True)
             ],
         )
 
 
-def _cells(group: SwapGroup) -> tuple[object, ...]:
+def _swap_cells(group: SwapGroup) -> tuple[object, ...]:
     return group.rows, f"{group.expected_defaults:,.1f}", group.outcomes, group.defaults

@@ -1,4 +1,4 @@
-"""Versions, files and decisions, laid out for people."""
+"""Terminal summaries of versions, inspected files and decisions."""
 
 from lendkern.cli.output import brief, print_facts, print_section, print_table, printable, results
 from lendkern.data.schema import OutcomeCount, ReadSummary, WarningMessage
@@ -42,7 +42,7 @@ def print_version(version: Version, model: RegisteredModel) -> None:
     answers = [findings.out_of_time_finding(report)] * bool(report.vintages)
     answers += [findings.calibration_finding(report), *findings.incumbent_findings(report)]
     answers += findings.fairness_findings(report)
-    facts |= {printable(own.question): own.answer for own in answers}
+    facts |= {printable(finding.question): finding.answer for finding in answers}
     print_warnings([*model.warnings, *report.warnings])
     print_facts(facts)
     _print_outcomes(report.outcomes)
@@ -137,6 +137,7 @@ def _role(model: RegisteredModel, version: int) -> str:
 
 
 def reading_facts(reading: ReadSummary) -> dict[str, object]:
+    """Describe how a file was read, as labels and values."""
     shown = reading.model_dump(mode="json", exclude={"format", "skipped"}, exclude_none=True)
     details = [f"{name.replace('_', ' ')} {value!r}" for name, value in shown.items()]
     facts: dict[str, object] = {"Read as": ", ".join([reading.format, *details])}

@@ -1,4 +1,4 @@
-"""`inspect` and `train`."""
+"""The commands `inspect` and `train`."""
 
 import re
 from pathlib import Path
@@ -70,11 +70,11 @@ def inspect(
     """Show how a file would be read, and its columns' kinds, without training."""
     limits = options.load_settings()
     read = options.reading(decimal, date_order, separator, sheet, encoding, header_row)
-    outcome = {"target": target, "bad": _outcomes(bad), "good": _outcomes(good)}
-    asked = _merged(
+    outcome = {"target": target, "bad": _outcome_values(bad), "good": _outcome_values(good)}
+    raw_spec = _merge_spec(
         spec, read, limits, **outcome, date=date, window_months=window_months, as_of=as_of
     )
-    inspection = inspect_file(file, asked, limits, links)
+    inspection = inspect_file(file, raw_spec, limits, links)
     (print_json if as_json else print_inspection)(inspection)
 
 
@@ -131,26 +131,28 @@ def train(
     service = options.open_service()
     read = options.reading(decimal, date_order, separator, sheet, encoding, header_row)
     columns = {"target": target, "id": id, "weight": weight, "date": date}
-    outcomes = {"bad": _outcomes(bad), "good": _outcomes(good)}
+    outcomes = {"bad": _outcome_values(bad), "good": _outcome_values(good)}
     timing = {"validate_from": validate_from, "window_months": window_months, "as_of": as_of}
-    asked = _merged(
+    raw_spec = _merge_spec(
         spec, read, service.settings, **columns, **outcomes, **timing, method=method, seed=seed
     )
-    if derived and isinstance(earlier := asked.get("derived", {}), dict):
+    if derived and isinstance(earlier := raw_spec.get("derived", {}), dict):
         pairs = (text.partition("=") for text in derived)
-        asked["derived"] = earlier | {name.strip(): formula.strip() for name, _, formula in pairs}
+        raw_spec["derived"] = earlier | {
+            name.strip(): formula.strip() for name, _, formula in pairs
+        }
     for kind, names in (("benchmark", benchmark), ("audit", audit), ("ignore", ignore)):
         for column in names or ():
-            features = asked.setdefault("features", {})
+            features = raw_spec.setdefault("features", {})
             if isinstance(features, dict) and isinstance(features.get(column, {}), dict):
                 features[column] = features.get(column, {}) | {"kind": kind}
-    if not {"target", "bad"} <= asked.keys():
+    if not {"target", "bad"} <= raw_spec.keys():
         raise InvalidInputError(
             "invalid_spec",
             "Name the outcome column with --target, and the value that means default with --bad. "
             "`lendkern inspect FILE` lists candidates.",
         )
-    checked = validated(Spec, asked, "invalid_spec")
+    checked = validated(Spec, raw_spec, "invalid_spec")
     with progress_bar("Reading the loans") as progress:
         book = training.book_from_files(checked, file, links, service.settings)
         number = training.train(
@@ -175,13 +177,14 @@ def train(
             print_head_to_head(compared)
 
 
-def _outcomes(values: list[str] | None) -> str | list[str | None] | None:
-    """A single value stays one, as the spec of a reply has always shown it."""
+def _outcome_values(values: list[str] | None) -> str | list[str | None] | None:
+    """Convert repeated --bad or --good options to the spec's form, where one value is no list."""
     named = [None if value in ("null", "") else value for value in values or ()]
     return named[0] if len(named) == 1 and named[0] is not None else named or None
 
 
-def _merged(spec: str | None, read: JsonObject, limits: Limits, **flags: Any) -> JsonObject:
+def _merge_spec(spec: str | None, read: JsonObject, limits: Limits, **flags: Any) -> JsonObject:
+    """Lay the command's options over the spec that --spec gives."""
     base = {}
     if spec is not None:
         text = spec.encode() if spec.lstrip().startswith("{") else Path(spec).read_bytes()

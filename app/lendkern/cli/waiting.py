@@ -1,4 +1,4 @@
-"""Seeing a job through from the command line."""
+"""Waiting for a job from the command line."""
 
 import time
 
@@ -11,7 +11,7 @@ from lendkern.services.worker.supervisor import POLL_SECONDS, Worker
 
 
 def wait_for_job(service: Service, job: queue.Job) -> JsonObject:
-    """The job's result. This process works on the queue meanwhile, in case no server does."""
+    """Wait for a job's result, working on the queue meanwhile in case no server does."""
     service.settings = service.settings.model_copy(update={"log_level": "warning"})
     configure_logs(service.settings)
     try:

@@ -1,1 +1,1 @@
-"""Files for spreadsheets and other tools: decisions as tables, and a model's kernel."""
+"""Writers of files for spreadsheets and other tools: decisions, and a model's kernel."""

@@ -1,4 +1,4 @@
-"""CSV that a spreadsheet can open safely."""
+"""A writer of CSV that a spreadsheet can open safely."""
 
 import csv
 import io
@@ -13,14 +13,14 @@ FORMULA = r"^([\t\r]|\s*[=+@-])"
 def csv_lines(
     header: Sequence[str], rows: Iterable[Sequence[object]], decimal: str = "."
 ) -> Iterator[bytes]:
-    """Text that a spreadsheet would run as a formula gets a leading apostrophe.
+    """Yield CSV in chunks, with an apostrophe before text that would run as a formula.
 
     With a decimal comma, semicolons separate the cells.
     """
     buffer = io.StringIO()
     writer = csv.writer(buffer, delimiter=";" if decimal == "," else ",")
     for row in chain([header], rows):
-        cells = [_inert(entry) if isinstance(entry, str) else entry for entry in row]
+        cells = [_escape_formula(entry) if isinstance(entry, str) else entry for entry in row]
         if decimal != ".":
             cells = [str(c).replace(".", decimal) if isinstance(c, float) else c for c in cells]
         writer.writerow(cells)
@@ -31,5 +31,5 @@ def csv_lines(
     yield buffer.getvalue().encode()
 
 
-def _inert(text: str) -> str:
+def _escape_formula(text: str) -> str:
     return f"'{text}" if re.match(FORMULA, text) else text

@@ -1,4 +1,4 @@
-"""A model's kernel and lift on its training book, for other tools. Good is +1, and bad is -1."""
+"""Exports of a model's kernel and lift on its training book. Good is +1, and bad is -1."""
 
 from collections.abc import Iterator
 from itertools import chain
@@ -16,7 +16,10 @@ MAX_KERNEL_ROWS = 10_000  # the kernel has the square of this many entries
 
 
 def libsvm_lines(model: Model, book: Book) -> Iterator[bytes]:
-    """LIBSVM's precomputed format: `label 0:i 1:K(i,1) ... n:K(i,n)`, with K = ΦΦᵀ."""
+    """Write the kernel K = ΦΦᵀ in LIBSVM's precomputed format.
+
+    Each line is `label 0:i 1:K(i,1) ... n:K(i,n)`.
+    """
     if len(book) > MAX_KERNEL_ROWS:
         raise ConflictError(
             "kernel_too_large",
@@ -31,6 +34,7 @@ def libsvm_lines(model: Model, book: Book) -> Iterator[bytes]:
 
 
 def lift_lines(model: Model, book: Book) -> Iterator[bytes]:
+    """Write the lift Φ as CSV, with a row for each loan and its outcome first."""
     width = sum(len(block.w) for block in model.predictor.blocks)
     rows = zip(_labels(book), chain.from_iterable(lift_book(model, book)), strict=True)
     header = ["outcome", *(f"phi_{n}" for n in range(1, width + 1))]

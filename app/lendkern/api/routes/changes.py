@@ -1,4 +1,4 @@
-"""The second approver, and the changes that wait for one."""
+"""Routes for the second approver, and for the changes that wait for one."""
 
 from typing import Annotated
 

@@ -1,4 +1,4 @@
-"""The record: look-up, export, replay and overrides."""
+"""Routes for the decision log: look-up, export, replay, overrides and referrals."""
 
 from typing import Annotated
 
@@ -47,11 +47,11 @@ def list_decisions(service: TheService, search: Annotated[PagedSearch, Query()])
     openapi_extra=needs("read"),
 )
 def export_decisions(
-    service: TheService, asked: Annotated[export.ExportRequest, Query()]
+    service: TheService, query: Annotated[export.ExportRequest, Query()]
 ) -> Response:
     """Every matching decision as CSV."""
     headers = {"Content-Disposition": 'attachment; filename="decisions.csv"'}
-    lines = export.export_decisions(service.database, asked)
+    lines = export.export_decisions(service.database, query)
     return StreamingResponse(lines, headers=headers, media_type="text/csv")
 
 

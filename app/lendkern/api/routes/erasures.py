@@ -1,4 +1,4 @@
-"""Erasing a customer, and the legal holds that prevent it."""
+"""Routes for erasing a customer, and for the legal holds that prevent it."""
 
 from typing import Annotated
 

@@ -1,4 +1,4 @@
-"""The Open Inference Protocol (V2), on the same scoring path and log as /v1."""
+"""Routes of the Open Inference Protocol (V2), on the same scoring path and log as /v1."""
 
 import time
 from collections.abc import Callable, Iterable
@@ -36,7 +36,7 @@ router = make_router("Open Inference Protocol", prefix="/v2")
 _FIRST_OUTPUTS = ("pd", "score", "decision", "decision_id")  # clients may count on this order
 _OUTPUTS = {"decision_id": Output(str), **OUTPUTS}
 _INPUTS: dict[str, Datatype] = {"numeric": "FP64", "categorical": "BYTES", "flag": "BOOL"}
-_ABOUT_THE_APPLICATION = ("application_id", "customer_id", "links")
+_APPLICATION_FIELDS = ("application_id", "customer_id", "links")
 _TINY_BYTES = 16_384  # quicker to read than to hand to a thread
 
 Result = TypeVar("Result")
@@ -183,11 +183,11 @@ async def _infer(
         body = await request.body()
         run = _run_here if len(body) <= _TINY_BYTES else batcher.read
         reader = service.batch_reader.for_json(body)
-        asked, columns = await run(reader.run, tensors.decode, body, json_length, limits)
-        wanted = _wanted(asked, deployment)
-        trial = asked.parameters is not None and asked.parameters.trial
+        inference, columns = await run(reader.run, tensors.decode, body, json_length, limits)
+        outputs = _requested_outputs(inference, deployment)
+        trial = inference.parameters is not None and inference.parameters.trial
         batch = Batch(query=Query(name, version, trial, key), actor=state.actor, received=received)
-        rows = await run(_applications, service, deployment, columns)
+        rows = await run(_to_applications, service, deployment, columns)
         if len(rows) == 1:  # shares a commit with other callers
             one = batch.request(deployment, rows[0], batch.query.idempotency(rows), row=0)
             answers = [await batcher.decide(one)]
@@ -196,7 +196,7 @@ async def _infer(
                 score_all_or_none, service.recorder, batch, deployment, rows
             )
             answers = await batcher.drain(scoring)
-        return await run(_reply, name, asked.id, wanted, answers)
+        return await run(_build_reply, name, inference.id, outputs, answers)
 
 
 async def _run_here(function: Callable[..., Result], *arguments: Any) -> Result:
@@ -215,32 +215,37 @@ def _datatype(output: str) -> Datatype:
     return "FP64" if _OUTPUTS[output].as_text is None else "BYTES"
 
 
-def _wanted(request: InferenceRequest, deployment: Deployment) -> dict[str, bool]:
-    """The outputs to give, and whether each is binary."""
+def _requested_outputs(request: InferenceRequest, deployment: Deployment) -> dict[str, bool]:
+    """Return the names of the outputs to give, each with whether it is binary."""
     binary = request.parameters is not None and request.parameters.binary_data_output
-    wanted = {}
+    is_binary = {}
     for output in request.outputs or ():
         if output.name not in _OUTPUTS:
             fault = FieldError(
                 excerpt(output.name), f"no such output; there are {', '.join(_in_order(_OUTPUTS))}"
             )
             raise InvalidInputError.of("invalid_request", [fault])
-        own = output.parameters.binary_data if output.parameters else None
-        wanted[output.name] = binary if own is None else own
-    return wanted or dict.fromkeys(_usual_outputs(deployment), binary)
+        override = output.parameters.binary_data if output.parameters else None
+        is_binary[output.name] = binary if override is None else override
+    return is_binary or dict.fromkeys(_usual_outputs(deployment), binary)
 
 
-def _applications(service: Service, deployment: Deployment, columns: Columns) -> list[JsonObject]:
-    """The rows as /v1 would take them. A column that the model scores keeps its name."""
+def _to_applications(
+    service: Service, deployment: Deployment, columns: Columns
+) -> list[JsonObject]:
+    """Convert columns to applications as /v1 takes them.
+
+    A column named like an application's field stays with the applicant if the model scores it.
+    """
     scored = deployment.main.model.columns.readable_fields
-    apart = [name for name in _ABOUT_THE_APPLICATION if name in columns and name not in scored]
+    apart = [name for name in _APPLICATION_FIELDS if name in columns and name not in scored]
     applications = []
     for row, values in enumerate(zip(*columns.values(), strict=True), start=1):
         applicant = dict(zip(columns, values, strict=True))
-        given = {name: value for name in apart if (value := applicant.pop(name)) not in ("", None)}
-        if isinstance(links := given.get("links"), str):
-            given["links"] = parse_json(links.encode(), service.settings, f"`links` of row {row}")
-        applications.append({**given, "applicant": applicant})
+        fields = {name: value for name in apart if (value := applicant.pop(name)) not in ("", None)}
+        if isinstance(links := fields.get("links"), str):
+            fields["links"] = parse_json(links.encode(), service.settings, f"`links` of row {row}")
+        applications.append({**fields, "applicant": applicant})
     return applications
 
 
@@ -249,11 +254,13 @@ def _output(decision: JsonObject, name: str) -> Any:
     return decision.get(name) or "" if _OUTPUTS[name].as_text is str else decision.get(name)
 
 
-def _reply(name: str, id: str | None, wanted: dict[str, bool], answers: list[bytes]) -> Response:
+def _build_reply(
+    name: str, id: str | None, is_binary: dict[str, bool], answers: list[bytes]
+) -> Response:
     decisions = [from_json(answer) for answer in answers]
     outputs = [
         tensors.encode(output, _datatype(output), [_output(d, output) for d in decisions], binary)
-        for output, binary in wanted.items()
+        for output, binary in is_binary.items()
     ]
     versions = {str(decision["version"]) for decision in decisions}
     reply = InferenceResponse(
@@ -263,7 +270,7 @@ def _reply(name: str, id: str | None, wanted: dict[str, bool], answers: list[byt
         outputs=[tensor for tensor, _ in outputs],
     )
     head = reply.model_dump_json(exclude_none=True).encode()
-    if not any(wanted.values()):
+    if not any(is_binary.values()):
         return Response(head, media_type="application/json")
     body = b"".join([head, *(data for _, data in outputs)])
     return Response(body, 200, {tensors.JSON_LENGTH: str(len(head))}, "application/octet-stream")

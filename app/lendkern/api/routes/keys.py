@@ -1,4 +1,4 @@
-"""Keys, and the log of who changed what."""
+"""Routes for API keys and the audit log."""
 
 from typing import Annotated
 

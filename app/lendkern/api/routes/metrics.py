@@ -1,4 +1,4 @@
-"""Metrics for Prometheus."""
+"""The route that Prometheus scrapes."""
 
 from fastapi import Request
 from fastapi.responses import PlainTextResponse

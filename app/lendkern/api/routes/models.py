@@ -1,4 +1,4 @@
-"""The registry: models, versions, aliases, and what a version gives out."""
+"""Routes for the registry: models, versions and aliases, with their reports and exports."""
 
 from typing import Annotated
 

@@ -1,4 +1,4 @@
-"""After go-live: outcomes, monitoring, fairness, the comparison with candidates, and retraining."""
+"""Routes for a live model: outcomes, monitoring, fairness, comparisons and retraining."""
 
 from typing import Annotated
 

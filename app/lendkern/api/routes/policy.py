@@ -1,4 +1,4 @@
-"""Cut-offs and the wording of reasons."""
+"""Routes for a model's policy and the wording of its reasons."""
 
 from typing import Annotated
 

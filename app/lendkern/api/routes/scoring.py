@@ -1,4 +1,4 @@
-"""Decisions, one at a time and in batches."""
+"""Routes that score applicants, one at a time and in batches."""
 
 import time
 from typing import Annotated
@@ -68,10 +68,10 @@ async def score(
     idempotency = (
         Idempotency.of(idempotency_key, name, version, trial, body) if idempotency_key else None
     )
-    asked = ScoreRequest(
+    score_request = ScoreRequest(
         deployment, application, state["actor"], idempotency, trial=trial, received=received
     )
-    return Response(await state["batcher"].decide(asked), media_type="application/json")
+    return Response(await state["batcher"].decide(score_request), media_type="application/json")
 
 
 @router.post(

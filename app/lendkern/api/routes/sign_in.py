@@ -1,4 +1,4 @@
-"""The console's sign-in by OpenID Connect. These routes exist where a provider is set."""
+"""Routes for the console's sign-in by OpenID Connect. They exist only where a provider is set."""
 
 from typing import Annotated
 
@@ -42,11 +42,13 @@ class SignedIn(BaseModel):
 async def begin_sign_in(request: Request, body: SignInStart) -> SignInUnderWay:
     """Start the authorization code flow, with PKCE."""
     guard: Guard = request.state.guard
-    return SignInUnderWay(**await guard.ask_provider(lambda own: own.begin(body.redirect_uri)))
+    return SignInUnderWay(
+        **await guard.ask_provider(lambda provider: provider.begin(body.redirect_uri))
+    )
 
 
 @router.post("/sign-in/finish", openapi_extra=OPEN)
 async def finish_sign_in(request: Request, body: SignInEnd) -> SignedIn:
     """Trade the provider's code for a token."""
     guard: Guard = request.state.guard
-    return SignedIn(token=await guard.ask_provider(lambda own: own.finish(**dict(body))))
+    return SignedIn(token=await guard.ask_provider(lambda provider: provider.finish(**dict(body))))

@@ -1,4 +1,4 @@
-"""Trying a policy before it is saved, and finding a way to yes. None of these changes anything."""
+"""Read-only routes that check and simulate a policy, and find changes that win an approval."""
 
 from typing import Annotated
 
@@ -69,23 +69,23 @@ async def simulate_policy(
     request: Request,
     service: TheService,
     name: ModelName,
-    chosen: Annotated[DecisionSelection, Query()],
+    query: Annotated[DecisionSelection, Query()],
 ) -> Simulation:
     """Apply the policy in force and a proposed one to recorded decisions, or to a file."""
     batcher: MicroBatcher = request.state.batcher
-    selection = chosen.model_dump(exclude_none=True)
+    selection = query.model_dump(exclude_none=True)
     with batcher.room_for(request):
         if not is_multipart(request):
             body = await request.body()
             if len(body) > service.settings.max_body_bytes:
                 raise TooLargeError("body_too_large", "The policy is over LENDKERN_MAX_BODY_BYTES.")
-            asked = validated(SimulationRequest, parse_json(body, service.settings))
+            proposed = validated(SimulationRequest, parse_json(body, service.settings))
             return await batcher.study(
                 simulation.simulate_on_record,
                 service.models,
                 service.settings,
                 name,
-                asked.model_copy(update=selection),
+                proposed.model_copy(update=selection),
             )
         if selection:
             raise InvalidInputError(

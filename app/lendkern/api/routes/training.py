@@ -1,4 +1,4 @@
-"""Training, its jobs, and a look at a file before training."""
+"""Routes for training, for its jobs, and for inspecting a file beforehand."""
 
 from typing import Annotated
 
@@ -71,10 +71,14 @@ async def train(
 async def inspect(request: Request, service: TheService) -> Inspection:
     """Show how a file would be read. Nothing is stored. The spec may hold only `read`."""
     parts = await Parts.of(request, "file", "spec", "links")
-    file, links, given = parts.file("file"), parts.optional_file("links"), await parts.json("spec")
+    file, links, raw_spec = (
+        parts.file("file"),
+        parts.optional_file("links"),
+        await parts.json("spec"),
+    )
     limits, reader = service.settings, service.upload_reader
     return await run_in_threadpool(
-        lambda: reader.run(inspect_file, file.read(), given, limits, links and links.read())
+        lambda: reader.run(inspect_file, file.read(), raw_spec, limits, links and links.read())
     )
 
 
