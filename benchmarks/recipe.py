@@ -22,8 +22,14 @@ import sys, time
 from pathlib import Path
 import numpy as np, pandas as pd
 from lendkern import KernelCreditClassifier
-from lendkern.credit.assess import assess
-from lendkern.credit.policy import Policy
+is_first_release = Path("lendkern/credit/assess.py").exists()
+if is_first_release:
+    from lendkern.credit.assess import assess
+    from lendkern.credit.policy import Policy
+else:
+    from lendkern.decisioning.assess import assess
+    from lendkern.decisioning.policy import Policy
+    from lendkern.decisioning.strategy import Strategy
 
 fitted = {}
 for line in sys.stdin:
@@ -33,8 +39,7 @@ for line in sys.stdin:
         fitted[line] = estimator._model, estimator._encode(X[:300].drop(columns="bad"), None)[0]
     (model, rows), policy = fitted[line], Policy()
     given = lambda X: (model, policy, X)
-    if Path("lendkern/credit/strategy.py").exists():
-        from lendkern.credit.strategy import Strategy
+    if not is_first_release:
         strategy = Strategy(model, policy)
         given = lambda X: (strategy, strategy.fields(X, None))
     started = time.process_time()
