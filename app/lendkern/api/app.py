@@ -15,9 +15,9 @@ from threadpoolctl import threadpool_limits
 from lendkern.api import problems
 from lendkern.api.guard import Guard
 from lendkern.api.micro_batcher import MicroBatcher
-from lendkern.api.observer import Observer
 from lendkern.api.openapi import DESCRIPTION, complete_document
-from lendkern.api.prefix import Prefix
+from lendkern.api.prefix import PathPrefixMiddleware
+from lendkern.api.request_log import RequestLogMiddleware
 from lendkern.api.routes import (
     changes,
     decisions,
@@ -34,7 +34,7 @@ from lendkern.api.routes import (
     strategy,
     training,
 )
-from lendkern.api.shortcut import Shortcut
+from lendkern.api.shortcut import DirectRouteMiddleware
 from lendkern.console import mount_console
 from lendkern.services.monitoring.gauges import Gauges
 from lendkern.services.service import Service
@@ -91,10 +91,10 @@ def create_app(settings: Settings | None = None) -> FastAPI:
         telemetry={"tracing": False, "metrics": False, "logs": False},
     )
     problems.install(app)
-    app.add_middleware(Shortcut, cast(APIRoute, scoring.router.routes[0]))
+    app.add_middleware(DirectRouteMiddleware, cast(APIRoute, scoring.router.routes[0]))
     if app.root_path:
-        app.add_middleware(Prefix, app.root_path)
-    app.add_middleware(Observer)
+        app.add_middleware(PathPrefixMiddleware, app.root_path)
+    app.add_middleware(RequestLogMiddleware)
     for module in (*ROUTERS, sign_in) if chosen.oidc_issuer else ROUTERS:
         app.router.routes.extend(module.router.routes)
     mount_console(app, has_provider=chosen.oidc_issuer is not None)

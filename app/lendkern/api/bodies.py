@@ -102,7 +102,7 @@ class BoundedRequest(Request):
             await self.json()
 
 
-class Parts:
+class MultipartForm:
     """A multipart body's files and JSON texts."""
 
     def __init__(self, form: FormData, limits: Limits) -> None:
@@ -110,7 +110,7 @@ class Parts:
         self._limits = limits
 
     @classmethod
-    async def of(cls, request: Request, *names: str) -> "Parts":
+    async def of(cls, request: Request, *names: str) -> "MultipartForm":
         """Read the form. Parts other than `names` are refused, lest a misspelt one be lost."""
         form = await request.form(max_files=len(names), max_fields=64, max_part_size=8 * MIB)
         expected = f"no such part; this route takes {', '.join(names)}"
@@ -152,7 +152,7 @@ def is_multipart(request: Request) -> bool:
 
 
 @asynccontextmanager
-async def spooled(request: Request) -> AsyncIterator[BinaryIO]:
+async def spool_body(request: Request) -> AsyncIterator[BinaryIO]:
     """Copy the whole body to a temporary file, which moves to disk once it is large."""
     with SpooledTemporaryFile(MIB) as file:
         async for chunk in request.stream():

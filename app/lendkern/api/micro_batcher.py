@@ -81,7 +81,7 @@ class MicroBatcher:
         return await asyncio.shield(self._look_ups[key])
 
     @contextmanager
-    def room_for(self, request: Request) -> Iterator[None]:
+    def reserve_memory(self, request: Request) -> Iterator[None]:
         """Reserve memory for a batch as its bytes arrive, or refuse it as overloaded.
 
         One key may hold `max_batch_bytes` at a time, and all keys together twice that.
@@ -112,7 +112,7 @@ class MicroBatcher:
         """Read a batch on its own threads, so that waiting for the reader blocks no others."""
         return await asyncio.get_running_loop().run_in_executor(self._reading, function, *arguments)
 
-    async def study(self, function: Callable[..., Result], *arguments: Any) -> Result:
+    async def run_analysis(self, function: Callable[..., Result], *arguments: Any) -> Result:
         """Run a simulation or a search on its own few threads, so that decisions keep theirs."""
         return await asyncio.get_running_loop().run_in_executor(self._studies, function, *arguments)
 

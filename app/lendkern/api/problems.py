@@ -38,7 +38,7 @@ class InferenceError(BaseModel):
     error: str
 
 
-def refusal(request: Request, error: LendkernError, status: int | None = None) -> Response:
+def error_response(request: Request, error: LendkernError, status: int | None = None) -> Response:
     status = status or error.status
     request.state.error_code = error.code
     body: dict[str, object]
@@ -65,6 +65,6 @@ def install(app: FastAPI) -> None:
     async def unrouted(request: Request, error: HTTPException) -> Response:
         code = HTTPStatus(error.status_code).name.lower()
         detail = f"{request.method} {excerpt(request.scope['path'])}: {error.detail}."
-        response = refusal(request, LendkernError(code, detail), error.status_code)
+        response = error_response(request, LendkernError(code, detail), error.status_code)
         response.headers.update(error.headers or {})
         return response

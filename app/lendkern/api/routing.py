@@ -12,7 +12,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from lendkern.api.bodies import BoundedRequest
-from lendkern.api.problems import MEDIA_TYPE, invalid_request, refusal
+from lendkern.api.problems import MEDIA_TYPE, error_response, invalid_request
 from lendkern.errors import (
     ApprovalRequired,
     LendkernError,
@@ -87,9 +87,9 @@ class GuardedRoute(APIRoute):
                 )
             except asyncio.CancelledError:  # by uvicorn, once a shutdown's grace is over
                 stopped = UnavailableError("shutting_down", "The service is shutting down. Retry.")
-                return refusal(raw_request, stopped)
+                return error_response(raw_request, stopped)
             except Exception as error:
-                return refusal(raw_request, _as_lendkern_error(error, self.path))
+                return error_response(raw_request, _as_lendkern_error(error, self.path))
             finally:
                 if request is not None:
                     with suppress(OSError):  # closing flushes, to a disk that may be full
@@ -156,8 +156,8 @@ async def _actor(request: Request) -> Actor:
     return actor
 
 
-TheService = Annotated[Service, Depends(_service)]
-TheActor = Annotated[Actor, Depends(_actor)]
+ServiceDep = Annotated[Service, Depends(_service)]
+CurrentActor = Annotated[Actor, Depends(_actor)]
 ModelName = Annotated[
     str, Path(pattern=NAME_PATTERN, openapi_examples={"retail": {"value": "retail"}})
 ]
@@ -189,7 +189,7 @@ class _HasTag(Protocol):
 Tagged = TypeVar("Tagged", bound=_HasTag)
 
 
-def tagged(response: Response, reply: Tagged) -> Tagged:
+def with_etag(response: Response, reply: Tagged) -> Tagged:
     """Set the response's ETag header from the reply, and return the reply."""
     response.headers["ETag"] = reply.etag
     return reply

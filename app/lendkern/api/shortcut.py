@@ -5,7 +5,7 @@ from fastapi.routing import APIRoute
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 
-class Shortcut:
+class DirectRouteMiddleware:
     """Serves one `direct` POST route, whose guard turns every error into a reply itself."""
 
     def __init__(self, app: ASGIApp, route: APIRoute) -> None:

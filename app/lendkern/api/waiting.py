@@ -23,13 +23,15 @@ CREATED_VERSION: dict[int | str, JsonObject] = {
 async def job_or_version(service: Service, job: Job, wait: bool) -> Response:
     """Reply with the job, or with `wait` with the version that it makes."""
     if not wait:
-        return accepted(job)
-    made = MadeVersion(**await outcome(service, job))
+        return accepted_response(job)
+    made = MadeVersion(**await wait_for_result(service, job))
     version = await run_in_threadpool(get_version, service.versions, made.model, made.version)
-    return located(version, 201, f"/v1/models/{version.model}/versions/{version.version}")
+    return response_with_location(
+        version, 201, f"/v1/models/{version.model}/versions/{version.version}"
+    )
 
 
-async def outcome(service: Service, job: Job) -> JsonObject:
+async def wait_for_result(service: Service, job: Job) -> JsonObject:
     """Poll a job until it ends, and return its result or raise its error."""
     pause = 0.02
     while job.is_open:
@@ -39,9 +41,9 @@ async def outcome(service: Service, job: Job) -> JsonObject:
     return job.outcome()
 
 
-def accepted(job: Job) -> Response:
-    return located(job, 202, f"/v1/jobs/{job.id}")
+def accepted_response(job: Job) -> Response:
+    return response_with_location(job, 202, f"/v1/jobs/{job.id}")
 
 
-def located(body: BaseModel, status: int, location: str) -> Response:
+def response_with_location(body: BaseModel, status: int, location: str) -> Response:
     return Response(body.model_dump_json(), status, {"Location": location}, "application/json")

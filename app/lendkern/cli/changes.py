@@ -6,7 +6,7 @@ import typer
 from pydantic import BaseModel
 
 from lendkern.cli import options
-from lendkern.cli.output import brief, notes, print_facts, print_json, print_section, print_table
+from lendkern.cli.output import notes, one_line, print_facts, print_json, print_section, print_table
 from lendkern.cli.summaries import print_warnings
 from lendkern.errors import ForbiddenError
 from lendkern.services.approvals import changes, setting
@@ -134,4 +134,4 @@ def _print_change(change: Change) -> None:
 
 def _in_full(value: object) -> object:
     """Format a value for an approver, who is shown every digit."""
-    return str(value) if isinstance(value, float) else brief(value)
+    return str(value) if isinstance(value, float) else one_line(value)

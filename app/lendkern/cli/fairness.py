@@ -35,8 +35,10 @@ def fairness(
     as_json: options.AsJson = False,
 ) -> None:
     """Show approval rates by group, over recorded decisions."""
-    fields = options.given(since=since, until=until, version=version, policy_version=policy_version)
-    fields |= options.given(column=column, bands=bands, reference=reference)
+    fields = options.drop_unset(
+        since=since, until=until, version=version, policy_version=policy_version
+    )
+    fields |= options.drop_unset(column=column, bands=bands, reference=reference)
     query = validated(as_decided.FairnessQuery, fields)
     with progress_bar("Counting the decisions"):
         service, name = options.open_model(model)

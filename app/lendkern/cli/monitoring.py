@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from lendkern.cli import options
-from lendkern.cli.options import given
+from lendkern.cli.options import drop_unset
 from lendkern.cli.output import (
     percent,
     print_facts,
@@ -52,7 +52,7 @@ def outcomes(
 
     A column `date` says when each loan defaulted, or was last seen good.
     """
-    fields = options.reading(None, date_order, separator, sheet, encoding, header_row)
+    fields = options.read_options(None, date_order, separator, sheet, encoding, header_row)
     read = validated(ReadOptions, fields)
     with progress_bar("Recording the outcomes"):
         service = options.open_service()
@@ -83,7 +83,7 @@ def monitor(
     as_json: options.AsJson = False,
 ) -> None:
     """Show drift, rates over time, and performance against outcomes."""
-    fields = given(version=version, since=since, until=until, interval=interval)
+    fields = drop_unset(version=version, since=since, until=until, interval=interval)
     query = validated(overview.MonitoringQuery, fields)
     service, name = options.open_model(model)
     report = overview.monitor(service.database, name, query)
@@ -147,7 +147,7 @@ def compare(
     as_json: options.AsJson = False,
 ) -> None:
     """Set the champion beside its challenger and its shadow."""
-    query = validated(comparison.ComparisonQuery, given(since=since, until=until, limit=limit))
+    query = validated(comparison.ComparisonQuery, drop_unset(since=since, until=until, limit=limit))
     service, name = options.open_model(model)
     report = comparison.compare(service.versions, name, query)
     if as_json:

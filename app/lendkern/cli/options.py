@@ -54,17 +54,17 @@ HeaderRow = Annotated[
 ]
 
 
-def reading(*options: object) -> JsonObject:
+def read_options(*options: object) -> JsonObject:
     """Collect the reading options that the user set, passed in the order of `ReadOptions`."""
-    return given(**dict(zip(ReadOptions.model_fields, options, strict=True)))
+    return drop_unset(**dict(zip(ReadOptions.model_fields, options, strict=True)))
 
 
-def given(**options: Any) -> JsonObject:
+def drop_unset(**options: Any) -> JsonObject:
     """Keep only the options that the user set."""
     return {name: value for name, value in options.items() if value is not None}
 
 
-def json_file(path: Path | None, limits: Limits) -> JsonObject:
+def read_json_file(path: Path | None, limits: Limits) -> JsonObject:
     """Read a JSON object from a file, ignoring a byte-order mark. No file gives an empty one."""
     if path is None:
         return {}

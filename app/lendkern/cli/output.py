@@ -33,10 +33,10 @@ def printable(value: object) -> str:
     return "".join(char if char.isprintable() else " " for char in str(value))
 
 
-def brief(value: object) -> object:
+def one_line(value: object) -> object:
     """Format a JSON object or list on one line. Other values pass unchanged."""
     if isinstance(value, dict):
-        return ", ".join(f"{name} {brief(member)}" for name, member in value.items()) or None
+        return ", ".join(f"{name} {one_line(member)}" for name, member in value.items()) or None
     return to_json(value).decode() if isinstance(value, list) else value
 
 

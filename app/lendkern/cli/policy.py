@@ -8,7 +8,7 @@ from pydantic_core import to_json
 
 from lendkern.cli import options
 from lendkern.cli.output import (
-    brief,
+    one_line,
     print_facts,
     print_json,
     print_section,
@@ -79,7 +79,7 @@ def policy(
 ) -> None:
     """Show a model's policy, or with options make a new version of it."""
     service, name = options.open_model(model)
-    changes = options.json_file(file, service.settings) | options.given(
+    changes = options.read_json_file(file, service.settings) | options.drop_unset(
         champion=champion,
         approve_below=approve_below,
         decline_from=decline_from,
@@ -133,16 +133,17 @@ def _print_policy(policy: policies.PolicyVersion) -> None:
     print_section(["Rule", "When", "Action", "Text"], [[*dict(r).values()] for r in policy.rules])
     segments = [[*dict(segment).values()] for segment in policy.segments]
     print_section(["Segment", "When", "Approve below", "Decline from"], segments)
-    grades = [(grade.name, grade.below, brief(grade.terms)) for grade in policy.grades]
+    grades = [(grade.name, grade.below, one_line(grade.terms)) for grade in policy.grades]
     print_section(["Grade", "Below", "Terms"], grades)
     allowed = [
-        (n, brief(change.model_dump(exclude_none=True))) for n, change in policy.changeable.items()
+        (n, one_line(change.model_dump(exclude_none=True)))
+        for n, change in policy.changeable.items()
     ]
     print_section(["Changeable", "To"], allowed)
 
 
 def _print_differences(compared: review.Differences) -> None:
-    rows = [(d.part, d.name, brief(d.before), brief(d.after)) for d in compared.differences]
+    rows = [(d.part, d.name, one_line(d.before), one_line(d.after)) for d in compared.differences]
     print_table(["Part", "Name", "Before", "After"], rows, "They do not differ.")
 
 

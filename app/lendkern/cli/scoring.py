@@ -67,7 +67,8 @@ def score(
     """Decide on every applicant in a file. Exits with 1 if any row got no decision."""
     service, name = options.open_model(model)
     read = validated(
-        ReadOptions, options.reading(decimal, date_order, separator, sheet, encoding, header_row)
+        ReadOptions,
+        options.read_options(decimal, date_order, separator, sheet, encoding, header_row),
     )
     if no_record and output is not None and output.exists() and output.samefile(file):
         raise InvalidInputError("invalid_request", "--output is the file that is being read.")

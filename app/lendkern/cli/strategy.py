@@ -8,7 +8,7 @@ import typer
 from lendkern.cli import options
 from lendkern.cli.fairness import group_cells
 from lendkern.cli.output import (
-    brief,
+    one_line,
     percent,
     print_facts,
     print_json,
@@ -52,14 +52,14 @@ def simulate(
 ) -> None:
     """Try a policy on recorded decisions or on a file, and save nothing."""
     service, name = options.open_model(model)
-    selection = options.given(since=since, until=until, limit=limit)
+    selection = options.drop_unset(since=since, until=until, limit=limit)
     if selection and file:
         raise InvalidInputError(
             "invalid_request", "--since, --until and --limit do not apply to --file."
         )
-    fields = options.json_file(policy, service.settings) | selection
+    fields = options.read_json_file(policy, service.settings) | selection
     request = validated(simulation.SimulationRequest, fields)
-    read = options.reading(decimal, date_order, separator, sheet, encoding, header_row)
+    read = options.read_options(decimal, date_order, separator, sheet, encoding, header_row)
     with progress_bar("Simulating"):
         if file is None:
             result = simulation.simulate_on_record(service.models, service.settings, name, request)
@@ -88,7 +88,7 @@ def alternatives(
 ) -> None:
     """Find the smallest changes that get an application approved."""
     service, name = options.open_model(model)
-    request = validated(AlternativesRequest, options.json_file(file, service.settings))
+    request = validated(AlternativesRequest, options.read_json_file(file, service.settings))
     result = find_alternatives(service.deployments, name, version, request, COMMAND_LINE)
     if as_json:
         print_json(result)
@@ -96,7 +96,10 @@ def alternatives(
     results.print(
         f"As it is: {result.decision}; pd {result.pd:.4f}. {result.message or ''}".rstrip()
     )
-    rows = [(brief(a.changes), a.pd, a.score, a.grade, brief(a.terms)) for a in result.alternatives]
+    rows = [
+        (one_line(a.changes), a.pd, a.score, a.grade, one_line(a.terms))
+        for a in result.alternatives
+    ]
     print_section(["Approved with", "pd", "Score", "Grade", "Terms"], rows)
 
 

@@ -1,6 +1,13 @@
 """Terminal summaries of versions, inspected files and decisions."""
 
-from lendkern.cli.output import brief, print_facts, print_section, print_table, printable, results
+from lendkern.cli.output import (
+    one_line,
+    print_facts,
+    print_section,
+    print_table,
+    printable,
+    results,
+)
 from lendkern.data.schema import OutcomeCount, ReadSummary, WarningMessage
 from lendkern.datasets.inspection import Inspection
 from lendkern.model.report import HeadToHead
@@ -99,7 +106,7 @@ def print_inspection(inspection: Inspection) -> None:
 
 def print_decision(record: DecisionRecord) -> None:
     print_warnings(record.warnings)
-    strategy = {"Segment": record.segment, "Grade": record.grade, "Terms": brief(record.terms)}
+    strategy = {"Segment": record.segment, "Grade": record.grade, "Terms": one_line(record.terms)}
     strategy["Rules"] = ", ".join(record.rules)
     print_facts(
         {

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 import typer
 
 from lendkern.cli import options
-from lendkern.cli.options import given
+from lendkern.cli.options import drop_unset
 from lendkern.cli.output import print_json, printable, progress_bar
 from lendkern.cli.summaries import print_head_to_head, print_inspection, print_version
 from lendkern.data.spec import Spec
@@ -69,7 +69,7 @@ def inspect(
 ) -> None:
     """Show how a file would be read, and its columns' kinds, without training."""
     limits = options.load_settings()
-    read = options.reading(decimal, date_order, separator, sheet, encoding, header_row)
+    read = options.read_options(decimal, date_order, separator, sheet, encoding, header_row)
     outcome = {"target": target, "bad": _outcome_values(bad), "good": _outcome_values(good)}
     raw_spec = _merge_spec(
         spec, read, limits, **outcome, date=date, window_months=window_months, as_of=as_of
@@ -129,7 +129,7 @@ def train(
     name = model or re.sub(r"[^A-Za-z0-9_.]+", "-", file.stem).strip("-_.")[:64] or "model"
     check_model_name(name)
     service = options.open_service()
-    read = options.reading(decimal, date_order, separator, sheet, encoding, header_row)
+    read = options.read_options(decimal, date_order, separator, sheet, encoding, header_row)
     columns = {"target": target, "id": id, "weight": weight, "date": date}
     outcomes = {"bad": _outcome_values(bad), "good": _outcome_values(good)}
     timing = {"validate_from": validate_from, "window_months": window_months, "as_of": as_of}
@@ -191,4 +191,4 @@ def _merge_spec(spec: str | None, read: JsonObject, limits: Limits, **flags: Any
         base = parse_json(text, limits, "--spec")
     if not isinstance(base, dict) or not isinstance(base.get("read", {}), dict):
         raise InvalidInputError("invalid_spec", "--spec and its `read` must be JSON objects.")
-    return base | given(**flags) | {"read": base.get("read", {}) | read}
+    return base | drop_unset(**flags) | {"read": base.get("read", {}) | read}

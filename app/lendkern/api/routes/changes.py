@@ -5,7 +5,7 @@ from typing import Annotated
 from fastapi import Query
 from pydantic import BaseModel
 
-from lendkern.api.routing import MAY_WAIT, PathId, TheActor, TheService, make_router, needs
+from lendkern.api.routing import MAY_WAIT, CurrentActor, PathId, ServiceDep, make_router, needs
 from lendkern.services.approvals import changes, setting
 from lendkern.services.approvals.setting import SecondApprover, SecondApproverRequest
 from lendkern.services.common.names import Label
@@ -22,7 +22,7 @@ class ChangeList(BaseModel):
 
 @router.get("/changes", openapi_extra=needs("read"))
 def list_changes(
-    service: TheService,
+    service: ServiceDep,
     status: Annotated[Status | None, Query()] = None,
     model: Annotated[Label | None, Query()] = None,
     before: Annotated[Label | None, Query(description="Changes older than this id.")] = None,
@@ -33,32 +33,32 @@ def list_changes(
 
 
 @router.get("/changes/{id}", openapi_extra=needs("read"))
-def get_change(service: TheService, id: PathId) -> Change:
+def get_change(service: ServiceDep, id: PathId) -> Change:
     return changes.get_change(service.database, id)
 
 
 @router.post("/changes/{id}/approve", responses=MAY_WAIT, openapi_extra=needs("admin"))
-def approve_change(service: TheService, actor: TheActor, id: PathId) -> Change:
+def approve_change(service: ServiceDep, actor: CurrentActor, id: PathId) -> Change:
     """Put another person's change in force."""
     return changes.approve(service.models, service.keys, id, actor)
 
 
 @router.post("/changes/{id}/reject", openapi_extra=needs("admin"))
 def reject_change(
-    service: TheService, actor: TheActor, id: PathId, body: changes.Rejection = _NO_REASON
+    service: ServiceDep, actor: CurrentActor, id: PathId, body: changes.Rejection = _NO_REASON
 ) -> Change:
     """Turn a change down, or take back your own."""
     return changes.reject(service.database, id, body, actor)
 
 
 @router.get("/second-approver", openapi_extra=needs("read"))
-def get_second_approver(service: TheService) -> SecondApprover:
+def get_second_approver(service: ServiceDep) -> SecondApprover:
     return setting.get_setting(service.gate)
 
 
 @router.put("/second-approver", responses=MAY_WAIT, openapi_extra=needs("admin"))
 def set_second_approver(
-    service: TheService, actor: TheActor, body: SecondApproverRequest
+    service: ServiceDep, actor: CurrentActor, body: SecondApproverRequest
 ) -> SecondApprover:
     """Turning it on needs two admins. Turning it off is a change to approve."""
     return setting.set_setting(service.gate, body.enabled, actor)

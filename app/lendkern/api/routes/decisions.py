@@ -8,14 +8,14 @@ from pydantic import Field
 
 from lendkern.api.openapi import download
 from lendkern.api.routing import (
+    CurrentActor,
     IdempotencyKey,
     IfMatch,
     PathId,
-    TheActor,
-    TheService,
+    ServiceDep,
     make_router,
     needs,
-    tagged,
+    with_etag,
 )
 from lendkern.services.common.names import Label
 from lendkern.services.decisions import export, log, overrides, referrals
@@ -32,7 +32,7 @@ class PagedSearch(Search):
 
 
 @router.get("/decisions", openapi_extra=needs("read"))
-def list_decisions(service: TheService, search: Annotated[PagedSearch, Query()]) -> DecisionPage:
+def list_decisions(service: ServiceDep, search: Annotated[PagedSearch, Query()]) -> DecisionPage:
     """Look decisions up, by default newest first."""
     which = search.filter()
     return log.find_decisions(
@@ -47,7 +47,7 @@ def list_decisions(service: TheService, search: Annotated[PagedSearch, Query()])
     openapi_extra=needs("read"),
 )
 def export_decisions(
-    service: TheService, query: Annotated[export.ExportRequest, Query()]
+    service: ServiceDep, query: Annotated[export.ExportRequest, Query()]
 ) -> Response:
     """Every matching decision as CSV."""
     headers = {"Content-Disposition": 'attachment; filename="decisions.csv"'}
@@ -56,21 +56,21 @@ def export_decisions(
 
 
 @router.get("/decisions/{id}", openapi_extra=needs("read"))
-def get_decision(service: TheService, response: Response, id: PathId) -> DecisionRecord:
+def get_decision(service: ServiceDep, response: Response, id: PathId) -> DecisionRecord:
     """The decision as it was given, with its inputs and any overrides."""
-    return tagged(response, log.get_decision(service.database, id))
+    return with_etag(response, log.get_decision(service.database, id))
 
 
 @router.post("/decisions/{id}/replay", openapi_extra=needs("read"))
-def replay_decision(service: TheService, id: PathId) -> Replay:
+def replay_decision(service: ServiceDep, id: PathId) -> Replay:
     """Compute the decision again with its own version and policy. Nothing is recorded."""
     return log.replay(service.versions, id)
 
 
 @router.post("/decisions/{id}/override", openapi_extra=needs("score"))
 def override_decision(
-    service: TheService,
-    actor: TheActor,
+    service: ServiceDep,
+    actor: CurrentActor,
     id: PathId,
     body: OverrideRequest,
     response: Response,
@@ -81,7 +81,7 @@ def override_decision(
 
     The customer's fields are blank, unless this key made the decision or has the scope `read`.
     """
-    return tagged(
+    return with_etag(
         response,
         overrides.override(
             service.database, service.settings, id, body, actor, idempotency_key, if_match
@@ -90,7 +90,7 @@ def override_decision(
 
 
 @router.post("/referrals/claim", openapi_extra=needs("read"))
-def claim_referral(service: TheService, body: referrals.ClaimRequest) -> referrals.Claim:
+def claim_referral(service: ServiceDep, body: referrals.ClaimRequest) -> referrals.Claim:
     """Set the oldest free referral aside for one reviewer, for 15 minutes or until their next.
 
     A claim only keeps reviewers off each other's cases. It stops no override.

@@ -6,8 +6,8 @@ from fastapi import Query, Response
 from pydantic import BaseModel
 from starlette.concurrency import run_in_threadpool
 
-from lendkern.api.routing import PathId, TheActor, TheService, make_router, needs
-from lendkern.api.waiting import Wait, located, outcome
+from lendkern.api.routing import CurrentActor, PathId, ServiceDep, make_router, needs
+from lendkern.api.waiting import Wait, response_with_location, wait_for_result
 from lendkern.services.common.names import ExternalId
 from lendkern.services.privacy import holds, requests
 from lendkern.services.privacy.holds import Hold, HoldRequest
@@ -32,42 +32,42 @@ class HoldList(BaseModel):
     openapi_extra=needs("admin"),
 )
 async def erase_customer(
-    service: TheService, actor: TheActor, body: ErasureRequest, wait: Wait = False
+    service: ServiceDep, actor: CurrentActor, body: ErasureRequest, wait: Wait = False
 ) -> Response:
     """Remove a customer from the decisions, the loan books and the models. It cannot be undone."""
     job = await run_in_threadpool(requests.submit_erasure, service.queue, body, actor)
     if wait:
-        await outcome(service, job)
+        await wait_for_result(service, job)
     receipt = await run_in_threadpool(requests.get_receipt, service.database, job.id)
-    return located(receipt, 201 if wait else 202, f"/v1/erasures/{job.id}")
+    return response_with_location(receipt, 201 if wait else 202, f"/v1/erasures/{job.id}")
 
 
 @router.get("/erasures", openapi_extra=needs("read"))
 def list_erasures(
-    service: TheService, limit: Annotated[int, Query(ge=1, le=1000)] = 100
+    service: ServiceDep, limit: Annotated[int, Query(ge=1, le=1000)] = 100
 ) -> ReceiptList:
     """The latest receipts, newest first."""
     return ReceiptList(erasures=requests.list_receipts(service.database, limit))
 
 
 @router.get("/erasures/{id}", openapi_extra=needs("read"))
-def get_erasure(service: TheService, id: PathId) -> Receipt:
+def get_erasure(service: ServiceDep, id: PathId) -> Receipt:
     return requests.get_receipt(service.database, id)
 
 
 @router.post("/holds", status_code=201, openapi_extra=needs("admin"))
-def place_hold(service: TheService, actor: TheActor, body: HoldRequest) -> Hold:
+def place_hold(service: ServiceDep, actor: CurrentActor, body: HoldRequest) -> Hold:
     """Keep a customer's data from erasure and from retention's purge."""
     return holds.place_hold(service.database, body, actor)
 
 
 @router.get("/holds", openapi_extra=needs("admin"))
 def list_holds(
-    service: TheService, customer_id: Annotated[ExternalId | None, Query()] = None
+    service: ServiceDep, customer_id: Annotated[ExternalId | None, Query()] = None
 ) -> HoldList:
     return HoldList(holds=holds.list_holds(service.database, customer_id))
 
 
 @router.delete("/holds/{id}", openapi_extra=needs("admin"))
-def release_hold(service: TheService, actor: TheActor, id: PathId) -> Hold:
+def release_hold(service: ServiceDep, actor: CurrentActor, id: PathId) -> Hold:
     return holds.release_hold(service.database, id, actor)

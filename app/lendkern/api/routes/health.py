@@ -2,7 +2,7 @@
 
 from pydantic import BaseModel
 
-from lendkern.api.routing import OPEN, TheService, make_router
+from lendkern.api.routing import OPEN, ServiceDep, make_router
 from lendkern.services.registry.health import check_ready
 
 router = make_router("Health", prefix="/health")
@@ -25,7 +25,7 @@ async def live() -> Live:
 
 @router.head("/ready", openapi_extra=OPEN, include_in_schema=False)
 @router.get("/ready", openapi_extra=OPEN)
-def ready(service: TheService) -> Ready:
+def ready(service: ServiceDep) -> Ready:
     """A decision could be committed now; 503 if not."""
     check_ready(service.models)
     return Ready(ready=True)

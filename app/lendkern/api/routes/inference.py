@@ -15,7 +15,7 @@ from lendkern.api.routing import (
     IdempotencyKey,
     ModelName,
     PathVersion,
-    TheService,
+    ServiceDep,
     direct,
     make_router,
     needs,
@@ -130,29 +130,29 @@ async def server_live() -> ServerLive:
 
 @router.head("/health/ready", openapi_extra=OPEN, include_in_schema=False)
 @router.get("/health/ready", openapi_extra=OPEN)
-def server_ready(service: TheService) -> ServerReady:
+def server_ready(service: ServiceDep) -> ServerReady:
     check_ready(service.models)
     return ServerReady(live=True, ready=True)
 
 
 @router.get("/models/{name}", openapi_extra=_READS)
-def model_metadata(service: TheService, name: ModelName) -> ModelMetadata:
+def model_metadata(service: ServiceDep, name: ModelName) -> ModelMetadata:
     """The champion's inputs. Optional beside them: `application_id`, `customer_id` and `links`."""
     return _metadata(service, name, None)
 
 
 @router.get("/models/{name}/versions/{version}", openapi_extra=_READS)
-def version_metadata(service: TheService, name: ModelName, version: PathVersion) -> ModelMetadata:
+def version_metadata(service: ServiceDep, name: ModelName, version: PathVersion) -> ModelMetadata:
     return _metadata(service, name, version)
 
 
 @router.get("/models/{name}/ready", openapi_extra=_READS)
-def model_ready(service: TheService, name: ModelName) -> ModelReady:
+def model_ready(service: ServiceDep, name: ModelName) -> ModelReady:
     return ModelReady(name=service.deployments.get(name).name, ready=True)
 
 
 @router.get("/models/{name}/versions/{version}/ready", openapi_extra=_READS)
-def version_ready(service: TheService, name: ModelName, version: PathVersion) -> ModelReady:
+def version_ready(service: ServiceDep, name: ModelName, version: PathVersion) -> ModelReady:
     return ModelReady(name=service.deployments.get(name, version).name, ready=True)
 
 
@@ -179,7 +179,7 @@ async def _infer(
     service, batcher = state.service, state.batcher
     received, limits = time.time(), service.batch_reader.limits
     deployment = await batcher.deployment(name, version)
-    with batcher.room_for(request):
+    with batcher.reserve_memory(request):
         body = await request.body()
         run = _run_here if len(body) <= _TINY_BYTES else batcher.read
         reader = service.batch_reader.for_json(body)

@@ -5,7 +5,7 @@ from typing import Annotated
 from fastapi import Query
 from pydantic import BaseModel
 
-from lendkern.api.routing import MAY_WAIT, PathId, TheActor, TheService, make_router, needs
+from lendkern.api.routing import MAY_WAIT, CurrentActor, PathId, ServiceDep, make_router, needs
 from lendkern.services.audit import events
 from lendkern.services.auth.keys import CurrentKey, Key, KeyRequest, NewKey, PendingKey
 from lendkern.services.common.names import Label, VersionNumber
@@ -27,30 +27,30 @@ class EventList(BaseModel):
     responses={202: MAY_WAIT[202] | {"model": PendingKey}},
     openapi_extra=needs("admin"),
 )
-def create_key(service: TheService, actor: TheActor, body: KeyRequest) -> NewKey:
+def create_key(service: ServiceDep, actor: CurrentActor, body: KeyRequest) -> NewKey:
     """Make a key. Only its hash is kept, so the reply is the one place to read it."""
     return service.keys.create(body, actor)
 
 
 @router.get("/keys", openapi_extra=needs("admin"))
-def list_keys(service: TheService) -> KeyList:
+def list_keys(service: ServiceDep) -> KeyList:
     return KeyList(keys=service.keys.every())
 
 
 @router.get("/keys/current", openapi_extra=needs("score", "train", "read"))
-def get_current_key(service: TheService, actor: TheActor) -> CurrentKey:
+def get_current_key(service: ServiceDep, actor: CurrentActor) -> CurrentKey:
     """The key that made this call."""
     return service.keys.current(actor)
 
 
 @router.delete("/keys/{id}", status_code=204, openapi_extra=needs("admin"))
-def revoke_key(service: TheService, actor: TheActor, id: PathId) -> None:
+def revoke_key(service: ServiceDep, actor: CurrentActor, id: PathId) -> None:
     service.keys.revoke(id, actor)
 
 
 @router.get("/events", openapi_extra=needs("read"))
 def list_events(
-    service: TheService,
+    service: ServiceDep,
     model: Annotated[Label | None, Query()] = None,
     before: Annotated[VersionNumber | None, Query(description="Events with a lower id.")] = None,
     limit: Annotated[int, Query(ge=1, le=1000)] = 100,

@@ -7,19 +7,19 @@ from fastapi.responses import HTMLResponse, StreamingResponse
 from pydantic import BaseModel
 from starlette.concurrency import run_in_threadpool
 
-from lendkern.api.bodies import Parts, is_multipart, spooled
+from lendkern.api.bodies import MultipartForm, is_multipart, spool_body
 from lendkern.api.openapi import FILE, download, form_body, request_body
 from lendkern.api.routing import (
     MAY_WAIT,
+    CurrentActor,
     IdempotencyKey,
     IfMatch,
     ModelName,
     PathVersion,
-    TheActor,
-    TheService,
+    ServiceDep,
     make_router,
     needs,
-    tagged,
+    with_etag,
 )
 from lendkern.json_types import JsonObject
 from lendkern.model.report import Report
@@ -50,33 +50,33 @@ class ModelList(BaseModel):
 
 @router.get("/models", openapi_extra=needs("read"))
 def list_models(
-    service: TheService,
+    service: ServiceDep,
     archived: Annotated[bool, Query(description="List archived models too.")] = False,
 ) -> ModelList:
     return ModelList(models=aliases.list_models(service.database, archived))
 
 
 @router.get("/models/{name}", openapi_extra=needs("read"))
-def get_model(service: TheService, response: Response, name: ModelName) -> RegisteredModel:
-    return tagged(response, aliases.examine_model(service.versions, name))
+def get_model(service: ServiceDep, response: Response, name: ModelName) -> RegisteredModel:
+    return with_etag(response, aliases.examine_model(service.versions, name))
 
 
 @router.delete("/models/{name}", responses=MAY_WAIT, openapi_extra=needs("admin"))
 def archive_model(
-    service: TheService,
-    actor: TheActor,
+    service: ServiceDep,
+    actor: CurrentActor,
     name: ModelName,
     response: Response,
     if_match: IfMatch = None,
     retry_key: IdempotencyKey = None,
 ) -> RegisteredModel:
     """Archive a model. It stops scoring, its decisions still replay, and a promotion undoes it."""
-    return tagged(response, aliases.archive(service.models, name, actor, if_match, retry_key))
+    return with_etag(response, aliases.archive(service.models, name, actor, if_match, retry_key))
 
 
 @router.get("/models/{name}/schema", openapi_extra=needs("score", "read"))
 def get_applicant_schema(
-    service: TheService, name: ModelName, version: Annotated[VersionNumber | None, Query()] = None
+    service: ServiceDep, name: ModelName, version: Annotated[VersionNumber | None, Query()] = None
 ) -> JsonObject:
     """The JSON Schema of `applicant`, for the champion unless a version is given."""
     return exports.applicant_schema(service.deployments, name, version)
@@ -90,15 +90,15 @@ def get_applicant_schema(
     ),
 )
 async def import_model(
-    request: Request, service: TheService, actor: TheActor, name: ModelName
+    request: Request, service: ServiceDep, actor: CurrentActor, name: ModelName
 ) -> Version:
     """Add a model file as a new version. The file may also be the whole body."""
     if is_multipart(request):
-        file = (await Parts.of(request, "file")).file("file")
+        file = (await MultipartForm.of(request, "file")).file("file")
         return await run_in_threadpool(
             import_version, service.models, service.settings, name, file, actor
         )
-    async with spooled(request) as file:
+    async with spool_body(request) as file:
         return await run_in_threadpool(
             import_version, service.models, service.settings, name, file, actor
         )
@@ -106,8 +106,8 @@ async def import_model(
 
 @router.put("/models/{name}/aliases/{alias}", responses=MAY_WAIT, openapi_extra=needs("admin"))
 def set_alias(
-    service: TheService,
-    actor: TheActor,
+    service: ServiceDep,
+    actor: CurrentActor,
     name: ModelName,
     alias: Alias,
     body: AliasRequest,
@@ -116,15 +116,15 @@ def set_alias(
     retry_key: IdempotencyKey = None,
 ) -> RegisteredModel:
     """Promote or roll back the champion, or start a challenger or a shadow."""
-    return tagged(
+    return with_etag(
         response, aliases.set_alias(service.models, name, alias, body, actor, if_match, retry_key)
     )
 
 
 @router.delete("/models/{name}/aliases/{alias}", openapi_extra=needs("admin"))
 def remove_alias(
-    service: TheService,
-    actor: TheActor,
+    service: ServiceDep,
+    actor: CurrentActor,
     name: ModelName,
     alias: Alias,
     response: Response,
@@ -132,19 +132,19 @@ def remove_alias(
     retry_key: IdempotencyKey = None,
 ) -> RegisteredModel:
     """Stop a challenger or a shadow."""
-    return tagged(
+    return with_etag(
         response, aliases.remove_alias(service.models, name, alias, actor, if_match, retry_key)
     )
 
 
 @router.get(_VERSION, openapi_extra=needs("read"))
-def get_version(service: TheService, name: ModelName, version: PathVersion) -> Version:
+def get_version(service: ServiceDep, name: ModelName, version: PathVersion) -> Version:
     return aliases.get_version(service.versions, name, version)
 
 
 @router.post(f"{_VERSION}/retire", openapi_extra=needs("admin"))
 def retire_version(
-    service: TheService, actor: TheActor, name: ModelName, version: PathVersion
+    service: ServiceDep, actor: CurrentActor, name: ModelName, version: PathVersion
 ) -> Version:
     """Delete the files of a version that has no alias. Its decisions stay, and no longer replay."""
     aliases.retire(service.models, name, version, actor)
@@ -153,7 +153,7 @@ def retire_version(
 
 @router.get(f"{_VERSION}/report", openapi_extra=needs("read"))
 def get_report(
-    service: TheService,
+    service: ServiceDep,
     name: ModelName,
     version: PathVersion,
     policy: UnderPolicy = None,
@@ -165,7 +165,7 @@ def get_report(
 
 @router.get(f"{_VERSION}/report.html", response_class=HTMLResponse, openapi_extra=needs("read"))
 def get_report_page(
-    service: TheService,
+    service: ServiceDep,
     name: ModelName,
     version: PathVersion,
     policy: UnderPolicy = None,
@@ -180,14 +180,14 @@ def get_report_page(
 
 
 @router.get(f"{_VERSION}/spectrum", openapi_extra=needs("read"))
-def get_spectrum(service: TheService, name: ModelName, version: PathVersion) -> exports.Spectrum:
+def get_spectrum(service: ServiceDep, name: ModelName, version: PathVersion) -> exports.Spectrum:
     """Each kernel block's weight and eigenvalues."""
     return exports.spectrum(service.versions, name, version)
 
 
 @router.get(f"{_VERSION}/projection", openapi_extra=needs("read"))
 def get_projection(
-    service: TheService, name: ModelName, version: PathVersion
+    service: ServiceDep, name: ModelName, version: PathVersion
 ) -> exports.Projection:
     """A sample of the training customers in the lift's first two directions."""
     return exports.projection(service.versions, name, version)
@@ -200,7 +200,7 @@ def get_projection(
     openapi_extra=needs("read"),
 )
 def export_version(
-    service: TheService, name: ModelName, version: PathVersion, format: exports.Format = "lendkern"
+    service: ServiceDep, name: ModelName, version: PathVersion, format: exports.Format = "lendkern"
 ) -> Response:
     """The model file, the kernel in LIBSVM's precomputed format, or the lift as CSV."""
     export = exports.export(service.versions, name, version, format)

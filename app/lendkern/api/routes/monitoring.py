@@ -5,10 +5,10 @@ from typing import Annotated
 from fastapi import Query, Request, Response
 from starlette.concurrency import run_in_threadpool
 
-from lendkern.api.bodies import Parts, is_multipart
+from lendkern.api.bodies import MultipartForm, is_multipart
 from lendkern.api.micro_batcher import MicroBatcher
 from lendkern.api.openapi import FILE, form_body, json_body, json_text, request_body
-from lendkern.api.routing import ModelName, TheActor, TheService, make_router, needs
+from lendkern.api.routing import CurrentActor, ModelName, ServiceDep, make_router, needs
 from lendkern.api.waiting import CREATED_VERSION, Wait, job_or_version
 from lendkern.data.spec import ReadOptions
 from lendkern.services.common.names import NAME_PATTERN
@@ -41,13 +41,13 @@ _EXAMPLE = {"outcomes": [{"application_id": "A-17", "bad": False, "date": "2025-
     ),
 )
 async def record_outcomes(
-    request: Request, service: TheService, actor: TheActor, model: OnlyModel = None
+    request: Request, service: ServiceDep, actor: CurrentActor, model: OnlyModel = None
 ) -> outcomes.OutcomesReceipt:
     """Say which loans defaulted, as JSON or a file. Sending an outcome again is harmless."""
     batcher: MicroBatcher = request.state.batcher
-    with batcher.room_for(request):
+    with batcher.reserve_memory(request):
         if is_multipart(request):
-            parts = await Parts.of(request, "file", "read")
+            parts = await MultipartForm.of(request, "file", "read")
             file, options = parts.file("file"), validated(ReadOptions, await parts.json("read"))
             return await batcher.read(
                 lambda: outcomes.record_file(
@@ -66,7 +66,7 @@ async def record_outcomes(
 
 @router.get("/models/{name}/monitoring", openapi_extra=needs("read"))
 def get_monitoring(
-    service: TheService, name: ModelName, query: Annotated[MonitoringQuery, Query()]
+    service: ServiceDep, name: ModelName, query: Annotated[MonitoringQuery, Query()]
 ) -> Monitoring:
     """Drift of each column and of the score, rates over time, live performance and vintages."""
     return monitor(service.database, name, query)
@@ -74,16 +74,16 @@ def get_monitoring(
 
 @router.get("/models/{name}/fairness", openapi_extra=needs("read"))
 async def get_fairness(
-    request: Request, service: TheService, name: ModelName, query: Annotated[FairnessQuery, Query()]
+    request: Request, service: ServiceDep, name: ModelName, query: Annotated[FairnessQuery, Query()]
 ) -> Fairness:
     """Approval rates by group over recorded decisions, rules and overrides included."""
     batcher: MicroBatcher = request.state.batcher
-    return await batcher.study(fairness, service.database, service.settings, name, query)
+    return await batcher.run_analysis(fairness, service.database, service.settings, name, query)
 
 
 @router.get("/models/{name}/comparison", openapi_extra=needs("read"))
 def get_comparison(
-    service: TheService, name: ModelName, query: Annotated[ComparisonQuery, Query()]
+    service: ServiceDep, name: ModelName, query: Annotated[ComparisonQuery, Query()]
 ) -> Comparison:
     """The champion against its challenger and its shadow, on the same applicants."""
     return compare(service.versions, name, query)
@@ -97,7 +97,7 @@ def get_comparison(
     openapi_extra=needs("train"),
 )
 async def retrain(
-    service: TheService, actor: TheActor, name: ModelName, wait: Wait = False
+    service: ServiceDep, actor: CurrentActor, name: ModelName, wait: Wait = False
 ) -> Response:
     """Fit a new version on the champion's loans and the decisions that have outcomes.
 

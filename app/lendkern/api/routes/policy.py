@@ -7,14 +7,14 @@ from fastapi import Body, Query, Response
 from lendkern.api import examples
 from lendkern.api.routing import (
     MAY_WAIT,
+    CurrentActor,
     IdempotencyKey,
     IfMatch,
     ModelName,
-    TheActor,
-    TheService,
+    ServiceDep,
     make_router,
     needs,
-    tagged,
+    with_etag,
 )
 from lendkern.services.common.names import VersionNumber
 from lendkern.services.policies import policies
@@ -30,18 +30,18 @@ router = make_router("Policy")
 
 @router.get("/models/{name}/policy", openapi_extra=needs("read"))
 def get_policy(
-    service: TheService,
+    service: ServiceDep,
     response: Response,
     name: ModelName,
     version: Annotated[VersionNumber | None, Query(description="An earlier policy.")] = None,
 ) -> PolicyVersion:
-    return tagged(response, policies.get_policy(service.versions, name, version))
+    return with_etag(response, policies.get_policy(service.versions, name, version))
 
 
 @router.put("/models/{name}/policy", responses=MAY_WAIT, openapi_extra=needs("admin"))
 def set_policy(
-    service: TheService,
-    actor: TheActor,
+    service: ServiceDep,
+    actor: CurrentActor,
     name: ModelName,
     body: Annotated[PolicyRequest, Body(examples=[examples.POLICY])],
     response: Response,
@@ -49,21 +49,21 @@ def set_policy(
     retry_key: IdempotencyKey = None,
 ) -> PolicyVersion:
     """Make a new policy version, which applies at once."""
-    return tagged(
+    return with_etag(
         response, policies.set_policy(service.models, name, body, actor, if_match, retry_key)
     )
 
 
 @router.get("/models/{name}/reasons", openapi_extra=needs("score", "read"))
-def get_reasons(service: TheService, response: Response, name: ModelName) -> ReasonTexts:
+def get_reasons(service: ServiceDep, response: Response, name: ModelName) -> ReasonTexts:
     """Every reason code of the champion, with its text."""
-    return tagged(response, policies.get_reasons(service.versions, name))
+    return with_etag(response, policies.get_reasons(service.versions, name))
 
 
 @router.put("/models/{name}/reasons", responses=MAY_WAIT, openapi_extra=needs("admin"))
 def set_reasons(
-    service: TheService,
-    actor: TheActor,
+    service: ServiceDep,
+    actor: CurrentActor,
     name: ModelName,
     body: Annotated[WordingRequest, Body(examples=[examples.WORDING])],
     response: Response,
@@ -71,6 +71,6 @@ def set_reasons(
     retry_key: IdempotencyKey = None,
 ) -> ReasonTexts:
     """Reword reasons. This makes a new policy version."""
-    return tagged(
+    return with_etag(
         response, policies.set_reasons(service.models, name, body, actor, if_match, retry_key)
     )

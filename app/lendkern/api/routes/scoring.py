@@ -7,14 +7,14 @@ from fastapi import Query, Request, Response
 from pydantic import Field
 
 from lendkern.api import examples
-from lendkern.api.bodies import Parts, is_multipart
+from lendkern.api.bodies import MultipartForm, is_multipart
 from lendkern.api.micro_batcher import MicroBatcher
 from lendkern.api.openapi import FILE, form_body, json_body, json_text, request_body
 from lendkern.api.routing import (
+    CurrentActor,
     IdempotencyKey,
     ModelName,
-    TheActor,
-    TheService,
+    ServiceDep,
     direct,
     make_router,
     needs,
@@ -88,8 +88,8 @@ async def score(
 )
 async def score_batch(
     request: Request,
-    service: TheService,
-    actor: TheActor,
+    service: ServiceDep,
+    actor: CurrentActor,
     name: ModelName,
     version: Pinned = None,
     trial: Trial = False,
@@ -99,9 +99,9 @@ async def score_batch(
     batch = Batch(query=intake.Query(name, version, trial, idempotency_key), actor=actor)
     batcher: MicroBatcher = request.state.batcher
     deployment = await batcher.deployment(name, version)  # one for the whole batch
-    with batcher.room_for(request):
+    with batcher.reserve_memory(request):
         if is_multipart(request):
-            parts = await Parts.of(request, "file", "read")
+            parts = await MultipartForm.of(request, "file", "read")
             file, options = parts.file("file"), validated(ReadOptions, await parts.json("read"))
             scoring, notes, _ = await batcher.read(
                 lambda: score_file(

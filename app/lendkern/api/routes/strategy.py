@@ -5,11 +5,11 @@ from typing import Annotated
 from fastapi import Body, Query, Request
 
 from lendkern.api import examples
-from lendkern.api.bodies import Parts, is_multipart
+from lendkern.api.bodies import MultipartForm, is_multipart
 from lendkern.api.micro_batcher import MicroBatcher
 from lendkern.api.openapi import FILE, form_body, json_body, json_text, request_body
 from lendkern.api.routes.scoring import Pinned
-from lendkern.api.routing import ModelName, TheActor, TheService, make_router, needs
+from lendkern.api.routing import CurrentActor, ModelName, ServiceDep, make_router, needs
 from lendkern.data.spec import ReadOptions
 from lendkern.errors import InvalidInputError, TooLargeError
 from lendkern.services.common.names import VersionNumber
@@ -29,7 +29,7 @@ router = make_router("Strategy")
 
 @router.post("/models/{name}/policy/check", openapi_extra=needs("read"))
 def check_policy(
-    service: TheService,
+    service: ServiceDep,
     name: ModelName,
     body: Annotated[Proposal, Body(examples=[examples.PROPOSAL])],
 ) -> review.Review:
@@ -39,7 +39,7 @@ def check_policy(
 
 @router.get("/models/{name}/policy/differences", openapi_extra=needs("read"))
 def compare_policies(
-    service: TheService,
+    service: ServiceDep,
     name: ModelName,
     before: Annotated[VersionNumber, Query(description="A policy version.")] = 1,
     after: Annotated[
@@ -67,20 +67,20 @@ def compare_policies(
 )
 async def simulate_policy(
     request: Request,
-    service: TheService,
+    service: ServiceDep,
     name: ModelName,
     query: Annotated[DecisionSelection, Query()],
 ) -> Simulation:
     """Apply the policy in force and a proposed one to recorded decisions, or to a file."""
     batcher: MicroBatcher = request.state.batcher
     selection = query.model_dump(exclude_none=True)
-    with batcher.room_for(request):
+    with batcher.reserve_memory(request):
         if not is_multipart(request):
             body = await request.body()
             if len(body) > service.settings.max_body_bytes:
                 raise TooLargeError("body_too_large", "The policy is over LENDKERN_MAX_BODY_BYTES.")
             proposed = validated(SimulationRequest, parse_json(body, service.settings))
-            return await batcher.study(
+            return await batcher.run_analysis(
                 simulation.simulate_on_record,
                 service.models,
                 service.settings,
@@ -91,10 +91,10 @@ async def simulate_policy(
             raise InvalidInputError(
                 "invalid_request", "since, until and limit do not apply to a file."
             )
-        parts = await Parts.of(request, "file", "policy", "read")
+        parts = await MultipartForm.of(request, "file", "policy", "read")
         proposal, file = validated(Proposal, await parts.json("policy")), parts.file("file")
         options = validated(ReadOptions, await parts.json("read"))
-        return await batcher.study(
+        return await batcher.run_analysis(
             lambda: simulation.simulate_on_file(
                 service.models,
                 service.settings,
@@ -110,12 +110,14 @@ async def simulate_policy(
 @router.post("/models/{name}/alternatives", openapi_extra=needs("score"))
 async def get_alternatives(
     request: Request,
-    service: TheService,
-    actor: TheActor,
+    service: ServiceDep,
+    actor: CurrentActor,
     name: ModelName,
     body: Annotated[AlternativesRequest, Body(examples=[examples.ALTERNATIVES])],
     version: Pinned = None,
 ) -> Alternatives:
     """The smallest changes that the whole policy approves. No decision is recorded."""
     batcher: MicroBatcher = request.state.batcher
-    return await batcher.study(find_alternatives, service.deployments, name, version, body, actor)
+    return await batcher.run_analysis(
+        find_alternatives, service.deployments, name, version, body, actor
+    )

@@ -7,9 +7,9 @@ from pydantic import BaseModel
 from starlette.concurrency import run_in_threadpool
 
 from lendkern.api import examples
-from lendkern.api.bodies import Parts, is_multipart, spooled
+from lendkern.api.bodies import MultipartForm, is_multipart, spool_body
 from lendkern.api.openapi import FILE, form_body, json_body, json_text, request_body
-from lendkern.api.routing import ModelName, PathId, TheActor, TheService, make_router, needs
+from lendkern.api.routing import CurrentActor, ModelName, PathId, ServiceDep, make_router, needs
 from lendkern.api.waiting import CREATED_VERSION, Wait, job_or_version
 from lendkern.data.spec import Spec
 from lendkern.datasets.inspection import Inspection
@@ -42,18 +42,18 @@ class JobList(BaseModel):
     ),
 )
 async def train(
-    request: Request, service: TheService, actor: TheActor, name: ModelName, wait: Wait = False
+    request: Request, service: ServiceDep, actor: CurrentActor, name: ModelName, wait: Wait = False
 ) -> Response:
     """Train a new version from JSON rows or a file. A name's first version is its champion."""
     if is_multipart(request):
-        parts = await Parts.of(request, "file", "spec", "links")
+        parts = await MultipartForm.of(request, "file", "spec", "links")
         spec = validated(Spec, await parts.json("spec"), "invalid_spec")
         files = parts.file("file"), parts.optional_file("links")
         job = await run_in_threadpool(
             uploads.submit_files, service.queue, name, spec, *files, actor, parts.file_name("file")
         )
     else:
-        async with spooled(request) as body:
+        async with spool_body(request) as body:
             job = await run_in_threadpool(
                 uploads.submit_json, service.queue, service.settings, name, body, actor
             )
@@ -68,9 +68,9 @@ async def train(
         requestBody=request_body(form_body(["file"], file=FILE, spec=_SPEC, links=FILE)),
     ),
 )
-async def inspect(request: Request, service: TheService) -> Inspection:
+async def inspect(request: Request, service: ServiceDep) -> Inspection:
     """Show how a file would be read. Nothing is stored. The spec may hold only `read`."""
-    parts = await Parts.of(request, "file", "spec", "links")
+    parts = await MultipartForm.of(request, "file", "spec", "links")
     file, links, raw_spec = (
         parts.file("file"),
         parts.optional_file("links"),
@@ -83,16 +83,16 @@ async def inspect(request: Request, service: TheService) -> Inspection:
 
 
 @router.get("/jobs", openapi_extra=needs("train", "read"))
-def list_jobs(service: TheService, limit: Annotated[int, Query(ge=1, le=1000)] = 100) -> JobList:
+def list_jobs(service: ServiceDep, limit: Annotated[int, Query(ge=1, le=1000)] = 100) -> JobList:
     """The latest jobs, newest first."""
     return JobList(jobs=service.queue.latest(limit))
 
 
 @router.get("/jobs/{id}", openapi_extra=needs("train", "read"))
-def get_job(service: TheService, id: PathId) -> queue.Job:
+def get_job(service: ServiceDep, id: PathId) -> queue.Job:
     return service.queue.get(id)
 
 
 @router.delete("/jobs/{id}", openapi_extra=needs("train"))
-def cancel_job(service: TheService, actor: TheActor, id: PathId) -> queue.Job:
+def cancel_job(service: ServiceDep, actor: CurrentActor, id: PathId) -> queue.Job:
     return service.queue.cancel(id, actor)

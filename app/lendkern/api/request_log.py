@@ -15,7 +15,7 @@ _METHODS = frozenset(method.value for method in HTTPMethod)
 _POLLED = ("/health/", "/v2/health/", "/metrics")
 
 
-class Observer:
+class RequestLogMiddleware:
     """Logs each request by its route's template, since paths and queries can name customers."""
 
     def __init__(self, app: ASGIApp) -> None:
