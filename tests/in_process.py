@@ -171,9 +171,16 @@ def _share_this_process():
         if hasattr(_this_thread, "services"):
             _this_thread.services.callback(service.close)
 
+    shared, read, turn = ChildReader(Settings()), ChildReader.run, threading.Lock()
+
+    def read_in_shared_child(reader, *call):
+        with turn:  # one child serves every server, under the caller's limits
+            shared.limits = reader.limits
+            return read(shared, *call)
+
     changes = pytest.MonkeyPatch()
     changes.setattr(signal, "signal", set_handler_if_main)
     changes.setattr(Service, "__init__", open_and_remember)
     changes.setattr(supervisor, "_Child", _JobThread)
     changes.setattr(supervisor, "POLL_SECONDS", 0.025)
-    changes.setattr(ChildReader, "run", ChildReader().run)  # one reader serves every server
+    changes.setattr(ChildReader, "run", read_in_shared_child)
