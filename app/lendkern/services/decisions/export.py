@@ -29,11 +29,14 @@ class ExportRequest(Search):
     decimal: Literal[".", ","] = Field(".", description="With a comma, `;` separates the cells.")
 
 
-def export_decisions(database: Database, asked: ExportRequest) -> Iterator[bytes]:
-    """Every matching decision, read a page at a time. The first is read before the reply starts."""
+def export_decisions(database: Database, request: ExportRequest) -> Iterator[bytes]:
+    """Yield every matching decision as CSV, read a page at a time.
+
+    The first page is read before the reply starts.
+    """
 
     def page_after(cursor: str | None) -> DecisionPage:
-        return find_decisions(database, asked.filter(), cursor, PAGE_ROWS, asked.order)
+        return find_decisions(database, request.filter(), cursor, PAGE_ROWS, request.order)
 
     def rows(page: DecisionPage) -> Iterator[list[Any]]:
         while True:
@@ -42,8 +45,8 @@ def export_decisions(database: Database, asked: ExportRequest) -> Iterator[bytes
                 return
             page = page_after(page.next_cursor)
 
-    lines = csv_lines(COLUMNS, rows(page_after(None)), asked.decimal)
-    return chain([BOM_UTF8] * asked.excel, lines)
+    lines = csv_lines(COLUMNS, rows(page_after(None)), request.decimal)
+    return chain([BOM_UTF8] * request.excel, lines)
 
 
 def _csv_row(record: DecisionRecord) -> list[Any]:

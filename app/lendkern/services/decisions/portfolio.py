@@ -36,7 +36,7 @@ EXPLAINED_ROWS = 1024
 
 @dataclass(frozen=True)
 class Scorer:
-    """All that a task needs, wherever it runs."""
+    """Scores one piece of a portfolio. It holds all that a task needs, wherever that runs."""
 
     strategy: Strategy
     options: ReadOptions
@@ -53,7 +53,9 @@ class Scorer:
             outputs = outputs.select(pl.all().gather(sound_rows))
             for row, faults in applicants.faults.items():
                 errors[row] = InvalidInputError.of("", faults).detail
-        ids = [pl.Series(label, own.tolist(), pl.String) for label, own in applicants.ids.items()]
+        ids = [
+            pl.Series(label, values.tolist(), pl.String) for label, values in applicants.ids.items()
+        ]
         ids += list(_other_ids(table, model))
         results = pl.DataFrame([*ids, *with_errors(outputs, errors)])
         return results.with_row_index("row", first_row), applicants.warnings
@@ -72,7 +74,10 @@ class Scorer:
 
 
 class Portfolio:
-    """A file on its way through a scorer. `on_piece` hears of each piece, and the share read."""
+    """A file of applicants, scored a piece at a time.
+
+    `on_piece` is called with each piece, and the share of the file that has been read.
+    """
 
     def __init__(
         self,
@@ -82,20 +87,23 @@ class Portfolio:
         on_piece: Callable[[Table, float], None],
     ) -> None:
         self._scorer, self._on_piece = scorer, on_piece
-        wanted = ReadRequest(
+        request = ReadRequest(
             scorer.strategy.model.columns.needed_fields, scorer.options, limits, applicants=True
         )
-        self._tasks = self._cut(stream_table(path, wanted))
+        self._tasks = self._split_into_tasks(stream_table(path, request))
         self._wave: list[tuple[Table, int]] = []
         self._warnings: dict[tuple[str, str | None], WarningMessage] = {}
 
     @property
     def warnings(self) -> list[WarningMessage]:
-        """So far: the first of each kind for each column."""
+        """The warnings so far: the first of each kind for each column."""
         return list(self._warnings.values())
 
     def results(self) -> Iterator[pl.DataFrame]:
-        """In the file's order. After a lost cluster, a second call goes on where this ended."""
+        """Yield the scored pieces, in the file's order.
+
+        After a lost cluster, a second call goes on where this ended.
+        """
         is_local = effective_n_jobs(None) == 1
         workers = cpu_count() if is_local else effective_n_jobs(None)
         # Reasons are put into words by Python, which threads cannot share out.
@@ -104,11 +112,11 @@ class Portfolio:
             while wave := self._wave or list(islice(self._tasks, 4 * workers)):
                 self._wave = wave
                 if is_local and len(wave) == 1:
-                    found = [self._scorer.score(*wave[0])]
+                    scored = [self._scorer.score(*wave[0])]
                 else:
-                    found = parallel(delayed(self._scorer.score)(*task) for task in wave)
+                    scored = parallel(delayed(self._scorer.score)(*task) for task in wave)
                 self._wave = []
-                for table, warnings in found:
+                for table, warnings in scored:
                     self._warn(warnings)
                     yield table
 
@@ -116,7 +124,9 @@ class Portfolio:
         for warning in warnings:
             self._warnings.setdefault((warning.code, warning.feature), warning)
 
-    def _cut(self, pieces: Iterator[tuple[Table, float]]) -> Iterator[tuple[Table, int]]:
+    def _split_into_tasks(
+        self, pieces: Iterator[tuple[Table, float]]
+    ) -> Iterator[tuple[Table, int]]:
         row = 1
         for table, share in pieces:
             self._warn(check_columns(table, self._scorer.strategy.model))
@@ -127,7 +137,7 @@ class Portfolio:
 
 
 def _other_ids(table: Table, model: Model) -> Iterator[pl.Series]:
-    """Columns that are not scored and have a name such as loan_id, which travel with their rows."""
+    """Yield the unscored columns with a name such as loan_id, which travel with their rows."""
     taken = {
         *id_columns(table, model).values(),
         *map(table.find, model.columns.column_index),
@@ -135,7 +145,7 @@ def _other_ids(table: Table, model: Model) -> Iterator[pl.Series]:
         "row",
         *RESULT_COLUMNS,
     }
-    for own, entries in table.columns.items():
-        if own not in taken and name_words(own) & ID_WORDS:
+    for column, entries in table.columns.items():
+        if column not in taken and name_words(column) & ID_WORDS:
             # One piece of a CSV file may hold numbers where the next has texts.
-            yield (entries.cast(pl.String) if table.reading.separator else entries).alias(own)
+            yield (entries.cast(pl.String) if table.reading.separator else entries).alias(column)
