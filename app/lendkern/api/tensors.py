@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field, NonNegativeInt
 from pydantic_core import to_json
 
 from lendkern.errors import FieldError, InvalidInputError, MalformedRequestError, excerpt
-from lendkern.services.common.parsing import parse_json, validated
+from lendkern.services.common.parsing import parse_json, validate_as
 from lendkern.settings import Limits
 
 JSON_LENGTH = "Inference-Header-Content-Length"
@@ -75,7 +75,7 @@ def decode(
 ) -> tuple[InferenceRequest, Columns]:
     """Parse a request into columns of one length, with None for a value not supplied."""
     split = _json_end(body, json_length)
-    request = validated(InferenceRequest, parse_json(body[:split], limits))
+    request = validate_as(InferenceRequest, parse_json(body[:split], limits))
     columns: Columns = {}
     for tensor in request.inputs:
         if tensor.name in columns:

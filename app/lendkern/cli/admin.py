@@ -9,7 +9,7 @@ from lendkern.cli import options
 from lendkern.cli.output import notes, print_json, print_table
 from lendkern.services.audit.events import COMMAND_LINE, list_events
 from lendkern.services.auth.keys import KeyRequest
-from lendkern.services.common.parsing import validated
+from lendkern.services.common.parsing import validate_as
 
 commands = typer.Typer()
 key_commands = typer.Typer(help="Make, list and revoke API keys.", no_args_is_help=True)
@@ -26,7 +26,7 @@ def create_key(
     as_json: options.AsJson = False,
 ) -> None:
     """Make a key and print it, this once."""
-    request = validated(KeyRequest, {"name": name, "scopes": scope, "owner": owner})
+    request = validate_as(KeyRequest, {"name": name, "scopes": scope, "owner": owner})
     key = options.open_service().keys.create(request, COMMAND_LINE)
     if as_json:
         print_json(key)

@@ -12,7 +12,7 @@ from lendkern.errors import ForbiddenError
 from lendkern.services.approvals import changes, setting
 from lendkern.services.audit.events import COMMAND_LINE, Actor
 from lendkern.services.auth.keys import PendingKey
-from lendkern.services.common.parsing import validated
+from lendkern.services.common.parsing import validate_as
 from lendkern.services.gate.states import Change, Status
 from lendkern.services.service import Service
 
@@ -73,7 +73,7 @@ def reject(
     as_json: options.AsJson = False,
 ) -> None:
     """Turn a change down, or take back your own."""
-    service, rejection = options.open_service(), validated(changes.Rejection, {"reason": reason})
+    service, rejection = options.open_service(), validate_as(changes.Rejection, {"reason": reason})
     closed = changes.reject(service.database, change_id, rejection, _identify_admin(service, key))
     (print_json if as_json else _print_change)(closed)
 

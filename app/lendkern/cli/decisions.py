@@ -9,7 +9,7 @@ from lendkern.cli.output import notes, print_json, print_table, results, write_c
 from lendkern.cli.summaries import print_decision
 from lendkern.decisioning.policy import Verdict
 from lendkern.services.audit.events import COMMAND_LINE
-from lendkern.services.common.parsing import validated
+from lendkern.services.common.parsing import validate_as
 from lendkern.services.decisions import export, log, overrides, referrals
 from lendkern.services.decisions.log import Order
 
@@ -46,7 +46,7 @@ def list_decisions(
     """Find decisions, by default newest first."""
     service = options.open_service()
     names = export.ExportRequest.model_fields
-    query = validated(export.ExportRequest, {name: context.params[name] for name in names})
+    query = validate_as(export.ExportRequest, {name: context.params[name] for name in names})
     if as_csv or excel or (output and not as_json):
         write_chunks(export.export_decisions(service.database, query), output)
         return
@@ -76,7 +76,7 @@ def claim(
     """Set the oldest free referral aside for a reviewer, for 15 minutes, and print its id."""
     fields = {"reviewer": reviewer, "model": model, "decision_id": decision_id}
     claimed = referrals.claim(
-        options.open_service().database, validated(referrals.ClaimRequest, fields)
+        options.open_service().database, validate_as(referrals.ClaimRequest, fields)
     )
     if as_json:
         print_json(claimed)
@@ -123,7 +123,7 @@ def override(
 ) -> None:
     """Record a person's decision beside the model's."""
     fields = {"decision": decision, "by": by, "reason": reason, "reason_codes": reason_code or []}
-    request = validated(overrides.OverrideRequest, fields)
+    request = validate_as(overrides.OverrideRequest, fields)
     service = options.open_service()
     print_decision(
         overrides.override(

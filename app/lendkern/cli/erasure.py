@@ -10,7 +10,7 @@ from lendkern.cli.output import notes, print_facts, print_json, print_table, pri
 from lendkern.cli.waiting import wait_for_job
 from lendkern.errors import InvalidInputError
 from lendkern.services.audit.events import COMMAND_LINE
-from lendkern.services.common.parsing import validated
+from lendkern.services.common.parsing import validate_as
 from lendkern.services.privacy import holds, requests, retention
 
 commands = typer.Typer()
@@ -35,7 +35,7 @@ def erase(
 ) -> None:
     """Remove a customer from the decisions, the loan books and the models. It cannot be undone."""
     fields = {"customer_id": customer_id, "models_only": models_only}
-    request, service = validated(requests.ErasureRequest, fields), options.open_service()
+    request, service = validate_as(requests.ErasureRequest, fields), options.open_service()
     job = requests.submit_erasure(service.queue, request, COMMAND_LINE)
     wait_for_job(service, job)
     (print_json if as_json else _print_receipt)(requests.get_receipt(service.database, job.id))
@@ -80,7 +80,7 @@ def place_hold(
     as_json: options.AsJson = False,
 ) -> None:
     """Keep a customer's data from erasure and from the purge. Prints the hold's id."""
-    request = validated(holds.HoldRequest, {"customer_id": customer_id, "reason": reason})
+    request = validate_as(holds.HoldRequest, {"customer_id": customer_id, "reason": reason})
     hold = holds.place_hold(options.open_service().database, request, COMMAND_LINE)
     print_json(hold) if as_json else print(hold.id)
 

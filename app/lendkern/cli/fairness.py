@@ -8,7 +8,7 @@ from lendkern.cli import options
 from lendkern.cli.output import percent, print_facts, print_json, print_section, progress_bar
 from lendkern.cli.summaries import print_warnings
 from lendkern.metrics.fairness import DecidedGroup
-from lendkern.services.common.parsing import validated
+from lendkern.services.common.parsing import validate_as
 from lendkern.services.monitoring import fairness as as_decided
 
 commands = typer.Typer()
@@ -39,7 +39,7 @@ def fairness(
         since=since, until=until, version=version, policy_version=policy_version
     )
     fields |= options.drop_unset(column=column, bands=bands, reference=reference)
-    query = validated(as_decided.FairnessQuery, fields)
+    query = validate_as(as_decided.FairnessQuery, fields)
     with progress_bar("Counting the decisions"):
         service, name = options.open_model(model)
         report = as_decided.fairness(service.database, service.settings, name, query)

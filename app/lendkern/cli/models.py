@@ -9,7 +9,7 @@ from lendkern.cli import options
 from lendkern.cli.output import print_json, write_chunks
 from lendkern.cli.summaries import print_models, print_version
 from lendkern.services.audit.events import COMMAND_LINE
-from lendkern.services.common.parsing import validated
+from lendkern.services.common.parsing import validate_as
 from lendkern.services.registry import aliases, exports
 from lendkern.services.registry.aliases import get_version
 from lendkern.services.registry.registration import import_version
@@ -122,7 +122,7 @@ def promote(
     if_match: options.IfMatch = None,
 ) -> None:
     """Make a version the champion, or a challenger or shadow. An older one is a rollback."""
-    request = validated(aliases.AliasRequest, {"version": version, "share": share})
+    request = validate_as(aliases.AliasRequest, {"version": version, "share": share})
     registry = options.open_service().models
     print_models([aliases.set_alias(registry, model, alias, request, COMMAND_LINE, if_match)])
 

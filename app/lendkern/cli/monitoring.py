@@ -22,7 +22,7 @@ from lendkern.data.spec import ReadOptions
 from lendkern.metrics.summary import OutcomeFigures
 from lendkern.model.report import PsiResult
 from lendkern.services.audit.events import COMMAND_LINE
-from lendkern.services.common.parsing import validated
+from lendkern.services.common.parsing import validate_as
 from lendkern.services.jobs.queue import MadeVersion
 from lendkern.services.monitoring import comparison, overview
 from lendkern.services.monitoring.outcomes import record_file
@@ -53,7 +53,7 @@ def outcomes(
     A column `date` says when each loan defaulted, or was last seen good.
     """
     fields = options.read_options(None, date_order, separator, sheet, encoding, header_row)
-    read = validated(ReadOptions, fields)
+    read = validate_as(ReadOptions, fields)
     with progress_bar("Recording the outcomes"):
         service = options.open_service()
         receipt = record_file(
@@ -84,7 +84,7 @@ def monitor(
 ) -> None:
     """Show drift, rates over time, and performance against outcomes."""
     fields = drop_unset(version=version, since=since, until=until, interval=interval)
-    query = validated(overview.MonitoringQuery, fields)
+    query = validate_as(overview.MonitoringQuery, fields)
     service, name = options.open_model(model)
     report = overview.monitor(service.database, name, query)
     if as_json:
@@ -147,7 +147,9 @@ def compare(
     as_json: options.AsJson = False,
 ) -> None:
     """Set the champion beside its challenger and its shadow."""
-    query = validated(comparison.ComparisonQuery, drop_unset(since=since, until=until, limit=limit))
+    query = validate_as(
+        comparison.ComparisonQuery, drop_unset(since=since, until=until, limit=limit)
+    )
     service, name = options.open_model(model)
     report = comparison.compare(service.versions, name, query)
     if as_json:

@@ -17,7 +17,7 @@ from lendkern.cli.output import (
 )
 from lendkern.cli.summaries import print_warnings
 from lendkern.services.audit.events import COMMAND_LINE
-from lendkern.services.common.parsing import parse_json, validated
+from lendkern.services.common.parsing import parse_json, validate_as
 from lendkern.services.policies import policies, review
 
 commands = typer.Typer()
@@ -94,14 +94,18 @@ def policy(
         and parse_json(merged_reasons.encode(), service.settings, "--merged-reasons"),
     )
     if check:
-        checked = review.review(service.versions, name, validated(policies.Proposal, changes))
+        checked = review.review(service.versions, name, validate_as(policies.Proposal, changes))
         if not as_json:
             print_warnings(checked.warnings)
         (print_json if as_json else _print_differences)(checked)
         return
     if changes:
         policies.set_policy(
-            service.models, name, validated(policies.PolicyRequest, changes), COMMAND_LINE, if_match
+            service.models,
+            name,
+            validate_as(policies.PolicyRequest, changes),
+            COMMAND_LINE,
+            if_match,
         )
     current = policies.get_policy(service.versions, name, version)
     if diff is not None:
@@ -163,7 +167,7 @@ def reasons(
     service, name = options.open_model(model)
     wording = dict.fromkeys(reset or ()) | dict(text.partition("=")[::2] for text in texts or ())
     if wording:
-        request = validated(policies.WordingRequest, {"wording": wording})
+        request = validate_as(policies.WordingRequest, {"wording": wording})
         policies.set_reasons(service.models, name, request, COMMAND_LINE, if_match)
     current = policies.get_reasons(service.versions, name)
     print_json(current) if as_json else print_table(["Code", "Text"], current.wording.items())

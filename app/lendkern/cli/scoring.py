@@ -23,7 +23,7 @@ from lendkern.errors import InvalidInputError
 from lendkern.readers.table import Table
 from lendkern.services.audit.events import COMMAND_LINE
 from lendkern.services.common.cluster import run_in_parallel
-from lendkern.services.common.parsing import validated
+from lendkern.services.common.parsing import validate_as
 from lendkern.services.decisions.batches import Batch, FileNotes, score_file
 from lendkern.services.decisions.intake import Query
 from lendkern.services.decisions.portfolio import Portfolio, Scorer
@@ -66,7 +66,7 @@ def score(
 ) -> None:
     """Decide on every applicant in a file. Exits with 1 if any row got no decision."""
     service, name = options.open_model(model)
-    read = validated(
+    read = validate_as(
         ReadOptions,
         options.read_options(decimal, date_order, separator, sheet, encoding, header_row),
     )

@@ -21,7 +21,7 @@ from lendkern.data.spec import ReadOptions
 from lendkern.decisioning.swap_set import SwapGroup
 from lendkern.errors import InvalidInputError
 from lendkern.services.audit.events import COMMAND_LINE
-from lendkern.services.common.parsing import validated
+from lendkern.services.common.parsing import validate_as
 from lendkern.services.simulation import simulation
 from lendkern.services.simulation.alternatives import AlternativesRequest, find_alternatives
 
@@ -58,13 +58,13 @@ def simulate(
             "invalid_request", "--since, --until and --limit do not apply to --file."
         )
     fields = options.read_json_file(policy, service.settings) | selection
-    request = validated(simulation.SimulationRequest, fields)
+    request = validate_as(simulation.SimulationRequest, fields)
     read = options.read_options(decimal, date_order, separator, sheet, encoding, header_row)
     with progress_bar("Simulating"):
         if file is None:
             result = simulation.simulate_on_record(service.models, service.settings, name, request)
         else:
-            content, reading = file.read_bytes(), validated(ReadOptions, read)
+            content, reading = file.read_bytes(), validate_as(ReadOptions, read)
             result = simulation.simulate_on_file(
                 service.models,
                 service.settings,
@@ -88,7 +88,7 @@ def alternatives(
 ) -> None:
     """Find the smallest changes that get an application approved."""
     service, name = options.open_model(model)
-    request = validated(AlternativesRequest, options.read_json_file(file, service.settings))
+    request = validate_as(AlternativesRequest, options.read_json_file(file, service.settings))
     result = find_alternatives(service.deployments, name, version, request, COMMAND_LINE)
     if as_json:
         print_json(result)

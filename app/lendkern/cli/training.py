@@ -15,7 +15,7 @@ from lendkern.errors import InvalidInputError
 from lendkern.json_types import JsonObject
 from lendkern.services.audit.events import COMMAND_LINE
 from lendkern.services.common.names import check_model_name
-from lendkern.services.common.parsing import parse_json, validated
+from lendkern.services.common.parsing import parse_json, validate_as
 from lendkern.services.registry.aliases import get_model, get_version
 from lendkern.services.training.inspection import inspect_file
 from lendkern.settings import Limits
@@ -152,7 +152,7 @@ def train(
             "Name the outcome column with --target, and the value that means default with --bad. "
             "`lendkern inspect FILE` lists candidates.",
         )
-    checked = validated(Spec, raw_spec, "invalid_spec")
+    checked = validate_as(Spec, raw_spec, "invalid_spec")
     with progress_bar("Reading the loans") as progress:
         book = training.book_from_files(checked, file, links, service.settings)
         number = training.train(

@@ -12,7 +12,7 @@ from lendkern.api.routing import CurrentActor, ModelName, ServiceDep, make_route
 from lendkern.api.waiting import CREATED_VERSION, Wait, job_or_version
 from lendkern.data.spec import ReadOptions
 from lendkern.services.common.names import NAME_PATTERN
-from lendkern.services.common.parsing import validated
+from lendkern.services.common.parsing import validate_as
 from lendkern.services.jobs.queue import Job
 from lendkern.services.monitoring import outcomes
 from lendkern.services.monitoring.comparison import Comparison, ComparisonQuery, compare
@@ -48,7 +48,7 @@ async def record_outcomes(
     with batcher.reserve_memory(request):
         if is_multipart(request):
             parts = await MultipartForm.of(request, "file", "read")
-            file, options = parts.file("file"), validated(ReadOptions, await parts.json("read"))
+            file, options = parts.file("file"), validate_as(ReadOptions, await parts.json("read"))
             return await batcher.read(
                 lambda: outcomes.record_file(
                     service.database, service.batch_reader, file.read(), options, model, actor

@@ -22,7 +22,7 @@ from lendkern.api.routing import (
 from lendkern.data.spec import ReadOptions
 from lendkern.json_types import FrozenModel
 from lendkern.services.common.names import VersionNumber
-from lendkern.services.common.parsing import validated
+from lendkern.services.common.parsing import validate_as
 from lendkern.services.decisions import intake
 from lendkern.services.decisions.applications import Application, Decision, Refusal
 from lendkern.services.decisions.batches import Batch, FileNotes, score_file, score_json
@@ -64,7 +64,7 @@ async def score(
     state, received = request.scope["state"], time.time()
     deployment = await state["batcher"].deployment(name, version)
     body = await request.json()
-    application = validated(Application, body)
+    application = validate_as(Application, body)
     idempotency = (
         Idempotency.of(idempotency_key, name, version, trial, body) if idempotency_key else None
     )
@@ -102,7 +102,7 @@ async def score_batch(
     with batcher.reserve_memory(request):
         if is_multipart(request):
             parts = await MultipartForm.of(request, "file", "read")
-            file, options = parts.file("file"), validated(ReadOptions, await parts.json("read"))
+            file, options = parts.file("file"), validate_as(ReadOptions, await parts.json("read"))
             scoring, notes, _ = await batcher.read(
                 lambda: score_file(
                     service.recorder, service.batch_reader, batch, deployment, file.read(), options

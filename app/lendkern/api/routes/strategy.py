@@ -13,7 +13,7 @@ from lendkern.api.routing import CurrentActor, ModelName, ServiceDep, make_route
 from lendkern.data.spec import ReadOptions
 from lendkern.errors import InvalidInputError, TooLargeError
 from lendkern.services.common.names import VersionNumber
-from lendkern.services.common.parsing import parse_json, validated
+from lendkern.services.common.parsing import parse_json, validate_as
 from lendkern.services.policies import review
 from lendkern.services.policies.policies import Proposal
 from lendkern.services.simulation import simulation
@@ -79,7 +79,7 @@ async def simulate_policy(
             body = await request.body()
             if len(body) > service.settings.max_body_bytes:
                 raise TooLargeError("body_too_large", "The policy is over LENDKERN_MAX_BODY_BYTES.")
-            proposed = validated(SimulationRequest, parse_json(body, service.settings))
+            proposed = validate_as(SimulationRequest, parse_json(body, service.settings))
             return await batcher.run_analysis(
                 simulation.simulate_on_record,
                 service.models,
@@ -92,8 +92,8 @@ async def simulate_policy(
                 "invalid_request", "since, until and limit do not apply to a file."
             )
         parts = await MultipartForm.of(request, "file", "policy", "read")
-        proposal, file = validated(Proposal, await parts.json("policy")), parts.file("file")
-        options = validated(ReadOptions, await parts.json("read"))
+        proposal, file = validate_as(Proposal, await parts.json("policy")), parts.file("file")
+        options = validate_as(ReadOptions, await parts.json("read"))
         return await batcher.run_analysis(
             lambda: simulation.simulate_on_file(
                 service.models,

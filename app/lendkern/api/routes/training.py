@@ -13,7 +13,7 @@ from lendkern.api.routing import CurrentActor, ModelName, PathId, ServiceDep, ma
 from lendkern.api.waiting import CREATED_VERSION, Wait, job_or_version
 from lendkern.data.spec import Spec
 from lendkern.datasets.inspection import Inspection
-from lendkern.services.common.parsing import validated
+from lendkern.services.common.parsing import validate_as
 from lendkern.services.jobs import queue
 from lendkern.services.training import uploads
 from lendkern.services.training.inspection import inspect_file
@@ -47,7 +47,7 @@ async def train(
     """Train a new version from JSON rows or a file. A name's first version is its champion."""
     if is_multipart(request):
         parts = await MultipartForm.of(request, "file", "spec", "links")
-        spec = validated(Spec, await parts.json("spec"), "invalid_spec")
+        spec = validate_as(Spec, await parts.json("spec"), "invalid_spec")
         files = parts.file("file"), parts.optional_file("links")
         job = await run_in_threadpool(
             uploads.submit_files, service.queue, name, spec, *files, actor, parts.file_name("file")

@@ -20,7 +20,7 @@ from lendkern.services.approvals import setting
 from lendkern.services.audit.events import Actor, Approval, record
 from lendkern.services.auth.keys import Keyring
 from lendkern.services.common.names import Sentence
-from lendkern.services.common.parsing import reply_from, validated
+from lendkern.services.common.parsing import reply_from, validate_as
 from lendkern.services.gate.admin_credentials import normalise_person
 from lendkern.services.gate.gate import change_closed, change_void
 from lendkern.services.gate.states import Change, Status, why_void
@@ -97,7 +97,7 @@ def _apply(models: ModelRegistry, keys: Keyring, row: ChangeRow, actor: Actor) -
         case "champion" | "challenger" as alias:
             aliases.set_alias(models, name, alias, aliases.AliasRequest(**request), actor)
         case "policy":
-            proposal = validated(policies.PolicyRequest, without_switches(request))
+            proposal = validate_as(policies.PolicyRequest, without_switches(request))
             policies.set_policy(models, name, proposal, actor)
         case "wording":
             policies.set_reasons(models, name, policies.WordingRequest(**request), actor)

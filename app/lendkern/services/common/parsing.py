@@ -53,7 +53,7 @@ def _count_rows(body: Any, field: str) -> int:
     return len(body[field]) if isinstance(body, dict) and isinstance(body.get(field), list) else 0
 
 
-def validated(model_class: type[Parsed], value: Any, code: str = "invalid_request") -> Parsed:
+def validate_as(model_class: type[Parsed], value: Any, code: str = "invalid_request") -> Parsed:
     """Validate a value as a pydantic model, or raise `InvalidInputError` with this code."""
     try:
         return model_class.model_validate(value)

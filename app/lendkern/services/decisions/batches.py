@@ -23,7 +23,7 @@ from lendkern.readers.formats import read_table
 from lendkern.readers.table import Table
 from lendkern.services.audit.events import Actor
 from lendkern.services.common.etags import key_reused
-from lendkern.services.common.parsing import validated
+from lendkern.services.common.parsing import validate_as
 from lendkern.services.common.reader_process import Reader
 from lendkern.services.decisions.applications import Application
 from lendkern.services.decisions.decide import Answer, DecisionRecorder, ScoreRequest, decide, route
@@ -81,7 +81,7 @@ class Batch:
             if entry.faults:
                 raise InvalidInputError.of("invalid_applicant", entry.faults)
             entry, values = entry.request, entry.values
-        application, trial = validated(Application, entry), self.query.trial
+        application, trial = validate_as(Application, entry), self.query.trial
         return ScoreRequest(
             deployment, application, self.actor, idempotency, row, trial, self.received, values
         )

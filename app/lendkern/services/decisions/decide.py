@@ -23,7 +23,7 @@ from lendkern.errors import ConflictError, InvalidInputError, LendkernError
 from lendkern.json_types import JsonObject
 from lendkern.services.audit.events import Actor
 from lendkern.services.common.etags import key_reused
-from lendkern.services.common.parsing import validated
+from lendkern.services.common.parsing import validate_as
 from lendkern.services.decisions.applications import Application
 from lendkern.services.decisions.intake import Idempotency
 from lendkern.services.registry.deployments import Deployment
@@ -311,4 +311,6 @@ def _customer_of(request: ScoreRequest) -> str | None:
     column_key = name_key(column)
     value = next((v for k, v in application.applicant.items() if name_key(k) == column_key), None)
     customer_id = customer_key(value) if isinstance(value, str | int | float) else ""
-    return validated(Application, {"applicant": {}, "customer_id": customer_id or None}).customer_id
+    return validate_as(
+        Application, {"applicant": {}, "customer_id": customer_id or None}
+    ).customer_id

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from lendkern.json_types import FrozenModel
-from lendkern.services.common.parsing import parse_batch, validated
+from lendkern.services.common.parsing import parse_batch, validate_as
 from lendkern.settings import Limits
 
 CHUNK_ROWS = 128  # one commit; single decisions get their turn between chunks
@@ -60,7 +60,7 @@ def read_json_batch(
 
     The chunks are pickles so that the server never holds all applications as objects.
     """
-    applications = validated(
+    applications = validate_as(
         _UncheckedBatch, parse_batch(body, "applications", limits)
     ).applications
     starts = range(0, len(applications), CHUNK_ROWS)

@@ -22,7 +22,7 @@ from lendkern.readers.formats import read_table
 from lendkern.services.audit.events import Actor
 from lendkern.services.catalog.lookup import find_version
 from lendkern.services.common.names import ExternalId, Label
-from lendkern.services.common.parsing import parse_batch, validated
+from lendkern.services.common.parsing import parse_batch, validate_as
 from lendkern.services.common.reader_process import Reader
 from lendkern.survival.vintage_curves import LEEWAY_DAYS
 
@@ -88,7 +88,7 @@ def record_json(
 ) -> OutcomesReceipt:
     limits = reader.limits
     parsed = reader.for_json(body).run(parse_batch, body, "outcomes", limits)
-    return record_outcomes(database, validated(OutcomesRequest, parsed).outcomes, model, actor)
+    return record_outcomes(database, validate_as(OutcomesRequest, parsed).outcomes, model, actor)
 
 
 def record_file(
@@ -102,7 +102,7 @@ def record_file(
     limits = reader.limits
     table = reader.run(read_table, source, ["bad"], options, limits)
     rows = outcomes_from_table(table, options.date_order, _latest_day())
-    request = validated(OutcomesRequest, {"outcomes": rows})
+    request = validate_as(OutcomesRequest, {"outcomes": rows})
     return record_outcomes(database, request.outcomes, model, actor)
 
 

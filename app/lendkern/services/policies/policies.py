@@ -36,7 +36,7 @@ from lendkern.services.catalog.lookup import find_leading, find_policy, find_ver
 from lendkern.services.catalog.versions import describe
 from lendkern.services.common.etags import ETag, etag, require_match
 from lendkern.services.common.names import Sentence, VersionNumber
-from lendkern.services.common.parsing import validated
+from lendkern.services.common.parsing import validate_as
 from lendkern.services.gate.retries import is_retry
 from lendkern.services.registry.aliases import move_alias, require_fit
 from lendkern.services.registry.model_registry import ModelRegistry
@@ -229,7 +229,7 @@ def proposed_policy(
     }
     wording = {code: text for code, text in old.wording.items() if code not in codes}
     changes = request.changes() | _requested_cutoffs(request, old, model) | {"wording": wording}
-    new = validated(Policy, old.model_dump() | changes, "invalid_policy")
+    new = validate_as(Policy, old.model_dump() | changes, "invalid_policy")
     Conditions(describe(find_leading(tx, name, request.champion)).columns(), new)
     for alias in registry.aliases_of(tx, name).values():
         if alias.alias != "champion":

@@ -10,7 +10,7 @@ from lendkern.datasets.inspection import Inspection, inspect_table
 from lendkern.datasets.loans import expected_columns, make_book, read_link_table
 from lendkern.readers.formats import read_table
 from lendkern.readers.table import Table
-from lendkern.services.common.parsing import validated
+from lendkern.services.common.parsing import validate_as
 from lendkern.settings import Limits
 from lendkern.training.refusals import check_method_options
 
@@ -23,9 +23,9 @@ def inspect_file(
     `spec_json` is a whole spec, or only its `read` options while the outcome is still unknown.
     """
     if isinstance(spec_json, dict) and spec_json.keys() <= {"read"}:
-        options = validated(ReadOptions, spec_json.get("read", {}), "invalid_spec")
+        options = validate_as(ReadOptions, spec_json.get("read", {}), "invalid_spec")
         return inspect_table(read_table(source, [], options, limits), None, options.decimal)
-    spec = validated(Spec, spec_json, "invalid_spec")
+    spec = validate_as(Spec, spec_json, "invalid_spec")
     table = read_table(source, expected_columns(spec), spec.read, limits)
     return inspect_table(table, spec, spec.read.decimal, partial(_trainable_book, links, limits))
 

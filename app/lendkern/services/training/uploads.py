@@ -11,7 +11,7 @@ from lendkern.errors import ConflictError, InvalidInputError
 from lendkern.json_types import JsonObject
 from lendkern.services.audit.events import Actor
 from lendkern.services.common.names import check_model_name
-from lendkern.services.common.parsing import parse_json, validated
+from lendkern.services.common.parsing import parse_json, validate_as
 from lendkern.services.jobs.queue import Job, JobQueue
 from lendkern.services.registry.version_store import VersionStore
 from lendkern.settings import MIB, Limits
@@ -43,7 +43,7 @@ def parse_training_request(body: bytes, limits: Limits) -> TrainingRequest:
         raise InvalidInputError(
             "invalid_spec", "The body must be an object: the spec and its `rows`."
         )
-    return validated(TrainingRequest, value, "invalid_spec")
+    return validate_as(TrainingRequest, value, "invalid_spec")
 
 
 def submit_retraining(queue: JobQueue, versions: VersionStore, name: str, actor: Actor) -> Job:
