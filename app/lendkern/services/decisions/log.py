@@ -157,30 +157,30 @@ def replay(versions: VersionStore, decision_id: str) -> Replay:
 
 
 def _as_record(row: LoggedDecision, digest: str, history: list[OutcomeRow]) -> DecisionRecord:
-    head, body = row.summary, row.payload
-    request = None if body.request is None else Application.model_validate_json(body.request)
-    reply = from_json(body.reply)
+    summary, payload = row.summary, row.payload
+    request = None if payload.request is None else Application.model_validate_json(payload.request)
+    reply = from_json(payload.reply)
     overrides = [
         reply_from(Override, override, reasons=override.reasons or []) for override in row.overrides
     ]
-    final = overrides[-1].decision if overrides else head.decision
+    final = overrides[-1].decision if overrides else summary.decision
     reasons = (overrides and overrides[-1].reasons) or reply["reasons"]
     return DecisionRecord(
         **reply,
-        customer_id=body.customer_id,
+        customer_id=payload.customer_id,
         applicant=request.applicant if request else None,
         links=(request and request.links) or [],
         model_digest=digest,
-        alias=head.alias,
-        fallback=head.fallback,
-        trial=head.trial,
-        key_id=head.key_id,
+        alias=summary.alias,
+        fallback=summary.fallback,
+        trial=summary.trial,
+        key_id=summary.key_id,
         overrides=overrides,
         final_decision=final,
         final_reasons=[] if final == "approve" else reasons,
         outcomes=[reply_from(RecordedOutcome, outcome) for outcome in history],
         bad=history[-1].bad if history else None,
-        etag=etag(head.id, len(overrides)),
+        etag=etag(summary.id, len(overrides)),
     )
 
 
