@@ -12,6 +12,9 @@ from lendkern.data.book import Book
 from lendkern.data.spec import Spec
 from lendkern.errors import FieldError, InvalidInputError
 from lendkern.model.model import Model
+from lendkern.survival.exposure import defaults_within
+from lendkern.survival.imputation import with_known_lives
+from lendkern.survival.support import supported_months
 from lendkern.training.fit import HeldOutScores, deduplicate, fit_calibrated
 from lendkern.training.maturity import mature_rows
 from lendkern.training.recipe import Progress
@@ -19,6 +22,7 @@ from lendkern.training.splits import out_of_time_split
 from lendkern.validation.leakage import near_copy_warnings
 from lendkern.validation.out_of_time import score_later_loans
 from lendkern.validation.report import build_report
+from lendkern.validation.time_to_default import timing_warnings
 
 LARGEST_COST = 1e20
 FOUR_FIFTHS = 0.8
@@ -48,9 +52,10 @@ def fit_and_score(
     workers = workers if len(book) >= THREADS_FROM_ROWS else 1
     # Cores go to whole tasks. BLAS threads beside them would spin, and change the rounding.
     with parallel_config(n_jobs=workers), threadpool_limits(1):
-        unique = deduplicate(book, spec)
+        longest_horizon, loans = supported_months(book, spec), with_known_lives(book, spec.seed)
+        unique = deduplicate(loans, spec)
         mature, vintage_warnings = mature_rows(replace(unique.book, weight=unique.weight))
-        time_split = out_of_time_split(unique.book, spec)
+        time_split = out_of_time_split(defaults_within(unique.book, spec.window_months), spec)
         start = 0.0 if time_split is None else 0.45
         later_scores = time_split and score_later_loans(
             unique, spec, time_split, mature, report_progress
@@ -62,9 +67,12 @@ def fit_and_score(
             mature,
             lambda fraction, stage: report_progress(start + (1 - start) * fraction, stage),
         )
+        if (structure := trained.term_structure) is not None:
+            structure = structure.model_copy(update={"supported_months": longest_horizon})
+            trained = replace(trained, term_structure=structure)
         report_progress(0.95, "Writing the report")
         warnings = [*near_copy_warnings(unique.book, spec.seed), *unique.warnings]
-        warnings += vintage_warnings
+        warnings += [*vintage_warnings, *timing_warnings(book)]
 
         def refit(reduced_book: Book) -> HeldOutScores:
             def progress(fraction: float, stage: str) -> None:
@@ -77,7 +85,7 @@ def fit_and_score(
             )
 
         report, bins = build_report(
-            book, spec, unique, trained, later_scores, warnings, refit, fairness_threshold
+            loans, spec, unique, trained, later_scores, warnings, refit, fairness_threshold
         )
     model = Model(
         spec=spec,
@@ -87,6 +95,7 @@ def fit_and_score(
         default_rate=trained.default_rate,
         bins=bins,
         report=report,
+        term_structure=structure,
     )
     return model, replace(
         book,

@@ -24,6 +24,16 @@ FLAG_WORDS = {word: 1.0 for true, _ in FLAG_FAMILIES for word in true} | {
     word: 0.0 for _, false in FLAG_FAMILIES for word in false
 }
 
+_MONTHS_IN = {
+    word: months
+    for months, words in (
+        (1, "m mo mos mth mths month months monat monate mois mes meses"),
+        (12, "y yr yrs year years jahr jahre an ans año años"),
+        (12 / 52, "w wk wks week weeks"),
+        (1 / 30.44, "d day days"),
+    )
+    for word in words.split()
+}
 _CURRENCY = (
     r"(?:(?:US|[ACR]|NZ|HK)?\$|[€£¥₹₩₽₺]|kr\.?|zł|Kč"
     r"|USD|EUR|GBP|CHF|JPY|CAD|AUD|INR|SEK|NOK|DKK|PLN)"
@@ -136,3 +146,14 @@ def parse_number(text: str) -> tuple[float, float]:
     if match["unit"] in ("$", "US$", "£") and not math.isnan(point):
         return point, point if point == comma else math.nan
     return point, comma
+
+
+def term_text(text: str) -> str:
+    """Rewrite a length of time, such as "3 years", as its months. Other text is left as it is."""
+    match = re.fullmatch(
+        r"(\d{1,4}(?:[.,]\d{1,2})?)[ -]?([^\W\d]+)\.?", normalize_text(text).casefold()
+    )
+    if match is None or match[2] not in _MONTHS_IN:
+        return text
+    months = float(match[1].replace(",", ".")) * _MONTHS_IN[match[2]]
+    return str(math.ceil(months - 0.1 * (months > 1)))  # 92 days are three months

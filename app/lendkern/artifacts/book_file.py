@@ -9,9 +9,10 @@ import numpy as np
 
 from lendkern.artifacts.archive import read_archive, write_archive
 from lendkern.data.book import Book, Links
+from lendkern.data.loan_times import LoanTimes
 from lendkern.data.schema import OutcomeCount, ReadSummary, Schema, WarningMessage
 
-FORMAT_VERSION = 2  # format 1 lacks only fields that have defaults
+FORMAT_VERSION = 3  # formats 1 and 2 lack only fields that have defaults
 
 
 def write_book(book: Book, file: BinaryIO) -> None:
@@ -31,8 +32,9 @@ def write_book(book: Book, file: BinaryIO) -> None:
         "held_out_pd": book.held_out_pd,
         "cross_fitted_pd": book.cross_fitted_pd,
     }
-    if book.links is not None:
-        arrays |= {f"links/{name}": array for name, array in vars(book.links).items()}
+    for folder, part in (("links", book.links), ("times", book.times)):
+        if part is not None:
+            arrays |= {f"{folder}/{name}": array for name, array in vars(part).items()}
     members = {f"{name}.npy": array for name, array in arrays.items() if array is not None}
     write_archive(file, "book", FORMAT_VERSION, content, members)
 
@@ -40,7 +42,10 @@ def write_book(book: Book, file: BinaryIO) -> None:
 def read_book(file: BinaryIO) -> Book:
     content, members = read_archive(file, "book", FORMAT_VERSION)
     arrays = {name.removesuffix(".npy"): array for name, array in members.items()}
-    links = [arrays[f"links/{name}"] for name in ("a", "b", "weight") if "links/a" in arrays]
+    links, times = (
+        {name.removeprefix(folder): a for name, a in arrays.items() if name.startswith(folder)}
+        for folder in ("links/", "times/")
+    )
     return Book(
         schema=Schema(**content["columns"]),
         X=arrays["X"],
@@ -50,7 +55,8 @@ def read_book(file: BinaryIO) -> Book:
         dates=arrays.get("dates"),
         held_out_pd=arrays.get("held_out_pd"),
         cross_fitted_pd=arrays.get("cross_fitted_pd"),
-        links=Links(*links) if links else None,
+        links=Links(**links) if links else None,
+        times=LoanTimes(**times) if times else None,
         audit={name: np.array(entries, object) for name, entries in content["audit"].items()},
         reading=ReadSummary(**content["reading"]),
         warnings=tuple(WarningMessage(**warning) for warning in content["warnings"]),

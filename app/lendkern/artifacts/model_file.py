@@ -10,7 +10,7 @@ from lendkern.errors import InvalidInputError
 from lendkern.model.model import Model
 from lendkern.settings import Limits
 
-FORMAT_VERSION = 2  # format 1 lacks only fields that have defaults
+FORMAT_VERSION = 3  # formats 1 and 2 lack only fields that have defaults
 
 
 def write_model(model: Model, file: BinaryIO) -> None:

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from lendkern.arrays import Bools, Floats, Ints, Matrix, Texts
+from lendkern.data.loan_times import LoanTimes
 from lendkern.data.schema import OutcomeCount, ReadSummary, Schema, WarningMessage
 
 
@@ -32,6 +33,7 @@ class Book:
     weight: Floats
     ids: Texts | None = None  # an id may repeat, or be None
     dates: NDArray[np.datetime64] | None = None
+    times: LoanTimes | None = None  # for a timed model, where `bad` means "so far"
     links: Links | None = None
     audit: dict[str, Texts] = field(default_factory=dict)  # and benchmark columns; None if empty
     reading: ReadSummary = field(default_factory=ReadSummary)
@@ -42,14 +44,26 @@ class Book:
     # Training works these out, and they are not stored.
     groups: Ints | None = None  # rows of one group stay on the same side of every split
     discount: Floats | None = None  # how much of an independent loan each row is worth
+    exposure: Floats | None = None  # see survival/exposure.py
 
     def __len__(self) -> int:
         return len(self.bad)
 
     @property
+    def loan_times(self) -> LoanTimes:
+        """The `times` of a book that is known to be timed."""
+        assert self.times is not None
+        return self.times
+
+    @property
+    def outcome_weight(self) -> Floats:
+        """The weight of each loan's outcome: less where it has had less time to default."""
+        return self.weight if self.exposure is None else self.weight * self.exposure
+
+    @property
     def default_rate(self) -> float:
         """The weighted share of loans that defaulted: Σ weight·bad / Σ weight."""
-        return float(np.average(self.bad, weights=self.weight))
+        return float(np.average(self.bad, weights=self.outcome_weight))
 
     def independence(self) -> Floats:
         """Return each row's worth as an independent loan, (n,): `discount`, or 1 without it."""
@@ -90,6 +104,8 @@ class Book:
             weight=self.weight[rows],
             ids=None if self.ids is None else self.ids[rows],
             dates=None if self.dates is None else self.dates[rows],
+            times=self.times and self.times.take(rows),
+            exposure=None if self.exposure is None else self.exposure[rows],
             links=links,
             held_out_pd=None if self.held_out_pd is None else self.held_out_pd[rows],
             cross_fitted_pd=None if self.cross_fitted_pd is None else self.cross_fitted_pd[rows],

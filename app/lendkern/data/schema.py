@@ -13,7 +13,7 @@ from collections.abc import Iterable, Mapping
 from datetime import date
 from difflib import get_close_matches
 from functools import cached_property
-from typing import Literal, cast
+from typing import Any, Literal, cast
 
 import numpy as np
 from pydantic import Field
@@ -66,7 +66,7 @@ class OutcomeCount(FrozenModel):
 
     value: str | None = Field(description="Null for a blank.")
     rows: int
-    counted_as: Literal["bad", "good", "excluded"]
+    counted_as: Literal["bad", "good", "running", "excluded"]
 
 
 class Feature(FeatureSpec):
@@ -79,6 +79,7 @@ class Feature(FeatureSpec):
     low: float | None = Field(None, description="The least number seen in training.")
     high: float | None = Field(None, description="The greatest number seen in training.")
     expression: str | None = Field(None, description="How a derived column is computed.")
+    unit: Literal["months"] | None = Field(None, description="`months` for the loan's term.")
 
 
 class Schema(FrozenModel):
@@ -86,9 +87,19 @@ class Schema(FrozenModel):
 
     features: tuple[Feature, ...]
     role_columns: tuple[str, ...] = Field(
-        (), description="The outcome, id, weight and date columns, as the file spells them."
+        (), description="The outcome, id, weight, date and end columns, as the file has them."
     )
     inputs: tuple[Feature, ...] = Field((), description="The unscored fields that a policy reads.")
+    timed: bool = False
+
+    def replace(self, **changes: Any) -> "Schema":
+        """Copy the schema with some fields changed, and nothing cached."""
+        return Schema(**{name: getattr(self, name) for name in Schema.model_fields} | changes)
+
+    @cached_property
+    def term_column(self) -> int | None:
+        """The column of X that holds the loan's term, in a timed model that has one."""
+        return next((j for j, feature in enumerate(self.scored) if feature.unit), None)
 
     @cached_property
     def scored(self) -> tuple[Feature, ...]:

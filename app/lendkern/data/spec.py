@@ -1,6 +1,7 @@
 """The training spec: the outcome, the columns' roles and the method that a user asks for."""
 
 from datetime import date as Day
+from itertools import combinations
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
@@ -96,6 +97,14 @@ class ReadOptions(FrozenModel):
         return name
 
 
+class LoanSpec(FrozenModel):
+    """The terms of the loans, for a timed model."""
+
+    term: ColumnName | Annotated[float, Field(ge=1, le=600)] | None = Field(
+        None, description="The column of contractual months, or one number for all loans."
+    )
+
+
 class Spec(FrozenModel):
     """What to train: the outcome, the columns' roles, the method and its settings."""
 
@@ -106,16 +115,35 @@ class Spec(FrozenModel):
     good: Outcome | Outcomes | None = Field(
         None, description="With it, any other outcome is left out. Without, any other is good."
     )
+    running: Outcome | Outcomes | None = Field(
+        None, description="The outcomes of loans that are still open. They make the model timed."
+    )
+    exclude: Outcome | Outcomes | None = Field(
+        None, description="Outcomes that are left out on purpose."
+    )
     method: Literal["tuned", "exact"] = "tuned"
     id: ColumnName | None = Field(None, description="The column of customer ids, which may repeat.")
     weight: ColumnName | None = Field(None, description="The column of row weights.")
     date: ColumnName | None = Field(None, description="The column of application dates.")
+    end: ColumnName | None = Field(
+        None,
+        description="The column of the day on which a loan defaulted or was repaid. It makes the "
+        "model timed.",
+    )
+    default_lag_months: int = Field(
+        0, ge=0, le=60, description="Where `end` is the last payment: the months until a default."
+    )
+    loan: LoanSpec = LoanSpec()
     validate_from: Day | None = Field(None, description="The first day of the out-of-time test.")
     window_months: int | None = Field(
-        None, ge=1, le=600, description="How long a loan needs to show its outcome."
+        None,
+        ge=1,
+        le=600,
+        description="For a timed model, the months within which `pd` counts a default. "
+        "For any other, the least age of a loan that is trained on.",
     )
     as_of: Day | None = Field(
-        None, description="The day on which outcomes were taken; by default the latest `date`."
+        None, description="The day of the export; by default the latest `date` or `end`."
     )
     features: dict[str, FeatureSpec] = Field({})
     derived: dict[ColumnName, str] = Field(
@@ -131,6 +159,22 @@ class Spec(FrozenModel):
     forbid_protected: bool = Field(False, description="Refuse to score a `protected` column.")
     read: ReadOptions = ReadOptions()
 
+    @property
+    def is_timed(self) -> bool:
+        """Whether the model learns when loans default, and so can use those that still run."""
+        return self.running is not None or self.end is not None
+
+    @property
+    def role_columns(self) -> dict[str, str]:
+        """The columns that are never scored, by their role."""
+        names = {role: getattr(self, role) for role in ("target", "id", "weight", "date", "end")}
+        return {role: name for role, name in names.items() if name is not None}
+
+    @property
+    def term_column(self) -> str | None:
+        """The column that sets a loan's curve of default, if there is one."""
+        return self.loan.term if self.is_timed and isinstance(self.loan.term, str) else None
+
     @field_validator("bad", mode="before")
     @classmethod
     def _read_null_as_blank(cls, value: Any) -> Any:
@@ -138,20 +182,23 @@ class Spec(FrozenModel):
 
     @model_validator(mode="after")
     def _check_consistency(self) -> Self:
-        for name in ("validate_from", "window_months", "as_of"):
+        for name in ("validate_from", "window_months", "as_of", "running", "end"):
             if getattr(self, name) is not None and self.date is None:
                 raise ValueError(f"{name} needs date, the column of application dates")
-        if self.as_of is not None and self.window_months is None:
-            raise ValueError("as_of needs window_months")
-        bad, good = (
-            {None if value is None else outcome_key(value) for value in outcome_list(side)}
-            for side in (self.bad, self.good)
-        )
-        if both := bad & good:
-            raise ValueError(f"{min(map(repr, both))} is given as both bad and good")
+        if self.as_of is not None and self.window_months is None and not self.is_timed:
+            raise ValueError("as_of needs window_months, running or end")
+        if self.default_lag_months and self.end is None:
+            raise ValueError("default_lag_months needs end, the column of last payments")
+        keys = {
+            side: {None if v is None else outcome_key(v) for v in outcome_list(getattr(self, side))}
+            for side in ("bad", "good", "running", "exclude")
+        }
+        for one, other in combinations(keys, 2):
+            if both := keys[one] & keys[other]:
+                raise ValueError(f"{min(map(repr, both))} is given as both {one} and {other}")
         return self
 
 
 def outcome_list(outcomes: Outcome | Outcomes | None) -> Outcomes:
-    """Return a spec's `bad` or `good` as a list."""
+    """Return a spec's `bad`, `good`, `running` or `exclude` as a list."""
     return outcomes if isinstance(outcomes, list) else [] if outcomes is None else [outcomes]

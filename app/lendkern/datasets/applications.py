@@ -12,6 +12,7 @@ from lendkern.arrays import Bools, Floats, Ints, Texts
 from lendkern.data.field_reader import FieldReader, range_problems
 from lendkern.data.fields import Fields
 from lendkern.data.schema import SCORED_KINDS, Feature, ReadSummary, WarningMessage
+from lendkern.datasets.timing import in_months
 from lendkern.errors import FieldError, InvalidInputError, excerpt
 from lendkern.json_types import JsonObject
 from lendkern.model.model import Model
@@ -163,6 +164,7 @@ def read_applicants(table: Table, model: Model, decimal: str | None = None) -> A
             continue
         entries, problems = table.columns[header], Problems()
         if feature.kind == "numeric":
+            entries = in_months(entries) if feature.unit else entries
             values, ambiguous, problems = _read_numbers(entries, feature, decimal, reading, trained)
             sent[feature.name] = values
             if assumed and feature.name in schema.readable_fields and ambiguous.any():

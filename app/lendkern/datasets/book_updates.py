@@ -131,4 +131,4 @@ def _trim_schema(book: Book) -> Book:
 
 
 def _schema_with(book: Book, features: dict[str, Feature]) -> Schema:
-    return Schema(features=tuple(features.values()), role_columns=book.schema.role_columns)
+    return book.schema.replace(features=tuple(features.values()))

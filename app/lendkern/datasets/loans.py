@@ -21,8 +21,10 @@ from lendkern.datasets.outcomes import (
     read_outcomes,
     require_a_default,
     require_both_outcomes,
+    require_every_status,
 )
 from lendkern.datasets.quality_checks import column_warnings
+from lendkern.datasets.timing import read_loan_times, read_term_column
 from lendkern.errors import FieldError, InvalidInputError, excerpt
 from lendkern.expressions.grammar import likely_mistakes
 from lendkern.readers.columns import EncodedColumn, NumberReader
@@ -38,7 +40,7 @@ LARGEST_WEIGHT = 1e15
 
 def expected_columns(spec: Spec) -> list[str]:
     """List the columns that a spec names, by which a file's header row is recognised."""
-    return [*filter(None, (spec.target, spec.id, spec.weight, spec.date)), *spec.features]
+    return [*spec.role_columns.values(), *filter(None, [spec.term_column]), *spec.features]
 
 
 def make_book(table: Table, spec: Spec, links: Table | None = None) -> Book:
@@ -53,12 +55,15 @@ def make_book(table: Table, spec: Spec, links: Table | None = None) -> Book:
     table.require_intact_rows(_used_columns(table, spec, roles))
     outcomes = read_outcomes(table, roles["target"], spec)
     require_a_default(outcomes, spec)
+    require_every_status(outcomes, spec)
     bad, known = outcomes.bad, outcomes.known
     weight = _read_weights(table, roles.get("weight"), known, spec)
     ids = EncodedColumn.of(table.columns[roles["id"]]).ids() if "id" in roles else None
     weighed = known & (weight > 0)
     require_both_outcomes(bad[weighed], spec)
-    dates, included, as_of = _apply_outcome_window(table, roles.get("date"), weighed, bad, spec)
+    dates, included, as_of = _apply_least_age(
+        table, None if spec.is_timed else roles.get("date"), weighed, bad, spec
+    )
     undated = np.zeros(len(table), bool) if dates is None else np.isnat(dates)
     causes = {
         "no_outcome": ~known & outcomes.blank,
@@ -74,8 +79,14 @@ def make_book(table: Table, spec: Spec, links: Table | None = None) -> Book:
     columns = list(_read_columns(loans, spec, set(roles.values()), numbers))
     columns += list(derived_columns(loans, spec, columns, roles, numbers))
     scored = [column.values for column in columns if column.values is not None]
-    schema = Schema(features=tuple(c.feature for c in columns), role_columns=tuple(roles.values()))
+    features = tuple(column.feature for column in columns)
+    schema = Schema(features=features, role_columns=tuple(roles.values()), timed=spec.is_timed)
     _check_schema(schema, spec, has_links=links is not None)
+    dates, times = None if dates is None else dates[included], None
+    if spec.is_timed:
+        terms = None if schema.term_column is None else scored[schema.term_column]
+        states = bad[included], outcomes.running[included]
+        dates, times, as_of = read_loan_times(loans, roles, *states, terms, spec)
     reading = {
         "decimal": numbers.decimal,
         "as_of": as_of,
@@ -93,7 +104,8 @@ def make_book(table: Table, spec: Spec, links: Table | None = None) -> Book:
         bad=bad[included],
         weight=weight[included],
         ids=None if ids is None else ids[included],
-        dates=None if dates is None else dates[included],
+        dates=dates,
+        times=times,
         audit={c.feature.name: c.texts for c in columns if c.texts is not None},
         reading=table.reading.model_copy(update=reading),
         warnings=tuple(warnings),
@@ -148,7 +160,7 @@ def _stack_columns(columns: list[Floats]) -> Floats:
 
 def _role_columns(table: Table, spec: Spec) -> dict[str, str]:
     roles = {"target": table.require(spec.target, "target", "unknown_target")}
-    for role in ("id", "weight", "date"):
+    for role in ("id", "weight", "date", "end"):
         if (name := getattr(spec, role)) is not None:
             if (header := table.require(name, role)) in roles.values():
                 raise InvalidInputError.of(
@@ -179,7 +191,7 @@ def _read_weights(table: Table, name: str | None, needed: Bools, spec: Spec) -> 
     return np.nan_to_num(weight)
 
 
-def _apply_outcome_window(
+def _apply_least_age(
     table: Table, name: str | None, usable: Bools, bad: Bools, spec: Spec
 ) -> tuple[NDArray[np.datetime64] | None, Bools, date | None]:
     """Return each row's date, the usable rows as old as the window, and the day of that test."""
@@ -216,14 +228,22 @@ def _read_columns(
     for header in roles & declared.keys():
         if spec.features[declared[header]].kind not in (None, "ignore"):
             fault = FieldError(
-                f"features.{header}", "is the outcome, id, weight or date, and is never scored"
+                f"features.{header}", "is the outcome, id, weight, date or end, and is never scored"
             )
             raise InvalidInputError.of("invalid_spec", [fault])
     names = [header for header in table.columns if header not in roles]
+    term = spec.term_column and table.require(spec.term_column, "loan.term")
+    if term in roles:
+        raise InvalidInputError.of(
+            "invalid_spec", [FieldError("loan.term", f"{term} has another role")]
+        )
     for header in names:
         name = declared.get(header, header)
         options = spec.features.get(name, FeatureSpec())
-        yield read_column(table, header, name, options, numbers, has_others=len(names) > 1)
+        if header == term:
+            yield read_term_column(table, header, name, options, spec.read.decimal)
+        else:
+            yield read_column(table, header, name, options, numbers, has_others=len(names) > 1)
 
 
 def _check_schema(schema: Schema, spec: Spec, has_links: bool) -> None:

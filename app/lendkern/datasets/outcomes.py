@@ -9,13 +9,13 @@ import numpy as np
 
 from lendkern.arrays import Bools, Floats
 from lendkern.data.schema import OutcomeCount, WarningMessage
-from lendkern.data.spec import Spec, outcome_list
+from lendkern.data.spec import Outcomes, Spec, outcome_list
 from lendkern.errors import InvalidInputError, excerpt
 from lendkern.readers.columns import EncodedColumn
 from lendkern.readers.table import Table
 from lendkern.values import EMPTY_WORDS, outcome_key
 
-Counted = Literal["bad", "good", "excluded"]
+Counted = Literal["bad", "good", "running", "excluded"]
 
 MAX_LISTED = 50
 MANY_BLANKS = 0.1
@@ -27,22 +27,30 @@ class OutcomeLabels:
     """Each row's outcome, and how each value of the outcome column was counted."""
 
     bad: Bools
-    known: Bools  # bad or good
+    known: Bools  # bad, good or running
+    running: Bools
     blank: Bools
     counts: tuple[OutcomeCount, ...]  # the commonest first
     absent: list[str]  # values that the spec names, and no row has
+    unmapped: list[str]  # values that rows have, and the spec does not name
 
 
 def read_outcomes(table: Table, name: str, spec: Spec) -> OutcomeLabels:
-    """Label each row as bad, good or excluded, by the spec's outcome values.
+    """Label each row as bad, good, running or excluded, by the spec's outcome values.
 
     A spelling of empty is a blank, unless the spec names it, or it is the - beside a +.
     """
-    sides: dict[Counted, list[str | None]] = {
-        "bad": [None if v is None else outcome_key(v) for v in outcome_list(spec.bad)],
-        "good": [None if v is None else outcome_key(v) for v in outcome_list(spec.good)],
+    sides: dict[Counted, Outcomes] = {
+        "bad": outcome_list(spec.bad),
+        "good": outcome_list(spec.good),
+        "running": outcome_list(spec.running),
+        "excluded": outcome_list(spec.exclude),
     }
-    named = {key: side for side, keys in sides.items() for key in keys}
+    named = {
+        None if value is None else outcome_key(value): side
+        for side, values in sides.items()
+        for value in values
+    }
     entries = EncodedColumn.of(table.columns[name])
     empty = EMPTY_WORDS - named.keys() - ({"-"} if "+" in entries.texts else set())
     keys = [None if key in empty else key for key in map(outcome_key, entries.texts)]
@@ -62,15 +70,15 @@ def read_outcomes(table: Table, name: str, spec: Spec) -> OutcomeLabels:
         value, side = described[key]
         counts[value if rank < MAX_LISTED else "(others)", side] += size
 
-    declared = [
-        value for value in (*outcome_list(spec.bad), *outcome_list(spec.good)) if value is not None
-    ]
+    declared = [v for side in ("bad", "good", "running") for v in sides[side] if v is not None]
     return OutcomeLabels(
         bad=(np.array(counted) == "bad")[entries.codes],
         known=(np.array(counted) != "excluded")[entries.codes],
+        running=(np.array(counted) == "running")[entries.codes],
         blank=np.array([key is None for key in keys])[entries.codes],
         counts=tuple(OutcomeCount(value=v, rows=n, counted_as=s) for (v, s), n in counts.items()),
         absent=[str(value) for value in declared if outcome_key(value) not in rows],
+        unmapped=[str(described[key][0]) for key in rows if key is not None and key not in named],
     )
 
 
@@ -84,6 +92,20 @@ def require_a_default(outcomes: OutcomeLabels, spec: Spec) -> None:
             "one_class",
             f"No loan has {spec.target} = {_bad_values(spec)}, the value given as bad, so there is "
             f"only one outcome class. The column holds {values}.",
+        )
+
+
+def require_every_status(outcomes: OutcomeLabels, spec: Spec) -> None:
+    """Refuse a timed book with a status of no given meaning, other than the one for "repaid".
+
+    Leaving out running loans, or counting them as repaid, would bend every curve.
+    """
+    if spec.is_timed and len(outcomes.unmapped) > (spec.good is None):
+        values = ", ".join(map(repr, outcomes.unmapped[:MAX_LISTED]))
+        raise InvalidInputError(
+            "unmapped_outcomes",
+            f"{spec.target} has values whose meaning is not given: {values}. List each under bad, "
+            "good, running or exclude.",
         )
 
 

@@ -1,5 +1,6 @@
 """Compute a decision's output fields: probability, points, verdict and reasons."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from lendkern.arrays import Floats, Ints
 from lendkern.data.fields import Fields
+from lendkern.data.loan_times import LONGEST_AGE
 from lendkern.data.schema import LINKS
 from lendkern.decisioning.outputs import FIELD_NAMES
 from lendkern.decisioning.policy import Policy
@@ -15,16 +17,23 @@ from lendkern.decisioning.strategy import REFER, PolicyResult, Strategy
 from lendkern.decisioning.warnings import link_warning
 from lendkern.decisioning.wording import general_reason
 from lendkern.json_types import JsonObject
+from lendkern.model.model import Model
 from lendkern.model.points import points_per_log_odds, score_from_log_odds
 
 Columns = dict[str, list[Any]]  # by field of `Assessment`: one value an applicant
 
 
 def assess(
-    strategy: Strategy, fields: Fields, link_margins: Floats, lost_links: Sequence[list[int]]
+    strategy: Strategy,
+    fields: Fields,
+    link_margins: Floats,
+    lost_links: Sequence[list[int]],
+    with_curve: bool = False,
 ) -> list[JsonObject]:
     """Decide on each applicant and explain why, as JSON in the shape of `Assessment`."""
     columns = explained_columns(strategy, fields, link_margins, lost_links)
+    if with_curve:
+        columns |= curve_columns(strategy.model, fields.X, np.array(columns["margin"]))
     names = [name for name in FIELD_NAMES if name in columns]
     rows = zip(*[columns[name] for name in names], strict=True)
     return [dict(zip(names, row, strict=True)) for row in rows]
@@ -38,6 +47,10 @@ def verdict_columns(strategy: Strategy, result: PolicyResult) -> Columns:
     return {
         "decision": result.verdicts(),
         "pd": result.pd.tolist(),
+        **{
+            name: [None] * count if count and math.isnan(pds[0]) else pds.tolist()
+            for name, pds in result.horizon_pds.items()
+        },
         "score": result.score.tolist(),
         "warnings": _lists(count, result.warnings()),
         "rules": _lists(count, {row: codes[result.fired[:, row]].tolist() for row in fired_rows}),
@@ -45,6 +58,17 @@ def verdict_columns(strategy: Strategy, result: PolicyResult) -> Columns:
         "grade": _chosen([grade.name for grade in policy.grades], result.grade),
         "terms": _chosen([grade.terms for grade in policy.grades], result.grade),
     }
+
+
+def curve_columns(model: Model, X: Floats, margins: Floats) -> Columns:
+    """Give a timed model's curves, each to the end of its loan or of what the book supports."""
+    if (structure := model.term_structure) is None:
+        return {}
+    lengths = structure.lengths[structure.rows_of(X)].clip(
+        max=structure.supported_months or LONGEST_AGE
+    )
+    curves = model.cumulative_incidence(X, margins, np.arange(1, lengths.max(initial=0) + 1))
+    return {"pd_curve": [c[:n] for c, n in zip(curves.tolist(), lengths.tolist(), strict=True)]}
 
 
 def explained_columns(

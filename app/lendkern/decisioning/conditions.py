@@ -11,7 +11,13 @@ from lendkern.expressions.grammar import ExpressionError, likely_mistakes
 from lendkern.expressions.parser import Expression, Resolver, Type, parse
 from lendkern.values import category_key, name_key
 
-PD, SCORE = " pd", " score"  # no column's name starts with a space
+RESULTS = ("pd", "score")
+TIMED_RESULTS = ("pd_12m", "pd_lifetime")
+
+
+def result_field(name: str) -> str:
+    """Name a result as conditions hold it. No column's name starts with a space."""
+    return f" {name}"
 
 
 class Conditions:
@@ -23,6 +29,8 @@ class Conditions:
 
     def __init__(self, schema: Schema, policy: Policy) -> None:
         self._features_by_key = {name_key(feature.name): feature for feature in schema.features}
+        results = RESULTS + TIMED_RESULTS * schema.timed
+        self._results = {name_key(name): result_field(name) for name in results}
         self._policy, self._faults = policy, list[FieldError]()
         inputs = {f.name: f for f in self._input_features(schema)}
         fields = {feature.name: feature for feature in schema.features} | inputs
@@ -40,9 +48,7 @@ class Conditions:
                 is_untyped = name in fields and fields[name].kind not in SCORED_KINDS
                 if is_untyped and (name not in inputs or kind != "categorical"):
                     inputs[name] = read_as(fields[name], kind)
-        self.schema = Schema(
-            features=schema.features, role_columns=schema.role_columns, inputs=(*inputs.values(),)
-        )
+        self.schema = schema.replace(inputs=(*inputs.values(),))
         if faults := [*self._faults, *changeable_faults(self.schema, policy.changeable)]:
             raise InvalidInputError.of("invalid_policy", faults)
 
@@ -71,7 +77,7 @@ class Conditions:
         for name, kind in self._policy.inputs.items():
             column, why = self._features_by_key.get(name_key(name)), None
             read = column and schema.readable_fields.get(column.name)
-            if name_key(name) in ("pd", "score", *map(name_key, schema.role_columns[:1])):
+            if name_key(name) in (*self._results, *map(name_key, schema.role_columns[:1])):
                 why = "is the name of the outcome or of a result"
             elif read and (read.kind != kind or read.expression):
                 why = f"is a {'derived' if read.expression else read.kind} column of the model"
@@ -87,7 +93,7 @@ class Conditions:
     def _refusals(self, schema: Schema, inputs: Mapping[str, Feature]) -> dict[str, str]:
         declared, allowed = (set(map(name_key, n)) for n in (inputs, self._policy.allow_columns))
         refusals = {
-            name: "is the outcome, id, weight or date, which no condition reads"
+            name: "is the outcome, id, weight, date or end, which no condition reads"
             for name in schema.role_columns
             if name_key(name) not in declared
         }
@@ -98,14 +104,14 @@ class Conditions:
         return refusals
 
     def _resolve(self, fields: Resolver, name: str, is_quoted: bool) -> tuple[str, Type | None]:
-        if is_quoted or (key := name_key(name)) not in ("pd", "score"):
+        if is_quoted or (key := name_key(name)) not in self._results:
             return fields(name, is_quoted)
         if key in self._features_by_key:
             other = "pd" if key == "score" else "score"
             raise ValueError(
                 f"{name} is a column too. Write `{name}` for that, or else use {other}"
             )
-        return PD if key == "pd" else SCORE, "numeric"
+        return self._results[key], "numeric"
 
 
 def is_guarded(feature: Feature) -> bool:

@@ -23,6 +23,7 @@ class Output:
 
     as_text: Callable[[Any], str] | None = None  # for its cell, unless it is a number
     only_if: Callable[[Strategy], bool] | None = None  # the models and policies that have it
+    on_request: bool = False
 
     def cells(self, values: list[Any]) -> list[Any]:
         """Turn the field's values into a table's cells. An empty value gives an empty cell."""
@@ -47,6 +48,10 @@ def _has_strategy(strategy: Strategy) -> bool:
     return strategy.policy.has_strategy
 
 
+def _is_timed(strategy: Strategy) -> bool:
+    return strategy.model.term_structure is not None
+
+
 class Reason(BaseModel):
     code: str
     feature: str | None
@@ -58,7 +63,9 @@ class Assessment(BaseModel):
     """What a model and a policy say of one applicant."""
 
     decision: Annotated[Verdict, Output(str)]
-    pd: Annotated[float, Output()] = Field(description="The calibrated probability of default.")
+    pd: Annotated[float, Output()] = Field(
+        description="The calibrated probability of default, over the version's `horizon`."
+    )
     score: Annotated[float, Output()]
     margin: float = Field(description="The SVM's value, positive for good.")
     base_score: float
@@ -77,6 +84,15 @@ class Assessment(BaseModel):
     terms: Annotated[JsonObject | None, Output(_json_text, _has_strategy)] = Field(
         None, description="The grade's."
     )
+    pd_12m: Annotated[float | None, Output(None, _is_timed)] = Field(
+        None, description="A timed model's chance of default within twelve months."
+    )
+    pd_lifetime: Annotated[float | None, Output(None, _is_timed)] = Field(
+        None, description="The same over the loan's life; null if the book was too young for it."
+    )
+    pd_curve: Annotated[list[float], Output(_json_text, _is_timed, on_request=True), PERSONAL] = (
+        Field([], description="With `curve`: the chance of default by the end of months 1, 2, ...")
+    )
 
 
 FIELD_NAMES = tuple(Assessment.model_fields)
@@ -94,6 +110,10 @@ ERASED_FIELDS: JsonObject = {
 }
 
 
-def outputs_under(strategy: Strategy) -> list[str]:
-    """List the outputs that tables and V2 give for this model and policy."""
-    return [name for name, out in OUTPUTS.items() if out.only_if is None or out.only_if(strategy)]
+def outputs_under(strategy: Strategy, requested: bool = False) -> list[str]:
+    """List a model's and a policy's outputs; with `requested`, also those given on request."""
+    return [
+        name
+        for name, output in OUTPUTS.items()
+        if (output.only_if is None or output.only_if(strategy)) and requested >= output.on_request
+    ]

@@ -7,8 +7,9 @@ import numpy as np
 
 from lendkern.arrays import Bools, Floats, Ints
 from lendkern.data.fields import Fields, Sent
+from lendkern.data.loan_times import LONGEST_AGE
 from lendkern.data.schema import WarningMessage
-from lendkern.decisioning.conditions import PD, SCORE, Conditions
+from lendkern.decisioning.conditions import TIMED_RESULTS, Conditions, result_field
 from lendkern.decisioning.policy import Policy, Verdict
 from lendkern.decisioning.warnings import DomainViolation, find_violations
 from lendkern.expressions.parser import Expression
@@ -18,6 +19,7 @@ from lendkern.model.points import score_from_log_odds
 APPROVE, REFER, DECLINE = range(3)
 VERDICTS = np.array(["approve", "refer", "decline"], object)
 
+_HORIZON_MONTHS = np.array([12, LONGEST_AGE])  # of TIMED_RESULTS
 Findings = dict[int, list[DomainViolation]]
 
 
@@ -30,6 +32,7 @@ class PolicyResult:
 
     pd: Floats
     score: Floats
+    horizon_pds: dict[str, Floats]  # a timed model's, by name; NaN where its book was too young
     verdict: Ints
     by_model: Ints  # by the cut-offs and the warnings
     without_rules: Ints  # `by_model`, but at least REFER where a segment cannot be evaluated
@@ -80,8 +83,10 @@ class Strategy:
         model, policy, count = self.model, self.policy, len(fields)
         pd = model.calibration.pd(margins)
         score = score_from_log_odds(model.spec.scaling, model.calibration.log_odds(margins))
-        for name, values in ((PD, pd), (SCORE, score)):
-            fields.known["code", name] = fields.known["quantity", name] = values
+        horizon_pds = self._horizon_pds(fields.X, margins)
+        for name, values in (("pd", pd), ("score", score), *horizon_pds.items()):
+            field = result_field(name)
+            fields.known["code", field] = fields.known["quantity", field] = values
         evaluation_errors: dict[int, list[WarningMessage]] = {}
 
         segment = np.full(count, -1)
@@ -119,7 +124,17 @@ class Strategy:
         grade = self._bounds.searchsorted(pd, side="right")
         grade[grade == len(self._bounds)] = -1
         verdicts, notes = (verdict, by_model, without_rules), (findings, causes, evaluation_errors)
-        return PolicyResult(pd, score, *verdicts, demands, fired, segment, grade, *notes)
+        return PolicyResult(
+            pd, score, horizon_pds, *verdicts, demands, fired, segment, grade, *notes
+        )
+
+    def _horizon_pds(self, X: Floats, margins: Floats) -> dict[str, Floats]:
+        if (structure := self.model.term_structure) is None:
+            return {}
+        pds = self.model.cumulative_incidence(X, margins, _HORIZON_MONTHS)
+        if structure.supported_months is not None:
+            pds[:, structure.supported_months < _HORIZON_MONTHS] = np.nan
+        return dict(zip(TIMED_RESULTS, pds.T, strict=True))
 
 
 def _causes_of_referral(
@@ -148,7 +163,9 @@ def _record_evaluation_errors(
     for row in np.flatnonzero(rows).tolist():
         name = names[nulls[:, row].argmax()] if nulls[:, row].any() else None
         if name not in warnings:
-            cause = f"{name} is not supplied" if name else "it divides by zero, or meets a code"
+            cause = (
+                f"{name.strip()} is not supplied" if name else "it divides by zero, or meets a code"
+            )
             message = f"The {subject} cannot be evaluated: {cause}. Have a person decide."
             warnings[name] = WarningMessage(
                 code="rule_not_evaluated", feature=name, message=message

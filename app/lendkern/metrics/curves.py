@@ -5,6 +5,7 @@ from itertools import pairwise
 import numpy as np
 
 from lendkern.arrays import Bools, Floats, Ints
+from lendkern.data.book import Book
 from lendkern.data.spec import Scaling
 from lendkern.metrics.calibration import jeffreys_p_value
 from lendkern.metrics.discrimination import auc, effective_sample_size, weights_by_pd
@@ -19,16 +20,39 @@ STEPS = 200
 class ScoredLoans:
     """Loans with an outcome and a `pd`, from which a report's curves and tables are drawn."""
 
-    def __init__(self, bad: Bools, pd: Floats, weight: Floats, independence: float = 1.0) -> None:
+    def __init__(
+        self,
+        bad: Bools,
+        pd: Floats,
+        weight: Floats,
+        independence: float = 1.0,
+        exposure: Floats | None = None,
+    ) -> None:
+        """Where loans still run, `exposure` scales the weight of their outcomes.
+
+        `share` then weighs what is known of every loan, such as its approval.
+        """
         self.independence = independence  # how much of an independent loan a row is worth
-        self.bad, self.pd, self.weight = bad, pd, weight / weight.sum()
+        self.bad, self.pd, self.exposure = bad, pd, exposure
+        self.share = self.weight = weight / weight.sum()
+        if exposure is not None:
+            self.weight = weight * exposure / (weight @ exposure)
         levels, goods, bads = weights_by_pd(bad, pd, self.weight)
         goods, bads = np.append(0, goods.cumsum()), np.append(0, bads.cumsum())
-        steps = np.searchsorted(goods + bads, np.linspace(0, 1, STEPS + 1) - 1e-9)
+        below = goods + bads
+        if exposure is not None:
+            below = np.append(0, np.bincount(levels.searchsorted(pd), self.share).cumsum())
+        steps = np.searchsorted(below, np.linspace(0, 1, STEPS + 1) - 1e-9)
         steps = np.unique(np.append(steps.clip(max=len(levels)), len(levels)))
         # Cut-offs lie between neighbouring levels; each comes with the weight below it.
         self._cuts = np.concatenate([[0], (levels[1:] + levels[:-1]) / 2, [1]])[steps]
-        self._goods, self._bads = goods[steps], bads[steps]
+        self._goods, self._bads, self._below = goods[steps], bads[steps], below[steps]
+
+    @classmethod
+    def of(cls, book: Book, rows: Ints, pd: Floats, independence: float = 1.0) -> "ScoredLoans":
+        """Take the outcomes and weights from some rows of a book."""
+        exposure = None if book.exposure is None else book.exposure[rows]
+        return cls(book.bad[rows], pd, book.weight[rows], independence, exposure)
 
     def roc(self) -> list[RocPoint]:
         """Trace the ROC curve, from declining nobody to declining everybody."""
@@ -42,11 +66,13 @@ class ScoredLoans:
         return [
             Cutoff(
                 pd=cut,
-                approval_rate=min(goods + bads, 1),
+                approval_rate=min(below, 1),
                 default_rate=bads / (goods + bads) if goods + bads else None,
-                approved_bad=bads,
+                approved_bad=bads if self.exposure is None else below * bads / (goods + bads or 1),
             )
-            for cut, goods, bads in zip(self._cuts, self._goods, self._bads, strict=True)
+            for cut, goods, bads, below in zip(
+                self._cuts, self._goods, self._bads, self._below, strict=True
+            )
         ]
 
     def calibration(self) -> list[CalibrationBin]:
@@ -77,7 +103,7 @@ class ScoredLoans:
         """
         rows, total, squares, approvals = (
             np.bincount(group_index, weight, len(grouping.labels))
-            for weight in (None, self.weight, self.weight**2, self.weight * approved)
+            for weight in (None, self.share, self.share**2, self.share * approved)
         )
         with np.errstate(invalid="ignore"):
             rates = np.nan_to_num(approvals / total).clip(0, 1)
@@ -100,7 +126,9 @@ class ScoredLoans:
     def calibration_of(self, rows: Bools) -> CalibrationBin:
         """Compare the selected loans' mean `pd` with their default rate, by the Jeffreys test."""
         predicted, actual = self._mean(self.pd, rows), min(self._mean(self.bad, rows), 1)
-        count = self.independence * effective_sample_size(self.weight[rows])
+        count = self.independence * effective_sample_size(self.share[rows])
+        if self.exposure is not None:  # a default counts as one loan, and a young good one for less
+            count *= self.exposure[rows].mean() / self.exposure[self.bad].mean()
         p_value = jeffreys_p_value(actual, predicted, count)
         return CalibrationBin(predicted=predicted, actual=actual, rows=rows.sum(), p_value=p_value)
 

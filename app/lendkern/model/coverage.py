@@ -27,7 +27,7 @@ class Coverage:
         self._never_empty = empty_shares == 0
         self.is_constant: Bools = np.array(
             [
-                is_seen.sum() == 1 and f.low == f.high
+                is_seen.sum() == 1 and f.low == f.high and not f.unit  # a term sets the curve
                 for f, is_seen in zip(schema.scored, seen, strict=True)
             ]
         )

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from lendkern.arrays import Floats
+from lendkern.arrays import Floats, Ints
 from lendkern.data.schema import Schema
 from lendkern.data.spec import Spec
 from lendkern.model.bins import DriftBins
@@ -15,8 +15,14 @@ from lendkern.model.component import ModelComponent, require
 from lendkern.model.coverage import Coverage
 from lendkern.model.predictor import Predictor
 from lendkern.model.report import Report
+from lendkern.model.term_structure import TermStructure
 
 _LARGEST_LOG_ODDS = 36.0  # beyond it, a probability would round to 1
+
+
+def chance_of_default(log_odds: Floats) -> Floats:
+    """Convert the log-odds of a good loan to a probability strictly between 0 and 1."""
+    return np.asarray(1 / (1 + np.exp(log_odds.clip(-_LARGEST_LOG_ODDS, 700))))
 
 
 class Calibration(ModelComponent):
@@ -31,7 +37,7 @@ class Calibration(ModelComponent):
 
     def pd(self, margins: Floats) -> Floats:
         """Convert margins, (n,), to probabilities of default: 1 / (1 + exp(log-odds))."""
-        return np.asarray(1 / (1 + np.exp(self.log_odds(margins).clip(-_LARGEST_LOG_ODDS, 700))))
+        return chance_of_default(self.log_odds(margins))
 
 
 class Model(ModelComponent):
@@ -44,6 +50,14 @@ class Model(ModelComponent):
     default_rate: float = Field(gt=0, lt=1)
     bins: DriftBins
     report: Report
+    term_structure: TermStructure | None = None  # of a timed model
+
+    def cumulative_incidence(self, X: Floats, margins: Floats, months: Ints) -> Floats:
+        """Return a timed model's chance of default by the end of each month, (n, months)."""
+        structure = self.term_structure
+        assert structure is not None
+        shifts = structure.shift(structure.rows_of(X)[:, None], months)
+        return chance_of_default(self.calibration.log_odds(margins)[:, None] - shifts)
 
     @cached_property
     def coverage(self) -> Coverage:
@@ -54,6 +68,11 @@ class Model(ModelComponent):
     def _check_consistency(self) -> Self:
         scored, cuts = self.columns.scored, self.predictor.partition.columns
         require(len(scored) == len(cuts) == len(self.bins.baselines) - 1, "columns do not fit")
+        structure = self.term_structure
+        require(
+            self.spec.is_timed == self.columns.timed == bool(structure), "its timing does not fit"
+        )
+        require(not structure or structure.column == self.columns.term_column, "no term column")
         require(not self.columns.inputs, "inputs belong to a policy")
         for name, expression in self.columns.derived.items():
             require(name in self.columns.column_index, "a derived column is not scored")

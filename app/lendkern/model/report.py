@@ -8,6 +8,7 @@ from pydantic import Field
 from lendkern.data.schema import OutcomeCount, ReadSummary, WarningMessage
 from lendkern.data.spec import Direction
 from lendkern.json_types import FrozenModel, JsonObject
+from lendkern.model.time_report import Horizon, TimeToDefault
 
 SLIGHT_GAIN = 0.005  # in AUC; refitting on a few more loans moves it as much
 _JEFFREYS = "Jeffreys' test. Near 0, `pd` is too low; near 1, too high."
@@ -338,5 +339,7 @@ class Report(FrozenModel):
         {}, description="For each `benchmark` column."
     )
     stability: PeriodStability | None = Field(None, description="With an out-of-time test.")
+    horizon: Horizon = Horizon()
+    time_to_default: TimeToDefault | None = Field(None, description="For a timed model.")
     policy: PolicyFigures | None = Field(None, description="Only where it is asked for.")
     against: HeadToHead | None = Field(None, description="Only where it is asked for.")

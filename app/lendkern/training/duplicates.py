@@ -51,7 +51,8 @@ def find_duplicates(book: Book, keep_rows: bool) -> DeduplicatedBook:
         return DeduplicatedBook(grouped, representative, book.weight, warnings)
     if book.links is None:  # links tell equal rows apart
         days = np.zeros(len(book)) if book.dates is None else book.dates.astype(np.int64)
-        first, representative = _distinct_rows(np.column_stack([original, days]))
+        times = vars(book.times).values() if book.times else ()
+        first, representative = _distinct_rows(np.column_stack([original, days, *times]))
         grouped = grouped.take(first)
     weight = np.bincount(representative, book.weight).astype(float)
     # An unweighted copy adds nothing. Weighted copies add up, as weights may offset the copying.

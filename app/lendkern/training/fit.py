@@ -8,11 +8,14 @@ from lendkern.arrays import Bools, Floats, Ints
 from lendkern.data.book import Book
 from lendkern.data.spec import Spec
 from lendkern.model.model import Calibration
+from lendkern.model.term_structure import TermStructure
+from lendkern.survival.exposure import exposed_for_fitting
 from lendkern.training.calibration import fit_platt_scaling
 from lendkern.training.duplicates import DeduplicatedBook, find_duplicates
 from lendkern.training.exact import fit_exact
 from lendkern.training.recipe import FitResult, Progress, Splits
 from lendkern.training.splits import MIN_ROWS, choose_splits, minority_count
+from lendkern.training.term_baseline import book_incidence, fit_term_baseline
 from lendkern.training.tuned import fit_tuned
 
 METHODS = {"exact": fit_exact, "tuned": fit_tuned}
@@ -52,6 +55,7 @@ class CalibratedFit:
     default_rate: float  # of the mature rows, which is the level of pd
     held_out: HeldOutScores
     calibrated_on: Bools  # among the held-out rows
+    term_structure: TermStructure | None
 
 
 def deduplicate(book: Book, spec: Spec) -> DeduplicatedBook:
@@ -66,10 +70,16 @@ def fit_calibrated(
 ) -> CalibratedFit:
     """Fit the spec's method, then Platt's sigmoid on the mature held-out rows.
 
-    `weight` is each row's joint weight with its copies.
+    `weight` is each row's joint weight with its copies. A timed model first learns who defaults,
+    with young loans counting for less, and then when.
     """
-    splits = choose_splits(book, spec.seed)
-    is_tiny = spec.method == "tuned" and len(book) < MIN_ROWS
+    splits, incidence = choose_splits(book, spec.seed), None
+    outcome_weight = weight
+    if spec.is_timed:
+        incidence = book_incidence(book, weight, spec)
+        book = exposed_for_fitting(book, incidence)
+        outcome_weight = replace(book, weight=weight).outcome_weight
+    is_tiny = spec.method == "tuned" and len(book) < MIN_ROWS and not spec.is_timed
     training_book = _merge_equal_rows(replace(book, weight=weight)) if is_tiny else book
     fitted = METHODS[spec.method](training_book, spec, splits, progress)
     if splits is None or fitted.margins is None:
@@ -82,15 +92,25 @@ def fit_calibrated(
     )
     if training_book is book or book.links is not None:
         calibration = fit_platt_scaling(
-            margins[calibrated_on], book.bad[rows[calibrated_on]], weight[rows[calibrated_on]]
+            margins[calibrated_on],
+            book.bad[rows[calibrated_on]],
+            outcome_weight[rows[calibrated_on]],
         )
     else:
         calibration = fit_platt_scaling(
             fitted.predictor.margin(training_book.X), training_book.bad, training_book.weight
         )
-    held_out = HeldOutScores(splits, rows, calibration.pd(margins), fitted.margins_without_links)
+    unlinked, structure = fitted.margins_without_links, None
     default_rate = float(np.average(book.bad[mature], weights=weight[mature]))
-    return CalibratedFit(fitted, calibration, default_rate, held_out, calibrated_on)
+    if incidence is not None:
+        predictor, structure, gained = fit_term_baseline(
+            replace(book, weight=weight), spec, incidence, fitted.predictor, calibration
+        )
+        fitted, margins = replace(fitted, predictor=predictor), margins + gained[rows]
+        unlinked = None if unlinked is None else unlinked + gained[rows]
+        default_rate = float(np.average(calibration.pd(margins), weights=weight[rows]))
+    held_out = HeldOutScores(splits, rows, calibration.pd(margins), unlinked)
+    return CalibratedFit(fitted, calibration, default_rate, held_out, calibrated_on, structure)
 
 
 def _merge_equal_rows(book: Book) -> Book:

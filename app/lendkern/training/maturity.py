@@ -22,7 +22,7 @@ def mature_rows(book: Book) -> tuple[Bools, list[WarningMessage]]:
     differs in either direction.
     """
     all_rows = np.ones(len(book), bool)
-    if book.dates is None:
+    if book.dates is None or book.times is not None:  # a timed model allows for age itself
         return all_rows, []
     tenths = [next(iter(latest_row_masks(book, len(book) * n // 10)), None) for n in range(1, 6)]
     # The latest fifth, or where only the very latest are too young, the latest tenth.

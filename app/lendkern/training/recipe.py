@@ -62,7 +62,7 @@ def signed_labels(book: Book) -> Floats:
 
 def effective_sample_weight(book: Book) -> Floats:
     """Return how many independent loans each row counts as in a likelihood, (n,)."""
-    return np.asarray(book.weight / book.weight.mean() * book.independence())
+    return np.asarray(book.outcome_weight / book.weight.mean() * book.independence())
 
 
 def weighted_quantiles(values: Floats, weight: Floats, levels: Any) -> Floats:

@@ -66,7 +66,7 @@ def out_of_time_split(book: Book, spec: Spec) -> Split | None:
     if spec.validate_from is None:
         if len(book) < MIN_ROWS:
             return None
-        candidates = latest_row_masks(book, min(len(book) // 5, MAX_HELD_OUT))
+        candidates = [*_latest_seasoned(book, spec), *latest_row_masks(book, _fifth(book))]
     else:
         candidates = [book.dates >= np.datetime64(spec.validate_from)]
     for late in candidates:
@@ -81,6 +81,25 @@ def out_of_time_split(book: Book, spec: Spec) -> Split | None:
         f"{MIN_MINORITY} defaults and {MIN_MINORITY} good loans"
     )
     raise InvalidInputError.of("invalid_spec", [FieldError("validate_from", reason)])
+
+
+def _fifth(book: Book) -> int:
+    return min(len(book) // 5, MAX_HELD_OUT)
+
+
+def _latest_seasoned(book: Book, spec: Spec) -> list[Bools]:
+    """Mark the latest fifth of the loans that are a year old, and all that are younger.
+
+    A timed book's very latest loans could not show how well a year's defaults are predicted.
+    """
+    if (times := book.times) is None or book.dates is None:
+        return []
+    needed = np.minimum(times.term + spec.default_lag_months, min(spec.window_months or 12, 12))
+    seasoned = book.take(np.flatnonzero(times.age >= needed))
+    if len(seasoned) < MIN_ROWS or seasoned.dates is None:
+        return []
+    starts = (seasoned.dates[late].min() for late in latest_row_masks(seasoned, _fifth(seasoned)))
+    return [book.dates >= start for start in starts]
 
 
 def latest_row_masks(book: Book, count: int) -> list[Bools]:

@@ -27,7 +27,7 @@ def baseline_pd(book: Book, splits: Splits, seed: int) -> Floats:
         if len(train) > MAX_TRAINING_ROWS:
             one_of_each = [train[book.bad[train] == side][:1] for side in (False, True)]
             train = np.union1d(rng.choice(train, MAX_TRAINING_ROWS, False), np.ravel(one_of_each))
-        design, weight = _design_matrix(book, train, test), book.weight[train]
+        design, weight = _design_matrix(book, train, test), book.outcome_weight[train]
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", ConvergenceWarning)
             model = LogisticRegression(tol=1e-3, max_iter=200)

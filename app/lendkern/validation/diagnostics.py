@@ -59,7 +59,9 @@ def run_diagnostics(
         (top_proxies, strongest), without_proxy = proxies.screen_proxies(book, group_index), None
         if strongest and refit_once and (refitted := refit_once(strongest)):
             removed, pd = refitted
-            rescored = ScoredLoans(scored.bad, pd, scored.weight, scored.independence)
+            rescored = ScoredLoans(
+                scored.bad, pd, scored.share, scored.independence, scored.exposure
+            )
             groups = rescored.groups(grouping, group_index[rows], pd < approve_below)
             without_proxy = WithoutProxy(
                 removed=removed, auc=auc(rescored.bad, pd, rescored.weight), groups=groups
@@ -89,11 +91,11 @@ def period_stability(
     samples = [rows[:: len(rows) // proxies.SAMPLE_ROWS + 1] for rows in periods]
     bin_indices = [bins.assign(book.X[rows], np.zeros(len(rows))) for rows in samples]
     weights = [book.weight[rows] for rows in samples]
-    edges = quantile_edges(earlier.pd, earlier.weight, 10)
+    edges = quantile_edges(earlier.pd, earlier.share, 10)
     tenths = [edges.searchsorted(period.pd, side="right") for period in (earlier, later)]
     return PeriodStability(
         earlier_auc=auc(earlier.bad, earlier.pd, earlier.weight),
-        score=_population_shift(tenths, [earlier.weight, later.weight]),
+        score=_population_shift(tenths, [earlier.share, later.share]),
         features={
             name: _population_shift(
                 [period[:, column].astype(np.int64) for period in bin_indices], weights

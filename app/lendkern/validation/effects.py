@@ -22,13 +22,14 @@ def column_effects(
     """
     sample = np.random.default_rng(0).permutation(len(book))[:SINGLE_COLUMN_ROWS]
     X, bad, weight = book.X[sample], book.bad[sample], book.weight[sample]
+    outcome_weight = book.outcome_weight[sample]
     points = predictor.explain(X[:EXPLAINED_ROWS])[1] * to_points
     assigned = bins.assign(X, np.zeros(len(X))).astype(np.int64)
     explained = slice(len(points))
     effects = []
     for j, (feature, baseline) in enumerate(zip(book.schema.scored, bins.baselines, strict=False)):
         bin_index = assigned[:, j]
-        rates = _means_by_bin(bin_index, bad.astype(float), weight)
+        rates = _means_by_bin(bin_index, bad.astype(float), outcome_weight)
         mean_points = _means_by_bin(bin_index[explained], points[:, j], weight[explained])
         middles = _means_by_bin(bin_index, np.nan_to_num(X[:, j]), weight)
         first_range = bins.partition.columns[j].first_range if feature.kind == "numeric" else np.inf
@@ -42,9 +43,9 @@ def column_effects(
             )
             for b in np.unique(bin_index[explained])
         ]
-        alone = [auc(bad, rates[bin_index], weight) or 0.5]
+        alone = [auc(bad, rates[bin_index], outcome_weight) or 0.5]
         if feature.kind == "numeric":  # bins would blur a sharp threshold
-            raw = auc(bad, np.nan_to_num(X[:, j], nan=-np.inf), weight) or 0.5
+            raw = auc(bad, np.nan_to_num(X[:, j], nan=-np.inf), outcome_weight) or 0.5
             alone += [raw, 1 - raw]
         importance = float(np.average(np.abs(points[:, j]), weights=weight[explained]))
         effects.append(

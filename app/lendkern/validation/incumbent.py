@@ -42,7 +42,7 @@ def compare_with_incumbent(
         return None, [
             WarningMessage(code="benchmark_not_compared", feature=feature.name, message=message)
         ]
-    rises = (auc(book.bad[known], values[known], book.weight[known]) or 0) >= 0.5
+    rises = (auc(book.bad[known], values[known], book.outcome_weight[known]) or 0) >= 0.5
     direction = feature.monotonic or ("increasing" if rises else "decreasing")
     risk = values[rows][has_value] * (1 if direction == "increasing" else -1)
     gain, interval = auc_gain(bad, pd, risk, weight, held_out.independence)

@@ -8,7 +8,6 @@ from scipy.special import fdtrc
 
 from lendkern.arrays import Ints
 from lendkern.data.book import Book
-from lendkern.data.schema import Schema
 from lendkern.metrics.fairness import MIN_GROUP_ROWS
 from lendkern.metrics.groups import quantile_edges
 from lendkern.model.report import Proxy
@@ -51,14 +50,16 @@ def screen_proxies(book: Book, groups: Ints) -> tuple[list[Proxy], str | None]:
 def drop_column(book: Book, name: str) -> tuple[Book | None, list[str]]:
     """Remove a column, and those derived from it, from a book.
 
-    Returns the smaller book, or None if no column is left, and the names removed.
+    Returns the smaller book, or None if that has no column or lost its term; and the names removed.
     """
     schema = book.schema
     removed = [name, *(other for other, formula in schema.derived.items() if name in formula.reads)]
     remaining = [column for other, column in schema.column_index.items() if other not in removed]
     features = tuple(feature for feature in schema.features if feature.name not in removed)
-    smaller = Schema(features=features, role_columns=schema.role_columns)
-    return replace(book, schema=smaller, X=book.X[:, remaining]) if remaining else None, removed
+    smaller = schema.replace(features=features)
+    if not remaining or (schema.term_column is not None and smaller.term_column is None):
+        return None, removed
+    return replace(book, schema=smaller, X=book.X[:, remaining]), removed
 
 
 def _cells(book: Book, column: int, step: int) -> Ints:

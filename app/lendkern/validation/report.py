@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from importlib.metadata import version
 
 import numpy as np
@@ -24,6 +25,8 @@ from lendkern.model.report import (
     Report,
     RowsUsed,
 )
+from lendkern.model.time_report import Horizon
+from lendkern.survival.exposure import at_horizon
 from lendkern.survival.vintage_rates import default_rates_by_vintage
 from lendkern.training.duplicates import DeduplicatedBook
 from lendkern.training.fit import CalibratedFit, HeldOutScores
@@ -33,13 +36,14 @@ from lendkern.validation.baseline import baseline_pd
 from lendkern.validation.binning import freeze_bins
 from lendkern.validation.diagnostics import period_stability, run_diagnostics
 from lendkern.validation.effects import column_effects, link_importance
+from lendkern.validation.time_to_default import time_to_default
 
 LEAK_AUC = 0.95
 STRONGEST = 4
 
 
 def build_report(
-    book: Book,
+    loans: Book,
     spec: Spec,
     deduplicated: DeduplicatedBook,
     trained: CalibratedFit,
@@ -53,18 +57,21 @@ def build_report(
     The figures are those of the `out_of_time` test, if there is one. `refit` validates the same
     rows with fewer columns. A group's approval ratio warns below `threshold`.
     """
+    structure, window = trained.term_structure, spec.window_months
+    book = at_horizon(loans, structure, window)
+    deduplicated = replace(deduplicated, book=at_horizon(deduplicated.book, structure, window))
     fitted, held_out = trained.fitted, out_of_time or trained.held_out
     splits = held_out.splits
     rows, position = deduplicated.source_rows(held_out.rows)
-    bad, pd, weight = book.bad[rows], held_out.pd[position], book.weight[rows]
+    bad, pd, weight = book.bad[rows], held_out.pd[position], book.outcome_weight[rows]
     independence = deduplicated.book.independence()[held_out.rows].sum() / len(rows)
-    outcomes = ScoredLoans(bad, pd, weight, independence)
+    outcomes = ScoredLoans.of(book, rows, pd, independence)
     # Cut-offs and the score's bins describe the served sigmoid, on loans old enough to judge.
     level_rows, level_position = deduplicated.source_rows(
         trained.held_out.rows[trained.calibrated_on]
     )
     level_pd = trained.held_out.pd[trained.calibrated_on][level_position]
-    level = ScoredLoans(book.bad[level_rows], level_pd, book.weight[level_rows])
+    level = ScoredLoans.of(book, level_rows, level_pd)
     bins = freeze_bins(book, level_pd, book.weight[level_rows])
 
     model_auc = None if splits is None else auc(bad, pd, weight)
@@ -91,11 +98,18 @@ def build_report(
     diagnostics = run_diagnostics(
         book, rows, outcomes, trained.default_rate, pd_without if splits else None
     )
+    timed = None
+    if structure is not None:
+        is_inferred = any(warning.code == "timing_inferred" for warning in warnings)
+        scores = (level_rows, level_pd), out_of_time and (rows, pd)
+        timed = time_to_default(loans, structure, window, *scores, is_inferred)
     report = Report(
+        horizon=Horizon.of(spec),
+        time_to_default=timed,
         rows=len(book),
-        defaults=int(book.bad.sum()),
+        defaults=int(loans.bad.sum()),
         default_rate=book.default_rate,
-        data_hash=_data_hash(book),
+        data_hash=_data_hash(loans),
         reading=book.reading,
         method=spec.method,
         settings=fitted.settings | {"seed": spec.seed, "scaling": spec.scaling.model_dump()},
@@ -120,7 +134,7 @@ def build_report(
         ],
         warnings=[*book.warnings, *warnings, *fitted.warnings, *diagnostics.warnings],
         outcomes=list(book.outcomes),
-        vintages=default_rates_by_vintage(book),
+        vintages=default_rates_by_vintage(loans),
         rows_used=list(_rows_used(book, deduplicated, trained, out_of_time)),
         software=f"lendkern {version('lendkern')}",
         independence=independence,
@@ -147,7 +161,7 @@ def _stability(
         return None
     early, late = later.splits.pairs[0]
     rows, position = deduplicated.source_rows(early[later.earlier.rows])
-    earlier = ScoredLoans(book.bad[rows], later.earlier.pd[position], book.weight[rows])
+    earlier = ScoredLoans.of(book, rows, later.earlier.pd[position])
     periods = deduplicated.source_rows(early)[0], deduplicated.source_rows(late)[0]
     return period_stability(book, bins, periods, earlier, outcomes)
 
@@ -164,7 +178,7 @@ def _rows_used(
         return RowsUsed(
             part=part,
             rows=len(rows),
-            default_rate=np.average(book.bad[rows], weights=book.weight[rows]),
+            default_rate=np.average(book.bad[rows], weights=book.outcome_weight[rows]),
             first_date=dates.min().item() if len(dates) else None,
             last_date=dates.max().item() if len(dates) else None,
             description=description,
@@ -241,9 +255,10 @@ def _performance_warnings(report: Report, dated: bool) -> Iterator[WarningMessag
 
 
 def _data_hash(book: Book) -> str:
-    """Hash the scored values, outcomes, weights and links by SHA-256, whatever their file was."""
+    """Hash the scored values, outcomes, weights, links and times, whatever their file was."""
     digest = hashlib.sha256(repr([(f.name, f.levels) for f in book.schema.scored]).encode())
     links = () if book.links is None else (book.links.a, book.links.b, book.links.weight)
-    for array in (book.X, book.bad, book.weight, *links):
+    times = () if book.times is None else vars(book.times).values()
+    for array in (book.X, book.bad, book.weight, *links, *times):
         digest.update(np.ascontiguousarray(array).data)
     return digest.hexdigest()

@@ -22,6 +22,7 @@ from lendkern.model.kernels.columnwise import CoincidenceKernel, CurveKernel
 from lendkern.model.kernels.links import LinkKernel
 from lendkern.model.kernels.product import FourierFeatures, GaussianKernel, ProductKernel
 from lendkern.model.kernels.segments import SegmentKernel
+from lendkern.model.kernels.term_baseline import TermBaselineKernel
 
 BaseKernel = (
     CurveKernel | CoincidenceKernel | GaussianKernel | FourierFeatures | SegmentKernel | LinkKernel
@@ -76,4 +77,4 @@ class CompositeKernel(ModelComponent):
             part.fold(mix @ beta, into)
 
 
-Kernel = BaseKernel | CompositeKernel
+Kernel = BaseKernel | CompositeKernel | TermBaselineKernel

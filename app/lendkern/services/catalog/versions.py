@@ -67,8 +67,8 @@ class VersionDescription(BaseModel):
     file_name: str | None = None
 
     def columns(self) -> Schema:
-        roles = (self.spec.target, self.spec.id, self.spec.weight, self.spec.date)
-        return Schema(features=(*self.features.values(),), role_columns=(*filter(None, roles),))
+        features, roles = (*self.features.values(),), (*self.spec.role_columns.values(),)
+        return Schema(features=features, role_columns=roles, timed=self.spec.is_timed)
 
 
 def describe(row: VersionRow) -> VersionDescription:

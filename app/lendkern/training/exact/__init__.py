@@ -95,7 +95,7 @@ def _best_candidate(book: Book, spec: Spec, candidates: list[Hyperparameters]) -
     pairs = stratified_folds(book, 3, (spec.seed + 1) % 2**32)
     fold_margins = parallel_map(_fold_margins, [(book, spec, pair, candidates) for pair in pairs])
     scores = [
-        [auc(book.bad[test], -m, book.weight[test]) or 0.5 for m in margins]
+        [auc(book.bad[test], -m, book.outcome_weight[test]) or 0.5 for m in margins]
         for (_, test), margins in zip(pairs, fold_margins, strict=True)
     ]
     return candidates[int(np.mean(scores, axis=0).round(9).argmax())]

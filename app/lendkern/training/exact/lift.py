@@ -48,7 +48,10 @@ class NystromLift:
         book = self._builder.book
         solver = solve_dual if self._builder.is_full else solve_primal
         return solver(
-            self._design, signed_labels(book), C * book.weight * book.independence(), tolerance
+            self._design,
+            signed_labels(book),
+            C * book.outcome_weight * book.independence(),
+            tolerance,
         )
 
     def predictor(self, solution: SvmSolution) -> Predictor:

@@ -69,7 +69,11 @@ def fit_tuned(book: Book, spec: Spec, splits: Splits | None, progress: Progress)
         )
         shares, unlinked = _blend_folds(fold_results, book, splits)
         candidates = unlinked + np.hstack([fold.links for fold in fold_results])
-        outcomes = book.bad[splits.rows], book.weight[splits.rows], _held_out_parts(book, splits)
+        outcomes = (
+            book.bad[splits.rows],
+            book.outcome_weight[splits.rows],
+            _held_out_parts(book, splits),
+        )
         best_link, held_out = choose_by_auc(
             candidates, [NEEDED_LINK_GAIN] * len(candidates), *outcomes
         )

@@ -1,0 +1,109 @@
+"""Read when each loan was granted and when it ended, and its term, for a timed model."""
+
+from dataclasses import replace
+from datetime import date
+
+import numpy as np
+import polars as pl
+
+from lendkern.arrays import Bools, Floats
+from lendkern.data.loan_times import (
+    LONGEST_TERM,
+    UNKNOWN_LIFE,
+    Days,
+    LoanTimes,
+    age_in_months,
+    gives_only_months,
+    month_of_life,
+)
+from lendkern.data.spec import FeatureSpec, Spec
+from lendkern.datasets.features import FeatureColumn, read_column
+from lendkern.errors import FieldError, InvalidInputError
+from lendkern.readers.columns import NumberReader
+from lendkern.readers.dates import read_dates
+from lendkern.readers.table import Table
+from lendkern.values import term_text
+
+MOST_WITHOUT_END = 0.5  # of the defaults; more are not loans that never paid
+
+
+def in_months(entries: pl.Series) -> pl.Series:
+    """Rewrite a column's lengths of time, such as "3 years", as numbers of months."""
+    if entries.dtype != pl.String:
+        return entries
+    return entries.replace({text: term_text(text) for text in entries.drop_nulls().unique()})
+
+
+def read_term_column(
+    table: Table, header: str, name: str, options: FeatureSpec, decimal: str | None
+) -> FeatureColumn:
+    """Read the loans' terms as a scored number of months, which every applicant must send."""
+    if options.kind in ("flag", "audit", "benchmark", "ignore") or options.special:
+        reason = "is loan.term, so it is scored as a number of months, with no special codes"
+        raise InvalidInputError.of("invalid_spec", [FieldError(f"features.{name}", reason)])
+    if options.monotonic == "decreasing":
+        reason = "cannot be decreasing: a longer loan has more time to default"
+        raise InvalidInputError.of("invalid_spec", [FieldError(f"features.{name}", reason)])
+    plain = replace(table, columns={header: in_months(table.columns[header])})
+    numbers = NumberReader(plain, decimal)
+    months, _ = numbers.read(header)
+    reason = f"{{}} is no term: give from 1 to {LONGEST_TERM} months, as 36 or as 36 months"
+    table.refuse("invalid_term", header, ~((months >= 1) & (months <= LONGEST_TERM)), reason)
+    bounds = {
+        "min": max(options.min or 1, 1),
+        "max": min(options.max or LONGEST_TERM, LONGEST_TERM),
+    }
+    options = options.model_copy(update={"kind": "numeric", "order": (), "required": True} | bounds)
+    column = read_column(plain, header, name, options, numbers, has_others=True)
+    return replace(column, feature=column.feature.model_copy(update={"unit": "months"}))
+
+
+def read_loan_times(
+    loans: Table,
+    roles: dict[str, str],
+    bad: Bools,
+    running: Bools,
+    terms: Floats | None,
+    spec: Spec,
+) -> tuple[Days, LoanTimes, date]:
+    """Return the day on which each loan was granted, its times, and the day of the export."""
+    start, ended = read_dates(loans, roles["date"], spec.read.date_order), ~running
+    loans.refuse("invalid_date", roles["date"], np.isnat(start), "is empty, so the loan has no age")
+    end = np.full(len(loans), "NaT", "datetime64[D]")
+    if "end" in roles and ended.any():
+        end[ended] = read_dates(loans.only(ended), roles["end"], spec.read.date_order)
+    as_of = np.datetime64(spec.as_of) if spec.as_of else np.nanmax(np.append(start, end))
+    loans.refuse("invalid_date", roles["date"], start > as_of, f"{{}} is after as_of, {as_of}")
+    life = np.full(len(loans), UNKNOWN_LIFE)
+    if "end" in roles:
+        _check_ends(loans, roles["end"], start, end, as_of, bad, running)
+        life = month_of_life(start, np.fmax(start, end)) + spec.default_lag_months * bad
+    if terms is None:
+        is_number = isinstance(term := spec.loan.term, int | float)
+        terms = np.full(len(loans), term if is_number else LONGEST_TERM)
+    age, term_months = age_in_months(start, as_of), np.ceil(terms).astype(np.int64)
+    return start, LoanTimes.of(age, life, running, term_months), as_of.item()
+
+
+def _check_ends(
+    loans: Table,
+    header: str,
+    start: Days,
+    end: Days,
+    as_of: np.datetime64,
+    bad: Bools,
+    running: Bools,
+) -> None:
+    """Refuse impossible ends. A default with no end never paid, and counts from its start."""
+
+    def refuse(rows: Bools, reason: str) -> None:
+        loans.refuse("invalid_end", header, rows, reason)
+
+    earliest = start.astype("datetime64[M]") if gives_only_months(end) else start
+    refuse(end < earliest, "{} is before the loan's date")
+    refuse(end > as_of, f"{{}} is after as_of, {as_of}")
+    is_blank = np.isnat(end)
+    refuse(is_blank & ~bad & ~running, "is empty, but the loan counts as repaid")
+    never_paid = is_blank & bad
+    if never_paid.sum() > MOST_WITHOUT_END * bad.sum():
+        refuse(never_paid, "is empty for most defaults; fill in their days, or leave end out")

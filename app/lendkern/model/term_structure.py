@@ -1,0 +1,56 @@
+"""How a timed model spreads its probability of default over a loan's life.
+
+    logit pd(t | x) = b(term, t) + f(x)
+
+The margin gives the log-odds at the horizon of `pd`. Every other month differs from it by a shift
+that depends on the term alone, so contributions, reasons and monotone columns hold at all months.
+"""
+
+from typing import Any, Self
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from lendkern.arrays import Floats, Ints
+from lendkern.model.component import Array2D, Indices, ModelComponent, require, within
+
+
+def term_rows(terms: Any, count: int) -> Ints:
+    """Find each term's row in a table of the terms from 1 to `count`, or of one for all loans."""
+    return np.asarray(np.fmin(np.fmax(np.ceil(terms), 1), count).astype(np.int64) - 1)
+
+
+class TermStructure(ModelComponent):
+    """The shift b(term, t) − b(term, horizon), with a row for each term."""
+
+    column: int | None = Field(ge=0)  # of X, which holds the term; None if all loans share a curve
+    shifts: Array2D  # (terms, months + 1)
+    lengths: Indices  # the months after which a term's curve rises no further
+    observed: Indices  # the last month of a term's curve that is not extrapolated
+    bands: Indices  # terms of one band were pooled
+    supported_months: int | None = Field(None, ge=1)  # where the book was too young for a lifetime
+
+    @model_validator(mode="after")
+    def _check_consistency(self) -> Self:
+        terms, months = self.shifts.shape
+        sizes = {len(self.lengths), len(self.observed), len(self.bands)}
+        require(sizes == {terms} and terms > 0, "the term structure is ragged")
+        require(within(self.lengths, 1, months), "a curve of default is cut off")
+        require(within(self.bands, 0, terms + months), "a term has no band")
+        require(np.all(np.diff(self.shifts) >= 0), "a curve of default falls")
+        return self
+
+    def rows(self, terms: Any) -> Ints:
+        """Find the row of each term, which is in months."""
+        return term_rows(terms, len(self.shifts))
+
+    def rows_of(self, X: Floats) -> Ints:
+        """Find the row of each applicant's term, for X (n, d)."""
+        return np.zeros(len(X), np.int64) if self.column is None else self.rows(X[:, self.column])
+
+    def shift(self, rows: Ints, months: Any) -> Floats:
+        """Return the log-odds of default by the end of these months, less those of `pd`."""
+        return np.asarray(self.shifts[rows, np.minimum(months, self.shifts.shape[1] - 1)])
+
+    def supports(self, months: int) -> bool:
+        return self.supported_months is None or months <= self.supported_months
