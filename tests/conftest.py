@@ -1,3 +1,4 @@
+import gc
 import os
 import sys
 import uuid
@@ -17,7 +18,8 @@ settings.load_profile("seeded")
 
 
 def pytest_configure():
-    """Settings that pytest's workers and the tests' children inherit."""
+    """Settings that save time. pytest's workers and the tests' children inherit the variables."""
+    gc.set_threshold(20_000)
     sys.dont_write_bytecode = False  # compiling the package anew would triple each child's start
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     os.environ.setdefault("OMP_NUM_THREADS", "1")  # the cores go to pytest's workers

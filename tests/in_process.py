@@ -15,14 +15,17 @@ from functools import cache
 from subprocess import CompletedProcess
 from unittest.mock import patch
 
+import joblib
 import pytest
 import uvicorn
 
 from lendkern.cli import main
 from lendkern.cli.output import results
+from lendkern.pipeline import fit_and_score
 from lendkern.services.common.reader_process import ChildReader
 from lendkern.services.service import Service
 from lendkern.services.telemetry.logs import configure_logs, logger
+from lendkern.services.training import training
 from lendkern.services.worker import supervisor
 from lendkern.services.worker.child import serve_jobs
 from lendkern.settings import Settings
@@ -131,6 +134,17 @@ class _JobThread(threading.Thread):
         self.join()
 
 
+_fits = {}
+
+
+def _fit_once(book, spec, progress, **options):
+    """A fit depends on its inputs alone, and many tests train on the same book."""
+    key = joblib.hash((book, spec.model_dump_json(), options))
+    if key not in _fits:
+        _fits[key] = fit_and_score(book, spec, progress, **options)
+    return _fits[key]
+
+
 _this_thread = threading.local()
 
 
@@ -181,6 +195,7 @@ def _share_this_process():
     changes = pytest.MonkeyPatch()
     changes.setattr(signal, "signal", set_handler_if_main)
     changes.setattr(Service, "__init__", open_and_remember)
+    changes.setattr(training, "fit_and_score", _fit_once)
     changes.setattr(supervisor, "_Child", _JobThread)
-    changes.setattr(supervisor, "POLL_SECONDS", 0.025)
+    changes.setattr(supervisor, "POLL_SECONDS", 0.05)
     changes.setattr(ChildReader, "run", read_in_shared_child)

@@ -23,6 +23,7 @@ FRAME = pd.DataFrame(ROWS).drop(columns="bad")
 Y = np.array([row["bad"] for row in ROWS], int)
 
 
+@pytest.mark.slow
 @parametrize_with_checks([KernelCreditClassifier()])
 def test_scikit_learn_s_checks(estimator, check):
     check(estimator)
@@ -124,6 +125,7 @@ def test_load_takes_a_model_of_arrays_and_the_services_file_and_refuses_others(
         KernelCreditClassifier.load(path)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["exact", "tuned"])
 def test_links_work_in_cross_validation(method):
     def linked_auc(fitted, X, y):
@@ -149,6 +151,7 @@ def test_links_to_strangers_change_nothing_and_a_blank_end_is_refused():
         estimator.fit(FRAME, Y, links=[*LINKS, stranger | {"b": None}])
 
 
+@pytest.mark.slow
 def test_serving_does_not_load_scikit_learn():
     code = "import sys, lendkern.api.app, lendkern.cli; sys.exit('sklearn' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

@@ -19,6 +19,7 @@ README = (needs.ROOT / "README.md").read_text()
 SERVE, _, FIRST_CALL, OWN_CALLS, OWN_COMMANDS = re.findall(r"```sh\n(.*?)```", README, re.DOTALL)
 
 
+@pytest.mark.slow
 def test_the_readme_works_as_written(tmp_path):
     needs.program("curl")
     (tmp_path / ".venv").symlink_to(Path(sys.executable).parents[1])

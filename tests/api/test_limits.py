@@ -6,20 +6,25 @@ import pytest
 from tests.harness import ADMIN_KEY, SAFE, SPEC, as_csv, loans, ok, problem
 from tests.in_process import ThreadServer
 
-AWKWARD = [
-    b"",
-    b"null",
+UNREADABLE = [
     b"\xff\xfe",
     b"[" * 100_000,
     b'{"applicant": ' + b"[" * 40 + b"]" * 40 + b"}",
+    b'{"applicant": {"income": 1, "debt": 0.1, "housing": "\\ud800"}}',
+]
+UNACCEPTABLE = [
+    b"null",
     b'{"applicant": {"income": 1e999, "debt": 0.1, "housing": "own"}}',
     b'{"applicant": {"income": 1' + b"0" * 400 + b', "debt": 0.1, "housing": "own"}}',
-    b'{"applicant": {"income": 1, "debt": 0.1, "housing": "\\ud800"}}',
     b'{"applicant": {"income": [1], "debt": {}, "housing": "own"}}',
     b'{"application_id": "a\\u0000b", "applicant": {}, "version": NaN, "approve_below": NaN}',
     json.dumps({"applicant": {**SAFE, "housing": "x" * 1001}}).encode(),
     json.dumps({"applicant": {**SAFE, "x" * 5000: 1}, "y" * 5000: 1}).encode(),
 ]
+# By a path's last word. A rejection needs no body, so it gets as far as looking for its change.
+STATUS_WITHOUT_A_BODY = {"reject": 404} | dict.fromkeys(
+    ("score", "batch", "infer", "train", "simulate", "outcomes"), 400
+)
 
 
 @pytest.fixture(scope="module")
@@ -33,10 +38,16 @@ def strict(tmp_path_factory, model_file):
 def test_awkward_json_is_refused_briefly_on_every_route_that_takes_a_body(server, model):
     for template, methods in ok(server.get("/openapi.json"))["paths"].items():
         path = template.format(name=model, alias="champion", id="1", version="1")
-        for method in (m for m, operation in methods.items() if "requestBody" in operation):
-            for body in AWKWARD:
+        for method, operation in methods.items():
+            if "requestBody" not in operation:
+                continue
+            takes_json = "application/json" in operation["requestBody"]["content"]
+            expected = dict.fromkeys(UNREADABLE, 400 if takes_json else 422)
+            expected |= dict.fromkeys(UNACCEPTABLE, 422)
+            expected[b""] = STATUS_WITHOUT_A_BODY.get(template.rpartition("/")[2], 422)
+            for body, status in expected.items():
                 response = server.request(method, path, content=body)
-                assert 400 <= response.status_code < 500, (path, body[:80], response.text)
+                assert response.status_code == status, (path, body[:80], response.text)
                 assert len(response.content) < 2000
 
 

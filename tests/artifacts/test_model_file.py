@@ -84,6 +84,7 @@ def damage(members, rng):
     return members | {"manifest.json": json.dumps(manifest)}
 
 
+@pytest.mark.slow
 def test_a_damaged_model_is_refused_or_else_scores(fitted):
     model, _ = fitted
     members, rng, accepted = members_of(model), np.random.default_rng(0), 0

@@ -2,29 +2,27 @@
 
 import json
 import re
-import subprocess
-import sys
-from pathlib import Path
+import shlex
 
 import polars as pl
 
 from lendkern.services.demo.book import demo_loans, later_applications
 from tests import needs
-from tests.harness import as_csv, environment
+from tests.harness import as_csv
+from tests.in_process import run_command
 
 PAGE = (needs.ROOT / "docs/strategy.md").read_text()
 
 
 def test_the_worked_example(home, tmp_path):
-    env = environment(home)
-    env["PATH"] = f"{Path(sys.executable).parent}:{env['PATH']}"
-
     def run(script):
-        done = subprocess.run(
-            ["sh", "-ec", script], cwd=tmp_path, env=env, capture_output=True, text=True
-        )
-        assert done.returncode == 0, done.stderr
-        return done.stdout
+        printed = ""
+        for program, *arguments in map(shlex.split, script.splitlines()):
+            assert program == "lendkern"
+            done = run_command(home, *arguments, cwd=tmp_path)
+            assert done.returncode == 0, done.stderr
+            printed += done.stdout
+        return printed
 
     columns = ("income", "amount", "bureau_score", "housing")
     loans = [{name: row[name] for name in (*columns, "status")} for row in demo_loans()[0][:800]]

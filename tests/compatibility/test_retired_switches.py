@@ -7,12 +7,12 @@ set `strict`'s `min_reason_points` to 3 beside a switch that stays on.
 
 import json
 import shutil
-import subprocess
 
 import pytest
 
 from lendkern.decisioning.retired_switches import ALL_ON
-from tests.harness import Server, command, environment, ok, problem
+from tests.harness import ok, problem
+from tests.in_process import ThreadServer, run_command
 from tests.needs import ROOT
 from tests.people import approve, bearer, pending, run
 
@@ -26,10 +26,10 @@ USUAL = {"x": 0, "debt": 400, "year": 2024}
 def upgraded(request, tmp_path_factory):
     home, backup = tmp_path_factory.mktemp("switches") / "home", WRITTEN / "backup.zip"
     if request.param == "restored":
-        subprocess.run(command("restore", backup), env=environment(home), check=True)
+        run_command(home, "restore", backup).check_returncode()
     else:
         shutil.unpack_archive(backup, home)
-    with Server(home) as server:
+    with ThreadServer(home) as server:
         server.headers.update(bearer(KEYS["ann"]))
         yield server
 

@@ -14,7 +14,8 @@ from sklearn.base import clone
 
 from lendkern import KernelCreditClassifier
 from lendkern.decisioning.retired_switches import without_switches
-from tests.harness import Server, command, environment, loans, ok
+from tests.harness import loans, ok
+from tests.in_process import ThreadServer, run_command
 
 
 def assert_holds(now, then):
@@ -43,7 +44,7 @@ def assert_safeguards_were_turned_on(server, before, upgraded, listed):
 def assert_carries_on(written, home, new_events=(), **settings):
     """The server gives the replies in `written`, replays, imports and retrains."""
     replies = json.loads((written / "replies.json").read_text())
-    with Server(home, admin_key=None, **settings) as server:
+    with ThreadServer(home, admin_key=None, **settings) as server:
         server.headers["Authorization"] = f"Bearer {replies.pop('key')}"
         events = ok(server.get("/v1/events"))["events"]
         added = len(events) - len(earlier := replies.pop("/v1/events")["events"])
@@ -78,7 +79,7 @@ def test_a_released_home_opens_whole_and_scores_identically(release, home):
 
 
 def test_a_released_backup_is_restored_whole(release, home):
-    subprocess.run(command("restore", release / "backup.zip"), env=environment(home), check=True)
+    run_command(home, "restore", release / "backup.zip").check_returncode()
     assert_carries_on(release, home, ["backup_restored"])
 
 
@@ -113,6 +114,7 @@ def test_a_released_dump_of_the_estimator_predicts_saves_and_clones(
         assert [d["pd"] for d in served] == pytest.approx(estimator.predict_proba(X)[:, bad])
 
 
+@pytest.mark.slow
 def test_a_released_dump_opens_in_a_process_that_has_not_imported_lendkern(release):
     code = "import sys, joblib; [joblib.load(path) for path in sys.argv[1:]]"
     subprocess.run([sys.executable, "-c", code, *release.glob("*.joblib")], check=True)

@@ -2,6 +2,8 @@ import random
 import re
 from contextlib import closing
 
+import pytest
+
 from lendkern.db import erasure, jobs
 from lendkern.db.clock import new_id
 from lendkern.db.database import SQLITE_FILE, Database
@@ -22,6 +24,7 @@ def test_an_erasure_runs_alone_and_in_its_turn(database):
             jobs.update_held(tx, running[0], jobs.closing_values("succeeded"))
 
 
+@pytest.mark.slow
 def test_copies_that_sqlite_leaves_when_it_moves_rows_are_found_and_removed(tmp_path):
     rng, path = random.Random(0), tmp_path / SQLITE_FILE
     ids = [f"customer-{n}x" for n in range(3000)]

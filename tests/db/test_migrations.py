@@ -32,6 +32,7 @@ def start_with_the_others(settings, barrier):
     migrate(database)
 
 
+@pytest.mark.slow
 def test_processes_that_start_together_all_migrate(settings):
     context = multiprocessing.get_context("spawn")
     arguments = (settings, context.Barrier(3))

@@ -41,6 +41,7 @@ def test_without_censoring_it_is_the_plain_share_with_wilsons_interval():
         assert point.interval == pytest.approx(tuple(theirs), abs=1e-7)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("censoring", ["none", "on one day", "evenly", "nearly all early"])
 def test_intervals_cover_about_95_in_100(censoring):
     rng, count, hazard, hits = np.random.default_rng(1), 1000, 3e-4, []

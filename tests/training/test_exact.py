@@ -200,6 +200,7 @@ def test_a_weight_of_two_is_a_row_twice():
     assert fit(book, spec).predictor.margin(book.X) == pytest.approx(expected, abs=1e-4)
 
 
+@pytest.mark.slow
 def test_a_hopeless_problem_ends_and_says_so():
     rows = [{"x": 1 + n * 1e-6, "bad": n % 2} for n in range(200)]
     report = model_of(rows, method="exact", C=1e9).report

@@ -44,7 +44,7 @@ def test_the_block_is_a_newton_step_under_the_stated_kernel(reach):
 def test_links_find_the_risk_of_small_rings_and_of_wide_communities(size):
     report = fit(*communities(2000, size, spread=1.5)).report
     assert report.links.gain > 0.04
-    assert report.settings["link_reach"] > 0 or size == 5
+    assert report.settings["link_reach"] > 0
 
 
 def test_links_that_say_nothing_cost_nothing_and_keep_the_file_small():

@@ -55,6 +55,7 @@ def worst_reversal(predictor, book, directions):
     return worst
 
 
+@pytest.mark.slow
 @settings(max_examples=12)
 @given(st.integers(0, 10_000), st.sampled_from([150, 900, 3000]), st.tuples(*[DIRECTIONS] * 3))
 def test_no_member_ever_reverses_a_direction(seed, count, directions):
@@ -70,6 +71,7 @@ def test_no_member_ever_reverses_a_direction(seed, count, directions):
         assert worst_reversal(predictor, book, directions) < 1e-12
 
 
+@pytest.mark.slow
 @settings(max_examples=6)
 @given(st.integers(0, 10_000), st.tuples(*[DIRECTIONS] * 3), st.sampled_from(["nystrom", "random"]))
 def test_no_model_ever_reverses_a_direction(seed, directions, lift):

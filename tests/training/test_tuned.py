@@ -58,6 +58,7 @@ def test_the_solver_has_converged_only_within_its_stated_tolerance(monkeypatch):
     assert "not_converged" in {warning.code for warning in report.warnings}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("C", [1e-20, 1e-3, 1e3, 1e20])
 def test_any_cost_that_is_accepted_gives_finite_margins(C):
     book, spec = book_of(mixed(120)[0], **EVERY_KIND, C=C)
@@ -112,6 +113,7 @@ def test_sharp_interactions_bring_segments():
     assert held_out_auc(model, sharp(seed=1)) > 0.94
 
 
+@pytest.mark.slow
 def test_a_small_book_with_sharp_rules_gets_a_forest_and_a_smooth_one_does_not():
     def book(seed, ruled):
         a, b, c, d = np.random.default_rng(seed).normal(size=(4, 1200))
@@ -145,6 +147,7 @@ def test_customers_who_resemble_each_other_bring_the_local_kernel():
     assert held_out_auc(model, rows[2400:]) > 0.85
 
 
+@pytest.mark.slow
 def test_the_model_does_not_depend_on_the_number_of_workers(monkeypatch):
     monkeypatch.setattr(design, "CHUNK_ROWS", 256)
     book, spec = book_of(sharp())
@@ -164,6 +167,7 @@ def test_a_large_book_is_learned_on_a_sample_and_solved_on_all_rows(monkeypatch)
     assert held_out_auc(fit(book, spec), mixed(1500, seed=1)[0]) > 0.8
 
 
+@pytest.mark.slow
 def test_thousands_of_levels_are_all_kept():
     rng = np.random.default_rng(0)
     postcode, income = rng.integers(0, 2000, 14_000), rng.normal(size=14_000)
@@ -174,6 +178,7 @@ def test_thousands_of_levels_are_all_kept():
     assert held_out_auc(model, rows[12_000:]) > 0.78
 
 
+@pytest.mark.slow
 def test_a_wide_book_with_rare_defaults_and_useless_columns_trains():
     X = np.random.default_rng(0).normal(size=(200, 1000)).round(1)
     columns = {f"x{n}": x for n, x in enumerate(X)} | {"same": [7] * 1000, "none": [None] * 1000}

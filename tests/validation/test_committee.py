@@ -225,6 +225,7 @@ def test_stability_and_calibration_are_those_of_the_later_loans():
     assert [band.p_value for band in report.calibration] == pytest.approx(expected)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("is_weighted", [False, True])
 def test_the_intervals_and_the_test_hold_their_level(is_weighted):
     rng, trials, held = np.random.default_rng(5), 1000, np.zeros(3)

@@ -11,7 +11,9 @@ from lendkern.training.duplicates import find_duplicates
 from lendkern.training.splits import out_of_time_split, stratified_folds
 from tests.books import book_of, codes, decide, message, model_of, people, plain, rows_of
 
-SEEDS = pytest.mark.parametrize("seed", range(3))
+SEEDS = pytest.mark.parametrize(
+    "seed", [0, *(pytest.param(n, marks=pytest.mark.slow) for n in (1, 2))]
+)
 START = np.datetime64("2021-01-01")
 
 
@@ -73,6 +75,7 @@ def test_a_book_copied_three_times_gives_the_original_s_model(seed, method):
     assert "repeated_rows" not in codes(once.report)
 
 
+@pytest.mark.slow
 @SEEDS
 def test_copied_defaults_flatter_nothing_and_weights_mend_the_level(seed, fresh):
     rows = plain(3000, seed)
@@ -92,6 +95,7 @@ def test_copied_defaults_flatter_nothing_and_weights_mend_the_level(seed, fresh)
     assert "copied rate" not in message(mended.report, "repeated_rows")
 
 
+@pytest.mark.slow
 @SEEDS
 def test_repeat_customers_are_kept_together_or_named(seed):
     rows, later = customers(3000, seed), without(customers(8000, 99, loans=1), "customer")
@@ -116,6 +120,7 @@ def test_near_copies_with_nothing_to_tie_them_are_named(seed):
     assert "near copy" in message(model_of(rows).report, "repeated_rows")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("tangled", [False, True], ids=["independent", "moving together"])
 @pytest.mark.parametrize(("columns", "levels"), [(2, 3), (4, 4), (6, 5)])
 def test_rows_that_are_equal_by_chance_are_no_fault(columns, levels, tangled):

@@ -45,7 +45,9 @@ def test_empty_special_and_unseen_values_have_bins_of_their_own(server, name):
     train(server, name, features={"debt": {"special": [-999]}})
     odd = {"income": None, "debt": -999, "housing": "boat"}
     server.batch(name, applications([odd] * 150))
-    for drift in monitoring(server, name)["features"].values():
+    features = monitoring(server, name)["features"]
+    assert features.keys() == odd.keys()
+    for drift in features.values():
         assert drift["status"] == "alert"
         assert math.isfinite(drift["psi"])
         assert [bin["expected"] for bin in drift["bins"] if bin["actual"]] == [0]

@@ -25,6 +25,7 @@ def replays(server, decision):
     return ok(server.post(f"/v1/decisions/{decision['decision_id']}/replay"))["matches"]
 
 
+@pytest.mark.slow
 def test_random_policies_decide_as_plain_arithmetic_and_as_their_simulation_said(server, model):
     rng, made, kinds = random.Random(0), [], Counter()
     people = strategies.applicants(rng, 100)
