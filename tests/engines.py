@@ -192,7 +192,7 @@ def new_bucket(endpoint, monkeypatch):
     }.items():
         monkeypatch.setenv(variable, value)
     name = f"test-{uuid.uuid4().hex}"
-    httpx.put(f"{endpoint}/{name}", trust_env=False).raise_for_status()
+    httpx.put(f"{endpoint}/{name}", timeout=120, trust_env=False).raise_for_status()
     return f"s3://{name}/credit/lendkern"
 
 

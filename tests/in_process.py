@@ -7,6 +7,7 @@ kills it, uses `tests.harness.Server`.
 
 import io
 import multiprocessing
+import os
 import signal
 import sys
 import threading
@@ -161,8 +162,10 @@ def _command_line(arguments, env, stdout, stderr):
     _share_this_process()
     with _one_command_at_a_time, pytest.MonkeyPatch.context() as changes:
         changes.setattr(sys, "argv", ["lendkern", *map(str, arguments)])
-        for name in (f"LENDKERN_{field.upper()}" for field in Settings.model_fields):
-            changes.setenv(name, env.get(name, ""))  # an empty setting counts as unset
+        # `serve` itself sets the root path, which must be undone too.
+        for name in {*os.environ, *env, "LENDKERN_ROOT_PATH"}:
+            if name.startswith("LENDKERN_"):
+                changes.setenv(name, env.get(name, ""))  # an empty setting counts as unset
         with redirect_stdout(stdout), redirect_stderr(stderr):
             yield
 

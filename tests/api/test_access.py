@@ -13,7 +13,7 @@ OPEN = re.compile(r"(/v2)?/health/(live|ready)")
 def test_every_route_refuses_a_missing_key_and_a_key_without_its_scope(server):
     keys = {scope: server.key(scope) for scope in SCOPES}
     walked = 0
-    with httpx.Client(base_url=server.url, trust_env=False) as stranger:
+    with httpx.Client(base_url=server.url, timeout=120, trust_env=False) as stranger:
         for template, methods in ok(stranger.get("/openapi.json"))["paths"].items():
             path = re.sub(r"\{\w+\}", "1", template)
             for method, operation in methods.items():
