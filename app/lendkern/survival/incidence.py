@@ -37,7 +37,7 @@ class EventCounts(NamedTuple):
 
     def hazards(self) -> Floats:
         """Return the chances of default and of repayment of an open loan, (2, months)."""
-        return np.array([self.defaults, self.repayments]) / np.maximum(self.at_risk, 1e-300)
+        return np.asarray([self.defaults, self.repayments] / np.maximum(self.at_risk, 1e-300))
 
 
 def aalen_johansen(hazards: Floats) -> tuple[Floats, Floats]:

@@ -28,7 +28,7 @@ def censoring_weights(times: LoanTimes, weight: Floats, months: int) -> Floats:
     old_enough = np.bincount(times.age, weight, months + 1)[::-1].cumsum()[::-1] / weight.sum()
     is_known = ~times.running | (times.age >= months)
     chance = old_enough[np.minimum(times.life, months)]
-    return np.divide(weight, chance, out=np.zeros(len(weight)), where=is_known)
+    return np.asarray(np.divide(weight, chance, out=np.zeros(len(weight)), where=is_known))
 
 
 @dataclass(frozen=True)

@@ -75,7 +75,7 @@ def _solve_baseline(
     month's mean is over the loans that are old enough to have shown it, so a shift in the mix of
     applicants is not taken for an effect of age.
     """
-    edges = np.linspace(*np.quantile(risk, [0, 1]), RISK_BINS + 1)
+    edges = np.linspace(risk.min(), risk.max(), RISK_BINS + 1)
     bins = edges[1:-1].searchsorted(risk)
     chances = expit((edges[1:] + edges[:-1])[:, None] / 2 + _LOG_ODDS)
     monthly = np.diff(incidence.cumulative, axis=1, prepend=0)
