@@ -8,7 +8,7 @@ from pydantic import Field
 from lendkern.data.schema import OutcomeCount, ReadSummary, WarningMessage
 from lendkern.data.spec import Direction
 from lendkern.json_types import FrozenModel, JsonObject
-from lendkern.model.time_report import Horizon, TimeToDefault
+from lendkern.model.time_report import CurveComparison, Horizon, TimeToDefault
 
 SLIGHT_GAIN = 0.005  # in AUC; refitting on a few more loans moves it as much
 _JEFFREYS = "Jeffreys' test. Near 0, `pd` is too low; near 1, too high."
@@ -206,7 +206,9 @@ class GradeFigures(FrozenModel):
     name: str
     share: float = Field(description="Of the loans.")
     predicted: float | None = Field(description="The mean `pd`.")
-    actual: float | None = Field(description="The share that defaulted.")
+    actual: float | None = Field(
+        description="The share that defaulted; for a timed model, estimated at `pd`'s horizon."
+    )
     rows: int | None = Field(None, description="Null where the version's loans are not stored.")
     p_value: float | None = Field(None, description=_JEFFREYS)
 
@@ -254,6 +256,9 @@ class PolicyFigures(FrozenModel):
     )
     in_sample: bool = Field(
         description="No held-out scores are stored, so the version scored its own training loans."
+    )
+    curves: list[CurveComparison] = Field(
+        [], description="For a timed model: by grade, on loans held out across all dates."
     )
 
 

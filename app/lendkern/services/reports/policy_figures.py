@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from lendkern.arrays import Floats, Ints
+from lendkern.arrays import Bools, Floats, Ints
 from lendkern.data.book import Book
 from lendkern.data.schema import WarningMessage
 from lendkern.db.registry import VersionRow
@@ -16,6 +16,7 @@ from lendkern.expressions.parser import Expression
 from lendkern.metrics.curves import ScoredLoans
 from lendkern.metrics.fairness import with_trained_bands
 from lendkern.metrics.groups import Grouping
+from lendkern.model.model import Model
 from lendkern.model.report import (
     GradeFigures,
     GroupFigures,
@@ -24,8 +25,12 @@ from lendkern.model.report import (
     RuleFigures,
     VerdictRates,
 )
+from lendkern.model.time_report import CurveComparison
 from lendkern.services.catalog.lookup import find_policy
 from lendkern.services.registry.version_store import VersionStore
+from lendkern.survival.exposure import at_horizon
+from lendkern.survival.imputation import with_known_lives
+from lendkern.survival.measures import TimedScores
 
 SAMPLE_ROWS = 100_000
 _UNKNOWN = {"fired": None, "not_evaluated": None, "default_rate": None}
@@ -91,8 +96,10 @@ def _default_rate(versions: VersionStore, row: VersionRow, report: Report) -> fl
         return report.default_rate
 
 
-def _figures_on_book(figures: PolicyFigures, strategy: Strategy, book: Book) -> PolicyFigures:
+def _figures_on_book(figures: PolicyFigures, strategy: Strategy, stored: Book) -> PolicyFigures:
     model, policy, report = strategy.model, strategy.policy, strategy.model.report
+    loans = with_known_lives(stored, model.spec.seed)
+    book = at_horizon(loans, model.term_structure, model.spec.window_months)
     absent = (
         model.columns.readable_fields.keys() - book.schema.column_index.keys() - book.audit.keys()
     )
@@ -123,7 +130,7 @@ def _figures_on_book(figures: PolicyFigures, strategy: Strategy, book: Book) -> 
         pd, sigmoid = book.held_out_pd[rows], model.calibration
         margins = (np.log1p(-pd) - np.log(pd) - sigmoid.intercept) / sigmoid.slope
         result = _evaluate(applied, book, rows, margins)
-    outcomes = ScoredLoans(book.bad[rows], result.pd, book.weight[rows], report.independence)
+    outcomes = ScoredLoans.of(book, rows, result.pd, report.independence)
     groups: dict[str, list[GroupFigures]] = {}
     for feature in book.schema.of_kind("audit"):
         texts = book.audit[feature.name]
@@ -135,6 +142,7 @@ def _figures_on_book(figures: PolicyFigures, strategy: Strategy, book: Book) -> 
         )
     update = {
         "grades": list(_grades(policy, result.grade, outcomes)),
+        "curves": _curves_by_grade(model, policy, loans),
         "rules": [fired.get(rule.code, rule) for rule in figures.rules],
         "verdicts": _verdicts(result.verdict, outcomes),
         "groups": groups,
@@ -152,24 +160,43 @@ def _evaluate(strategy: Strategy, book: Book, rows: Ints, margins: Floats) -> Po
 
 
 def _verdicts(verdict: Ints, outcomes: ScoredLoans) -> VerdictRates:
-    approve, refer, decline = (outcomes.weight @ (verdict == v) for v in (APPROVE, REFER, DECLINE))
-    defaulted = outcomes.weight @ (outcomes.bad & (verdict == APPROVE))
+    approve, refer, decline = (outcomes.share @ (verdict == v) for v in (APPROVE, REFER, DECLINE))
     return VerdictRates(
         rows=len(verdict),
         approval_rate=approve,
         referral_rate=refer,
         decline_rate=decline,
-        approved_default_rate=defaulted / approve if approve else None,
+        approved_default_rate=_default_rate_among(
+            verdict == APPROVE, outcomes.bad, outcomes.weight
+        ),
     )
+
+
+def _default_rate_among(selected: Bools, bad: Bools, weight: Floats) -> float | None:
+    total = float(weight @ selected)
+    return float(weight @ (selected & bad)) / total if total else None
 
 
 def _grades(policy: Policy, grade_index: Ints, outcomes: ScoredLoans) -> Iterator[GradeFigures]:
     for number, grade in enumerate(policy.grades):
         if (rows := grade_index == number).any():
-            share, tested = outcomes.weight[rows].sum(), outcomes.calibration_of(rows)
+            share, tested = outcomes.share[rows].sum(), outcomes.calibration_of(rows)
             yield GradeFigures(name=grade.name, share=share, **dict(tested))
         else:
             yield GradeFigures(name=grade.name, share=0, predicted=None, actual=None, rows=0)
+
+
+def _curves_by_grade(model: Model, policy: Policy, loans: Book) -> list[CurveComparison]:
+    """Compare each grade's predicted and observed curve of default, for a timed model.
+
+    The loans are held out across all dates, since those of the out-of-time test are the youngest.
+    """
+    if model.term_structure is None or loans.cross_fitted_pd is None:
+        return []
+    rows = np.flatnonzero(~np.isnan(loans.cross_fitted_pd))
+    scores = TimedScores.of(loans, rows, loans.cross_fitted_pd[rows], model.term_structure)
+    index = np.searchsorted([grade.below for grade in policy.grades], scores.pd, side="right")
+    return list(scores.curves({grade.name: index == n for n, grade in enumerate(policy.grades)}))
 
 
 def _grades_from_cutoffs(report: Report, policy: Policy) -> Iterator[GradeFigures]:
@@ -196,11 +223,10 @@ def _grades_from_cutoffs(report: Report, policy: Policy) -> Iterator[GradeFigure
 def _rules(policy: Policy, book: Book, rows: Ints, result: PolicyResult) -> dict[str, RuleFigures]:
     weight, figures = book.weight[rows] / book.weight[rows].sum(), {}
     for rule, fired, demands in zip(policy.rules, result.fired, result.demands, strict=True):
-        share = float(weight @ fired)
         figures[rule.code] = RuleFigures(
             code=rule.code,
-            fired=share,
+            fired=weight @ fired,
             not_evaluated=weight @ ((demands > 0) & ~fired),
-            default_rate=weight @ (fired & book.bad[rows]) / share if share else None,
+            default_rate=_default_rate_among(fired, book.bad[rows], book.outcome_weight[rows]),
         )
     return figures
