@@ -16,7 +16,7 @@ ENOUGH_LOANS = 100  # of an age, for its hazard to count as observed; or a quart
 RECENT_MONTHS = 12  # whose hazards are continued
 # A band of terms needs so many defaults. With fewer than the second, it also takes close terms.
 FEWEST_DEFAULTS, AMPLE_DEFAULTS, CLOSE_TERMS = 50, 400, 1.3
-TREND_Z = 2.0  # a weaker fall in the hazard of default is taken for chance
+TREND_Z = 2.0  # a weaker trend in a hazard is taken for chance
 
 
 class EventCounts(NamedTuple):
@@ -125,7 +125,8 @@ def _hazards_before_maturity(
     """Return the hazards by age, (2, size), and the last age at which they are observed.
 
     Later ages continue the hazards of the last twelve months. That of default goes on falling if
-    it clearly fell in them, as it does where defaults come early.
+    it clearly fell in them, as it does where defaults come early; a rise is taken to level off.
+    That of prepayment goes on rising in a straight line if it clearly rose over all ages.
     """
     last_month = min(last_observed_month(np.minimum(times.age, times.term - 1)), size - 1)
     ended = ~times.running & (times.life < times.term)
@@ -136,21 +137,23 @@ def _hazards_before_maturity(
     at_risk, defaults, repayments = (count[recent] for count in counts)
     level = np.array([defaults.sum(), repayments.sum()]) / max(at_risk.sum(), 1e-300)
     hazards[:, last_month + 1 :] = level[:, None]
-    if defaults.any():
-        centre = np.average(recent, weights=at_risk)
-        slope = _falling_slope(recent - centre, at_risk, defaults)
-        hazards[0, last_month + 1 :] *= np.exp(slope * (np.arange(last_month + 1, size) - centre))
+    if at_risk.any():
+        ahead = np.arange(last_month + 1, size) - np.average(recent, weights=at_risk)
+        fall = min(_relative_trend(recent, at_risk, defaults), 0)
+        hazards[0, last_month + 1 :] *= np.exp(fall * ahead)
+        ages = np.arange(1, last_month + 1)
+        at_risk, repayments = counts.at_risk[ages], counts.repayments[ages]
+        rise = max(_relative_trend(ages, at_risk, repayments), 0)
+        hazards[1, last_month + 1 :] += rise * repayments.sum() / at_risk.sum() * ahead
     return hazards, last_month
 
 
-def _falling_slope(months: Floats, at_risk: Floats, defaults: Floats) -> float:
-    """Estimate the slope of the log hazard over centred `months`, shrunk by its score test.
-
-    A rising hazard gets 0, since seasoning levels off.
-    """
-    score = float(defaults @ months)
-    variance = float(defaults.sum() * np.average(months**2, weights=at_risk))
-    if score >= -TREND_Z * variance**0.5 or not variance:
+def _relative_trend(ages: Ints, at_risk: Floats, events: Floats) -> float:
+    """Estimate a hazard's change in a month as a share of its mean, shrunk by its score test."""
+    centred = ages - np.average(ages, weights=at_risk)
+    score = float(events @ centred)
+    variance = float(events.sum() * np.average(centred**2, weights=at_risk))
+    if variance < 1e-9 or score**2 <= TREND_Z**2 * variance:
         return 0.0
     return score / variance * (1 - TREND_Z**2 * variance / score**2)
 
