@@ -46,6 +46,7 @@ class DecisionRow(NamedTuple):
     fallback: str | None = None
     grade: str | None = None
     rules: str | None = None
+    term: int | None = None
 
 
 class DecisionPayload(NamedTuple):

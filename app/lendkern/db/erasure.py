@@ -24,7 +24,7 @@ from lendkern.db.tables import (
 ERASED = "[erased]"
 
 _PERSONAL = (
-    *("application_hash", "customer_hash", "bins", "rules"),
+    *("application_hash", "customer_hash", "bins", "rules", "term"),
     *("retry_key", "retry_row", "fingerprint"),
 )
 _TOMBSTONES = (
@@ -85,6 +85,8 @@ def anonymise(tx: Connection, decision_id: str, reply: str) -> None:
     """Remove from a decision everything that says who applied, or with what values."""
     decision_row = decisions.update().where(decisions.c.id == decision_id)
     tx.execute(decision_row.values(dict.fromkeys(_PERSONAL)))
+    shadows = tables.shadow_scores
+    tx.execute(shadows.update().where(shadows.c.decision_id == decision_id).values(term=None))
     update_payload(tx, decision_id, customer_id=None, request=None, reply=reply)
     tx.execute(tables.claims.delete().where(tables.claims.c.decision_id == decision_id))
     texts = overrides.update().where(overrides.c.decision_id == decision_id)

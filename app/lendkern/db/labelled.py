@@ -8,7 +8,7 @@ import sqlalchemy as sa
 
 from lendkern.db.database import Connection
 from lendkern.db.decisions import WITH_PAYLOADS, DecisionFilter
-from lendkern.db.outcomes import CURRENT_OUTCOME
+from lendkern.db.outcomes import CURRENT_OUTCOME, STATUS, Status
 from lendkern.db.tables import decision_bodies, decisions, exclusions, outcomes
 
 
@@ -20,6 +20,8 @@ class LabelledDecision(NamedTuple):
     pd: float
     bad: bool
     date: str | None  # the outcome's
+    recorded_at: str  # the outcome's
+    status: Status
 
 
 def loans(tx: Connection, model: str) -> Iterator[LabelledDecision]:
@@ -52,7 +54,8 @@ def count_without_outcome(tx: Connection, model: str) -> tuple[int, int]:
 
 def _select_labelled(model: str) -> sa.Select[Any]:
     columns = (*decisions.c["id", "decided_at"], *decision_bodies.c["customer_id", "request"])
-    query = sa.select(*columns, decisions.c.pd, *outcomes.c["bad", "date"]).select_from(
+    outcome = (*outcomes.c["bad", "date", "recorded_at"], STATUS)
+    query = sa.select(*columns, decisions.c.pd, *outcome).select_from(
         WITH_PAYLOADS.join(outcomes, CURRENT_OUTCOME)
     )
     return query.where(*_usable_for_training(model))

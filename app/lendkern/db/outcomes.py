@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import sqlalchemy as sa
 
@@ -11,6 +11,9 @@ from lendkern.db.database import Connection, fetch
 from lendkern.db.decisions import id_hash
 from lendkern.db.tables import decisions, outcomes
 
+Status = Literal["defaulted", "repaid", "running"]
+
+STATUS = sa.case((outcomes.c.bad, "defaulted"), (outcomes.c.repaid, "repaid"), else_="running")
 # Joins a decision to the outcome that no correction has replaced.
 CURRENT_OUTCOME = sa.and_(
     outcomes.c.decision_id == decisions.c.id, outcomes.c.replaced_at.is_(None)
@@ -26,11 +29,17 @@ class OutcomeRow:
     replaced_at: str | None
     key_id: str
     date: str | None
+    repaid: bool
+    status: Status
 
 
 class ReportedOutcome(NamedTuple):
-    bad: bool
+    status: Status
     date: str | None
+
+    def columns(self) -> dict[str, bool | str | None]:
+        bad, repaid = self.status == "defaulted", self.status == "repaid"
+        return {"bad": bad, "repaid": repaid, "date": self.date}
 
 
 def known_decisions(tx: Connection, ids: Collection[str], model: str | None) -> set[str]:
@@ -63,14 +72,14 @@ def put(tx: Connection, reported: Mapping[str, ReportedOutcome], key_id: str) ->
     The same outcome without a date leaves the date that it has.
     """
     standing = outcomes.c.replaced_at.is_(None)
-    query = sa.select(*outcomes.c["decision_id", "bad", "date"]).where(standing)
+    query = sa.select(*outcomes.c["decision_id", "date"], STATUS.label("status")).where(standing)
     rows = tx.execute(query.where(outcomes.c.decision_id.in_(reported)))
-    before = {row.decision_id: ReportedOutcome(row.bad, row.date) for row in rows}
+    before = {row.decision_id: ReportedOutcome(row.status, row.date) for row in rows}
     changed = [
         decision
         for decision, outcome in reported.items()
         if (old := before.get(decision)) is None
-        or outcome not in (old, ReportedOutcome(old.bad, None))
+        or outcome not in (old, ReportedOutcome(old.status, None))
     ]
     corrected = [decision for decision in changed if decision in before]
     at = stamp()
@@ -81,7 +90,7 @@ def put(tx: Connection, reported: Mapping[str, ReportedOutcome], key_id: str) ->
         shared = {"recorded_at": at, "key_id": key_id}
         tx.execute(
             outcomes.insert(),
-            [{"decision_id": d, **reported[d]._asdict(), **shared} for d in changed],
+            [{"decision_id": d, **reported[d].columns(), **shared} for d in changed],
         )
     return len(changed) - len(corrected), len(corrected)
 
@@ -89,7 +98,7 @@ def put(tx: Connection, reported: Mapping[str, ReportedOutcome], key_id: str) ->
 def history(tx: Connection, ids: Collection[str]) -> dict[str, list[OutcomeRow]]:
     """Return every outcome that was sent for each of these decisions, oldest first."""
     by_decision: dict[str, list[OutcomeRow]] = {decision: [] for decision in ids}
-    query = sa.select(outcomes).where(outcomes.c.decision_id.in_(ids)).order_by(outcomes.c.id)
-    for row in fetch(tx, OutcomeRow, query):
+    query = sa.select(outcomes, STATUS.label("status")).where(outcomes.c.decision_id.in_(ids))
+    for row in fetch(tx, OutcomeRow, query.order_by(outcomes.c.id)):
         by_decision[row.decision_id].append(row)
     return by_decision

@@ -12,6 +12,7 @@ from sqlalchemy import (
     MetaData,
     Table,
     Text,
+    false,
     text,
 )
 
@@ -166,6 +167,7 @@ decisions = Table(
     Column("fallback", Text),  # why the champion answered in the challenger's place
     Column("grade", Text),
     Column("rules", Text),  # the codes that fired, with spaces between
+    Column("term", Integer),  # in months, if the version is timed and scores a term
     Index("decisions_by_model", "model", "id"),
     _sparse_index("decisions_by_application", "application_hash", "id"),
     _sparse_index("decisions_by_customer", "customer_hash", "id"),
@@ -230,7 +232,8 @@ outcomes = Table(
     Column("recorded_at", Text, nullable=False),
     Column("replaced_at", Text),
     Column("key_id", Text, nullable=False),
-    Column("date", Text),  # when the loan defaulted, or was last seen good
+    Column("date", Text),  # when the loan defaulted or was repaid, or was last seen running
+    Column("repaid", Boolean, nullable=False, server_default=false()),
     Index("outcomes_by_decision", "decision_id", "replaced_at", "bad"),
 )
 
@@ -242,6 +245,7 @@ shadow_scores = Table(
     Column("version", Integer, primary_key=True),
     Column("decision", Text),
     Column("pd", Double),
+    Column("term", Integer),
     sqlite_with_rowid=False,
 )
 

@@ -22,6 +22,7 @@ _RELEASED_COLUMNS = (
 )
 # Programs may count columns, so new outputs go at the end.
 COLUMNS = [name for name in dict.fromkeys([*_RELEASED_COLUMNS, *OUTPUTS]) if name != "warnings"]
+COLUMNS += ["outcome_status"]
 
 
 class ExportRequest(Search):
@@ -58,6 +59,7 @@ def _csv_row(record: DecisionRecord) -> list[Any]:
         "override_reason": override.get("reason"),
         "overridden_at": override.get("at"),
         "outcome_date": outcome.get("date"),
+        "outcome_status": outcome.get("status"),
         "applicant": to_json(record.applicant).decode(),
         "links": to_json(record.links).decode(),
         "final_reasons": joined("text")(row["final_reasons"]),

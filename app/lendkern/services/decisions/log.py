@@ -11,7 +11,7 @@ from pydantic_core import from_json
 from lendkern.db import decisions, outcomes, registry
 from lendkern.db.database import Database
 from lendkern.db.decisions import DecisionFilter, LoggedDecision
-from lendkern.db.outcomes import OutcomeRow
+from lendkern.db.outcomes import OutcomeRow, Status
 from lendkern.decisioning.outputs import Reason
 from lendkern.decisioning.policy import Policy, Verdict
 from lendkern.errors import ConflictError, NotFoundError, excerpt
@@ -58,8 +58,9 @@ class Override(BaseModel):
 
 
 class RecordedOutcome(BaseModel):
+    status: Status
     bad: bool
-    date: Day | None = Field(description="When the loan defaulted, or was last seen good.")
+    date: Day | None = Field(description="When it defaulted, was repaid, or was seen running.")
     recorded_at: datetime
     replaced_at: datetime | None = Field(description="When a correction took its place.")
     key_id: str

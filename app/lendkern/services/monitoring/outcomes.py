@@ -16,7 +16,7 @@ from lendkern.datasets.applications import outcomes_from_table
 from lendkern.db import outcomes
 from lendkern.db.clock import now, time_of
 from lendkern.db.database import Database
-from lendkern.db.outcomes import ReportedOutcome
+from lendkern.db.outcomes import ReportedOutcome, Status
 from lendkern.json_types import FrozenModel
 from lendkern.readers.formats import read_table
 from lendkern.services.audit.events import Actor
@@ -24,10 +24,11 @@ from lendkern.services.catalog.lookup import find_version
 from lendkern.services.common.names import ExternalId, Label
 from lendkern.services.common.parsing import parse_batch, validate_as
 from lendkern.services.common.reader_process import Reader
-from lendkern.survival.vintage_curves import LEEWAY_DAYS
+from lendkern.survival.reported import LEEWAY_DAYS
 
 Item = TypeVar("Item")
 
+ID_COLUMNS = ("decision_id", "application_id")
 CHUNK_ROWS = 1_000  # one commit; decisions get their turn between chunks
 
 
@@ -36,8 +37,13 @@ class Outcome(FrozenModel):
     application_id: ExternalId | None = Field(
         None, description="Without `decision_id`: this application's latest decision."
     )
-    bad: bool = Field(description="Whether the loan defaulted.")
-    date: Day | None = Field(None, description="When it defaulted, or was last seen good.")
+    status: Status | None = None
+    bad: bool | None = Field(
+        None, description="In place of `status`: true is `defaulted`, and false is `running`."
+    )
+    date: Day | None = Field(
+        None, description="When the loan defaulted or was repaid, or was seen running."
+    )
 
     @field_validator("date", mode="before")
     @classmethod
@@ -61,6 +67,14 @@ class Outcome(FrozenModel):
     def _names_a_decision(self) -> Self:
         if self.decision_id is None and self.application_id is None:
             raise ValueError("give decision_id or application_id")
+        return self
+
+    @model_validator(mode="after")
+    def _has_one_status(self) -> Self:
+        if self.status is None and self.bad is None:
+            raise ValueError("give status or bad")
+        if self.status and self.bad not in (None, self.status == "defaulted"):
+            raise ValueError(f"bad contradicts the status {self.status}")
         return self
 
 
@@ -120,11 +134,12 @@ def record_outcomes(
     unknown, misdated = [], []
     for row, (outcome, ids) in enumerate(_match_decisions(database, reported, model), 1):
         day = outcome.date.isoformat() if outcome.date else None
-        by_decision.update(dict.fromkeys(ids, ReportedOutcome(outcome.bad, day)))
+        status = outcome.status or ("defaulted" if outcome.bad else "running")
+        by_decision.update(dict.fromkeys(ids, ReportedOutcome(status, day)))
         if outcome.date and any((time_of(i).date() - outcome.date).days > LEEWAY_DAYS for i in ids):
             misdated.append(row)
         if not ids:
-            unknown.append(UnknownId(row=row, **outcome.model_dump(exclude={"bad", "date"})))
+            unknown.append(UnknownId(row=row, **outcome.model_dump(include=set(ID_COLUMNS))))
     recorded = corrected = 0
     for chunk in _chunks(sorted(by_decision.items())):
         with database.write(lock="outcomes") as tx:
