@@ -5,7 +5,7 @@ from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from typing import Annotated, Any, Literal, Protocol, TypeVar
 
-from fastapi import APIRouter, Depends, Header, Path, Request, Response
+from fastapi import APIRouter, Depends, Header, Path, Query, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.routing import APIRoute
 from starlette.exceptions import HTTPException
@@ -163,6 +163,7 @@ ModelName = Annotated[
 ]
 PathVersion = Annotated[VersionNumber, Path(openapi_examples={"first": {"value": 1}})]
 PathId = Annotated[str, Path(pattern=ID_PATTERN, max_length=64)]
+Curve = Annotated[bool, Query(description="Add `pd_curve`, if the model is timed.")]
 IdempotencyKey = Annotated[
     str | None,
     Header(

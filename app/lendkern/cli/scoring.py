@@ -56,6 +56,9 @@ def score(
         bool,
         typer.Option("--no-reasons", help="Leave out reason codes; with --no-record, all reasons."),
     ] = False,
+    curve: Annotated[
+        bool, typer.Option("--curve", help="Add a timed model's chance of default by each month.")
+    ] = False,
     decimal: options.Decimal = None,
     date_order: options.DateOrder = None,
     separator: options.Separator = None,
@@ -72,9 +75,12 @@ def score(
     )
     if no_record and output is not None and output.exists() and output.samefile(file):
         raise InvalidInputError("invalid_request", "--output is the file that is being read.")
+    if curve and not service.deployments.get(name, version).main.model.spec.is_timed:
+        detail = f"{name} has no curve: it was trained with neither --running nor --end."
+        raise InvalidInputError("not_timed", detail)
     is_parquet = output is not None and output.suffix.lower() == ".parquet"
     kind: Format = "jsonl" if as_json else "parquet" if is_parquet else "csv"
-    query = Query(name, version, trial, idempotency_key)
+    query = Query(name, version, trial, idempotency_key, curve)
     threadpool_limits(1)  # the matrices are small, and idle BLAS threads spin
     gc.freeze()
     gc.set_threshold(100_000)  # a chunk's replies are many objects, and form no cycles
@@ -118,7 +124,7 @@ class _ScoringRun:
             file.read_bytes(),
             self.read,
         )
-        names = outputs_under(deployment.main.strategy)
+        names = outputs_under(deployment.main.strategy, self.query.curve)
         # Opened after a file is accepted, and before any decision is recorded.
         with _open_output(self.output) as target, table_writer(target, self.kind) as write:
             for start in range(0, max(rows, 1), COMMIT_ROWS):
@@ -134,7 +140,7 @@ class _ScoringRun:
 
     def score_portfolio(self, file: Path) -> None:
         deployment = self.service.deployments.get(self.query.model, self.query.version)
-        scorer = Scorer(deployment.main.strategy, self.read, self.with_reasons)
+        scorer = Scorer(deployment.main.strategy, self.read, self.with_reasons, self.query.curve)
         portfolio = Portfolio(file, scorer, self.service.settings, self._note_piece)
         with (
             _atomic_path(self.output) as path,

@@ -1,6 +1,7 @@
 """The commands `inspect` and `train`."""
 
 import re
+import shlex
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -8,9 +9,10 @@ import typer
 
 from lendkern.cli import options
 from lendkern.cli.options import drop_unset
-from lendkern.cli.output import print_json, printable, progress_bar
+from lendkern.cli.output import print_json, printable, progress_bar, results
 from lendkern.cli.summaries import print_head_to_head, print_inspection, print_version
 from lendkern.data.spec import Spec
+from lendkern.datasets.inspection import Inspection
 from lendkern.errors import InvalidInputError
 from lendkern.json_types import JsonObject
 from lendkern.services.audit.events import COMMAND_LINE
@@ -19,6 +21,7 @@ from lendkern.services.common.parsing import parse_json, validate_as
 from lendkern.services.registry.aliases import get_model, get_version
 from lendkern.services.training.inspection import inspect_file
 from lendkern.settings import Limits
+from lendkern.values import parse_plain_number, term_text
 
 commands = typer.Typer()
 
@@ -31,13 +34,31 @@ Good = Annotated[
     list[str] | None,
     typer.Option(help="An outcome that means repaid; any other is left out. May be repeated."),
 ]
+Running = Annotated[
+    list[str] | None,
+    typer.Option(help="An outcome of loans that are still open. Needs --date. May be repeated."),
+]
+Exclude = Annotated[
+    list[str] | None, typer.Option(help="An outcome that is left out. May be repeated.")
+]
+End = Annotated[
+    str | None, typer.Option(help="The column of the day on which a loan defaulted or was repaid.")
+]
+DefaultLag = Annotated[
+    int | None, typer.Option(help="Where --end is the last payment: the months until a default.")
+]
+Term = Annotated[
+    str | None, typer.Option(help="The column of contractual months, or one number for all loans.")
+]
 Date = Annotated[str | None, typer.Option(help="The column of application dates.")]
 WindowMonths = Annotated[
-    int | None, typer.Option(help="Leave out loans that are younger than this.")
+    int | None,
+    typer.Option(
+        help="With --running or --end, the months within which pd counts a default. "
+        "Otherwise the least age of a loan that is trained on."
+    ),
 ]
-AsOf = Annotated[
-    str | None, typer.Option(help="The day on which outcomes were taken, as YYYY-MM-DD.")
-]
+AsOf = Annotated[str | None, typer.Option(help="The day of the export, as YYYY-MM-DD.")]
 Links = Annotated[
     Path | None,
     typer.Option(exists=True, dir_okay=False, help="A table of links: a, b and weight."),
@@ -54,7 +75,12 @@ def inspect(
     target: Target = None,
     bad: Bad = None,
     good: Good = None,
+    running: Running = None,
+    exclude: Exclude = None,
     date: Date = None,
+    end: End = None,
+    default_lag_months: DefaultLag = None,
+    term: Term = None,
     window_months: WindowMonths = None,
     as_of: AsOf = None,
     links: Links = None,
@@ -70,12 +96,20 @@ def inspect(
     """Show how a file would be read, and its columns' kinds, without training."""
     limits = options.load_settings()
     read = options.read_options(decimal, date_order, separator, sheet, encoding, header_row)
-    outcome = {"target": target, "bad": _outcome_values(bad), "good": _outcome_values(good)}
-    raw_spec = _merge_spec(
-        spec, read, limits, **outcome, date=date, window_months=window_months, as_of=as_of
-    )
+    outcomes = _outcome_values(bad=bad, good=good, running=running, exclude=exclude)
+    columns = {"target": target, "date": date, "end": end}
+    timing = {
+        "default_lag_months": default_lag_months,
+        "window_months": window_months,
+        "as_of": as_of,
+    }
+    raw_spec = _merge_spec(spec, read, term, limits, **columns, **outcomes, **timing)
     inspection = inspect_file(file, raw_spec, limits, links)
-    (print_json if as_json else print_inspection)(inspection)
+    if as_json:
+        print_json(inspection)
+    else:
+        print_inspection(inspection)
+        _print_proposals(inspection)
 
 
 @commands.command()
@@ -87,9 +121,14 @@ def train(
     target: Target = None,
     bad: Bad = None,
     good: Good = None,
+    running: Running = None,
+    exclude: Exclude = None,
     id: Annotated[str | None, typer.Option(help="The column of customer ids.")] = None,
     weight: Annotated[str | None, typer.Option(help="The column of row weights.")] = None,
     date: Date = None,
+    end: End = None,
+    default_lag_months: DefaultLag = None,
+    term: Term = None,
     validate_from: Annotated[
         str | None, typer.Option(help="The first day of the out-of-time test, as YYYY-MM-DD.")
     ] = None,
@@ -130,11 +169,20 @@ def train(
     check_model_name(name)
     service = options.open_service()
     read = options.read_options(decimal, date_order, separator, sheet, encoding, header_row)
-    columns = {"target": target, "id": id, "weight": weight, "date": date}
-    outcomes = {"bad": _outcome_values(bad), "good": _outcome_values(good)}
+    columns = {"target": target, "id": id, "weight": weight, "date": date, "end": end}
+    outcomes = _outcome_values(bad=bad, good=good, running=running, exclude=exclude)
     timing = {"validate_from": validate_from, "window_months": window_months, "as_of": as_of}
+    timing["default_lag_months"] = default_lag_months
     raw_spec = _merge_spec(
-        spec, read, service.settings, **columns, **outcomes, **timing, method=method, seed=seed
+        spec,
+        read,
+        term,
+        service.settings,
+        **columns,
+        **outcomes,
+        **timing,
+        method=method,
+        seed=seed,
     )
     if derived and isinstance(earlier := raw_spec.get("derived", {}), dict):
         pairs = (text.partition("=") for text in derived)
@@ -177,13 +225,36 @@ def train(
             print_head_to_head(compared)
 
 
-def _outcome_values(values: list[str] | None) -> str | list[str | None] | None:
-    """Convert repeated --bad or --good options to the spec's form, where one value is no list."""
-    named = [None if value in ("null", "") else value for value in values or ()]
-    return named[0] if len(named) == 1 and named[0] is not None else named or None
+def _print_proposals(inspection: Inspection) -> None:
+    """Show what the columns probably mean, as options for `train`."""
+    by_role = {column.likely_role: column for column in inspection.columns}
+    if (target := by_role.get("target")) is None:
+        return
+    meanings = target.likely_meanings or {}
+    proposed = [("target", target.name)]
+    proposed += sorted((side, value) for value, side in meanings.items() if side != "unknown")
+    proposed += [(role, by_role[role].name) for role in ("date", "end", "term") if role in by_role]
+    if inspection.likely_lag_months:
+        proposed.append(("default-lag-months", str(inspection.likely_lag_months)))
+    results.print("\nLikely options for train, to check before you use them:")
+    flags = " ".join(f"--{flag} {shlex.quote(value)}" for flag, value in proposed)
+    results.print(printable(flags), soft_wrap=True)
+    if unknown := [repr(value) for value, side in meanings.items() if side == "unknown"]:
+        results.print(printable(f"Of unknown meaning: {', '.join(unknown)}"))
 
 
-def _merge_spec(spec: str | None, read: JsonObject, limits: Limits, **flags: Any) -> JsonObject:
+def _outcome_values(**sides: list[str] | None) -> JsonObject:
+    """Convert repeated options such as --bad to the spec's form, where one value is no list."""
+    converted: JsonObject = {}
+    for side, values in sides.items():
+        named = [None if value in ("null", "") else value for value in values or ()]
+        converted[side] = named[0] if len(named) == 1 and named[0] is not None else named or None
+    return converted
+
+
+def _merge_spec(
+    spec: str | None, read: JsonObject, term: str | None, limits: Limits, **flags: Any
+) -> JsonObject:
     """Lay the command's options over the spec that --spec gives."""
     base = {}
     if spec is not None:
@@ -191,4 +262,7 @@ def _merge_spec(spec: str | None, read: JsonObject, limits: Limits, **flags: Any
         base = parse_json(text, limits, "--spec")
     if not isinstance(base, dict) or not isinstance(base.get("read", {}), dict):
         raise InvalidInputError("invalid_spec", "--spec and its `read` must be JSON objects.")
+    if term is not None and isinstance(loan := base.get("loan", {}), dict):
+        months = parse_plain_number(term_text(term))
+        base["loan"] = loan | {"term": term if months is None else months}
     return base | drop_unset(**flags) | {"read": base.get("read", {}) | read}

@@ -11,6 +11,15 @@ from lendkern.data.spec import FeatureSpec, Kind, Spec
 from lendkern.datasets.features import read_column
 from lendkern.datasets.loans import make_book
 from lendkern.datasets.outcomes import read_outcomes
+from lendkern.datasets.proposals import (
+    Content,
+    Meaning,
+    Role,
+    content_of,
+    likely_lag_months,
+    likely_meanings,
+    likely_roles,
+)
 from lendkern.datasets.quality_checks import column_warnings
 from lendkern.errors import FieldError, InvalidInputError, excerpt
 from lendkern.readers.columns import EncodedColumn, NumberReader
@@ -18,6 +27,7 @@ from lendkern.readers.table import Table
 from lendkern.values import EMPTY_WORDS
 
 LISTED_VALUES = 12
+LISTED_STATUSES = 50
 
 
 class InspectedColumn(BaseModel):
@@ -28,6 +38,13 @@ class InspectedColumn(BaseModel):
     examples: list[str]
     values: dict[str, int] | None = Field(
         description="Where there are few, each value and its rows: a candidate for the outcome."
+    )
+    holds: Content | None = Field(description="`durations` are such as `36 months`.")
+    likely_role: Role | None = Field(
+        None, description="A proposal for the spec, where `term` is `loan.term`. One column a role."
+    )
+    likely_meanings: dict[str, Meaning] | None = Field(
+        description="Where the values read like loans' statuses: a proposal for each."
     )
 
 
@@ -41,6 +58,9 @@ class Inspection(BaseModel):
     rows: int
     reading: ReadSummary
     columns: list[InspectedColumn]
+    likely_lag_months: int = Field(
+        description="A proposal for `default_lag_months`, with the likely `end`."
+    )
     outcomes: list[OutcomeCount] = Field(description="Given a spec: how each value would count.")
     warnings: list[WarningMessage]
     problems: list[InspectionProblem] = Field(description="What would stop training.")
@@ -57,16 +77,19 @@ def inspect_table(
     With a spec that trains, the result is training's own. Otherwise each column is read alone.
     """
     errors: list[InvalidInputError] = []
+    kinds: dict[str | None, Kind | None] = {}
     try:
         if spec is None:
             table.require_intact_rows()
         else:
             book = make(table, spec)
             kinds = {table.find(feature.name): feature.kind for feature in book.schema.features}
+            columns, lag = _describe_columns(table, kinds)
             return Inspection(
                 rows=len(book),
                 reading=book.reading,
-                columns=[_describe_column(table, name, kinds.get(name)) for name in table.columns],
+                columns=columns,
+                likely_lag_months=lag,
                 outcomes=list(book.outcomes),
                 warnings=list(book.warnings),
                 problems=[],
@@ -77,42 +100,63 @@ def inspect_table(
         table.find(name): options for name, options in (spec.features if spec else {}).items()
     }
     numbers = NumberReader(table, decimal)
-    columns: list[InspectedColumn] = []
     warnings: list[WarningMessage] = []
     for name in table.columns:
-        kind = None
         try:
             options = declared.get(name, FeatureSpec())
             column = read_column(table, name, name, options, numbers, len(table.columns) > 2)
-            kind = column.feature.kind
+            kinds[name] = column.feature.kind
             warnings += column_warnings(column, None)
         except InvalidInputError as error:
             errors.append(error)
-        columns.append(_describe_column(table, name, kind))
+    columns, lag = _describe_columns(table, kinds)
     target = spec and table.find(spec.target)
     problems = {error.detail: InspectionProblem(**error.as_dict()) for error in errors}
     return Inspection(
         rows=len(table),
         reading=table.reading.model_copy(update={"decimal": numbers.decimal}),
         columns=columns,
+        likely_lag_months=lag,
         outcomes=list(read_outcomes(table, target, spec).counts) if spec and target else [],
         warnings=warnings,
         problems=list(problems.values()),
     )
 
 
+def _describe_columns(
+    table: Table, kinds: dict[str | None, Kind | None]
+) -> tuple[list[InspectedColumn], int]:
+    """Describe every column with its likely role, and give the likely lag of a default."""
+    columns = {name: _describe_column(table, name, kinds.get(name)) for name in table.columns}
+    contents = {name: column.holds for name, column in columns.items()}
+    meanings = {name: c.likely_meanings for name, c in columns.items() if c.likely_meanings}
+    roles = likely_roles(table, contents, meanings)
+    for role, name in roles.items():
+        columns[name].likely_role = role
+    return list(columns.values()), likely_lag_months(roles.get("end"))
+
+
 def _describe_column(table: Table, name: str, kind: Kind | None) -> InspectedColumn:
     entries = table.columns[name]
     distinct, empty, counted = entries.drop_nulls().n_unique(), entries.null_count(), None
+    meanings = None
     if distinct <= 1000:
         codes, levels = EncodedColumn.of(entries).categories(EMPTY_WORDS)
         distinct, empty = len(levels), int(np.isnan(codes).sum())
-        if 0 < distinct <= LISTED_VALUES:
+        meanings = likely_meanings(levels) if distinct <= LISTED_STATUSES else None
+        if 0 < distinct <= LISTED_VALUES or meanings:
             counted = dict(
                 zip(levels, np.bincount(codes[codes >= 0].astype(int)).tolist(), strict=True)
             )
     first = entries.drop_nulls().head(100).unique(maintain_order=True).head(3)
     examples = [excerpt(text, 40) for text in EncodedColumn.of(first).texts[1:]]
     return InspectedColumn(
-        name=name, kind=kind, empty=empty, distinct=distinct, examples=examples, values=counted
+        name=name,
+        kind=kind,
+        empty=empty,
+        distinct=distinct,
+        examples=examples,
+        values=counted,
+        holds=content_of(entries),
+        likely_meanings=meanings,
     )

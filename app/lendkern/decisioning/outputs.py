@@ -102,6 +102,7 @@ OUTPUTS = {
     for mark in field.metadata
     if isinstance(mark, Output)
 }
+TIMED_OUTPUTS = tuple(name for name, output in OUTPUTS.items() if output.only_if is _is_timed)
 # Each personal field, and the empty value that erasure leaves in it.
 ERASED_FIELDS: JsonObject = {
     name: kind() if (kind := get_origin(field.annotation)) in (list, dict) else None

@@ -60,13 +60,20 @@ def table_writer(file: BinaryIO, kind: Format) -> Iterator[Callable[[pl.DataFram
     if kind == "csv":
         yield lambda table: file.write(_as_csv(table, next(places) == 0))
     elif kind == "jsonl":
-        yield lambda table: file.write(table.write_ndjson().encode())
+        yield lambda table: file.write(_with_lists(table).write_ndjson().encode())
     else:
         with tempfile.TemporaryDirectory(prefix="lendkern-") as folder:
-            yield lambda table: table.write_parquet(
+            yield lambda table: _with_lists(table).write_parquet(
                 Path(folder, f"{next(places):09}"), compression="lz4"
             )
             pl.scan_parquet(sorted(Path(folder).iterdir()), glob=False).sink_parquet(file)
+
+
+def _with_lists(table: pl.DataFrame) -> pl.DataFrame:
+    """Turn curves from JSON text into lists of numbers, for the formats that have lists."""
+    if "pd_curve" not in table.columns:
+        return table
+    return table.with_columns(pl.col("pd_curve").str.json_decode(pl.List(pl.Float64)))
 
 
 def _as_csv(table: pl.DataFrame, with_header: bool) -> bytes:

@@ -12,6 +12,7 @@ from lendkern.api import examples, tensors
 from lendkern.api.openapi import FILE, json_body, request_body
 from lendkern.api.routing import (
     OPEN,
+    Curve,
     IdempotencyKey,
     ModelName,
     PathVersion,
@@ -21,7 +22,7 @@ from lendkern.api.routing import (
     needs,
 )
 from lendkern.api.tensors import Columns, Datatype, InferenceRequest, InferenceResponse
-from lendkern.decisioning.outputs import OUTPUTS, Output, outputs_under
+from lendkern.decisioning.outputs import OUTPUTS, TIMED_OUTPUTS, Output, outputs_under
 from lendkern.errors import FieldError, InvalidInputError, excerpt
 from lendkern.json_types import JsonObject
 from lendkern.services.common.parsing import parse_json
@@ -97,11 +98,12 @@ class ModelReady(BaseModel):
 async def infer(
     request: Request,
     name: ModelName,
+    curve: Curve = False,
     idempotency_key: IdempotencyKey = None,
     json_length: JsonLength = None,
 ) -> Response:
     """Decide on a table of applicants. One bad row refuses them all, and nothing is recorded."""
-    return await _infer(request, name, None, idempotency_key, json_length)
+    return await _infer(request, name, None, curve, idempotency_key, json_length)
 
 
 @router.post("/models/{name}/versions/{version}/infer", **_INFERS)
@@ -110,10 +112,11 @@ async def infer_with_version(
     request: Request,
     name: ModelName,
     version: PathVersion,
+    curve: Curve = False,
     idempotency_key: IdempotencyKey = None,
     json_length: JsonLength = None,
 ) -> Response:
-    return await _infer(request, name, version, idempotency_key, json_length)
+    return await _infer(request, name, version, curve, idempotency_key, json_length)
 
 
 @router.get("", openapi_extra=_READS)
@@ -173,7 +176,12 @@ def _metadata(service: Service, name: str, version: int | None) -> ModelMetadata
 
 
 async def _infer(
-    request: Request, name: str, version: int | None, key: str | None, json_length: str | None
+    request: Request,
+    name: str,
+    version: int | None,
+    curve: bool,
+    key: str | None,
+    json_length: str | None,
 ) -> Response:
     state = request.state
     service, batcher = state.service, state.batcher
@@ -184,9 +192,10 @@ async def _infer(
         run = _run_here if len(body) <= _TINY_BYTES else batcher.read
         reader = service.batch_reader.for_json(body)
         inference, columns = await run(reader.run, tensors.decode, body, json_length, limits)
-        outputs = _requested_outputs(inference, deployment)
+        outputs = _requested_outputs(inference, deployment, curve)
         trial = inference.parameters is not None and inference.parameters.trial
-        batch = Batch(query=Query(name, version, trial, key), actor=state.actor, received=received)
+        query = Query(name, version, trial, key, curve="pd_curve" in outputs)
+        batch = Batch(query=query, actor=state.actor, received=received)
         rows = await run(_to_applications, service, deployment, columns)
         if len(rows) == 1:  # shares a commit with other callers
             one = batch.request(deployment, rows[0], batch.query.idempotency(rows), row=0)
@@ -215,19 +224,26 @@ def _datatype(output: str) -> Datatype:
     return "FP64" if _OUTPUTS[output].as_text is None else "BYTES"
 
 
-def _requested_outputs(request: InferenceRequest, deployment: Deployment) -> dict[str, bool]:
+def _requested_outputs(
+    request: InferenceRequest, deployment: Deployment, curve: bool
+) -> dict[str, bool]:
     """Return the names of the outputs to give, each with whether it is binary."""
     binary = request.parameters is not None and request.parameters.binary_data_output
+    is_timed = deployment.main.model.spec.is_timed
+    known = _in_order(name for name in _OUTPUTS if is_timed or name not in TIMED_OUTPUTS)
     is_binary = {}
     for output in request.outputs or ():
-        if output.name not in _OUTPUTS:
+        if output.name not in known:
             fault = FieldError(
-                excerpt(output.name), f"no such output; there are {', '.join(_in_order(_OUTPUTS))}"
+                excerpt(output.name), f"no such output; there are {', '.join(known)}"
             )
             raise InvalidInputError.of("invalid_request", [fault])
         override = output.parameters.binary_data if output.parameters else None
         is_binary[output.name] = binary if override is None else override
-    return is_binary or dict.fromkeys(_usual_outputs(deployment), binary)
+    is_binary = is_binary or dict.fromkeys(_usual_outputs(deployment), binary)
+    if curve and is_timed:
+        is_binary.setdefault("pd_curve", binary)
+    return is_binary
 
 
 def _to_applications(

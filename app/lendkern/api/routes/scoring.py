@@ -12,6 +12,7 @@ from lendkern.api.micro_batcher import MicroBatcher
 from lendkern.api.openapi import FILE, form_body, json_body, json_text, request_body
 from lendkern.api.routing import (
     CurrentActor,
+    Curve,
     IdempotencyKey,
     ModelName,
     ServiceDep,
@@ -58,6 +59,7 @@ async def score(
     name: ModelName,
     version: Pinned = None,
     trial: Trial = False,
+    curve: Curve = False,
     idempotency_key: IdempotencyKey = None,
 ) -> Response:
     """Decide on one applicant. The decision is on disk before the reply leaves."""
@@ -66,10 +68,18 @@ async def score(
     body = await request.json()
     application = validate_as(Application, body)
     idempotency = (
-        Idempotency.of(idempotency_key, name, version, trial, body) if idempotency_key else None
+        Idempotency.of(idempotency_key, name, version, trial, body, curve)
+        if idempotency_key
+        else None
     )
     score_request = ScoreRequest(
-        deployment, application, state["actor"], idempotency, trial=trial, received=received
+        deployment,
+        application,
+        state["actor"],
+        idempotency,
+        trial=trial,
+        received=received,
+        curve=curve,
     )
     return Response(await state["batcher"].decide(score_request), media_type="application/json")
 
@@ -93,10 +103,11 @@ async def score_batch(
     name: ModelName,
     version: Pinned = None,
     trial: Trial = False,
+    curve: Curve = False,
     idempotency_key: IdempotencyKey = None,
 ) -> Response:
     """Decide on many applicants, from JSON or a file. A bad row fails alone."""
-    batch = Batch(query=intake.Query(name, version, trial, idempotency_key), actor=actor)
+    batch = Batch(query=intake.Query(name, version, trial, idempotency_key, curve), actor=actor)
     batcher: MicroBatcher = request.state.batcher
     deployment = await batcher.deployment(name, version)  # one for the whole batch
     with batcher.reserve_memory(request):

@@ -7,12 +7,18 @@ from pydantic import BaseModel, Field
 
 from lendkern.data.schema import Feature, Schema
 from lendkern.data.spec import Spec
-from lendkern.db.registry import VersionRow
+from lendkern.db import registry
+from lendkern.db.database import Connection
+from lendkern.db.registry import SummaryRow, VersionRow
 from lendkern.metrics.summary import OutcomeFigures
 from lendkern.model.bins import ExpectedDistribution
 from lendkern.model.report import Report
+from lendkern.model.time_report import Horizon
 
 Origin = Literal["trained", "imported", "retrained", "refitted"]
+
+# By the model file's digest, so that a list of versions reads each bulky description only once.
+_HORIZONS: dict[str, Horizon] = {}
 
 
 class VersionSummary(BaseModel):
@@ -25,6 +31,7 @@ class VersionSummary(BaseModel):
     method: str
     rows: int
     auc: float | None
+    horizon: Horizon
     digest: str = Field(description="The SHA-256 of the model file.")
 
 
@@ -73,3 +80,12 @@ class VersionDescription(BaseModel):
 
 def describe(row: VersionRow) -> VersionDescription:
     return VersionDescription.model_validate(row.description)
+
+
+def horizon_of(tx: Connection, row: SummaryRow) -> Horizon:
+    """Say over what period a version's `pd` holds."""
+    if row.digest not in _HORIZONS:
+        whole = registry.version(tx, row.model, row.version)
+        assert whole is not None
+        _HORIZONS[row.digest] = Horizon.of(Spec.model_validate(whole.description["spec"]))
+    return _HORIZONS[row.digest]

@@ -2,9 +2,9 @@
 
 from datetime import datetime
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, SerializerFunctionWrapHandler, model_serializer
 
-from lendkern.decisioning.outputs import ERASED_FIELDS, Assessment
+from lendkern.decisioning.outputs import ERASED_FIELDS, TIMED_OUTPUTS, Assessment
 from lendkern.json_types import FrozenModel, JsonObject
 from lendkern.services.common.names import ExternalId
 from lendkern.services.common.problem import Problem
@@ -35,6 +35,16 @@ class _DecisionHeader(BaseModel):
 
 class Decision(Assessment, _DecisionHeader):
     """A recorded assessment, with the version and the policy that gave it."""
+
+    # With a return type, that type would replace the fields in OpenAPI.
+    @model_serializer(mode="wrap")
+    def _omit_timed_fields(self, dump: SerializerFunctionWrapHandler):  # type: ignore[no-untyped-def]
+        """Leave out what only a timed model gives, if another model decided."""
+        fields = dump(self)
+        if "pd_12m" not in self.model_fields_set:
+            for name in TIMED_OUTPUTS:
+                fields.pop(name, None)
+        return fields
 
 
 # What an erasure leaves of a decision's personal fields.

@@ -81,9 +81,21 @@ class Batch:
             if entry.faults:
                 raise InvalidInputError.of("invalid_applicant", entry.faults)
             entry, values = entry.request, entry.values
-        application, trial = validate_as(Application, entry), self.query.trial
+        application, trial, curve = (
+            validate_as(Application, entry),
+            self.query.trial,
+            self.query.curve,
+        )
         return ScoreRequest(
-            deployment, application, self.actor, idempotency, row, trial, self.received, values
+            deployment,
+            application,
+            self.actor,
+            idempotency,
+            row,
+            trial,
+            self.received,
+            values,
+            curve,
         )
 
 

@@ -54,6 +54,7 @@ class ScoreRequest:
     trial: bool = False
     received: float = field(default_factory=time.time)
     values: list[float] | None = None  # its row of X for the main version, if it came in a file
+    curve: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -157,11 +158,12 @@ def fields_of(loaded: LoadedVersion, rows: Sequence[EncodedApplication]) -> tupl
 
 
 def assess_encoded(
-    serving: ServingModel, rows: Sequence[EncodedApplication]
+    serving: ServingModel, rows: Sequence[EncodedApplication], with_curve: bool = False
 ) -> tuple[Floats, list[JsonObject]]:
     """Return the feature matrix, and each row's assessment. Nothing is recorded."""
     fields, link_margins = fields_of(serving, rows)
-    return fields.X, assess(serving.strategy, fields, link_margins, [r.lost_links for r in rows])
+    lost_links = [row.lost_links for row in rows]
+    return fields.X, assess(serving.strategy, fields, link_margins, lost_links, with_curve)
 
 
 def _decide(
@@ -171,7 +173,7 @@ def _decide(
     tombstones: list[ErasureTombstone],
 ) -> list[Answer]:
     answers = _earlier_answers(recorder.database, requests)
-    groups: defaultdict[ServingModel, dict[int, RoutedRequest]] = defaultdict(dict)
+    groups: defaultdict[tuple[ServingModel, bool], dict[int, RoutedRequest]] = defaultdict(dict)
     for index, request in enumerate(requests):
         if index not in answers:
             try:
@@ -180,15 +182,15 @@ def _decide(
                     if tombstones
                     else route(request)
                 )
-                groups[routed.version][index] = routed
+                groups[routed.version, request.curve][index] = routed
             except LendkernError as error:
                 answers[index] = error
 
     ids, decided_at = new_ids(at, len(requests)), stamp(at)
     rows: list[DecisionRow] = []
     payloads: list[DecisionPayload] = []
-    for version, group in groups.items():
-        X, results = assess_encoded(version, [r.encoded for r in group.values()])
+    for (version, with_curve), group in groups.items():
+        X, results = assess_encoded(version, [r.encoded for r in group.values()], with_curve)
         bins = version.model.bins.assign(X, np.array([result["pd"] for result in results]))
         for (index, routed), result, row_bins in zip(group.items(), results, bins, strict=True):
             row = _decision_row(ids[index], decided_at, routed, result, row_bins.tobytes())

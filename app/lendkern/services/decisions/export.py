@@ -8,8 +8,10 @@ from typing import Any, Literal
 from pydantic import Field
 from pydantic_core import to_json
 
+from lendkern.db import registry
 from lendkern.db.database import Database
-from lendkern.decisioning.outputs import OUTPUTS, joined
+from lendkern.decisioning.outputs import OUTPUTS, TIMED_OUTPUTS, joined
+from lendkern.services.catalog.versions import horizon_of
 from lendkern.services.decisions.log import DecisionPage, DecisionRecord, Search, find_decisions
 from lendkern.writers.csv_out import csv_lines
 
@@ -36,21 +38,32 @@ def export_decisions(database: Database, request: ExportRequest) -> Iterator[byt
     The first page is read before the reply starts.
     """
 
+    columns = _columns_for(database, request.model)
+
     def page_after(cursor: str | None) -> DecisionPage:
         return find_decisions(database, request.filter(), cursor, PAGE_ROWS, request.order)
 
     def rows(page: DecisionPage) -> Iterator[list[Any]]:
         while True:
-            yield from map(_csv_row, page.decisions)
+            yield from (_csv_row(record, columns) for record in page.decisions)
             if page.next_cursor is None:
                 return
             page = page_after(page.next_cursor)
 
-    lines = csv_lines(COLUMNS, rows(page_after(None)), request.decimal)
+    lines = csv_lines(columns, rows(page_after(None)), request.decimal)
     return chain([BOM_UTF8] * request.excel, lines)
 
 
-def _csv_row(record: DecisionRecord) -> list[Any]:
+def _columns_for(database: Database, model: str | None) -> list[str]:
+    """List the columns, with a timed model's only if the export may hold its decisions."""
+    with database.read() as tx:
+        names = registry.model_names(tx) if model is None else [model]
+        rows = [row for name in names for row in registry.versions_of(tx, name)]
+        any_timed = any(horizon_of(tx, row).basis != "as_labelled" for row in rows)
+    return [name for name in COLUMNS if any_timed or name not in TIMED_OUTPUTS]
+
+
+def _csv_row(record: DecisionRecord, columns: list[str]) -> list[Any]:
     row = record.model_dump(mode="json", include={*COLUMNS, "overrides", "outcomes"})
     override, outcome = (row["overrides"] or [{}])[-1], (row["outcomes"] or [{}])[-1]
     row |= {name: output.cells([row.get(name)])[0] for name, output in OUTPUTS.items()}
@@ -64,4 +77,4 @@ def _csv_row(record: DecisionRecord) -> list[Any]:
         "links": to_json(record.links).decode(),
         "final_reasons": joined("text")(row["final_reasons"]),
     }
-    return [row[name] for name in COLUMNS]
+    return [row[name] for name in columns]

@@ -21,12 +21,14 @@ class Idempotency:
     fingerprint: str
 
     @classmethod
-    def of(cls, key: str, model: str, version: int | None, trial: bool, body: Any) -> "Idempotency":
+    def of(
+        cls, key: str, model: str, version: int | None, trial: bool, body: Any, curve: bool = False
+    ) -> "Idempotency":
         """Hash a key, and the request that came with it.
 
         `body` is a JSON value; its spacing and the order of its keys do not matter.
         """
-        request = json.dumps([model, version, trial, body], sort_keys=True)
+        request = json.dumps([model, version, trial, body, *["curve"] * curve], sort_keys=True)
         return cls(_hash(key), _hash(request))
 
 
@@ -38,12 +40,13 @@ class Query:
     version: int | None = None
     trial: bool = False
     idempotency_key: str | None = None
+    curve: bool = False
 
     def idempotency(self, body: Any) -> Idempotency | None:
         if self.idempotency_key is None:
             return None
         return Idempotency.of(
-            self.idempotency_key, self.model, self.version, self.trial, {"batch": body}
+            self.idempotency_key, self.model, self.version, self.trial, {"batch": body}, self.curve
         )
 
 

@@ -146,9 +146,9 @@ def replay(versions: VersionStore, decision_id: str) -> Replay:
     encoder = encode_for_candidate if record.alias == "challenger" else encode
     serving = versions.with_policy(loaded, policy)
     encoded = encoder(serving, Application(applicant=record.applicant, links=record.links))
-    _, (result,) = assess_encoded(serving, [encoded])
+    _, (result,) = assess_encoded(serving, [encoded], with_curve=bool(record.pd_curve))
     original = Decision(**record.model_dump(include=set(Decision.model_fields)))
-    replayed = Decision.model_validate({**dict(original), **result})
+    replayed = Decision.model_validate(original.model_dump() | result)
     before, after = original.model_dump(), replayed.model_dump()
     recorded = (field for field in result if field in record.model_fields_set)
     differences = [field for field in recorded if not _is_close(before[field], after[field])]

@@ -10,12 +10,13 @@ import polars as pl
 from joblib import Parallel, cpu_count, delayed, effective_n_jobs
 from threadpoolctl import threadpool_limits
 
+from lendkern.arrays import Floats
 from lendkern.data.fields import Fields
 from lendkern.data.schema import WarningMessage
 from lendkern.data.spec import ReadOptions
 from lendkern.datasets.applications import check_columns, id_columns, read_applicants
 from lendkern.datasets.features import ID_WORDS, name_words
-from lendkern.decisioning.assess import explained_columns, verdict_columns
+from lendkern.decisioning.assess import Columns, curve_columns, explained_columns, verdict_columns
 from lendkern.decisioning.outputs import outputs_under
 from lendkern.decisioning.strategy import Strategy
 from lendkern.errors import InvalidInputError
@@ -41,6 +42,7 @@ class Scorer:
     strategy: Strategy
     options: ReadOptions
     with_reasons: bool
+    with_curve: bool = False
 
     def score(self, table: Table, first_row: int) -> tuple[pl.DataFrame, list[WarningMessage]]:
         model = self.strategy.model
@@ -61,14 +63,20 @@ class Scorer:
         return results.with_row_index("row", first_row), applicants.warnings
 
     def _outputs(self, fields: Fields) -> pl.DataFrame:
-        strategy, names = self.strategy, outputs_under(self.strategy)
+        strategy, names = self.strategy, outputs_under(self.strategy, self.with_curve)
+
+        def curves(X: Floats, margins: Floats | list[float]) -> Columns:
+            return curve_columns(strategy.model, X, np.array(margins)) if self.with_curve else {}
+
         if not self.with_reasons:
-            result = strategy.evaluate(fields, strategy.model.predictor.margin(fields.X))
-            return output_table(verdict_columns(strategy, result), names, with_codes=False)
+            margins = strategy.model.predictor.margin(fields.X)
+            columns = verdict_columns(strategy, strategy.evaluate(fields, margins))
+            return output_table(columns | curves(fields.X, margins), names, with_codes=False)
         tables = []
         for start in range(0, max(len(fields), 1), EXPLAINED_ROWS):
             part = fields.take(np.arange(start, min(start + EXPLAINED_ROWS, len(fields))))
             columns = explained_columns(strategy, part, np.zeros(len(part)))
+            columns |= curves(part.X, columns["margin"])
             tables.append(output_table(columns, names, with_codes=True))
         return pl.concat(tables)
 

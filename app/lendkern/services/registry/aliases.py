@@ -21,7 +21,7 @@ from lendkern.services.catalog.lookup import (
     require_active,
     unknown_model,
 )
-from lendkern.services.catalog.versions import Version, VersionSummary, describe
+from lendkern.services.catalog.versions import Version, VersionSummary, describe, horizon_of
 from lendkern.services.common.etags import ETag, etag, require_match
 from lendkern.services.common.names import VersionNumber
 from lendkern.services.common.parsing import reply_from
@@ -102,7 +102,8 @@ def retire(models: ModelRegistry, name: str, number: int, actor: Actor) -> Regis
 
 def get_version(versions: VersionStore, name: str, version: int | None = None) -> Version:
     row = versions.row(name, version)
-    return reply_from(Version, row, **dict(describe(row)))
+    description = describe(row)
+    return reply_from(Version, row, **dict(description), horizon=description.report.horizon)
 
 
 def set_alias(
@@ -246,7 +247,7 @@ def _describe_model(tx: Connection, name: str) -> RegisteredModel:
         name=name,
         aliases={cast(Alias, alias): row.version for alias, row in aliases.items()},
         challenger_share=aliases["challenger"].share if "challenger" in aliases else None,
-        versions=[reply_from(VersionSummary, row) for row in versions],
+        versions=[reply_from(VersionSummary, row, horizon=horizon_of(tx, row)) for row in versions],
         archived_at=datetime.fromisoformat(archived_at) if archived_at else None,
         etag=etag(name, last_move, assignments, archived_at),
     )

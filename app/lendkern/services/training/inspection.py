@@ -12,6 +12,9 @@ from lendkern.readers.formats import read_table
 from lendkern.readers.table import Table
 from lendkern.services.common.parsing import validate_as
 from lendkern.settings import Limits
+from lendkern.survival.exposure import defaults_within
+from lendkern.survival.imputation import with_known_lives
+from lendkern.survival.support import supported_months
 from lendkern.training.refusals import check_method_options
 
 
@@ -33,10 +36,12 @@ def inspect_file(
 def _trainable_book(links: Path | bytes | None, limits: Limits, table: Table, spec: Spec) -> Book:
     """Build the loan book, and raise what training on it would."""
     book = make_book(table, spec, None if links is None else read_link_table(links, spec, limits))
+    supported_months(book, spec)
     if spec.validate_from is not None:  # scikit-learn takes a second to import
         from lendkern.training.fit import deduplicate
         from lendkern.training.splits import out_of_time_split
 
-        out_of_time_split(deduplicate(book, spec).book, spec)
+        loans = deduplicate(with_known_lives(book, spec.seed), spec).book
+        out_of_time_split(defaults_within(loans, spec.window_months), spec)
     check_method_options(book, spec)
     return book

@@ -1,0 +1,117 @@
+"""What a raw export's columns probably mean, for a person to confirm. Training never guesses."""
+
+import re
+from collections.abc import Iterable
+from typing import Literal
+
+import polars as pl
+
+from lendkern.data.loan_times import LONGEST_TERM
+from lendkern.readers.columns import EncodedColumn
+from lendkern.readers.dates import looks_like_dates
+from lendkern.readers.table import Table
+from lendkern.values import EMPTY_NUMBER_WORDS, parse_plain_number, term_text
+
+Content = Literal["dates", "durations"]
+Role = Literal["target", "date", "end", "term"]
+Meaning = Literal["bad", "good", "running", "unknown"]
+
+USUAL_LAG_MONTHS = 4  # lenders charge a loan off at about 120 days past due
+SAMPLE_ROWS = 2000
+
+# Patterns match whole words of a value or a name, in lower case and with single spaces.
+_MEANINGS: dict[Meaning, str] = {
+    "bad": r"(charged?|chg|writ(e|ten)) ?off|default(ed)?|bad|bankrupt(cy)?|loss|repossessed"
+    r"|foreclosed|ausgefallen|ausfall|abgeschrieben",
+    "good": r"(re|pre)?paid|p ?i ?f|settled|completed?|matured|redeemed|good|getilgt|^closed$",
+    "running": r"current|late|grace|issued|active|open|running|outstanding|performing|ongoing|live"
+    r"|in (repayment|progress)|arrears|past ?due|overdue|delinquent|to date|laufend|aktiv",
+}
+_NEGATED = rf"(not|non|no|never|partly|partially) (fully )?({'|'.join(_MEANINGS.values())})"
+_LAST_PAYMENT = r"last ?(re)?(payment|pymnt|pmt|pay|paid)|letzte zahlung"
+_OTHER_DATE = (
+    r"next|first|earliest|due|maturity|scheduled|expected|planned|birth|born|dob|pull|report\w*"
+    r"|updated?|as of|emp\w*|since|default\w*|charged? ?off"
+)
+_DATE_NAMES: dict[Role, tuple[str, ...]] = {  # the likeliest first
+    "end": (r"end(ed|e)?|clos(ed?|ing|ure)|terminat\w+|resol\w+|finished", _LAST_PAYMENT),
+    "date": (
+        r"issued?|orig\w*|grant(ed)?|disburs\w+|funded|start(ed)?|booked|opened|beginn",
+        r"appl\w+|approv\w+|loan|contract|vintage",
+    ),
+}
+_TERM = r"term|tenor|duration|laufzeit|^(loan )?months$"
+_OTHER_DURATION = r"emp\w*|job|age|address|resid\w+|since|remaining|history|settlement"
+
+
+def content_of(entries: pl.Series) -> Content | None:
+    """Tell whether a column holds dates, or lengths of time such as "36 months"."""
+    if entries.dtype in (pl.Date, pl.Datetime) or looks_like_dates(entries):
+        return "dates"
+    if entries.dtype != pl.String:
+        return None
+    texts = _sample(entries)
+    return "durations" if texts and all(term_text(text) != text for text in texts) else None
+
+
+def likely_meanings(values: Iterable[str]) -> dict[str, Meaning] | None:
+    """Propose a meaning for each value, or return None unless they read like loans' statuses."""
+    meanings = {value: _likely_meaning(value) for value in values}
+    sides = set(meanings.values())
+    return meanings if "bad" in sides and sides & {"good", "running"} else None
+
+
+def likely_roles(
+    table: Table, contents: dict[str, Content | None], meanings: dict[str, dict[str, Meaning]]
+) -> dict[Role, str]:
+    """Propose at most one column for each role, by the columns' names and then their values."""
+    candidates: dict[Role, list[str]] = {}
+
+    def unlikeliness(name: str) -> tuple[bool, float]:
+        sides = list(meanings[name].values())
+        return not _says(name, r"status|outcome|state"), sides.count("unknown") / len(sides)
+
+    candidates["target"] = sorted(meanings, key=unlikeliness)
+    dates = [n for n in contents if contents[n] == "dates" and not _says(n, _OTHER_DATE)]
+    for role, patterns in _DATE_NAMES.items():
+        candidates[role] = [name for words in patterns for name in dates if _says(name, words)]
+        dates = [name for name in dates if name not in candidates[role]]
+    # Every loan has a date, and only some have ended.
+    with_gaps = [name for name in dates if table.columns[name].null_count()]
+    complete = [name for name in dates if name not in with_gaps]
+    candidates["date"] += complete if len(complete) == 1 else []
+    candidates["end"] += with_gaps if len(with_gaps) == 1 and candidates["date"] else []
+    durations = [name for name in contents if not _says(name, _OTHER_DURATION)]
+    candidates["term"] = [
+        *(name for name in durations if _says(name, _TERM) and _holds_terms(table, name)),
+        *(name for name in durations if contents[name] == "durations"),
+    ]
+    return {role: names[0] for role, names in candidates.items() if names}
+
+
+def likely_lag_months(end: str | None) -> int:
+    """Propose `default_lag_months` for an `end` column of this name."""
+    return USUAL_LAG_MONTHS if end and _says(end, _LAST_PAYMENT) else 0
+
+
+def _likely_meaning(value: str) -> Meaning:
+    matches = [meaning for meaning, words in _MEANINGS.items() if _says(value, words)]
+    return matches[0] if len(matches) == 1 and not _says(value, _NEGATED) else "unknown"
+
+
+def _holds_terms(table: Table, name: str) -> bool:
+    texts = _sample(table.columns[name])
+    if _says(name, r"days?|weeks?|years?|yrs"):  # a bare number would be read as months
+        return False
+    months = [parse_plain_number(term_text(text)) or 0 for text in texts]
+    return bool(months) and min(months) >= 1 and max(months) <= LONGEST_TERM
+
+
+def _sample(entries: pl.Series) -> list[str]:
+    texts = EncodedColumn.of(entries.drop_nulls().head(SAMPLE_ROWS)).texts
+    return [text for text in texts if text.casefold() not in EMPTY_NUMBER_WORDS]
+
+
+def _says(text: str, words: str) -> bool:
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|[\W_]+", " ", text[:200]).strip().casefold()
+    return re.search(rf"\b({words})\b", spaced) is not None
