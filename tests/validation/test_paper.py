@@ -74,7 +74,7 @@ def test_a_book_with_dates(server, name, printed):
     assert "The score's PSI is" in summary
     assert "held-out loans that are new to the earlier version" in re.sub(r"champion ", "", summary)
     skipped = version["report"]["reading"]["skipped"]["immature"]
-    for words in (f"{skipped} younger than the window", "-999", "2021-Q1", "Jeffreys", "stable"):
+    for words in (f"{skipped} younger than the least age", "-999", "2021-Q1", "Jeffreys", "stable"):
         assert words in " ".join(rest)
 
 
@@ -96,9 +96,14 @@ def test_the_summary_names_a_small_group_that_is_far_lower(server, name, printed
     assert re.search(r"“x”, of only 12 loans, has 0\.[0-4]", printed(name, 1)[0])
 
 
-def test_the_summary_is_one_page_however_much_there_is_to_say(server, printed):
-    name, long = "m" * 64, "Date of birth or gender of the applicant " * 4
+@pytest.mark.parametrize("timed", [{}, {"running": "open", "loan": {"term": "term"}}])
+def test_the_summary_is_one_page_however_much_there_is_to_say(server, printed, timed):
+    name, long = "mt"[bool(timed)] * 64, "Date of birth or gender of the applicant " * 4
     rows, features = dated(700, 0), {}
+    for number, row in enumerate(rows if timed else []):
+        row["term"] = (40, 48, 60)[number % 3]
+        if number > 100 * (number % 7):
+            row["status"] = "open"
     for n in range(5):
         features |= {f"{long}a{n}": {"kind": "audit"}, f"{long}b{n}": {"kind": "benchmark"}}
         for place, row in enumerate(rows):
@@ -112,5 +117,6 @@ def test_the_summary_is_one_page_however_much_there_is_to_say(server, printed):
             [{long + k: v for k, v in r.items() if k == "income"} | r for r in rows],
             date="day",
             features=features,
+            **timed,
         )
     assert "5 more benchmark or audit columns" in printed(name, 2)[0]

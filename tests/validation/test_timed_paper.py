@@ -1,9 +1,13 @@
 """A timed model's report as people read it: under a policy, on paper and in a terminal."""
 
+import html
+import re
+
 import numpy as np
 import pytest
 
 from tests.harness import ok
+from tests.in_process import run_command
 from tests.timed_books import SHAPES, TIMED_SPEC, timed_book, timed_rows
 
 NAME, PATH = "timed-paper", "/v1/models/timed-paper/versions/1/report"
@@ -48,3 +52,72 @@ def test_each_grade_has_a_predicted_and_an_observed_curve(report):
     assert safe["predicted"][-1] < 0.12 < risky["predicted"][-1]
     for curve in curves:
         assert np.allclose(curve["observed"][:12], curve["predicted"][:12], atol=0.02)
+
+
+def paper(server, name):
+    """The page's markup, and its words."""
+    page = server.get(f"/v1/models/{name}/versions/1/report.html").text
+    return page, " ".join(html.unescape(re.sub(r"<[^>]+>", " ", page)).split())
+
+
+def test_the_paper_leads_with_twelve_months_and_tells_estimates_from_counts(server, report):
+    summary, rest = paper(server, NAME)[1].split("Signature")
+    timed, rate = report["time_to_default"], report["default_rate"]
+    year = timed["horizons"][0]
+    for words in (
+        "pd is the probability of default over the loan's whole life.",
+        f"{report['defaults']} have defaulted so far, {timed['repaid']} were repaid and "
+        f"{timed['running']:,} are still running",
+        f"{rate:.1%} (lifetime estimate)",
+        "as of 2024-06-30",
+        f"Ranking At 12 months: AUC {year['auc']:.3f}, Brier score {year['brier']:.3f}",
+    ):
+        assert words in summary
+    for row in timed["horizons"]:
+        assert f"{row['months']} months {'yes' if row['out_of_time'] else 'no'} " in rest
+    for words in ("End of a loan ended", "Default rate so far", "Actual (lifetime estimate)"):
+        assert words in rest
+
+
+def test_the_paper_dashes_each_curve_from_the_month_in_which_it_is_extrapolated(server, report):
+    (page, words), timed = paper(server, NAME), report["time_to_default"]
+    curves = [*timed["by_term"], *report["policy"]["curves"], *timed["by_vintage"]]
+    dashed = [curve for curve in curves if curve["extrapolated_from"]]
+    lines = re.findall(r'class="line extrapolated" points="([^"]*)"', page)
+    assert dashed
+    assert [len(line.split()) - 1 for line in lines] == [
+        len(curve["predicted"]) - curve["extrapolated_from"] + 1 for curve in dashed
+    ]
+    assert page.count('<circle class="bad"') == sum(len(curve["observed"]) for curve in curves)
+    assert f"from month {dashed[0]['extrapolated_from']} for terms of {dashed[0]['label']}" in words
+
+
+def test_the_paper_says_that_timing_is_inferred(server, name):
+    rows = [row | {"ended": None} for row in timed_rows(600)]
+    spec = TIMED_SPEC | {"end": None, "window_months": 18, "method": "exact", "C": 1}
+    server.train(name, rows, **spec)
+    summary = paper(server, name)[1].split("Signature")[0]
+    assert "pd is the probability of default within 18 months." in summary
+    assert "▲ Timing of defaults Inferred: the book does not say when loans ended" in summary
+    assert "(18-month estimate)" in summary
+
+
+def test_without_timing_a_window_is_called_a_least_age(server, name):
+    spec = {"target": "status", "bad": "defaulted", "good": "repaid", "exclude": "open"}
+    spec |= {"date": "granted", "window_months": 12, "features": {"ended": {"kind": "ignore"}}}
+    server.train(name, timed_rows(400), **spec, method="exact", C=1)
+    summary, rest = paper(server, name)[1].split("Signature")
+    assert "as the outcome column defines it. The window of 12 months is a least age" in summary
+    assert "Least age 12 months" in rest
+    assert not re.search("Outcome window|estimate\\)|so far", summary + rest)
+
+
+def test_the_terminal_summary_gives_the_horizon_and_the_figures_by_age(server, report, tmp_path):
+    (tmp_path / "model.lkm").write_bytes(server.get(f"/v1/models/{NAME}/versions/1/export").content)
+    home, year = tmp_path / "home", report["time_to_default"]["horizons"][0]
+    done = run_command(home, "import", "model.lkm", "--model", "copy", cwd=tmp_path)
+    printed = " ".join(done.stdout.split())
+    assert "pd is the probability of default over the loan's whole life" in printed
+    assert f"At 12 months AUC {year['auc']:.3f}" in printed
+    assert f"{year['predicted']:.1%} {year['observed']:.1%}" in printed
+    assert "Default rate so far" in printed

@@ -11,6 +11,7 @@ from lendkern.cli.output import (
 from lendkern.data.schema import OutcomeCount, ReadSummary, WarningMessage
 from lendkern.datasets.inspection import Inspection
 from lendkern.model.report import HeadToHead
+from lendkern.model.time_report import HorizonFigures
 from lendkern.services.catalog.versions import Version
 from lendkern.services.decisions.log import DecisionRecord
 from lendkern.services.registry.aliases import RegisteredModel
@@ -28,33 +29,43 @@ def print_models(models: list[RegisteredModel]) -> None:
 
 
 def print_version(version: Version, model: RegisteredModel) -> None:
-    report = version.report
+    report, timed = version.report, version.report.time_to_default
+    estimate, so_far = findings.estimate_mark(report), " so far" * (timed is not None)
     serving = _role(model, version.version) or (
         f"not serving; `lendkern promote {model.name} {version.version}` makes it the champion"
     )
     facts: dict[str, object] = {
         "Model": f"{model.name}, version {version.version} ({serving})",
+        "Horizon": findings.meaning_of_pd(report, version.spec.window_months),
         "Method": version.method,
-        "Loans": f"{report.rows:,}, default rate {report.default_rate:.1%}",
+        "Loans": f"{report.rows:,}, default rate {report.default_rate:.1%}"
+        if timed is None
+        else findings.loan_counts(report),
         **reading_facts(report.reading),
     }
+    if (early := findings.leading_horizon(report)) is not None:
+        facts[f"At {early.months} months"] = findings.horizon_measures(early)
     if report.auc_interval is not None:
         low, high = report.auc_interval
-        facts["AUC"] = f"{report.auc:.3f} ({low:.3f} to {high:.3f}), on {report.validation}"
-        facts["Gini, KS, Brier"] = f"{report.gini:.3f}, {report.ks:.3f}, {report.brier:.3f}"
+        interval, others = f"({low:.3f} to {high:.3f})", (report.gini, report.ks, report.brier)
+        facts["AUC"] = f"{report.auc:.3f} {interval}, on {report.validation}{estimate}"
+        facts["Gini, KS, Brier"] = ", ".join(f"{figure:.3f}" for figure in others) + estimate
     if report.logistic is not None:
-        facts["Logistic AUC"] = f"{report.logistic.auc:.3f}"
+        facts["Logistic AUC"] = f"{report.logistic.auc:.3f}{estimate}"
     if report.links is not None and report.links.gain is not None:
         facts["Links"] = f"{report.links.links:,}, adding {report.links.gain:+.3f} AUC"
     answers = [findings.out_of_time_finding(report)] * bool(report.vintages)
+    answers += [findings.timing_finding(report)] if timed else []
     answers += [findings.calibration_finding(report), *findings.incumbent_findings(report)]
     answers += findings.fairness_findings(report)
     facts |= {printable(finding.question): finding.answer for finding in answers}
     print_warnings([*model.warnings, *report.warnings])
     print_facts(facts)
     _print_outcomes(report.outcomes)
+    if timed is not None and report.validation is not None:
+        _print_horizons(timed.horizons)
     print_section(
-        ["Vintage", "Loans", "Default rate"],
+        ["Vintage", "Loans", f"Default rate{so_far}"],
         [(v.period, f"{v.rows:,}", f"{v.default_rate:.1%}") for v in report.vintages],
     )
     print_section(
@@ -152,6 +163,22 @@ def reading_facts(reading: ReadSummary) -> dict[str, object]:
         counts = (f"{count} {cause.replace('_', ' ')}" for cause, count in reading.skipped.items())
         facts["Rows skipped"] = ", ".join(counts)
     return facts
+
+
+def _print_horizons(horizons: list[HorizonFigures]) -> None:
+    rows = [
+        (
+            f"{row.months} months",
+            "yes" if row.out_of_time else "no",
+            f"{row.loans:,}",
+            f"{row.auc:.3f}",
+            f"{row.brier:.3f}",
+            f"{row.predicted:.1%}",
+            f"{row.observed:.1%}",
+        )
+        for row in horizons
+    ]
+    print_section(["Within", "Out of time", "Loans", "AUC", "Brier", "Predicted", "Observed"], rows)
 
 
 def _print_outcomes(outcomes: list[OutcomeCount]) -> None:

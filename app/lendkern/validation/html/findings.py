@@ -17,6 +17,7 @@ from lendkern.model.report import (
     SwapSet,
     classify_auc_gain,
 )
+from lendkern.model.time_report import HorizonFigures
 
 TAIL = 0.025  # of Jeffreys' test, on each side
 NAME_LENGTH = 32
@@ -49,16 +50,84 @@ def calibration_verdict(p_value: float | None) -> Literal["", "fits", "pd too lo
     return "pd too low" if p_value < TAIL else "pd too high" if p_value > 1 - TAIL else "fits"
 
 
+def estimate_mark(report: Report) -> str:
+    """Return the words that follow a figure which allows for running loans; none if not timed."""
+    if report.time_to_default is None:
+        return ""
+    months = report.horizon.months
+    return f" ({'lifetime' if months is None else f'{months}-month'} estimate)"
+
+
+def meaning_of_pd(report: Report, window_months: int | None) -> str:
+    """Say what `pd` is a probability of, and what a reader must not take it for."""
+    meaning = f"pd is the probability of {report.horizon.in_words()}."
+    if (timed := report.time_to_default) is None and window_months:
+        return f"{meaning} The window of {window_months} months is a least age, not a horizon."
+    if timed is not None and timed.supported_months:
+        return f"{meaning} The book is too young to look beyond month {timed.supported_months}."
+    return meaning
+
+
+def loan_counts(report: Report) -> str:
+    """Say how many loans there are, and what has become of them."""
+    loans, rate = f"{report.rows:,} loans, of which {report.defaults:,}", report.default_rate
+    if (timed := report.time_to_default) is None:
+        return f"{loans} defaulted (default rate {rate:.1%})."
+    return (
+        f"{loans} have defaulted so far, {timed.repaid:,} were repaid and {timed.running:,} are "
+        f"still running. Allowing for those, the default rate is {rate:.1%}{estimate_mark(report)}."
+    )
+
+
+def leading_horizon(report: Report) -> HorizonFigures | None:
+    """Return a timed model's held-out figures at twelve months, or else at its earliest age."""
+    if report.time_to_default is None or report.validation is None:
+        return None
+    return min(report.time_to_default.horizons, key=lambda row: row.months != 12, default=None)
+
+
+def horizon_measures(figures: HorizonFigures) -> str:
+    """Give the AUC and the Brier score at one age, and say how they were measured."""
+    how = "out of time" if figures.out_of_time else "held out across all dates"
+    return f"AUC {figures.auc:.3f}, Brier score {figures.brier:.3f} ({how}, weighted for censoring)"
+
+
 def ranking_finding(report: Report) -> Finding:
     if report.auc is None or report.auc_interval is None:
         return Finding("Ranking", "Not known: the book is too small to hold loans out.", True)
-    answer = (
-        f"AUC {report.auc:.3f} {_interval_text(report.auc_interval)} on {report.validation_rows:,} "
-        f"held-out loans ({report.validation})."
+    answer = ""
+    if (early := leading_horizon(report)) is not None:
+        answer = f"At {early.months} months: {horizon_measures(early)}. "
+    answer += (
+        f"AUC{estimate_mark(report)} {report.auc:.3f} {_interval_text(report.auc_interval)} "
+        f"on {report.validation_rows:,} held-out loans ({report.validation})."
     )
     if report.logistic is not None:
         answer += f" A plain logistic regression has {report.logistic.auc:.3f}."
     return Finding("Ranking", answer, report.auc_interval[0] <= 0.5)
+
+
+def timing_finding(report: Report) -> Finding:
+    """Say where a timed model's curves come from, and from which month they are extrapolated."""
+    timed = report.time_to_default
+    assert timed is not None
+    is_inferred = timed.timing == "inferred"
+    answer = "The book records when loans ended."
+    if is_inferred:
+        answer = (
+            "Inferred: the book does not say when loans ended, so the months of default are read "
+            "from the vintages' ages, and the figures by age rest on that."
+        )
+    starts = [
+        f"from month {curve.extrapolated_from}"
+        + f" for terms of {curve.label}" * (len(timed.by_term) > 1)
+        for curve in timed.by_term
+        if curve.extrapolated_from
+    ]
+    answer += (
+        f" Curves are extrapolated {'; '.join(starts)}." if starts else " No curve is extrapolated."
+    )
+    return Finding("Timing of defaults", answer, is_inferred)
 
 
 def out_of_time_finding(report: Report) -> Finding:
@@ -67,7 +136,8 @@ def out_of_time_finding(report: Report) -> Finding:
         why = "too few of the latest loans had each outcome" if report.vintages else "no dates"
         return Finding("Out of time", f"Not tested: {why}.")
     later, stability = parts["validation"], report.stability
-    answer = f"AUC {report.auc:.3f} on loans from {later.first_date} to {later.last_date}"
+    answer = f"AUC{estimate_mark(report)} {report.auc:.3f}"
+    answer += f" on loans from {later.first_date} to {later.last_date}"
     if stability is None or stability.earlier_auc is None or stability.score.psi is None:
         return Finding("Out of time", f"{answer}.")
     answer += f", against {stability.earlier_auc:.3f} before."
@@ -107,7 +177,8 @@ def calibration_finding(report: Report) -> Finding:
 
 
 def incumbent_findings(report: Report) -> list[Finding]:
-    return [_incumbent_finding(name, incumbent) for name, incumbent in report.benchmarks.items()]
+    mark = estimate_mark(report)
+    return [_incumbent_finding(name, figures, mark) for name, figures in report.benchmarks.items()]
 
 
 def champion_finding(compared: HeadToHead) -> Finding:
@@ -148,7 +219,8 @@ def policy_finding(report: Report) -> Finding:
             f"{verdicts.referral_rate:.1%} and declines {verdicts.decline_rate:.1%}."
         )
         if verdicts.approved_default_rate is not None:
-            answer += f" Of the approved, {verdicts.approved_default_rate:.1%} defaulted."
+            verb = f"default{mark}" if (mark := estimate_mark(report)) else "defaulted"
+            answer += f" Of the approved, {verdicts.approved_default_rate:.1%} {verb}."
     if assumed.not_applied:
         answer += f" Left out, for want of their fields: {_first_names(assumed.not_applied)}."
     return Finding("Policy assumed", answer)
@@ -201,16 +273,18 @@ def _proxy_sentence(report: Report, name: str, label: str) -> Iterator[str]:
         )
 
 
-def _incumbent_finding(name: str, incumbent: IncumbentComparison) -> Finding:
+def _incumbent_finding(name: str, incumbent: IncumbentComparison, mark: str) -> Finding:
+    ending = "default" if mark else "defaulted"
+
     def swapped(verb: str, loans: SwapSet) -> str:
-        rate = "" if loans.default_rate is None else f" that defaulted at {loans.default_rate:.1%}"
+        rate = "" if loans.default_rate is None else f" that {ending} at {loans.default_rate:.1%}"
         return f"{verb} {loans.rows:,.0f} loans{rate}"
 
     answer = (
         f"{_gain_sentence(incumbent.model_auc, incumbent.auc, incumbent.gain_interval)} "
         f"At {incumbent.approval_rate:.0%} approved, "
         f"the model {swapped('takes', incumbent.swap_in)}, "
-        f"and {swapped('drops', incumbent.swap_out)}."
+        f"and {swapped('drops', incumbent.swap_out)}{mark}."
     )
     answer += f" {incumbent.without_value:,} loans have no value in it." * (
         incumbent.without_value > 0
