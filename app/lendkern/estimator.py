@@ -19,10 +19,12 @@ from sklearn.utils.validation import check_consistent_length, check_is_fitted, v
 from lendkern.arrays import Floats, Matrix, chunks
 from lendkern.artifacts.model_file import read_model, write_model
 from lendkern.artifacts.old_dumps import rebuild_model, register_old_classes
+from lendkern.data.loan_times import LONGEST_AGE
 from lendkern.data.schema import LINKS
 from lendkern.data.spec import Spec
 from lendkern.datasets.applications import feature_matrix
 from lendkern.datasets.loans import make_book, read_links
+from lendkern.datasets.outcomes import OutcomeLabels, read_outcomes
 from lendkern.errors import InvalidInputError
 from lendkern.files.folder import Folder
 from lendkern.model.model import Model
@@ -32,16 +34,19 @@ from lendkern.readers.columns import EncodedColumn
 from lendkern.readers.frames import NO_LIMITS, series_of, table_from_frame
 from lendkern.readers.table import Table, table_from_rows
 from lendkern.settings import Limits
+from lendkern.values import name_key
 
 register_old_classes()
+
+_SIDES = ("bad", "good", "running", "exclude")
 
 
 class KernelCreditClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
     """A credit scoring classifier: a composite-kernel SVM with calibrated probabilities.
 
     It takes pandas and polars frames as they are, with text and empty cells, and also arrays.
-    There must be two classes. Apart from `bad` and `n_jobs`, the parameters are fields of the
-    service's training spec, which docs/data.md describes in full.
+    There are two classes: default and repaid. Apart from `n_jobs`, the parameters are fields of
+    the service's training spec, which docs/data.md and docs/time.md describe in full.
 
     Parameters
     ----------
@@ -65,14 +70,30 @@ class KernelCreditClassifier(ClassifierMixin, TransformerMixin, BaseEstimator): 
         The column of X that holds customer ids, which may repeat. Links need it. It is not scored.
     date : str, default=None
         The column of X that holds application dates, for out-of-time validation. It is not scored.
+    end : str, default=None
+        The column of X that holds the day on which a loan defaulted or was repaid. It makes the
+        model timed, needs `date`, and is not scored.
+    default_lag_months : int, default=0
+        Where `end` is the last payment: the months after which a default is declared.
+    loan : dict, default=None
+        For a timed model, ``{"term": ...}``: a column of contractual months, or one number.
     validate_from : date or str, default=None
         The first day of the out-of-time test. It needs `date`.
     window_months : int, default=None
-        How many months a loan needs to show its outcome. It needs `date`.
+        For a timed model, the months within which the probability counts a default. For any
+        other, the least age of a loan that is trained on. It needs `date`.
     as_of : date or str, default=None
-        The day on which outcomes were taken; by default the latest date. It needs `window_months`.
-    bad : class label, default=None
-        The class that means default; by default ``classes_[1]``. Set it where labels are words.
+        The day of the export; by default the latest `date` or `end`.
+    bad : label or list of labels, default=None
+        What means default in y; by default ``classes_[1]``, or 1 where y holds statuses. Set it
+        where labels are words.
+    good : label or list of labels, default=None
+        What means repaid in y. With it, `running`, `exclude` or a list for `bad`, y holds
+        statuses, of which there may be more than two.
+    running : label or list of labels, default=None
+        The statuses of loans that are still open. They make the model timed, and need `date`.
+    exclude : label or list of labels, default=None
+        The statuses of loans that are left out.
     scaling : dict, default=None
         The score's scale, by default ``{"score": 600, "odds": 50, "pdo": 20}``: 600 points stand
         for 50 good loans to one bad, and 20 more points double the odds.
@@ -86,7 +107,7 @@ class KernelCreditClassifier(ClassifierMixin, TransformerMixin, BaseEstimator): 
     Attributes
     ----------
     classes_ : ndarray of shape (2,)
-        The class labels, sorted.
+        The class labels, sorted. Of statuses, they are the commonest bad and good ones.
     report_ : dict
         The validation report, with the out-of-sample `auc`, calibration tables and warnings.
     features_ : dict of str to dict
@@ -123,10 +144,16 @@ class KernelCreditClassifier(ClassifierMixin, TransformerMixin, BaseEstimator): 
         C: float | None = None,
         id: str | None = None,
         date: str | None = None,
+        end: str | None = None,
+        default_lag_months: int = 0,
+        loan: dict[str, Any] | None = None,
         validate_from: Any = None,
         window_months: int | None = None,
         as_of: Any = None,
         bad: Any = None,
+        good: Any = None,
+        running: Any = None,
+        exclude: Any = None,
         scaling: dict[str, float] | None = None,
         forbid_protected: bool = False,
         seed: int = 0,
@@ -140,10 +167,16 @@ class KernelCreditClassifier(ClassifierMixin, TransformerMixin, BaseEstimator): 
         self.C = C
         self.id = id
         self.date = date
+        self.end = end
+        self.default_lag_months = default_lag_months
+        self.loan = loan
         self.validate_from = validate_from
         self.window_months = window_months
         self.as_of = as_of
         self.bad = bad
+        self.good = good
+        self.running = running
+        self.exclude = exclude
         self.scaling = scaling
         self.forbid_protected = forbid_protected
         self.seed = seed
@@ -157,7 +190,7 @@ class KernelCreditClassifier(ClassifierMixin, TransformerMixin, BaseEstimator): 
         X : DataFrame or array-like of shape (n_samples, n_features)
             The loans as they were at application. An array's columns are named x0, x1 and so on.
         y : array-like of shape (n_samples,)
-            The outcomes, of two classes.
+            The outcomes: two classes, or the statuses that `bad`, `good` and `running` name.
         sample_weight : array-like of shape (n_samples,), default=None
             Each loan's weight.
         links : DataFrame or list of dict, default=None
@@ -171,25 +204,31 @@ class KernelCreditClassifier(ClassifierMixin, TransformerMixin, BaseEstimator): 
         """
         self._is_loaded = False
         table = self._read_table(X, reset=True)
-        outcome = self._encode_outcome(y)
+        if y is None:
+            raise ValueError("This estimator requires y to be passed, but the target y is None.")
+        sides = {side: _plain_labels(getattr(self, side)) for side in _SIDES}
+        has_statuses = isinstance(sides["bad"], list) or any(
+            sides[side] is not None for side in _SIDES[1:]
+        )
+        outcome = _read_statuses(y) if has_statuses else pl.Series(self._encode_outcome(y))
         check_consistent_length(table.lines, outcome)
         label = getattr(y, "name", None)
         target = _unused_name(label if isinstance(label, str) and label else "outcome", table)
-        columns, weight = table.columns | {target: pl.Series(outcome)}, None
+        columns, weight = table.columns | {target: outcome}, None
         if sample_weight is not None:
             weight = _unused_name("sample_weight", table)
             columns[weight] = series_of(weight, _check_weights(sample_weight, len(table)))
-        params = self.get_params() | {
-            "target": target,
-            "bad": True,
-            "weight": weight,
-            "n_jobs": None,
-        }
+        if sides["bad"] is None or not has_statuses:
+            sides["bad"] = True
+        params = self.get_params() | sides | {"target": target, "weight": weight, "n_jobs": None}
         try:
             spec = Spec(**{name: value for name, value in params.items() if value is not None})
         except ValidationError as error:
             raise InvalidInputError.from_validation("invalid_spec", error) from error
-        book = make_book(replace(table, columns=columns), spec, _links_within(table, spec, links))
+        loans = replace(table, columns=columns)
+        book = make_book(loans, spec, _links_within(table, spec, links))
+        if has_statuses:
+            self._name_classes(outcome, read_outcomes(loans, target, spec))
         return self._set_model(fit(book, spec, workers=self.n_jobs or 1))
 
     @classmethod
@@ -209,7 +248,7 @@ class KernelCreditClassifier(ClassifierMixin, TransformerMixin, BaseEstimator): 
         limits = NO_LIMITS.model_copy(update={"max_unpacked_bytes": Limits().max_unpacked_bytes})
         with Path(path).open("rb") as file:
             model = read_model(file, limits)
-        shared = cls().get_params().keys() - {"bad"}
+        shared = cls().get_params().keys() - set(_SIDES if model.spec.running is None else ())
         loaded = cls(**model.spec.model_dump(mode="json", include=shared, exclude_defaults=True))
         loaded.classes_, loaded._bad_place, loaded._is_loaded = np.array([0, 1]), 1, True
         return loaded._set_model(model)
@@ -250,6 +289,39 @@ class KernelCreditClassifier(ClassifierMixin, TransformerMixin, BaseEstimator): 
         margins = self._margins(X, links)
         pd = self._model.calibration.pd(margins)
         return np.column_stack([1 - pd, pd] if self._bad_place else [pd, 1 - pd])
+
+    def predict_cumulative_incidence(self, X: Any, months: Any, links: Any = None) -> Floats:
+        """Compute a timed model's chance of default by the end of some months of a loan's life.
+
+        Parameters
+        ----------
+        X : DataFrame or array-like of shape (n_samples, n_features)
+            The applicants, with the columns that the model was fitted on.
+        months : int or array-like of shape (n_months,)
+            Whole months since the loan was granted.
+        links : DataFrame or list of dict, default=None
+            Links from ids in X to ids of the training rows, in the form that `fit` takes.
+
+        Returns
+        -------
+        probabilities : ndarray of shape (n_samples, n_months), or (n_samples,) for one number
+            They allow for loans that are repaid first.
+        """
+        check_is_fitted(self)
+        if (structure := self._model.term_structure) is None:
+            raise InvalidInputError("not_timed", "The model is not timed. Set running or end.")
+        ages = np.asarray(months, float)
+        if ages.ndim > 1 or not np.all((ages >= 0) & (ages == np.floor(ages))):
+            detail = "months must be a whole number from 0, or a list of them."
+            raise InvalidInputError("invalid_request", detail)
+        ages = ages.clip(max=LONGEST_AGE).astype(np.int64)
+        if not structure.supports(ages.max(initial=0)):
+            detail = f"The book supports no more than {structure.supported_months} months."
+            raise InvalidInputError("book_too_young", detail)
+        matrix, vectors = self._encode(X, links)
+        margins = self._model.predictor.margin(matrix, vectors)
+        chances = self._model.cumulative_incidence(matrix, margins, np.atleast_1d(ages))
+        return chances if ages.ndim else chances[:, 0]
 
     def predict(self, X: Any, links: Any = None) -> NDArray[Any]:
         """Predict the likelier class.
@@ -392,16 +464,32 @@ class KernelCreditClassifier(ClassifierMixin, TransformerMixin, BaseEstimator): 
         if not hasattr(X, "columns"):
             array = np.array(X, object) if isinstance(X, list) else X
             X = check_array(array, dtype=None, ensure_all_finite=False, estimator=self)
-        if self._is_loaded:
+        if self._is_loaded or (not reset and self._lacks_only_dates(X)):
             return table_from_frame(X, _column_names(X))
         validate_data(self, X, reset=reset, skip_check_array=True)
         unnamed = [f"x{index}" for index in range(self.n_features_in_)]
         return table_from_frame(X, list(getattr(self, "feature_names_in_", unnamed)))
 
+    def _lacks_only_dates(self, X: Any) -> bool:
+        """Tell whether X is a frame like the one in `fit`, but for its `date` or `end` column."""
+        spec, names = self._model.spec, list(getattr(X, "columns", ()))
+        dates = {name_key(name) for name in (spec.date, spec.end) if name}
+        fitted = getattr(self, "feature_names_in_", ())
+        expected = [name for name in fitted if name in names or name_key(name) not in dates]
+        return names == expected and len(names) < len(fitted)
+
+    def _name_classes(self, statuses: pl.Series, outcomes: OutcomeLabels) -> None:
+        """Set `classes_` to the commonest bad and good statuses, or to 0 and 1 if one is blank."""
+        repaid = outcomes.known & ~outcomes.bad & ~outcomes.running
+        good, bad = (
+            statuses.filter(rows & ~outcomes.blank).mode().min()
+            for rows in (repaid if repaid.any() else outcomes.running, outcomes.bad)
+        )
+        labels = np.array([0, 1] if good is None or bad is None else [good, bad])
+        self.classes_, self._bad_place = np.sort(labels), int(labels[1] > labels[0])
+
     def _encode_outcome(self, y: Any) -> NDArray[np.bool_]:
         """Validate y, set `classes_`, and return whether each loan defaulted."""
-        if y is None:
-            raise ValueError("This estimator requires y to be passed, but the target y is None.")
         y = check_array(column_or_1d(y, warn=True), ensure_2d=False, dtype=None, input_name="y")
         check_classification_targets(y)
         if (kind := type_of_target(y, input_name="y")) != "binary":
@@ -437,6 +525,20 @@ class KernelCreditClassifier(ClassifierMixin, TransformerMixin, BaseEstimator): 
     def _margins(self, X: Any, links: Any) -> Floats:
         matrix, vectors = self._encode(X, links)
         return self._model.predictor.margin(matrix, vectors)
+
+
+def _plain_labels(labels: Any) -> Any:
+    """Convert a label, or any collection of them, from NumPy's types to a spec's."""
+    if isinstance(labels, list | tuple | set | np.ndarray):
+        return [_plain_labels(label) for label in labels]
+    return labels.item() if isinstance(labels, np.generic) else labels
+
+
+def _read_statuses(y: Any) -> pl.Series:
+    if isinstance(y, pl.Series):
+        y = y.to_list()
+    is_pandas = hasattr(y, "isna") and y.ndim == 1
+    return series_of("y", y.astype(object) if is_pandas else column_or_1d(np.array(y, object)))
 
 
 def _link_table(links: Any) -> Table | None:

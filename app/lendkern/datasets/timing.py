@@ -20,11 +20,12 @@ from lendkern.data.spec import FeatureSpec, Spec
 from lendkern.datasets.features import FeatureColumn, read_column
 from lendkern.errors import FieldError, InvalidInputError
 from lendkern.readers.columns import NumberReader
-from lendkern.readers.dates import read_dates
+from lendkern.readers.dates import lacks_day, read_dates, settled_order
 from lendkern.readers.table import Table
 from lendkern.values import term_text
 
 MOST_WITHOUT_END = 0.5  # of the defaults; more are not loans that never paid
+LONGEST_GAP, FEW_LOANS = np.timedelta64(366, "D"), 0.05
 
 
 def in_months(entries: pl.Series) -> pl.Series:
@@ -67,11 +68,10 @@ def read_loan_times(
     spec: Spec,
 ) -> tuple[Days, LoanTimes, date]:
     """Return the day on which each loan was granted, its times, and the day of the export."""
-    start, ended = read_dates(loans, roles["date"], spec.read.date_order), ~running
+    start, end = _read_start_and_end(loans, roles, ~running, spec.read.date_order)
     loans.refuse("invalid_date", roles["date"], np.isnat(start), "is empty, so the loan has no age")
-    end = np.full(len(loans), "NaT", "datetime64[D]")
-    if "end" in roles and ended.any():
-        end[ended] = read_dates(loans.only(ended), roles["end"], spec.read.date_order)
+    if spec.as_of is None and running.any():
+        _refuse_stray_dates(loans, roles, start, end)
     as_of = np.datetime64(spec.as_of) if spec.as_of else np.nanmax(np.append(start, end))
     loans.refuse("invalid_date", roles["date"], start > as_of, f"{{}} is after as_of, {as_of}")
     life = np.full(len(loans), UNKNOWN_LIFE)
@@ -83,6 +83,34 @@ def read_loan_times(
         terms = np.full(len(loans), term if is_number else LONGEST_TERM)
     age, term_months = age_in_months(start, as_of), np.ceil(terms).astype(np.int64)
     return start, LoanTimes.of(age, life, running, term_months), as_of.item()
+
+
+def _read_start_and_end(
+    loans: Table, roles: dict[str, str], ended: Bools, order: str | None
+) -> tuple[Days, Days]:
+    """Read both columns of dates. One that does not tell if the day is first follows the other."""
+    end = np.full(len(loans), "NaT", "datetime64[D]")
+    if "end" not in roles or not ended.any():
+        return read_dates(loans, roles["date"], order), end
+    closed = loans.only(ended)
+    start_order = order or settled_order(loans.columns[roles["date"]])
+    end_order = order or settled_order(closed.columns[roles["end"]])
+    start = read_dates(loans, roles["date"], start_order or end_order)
+    end[ended] = read_dates(closed, roles["end"], end_order or start_order)
+    return start, end
+
+
+def _refuse_stray_dates(loans: Table, roles: dict[str, str], start: Days, end: Days) -> None:
+    """Refuse a mistyped or placeholder date, which as `as_of` would age every running loan."""
+    days = np.unique(np.append(start, end[~np.isnat(end)]))
+    reason = (
+        "{} is over a year after the other dates, and would count as the day of the export; "
+        "correct it, or give as_of"
+    )
+    for last in days[:-1][np.diff(days) > LONGEST_GAP]:
+        if np.mean(start > last) < FEW_LOANS:
+            loans.refuse("invalid_date", roles["date"], start > last, reason)
+            loans.refuse("invalid_end", roles["end"], end > last, reason)
 
 
 def _check_ends(
@@ -99,7 +127,8 @@ def _check_ends(
     def refuse(rows: Bools, reason: str) -> None:
         loans.refuse("invalid_end", header, rows, reason)
 
-    earliest = start.astype("datetime64[M]") if gives_only_months(end) else start
+    is_month = gives_only_months(end) | lacks_day(loans.columns[header])
+    earliest = np.where(is_month, start.astype("datetime64[M]"), start)
     refuse(end < earliest, "{} is before the loan's date")
     refuse(end > as_of, f"{{}} is after as_of, {as_of}")
     is_blank = np.isnat(end)

@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from lendkern.arrays import Bools
 from lendkern.readers.columns import EncodedColumn
 from lendkern.readers.table import Table
 from lendkern.values import EMPTY_NUMBER_WORDS
@@ -14,6 +15,7 @@ from lendkern.values import EMPTY_NUMBER_WORDS
 _ZONE = r"Z|UTC|[+-]\d\d(:?\d\d){0,2}|[A-Z]{2,5}"
 _TIME = rf"(?i)(T|,? +|:)\d{{1,2}}:\d\d(:\d\d([.,]\d+)?)? ?([ap]m)? ?({_ZONE})?$"
 _NUMERIC = re.compile(r"(\d{1,2})([-/.]) ?(\d{1,2})\2 ?(\d{4}|\d\d)", re.ASCII)
+_MONTH_ONLY = re.compile(r"[A-Za-z]+[-/., ]*\d{2,4}|\d+[-/. ]\d+|\d{6}")
 _FORMATS = ("%Y %m %d", "%Y %m", "%m %Y", "%d %b %Y", "%d %b %y", "%b %d %Y", "%b %Y", "%b %y")
 _EXCEL_EPOCH = date(1899, 12, 30)
 
@@ -39,6 +41,19 @@ def read_dates(table: Table, name: str, order: str | None) -> NDArray[np.datetim
         differs = (parsed["dmy"] != parsed["mdy"]) & ~empty
         table.refuse("ambiguous_date", name, differs & (differs.cumsum() == 1), message)
     return parsed[best]
+
+
+def settled_order(entries: pl.Series) -> str | None:
+    """Return "dmy" or "mdy" if a column's own dates tell whether the day comes first."""
+    texts = [text for text in _distinct_days(entries).texts if _NUMERIC.fullmatch(text)]
+    dmy, mdy = (sum(_parse(text, order) is not None for text in texts) for order in ("dmy", "mdy"))
+    return None if dmy == mdy else "dmy" if dmy > mdy else "mdy"
+
+
+def lacks_day(entries: pl.Series) -> Bools:
+    """Mark the dates that give only a month, such as Dec-2011 or 201112."""
+    days = _distinct_days(entries)
+    return np.array([bool(_MONTH_ONLY.fullmatch(text)) for text in days.texts])[days.codes]
 
 
 def looks_like_dates(entries: pl.Series) -> bool:
