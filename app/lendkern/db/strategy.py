@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from lendkern.db.database import Connection, fetch
 from lendkern.db.decisions import WITH_PAYLOADS, DecisionFilter
 from lendkern.db.monitoring import BAD, Traffic
-from lendkern.db.outcomes import CURRENT_OUTCOME
+from lendkern.db.outcomes import CURRENT_OUTCOME, STATUS, Status
 from lendkern.db.tables import decision_bodies, decisions, outcomes
 
 
@@ -33,8 +33,12 @@ class LoggedRequest(NamedTuple):
     """A logged request, with its loan's outcome if that is known."""
 
     id: str
+    decided_at: str
     request: str
     bad: bool | None
+    date: str | None  # the outcome's
+    recorded_at: str | None  # the outcome's
+    status: Status
 
 
 def by_grade(tx: Connection, traffic: Traffic) -> list[GradeCounts]:
@@ -65,7 +69,8 @@ def requests(
     tx: Connection, which: DecisionFilter, before: str | None, limit: int
 ) -> list[LoggedRequest]:
     """Return a page of logged requests, newest first, leaving out erased ones."""
-    query = sa.select(decisions.c.id, decision_bodies.c.request, outcomes.c.bad)
+    outcome = (*outcomes.c["bad", "date", "recorded_at"], STATUS)
+    query = sa.select(*decisions.c["id", "decided_at"], decision_bodies.c.request, *outcome)
     query = query.select_from(WITH_PAYLOADS.outerjoin(outcomes, CURRENT_OUTCOME))
     if before is not None:  # of two upper bounds SQLite seeks to the first
         query = query.where(decisions.c.id < before)

@@ -12,7 +12,6 @@ from lendkern.data.fields import Fields
 from lendkern.data.schema import WarningMessage
 from lendkern.data.spec import ReadOptions
 from lendkern.datasets.applications import check_columns, read_applicants
-from lendkern.datasets.outcomes import read_outcomes
 from lendkern.db import strategy
 from lendkern.db.database import Database
 from lendkern.db.decisions import DecisionFilter
@@ -35,6 +34,7 @@ from lendkern.services.decisions.decide import (
 from lendkern.services.policies.policies import Proposal, proposed_policy
 from lendkern.services.registry.model_registry import ModelRegistry
 from lendkern.services.registry.version_store import ServingModel
+from lendkern.services.simulation.known_outcomes import outcomes_in_file, outcomes_on_record
 from lendkern.settings import Settings
 
 CHUNK_ROWS = 2000
@@ -77,7 +77,8 @@ def simulate_on_record(
         if readable:
             sound = ([encoded for n in readable if (encoded := side[n])] for side in rows)
             sides = list(map(fields_of, pair.readers, sound))
-            pair.add(sides, np.array([page[n].bad for n in readable], float))
+            requests = [page[n] for n in readable]
+            pair.add(sides, outcomes_on_record(pair.new.model, requests, sides[-1][0].X))
     return pair.result(FileNotes())
 
 
@@ -98,25 +99,29 @@ def simulate_on_file(
     model = pair.new.model
     table = reader.run(read_table, content, model.columns.needed_fields, options, limits, True)
     column_warnings = [check_columns(table, serving.model) for serving in pair.readers]
-    bad = np.full(len(table), np.nan)
-    if target := table.find(model.spec.target):
-        outcomes = read_outcomes(table, target, model.spec)
-        bad[outcomes.known] = outcomes.bad[outcomes.known]
     read = [read_applicants(table, serving.model, options.decimal) for serving in pair.readers]
     readable = np.setdiff1d(
         np.arange(len(table)), [row for applicants in read for row in applicants.faults]
     )
     pair.unreadable = len(table) - len(readable)
+    warnings = column_warnings[-1] + read[-1].warnings
     if len(readable):
+        loans = table.only(np.isin(np.arange(len(table)), readable))
+        try:
+            bad = outcomes_in_file(model, loans, read[-1].X[readable], options.date_order)
+        except InvalidInputError as error:
+            bad = np.full(len(readable), np.nan)
+            message = f"The file's outcomes are not counted. {error.detail}"
+            warnings.append(WarningMessage(code="outcomes_not_counted", message=message))
         sides = zip(read, pair.readers, strict=True)
         pair.add(
             [
                 (applicants.fields(serving.model).take(readable), np.zeros(len(readable)))
                 for applicants, serving in sides
             ],
-            bad[readable],
+            bad,
         )
-    return pair.result(FileNotes.of(table, column_warnings[-1] + read[-1].warnings))
+    return pair.result(FileNotes.of(table, warnings))
 
 
 @dataclass
