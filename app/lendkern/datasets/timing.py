@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from datetime import date
+from typing import cast
 
 import numpy as np
 import polars as pl
@@ -82,7 +83,7 @@ def read_loan_times(
         is_number = isinstance(term := spec.loan.term, int | float)
         terms = np.full(len(loans), term if is_number else LONGEST_TERM)
     age, term_months = age_in_months(start, as_of), np.ceil(terms).astype(np.int64)
-    return start, LoanTimes.of(age, life, running, term_months), as_of.item()
+    return start, LoanTimes.of(age, life, running, term_months), cast(date, as_of.item())
 
 
 def _read_start_and_end(
