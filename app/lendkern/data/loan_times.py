@@ -46,10 +46,18 @@ def month_of_life(start: Days, day: Days) -> Ints:
     return np.asarray(months + (days > DUE_DAY_LEEWAY))
 
 
-def age_in_months(start: Days, as_of: Days | np.datetime64) -> Ints:
-    """Return each loan's age on a day, to the nearest month."""
+def age_in_months(start: Days, as_of: Days | np.datetime64, end: Days | None = None) -> Ints:
+    """Count the months in which each loan could have ended by a day.
+
+    Where loans end on their due days, that is the whole months. Where the known ends fall on any
+    day, a part of a month counts too, to the nearest.
+    """
     months, days = _months_and_days(start, as_of)
-    return np.asarray(months + np.round(days / 31).astype(np.int64))
+    if end is not None and (has_end := ~np.isnat(end)).any():
+        _, after_due_day = _months_and_days(start[has_end], end[has_end])
+        if np.median(np.abs(after_due_day)) > DUE_DAY_LEEWAY:
+            return np.asarray(months + np.round(days / 31).astype(np.int64))
+    return np.asarray(months - (days < -DUE_DAY_LEEWAY))
 
 
 def gives_only_months(days: Days) -> bool:

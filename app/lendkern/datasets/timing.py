@@ -82,7 +82,7 @@ def read_loan_times(
     if terms is None:
         is_number = isinstance(term := spec.loan.term, int | float)
         terms = np.full(len(loans), term if is_number else LONGEST_TERM)
-    age, term_months = age_in_months(start, as_of), np.ceil(terms).astype(np.int64)
+    age, term_months = age_in_months(start, as_of, end), np.ceil(terms).astype(np.int64)
     return start, LoanTimes.of(age, life, running, term_months), cast(date, as_of.item())
 
 

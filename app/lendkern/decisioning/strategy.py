@@ -7,19 +7,17 @@ import numpy as np
 
 from lendkern.arrays import Bools, Floats, Ints
 from lendkern.data.fields import Fields, Sent
-from lendkern.data.loan_times import LONGEST_AGE
 from lendkern.data.schema import WarningMessage
 from lendkern.decisioning.conditions import TIMED_RESULTS, Conditions, result_field
 from lendkern.decisioning.policy import Policy, Verdict
 from lendkern.decisioning.warnings import DomainViolation, find_violations
 from lendkern.expressions.parser import Expression
-from lendkern.model.model import Model
+from lendkern.model.model import Model, chance_of_default
 from lendkern.model.points import score_from_log_odds
 
 APPROVE, REFER, DECLINE = range(3)
 VERDICTS = np.array(["approve", "refer", "decline"], object)
 
-_HORIZON_MONTHS = np.array([12, LONGEST_AGE])  # of TIMED_RESULTS
 Findings = dict[int, list[DomainViolation]]
 
 
@@ -81,9 +79,14 @@ class Strategy:
     def evaluate(self, fields: Fields, margins: Floats) -> PolicyResult:
         """Apply the policy to applicants whose margins, (n,), the model has computed."""
         model, policy, count = self.model, self.policy, len(fields)
-        pd = model.calibration.pd(margins)
-        score = score_from_log_odds(model.spec.scaling, model.calibration.log_odds(margins))
-        horizon_pds = self._horizon_pds(fields.X, margins)
+        log_odds = model.calibration.log_odds(margins)
+        score = score_from_log_odds(model.spec.scaling, log_odds)
+        if (structure := model.term_structure) is None:
+            pd, horizon_pds = chance_of_default(log_odds), {}
+        else:
+            shifts = structure.headline_shifts.take(structure.rows_of(fields.X), axis=1)
+            pd, *others = chance_of_default(log_odds - shifts)
+            horizon_pds = dict(zip(TIMED_RESULTS, others, strict=True))
         for name, values in (("pd", pd), ("score", score), *horizon_pds.items()):
             field = result_field(name)
             fields.known["code", field] = fields.known["quantity", field] = values
@@ -127,14 +130,6 @@ class Strategy:
         return PolicyResult(
             pd, score, horizon_pds, *verdicts, demands, fired, segment, grade, *notes
         )
-
-    def _horizon_pds(self, X: Floats, margins: Floats) -> dict[str, Floats]:
-        if (structure := self.model.term_structure) is None:
-            return {}
-        pds = self.model.cumulative_incidence(X, margins, _HORIZON_MONTHS)
-        if structure.supported_months is not None:
-            pds[:, structure.supported_months < _HORIZON_MONTHS] = np.nan
-        return dict(zip(TIMED_RESULTS, pds.T, strict=True))
 
 
 def _causes_of_referral(

@@ -13,7 +13,7 @@ _ORDERINGS = {"<": np.less, "<=": np.less_equal, ">": np.greater, ">=": np.great
 _EXTREMES = {"min": np.minimum, "max": np.maximum}
 
 
-class Applicants(Protocol):
+class FieldSource(Protocol):
     """The fields of n applicants, each as an array of length n."""
 
     def __len__(self) -> int: ...
@@ -25,7 +25,7 @@ class Applicants(Protocol):
         """Return a field as `code`, `quantity` or `flag` (see `Tree`), or as category `keys`."""
 
 
-def evaluate(tree: Tree, applicants: Applicants) -> NDArray[np.float64]:
+def evaluate(tree: Tree, applicants: FieldSource) -> NDArray[np.float64]:
     """Compute an expression for each applicant.
 
     Returns n numbers, with 1 for true and 0 for false, and NaN where it cannot be evaluated.
@@ -35,7 +35,7 @@ def evaluate(tree: Tree, applicants: Applicants) -> NDArray[np.float64]:
     return np.asarray(values if np.ndim(values) else np.full(len(applicants), values))
 
 
-def _value(tree: Tree, applicants: Applicants) -> Any:
+def _value(tree: Tree, applicants: FieldSource) -> Any:
     """Compute one node. Adding 0·x to a result makes it NaN wherever x is NaN or infinite."""
     operation, *operands = tree
     match operation:

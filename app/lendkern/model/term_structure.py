@@ -6,18 +6,26 @@ The margin gives the log-odds at the horizon of `pd`. Every other month differs 
 that depends on the term alone, so contributions, reasons and monotone columns hold at all months.
 """
 
+from functools import cache, cached_property
 from typing import Any, Self
 
 import numpy as np
 from pydantic import Field, model_validator
 
 from lendkern.arrays import Floats, Ints
+from lendkern.data.loan_times import LONGEST_AGE
 from lendkern.model.component import Array2D, Indices, ModelComponent, require, within
 
 
 def term_rows(terms: Any, count: int) -> Ints:
     """Find each term's row in a table of the terms from 1 to `count`, or of one for all loans."""
-    return np.asarray(np.fmin(np.fmax(np.ceil(terms), 1), count).astype(np.int64) - 1)
+    rows: Ints = _whole_months(count).searchsorted(terms)
+    return rows
+
+
+@cache
+def _whole_months(count: int) -> Floats:
+    return np.arange(1.0, count)
 
 
 class TermStructure(ModelComponent):
@@ -51,6 +59,14 @@ class TermStructure(ModelComponent):
     def shift(self, rows: Ints, months: Any) -> Floats:
         """Return the log-odds of default by the end of these months, less those of `pd`."""
         return np.asarray(self.shifts[rows, np.minimum(months, self.shifts.shape[1] - 1)])
+
+    @cached_property
+    def headline_shifts(self) -> Floats:
+        """The shifts to `pd`, twelve months and the whole life, (3, terms); NaN if unsupported."""
+        rows = np.arange(len(self.shifts))
+        shifts = np.array([0 * rows, self.shift(rows, 12), self.shift(rows, LONGEST_AGE)])
+        shifts[[False, not self.supports(12), not self.supports(LONGEST_AGE)]] = np.nan
+        return shifts
 
     def supports(self, months: int) -> bool:
         return self.supported_months is None or months <= self.supported_months

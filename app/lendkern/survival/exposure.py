@@ -17,16 +17,20 @@ from lendkern.survival.incidence import Incidence
 LEAST_EXPOSURE = 1e-6  # of a loan that is too young to have defaulted at all
 
 
-def exposed_for_fitting(book: Book, incidence: Incidence) -> Book:
+def exposed_for_fitting(book: Book, incidence: Incidence, balanced: bool) -> Book:
     """Weigh a book's good loans by their odds of having defaulted, relative to the average.
 
     The weights keep the book's share of defaults, so they add no evidence that it does not have.
+    With `balanced`, good loans together weigh as much as the defaults, which is the horizon at
+    which half would have defaulted: a hinge loss ranks poorly where one class is rare.
     """
     times = book.loan_times
     terms, months = incidence.cumulative.shape
     chance = incidence.cumulative[term_rows(times.term, terms), times.age.clip(max=months - 1)]
     odds = chance / (1 - chance).clip(1e-3) + 1e-12
     exposure = odds / np.average(odds[~book.bad], weights=book.weight[~book.bad])
+    if balanced:
+        exposure *= book.weight[book.bad].sum() / book.weight[~book.bad].sum()
     return replace(book, exposure=np.where(book.bad, 1.0, exposure.clip(LEAST_EXPOSURE)))
 
 

@@ -108,9 +108,8 @@ def term_band_edges(bad: Bools, times: LoanTimes) -> Floats:
 
     edges, first = [], 0
     for following in range(1, len(terms)):
-        needed = (
-            AMPLE_DEFAULTS if terms[following] < CLOSE_TERMS * terms[first] else FEWEST_DEFAULTS
-        )
+        is_close = terms[following] < CLOSE_TERMS * terms[following - 1]
+        needed = AMPLE_DEFAULTS if is_close else FEWEST_DEFAULTS
         if all(
             stands_alone(slice(*ends), needed) for ends in ((first, following), (following, None))
         ):

@@ -77,7 +77,7 @@ def fit_calibrated(
     outcome_weight = weight
     if spec.is_timed:
         incidence = book_incidence(book, weight, spec)
-        book = exposed_for_fitting(book, incidence)
+        book = exposed_for_fitting(book, incidence, balanced=spec.method == "exact")
         outcome_weight = replace(book, weight=weight).outcome_weight
     is_tiny = spec.method == "tuned" and len(book) < MIN_ROWS and not spec.is_timed
     training_book = _merge_equal_rows(replace(book, weight=weight)) if is_tiny else book
