@@ -11,6 +11,7 @@ from tests.console.driver import COLUMN, expect, odd_loans
 from tests.harness import Server, as_csv, ok
 from tests.lending import applications, erase, send_outcomes, set_alias, train
 from tests.strategies import put, rule
+from tests.timed_books import TIMED_SPEC, timed_rows
 
 DECISIONS = 100_000
 MAX_REQUESTS, MAX_ROWS, MAX_REPLY_BYTES = 12, 200, 500_000
@@ -44,6 +45,8 @@ def bank(tmp_path_factory):
         referral = next(own for own in decisions[2:] if own["decision"] == "refer")
         further = [f"decisions/{own['decision_id']}" for own in (decisions[0], referral)]
         further += [f"jobs/{job['id']}" for job in ok(server.get("/v1/jobs?limit=2"))["jobs"]]
+        server.train("timed", timed_rows(), **TIMED_SPEC)
+        further += ["models/timed/report"]
         yield SimpleNamespace(server=server, further=further)
 
 
@@ -75,6 +78,14 @@ def screens(console, bank):
     console.field("Special codes of debt").fill("99,999")
     console.page.get_by_text("Reading options").click()
     yield "the training form"
+    console.upload("File of past loans", "export.csv", as_csv(timed_rows(200)))
+    expect(console.field("Window of PD")).to_be_visible()
+    yield "the training form of a timed model"
+    console.open("models/timed/try")
+    console.field("term").fill("24")
+    console.button("Decide").click()
+    console.sees("Probability of default by month")
+    yield "a timed trial"
     console.open("models/retail/try")
     console.button("Decide").click()
     expect(console.table("Points")).to_contain_text(COLUMN)

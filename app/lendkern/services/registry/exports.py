@@ -80,7 +80,8 @@ def projection(versions: VersionStore, name: str, version: int | None) -> Projec
 
 
 def applicant_schema(deployments: Deployments, name: str, version: int | None) -> JsonObject:
-    return applicant_json_schema(deployments.get(name, version).main.model.columns)
+    model = deployments.get(name, version).main.model
+    return applicant_json_schema(model.columns) | {"x-horizon": model.report.horizon.model_dump()}
 
 
 def _block_spectrum(block: KernelBlock) -> BlockSpectrum:

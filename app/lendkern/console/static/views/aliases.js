@@ -4,6 +4,7 @@ import { ApiError, get, path, post, put, remove } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import * as format from "../lib/format.js";
 import { button, confirm, field } from "../lib/forms.js";
+import { horizonOf, period } from "../lib/horizon.js";
 import { badge, notice } from "../lib/layout.js";
 import { percentInput } from "../lib/numbers.js";
 import { propose, write } from "../lib/writes.js";
@@ -75,6 +76,7 @@ export function aliasButtons(model, { version, retired_at: retired }) {
       `Version ${version} is the champion.`,
       async (when) => [
         h("p", {}, `Version ${version} will decide applications ${when}${instead(champion)}.`),
+        horizonNotice(model, version),
         champion && (await refusedCallers(model.name, version)),
         champion && (await movingCutoffs(model.name, version)),
       ],
@@ -84,6 +86,7 @@ export function aliasButtons(model, { version, retired_at: retired }) {
       "challenger",
       (when) => [
         h("p", {}, `It will decide for a share of real customers ${when}${instead(challenger)}.`),
+        horizonNotice(model, version),
         field("Share of customers (%)", share, "Each is always on the same side."),
       ],
       () => ({ share: share.share() }),
@@ -111,6 +114,19 @@ export function aliasButtons(model, { version, retired_at: retired }) {
         ),
       ),
   ];
+}
+
+/** Says what a version's `pd` means, with a warning if the champion's means something else. */
+export function horizonNotice(model, version) {
+  const { champion = version } = model.aliases;
+  const [now, then] = [champion, version].map((number) => period(horizonOf(model, number)));
+  const meaning = `Version ${version}'s PD is the probability of default ${then}.`;
+  if (now === then) return h("p", {}, meaning);
+  return notice(
+    "warn",
+    `${meaning} The champion's is that of default ${now}. `,
+    "Cut-offs, grades and rules that were set for one may not suit the other.",
+  );
 }
 
 /** Default cut-offs are each version's own, so a promotion moves them. */

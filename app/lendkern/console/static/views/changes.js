@@ -10,7 +10,7 @@ import { pagedList } from "../lib/paging.js";
 import { deferred, empty, toast } from "../lib/states.js";
 import { number, records, text } from "../lib/table.js";
 import { isPending, write } from "../lib/writes.js";
-import { refusedCallers } from "./aliases.js";
+import { horizonNotice, refusedCallers } from "./aliases.js";
 import { differenceTable } from "./differences.js";
 
 const PAGE = 20;
@@ -53,11 +53,15 @@ export async function waitingNotice(model) {
 const differences = (change) =>
   differenceTable(change.differences, `What changes: ${title(change)}`);
 
-/** The warning that the proposer of a promotion got. */
-function callers({ model, differences: all }) {
+/** The warnings that the proposer of a promotion got. */
+function promotionWarnings({ model, differences: all }) {
   const { before, after } =
     all.find((difference) => difference.part === "aliases" && difference.name === "champion") ?? {};
-  return before && after && deferred(() => refusedCallers(model, after.version));
+  const load = async () => [
+    horizonNotice(await get(path`models/${model}`), after.version),
+    await refusedCallers(model, after.version),
+  ];
+  return before && after && deferred(load);
 }
 
 /** Only a challenger's approval leaves some of its model's other changes standing. */
@@ -74,14 +78,14 @@ function voiding(change, waiting) {
 
 function waitingCard(change, waiting) {
   const isOwn = change.proposed_by?.toLowerCase() === session.holder.owner?.toLowerCase();
-  const approve = () => askToApprove(change, callers(change), voiding(change, waiting));
+  const approve = () => askToApprove(change, promotionWarnings(change), voiding(change, waiting));
   const versions = change.differences.filter(({ part, after }) => part === "aliases" && after);
   const note = change.proposed_by
     ? `Proposed by ${change.proposed_by}, ${format.moment(change.proposed_at)}.`
     : `From ${change.key_name}, ${format.moment(change.proposed_at)}. It needs two admins.`;
   return card(
     { title: title(change), note },
-    callers(change),
+    promotionWarnings(change),
     warnings(change.warnings),
     differences(change),
     isOwn && h("p.muted", {}, "This change is your own. Another admin has to approve it."),

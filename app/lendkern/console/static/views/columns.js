@@ -61,6 +61,7 @@ export function columnControls(column, start = {}) {
       .map((level) => level.trim())
       .filter(Boolean);
   const role = h("span");
+  let isTerm = false;
 
   function arrange() {
     const is = (name) => !kind.hidden && kind.value === name;
@@ -70,24 +71,26 @@ export function columnControls(column, start = {}) {
     }
     offer(special, is("numeric"));
     offer(order, is("categorical"));
-    offer(monotonic, is("numeric") || (is("categorical") && levels().length > 1));
+    offer(monotonic, isTerm || is("numeric") || (is("categorical") && levels().length > 1));
     offer(bands, is("audit") && column.kind === "numeric");
     offer(reference, is("audit"));
   }
 
-  /** `title` is that of the role which the column has in place of a kind, if it has one. */
-  function setRole(title) {
-    kind.hidden = Boolean(title);
-    fill(role, title && badge("role", title));
+  /** `title` is that of a role in place of a kind. The loan's term is always scored as a number. */
+  function setRole(title, holdsTerm) {
+    isTerm = holdsTerm && !title;
+    kind.hidden = Boolean(title) || isTerm;
+    fill(role, kind.hidden && badge("role", title ?? "Term, scored"));
     arrange();
   }
 
   /** A kind that nobody chose is left out, so that training infers it and gives its warnings. */
   function declared() {
     const given = (control, value) => (!control.disabled && value) || undefined;
+    const isChosen = start.kind || kind.value !== column.kind;
     return {
       ...start,
-      kind: kind.value && (start.kind || kind.value !== column.kind) ? kind.value : undefined,
+      kind: !isTerm && kind.value && isChosen ? kind.value : undefined,
       monotonic: given(monotonic, monotonic.value),
       special: given(special, special.typed()),
       order: given(order, levels().length > 0 && levels()),

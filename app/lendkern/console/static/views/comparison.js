@@ -4,6 +4,7 @@ import { rocChart } from "../charts/roc.js";
 import { get, path } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import * as format from "../lib/format.js";
+import { period } from "../lib/horizon.js";
 import { card, columns, facts, stack } from "../lib/layout.js";
 import { deferred, empty } from "../lib/states.js";
 import { number, table, text } from "../lib/table.js";
@@ -19,6 +20,7 @@ const MEASURES = [
 const FACTS = [
   ["Loans", ({ rows }) => format.count(rows)],
   ["Default rate", (report) => format.percent(report.default_rate)],
+  ["Default is counted", ({ horizon }) => period(horizon)],
   ["Scored columns", (report) => report.columns.length],
   ["Validation", ({ validation }) => (validation ? format.words(validation) : "None")],
   ["Warnings", ({ warnings }) => warnings.length],

@@ -21,11 +21,12 @@ const isWaiting = ({ decision, overrides, trial, applicant }) =>
 export async function decisionView({ id }) {
   const route = path`decisions/${id}`;
   const first = await get(route);
-  const [{ wording = {} }, isAudited, claimed] = await Promise.all([
+  const [{ wording = {} }, versions, claimed] = await Promise.all([
     get(path`models/${first.model}/reasons`).catch(() => ({})),
-    auditedIn(first).catch(() => () => true),
+    versionsBehind(first).catch(() => null),
     isWaiting(first) && can("score") && claim({ decision_id: id }).catch(() => null),
   ]);
+  const isAudited = versions ? auditedIn(versions) : () => true;
   const page = stack();
 
   function draw(decision, news) {
@@ -40,7 +41,7 @@ export async function decisionView({ id }) {
       decision.trial && notice("info", TRIAL),
       news,
       columns(
-        verdict(decision),
+        verdict(decision, versions?.[0].horizon),
         stack(overriding, inputs(decision, isAudited), record(decision, route)),
       ),
     );
@@ -79,13 +80,15 @@ function decisionFacts(decision) {
   );
 }
 
-/** Tells whether a column is for audit. A challenger is sent the champion's columns. */
-async function auditedIn({ model, version, alias }) {
+/** The version that decided; and after a challenger the champion, whose columns it is sent. */
+async function versionsBehind({ model, version, alias }) {
   const route = path`models/${model}`;
   const numbers = [version, alias === "challenger" && (await get(route)).aliases.champion];
-  const versions = await Promise.all(
-    numbers.filter(Boolean).map((n) => get(`${route}/versions/${n}`)),
-  );
+  return Promise.all(numbers.filter(Boolean).map((n) => get(`${route}/versions/${n}`)));
+}
+
+/** Tells whether a column is for audit in any of `versions`. */
+function auditedIn(versions) {
   const audited = versions
     .flatMap(({ features }) => Object.values(features))
     .filter(({ kind }) => kind === "audit")

@@ -4,6 +4,7 @@ import { download, get } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import * as format from "../lib/format.js";
 import { button, field, fields, form, input, select } from "../lib/forms.js";
+import { horizonOf, period } from "../lib/horizon.js";
 import { badge, card, link } from "../lib/layout.js";
 import { go, to } from "../lib/links.js";
 import { pagedList } from "../lib/paging.js";
@@ -78,15 +79,22 @@ export function exportButton(query, onSaved) {
 }
 
 /** Null if nothing matches. `extra` columns stand after the time. */
-export function decisionList(query, more, ...extra) {
+export async function decisionList(query, more, ...extra) {
+  const { models } = await get("models", { archived: true });
   async function load(cursor) {
     const page = await get("decisions", { ...query, cursor, limit: PAGE });
     return { rows: page.decisions, next: page.next_cursor };
   }
-  return pagedList({ load, draw: (rows) => decisionTable(rows, extra), noun: "decision", more });
+  const draw = (rows) => decisionTable(rows, models, extra);
+  return pagedList({ load, draw, noun: "decision", more });
 }
 
-function decisionTable(decisions, extra) {
+function decisionTable(decisions, models, extra) {
+  function pdWithPeriod({ pd, model: name, version }) {
+    const model = models.find((candidate) => candidate.name === name);
+    const horizon = horizonOf(model, version);
+    return [format.probability(pd), horizon && h("p.hint", {}, period(horizon))];
+  }
   const outcome = (row) => [
     badge(row.final_decision),
     row.overrides.length > 0 && badge("overridden"),
@@ -103,7 +111,7 @@ function decisionTable(decisions, extra) {
       text("Application", (row) => format.value(row.application_id)),
       text("Customer", (row) => format.value(row.customer_id)),
       text("Model", ({ model, version }) => `${model} v${version}`),
-      number("PD", ({ pd }) => format.probability(pd)),
+      number("Probability of default", pdWithPeriod),
       number("Score", ({ score }) => format.score(score)),
     ],
     decisions,

@@ -1,15 +1,18 @@
-// How each value of the outcome column counts: as a default, as good, or not at all.
+// How each value of the outcome column counts: as a default, as repaid, as running, or not at all.
 
 import { fill, h } from "../lib/dom.js";
 import * as format from "../lib/format.js";
 import { select, setOptions } from "../lib/forms.js";
 import { number, table, text } from "../lib/table.js";
+import { isTimedSpec } from "./timing.js";
 
 const COUNTED = [
   ["bad", "Default"],
-  ["good", "Good"],
+  ["good", "Repaid"],
+  ["running", "Running"],
   ["excluded", "Left out"],
 ];
+const SPEC_FIELDS = { bad: "bad", good: "good", running: "running", excluded: "exclude" };
 const CHOOSE = ["", "Choose"];
 const BLANK = "(blank)"; // the service reads this spelling as empty, so no value has it
 const shown = (value) => value ?? BLANK;
@@ -27,24 +30,31 @@ const counts = (label, rows, counted) =>
     rows,
   );
 
-/** A report's or an inspection's `outcomes`. */
-export const outcomeTable = (outcomes) =>
-  outcomes.length > 0 &&
-  counts("Outcomes", outcomes, (row) => new Map(COUNTED).get(row.counted_as));
+/** A report's or an inspection's `outcomes`. Only a timed model knows a good loan to be repaid. */
+export function outcomeTable(outcomes, isTimed) {
+  const words = new Map(isTimed ? COUNTED : [...COUNTED, ["good", "Good"]]);
+  return outcomes.length > 0 && counts("Outcomes", outcomes, (row) => words.get(row.counted_as));
+}
 
 /** `bad` picks one value that means default; the table under it can then count each as it likes. */
 export function outcomeEditor() {
   const bad = select([CHOOSE], "", { required: true });
   const element = h("div.slot");
+  const summary = h("p", { role: "status" });
   let rows = [];
   const those = (side) => rows.filter(({ control }) => control.value === side);
 
-  function count(start) {
-    const [bads, goods] = [listed(start.bad), listed(start.good)];
-    for (const { value, control } of rows) {
-      const isIn = (side) => side.some((listedValue) => same(listedValue, value));
-      const isGood = goods.length ? isIn(goods) : value !== null;
-      control.value = isIn(bads) ? "bad" : isGood ? "good" : "excluded";
+  /** A value that neither `spec` nor a proposal explains stays open, unless it alone can be good. */
+  function count(spec, followsProposals) {
+    for (const { value, likely, control } of rows) {
+      const named = Object.keys(SPEC_FIELDS).find((side) =>
+        listed(spec[SPEC_FIELDS[side]]).some((outcome) => same(outcome, value)),
+      );
+      control.value = named ?? (value === null ? "excluded" : (followsProposals && likely) || "");
+    }
+    const others = rows.filter(({ value, control }) => value !== null && control.value !== "bad");
+    if (others.length === 1 && those("bad").length > 0 && those("good").length === 0) {
+      others[0].control.value ||= "good";
     }
     show();
   }
@@ -53,30 +63,58 @@ export function outcomeEditor() {
     if (!those("bad").some(({ value }) => shown(value) === bad.value)) {
       bad.value = first ? shown(first.value) : "";
     }
-    const total = (side) => those(side).reduce((sum, row) => sum + row.rows, 0);
-    const rate = total("bad") / (total("bad") + total("good"));
-    bad.setCustomValidity(first && !total("good") ? "Count at least one outcome as good." : "");
+    const [defaulted, repaid, running] = ["bad", "good", "running"].map((side) =>
+      those(side).reduce((sum, row) => sum + row.rows, 0),
+    );
+    const open = those("").map(({ value }) => `“${shown(value)}”`);
+    const total = defaulted + repaid + running;
+    const lacksGood = first && !open.length && defaulted === total;
+    bad.setCustomValidity(lacksGood ? "Count at least one outcome as repaid." : "");
     element.hidden = !first;
-    fill(summary, first && `${format.percent(rate)} of the counted loans are defaults.`);
-    summary.className = rate > 2 / 3 ? "notice warn" : "muted";
-    if (rate > 2 / 3) summary.append(" The outcome is probably inverted: check each value.");
+    for (const { control } of rows) control.required = !element.hidden;
+    const isInverted = defaulted / total > 2 / 3;
+    summary.className = open.length || isInverted ? "notice warn" : "muted";
+    if (open.length) return fill(summary, `Before training, say how to count ${open.join(", ")}.`);
+    const share = `${format.percent(defaulted / total)} of the counted loans`;
+    fill(
+      summary,
+      running
+        ? `${share} have defaulted so far, and ${format.percent(running / total)} still run.`
+        : `${share} are defaults.`,
+      isInverted && " The outcome is probably inverted: check each value.",
+    );
   }
-  const summary = h("p", { role: "status" });
-  bad.addEventListener("change", () =>
-    count({ bad: rows.filter(({ value }) => shown(value) === bad.value).map((row) => row.value) }),
-  );
+  bad.addEventListener("change", () => {
+    const chosen = rows.find(({ value }) => shown(value) === bad.value);
+    if (chosen?.control.value === "bad") return;
+    count({ bad: chosen ? [chosen.value] : [] }, chosen && (chosen.likely ?? "bad") === "bad");
+  });
+
+  const choices = () =>
+    Object.fromEntries(
+      Object.entries(SPEC_FIELDS).map(([side, name]) => {
+        const values = those(side).map(({ value }) => value);
+        const named = name === "exclude" ? values.filter((value) => value !== null) : values;
+        return [name, named.length ? named : undefined];
+      }),
+    );
 
   return {
     bad,
     element,
-    /** Offer an inspected column's values, counted as in the spec `start`. */
-    list(column, start = {}) {
+    /** Offer an inspected column's values, counted as in the spec `start`, or else as proposed. */
+    list(column, start) {
       const values = Object.entries(column?.values ?? {});
       if (values.length && column.empty) values.push([null, column.empty]);
+      const meanings = new Map(Object.entries(column?.likely_meanings ?? {}));
       rows = values.map(([value, loans]) => ({
         value,
         rows: loans,
-        control: select(COUNTED, "", { "aria-label": `Count ${shown(value)} as`, onchange: show }),
+        likely: meanings.get(value) === "unknown" ? undefined : meanings.get(value),
+        control: select([CHOOSE, ...COUNTED], "", {
+          "aria-label": `Count ${shown(value)} as`,
+          onchange: show,
+        }),
       }));
       const label = (row) => `${shown(row.value)} (${format.counted(row.rows, "loan")})`;
       setOptions(bad, [CHOOSE, ...rows.map((row) => [shown(row.value), label(row)])], "");
@@ -85,16 +123,21 @@ export function outcomeEditor() {
         counts("How each outcome counts", rows, ({ control }) => control),
         summary,
       );
-      count(start);
+      // No proposal may make a timed model of saved settings that are not timed.
+      count(start ?? {}, !start || isTimedSpec(start));
     },
+    hasRunning: () => those("running").length > 0,
+    choices,
     /** `good` is left out where it would only name the one value that is not bad. */
     values() {
-      const [bads, goods] = ["bad", "good"].map((side) => those(side).map(({ value }) => value));
+      const { bad: bads = [], good = [], running, exclude } = choices();
       const isPlain = (side) => side.length === 1 && side[0] !== null;
-      const nothingLeftOut = those("excluded").every(({ value }) => value === null);
+      const isImplied = !good.length || (isPlain(good) && !running && !exclude);
       return {
         bad: isPlain(bads) ? bads[0] : bads,
-        good: (isPlain(goods) && nothingLeftOut) || !goods.length ? undefined : goods,
+        good: isImplied ? undefined : good,
+        running,
+        exclude,
       };
     },
   };

@@ -6,6 +6,7 @@ import { fill, h } from "../lib/dom.js";
 import { draft } from "../lib/drafts.js";
 import * as format from "../lib/format.js";
 import { button, debounce, field, fields, form, input, tick } from "../lib/forms.js";
+import { cutoffMeaning } from "../lib/horizon.js";
 import { card, columns, notice, stack } from "../lib/layout.js";
 import { label } from "../lib/messages.js";
 import { numberInput, percentInput } from "../lib/numbers.js";
@@ -20,7 +21,8 @@ const IN_SAMPLE = "The book is too small to hold rows out, so this preview flatt
 
 export async function policyView({ id: name }) {
   const route = path`models/${name}`;
-  const { aliases, archived_at: archived } = await get(route);
+  const model = await get(route);
+  const { aliases, archived_at: archived } = model;
   if (!aliases.champion) return noChampion(archived);
   const simulate = (request) => post(`${route}/policy/simulate`, request, { limit: PREVIEW_ROWS });
   const [policy, report, live] = await Promise.all([
@@ -67,7 +69,15 @@ export async function policyView({ id: name }) {
     fill(curve, tradeOff(cutoffs, policy.approve_below, approve.pd));
   }
 
-  const save = () => askToSave("Save this policy?", policy, values(), typed, deferred(comparison));
+  const save = () =>
+    askToSave(
+      "Save this policy?",
+      policy,
+      values(),
+      typed,
+      h("p", {}, meaning),
+      deferred(comparison),
+    );
   const restore = () =>
     askToSave("Go back to the default cut-offs?", policy, { default_cutoffs: true }, typed);
   const beside =
@@ -79,9 +89,11 @@ export async function policyView({ id: name }) {
     ? `Simulated on the latest ${format.counted(live.rows, "decision")}, with expected defaults.`
     : `Estimated from version ${aliases.champion}'s report, without rules, segments or warnings.`;
   const basis = `${source} Referrals count as not approved.`;
+  const meaning = cutoffMeaning(model);
   const editor = form(
     { submit: "Save policy", action: save, scope: "admin", beside },
     unsaved(typed),
+    h("p", {}, meaning),
     approve.element,
     decline.element,
     tick(label("refer_on_warning"), cautious),

@@ -6,7 +6,8 @@ import { download, get, path } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import * as format from "../lib/format.js";
 import { button, select } from "../lib/forms.js";
-import { card, columns, facts, figures, warnings } from "../lib/layout.js";
+import { isTimed, pdMeaning, period } from "../lib/horizon.js";
+import { card, columns, facts, figures, notice, warnings } from "../lib/layout.js";
 import { go, to } from "../lib/links.js";
 import { number, table, text } from "../lib/table.js";
 import { aliasButtons, versionOptions } from "./aliases.js";
@@ -18,9 +19,13 @@ import { strategyOnTrainingLoans, verdictsOnTrainingLoans } from "./grades.js";
 import { groupFairness } from "./group-fairness.js";
 import { kernel } from "./kernel.js";
 import { readingFacts } from "./read-options.js";
+import { timeToDefault } from "./time-to-default.js";
 import { loans } from "./training-loans.js";
 
 const IN_SAMPLE = { message: "The charts and tables below come from the training rows." };
+const ESTIMATES =
+  " Default rates, actual ones too, are estimates for that period which allow for running loans, " +
+  "unless they say “so far” or name a month.";
 
 export async function reportView({ id: name, query }) {
   const model = await get(path`models/${name}`);
@@ -33,7 +38,9 @@ export async function reportView({ id: name, query }) {
   return [
     toolbar(model, version, route, under),
     warnings([...report.warnings, ...(report.validation ? [] : [IN_SAMPLE])]),
+    notice("info", pdMeaning(report.horizon), isTimed(report.horizon) && ESTIMATES),
     headline(report),
+    timeToDefault(report),
     version.retraining && retraining(version),
     columns(
       card(
@@ -87,12 +94,15 @@ function toolbar(model, version, route, under) {
 
 function headline(report) {
   const interval = report.auc_interval?.map(format.ratio).join("–");
+  const defaulted = isTimed(report.horizon)
+    ? `estimated to default ${period(report.horizon)}`
+    : "defaulted";
   return figures(
     ["AUC", format.ratio(report.auc), interval ? `95%: ${interval}` : "Too few loans to tell"],
     ["Gini", format.ratio(report.gini), `KS ${format.ratio(report.ks)}`],
     ["Brier score", format.ratio(report.brier), "Lower is better"],
     ["Logistic AUC", format.ratio(report.logistic?.auc), "On the same splits"],
-    ["Loans", format.count(report.rows), `${format.percent(report.default_rate)} defaulted`],
+    ["Loans", format.count(report.rows), `${format.percent(report.default_rate)} ${defaulted}`],
   );
 }
 
@@ -181,7 +191,10 @@ function training({ report, spec, features, ...version }) {
       .flat()
       .map((value) => value ?? "(blank)")
       .join(", ");
+  const months = (count) => (count ? format.counted(count, "month") : null);
   const { links } = report;
+  const timed = isTimed(report.horizon);
+  const term = timed ? spec.loan.term : null;
   return columns(
     card(
       { title: "Data" },
@@ -189,9 +202,17 @@ function training({ report, spec, features, ...version }) {
         ["File", version.file_name],
         ["Outcome", spec.target],
         ["Means default", outcomes(spec.bad)],
-        ["Means good", spec.good === null ? "Any other value" : outcomes(spec.good)],
+        [
+          timed ? "Means repaid" : "Means good",
+          spec.good === null ? "Any other value" : outcomes(spec.good),
+        ],
+        ["Means running", spec.running == null ? null : outcomes(spec.running)],
+        ["Left out", spec.exclude == null ? null : outcomes(spec.exclude)],
         ["Dates", spec.date],
-        ["Outcome window", spec.window_months && format.counted(spec.window_months, "month")],
+        ["End dates", spec.end],
+        ["Default declared after", months(spec.default_lag_months)],
+        ["Term", typeof term === "number" ? months(term) : term],
+        [timed ? "Window of PD" : "Least age of a loan", months(spec.window_months)],
         ...readingFacts(report.reading),
         ["Not scored", unscored.map(({ name, kind }) => `${name} (${kind})`).join(", ") || null],
         [

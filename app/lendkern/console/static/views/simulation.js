@@ -2,6 +2,7 @@
 
 import { h } from "../lib/dom.js";
 import * as format from "../lib/format.js";
+import { horizonOf, period } from "../lib/horizon.js";
 import { warnings } from "../lib/layout.js";
 import { empty } from "../lib/states.js";
 import { number, table, text } from "../lib/table.js";
@@ -41,7 +42,7 @@ function byGroup(name, { current, proposed }) {
   );
 }
 
-export function simulationResult(simulation) {
+export function simulationResult(simulation, model) {
   const left = simulation.unreadable
     ? ` ${format.count(simulation.unreadable)} could not be read.`
     : "";
@@ -59,9 +60,15 @@ export function simulationResult(simulation) {
       ],
       rows,
     );
+  const horizon = horizonOf(model, model.aliases.champion);
   return [
     warnings(simulation.warnings),
-    h("p", {}, `On ${format.counted(simulation.rows, "applicant")}.${left}`),
+    h(
+      "p",
+      {},
+      `On ${format.counted(simulation.rows, "applicant")}.${left}`,
+      horizon && ` Defaults are expected ${period(horizon)}; “Defaulted” counts those so far.`,
+    ),
     table(
       "Decisions now and then",
       [

@@ -2,50 +2,68 @@
 
 import { h } from "../lib/dom.js";
 import * as format from "../lib/format.js";
-import { field, fields, input, numberInput, select } from "../lib/forms.js";
+import { field, fields, input, select } from "../lib/forms.js";
+import { notice } from "../lib/layout.js";
 import { FORMULAS_MAY_READ } from "../lib/messages.js";
 import { namedList } from "../lib/rows.js";
 import { number, records, text } from "../lib/table.js";
 import { CHOOSE, columnControls, DIRECTIONS, UNSCORED } from "./columns.js";
 import { outcomeEditor } from "./outcome-mapping.js";
+import { timingEditor } from "./timing.js";
 
 const ROLES = {
   target: "Outcome",
   id: "Customer id",
   date: "Application date",
+  end: "End date",
   weight: "Row weight",
 };
+const PROPOSED =
+  "These settings are proposed from the file's names and values. Check each of them.";
+
+/** An inspection's proposals, as part of a spec. */
+function proposals({ columns, likely_lag_months: lag }) {
+  const likely = (role) => columns.find((column) => column.likely_role === role)?.name;
+  return {
+    target: likely("target"),
+    date: likely("date"),
+    end: likely("date") && likely("end"),
+    default_lag_months: lag,
+    loan: { term: likely("term") },
+  };
+}
 
 /**
- * Controls for an inspection's columns, set as in the spec `start`. `values()` gives their part of
- * a spec, and `choices()` adds what `start` says of columns that this inspection lacks.
+ * Controls for an inspection's columns, set as in the spec `saved`, or as proposed if that is not
+ * about this file. `values()` gives their part of a spec, and `choices()` adds what `saved` says of
+ * columns that this inspection lacks.
  */
-export function specEditor(inspected, start) {
+export function specEditor(inspection, saved) {
+  const inspected = inspection.columns;
+  const names = inspected.map(({ name }) => name);
+  const inFile = (column) =>
+    typeof column === "string"
+      ? names.find((name) => format.nameKey(name) === format.nameKey(column))
+      : undefined;
+  const proposed = proposals(inspection);
+  const isProposed = !inFile(saved.target) && Boolean(proposed.target);
+  const start = isProposed
+    ? { ...saved, ...proposed, window_months: null, loan: { ...saved.loan, ...proposed.loan } }
+    : saved;
   const earlier = new Map(
     Object.entries(start.features ?? {}).map(([name, feature]) => [format.nameKey(name), feature]),
   );
   const rows = inspected.map((column) =>
     columnControls(column, earlier.get(format.nameKey(column.name))),
   );
-  const names = inspected.map(({ name }) => name);
   const roles = Object.keys(ROLES).map((role) => {
     const required = role === "target";
-    const chosen =
-      start[role] && names.find((name) => format.nameKey(name) === format.nameKey(start[role]));
-    return [role, select([required ? CHOOSE : ["", "None"], ...names], chosen || "", { required })];
+    const options = [required ? CHOOSE : ["", "None"], ...names];
+    return [role, select(options, inFile(start[role]) ?? "", { required })];
   });
-  const { target, id, date, weight } = Object.fromEntries(roles);
+  const { target, id, date, end, weight } = Object.fromEntries(roles);
   const outcomes = outcomeEditor();
-  const timing = {
-    window_months: numberInput({ value: start.window_months, min: 1, max: 600, step: 1 }),
-    as_of: input({ type: "date", value: start.as_of }),
-    validate_from: input({ type: "date", value: start.validate_from }),
-  };
-  const dated = fields(
-    field("Months to show an outcome", timing.window_months, "Younger loans are left out."),
-    field("Outcomes taken on", timing.as_of, "By default, the latest application date."),
-    field("Validate from", timing.validate_from, "By default, the latest fifth of the loans."),
-  );
+  const timing = timingEditor(names, inFile(start.loan?.term ?? proposed.loan.term), start);
   const derived = derivedEditor(start);
   const roleOf = ({ name }) => roles.find(([, control]) => control.value === name)?.[0];
 
@@ -59,26 +77,45 @@ export function specEditor(inspected, start) {
     if (unfit) target.reportValidity();
   }
 
-  function showRoles() {
-    for (const row of rows) row.setRole(ROLES[roleOf(row)]);
-    dated.hidden = !date.value;
-    for (const control of Object.values(timing)) control.disabled = !date.value;
+  function arrange() {
+    const [isDated, hasEnd] = [Boolean(date.value), Boolean(end.value)];
+    const isTimed = hasEnd || outcomes.hasRunning();
+    date.setCustomValidity(
+      isTimed && !isDated
+        ? "Running loans and end dates need the day on which each loan began."
+        : "",
+    );
+    timing.arrange({ isDated, hasEnd, isTimed });
+    for (const row of rows) row.setRole(ROLES[roleOf(row)], row.name === timing.termColumn());
   }
-  function given(control) {
-    if (!control.value || control.disabled) return undefined;
-    return control.typed ? control.typed() : control.value;
-  }
-  target.addEventListener("change", () => listOutcomes({}));
-  for (const [, control] of roles) control.addEventListener("change", showRoles);
-  listOutcomes(start);
-  showRoles();
+  const rolesElement = h(
+    "div.stack",
+    { oninput: arrange, onchange: arrange },
+    isProposed && h("p", {}, PROPOSED),
+    !isProposed && missingTimeColumns(saved, inFile),
+    fields(
+      field(ROLES.target, target),
+      field("Value that means default", outcomes.bad),
+      field(ROLES.id, id, "Keeps a customer's loans together. Needed for links and erasure."),
+      field(ROLES.weight, weight),
+    ),
+    outcomes.element,
+    fields(
+      field(ROLES.date, date, "Gives a loan's age, and the latest loans to validate on."),
+      field(ROLES.end, end, "When a loan defaulted or was repaid, or its last payment."),
+    ),
+    timing.element,
+  );
+  target.addEventListener("change", () => listOutcomes());
+  listOutcomes(isProposed ? undefined : start);
+  arrange();
 
   const values = () => ({
     derived: derived.formulas(),
     allow_columns: derived.allowed(),
     ...Object.fromEntries(roles.map(([role, { value }]) => [role, value || undefined])),
     ...outcomes.values(),
-    ...Object.fromEntries(Object.entries(timing).map(([name, control]) => [name, given(control)])),
+    ...timing.values(),
     features: Object.fromEntries(
       rows
         .filter((row) => !roleOf(row))
@@ -89,9 +126,9 @@ export function specEditor(inspected, start) {
   });
 
   function choices() {
-    const [now, present] = [values(), new Set(names.map(format.nameKey))];
-    const isAbsent = (name) => name && !present.has(format.nameKey(name));
-    const along = { target: ["bad", "good"], date: Object.keys(timing) };
+    const now = { ...values(), ...outcomes.choices() };
+    const isAbsent = (name) => name && !inFile(name);
+    const along = { target: Object.keys(outcomes.choices()), date: Object.keys(timing.values()) };
     const kept = Object.keys(ROLES)
       .filter((role) => !now[role] && isAbsent(start[role]))
       .flatMap((role) => [role, ...(along[role] ?? [])]);
@@ -104,17 +141,7 @@ export function specEditor(inspected, start) {
   }
 
   return {
-    roles: [
-      fields(
-        field(ROLES.target, target),
-        field("Value that means default", outcomes.bad),
-        field(ROLES.id, id, "Keeps a customer's loans together. Needed for links and erasure."),
-        field(ROLES.date, date, "To validate on the latest loans."),
-        field(ROLES.weight, weight),
-      ),
-      outcomes.element,
-      dated,
-    ],
+    roles: rolesElement,
     columns: records(
       "Columns",
       [
@@ -128,13 +155,23 @@ export function specEditor(inspected, start) {
       rows,
     ),
     derived: derived.element,
+    hasRole: (name) => Boolean(name && roleOf({ name })),
     isUnscored(name) {
       const row = rows.find((candidate) => candidate.name === name);
-      return row && (roleOf(row) || UNSCORED.includes(row.controls.kind.value));
+      return row && UNSCORED.includes(row.controls.kind.value);
     },
     values,
     choices,
   };
+}
+
+/** Without one of these, the new version would quietly be another kind of model. */
+function missingTimeColumns({ target, date, end, loan }, inFile) {
+  const missing = [date, end, loan?.term].filter(
+    (name) => typeof name === "string" && !inFile(name),
+  );
+  if (!inFile(target) || !missing.length) return null;
+  return notice("warn", `This file lacks ${missing.join(" and ")}. Check the dates and the term.`);
 }
 
 function derivedEditor({ derived = {}, features = {}, allow_columns: allowedAtStart = [] }) {

@@ -4,6 +4,7 @@ import { get, path, post } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
 import { draft } from "../lib/drafts.js";
 import { button, debounce, field, fields, form, input, select } from "../lib/forms.js";
+import { cutoffMeaning } from "../lib/horizon.js";
 import { card, notice, stack, warnings } from "../lib/layout.js";
 import { fieldErrorText } from "../lib/messages.js";
 import { deferred, failure, slot, toast } from "../lib/states.js";
@@ -17,7 +18,7 @@ const LISTS = ["rules", "segments", "grades", "inputs", "changeable"];
 
 export async function strategyView({ id: name }) {
   const route = path`models/${name}/policy`;
-  const policy = await get(route);
+  const [policy, model] = await Promise.all([get(route), get(path`models/${name}`)]);
   const typed = draft(route, policy);
   const parts = strategyEditors(typed.start);
   const values = () =>
@@ -58,6 +59,11 @@ export async function strategyView({ id: name }) {
   const editor = form(
     { submit: "Save strategy", action: save, scope: "admin" },
     unsaved(typed),
+    notice(
+      "info",
+      cutoffMeaning(model),
+      " Segments and grades follow it, and rules read it as pd.",
+    ),
     Object.values(parts).map(({ title, note, element }) => card({ title, note }, element)),
     remarks,
   );
@@ -66,7 +72,7 @@ export async function strategyView({ id: name }) {
     simulated.clear(); // it was of another proposal
   });
   if (typed.restored) checkSoon();
-  return [editor, simulation(route, proposal, simulated, editor), history(policy)];
+  return [editor, simulation(route, model, proposal, simulated, editor), history(policy)];
 }
 
 /** A refusal of the policy itself, as a review; any other error is thrown on. */
@@ -75,7 +81,7 @@ function refusalAsReview(error) {
   return { errors: error.status === 422 ? error.faults : [error], warnings: [] };
 }
 
-function simulation(route, proposal, result, editor) {
+function simulation(route, model, proposal, result, editor) {
   const [since, until] = [input({ type: "date" }), input({ type: "date" })];
   const file = input({ type: "file" });
   function run() {
@@ -88,7 +94,8 @@ function simulation(route, proposal, result, editor) {
     return post(`${route}/simulate`, body);
   }
   const action = () =>
-    editor.reportValidity() && result.load(async () => simulationResult(await run()), "Simulating");
+    editor.reportValidity() &&
+    result.load(async () => simulationResult(await run(), model), "Simulating");
   return card(
     { title: "Simulation", note: "The strategy above beside the one in force. Nothing is saved." },
     fields(

@@ -12,6 +12,7 @@ import { jobCard } from "./job.js";
 import { outcomeTable } from "./outcome-mapping.js";
 import { readingFacts, readOptions } from "./read-options.js";
 import { specEditor } from "./spec.js";
+import { isTimedSpec } from "./timing.js";
 
 const METHODS = [
   ["tuned", "Tuned"],
@@ -57,9 +58,9 @@ export async function trainView({ query }) {
     fill(progress);
     model.suggestName(file.name);
     inspected.load(async () => {
-      const reading = read.values();
+      const reading = { ...inherited.read, ...read.values() };
       const inspection = await post("inspect", multipart(file, { read: reading }));
-      const editor = specEditor(inspection.columns, chosen.changes().spec ?? inherited);
+      const editor = specEditor(inspection, chosen.changes().spec ?? inherited);
       const spec = () => ({ ...inherited, ...editor.values(), ...model.values(), read: reading });
       const element = trainingForm({ file, inspection, editor, model, spec, onStart });
       for (const type of ["input", "change"]) {
@@ -171,7 +172,8 @@ function trainingForm({ file, inspection, editor, model, spec, onStart }) {
   const { name, links } = model;
   const [first, checked] = [h("div.stack.slot"), slot()];
   const refusals = problems(inspection);
-  const holds = ({ code, feature }) => code !== "protected_column" || !editor.isUnscored(feature);
+  const holds = ({ code, feature }) =>
+    !editor.hasRole(feature) && (code !== "protected_column" || !editor.isUnscored(feature));
   const showFirst = () => fill(first, refusals, warnings(inspection.warnings.filter(holds)));
 
   function check() {
@@ -184,7 +186,7 @@ function trainingForm({ file, inspection, editor, model, spec, onStart }) {
         problems(result, model.nameLinks),
         warnings(result.warnings),
         result.problems.length === 0 && fine,
-        outcomeTable(result.outcomes),
+        outcomeTable(result.outcomes, isTimedSpec(spec())),
       ];
     }, "Checking");
   }
@@ -208,7 +210,7 @@ function trainingForm({ file, inspection, editor, model, spec, onStart }) {
       ),
       first,
     ),
-    card({ title: "3. Outcome and roles" }, editor.roles),
+    card({ title: "3. Outcome, roles and dates" }, editor.roles),
     card({ title: "4. Columns", note: UNSCORED }, editor.columns, editor.derived),
     card({ title: "5. Model" }, model.element),
     checked,

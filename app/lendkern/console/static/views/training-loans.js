@@ -2,20 +2,25 @@
 
 import { plot } from "../charts/plot.js";
 import * as format from "../lib/format.js";
+import { isTimed } from "../lib/horizon.js";
 import { card, columns } from "../lib/layout.js";
 import { number, records, text } from "../lib/table.js";
 import { outcomeTable } from "./outcome-mapping.js";
 
 /** Versions from earlier releases have none of these. */
-export function loans({ outcomes, vintages, rows_used: used }) {
+export function loans({ outcomes, vintages, rows_used: used, horizon }) {
+  const timed = isTimed(horizon);
   return [
     outcomes.length + vintages.length > 0 &&
       columns(
         outcomes.length > 0 &&
-          card({ title: "Outcomes", note: "In the training file." }, outcomeTable(outcomes)),
+          card({ title: "Outcomes", note: "In the training file." }, outcomeTable(outcomes, timed)),
         vintages.length > 0 &&
           card(
-            { title: "Vintages", note: "Young loans have had less time to default." },
+            {
+              title: "Vintages",
+              note: "Defaults so far. Young loans have had less time to default.",
+            },
             byVintage(vintages),
           ),
       ),
@@ -27,7 +32,9 @@ export function loans({ outcomes, vintages, rows_used: used }) {
           [
             text("Part", ({ part }) => format.words(part)),
             number("Loans", ({ rows }) => format.count(rows)),
-            number("Default rate", (use) => format.percent(use.default_rate)),
+            number(timed ? "Estimated default rate" : "Default rate", (use) =>
+              format.percent(use.default_rate),
+            ),
             number("From", (use) => use.first_date ?? format.MISSING),
             number("To", (use) => use.last_date ?? format.MISSING),
             text("How", ({ description }) => description),
@@ -55,12 +62,12 @@ function byVintage(vintages) {
   const points = vintages.map(({ period, rows, default_rate: y }) => ({
     x: labels.indexOf(period),
     y,
-    tip: `${period}: ${format.percent(y)} of ${format.counted(rows, "loan")} defaulted`,
+    tip: `${period}: ${format.percent(y)} of ${format.counted(rows, "loan")} defaulted so far`,
   }));
   return plot({
     label: "Default rate by vintage",
     x: { title: "Vintage", labels },
-    y: { title: "Default rate", format: format.axisPercent, include: [0] },
+    y: { title: "Defaulted so far", format: format.axisPercent, include: [0] },
     series: [{ mark: "dotted", tone: "blue", points }],
   });
 }

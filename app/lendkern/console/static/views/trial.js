@@ -11,6 +11,7 @@ import { numberInput, numberText } from "../lib/numbers.js";
 import { empty } from "../lib/states.js";
 import { versionOptions } from "./aliases.js";
 import { alternatives } from "./alternatives.js";
+import { applicantCurve } from "./time-to-default.js";
 import { verdict } from "./verdict.js";
 
 const NOT_SUPPLIED = "Not supplied";
@@ -72,7 +73,7 @@ export async function trialView({ id: name, query: { version: asked, from } }) {
     const record = can("read") && link(to.decision(decision.decision_id), "Open the record");
     const origin = h("p.muted", {}, `Decided by version ${decision.version}. `, record);
     const ways = decision.decision !== "approve" && alternatives(route, request, version);
-    fill(result, verdict(decision, ways), origin);
+    fill(result, verdict(decision, schema["x-horizon"], [applicantCurve(decision), ways]), origin);
     fill(announcer, `${format.words(decision.decision)}, score ${format.score(decision.score)}`);
     result.querySelector(".figures").scrollIntoView({ block: "nearest" });
   }
@@ -80,8 +81,9 @@ export async function trialView({ id: name, query: { version: asked, from } }) {
   async function action() {
     application.mark([]);
     const [request, sent] = [application.values(), state()];
+    const query = { version, trial: true, curve: true };
     try {
-      show(await post(`${route}/score`, request, { version, trial: true }), request);
+      show(await post(`${route}/score`, request, query), request);
       decidedOn = sent;
     } catch (error) {
       application.mark(error.faults ?? []);

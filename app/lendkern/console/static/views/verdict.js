@@ -3,10 +3,11 @@
 import { waterfall } from "../charts/waterfall.js";
 import { h } from "../lib/dom.js";
 import * as format from "../lib/format.js";
+import { period } from "../lib/horizon.js";
 import { badge, card, figures, stack, warnings } from "../lib/layout.js";
 
-/** `next` stands after the reasons. */
-export function verdict(decision, next) {
+/** `horizon` is the deciding version's, if it is known. `next` stands after the reasons. */
+export function verdict(decision, horizon, next) {
   const { overrides = [] } = decision;
   const overrideReasons = overrides.at(-1)?.reasons ?? [];
   const reasons = overrideReasons.length ? overrideReasons : decision.reasons;
@@ -15,11 +16,20 @@ export function verdict(decision, next) {
     warnings(decision.warnings),
     figures(
       ["Decision", badge(final), overrides.length > 0 && `The model said ${decision.decision}`],
-      ["Probability of default", format.probability(decision.pd)],
+      ["Probability of default", format.probability(decision.pd), horizon && period(horizon)],
       ["Score", format.score(decision.score)],
       ...(decision.grade ? [["Grade", decision.grade, format.brief(decision.terms ?? {})]] : []),
       ...(decision.segment ? [["Segment", decision.segment]] : []),
     ),
+    decision.pd_12m != null &&
+      figures(
+        ["Default within 12 months", format.probability(decision.pd_12m)],
+        [
+          "Default over the loan's life",
+          format.probability(decision.pd_lifetime),
+          decision.pd_lifetime === null && "The training book was too young to tell",
+        ],
+      ),
     reasons.length > 0 &&
       card(
         { title: "Reasons", note: overrideReasons.length ? "As given with the override." : null },

@@ -4,6 +4,7 @@ import { can, get, path, post } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import * as format from "../lib/format.js";
 import { button, confirm, input } from "../lib/forms.js";
+import { period } from "../lib/horizon.js";
 import { card, link, warnings } from "../lib/layout.js";
 import { go, to } from "../lib/links.js";
 import { deferred, slot } from "../lib/states.js";
@@ -67,6 +68,7 @@ export async function versionsView({ id: name }) {
             `${format.words(row.origin)}, ${row.method}`,
             h("p.hint", {}, format.moment(row.created_at)),
           ]),
+          text("Probability of default", ({ horizon }) => period(horizon)),
           number("AUC on its own loans", ({ auc }) => format.ratio(auc)),
           number(screenReaderOnly("Actions"), (row) =>
             h("div.actions", {}, aliasButtons(model, row)),
