@@ -3,14 +3,16 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
 
-from lendkern.arrays import Floats, Texts
+from lendkern.arrays import Floats, Ints, Texts
 from lendkern.data.book import Book, Links
 from lendkern.data.field_reader import FieldReader
 from lendkern.data.fields import Fields
+from lendkern.data.loan_times import LoanTimes
 from lendkern.data.schema import UNSEEN, Feature, Schema
 from lendkern.datasets.features import LARGEST_VALUE, with_range
 from lendkern.datasets.loans import distinct_links
@@ -28,14 +30,13 @@ class LoggedLoan:
     applicant: JsonObject
     links: list[tuple[str, float]]  # to whom, and with what weight
     bad: bool
-    pd: float = 0.0  # as it was decided
-    outcome_day: str | None = None
 
 
-def extend_book(book: Book, loans: Sequence[LoggedLoan]) -> Book:
+def extend_book(book: Book, loans: Sequence[LoggedLoan], times: LoanTimes | None = None) -> Book:
     """Add logged score requests as rows of average weight, with their categories and links.
 
-    Their customer ids are kept even if the book had none, so that erasure can find them.
+    Their customer ids are kept even if the book had none, so that erasure can find them. The
+    result is timed only if the loans' `times` are given.
     """
     applicants = [{name_key(k): v for k, v in loan.applicant.items()} for loan in loans]
     days = np.array([loan.day for loan in loans], "datetime64[D]")
@@ -60,9 +61,33 @@ def extend_book(book: Book, loans: Sequence[LoggedLoan]) -> Book:
         held_out_pd=None,
         cross_fitted_pd=None,
         dates=None if book.dates is None else np.append(book.dates, days),
+        times=times and book.loan_times.followed_by(times),
         audit={name: _extend_texts(old, entries(name)) for name, old in book.audit.items()},
     )
     return _trim_schema(replace(longer, links=_extend_links(book, longer.first_rows(), loans)))
+
+
+def update_outcomes(
+    book: Book, rows: Ints, loans: Sequence[LoggedLoan], times: LoanTimes
+) -> tuple[Book, int]:
+    """Bring rows of a timed book up to date with the same loans as they were reported.
+
+    Returns the book, and how many rows changed. A loan that has ended does not run again, and a
+    default stays one. A changed row gets the customer's id if it has none, so that erasure finds it.
+    """
+    old, reported_bad = book.loan_times, np.array([loan.bad for loan in loans], bool)
+    is_later = times.age > old.age[rows]
+    is_news = np.where(
+        old.running[rows], is_later | ~times.running, is_later & reported_bad & ~book.bad[rows]
+    )
+    rows, times = rows[is_news], times.take(is_news)
+    bad, age, life, running = (a.copy() for a in (book.bad, old.age, old.life, old.running))
+    bad[rows], life[rows], running[rows] = reported_bad[is_news], times.life, times.running
+    age[rows] = np.maximum(age[rows], times.age)
+    ids = np.full(len(book), None, object) if book.ids is None else book.ids.copy()
+    for row, loan in zip(rows.tolist(), compress(loans, is_news), strict=True):
+        ids[row] = ids[row] or loan.customer_id
+    return replace(book, bad=bad, ids=ids, times=LoanTimes(age, life, running, old.term)), len(rows)
 
 
 def remove_customer(book: Book, customer_id: str) -> Book:

@@ -268,8 +268,11 @@ class VersionPerformance(FrozenModel):
     version: int
     auc: float
     ks: float
-    brier: float
-    predicted: float = Field(description="The mean `pd`.")
+    brier: float | None = Field(description="Null where `predicted` is.")
+    predicted: float | None = Field(
+        description="The mean chance of the outcome that is compared. Null if this version gives "
+        "none, which happens only where one version is timed and the other is not."
+    )
     roc: list[RocPoint]
 
 
@@ -277,6 +280,9 @@ class PairedComparison(FrozenModel):
     """Two versions on the same loans. No `pd` is from a model that was fitted on its loan."""
 
     basis: ComparisonBasis
+    months: int | None = Field(
+        None, description="Where loans may still run: the outcome is default within so many months."
+    )
     rows: int
     defaults: int
     default_rate: float

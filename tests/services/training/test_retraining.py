@@ -131,7 +131,30 @@ def test_decisions_younger_than_the_window_are_left_out_and_named(server, name):
 def test_a_customer_who_applies_twice_is_not_held_out_against_themselves(server, model):
     rows = loans(100, seed=1)
     lend(server, model, rows, prefix=model)
-    lend(server, model, [row | {"debt": row["debt"] + 0.001} for row in rows[:15]], prefix=model)
+    again = applications([row | {"debt": row["debt"] + 0.001} for row in rows[:15]], model)
+    again = [request | {"application_id": None} for request in again]
+    send_outcomes(server, server.batch(model, again), rows[:15])
     lend(server, model, loans(10, seed=2), prefix=f"new-{model}")
     told = retrain(server, model)["retraining"]
     assert (told["added"], told["held_out"]) == (115, 10)
+
+
+def test_a_loan_that_the_upload_holds_too_counts_once(server, name):
+    rows = loans()
+    known = [{"id": f"{name}-C{n}", "day": f"{days_ago(395):%F}"} for n in range(len(rows))]
+    train(server, name, [a | b for a, b in zip(rows, known, strict=True)], id="id", date="day")
+    requests = applications(rows[:50], name)
+    for _ in range(2):  # each application is decided twice
+        send_outcomes(server, decide_earlier(server, name, requests, days_ago(400)), rows[:50])
+    next_loans = [request | {"application_id": None} for request in requests[:4]]
+    send_outcomes(server, decide_earlier(server, name, next_loans, days_ago(200)), rows[:4])
+    version = retrain(server, name)
+    assert version["rows"] == 300 + 4
+    assert [version["retraining"][n] for n in ("added", "matched", "repeated")] == [4, 50, 50]
+
+
+def test_without_ids_a_loan_is_known_by_its_values_and_the_report_says_so(server, model):
+    lend(server, model, loans()[:60])
+    version = retrain(server, model)
+    assert (version["rows"], version["retraining"]["matched"]) == (300, 60)
+    assert any("count twice" in warning["message"] for warning in version["report"]["warnings"])

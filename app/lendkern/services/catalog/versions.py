@@ -41,6 +41,9 @@ class Holdout(BaseModel):
     champion_version: int
     champion: OutcomeFigures
     retrained: OutcomeFigures
+    months: int | None = Field(
+        None, description="For a timed model: the figures are of default within so many months."
+    )
 
 
 class Retraining(BaseModel):
@@ -50,7 +53,14 @@ class Retraining(BaseModel):
     held_out: int = Field(description="They have an outcome, and were kept for the comparison.")
     without_outcome: int = Field(description="Left out, and never counted as good.")
     unreadable: int = Field(description="Left out, since their inputs do not fit these columns.")
-    immature: int = Field(0, description="Left out, since they are younger than the window.")
+    immature: int = Field(
+        0,
+        description="Left out, since they are younger than the window or, for a timed model, "
+        "were not observed for a month.",
+    )
+    repeated: int = Field(0, description="Left out for another decision on the same application.")
+    matched: int = Field(0, description="The upload holds these loans too, so they count once.")
+    updated: int = Field(0, description="Matched loans of a timed model that had later news.")
     last_added: str = Field(description="The id of the latest decision that joined the book.")
     comparison: Holdout | None
 

@@ -174,7 +174,7 @@ class _Erasure:
         if base is not None and base.ids is not None and self.customer in base.ids:
             base = remove_customer(base, self.customer)
         if retraining is not None:
-            added = retraining.added if base is None else len(book) - len(base)
+            added = retraining.added if base is None else max(len(book) - len(base), 0)
             retraining = retraining.model_copy(update={"comparison": None, "added": added})
         draft = VersionDraft(
             "refitted", model, book, base, row.version, retraining, describe(row).file_name

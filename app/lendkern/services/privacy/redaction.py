@@ -37,6 +37,9 @@ def without_rare_values(stored: JsonObject) -> JsonObject:
         lesser = report["audits"].get(name, {}).get("without_strongest")
         for group_list in (groups, lesser["groups"] if lesser else []):
             group_list[:] = [group for group in group_list if group["label"] not in rare[name]]
+    if timing := report["time_to_default"]:
+        for grouping in ("by_term", "by_risk", "by_vintage"):
+            timing[grouping] = [curve for curve in timing[grouping] if curve["loans"] >= MIN_LOANS]
     for name, incumbent in report["benchmarks"].items():
         if incumbent["order"] and not description["features"][name]["order"]:
             incumbent["order"] = [ERASED]

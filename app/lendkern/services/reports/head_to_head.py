@@ -3,7 +3,7 @@
 from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -17,10 +17,14 @@ from lendkern.errors import ConflictError, InvalidInputError, UnavailableError
 from lendkern.metrics.calibration import brier_score
 from lendkern.metrics.curves import ScoredLoans
 from lendkern.metrics.discrimination import auc, auc_gain, ks_statistic
+from lendkern.model.model import Model
 from lendkern.model.report import ComparisonBasis, HeadToHead, PairedComparison, VersionPerformance
 from lendkern.services.decisions.applications import Application, Link
 from lendkern.services.decisions.decide import encode_for_candidate, fields_of
+from lendkern.services.decisions.labelled_loans import one_per_application, terms_of, times_of
 from lendkern.services.registry.version_store import LoadedVersion, VersionStore
+from lendkern.survival.common_age import chance_by_age, common_age, state_at
+from lendkern.survival.imputation import with_known_lives
 from lendkern.survival.maturity import maturity_cutoff
 from lendkern.validation.overlap import LoanKeys, matching_rows, may_contain
 from lendkern.values import name_key
@@ -37,6 +41,16 @@ class _VersionWithBook:
 
 
 @dataclass(frozen=True)
+class _Scores:
+    """Loans as one version reads them, (n, d), and its `pd` for them, (n,)."""
+
+    version: int
+    model: Model
+    X: Floats
+    pd: Floats
+
+
+@dataclass(frozen=True)
 class _TestSample:
     """Loans with an outcome, and both versions' out-of-sample `pd` for them."""
 
@@ -46,6 +60,8 @@ class _TestSample:
     pd: dict[int, Floats]  # by version
     weight: Floats
     independence: float = 1.0
+    months: int | None = None  # `bad` and a timed version's `pd` are then of default within so many
+    ranking_only: int | None = None  # the version whose `pd` is the chance of another outcome
 
     @property
     def minority(self) -> int:
@@ -89,26 +105,27 @@ def _test_samples(
     yield from _recorded_sample(database, older, newer)
     if older.book is None or newer.book is None or newer.book.cross_fitted_pd is None:
         return
-    book, pd, a, b = newer.book, newer.book.cross_fitted_pd, older.row.version, newer.row.version
+    book, pd = (
+        with_known_lives(newer.book, newer.loaded.model.spec.seed),
+        newer.book.cross_fitted_pd,
+    )
+    a, b = older.row.version, newer.row.version
     held_out = np.flatnonzero(~np.isnan(pd))
     rows = held_out[:: -(-len(held_out) // MAX_ROWS)]
     keys = LoanKeys.among(book, rows, older.book)
     subject = "A sample of the loans" if len(rows) < len(held_out) else "The loans"
 
     def sample(
-        basis: ComparisonBasis, text: str, newer_rows: Ints, older_pd: Floats
+        basis: ComparisonBasis, text: str, newer_rows: Ints, older_X: Floats, older_pd: Floats
     ) -> _TestSample:
         is_scored = ~np.isnan(older_pd)
-        newer_rows, older_pd = newer_rows[is_scored], older_pd[is_scored]
+        loans = book.take(newer_rows[is_scored])
+        scores = [
+            _Scores(a, older.loaded.model, older_X[is_scored], older_pd[is_scored]),
+            _Scores(b, newer.loaded.model, loans.X, pd[newer_rows[is_scored]]),
+        ]
         independence = newer.loaded.model.report.independence
-        return _TestSample(
-            basis,
-            text,
-            book.bad[newer_rows],
-            {a: older_pd, b: pd[newer_rows]},
-            book.weight[newer_rows],
-            independence,
-        )
+        return replace(_on_one_footing(basis, text, loans, scores), independence=independence)
 
     if not _missing_columns(older, book):
         new = rows[~may_contain(older.book, keys)]
@@ -119,16 +136,17 @@ def _test_samples(
         )
         if older.book.links is not None and book.links is None:
             text += f" Version {a} has to do without their links."
-        yield sample("new_loans", text, new, _score(older.loaded, _applications(book, new))[1])
+        yield sample("new_loans", text, new, *_score(older.loaded, _applications(book, new)))
     if older.book.cross_fitted_pd is not None:
-        older_rows = matching_rows(older.book, keys, rows, book.bad[rows])
+        is_timed = book.times is not None or older.book.times is not None  # outcomes then move on
+        older_rows = matching_rows(older.book, keys, rows, None if is_timed else book.bad[rows])
         text = (
             f"There are too few loans that neither version was trained on, so these are "
             f"{subject.lower()} that both held out in validation: each pd is from a model that was "
             "fitted without that loan."
         )
         older_pd = np.append(older.book.cross_fitted_pd, np.nan)[older_rows]
-        yield sample("shared_loans", text, rows, older_pd)
+        yield sample("shared_loans", text, rows, older.book.X[older_rows], older_pd)
 
 
 def _recorded_sample(
@@ -136,25 +154,32 @@ def _recorded_sample(
 ) -> Iterator[_TestSample]:
     """Yield the sample of recorded decisions, if there are any.
 
-    It has each customer's latest that is as old as the window and that neither book may hold.
+    It has one loan of each customer, which neither book may hold. Unless a version is timed, it is
+    the latest that is as old as the window.
     """
-    window = max(side.loaded.model.spec.window_months or 0 for side in (older, newer))
+    models = [side.loaded.model for side in (older, newer)]
+    is_timed = any(model.spec.is_timed for model in models)
+    window = 0 if is_timed else max(model.spec.window_months or 0 for model in models)
     young_from = f"{maturity_cutoff(now(), window or None):%F}"
     with database.read(slow=True) as tx:
         with_outcome = labelled.loans(tx, older.row.model)
         latest = deque(
             (d for d in with_outcome if not window or d.decided_at < young_from), MAX_ROWS
         )
-    decisions = list({(d.customer_id, d.customer_id or d.id): d for d in latest}.values())
+    decisions = one_per_application(latest)
     if not decisions:
         return
     applications = [Application.model_validate_json(decision.request) for decision in decisions]
     ids = np.array([decision.customer_id for decision in decisions], object)
-    is_usable, pd = np.ones(len(decisions), bool), {}
+    # A timed loan's outcome bears on whether its customer borrows again, so the first is taken.
+    order = range(len(decisions))[:: -1 if is_timed else 1]
+    chosen = {(ids[row], ids[row] or decisions[row].id): row for row in order}
+    is_usable, scores = np.isin(range(len(decisions)), [*chosen.values()]), []
     for side in (older, newer):
-        X, pd[side.row.version] = _score(side.loaded, applications)
+        X, pd = _score(side.loaded, applications)
+        scores.append(_Scores(side.row.version, side.loaded.model, X, pd))
         is_later = np.array([decision.decided_at > side.row.created_at for decision in decisions])
-        is_usable &= ~np.isnan(pd[side.row.version])
+        is_usable &= ~np.isnan(pd)
         if side.book is None:
             is_usable &= is_later
         else:
@@ -169,13 +194,48 @@ def _recorded_sample(
     for side in (older, newer):
         if side.book is None:
             text += f" Version {side.row.version} was imported, so only later decisions count."
-    bad = np.array([decision.bad for decision in decisions], bool)[is_usable]
-    yield _TestSample(
-        "decisions",
-        text,
-        bad,
-        {n: version_pd[is_usable] for n, version_pd in pd.items()},
-        np.ones(len(bad)),
+    bad = np.array([decision.bad for decision in decisions], bool)
+    loans = Book(newer.loaded.model.columns, scores[1].X, bad, np.ones(len(bad)))
+    if is_timed:
+        terms = np.min([terms_of(s.model, s.X) for s in scores if s.model.spec.is_timed], axis=0)
+        reported = times_of(decisions, terms)
+        loans = replace(loans, bad=reported.bad, times=reported.times)
+        is_usable &= reported.observed
+    rows = np.flatnonzero(is_usable)
+    loans = with_known_lives(loans.take(rows), newer.loaded.model.spec.seed)
+    scores = [replace(side, X=side.X[rows], pd=side.pd[rows]) for side in scores]
+    yield _on_one_footing("decisions", text, loans, scores)
+
+
+def _on_one_footing(
+    basis: ComparisonBasis, text: str, loans: Book, scores: list[_Scores]
+) -> _TestSample:
+    """Hold both versions against one outcome: where loans have times, default within one age."""
+    pd = {side.version: side.pd for side in scores}
+    timed = [side for side in scores if side.model.spec.is_timed]
+    if loans.times is None:
+        if timed:
+            text += (
+                " The outcome is as their outcome column defines it. Version "
+                f"{timed[0].version}'s pd is of {timed[0].model.report.horizon.in_words()}, so "
+                "only its ranking is judged."
+            )
+        ranking_only = timed[0].version if timed else None
+        return _TestSample(basis, text, loans.bad, pd, loans.weight, ranking_only=ranking_only)
+    months = common_age(loans.times.age, [side.model for side in timed])
+    rows, bad = state_at(loans, months)
+    for side in timed:
+        pd[side.version] = chance_by_age(side.model, side.pd, terms_of(side.model, side.X), months)
+    text += (
+        f" The outcome is default within {months} month{'s' * (months != 1)}, and younger loans "
+        "are left out."
+    )
+    untimed = next((side.version for side in scores if not side.model.spec.is_timed), None)
+    if untimed is not None:
+        text += f" Version {untimed} gives no chance of that, so only its ranking is judged."
+    pd = {version: chances[rows] for version, chances in pd.items()}
+    return _TestSample(
+        basis, text, bad[rows], pd, loans.weight[rows], months=months, ranking_only=untimed
     )
 
 
@@ -237,6 +297,8 @@ def _why_no_figures(
             f"Only {len(best.bad):,} loans, {best.bad.sum():,} of them defaults, can be scored "
             f"out of sample by both version {a} and version {b}: too few to compare on."
         ]
+        if best.months is not None:
+            words.append(f"Only loans that are {best.months} or more months old count.")
     elif older.book is None or newer.book is None:
         words = [f"No loan is known to be new to both version {a} and version {b}."]
     for side in (older, newer):
@@ -254,13 +316,13 @@ def _figures(loans: _TestSample, this: VersionRow, other: VersionRow) -> PairedC
     bad, weight = loans.bad, loans.weight
 
     def contestant(number: int) -> VersionPerformance:
-        pd = loans.pd[number]
+        pd, is_chance = loans.pd[number], number != loans.ranking_only
         return VersionPerformance(
             version=number,
             auc=auc(bad, pd, weight),
             ks=ks_statistic(bad, pd, weight),
-            brier=brier_score(bad, pd, weight),
-            predicted=np.average(pd, weights=weight),
+            brier=brier_score(bad, pd, weight) if is_chance else None,
+            predicted=np.average(pd, weights=weight) if is_chance else None,
             roc=ScoredLoans(bad, pd, weight).roc(),
         )
 
@@ -268,6 +330,7 @@ def _figures(loans: _TestSample, this: VersionRow, other: VersionRow) -> PairedC
     gain, interval = auc_gain(bad, *scores, weight, loans.independence)
     return PairedComparison(
         basis=loans.basis,
+        months=loans.months,
         rows=len(bad),
         defaults=bad.sum(),
         default_rate=np.average(bad, weights=weight),

@@ -1,35 +1,58 @@
 """A new version from the champion's original loans and the decisions that have outcomes."""
 
+from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
-from datetime import date
+from dataclasses import dataclass, replace
 from itertools import compress
 
 import numpy as np
 
+from lendkern.arrays import Bools, Floats, Ints
 from lendkern.data.book import Book
+from lendkern.data.loan_times import LoanTimes
 from lendkern.data.schema import WarningMessage
-from lendkern.datasets.book_updates import LoggedLoan, extend_book
+from lendkern.datasets.book_updates import LoggedLoan, extend_book, update_outcomes
 from lendkern.db import labelled
-from lendkern.db.clock import now
 from lendkern.db.jobs import JobRow
 from lendkern.db.labelled import LabelledDecision
 from lendkern.errors import ConflictError, InvalidInputError
-from lendkern.metrics.summary import OutcomeFigures, outcome_figures
+from lendkern.metrics.summary import outcome_figures
+from lendkern.model.model import Model
 from lendkern.services.catalog.versions import Holdout, Retraining, describe
 from lendkern.services.decisions.applications import Application, Link
 from lendkern.services.decisions.decide import EncodedApplication, encode_for_candidate, fields_of
+from lendkern.services.decisions.labelled_loans import one_per_application, terms_of, times_of
 from lendkern.services.jobs import queue
 from lendkern.services.registry.model_registry import ModelRegistry
 from lendkern.services.registry.registration import VersionDraft, add_version
 from lendkern.services.registry.version_store import LoadedVersion
+from lendkern.services.training.logged_loans import (
+    mark_mature,
+    require_even_reporting,
+    unobserved_warnings,
+)
 from lendkern.services.training.training import fit_model
 from lendkern.services.training.uploads import find_retrainable
 from lendkern.settings import Settings
-from lendkern.survival.maturity import MaturityCheck, count_censored_early, maturity_cutoff
+from lendkern.survival.common_age import chance_by_age, common_age, state_at
+from lendkern.survival.imputation import with_known_lives
 from lendkern.training.duplicates import originals_and_groups
+from lendkern.validation.overlap import LoanKeys, rows_of_decisions
 
 HOLD_OUT_ONE_IN = 5  # one in so many of the loans that the champion has not seen
+
+
+@dataclass(frozen=True)
+class _Loans:
+    """Logged loans, oldest first, with the champion's `pd` and, if it is timed, their times."""
+
+    loans: list[LoggedLoan]
+    pd: Floats
+    times: LoanTimes | None
+
+    def only(self, chosen: Bools) -> "_Loans":
+        times = self.times and self.times.take(chosen)
+        return _Loans(list(compress(self.loans, chosen)), self.pd[chosen], times)
 
 
 def run_retraining_job(
@@ -39,34 +62,55 @@ def run_retraining_job(
     name = str(job.model)
     row = find_retrainable(models.versions, name)
     champion = models.versions.load(row)
+    spec = champion.model.spec
     base = models.versions.base_book(row) or models.versions.book(row)
     assert base is not None
     with models.database.read() as tx:
-        candidates = [_as_loan(champion, decision) for decision in labelled.loans(tx, name)]
+        with_outcome = list(labelled.loans(tx, name))
         without_outcome, unreported = labelled.count_without_outcome(tx, name)
         last_seen = labelled.last_seen(tx, name)
-    readable = [loan for loan in candidates if loan is not None]
-    if not readable:
+    distinct = one_per_application(with_outcome)
+    decisions = [decision for decision in distinct if _try_encode(champion, _as_loan(decision))]
+    if not decisions:
         raise ConflictError(
             "no_outcomes", "No decision with an outcome fits the champion's columns."
         )
-    loans, warnings = _mature_loans(
-        readable, unreported, champion.model.spec.window_months, last_seen
-    )
+    loans = [_as_loan(decision) for decision in decisions]
+    X, pd = _score(champion, loans)
+    base_rows = _rows_in_upload(base, loans)
+    is_new, upload, updated = base_rows < 0, base, 0
+    if spec.is_timed:
+        reported = times_of(decisions, terms_of(champion.model, X))
+        require_even_reporting(decisions, reported, pd, unreported, champion.model, base)
+        loans = [replace(loan, bad=bool(b)) for loan, b in zip(loans, reported.bad, strict=True)]
+        known = reported.observed & ~is_new
+        upload, updated = update_outcomes(
+            base, base_rows[known], list(compress(loans, known)), reported.times.take(known)
+        )
+        usable = _Loans(loans, pd, reported.times).only(reported.observed & is_new)
+        warnings = unobserved_warnings(reported.observed)
+    else:
+        new = list(compress(decisions, is_new))
+        is_mature, warnings = mark_mature(new, unreported, spec.window_months, last_seen)
+        usable = _Loans(loans, pd, None).only(is_new).only(is_mature)
     earlier = describe(row).retraining
-    added, held_out = _split_holdout(base, loans, earlier.last_added if earlier else "")
-    book = extend_book(base, added)
-    warnings.append(_biased_sample_warning(len(added), without_outcome))
+    holdout = _choose_holdout(champion.model, upload, usable, earlier.last_added if earlier else "")
+    added = usable.only(~holdout.is_held_out)
+    book = extend_book(upload, added.loans, added.times)
+    warnings.append(_biased_sample_warning(base, added.loans, without_outcome))
     book = replace(book, warnings=(*book.warnings, *warnings))
-    model, book = fit_model(settings, book, champion.model.spec, progress)
+    model, book = fit_model(settings, book, spec, progress)
     retraining = Retraining(
-        added=len(added),
-        held_out=len(held_out),
+        added=len(added.loans),
+        held_out=holdout.is_held_out.sum(),
         without_outcome=without_outcome,
-        unreadable=len(candidates) - len(readable),
-        immature=len(readable) - len(loans),
-        last_added=added[-1].decision_id if added else "",
-        comparison=_compare(champion, models.versions.prepare(0, model), held_out),
+        unreadable=len(distinct) - len(decisions),
+        immature=is_new.sum() - len(usable.loans),
+        repeated=len(with_outcome) - len(distinct),
+        matched=np.sum(~is_new),
+        updated=updated,
+        last_added=added.loans[-1].decision_id if added.loans else "",
+        comparison=_compare(champion, models.versions.prepare(0, model), usable, holdout),
     )
     draft = VersionDraft(
         "retrained", model, book, base, champion.version, retraining, describe(row).file_name
@@ -78,67 +122,56 @@ def run_retraining_job(
         queue.succeed(tx, job, queue.MadeVersion(model=name, version=number))
 
 
-def _mature_loans(
-    loans: list[LoggedLoan], unreported: int, window_months: int | None, last_seen: date | None
-) -> tuple[list[LoggedLoan], list[WarningMessage]]:
-    """Keep the loans that are as old as the outcome window, if there is one.
-
-    One-sided outcomes are refused.
-    """
-    young_from = f"{maturity_cutoff(now(), window_months, last_seen):%F}"
-
-    def reported(subset: list[LoggedLoan]) -> MaturityCheck:
-        bad, pd = np.array([(loan.bad, loan.pd) for loan in subset]).reshape(-1, 2).T
-        young = sum(loan.day >= young_from for loan in subset)
-        good = [(loan.day, loan.outcome_day) for loan in subset if not loan.bad]
-        decided, seen = np.array(good, "datetime64[D]").reshape(-1, 2).T
-        cut_short = count_censored_early(decided, seen, window_months)
-        return MaturityCheck(bad > 0, pd, young, unreported, window_months, cut_short)
-
-    mature = [loan for loan in loans if window_months is None or loan.day < young_from]
-    learned = reported(mature)
-    if learned.is_one_sided:
-        raise ConflictError("one_sided_outcomes", learned.warnings()[0].message)
-    if learned.warnings() or len(mature) == len(loans):
-        return mature, learned.warnings()
-    message = (
-        f"{len(loans) - len(mature):,} of the {len(loans):,} decisions with an outcome are younger "
-        f"than the window of {window_months} months, and were left out. "
-        "Retrain once they are older, and reported as such."
-    )
-    return mature, [WarningMessage(code="immature_outcomes", message=message)]
-
-
-def _split_holdout(
-    base: Book, loans: list[LoggedLoan], seen_through: str
-) -> tuple[list[LoggedLoan], list[LoggedLoan]]:
-    """Split the loans into those to add and those to hold out.
-
-    The latest are held out, unless their customer came earlier too.
-    """
-    cut = len(loans) - sum(loan.decision_id > seen_through for loan in loans) // HOLD_OUT_ONE_IN
+def _rows_in_upload(base: Book, loans: list[LoggedLoan]) -> Ints:
+    """Find the upload's row of each logged loan, or −1."""
     whole = extend_book(base, loans)
-    _, groups = originals_and_groups(whole)
-    if groups is None:
-        return loans[:cut], loans[cut:]
-    known = np.isin(groups[len(base) + cut :], groups[: len(base) + cut])
-    return [*loans[:cut], *compress(loans[cut:], known)], [*compress(loans[cut:], ~known)]
+    keys = LoanKeys.among(whole, np.arange(len(base), len(whole)), base)
+    return rows_of_decisions(base, keys, np.array([loan.day for loan in loans], "datetime64[D]"))
 
 
-def _as_loan(champion: LoadedVersion, decision: LabelledDecision) -> LoggedLoan | None:
-    """Turn a decision into a loan, or None if the champion cannot read its inputs."""
+@dataclass(frozen=True)
+class _Test:
+    """Which of the logged loans are held out, and the outcome on which each would be judged."""
+
+    is_held_out: Bools
+    bad: Bools
+    months: int | None  # for a timed model, `bad` is default within so many
+
+
+def _choose_holdout(champion: Model, upload: Book, logged: _Loans, seen_through: str) -> _Test:
+    """Hold out the latest loans that the champion has not seen, unless their customer is in the fit.
+
+    For a timed model they are the latest that have reached a common age, and none if no default
+    can be expected of them by then.
+    """
+    whole = extend_book(upload, logged.loans, logged.times)
+    rows = np.arange(len(upload), len(whole))
+    is_eligible = np.array([loan.decision_id > seen_through for loan in logged.loans], bool)
+    count, bad, months = is_eligible.sum() // HOLD_OUT_ONE_IN, whole.bad[rows], None
+    if logged.times is not None:
+        months = common_age(logged.times.age[is_eligible], [champion])
+        is_seasoned, bad = state_at(with_known_lives(whole, champion.spec.seed).take(rows), months)
+        is_eligible &= is_seasoned
+    is_held_out = is_eligible & (is_eligible[::-1].cumsum()[::-1] <= count)
+    if (groups := originals_and_groups(whole)[1]) is not None:
+        is_held_out &= ~np.isin(groups[rows], np.delete(groups, rows[is_held_out]))
+    if logged.times is not None and months is not None:
+        is_held_out &= (
+            is_held_out @ chance_by_age(champion, logged.pd, logged.times.term, months) >= 1
+        )
+    return _Test(is_held_out, bad, months)
+
+
+def _as_loan(decision: LabelledDecision) -> LoggedLoan:
     application = Application.model_validate_json(decision.request)
-    loan = LoggedLoan(
+    return LoggedLoan(
         decision_id=decision.id,
         day=decision.decided_at[:10],
         customer_id=decision.customer_id,
         applicant=application.applicant,
         links=[(link.to, link.weight) for link in application.links or ()],
         bad=decision.bad,
-        pd=decision.pd,
-        outcome_day=decision.date,
     )
-    return loan if _try_encode(champion, loan) else None
 
 
 def _try_encode(version: LoadedVersion, loan: LoggedLoan) -> EncodedApplication | None:
@@ -148,31 +181,47 @@ def _try_encode(version: LoadedVersion, loan: LoggedLoan) -> EncodedApplication 
     return None
 
 
+def _score(version: LoadedVersion, loans: Sequence[LoggedLoan]) -> tuple[Floats, Floats]:
+    """Return the feature matrix, (n, d), and the `pd`, (n,), of loans that a version can read."""
+    rows = [encoded for loan in loans if (encoded := _try_encode(version, loan))]
+    fields, link_margins = fields_of(version, rows)
+    model = version.model
+    return fields.X, model.calibration.pd(model.predictor.margin(fields.X) + link_margins)
+
+
 def _compare(
-    champion: LoadedVersion, retrained: LoadedVersion, loans: list[LoggedLoan]
+    champion: LoadedVersion, retrained: LoadedVersion, logged: _Loans, test: _Test
 ) -> Holdout | None:
-    usable = [loan for loan in loans if _try_encode(retrained, loan)]
-    if not usable:
+    pairs = zip(logged.loans, test.is_held_out, strict=True)
+    chosen = np.array([held and bool(_try_encode(retrained, loan)) for loan, held in pairs], bool)
+    if not chosen.any():
         return None
-
-    def figures_of(version: LoadedVersion) -> OutcomeFigures:
-        rows = [encoded for loan in usable if (encoded := _try_encode(version, loan))]
-        fields, link_margins = fields_of(version, rows)
-        pd = version.model.calibration.pd(version.model.predictor.margin(fields.X) + link_margins)
-        return outcome_figures(np.array([loan.bad for loan in usable]), pd)
-
+    loans = logged.only(chosen)
+    before, after = loans.pd, _score(retrained, loans.loans)[1]
+    if loans.times is not None and test.months is not None:
+        before = chance_by_age(champion.model, before, loans.times.term, test.months)
+        after = chance_by_age(retrained.model, after, loans.times.term, test.months)
     return Holdout(
         champion_version=champion.version,
-        champion=figures_of(champion),
-        retrained=figures_of(retrained),
+        champion=outcome_figures(test.bad[chosen], before),
+        retrained=outcome_figures(test.bad[chosen], after),
+        months=test.months,
     )
 
 
-def _biased_sample_warning(added: int, without_outcome: int) -> WarningMessage:
-    return WarningMessage(
-        code="biased_sample",
-        message=f"{added:,} decisions with an outcome joined the loan book; {without_outcome:,} "
+def _biased_sample_warning(
+    base: Book, added: list[LoggedLoan], without_outcome: int
+) -> WarningMessage:
+    message = (
+        f"{len(added):,} decisions with an outcome joined the loan book; {without_outcome:,} "
         "without one were left out, not counted as good. Only granted loans have outcomes, so "
         "this book is a biased sample that says little about the applicants who were declined. "
-        "Try this version as a challenger before you promote it.",
+        "Try this version as a challenger before you promote it."
     )
+    if not base.first_rows() or base.dates is None or not all(loan.customer_id for loan in added):
+        message += (
+            " Without a customer id and a date on both sides, decisions can be matched to the "
+            "upload only by their values. Loans that it holds too count twice if those have "
+            "changed, or are common."
+        )
+    return WarningMessage(code="biased_sample", message=message)
