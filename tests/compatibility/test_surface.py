@@ -26,6 +26,18 @@ DELIBERATE_BREAKS = {
         "lendkern policy --{flag} is gone",
         "lendkern policy --no-{flag} is gone",
     )
+} | {
+    f"{reply} against figures {side} {figure} may now be null"
+    for side in ("this", "other")
+    for figure in ("predicted", "brier")
+    for reply in (
+        "GET /v1/models/{name}/versions/{version}/report 200 application/json",
+        "GET /v1/models/{name}/versions/{version} 200 application/json report",
+        "POST /v1/models/{name}/import 201 application/json report",
+        "POST /v1/models/{name}/retrain 201 application/json report",
+        "POST /v1/models/{name}/train 201 application/json report",
+        "POST /v1/models/{name}/versions/{version}/retire 200 application/json report",
+    )
 }
 GONE = object()
 SCORE = ("openapi", "paths", "/v1/models/{name}/score", "post")

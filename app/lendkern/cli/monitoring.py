@@ -178,7 +178,8 @@ def retrain(model: options.ModelName = None, as_json: options.AsJson = False) ->
     if version.retraining and (held_out := version.retraining.comparison):
         champion = f"Version {held_out.champion_version} (champion)", held_out.champion
         retrained = f"Version {version.version}", held_out.retrained
-        _print_figures("On the latest loans, held out", [champion, retrained])
+        outcome = f": default within {held_out.months} months" if held_out.months else ""
+        _print_figures(f"On the latest loans, held out{outcome}", [champion, retrained])
 
 
 def _print_vintages(report: overview.Monitoring) -> None:

@@ -73,7 +73,7 @@ def update_outcomes(
     """Bring rows of a timed book up to date with the same loans as they were reported.
 
     Returns the book, and how many rows changed. A loan that has ended does not run again, and a
-    default stays one. A changed row gets the customer's id if it has none, so that erasure finds it.
+    default stays one. A changed row without an id gets the customer's, so that erasure finds it.
     """
     old, reported_bad = book.loan_times, np.array([loan.bad for loan in loans], bool)
     is_later = times.age > old.age[rows]
@@ -81,7 +81,7 @@ def update_outcomes(
         old.running[rows], is_later | ~times.running, is_later & reported_bad & ~book.bad[rows]
     )
     rows, times = rows[is_news], times.take(is_news)
-    bad, age, life, running = (a.copy() for a in (book.bad, old.age, old.life, old.running))
+    bad, age, life, running = book.bad.copy(), old.age.copy(), old.life.copy(), old.running.copy()
     bad[rows], life[rows], running[rows] = reported_bad[is_news], times.life, times.running
     age[rows] = np.maximum(age[rows], times.age)
     ids = np.full(len(book), None, object) if book.ids is None else book.ids.copy()

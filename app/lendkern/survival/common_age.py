@@ -18,7 +18,7 @@ def common_age(ages: Ints, models: Iterable[Model]) -> int:
     It is less where half of the loans are younger, or where a model supports no more.
     """
     limits = [int(np.quantile(ages, 0.5, method="higher")) if len(ages) else 0]
-    windows = []
+    windows: list[int] = []
     for model in models:
         if (structure := model.term_structure) is not None:
             windows += filter(None, [model.spec.window_months])

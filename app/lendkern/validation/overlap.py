@@ -107,7 +107,7 @@ def rows_of_decisions(book: Book, loans: LoanKeys, decided: Days) -> Ints:
     """
     book_keys, loan_keys = _row_keys(book, loans)
     ids = np.full(len(book), None, object) if book.ids is None else book.ids
-    row_is_named, loan_is_named = (np.not_equal(names, [None]) for names in (ids, loans.ids))
+    row_is_named, loan_is_named = (names != np.array(None) for names in (ids, loans.ids))
     loan, row = _equal_pairs(loans.ids, ids)
     if not (row_is_named.all() and loan_is_named.all()):
         _, index, counts = np.unique(book_keys, return_inverse=True, return_counts=True)

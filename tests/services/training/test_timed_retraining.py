@@ -146,6 +146,7 @@ def test_versions_of_different_horizons_are_compared_on_one_outcome(server, name
         assert figures[side]["predicted"] == pytest.approx(figures["default_rate"], rel=0.25)
 
 
+@pytest.mark.slow
 def test_erasure_and_backup_keep_the_other_loans_times(home, tmp_path):
     export, _ = book(400)
     export.loc[0, "term"] = 30

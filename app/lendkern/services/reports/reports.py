@@ -78,7 +78,14 @@ def report_html(
         added=details.retraining.added if details.retraining else 0,
         not_added={
             cause: count
-            for cause in ("held_out", "immature", "without_outcome", "unreadable")
+            for cause in (
+                "held_out",
+                "immature",
+                "without_outcome",
+                "unreadable",
+                "matched",
+                "repeated",
+            )
             if (count := getattr(details.retraining, cause, 0))
         },
         is_champion=_champion_version(versions.database, name) == version,

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from datetime import date
+from itertools import compress
 
 import numpy as np
 
@@ -39,7 +40,7 @@ def mark_mature(
     young_from = f"{maturity_cutoff(now(), window_months, last_seen):%F}"
     is_young = np.array([d.decided_at >= young_from for d in decisions], bool)
     is_mature = ~is_young | (window_months is None)
-    mature = [decisions[row] for row in np.flatnonzero(is_mature)]
+    mature = list(compress(decisions, is_mature))
     bad, pd = np.array([(d.bad, d.pd) for d in mature]).reshape(-1, 2).T
     running = [(d.decided_at[:10], d.date) for d in mature if d.status == "running"]
     decided, seen = np.array(running, "datetime64[D]").reshape(-1, 2).T

@@ -139,7 +139,7 @@ class _Test:
 
 
 def _choose_holdout(champion: Model, upload: Book, logged: _Loans, seen_through: str) -> _Test:
-    """Hold out the latest loans that the champion has not seen, unless their customer is in the fit.
+    """Hold out the latest loans that are new to the champion, unless their customer is fitted.
 
     For a timed model they are the latest that have reached a common age, and none if no default
     can be expected of them by then.

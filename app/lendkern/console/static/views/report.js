@@ -115,15 +115,18 @@ function retraining({ version, origin, retraining: { comparison, ...counts } }) 
     [`Version ${comparison.champion_version}`, comparison.champion],
     [`Version ${version}`, comparison.retrained],
   ];
-  const note = "On the latest decisions with an outcome. Neither version was fitted on them.";
+  const outcome = comparison?.months ? `: default within ${comparison.months} months` : "";
+  const note = `On the latest decisions with an outcome${outcome}. Neither version was fitted on them.`;
   return columns(
     card(
       { title: "Retraining", note: "What became of the model's decisions." },
       facts([
         ["Added to the loans", format.count(counts.added)],
+        ["Already in the upload", format.count(counts.matched)],
         ["Kept for the comparison", format.count(counts.held_out)],
         ["Left out: no outcome", format.count(counts.without_outcome)],
         ["Left out: too young", format.count(counts.immature)],
+        ["Left out: decided again", format.count(counts.repeated)],
         ["Left out: unreadable", format.count(counts.unreadable)],
       ]),
     ),
