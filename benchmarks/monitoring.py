@@ -47,11 +47,13 @@ RUNS = 3
 
 def fill(server: Server, settings: Settings, count: int) -> None:
     rows, links = demo_loans()
-    server.train("retail", rows, links=links, **DEMO_SPEC)
+    untimed = {key: DEMO_SPEC[key] for key in ("target", "bad", "id", "date", "derived")}
+    features = DEMO_SPEC["features"] | {"ended_on": {"kind": "ignore"}}
+    server.train("retail", rows, links=links, **untimed, features=features, exclude="running")
     ok(server.put("/v1/models/retail/policy", json=DEMO_POLICY))
     began, made_up = id_floor(now()), later_applications(count // DAYS, seed=1)
     server.batch("retail", [request for request, _ in made_up])
-    told = [{"application_id": request["application_id"], "bad": bad} for request, bad in made_up]
+    told = [{"application_id": sent["application_id"], "bad": end.bad} for sent, end in made_up]
     ok(server.post("/v1/outcomes", json={"outcomes": told}))
     with closing(Database(settings)) as database:
         for age in range(DAYS - 1, 0, -1):

@@ -42,10 +42,8 @@ def test_the_readme_works_as_written(tmp_path):
         shown = json.loads(re.search(r"```json\n(.*?)```", README, re.DOTALL)[1])
         for call in (FIRST_CALL, re.search("^curl .*", printed, re.MULTILINE)[0]):
             reply = json.loads(run(call))
-            assert (reply["decision"], reply["pd"]) == (
-                shown["decision"],
-                pytest.approx(shown["pd"], abs=0.02),
-            )
+            for field in ("decision", "grade", "pd", "pd_12m"):
+                assert reply[field] == pytest.approx(shown[field], abs=0.02)
             assert reply["reasons"][0]["text"] == shown["reasons"][0]["text"]
         assert run(OWN_CALLS).count(b'"decision_id"') == 5
         run(OWN_COMMANDS)

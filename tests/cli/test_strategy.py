@@ -25,7 +25,8 @@ def test_the_worked_example(home, tmp_path):
         return printed
 
     columns = ("income", "amount", "bureau_score", "housing")
-    loans = [{name: row[name] for name in (*columns, "status")} for row in demo_loans()[0][:800]]
+    ended = [row for row in demo_loans()[0] if row["ended_on"]]
+    loans = [{name: row[name] for name in (*columns, "status")} for row in ended[:800]]
     (tmp_path / "loans.csv").write_bytes(as_csv(loans))
     later = [request["applicant"] for request, _ in later_applications(200, 1)]
     later = [{name: own[name] for name in (*columns, "channel", "fraud_flag")} for own in later]

@@ -1,19 +1,29 @@
 """A made-up loan book, and made-up later applicants. No real person is in it."""
 
+import math
+from collections.abc import Collection
 from datetime import date, timedelta
+from typing import NamedTuple
 
 import numpy as np
 
+from lendkern.db.outcomes import Status
 from lendkern.json_types import JsonObject
 
 LOANS = 2_000
 NO_BUREAU_FILE = -999
+TERM_MONTHS = 24
+FIRST_DAY, AS_OF = date(2022, 1, 1), date(2024, 12, 31)
 
 DEMO_SPEC: JsonObject = {
     "target": "status",
     "bad": "default",
+    "running": "running",
     "id": "customer_id",
     "date": "applied_on",
+    "end": "ended_on",
+    "as_of": AS_OF.isoformat(),
+    "loan": {"term": TERM_MONTHS},
     "features": {
         "income": {"min": 0, "monotonic": "decreasing"},
         "bureau_score": {"special": [NO_BUREAU_FILE]},
@@ -71,6 +81,22 @@ _PURPOSES = {"car": 0.0, "home": -0.3, "education": 0.1, "business": 0.6, "debts
 _HOUSING = {"own": -0.4, "mortgage": -0.1, "rent": 0.4}
 _CIRCLES = 250  # households and guarantors, who share a hidden risk
 _CIRCLE_RISK = np.random.default_rng(1).normal(0, 1.2, _CIRCLES)
+_DAYS_A_MONTH = 365.25 / 12
+_DEFAULT_DECAY_MONTHS = 10  # defaults thin out by a factor of e in this time
+_PREPAYMENT_A_MONTH = 0.015
+
+
+class Ending(NamedTuple):
+    """How a made-up loan is going to end, and how many days after it was granted."""
+
+    bad: bool
+    days: int
+
+    def seen_on(self, granted: date, day: date) -> tuple[Status, date]:
+        """Return what a lender knows on a day: the status, with the end's date or else that day."""
+        if (end := granted + timedelta(days=self.days)) > day:
+            return "running", day
+        return "defaulted" if self.bad else "repaid", end
 
 
 def demo_loans() -> tuple[list[JsonObject], list[JsonObject]]:
@@ -78,10 +104,15 @@ def demo_loans() -> tuple[list[JsonObject], list[JsonObject]]:
     rng = np.random.default_rng(0)
     rows, links = [], []
     for number in range(LOANS):
-        applicant, bad = _draw_applicant(rng, number % _CIRCLES)
-        applied_on = date(2023, 1, 1) + timedelta(days=number * 730 // LOANS)
+        applicant, ending = _draw_applicant(rng, number % _CIRCLES)
+        applied_on = FIRST_DAY + (AS_OF - FIRST_DAY) * number // LOANS
+        status, day = ending.seen_on(applied_on, AS_OF)
+        outcome = {
+            "status": "default" if status == "defaulted" else status,
+            "ended_on": None if status == "running" else day.isoformat(),
+        }
         labels = {"customer_id": _customer_id(number), "applied_on": applied_on.isoformat()}
-        rows.append(labels | applicant | {"status": "default" if bad else "repaid"})
+        rows.append(labels | applicant | outcome)
         earlier = range(number % _CIRCLES, number, _CIRCLES)
         links += [
             {"a": _customer_id(number), "b": _customer_id(n)} for n in earlier if rng.random() < 0.6
@@ -91,8 +122,8 @@ def demo_loans() -> tuple[list[JsonObject], list[JsonObject]]:
 
 def later_applications(
     count: int, seed: int, income_factor: float = 1.0, risk_shift: float = 0.0
-) -> list[tuple[JsonObject, bool]]:
-    """Make up score requests, each with its true outcome.
+) -> list[tuple[JsonObject, Ending]]:
+    """Make up score requests, each with its true ending.
 
     `income_factor` inflates the stated income. With `risk_shift` near 1, car loans and
     mortgages turn risky, which the first book cannot know.
@@ -101,7 +132,7 @@ def later_applications(
     applications = []
     for number in range(count):
         circle = int(rng.integers(_CIRCLES))
-        applicant, bad = _draw_applicant(rng, circle, risk_shift)
+        applicant, ending = _draw_applicant(rng, circle, risk_shift)
         if applicant["income"] is not None:
             applicant["income"] = round(applicant["income"] * income_factor)
         applicant |= {"channel": "broker" if number % 5 == 0 else "direct"}
@@ -113,7 +144,7 @@ def later_applications(
             "applicant": applicant,
             "links": [{"to": _customer_id(n)} for n in circle_members if rng.random() < 0.3],
         }
-        applications.append((request, bad))
+        applications.append((request, ending))
     return applications
 
 
@@ -121,20 +152,24 @@ def _customer_id(number: int) -> str:
     return f"C-{number:05}"
 
 
+def _pick(rng: np.random.Generator, choices: Collection[str]) -> str:
+    return list(choices)[rng.integers(len(choices))]
+
+
 def _draw_applicant(
     rng: np.random.Generator, circle: int, risk_shift: float = 0.0
-) -> tuple[JsonObject, bool]:
+) -> tuple[JsonObject, Ending]:
     income = round(float(rng.lognormal(10.6, 0.45)), -2)
     amount = round(float(rng.lognormal(9.0, 0.6)), -2)
     bureau, has_file = int(rng.normal(680, 60)), rng.random() > 0.07
     years, says_years = int(rng.exponential(6)), rng.random() > 0.1
-    housing, purpose = str(rng.choice(list(_HOUSING))), str(rng.choice(list(_PURPOSES)))
+    housing, purpose = _pick(rng, _HOUSING), _pick(rng, _PURPOSES)
     arrears = bool(rng.random() < 0.12)
     risk = (
         -2.5
-        + 1.1 * np.log(amount / income / 0.2)
+        + 1.1 * math.log(amount / income / 0.2)
         + ((680 - bureau) / 70 if has_file else 0.6)
-        + (0.5 - 0.35 * np.log1p(years) if says_years else 0.8)
+        + (0.5 - 0.35 * math.log1p(years) if says_years else 0.8)
         + _HOUSING[housing]
         + _PURPOSES[purpose]
         + 1.0 * arrears
@@ -149,6 +184,21 @@ def _draw_applicant(
         "housing": housing,
         "purpose": purpose,
         "past_arrears": arrears,
-        "sex": str(rng.choice(["female", "male"])),
+        "sex": _pick(rng, ["female", "male"]),
     }
-    return applicant, bool(rng.random() < 1 / (1 + np.exp(-risk)))
+    return applicant, _draw_ending(rng, risk)
+
+
+def _draw_ending(rng: np.random.Generator, risk: float) -> Ending:
+    """Draw the ending of a loan whose log-odds of default over its life are `risk`.
+
+    Its odds of default by month t are that share of the lifetime odds which 1 − exp(−t / decay)
+    has reached, as in a model of proportional odds.
+    """
+    share = math.exp(rng.logistic() - risk)
+    if bad := share < 1:
+        whole = -math.expm1(-TERM_MONTHS / _DEFAULT_DECAY_MONTHS)
+        months = -_DEFAULT_DECAY_MONTHS * math.log1p(-share * whole)
+    else:
+        months = min(rng.exponential(1 / _PREPAYMENT_A_MONTH), TERM_MONTHS)
+    return Ending(bad, math.ceil(months * _DAYS_A_MONTH))

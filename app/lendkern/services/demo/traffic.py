@@ -1,7 +1,6 @@
 """Four months of made-up decisions for the demo, with a drift, overrides and outcomes."""
 
 from datetime import timedelta
-from random import Random
 
 from lendkern.db import decisions
 from lendkern.db.clock import now, stamp
@@ -17,8 +16,6 @@ DAYS = 120
 DECISIONS_PER_DAY = 20
 SHIFT_DAYS_AGO = 90  # from then on, some kinds of loan are riskier than the book knows
 DRIFT_DAYS_AGO = 60  # and from then on, stated incomes are 80% higher
-OUTCOME_AFTER_DAYS = 14
-DEFAULT_WITHIN_DAYS = 90
 
 _REVIEW = "A made-up review of the referral"
 
@@ -26,10 +23,10 @@ _REVIEW = "A made-up review of the referral"
 def add_traffic(service: Service, name: str, actor: Actor) -> None:
     """Record made-up decisions, overrides and outcomes for the last four months.
 
-    Approved loans get an outcome, and so does a referral a day that a person approves.
+    Approved loans get today's status, and so does a referral a day that a person approves.
     """
     deployment, today = service.deployments.get(name), now()
-    outcomes, overrides, rng = [], [], Random(0)
+    outcomes, overrides = [], []
     for age in range(DAYS, 0, -1):
         at = today - timedelta(days=age)
         income_factor = 1.8 if age <= DRIFT_DAYS_AGO else 1.0
@@ -40,7 +37,8 @@ def add_traffic(service: Service, name: str, actor: Actor) -> None:
             ScoreRequest(deployment, Application(**request), actor) for request, _ in made_up
         ]
         reviewed = False
-        for answer, (_, bad) in zip(decide(service.recorder, requests, at), made_up, strict=True):
+        answers = decide(service.recorder, requests, at)
+        for answer, (_, ending) in zip(answers, made_up, strict=True):
             if isinstance(answer, LendkernError):
                 raise answer
             reply = Decision.model_validate_json(answer)
@@ -52,10 +50,9 @@ def add_traffic(service: Service, name: str, actor: Actor) -> None:
                         reply.decision_id, stamp(at), "approve", "demo", _REVIEW, actor.key_id
                     )
                 )
-            if granted and age > OUTCOME_AFTER_DAYS:
-                lasted = rng.randint(1, min(age, DEFAULT_WITHIN_DAYS)) if bad else age
-                day = (at + timedelta(days=lasted)).date()
-                outcomes.append(Outcome(decision_id=reply.decision_id, bad=bad, date=day))
+            if granted:
+                status, day = ending.seen_on(at.date(), today.date())
+                outcomes.append(Outcome(decision_id=reply.decision_id, status=status, date=day))
     with service.database.write() as tx:
         for override in overrides:
             decisions.add_override(tx, override)
