@@ -139,6 +139,7 @@ def test_links_work_in_cross_validation(method):
             assert cross_val_score(estimator, FRAME, Y, scoring=scoring, **options).min() > 0.7
 
 
+@pytest.mark.slow
 def test_links_to_strangers_change_nothing_and_a_blank_end_is_refused():
     estimator = KernelCreditClassifier(**EVERY_KIND, kernel={"link_gamma": 0.5})
     stranger = {"a": "C1", "b": "nobody", "weight": 1}

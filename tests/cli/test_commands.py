@@ -34,6 +34,10 @@ def test_training_prints_a_summary_and_inspection_the_outcome_s_values(run):
     assert "repaid (" in run("inspect", "loans.csv")
 
 
+def test_the_schema_names_the_applicants_fields(run):
+    assert json.loads(run("schema"))["required"] == list(SAFE)
+
+
 def test_a_mistake_is_one_line_that_names_its_cause(run):
     assert "--target" in run("train", "loans.csv", status=1)
     assert "'state'" in run("train", "loans.csv", "--target", "state", "--bad", "1", status=1)
@@ -47,6 +51,7 @@ def test_a_scored_file_can_be_looked_up_replayed_and_overridden(run):
     assert "Income is too low" in risky["reasons"]
     decision = risky["decision_id"]
     assert decision in run("decisions", "list", "--application-id", "=2")
+    assert json.loads(run("decisions", "show", decision, "--json"))["applicant"]["debt"] == 0.8
     assert "matches" in run("decisions", "replay", decision)
     shown = run("decisions", "override", decision, "approve", "--by", "u7", "--reason", "[b]Why")
     assert "approve, by u7: [b]Why" in shown

@@ -38,6 +38,7 @@ def test_the_loop_without_a_server(home, tmp_path):
     customer = book[0]["customer"]
     hold = run("holds", "place", customer, "--reason", "In court").strip()
     assert hold in run("erase", customer, status=1)
+    assert hold in run("holds", "list")
     run("holds", "release", hold)
     receipt = json.loads(run("erase", customer, "--json"))
     assert [version["replaced_by"] for version in receipt["retired_versions"]] == [3, 4]

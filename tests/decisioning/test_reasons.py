@@ -14,7 +14,9 @@ from tests import needs
 from tests.books import EVERY_KIND, FIXED, LIMITS, decide, mixed, model_of, rows_of
 
 X, OTHER = np.random.default_rng(0).uniform(-2, 2, (2, 900)).round(2)
-METHODS = pytest.mark.parametrize("recipe", [FIXED, {}], ids=["exact", "tuned"])
+METHODS = pytest.mark.parametrize(
+    "recipe", [pytest.param(FIXED, marks=pytest.mark.slow), {}], ids=["exact", "tuned"]
+)
 DECLINE_ALL = Policy(approve_below=0, decline_from=0)
 
 

@@ -84,6 +84,7 @@ def test_a_blend_with_segments_or_the_local_kernel_against_brute_force(name):
     check_sweep(predictor, book.X[:70])
 
 
+@pytest.mark.slow
 def test_fewer_nodes_in_single_precision_against_brute_force():
     X = np.random.default_rng(0).choice([-1.0, 2.0], (10, 700), p=[0.65, 0.35])
     risk = 0.6 * X[0] * X[1] + 0.3 * X[2] * X[3] * X[4] + 0.3 * X.sum(axis=0)
@@ -99,6 +100,7 @@ def test_fewer_nodes_in_single_precision_against_brute_force():
         assert found == pytest.approx(expected, abs=SHAPLEY_ERROR)
 
 
+@pytest.mark.slow
 def test_fewer_nodes_stay_close_in_and_beyond_a_wide_book():
     X = np.random.default_rng(0).normal(size=(20, 700))
     book, spec = book_of(
@@ -137,7 +139,7 @@ def test_tables_by_cell_give_what_the_direct_sums_give(monkeypatch):
     assert in_blocks == pytest.approx(predictor.explain(book.X)[1], abs=1e-12)
 
 
-@pytest.mark.parametrize("lift", ["nystrom", "random"])
+@pytest.mark.parametrize("lift", ["nystrom", pytest.param("random", marks=pytest.mark.slow)])
 @pytest.mark.parametrize("recipe", ["exact", "tuned", "monotone"])
 def test_a_sweep_gives_the_margins_of_the_changed_applicants(recipe, lift):
     spec = FIXED if recipe == "exact" else {"kernel": {}}

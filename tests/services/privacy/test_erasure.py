@@ -206,6 +206,7 @@ def test_the_only_default_cannot_be_erased_from_a_champion(server):
     assert server.score("m", SAFE)["version"] == 1
 
 
+@pytest.mark.slow
 def test_no_retired_version_keeps_a_value_that_few_customers_had(server):
     rows = [row | {"id": f"C-{n}", "faith": "xy"[n % 2]} for n, row in enumerate(loans(200))]
     rows[7] |= {"income": 987654.321, "housing": "lighthouse", "faith": "zoroastrian"}

@@ -166,6 +166,7 @@ def test_a_longer_file_is_compared_on_the_loans_that_the_champion_lacks(server, 
     assert_figures(against, "new_loans", unseen, ours, theirs)
 
 
+@pytest.mark.slow
 def test_a_dated_version_gets_credit_for_what_the_later_loans_taught_it(server, name):
     """Its out-of-time model has seen none of them, and is a near copy of the champion."""
     rng = np.random.default_rng(0)
@@ -238,6 +239,7 @@ def test_a_customer_of_the_champion_is_not_new_under_other_values(server, name):
     assert (own["basis"], own["rows"]) == ("new_loans", len(unseen))
 
 
+@pytest.mark.slow
 def test_a_benchmark_is_erased_with_its_customer_and_survives_retraining(server, name):
     rows = [row | {"id": f"{name}-{n}x"} for n, row in enumerate(audited(300))]
     rows[0]["old"] = 4.718281

@@ -42,6 +42,7 @@ def ask(server, name, wavy):
     return alternatives
 
 
+@pytest.mark.slow
 def test_no_approvable_amount_is_missed_by_more_than_three_percent(server, name, wavy, ask):
     rng, grid, asked, upward = np.random.default_rng(1), np.geomspace(1000, 50000, 1500), 0, 0
     for income, term in zip(rng.uniform(2e4, 9e4, 8).round(), [24, 36, 60, 24] * 2, strict=True):
