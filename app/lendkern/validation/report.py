@@ -101,7 +101,7 @@ def build_report(
     timed = None
     if structure is not None:
         is_inferred = any(warning.code == "timing_inferred" for warning in warnings)
-        scores = (level_rows, level_pd), out_of_time and (rows, pd)
+        scores = (level_rows, level_pd), None if out_of_time is None else (rows, pd)
         timed = time_to_default(loans, structure, window, *scores, is_inferred)
     report = Report(
         horizon=Horizon.of(spec),

@@ -14,21 +14,25 @@ from lendkern.training.parallel import parallel_map
 from tests import needs
 from tests.engines import kill_family
 from tests.harness import RISKY, SPEC, Server, eventually, free_port, loans
+from tests.timed_books import TIMED_SPEC, timed_rows
 
 needs.module("distributed")
 from lendkern.services.common import dask as backend  # noqa: E402
 
 
-def margins(scheduler, method="exact"):
+def margins(scheduler, method="exact", is_timed=False):
     settings = Settings(dask_scheduler=scheduler)
-    request = TrainingRequest(**SPEC, method=method, rows=loans(400))
+    spec, rows = (TIMED_SPEC, timed_rows(600)) if is_timed else (SPEC, loans(400))
+    request = TrainingRequest(**spec, method=method, rows=rows)
     book = book_from_request(request, settings)
     return fit_model(settings, book, request.spec(), None)[0].predictor.margin(book.X)
 
 
 @pytest.mark.parametrize("method", METHODS)
-def test_both_workers_share_a_fit_and_give_the_same_model(dask, method):
-    np.testing.assert_allclose(margins(dask.address, method), margins(None, method), atol=1e-7)
+@pytest.mark.parametrize("is_timed", [False, True])
+def test_both_workers_share_a_fit_and_give_the_same_model(dask, method, is_timed):
+    there, here = (margins(scheduler, method, is_timed) for scheduler in (dask.address, None))
+    np.testing.assert_allclose(there, here, atol=1e-7)
     assert all(dask.tasks_run())
 
 
