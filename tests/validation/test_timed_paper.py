@@ -92,6 +92,16 @@ def test_the_paper_dashes_each_curve_from_the_month_in_which_it_is_extrapolated(
     assert f"from month {dashed[0]['extrapolated_from']} for terms of {dashed[0]['label']}" in words
 
 
+@pytest.mark.slow
+def test_the_paper_names_the_age_at_which_two_versions_are_compared(server, name):
+    for seed in (1, 0):
+        server.train(name, timed_rows(400, seed=seed), **TIMED_SPEC, method="exact", C=1)
+    page = server.get(f"/v1/models/{name}/versions/2/report.html").text
+    assert "judged on default within 12 months." in page
+    assert re.search(r"defaulted within 12 months</th>.*<th>Actual</th>", page)
+
+
+@pytest.mark.slow
 def test_the_paper_says_that_timing_is_inferred(server, name):
     rows = [row | {"ended": None} for row in timed_rows(600)]
     spec = TIMED_SPEC | {"end": None, "window_months": 18, "method": "exact", "C": 1}

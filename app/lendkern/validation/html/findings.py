@@ -13,6 +13,7 @@ from lendkern.model.report import (
     GroupFigures,
     HeadToHead,
     IncumbentComparison,
+    PairedComparison,
     Report,
     SwapSet,
     classify_auc_gain,
@@ -181,6 +182,12 @@ def incumbent_findings(report: Report) -> list[Finding]:
     return [_incumbent_finding(name, figures, mark) for name, figures in report.benchmarks.items()]
 
 
+def within_months(figures: PairedComparison) -> str:
+    """Return the words that follow "default" where two versions are compared at one age."""
+    months = figures.months
+    return f" within {months} month{'s' * (months != 1)}" if months else ""
+
+
 def champion_finding(compared: HeadToHead) -> Finding:
     question = f"Against version {compared.version}" + ", the champion" * compared.is_champion
     if (figures := compared.figures) is None:
@@ -192,7 +199,8 @@ def champion_finding(compared: HeadToHead) -> Finding:
     }
     answer = (
         f"{_gain_sentence(figures.this.auc, figures.other.auc, figures.gain_interval)} "
-        f"On the same {figures.rows:,} {bases[figures.basis]}."
+        f"On the same {figures.rows:,} {bases[figures.basis]}"
+        f"{', judged on default' * bool(figures.months)}{within_months(figures)}."
     )
     return Finding(
         question, answer, classify_auc_gain(figures.gain, figures.gain_interval) == "Worse"
