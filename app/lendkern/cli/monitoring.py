@@ -41,6 +41,10 @@ _DRIFTING = ("warn", "alert")
 def outcomes(
     file: options.InputFile,
     model: Annotated[str | None, typer.Option(help="Match only this model's decisions.")] = None,
+    as_of: Annotated[
+        str | None,
+        typer.Option(help="The day of the export, on which the running loans were seen."),
+    ] = None,
     date_order: options.DateOrder = None,
     separator: options.Separator = None,
     sheet: options.Sheet = None,
@@ -48,23 +52,25 @@ def outcomes(
     header_row: options.HeaderRow = None,
     as_json: options.AsJson = False,
 ) -> None:
-    """Record which loans defaulted: a file with `bad`, and `decision_id` or `application_id`.
+    """Record which loans defaulted, were repaid or still run.
 
-    A column `date` says when each loan defaulted, or was last seen good.
+    The file has `decision_id` or `application_id`, and either `status` (or `bad`) and `date`, or
+    the outcome and `end` columns of the model's training file.
     """
     fields = options.read_options(None, date_order, separator, sheet, encoding, header_row)
     read = validate_as(ReadOptions, fields)
     with progress_bar("Recording the outcomes"):
         service = options.open_service()
         receipt = record_file(
-            service.database, service.batch_reader, file, read, model, COMMAND_LINE
+            service.database, service.batch_reader, file, read, model, COMMAND_LINE, as_of
         )
     if as_json:
         print_json(receipt)
         return
     print_warnings(receipt.warnings)
-    counts = receipt.model_dump(exclude={"warnings"}) | {"unknown": len(receipt.unknown)}
-    print_facts({name.capitalize(): f"{count:,}" for name, count in counts.items()})
+    counts = receipt.model_dump(exclude={"warnings", "as_of"}) | {"unknown": len(receipt.unknown)}
+    facts = {name.capitalize(): f"{count:,}" for name, count in counts.items()}
+    print_facts(facts | ({"As of": str(receipt.as_of)} if receipt.as_of else {}))
     shown = [(u.row, u.decision_id or u.application_id) for u in receipt.unknown[:UNKNOWN_SHOWN]]
     print_section(["Row", "Unknown id"], shown)
     if len(receipt.unknown) > UNKNOWN_SHOWN:
@@ -86,13 +92,16 @@ def monitor(
     fields = drop_unset(version=version, since=since, until=until, interval=interval)
     query = validate_as(overview.MonitoringQuery, fields)
     service, name = options.open_model(model)
-    report = overview.monitor(service.database, name, query)
+    report = overview.monitor(service.versions, name, query)
     if as_json:
         print_json(report)
         return
     print_warnings([*report.performance.warnings, *report.vintage_warnings])
-    facts = {"Model": f"{report.model}, version {report.version}"}
-    print_facts({**facts, "Decisions": f"{report.rates.decisions:,}"})
+    facts: dict[str, object] = {"Model": f"{report.model}, version {report.version}"}
+    facts |= {"Decisions": f"{report.rates.decisions:,}", "Predicted": report.predicted_event}
+    if left_out := report.performance.left_out:
+        facts["Left out"] = f"{left_out:,} outcomes: seen for under a month, misdated or erased"
+    print_facts(facts)
     since_when = report.drifting_since
     drifts = [("(score)", report.score, since_when.score)]
     drifts += [(name, drift, since_when.features[name]) for name, drift in report.features.items()]
@@ -134,7 +143,7 @@ def monitor(
         _print_figures("Decided in", [*((m.month, m) for m in live.months), ("All", live)])
         _print_figures("Score", ((f"{b.low:g} to {b.high:g}", b) for b in live.bands))
         _print_vintages(report)
-    else:
+    elif not live.left_out:
         results.print("\nNo outcomes yet. Record them with `lendkern outcomes FILE`.")
 
 
@@ -189,12 +198,14 @@ def _print_vintages(report: overview.Monitoring) -> None:
         low, high = point.interval
         return point.months, f"{point.default_rate:.1%} ({low:.1%} to {high:.1%})"
 
-    window, rows = report.window_months, []
+    window, rows, is_timed = report.window_months, [], report.horizon.basis != "as_labelled"
     for vintage in report.vintages:
         shown = vintage.at_window or (vintage.curve[-1] if vintage.curve else None)
         counts = (vintage.loans, vintage.undated, vintage.misdated, vintage.without_outcome)
-        rows.append((vintage.month, *counts, *point_cells(shown), percent(vintage.expected)))
+        rate = (shown.expected if shown else None) if is_timed else vintage.expected
+        rows.append((vintage.month, *counts, *point_cells(shown), percent(rate)))
     expected = f"Expected at {window}" if window else "Expected in the end"
+    expected = "Expected by then" if is_timed else expected
     left_out = ["Undated", "Misdated", "No outcome"]
     print_section(["Vintage", "Dated", *left_out, "At month", "Defaulted (95%)", expected], rows)
     if not (longest := max((len(vintage.curve) for vintage in report.vintages), default=0)):
@@ -224,16 +235,18 @@ def _psi(shift: PsiResult) -> str:
 def _print_rivalry(rivalry: comparison.CandidateComparison) -> None:
     candidate = rivalry.alias.capitalize()
     sides = {"Champion": rivalry.champion, candidate: rivalry.rival}
+    print_warnings(rivalry.warnings)
     print_facts(
         {
             **{
                 label: f"version {side.version}; gave {side.served.decisions:,} decisions, "
-                f"approves {percent(side.approval_rate)}"
+                f"approves {percent(side.approval_rate)}; pd is of {side.horizon.in_words()}"
                 for label, side in sides.items()
             },
             "Compared": f"{rivalry.compared:,} ({rivalry.pending:,} pending, "
             f"{rivalry.unreadable:,} unreadable)",
             "Agreement": percent(rivalry.agreement),
+            "Predicted": rivalry.predicted_event,
         }
     )
     print_section(

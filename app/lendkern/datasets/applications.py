@@ -1,7 +1,6 @@
 """Reading tables of applicants and of outcomes into the requests that JSON would have brought."""
 
 from dataclasses import dataclass, replace
-from datetime import date
 from difflib import SequenceMatcher
 from typing import Any
 
@@ -17,7 +16,6 @@ from lendkern.errors import FieldError, InvalidInputError, excerpt
 from lendkern.json_types import JsonObject
 from lendkern.model.model import Model
 from lendkern.readers.columns import EncodedColumn, ParsedNumbers
-from lendkern.readers.dates import read_dates
 from lendkern.readers.table import Table
 from lendkern.values import name_key
 
@@ -250,41 +248,6 @@ def _read_levels(distinct: EncodedColumn, feature: Feature) -> tuple[Floats, Pro
         except ValueError as error:
             problems.append((distinct.codes == index, str(error)))
     return codes[distinct.codes], problems
-
-
-def outcomes_from_table(table: Table, date_order: str | None, latest: date) -> list[JsonObject]:
-    """Read a table of outcomes: an id, `bad`, and optionally a `date` up to `latest`.
-
-    Rows whose `bad` is empty are not yet known, and are skipped.
-    """
-    bad_column = table.require("bad", "file")
-    sources = {label: table.find(label) for label in ("decision_id", "application_id")}
-    if not any(sources.values()):
-        raise table.missing_column_error(sources, "file")
-    date_column = table.find("date")
-    table.require_intact_rows({bad_column, *filter(None, (date_column, *sources.values()))})
-    bad, unread = EncodedColumn.of(table.columns[bad_column]).flags()
-    table.refuse("not_a_flag", bad_column, unread, "{} is neither true nor false")
-    ids = {
-        label: EncodedColumn.of(table.columns[name]).ids()
-        for label, name in sources.items()
-        if name
-    }
-    days = np.full(len(table), np.datetime64("NaT", "D"))
-    if date_column and (known := ~np.isnan(bad)).any():
-        days[known] = read_dates(table.only(known), date_column, date_order)
-        table.refuse(
-            "invalid_date", date_column, days > np.datetime64(latest), "{} is in the future"
-        )
-    outcomes = []
-    for row in np.flatnonzero(~np.isnan(bad)).tolist():
-        label = next((label for label in ids if ids[label][row] is not None), None)
-        if label is None:
-            raise InvalidInputError.of(
-                "invalid_request", [FieldError(None, "has no id", int(table.lines[row]))]
-            )
-        outcomes.append({label: ids[label][row], "bad": bool(bad[row]), "date": days[row].item()})
-    return outcomes
 
 
 def feature_matrix(table: Table, model: Model) -> Floats:

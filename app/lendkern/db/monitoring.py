@@ -2,16 +2,17 @@
 
 from array import array
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from datetime import UTC, date, datetime, time, timedelta
-from functools import partial, reduce
-from typing import Any, NamedTuple
+from functools import cached_property, partial, reduce
+from typing import Any
 
 import numpy as np
 import sqlalchemy as sa
 from numpy.typing import NDArray
 
 from lendkern.arrays import Bools, Floats
+from lendkern.data.loan_times import Days
 from lendkern.db.clock import id_floor, time_of
 from lendkern.db.database import Connection, fetch
 from lendkern.db.decisions import DecisionFilter
@@ -23,6 +24,11 @@ CHUNK_ROWS = 50_000
 CHUNK_REQUESTS = 1_000
 PD_STEPS = 2**62  # as text, SQLite would round a fraction to 15 digits
 BAD = outcomes.c.bad.cast(sa.Integer)
+_FLAGS = (
+    BAD
+    + sa.case((outcomes.c.repaid, 2), else_=0)
+    + sa.case((decisions.c.decision == "approve", 4), else_=0)
+)
 
 
 @dataclass(frozen=True)
@@ -105,24 +111,50 @@ def final_decisions(tx: Connection, traffic: Traffic) -> Iterator[str]:
     return (f"[{text}]" for text in _fetch_joined_text(tx, traffic, query, CHUNK_REQUESTS, ","))
 
 
-class ScoredOutcomes(NamedTuple):
-    """Parallel arrays with one entry for each decision that has an outcome."""
+@dataclass(frozen=True)
+class ScoredOutcomes:
+    """Parallel arrays with one entry for each decision that has an outcome.
+
+    Only a timed version needs the last three, which are otherwise 0.
+    """
 
     pd: Floats
     score: Floats
+    flags: Floats  # as `_FLAGS` packs them
     decided: Floats  # as YYYYMMDD
     dated: Floats  # the outcome's date likewise, or 0
-    bad: Bools
-    approved: Bools  # by the policy, whatever a person then said
+    recorded: Floats  # the day on which it came in, likewise
+    term: Floats  # 0 if there is none, or it was erased
+    grade: Floats  # its position among the grades that were asked for, from 1
+
+    @cached_property
+    def bad(self) -> Bools:
+        return self.flags % 2 > 0
+
+    @cached_property
+    def repaid(self) -> Bools:
+        return self.flags % 4 >= 2
+
+    @cached_property
+    def approved(self) -> Bools:
+        """Which the policy approved, whatever a person then said."""
+        return self.flags >= 4
+
+    @property
+    def status(self) -> NDArray[np.str_]:
+        return np.select([self.bad, self.repaid], ["defaulted", "repaid"], "running")
 
     @property
     def month(self) -> Floats:
         """Each decision's month, as YYYYMM."""
         return self.decided // 100
 
-    def days(self, rows: Bools) -> tuple[NDArray[np.datetime64], NDArray[np.datetime64]]:
+    def days(self, rows: Bools | slice = slice(None)) -> tuple[Days, Days]:
         """Return the decision dates and the outcome dates of `rows`; NaT for an undated outcome."""
         return _as_days(self.decided[rows]), _as_days(self.dated[rows])
+
+    def recorded_days(self) -> Days:
+        return _as_days(self.recorded)
 
     def count_from(self, day: date) -> int:
         """Count the decisions made on or after `day`."""
@@ -134,15 +166,25 @@ class ScoredOutcomes(NamedTuple):
         return date.fromisoformat(f"{seen.max():08.0f}") if len(seen) and seen.all() else None
 
 
-def scored_outcomes(tx: Connection, traffic: Traffic) -> ScoredOutcomes:
+def scored_outcomes(
+    tx: Connection, traffic: Traffic, timed: bool = False, grades: Sequence[str] = ()
+) -> ScoredOutcomes:
     """Fetch the PD, score, dates and outcome of each decision that has an outcome."""
-    flags = BAD + sa.case((decisions.c.decision == "approve", 2), else_=0)
-    columns = [(decisions.c.pd, PD_STEPS), (decisions.c.score, 2**20), (flags, 1)]
-    columns += [(_date_digits(day), 1) for day in (decisions.c.decided_at, outcomes.c.date)]
-    pd, score, packed_flags, decided, dated = fetch_numbers(
-        tx, traffic, decisions.join(outcomes, CURRENT_OUTCOME), columns
-    )
-    return ScoredOutcomes(pd, score, decided, dated, packed_flags % 2 > 0, packed_flags >= 2)
+    columns = [(decisions.c.pd, PD_STEPS), (decisions.c.score, 2**20), *outcome_columns(timed)]
+    if timed:
+        columns.append((sa.func.coalesce(decisions.c.term, 0), 1))
+    if timed and grades:
+        positions = {grade: position for position, grade in enumerate(grades, 1)}
+        columns.append((sa.case(positions, value=decisions.c.grade, else_=0), 1))
+    rows = fetch_numbers(tx, traffic, decisions.join(outcomes, CURRENT_OUTCOME), columns)
+    zeros = np.broadcast_to(0.0, (len(fields(ScoredOutcomes)) - len(rows), rows.shape[1]))
+    return ScoredOutcomes(*rows, *zeros)
+
+
+def outcome_columns(with_recorded: bool) -> list[tuple[Any, int]]:
+    """List the columns of `ScoredOutcomes` from `flags` to `dated`, or to `recorded`."""
+    days = [decisions.c.decided_at, outcomes.c.date, *[outcomes.c.recorded_at] * with_recorded]
+    return [(_FLAGS, 1), *((_date_digits(day), 1) for day in days)]
 
 
 def fetch_numbers(
@@ -168,7 +210,7 @@ def _date_digits(day: sa.ColumnElement[str]) -> sa.ColumnElement[int]:
     )
 
 
-def _as_days(digits: Floats) -> NDArray[np.datetime64]:
+def _as_days(digits: Floats) -> Days:
     whole = digits.astype(np.int64)
     months = ((whole // 10_000 - 1970) * 12 + whole // 100 % 100 - 1).astype("datetime64[M]")
     days = months.astype("datetime64[D]") + (whole % 100 - 1).astype("timedelta64[D]")

@@ -3,12 +3,13 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 
+import numpy as np
 import sqlalchemy as sa
 
 from lendkern.arrays import Floats
 from lendkern.db.database import Connection, fetch
 from lendkern.db.decisions import WITH_PAYLOADS
-from lendkern.db.monitoring import BAD, PD_STEPS, Traffic, fetch_numbers
+from lendkern.db.monitoring import PD_STEPS, Traffic, fetch_numbers, outcome_columns
 from lendkern.db.outcomes import CURRENT_OUTCOME
 from lendkern.db.registry import AliasRow
 from lendkern.db.tables import aliases, decision_bodies, decisions, outcomes, shadow_scores
@@ -31,6 +32,7 @@ class ShadowScore:
 
     decision: str | None = None
     pd: float | None = None
+    term: int | None = None
 
 
 @dataclass(frozen=True)
@@ -93,6 +95,11 @@ def add(tx: Connection, version: int, scores: dict[str, ShadowScore]) -> None:
     if missing := sorted(scores.keys() - set(tx.scalars(existing))):
         fresh = [{"decision_id": id, "version": version, **vars(scores[id])} for id in missing]
         tx.execute(shadow_scores.insert(), fresh)
+        # A term is an applicant's value, and an erasure may have come since it was read.
+        erased = sa.select(decisions.c.id).where(
+            decisions.c.id.in_(missing), decisions.c.bins.is_(None)
+        )
+        tx.execute(shadow_scores.update().where(ids.in_(erased)).values(term=None))
 
 
 def count_pairs(tx: Connection, traffic: Traffic, others: Collection[int]) -> list[PairCounts]:
@@ -108,13 +115,20 @@ def count_pairs(tx: Connection, traffic: Traffic, others: Collection[int]) -> li
     return fetch(tx, PairCounts, query.where(*traffic.conditions(tx)).group_by(*pair))
 
 
-def paired_pds(tx: Connection, traffic: Traffic, others: Collection[int]) -> Floats:
-    """Fetch three rows (given PD, shadow PD, bad) over the decisions that have all three."""
+def paired_outcomes(tx: Connection, traffic: Traffic, others: Collection[int]) -> Floats:
+    """Fetch the decisions that have a shadow PD and an outcome, as (2, fields, decisions).
+
+    The fields are those of `ScoredOutcomes`, without score and grade: first as the deciding version
+    scored them, then as the other did.
+    """
     source = _join_shadow_scores(others).join(
         outcomes, CURRENT_OUTCOME & shadow_scores.c.pd.is_not(None)
     )
     pds = [(table.c.pd, PD_STEPS) for table in (decisions, shadow_scores)]
-    return fetch_numbers(tx, traffic, source, [*pds, (BAD, 1)])
+    terms = [(sa.func.coalesce(table.c.term, 0), 1) for table in (decisions, shadow_scores)]
+    rows = fetch_numbers(tx, traffic, source, [*pds, *terms, *outcome_columns(True)])
+    zero = np.zeros(rows.shape[1])
+    return np.array([[rows[side], zero, *rows[4:], rows[2 + side], zero] for side in (0, 1)])
 
 
 def swaps(

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lendkern.arrays import Bools, Floats
+from lendkern.data.loan_times import Days
 from lendkern.data.schema import WarningMessage
-from lendkern.survival.vintage_curves import Days
 
 USUAL_WINDOW_MONTHS = 12  # where the spec gives none
 MANY_YOUNG = 0.1
@@ -76,6 +76,17 @@ class MaturityCheck:
             return len(self.bad) >= ENOUGH_DEFAULTS
         return not self.bad.any() and self.pd.sum() >= EXPECTED_DEFAULTS
 
+    @property
+    def defaults_run_ahead(self) -> bool:
+        """Whether the odds of default are three times those expected, with many unreported."""
+        actual, predicted = self.bad.mean(), self.pd.mean()
+        tripled_odds = actual * (1 - predicted) >= 3 * predicted * (1 - actual)
+        return bool(self._z >= 4 and tripled_odds and self.unreported >= len(self.bad) / 4)
+
+    @property
+    def _z(self) -> float:
+        return float(self.bad.sum() - self.pd.sum()) / math.sqrt(self.pd @ (1 - self.pd) + 1e-9)
+
     def warnings(self) -> list[WarningMessage]:
         """Return the `immature_outcomes` warning with its likeliest cause, or no warning."""
         cause = self._diagnose() if len(self.bad) else None
@@ -84,7 +95,6 @@ class MaturityCheck:
     def _diagnose(self) -> str | None:
         count, actual, predicted = len(self.bad), self.bad.mean(), self.pd.mean()
         rates = f"{actual:.1%} defaulted, where {predicted:.1%} were expected"
-        z = (self.bad.sum() - self.pd.sum()) / math.sqrt(self.pd @ (1 - self.pd) + 1e-9)
         if self.bad.all():
             return (
                 f"Every reported outcome ({count:,}) is a default, so the default rate of 100% "
@@ -95,8 +105,7 @@ class MaturityCheck:
                 f"None of the {count:,} reported outcomes is a default, where {self.pd.sum():.0f} "
                 f"were expected. Report the defaults too, and a good loan only {_WAIT}."
             )
-        tripled_odds = actual * (1 - predicted) >= 3 * predicted * (1 - actual)
-        if z >= 4 and tripled_odds and self.unreported >= count / 4:
+        if self.defaults_run_ahead:
             return (
                 f"Of {count:,} reported loans {rates}, and {self.unreported:,} approved loans have "
                 "no outcome. Defaults seem to be reported ahead of good loans. Report each good "
@@ -112,12 +121,43 @@ class MaturityCheck:
             return (
                 f"{self.cut_short:,} of the {count:,} reported loans were last seen good before "
                 f"the window of {self.window_months} months ended. They count as good, so the "
-                "default rate may be too low. Report them again; date one that was repaid today."
+                "default rate may be too low. Report them again, as running or repaid."
             )
-        if z <= -3 and actual <= predicted / 2 and self.young >= count / 2:
+        if self._z <= -3 and actual <= predicted / 2 and self.young >= count / 2:
             return (
                 f"Of {count:,} reported loans {rates}, and {self.young:,} are under "
                 f"{USUAL_WINDOW_MONTHS} months old. Report a good loan only {_WAIT}, and train "
                 "with window_months to say how long that is."
             )
         return None
+
+
+def timed_outcome_warnings(
+    bad: Bools, predicted: Floats, unreported: int, unobserved: int
+) -> list[WarningMessage]:
+    """Warn of one-sided reporting to a timed version, for which no loan is too young.
+
+    `predicted` is by each loan's age. `unobserved` counts loans that are old enough, and left out.
+    """
+    check, count = MaturityCheck(bad, predicted, 0, unreported, None), len(bad)
+    advice = "Report every loan each month, the running ones too, with the day."
+    if unobserved > MANY_YOUNG * count:
+        cause = (
+            f"{unobserved:,} reported loans are left out, since the loans of their month were not "
+            f"seen running a month or more after their decision. {advice}"
+        )
+    elif count and bad.all():
+        cause = f"All {count:,} loans that count are defaults, so the rate means nothing. {advice}"
+    elif count and check.is_one_sided:
+        cause = (
+            f"None of the {count:,} reported loans is a default, where {predicted.sum():.0f} were "
+            "expected by their ages. Check that defaults are reported too."
+        )
+    elif count and check.defaults_run_ahead:
+        cause = (
+            f"Defaults are far above those expected, and {unreported:,} approved loans have no "
+            f"outcome. If those are running, the default rate is too high. {advice}"
+        )
+    else:
+        return []
+    return [WarningMessage(code="immature_outcomes", message=cause)]

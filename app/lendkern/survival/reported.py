@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from lendkern.arrays import Bools, Ints
+from lendkern.arrays import Bools, Floats, Ints
 from lendkern.data.loan_times import DUE_DAY_LEEWAY, UNKNOWN_LIFE, Days, LoanTimes
 
 LEEWAY_DAYS = 1  # the lender's day and the day in UTC may differ
@@ -40,7 +40,7 @@ def reported_times(
     if not len(decided):
         return ReportedLoans(LoanTimes(term, term, term > 0, term), term > 0, term > 0)
     running, undated = status == "running", np.isnat(dated)
-    latest = np.where(undated, recorded, dated).max()
+    latest = latest_report(dated, recorded)
     day = np.where(undated, latest, dated)
     is_misdated = is_before_decision(decided, dated)
     has_matured = whole_months(decided, latest) >= term
@@ -53,6 +53,20 @@ def reported_times(
     running = running | (life > age)
     bad = (status == "defaulted") & ~running
     return ReportedLoans(LoanTimes.of(age, life, running, term), bad, (age > 0) & ~is_misdated)
+
+
+def latest_report(dated: Days, recorded: Days) -> np.datetime64:
+    """Find the last day that any outcome speaks of. An undated one speaks of the day it came in."""
+    return np.datetime64(np.where(np.isnat(dated), recorded, dated).max(), "D")
+
+
+def age_matched_weights(bad: Bools, age: Ints) -> Floats:
+    """Weigh the good loans so that they have the same ages as the defaults.
+
+    An age at which only one outcome occurs gets no weight.
+    """
+    defaults, goods = np.bincount(age, bad)[age], np.bincount(age, ~bad)[age]
+    return np.where(bad, goods > 0, defaults / np.maximum(goods, 1))
 
 
 def is_before_decision(decided: Days, dated: Days) -> Bools:

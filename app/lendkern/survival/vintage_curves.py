@@ -4,16 +4,14 @@ from collections.abc import Iterator, Sequence
 from itertools import count
 
 import numpy as np
-from numpy.typing import NDArray
 from pydantic import BaseModel, Field
 
 from lendkern.arrays import Bools, Floats, Ints
+from lendkern.data.loan_times import UNKNOWN_LIFE, Days, LoanTimes
 from lendkern.data.schema import WarningMessage
 from lendkern.metrics.intervals import wilson_interval
+from lendkern.survival.reported import LEEWAY_DAYS
 
-Days = NDArray[np.datetime64]
-
-LEEWAY_DAYS = 1  # the lender's day and the day in UTC may differ
 MANY_LEFT_OUT = 0.1
 
 
@@ -21,10 +19,13 @@ class CurvePoint(BaseModel):
     """A vintage's cumulative default rate at one age."""
 
     months: int = Field(description="Calendar months since each loan's decision.")
-    observed: int = Field(description="Loans that are known to have been still good at that age.")
+    observed: int = Field(description="Loans that are known not to have defaulted by that age.")
     defaults: int = Field(description="Up to that age.")
     default_rate: float = Field(description="Cumulative, with loans censored where last seen.")
     interval: tuple[float, float] = Field(description="95%.")
+    expected: float | None = Field(
+        None, description="A timed version's mean chance of default by that age."
+    )
 
 
 class VintageCurve(BaseModel):
@@ -95,8 +96,24 @@ def kaplan_meier(decided: Days, dated: Days, bad: Bools) -> Iterator[CurvePoint]
         yield _curve_point(months, at_risk[: days + 1], defaults[: days + 1])
 
 
+def incidence_curve(bad: Bools, times: LoanTimes) -> Iterator[CurvePoint]:
+    """Estimate the cumulative incidence of default by month, with repayment as a competing end.
+
+    A repaid loan stays in the count, as one that cannot default, up to the age that it would have
+    had (Fine and Gray's risk set). Many undated defaults allow no curve; a few count at their age.
+    """
+    is_undated = bad & (times.life == UNKNOWN_LIFE)
+    if bad.all() or is_undated.sum() > MANY_LEFT_OUT * bad.sum():
+        return
+    exits = np.where(bad & ~is_undated, times.life, times.age)
+    at_risk = np.bincount(exits)[::-1].cumsum()[::-1]
+    defaults = np.bincount(exits[bad], minlength=len(at_risk))
+    for months in range(1, times.age[~bad].max() + 1):
+        yield _curve_point(months, at_risk[: months + 1], defaults[: months + 1])
+
+
 def _curve_point(months: int, at_risk: Ints, defaults: Ints) -> CurvePoint:
-    """Compute the cumulative default rate and its interval, from daily counts up to one age.
+    """Compute the cumulative default rate and its interval, from the counts up to one age.
 
     The interval is Wilson's, for the number of uncensored loans that would give Greenwood's
     variance. That variance cannot see loans that were censored after the latest default, so for the
@@ -118,9 +135,18 @@ def _curve_point(months: int, at_risk: Ints, defaults: Ints) -> CurvePoint:
     )
 
 
-def vintage_warnings(vintages: Sequence[VintageCurve]) -> Iterator[WarningMessage]:
+def vintage_warnings(
+    vintages: Sequence[VintageCurve], timed: bool = False
+) -> Iterator[WarningMessage]:
     """Warn of curves that leave out so many loans that they may mislead."""
     drawn = [vintage for vintage in vintages if vintage.curve]
+    lacking = [v.month for v in vintages if v.loans and v.undated_defaults and not v.curve]
+    if timed and lacking:
+        message = (
+            f"There is no curve for {_format_months(lacking)}, since many defaults have no date. "
+            "Send them again with their dates."
+        )
+        yield WarningMessage(code="undated_outcomes", message=message)
     if months := [v.month for v in drawn if v.undated + v.misdated > MANY_LEFT_OUT * v.loans]:
         message = (
             f"The curves of {_format_months(months)} leave out many outcomes that have no date, "

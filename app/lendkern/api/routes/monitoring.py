@@ -11,6 +11,7 @@ from lendkern.api.openapi import FILE, form_body, json_body, json_text, request_
 from lendkern.api.routing import CurrentActor, ModelName, ServiceDep, make_router, needs
 from lendkern.api.waiting import CREATED_VERSION, Wait, job_or_version
 from lendkern.data.spec import ReadOptions
+from lendkern.errors import FieldError, InvalidInputError
 from lendkern.services.common.names import NAME_PATTERN
 from lendkern.services.common.parsing import validate_as
 from lendkern.services.jobs.queue import Job
@@ -26,7 +27,12 @@ OnlyModel = Annotated[
     str | None, Query(pattern=NAME_PATTERN, description="Match only this model's decisions.")
 ]
 
-_EXAMPLE = {"outcomes": [{"application_id": "A-17", "bad": False, "date": "2025-06-30"}]}
+AsOf = Annotated[
+    str | None,
+    Query(description="The day of a file's export, on which its running loans were seen."),
+]
+
+_EXAMPLE = {"outcomes": [{"application_id": "A-17", "status": "running", "date": "2025-06-30"}]}
 
 
 @router.post(
@@ -41,9 +47,16 @@ _EXAMPLE = {"outcomes": [{"application_id": "A-17", "bad": False, "date": "2025-
     ),
 )
 async def record_outcomes(
-    request: Request, service: ServiceDep, actor: CurrentActor, model: OnlyModel = None
+    request: Request,
+    service: ServiceDep,
+    actor: CurrentActor,
+    model: OnlyModel = None,
+    as_of: AsOf = None,
 ) -> outcomes.OutcomesReceipt:
-    """Say which loans defaulted, as JSON or a file. Sending an outcome again is harmless."""
+    """Say which loans defaulted, were repaid or still run, as JSON or a file.
+
+    A file may have the model's own outcome and `end` columns. Sending it again is harmless.
+    """
     batcher: MicroBatcher = request.state.batcher
     with batcher.reserve_memory(request):
         if is_multipart(request):
@@ -51,9 +64,18 @@ async def record_outcomes(
             file, options = parts.file("file"), validate_as(ReadOptions, await parts.json("read"))
             return await batcher.read(
                 lambda: outcomes.record_file(
-                    service.database, service.batch_reader, file.read(), options, model, actor
+                    service.database,
+                    service.batch_reader,
+                    file.read(),
+                    options,
+                    model,
+                    actor,
+                    as_of,
                 )
             )
+        if as_of is not None:
+            fault = FieldError("as_of", "is for a file; in JSON, give each outcome its date")
+            raise InvalidInputError.of("invalid_request", [fault])
         return await batcher.read(
             outcomes.record_json,
             service.database,
@@ -69,7 +91,7 @@ def get_monitoring(
     service: ServiceDep, name: ModelName, query: Annotated[MonitoringQuery, Query()]
 ) -> Monitoring:
     """Drift of each column and of the score, rates over time, live performance and vintages."""
-    return monitor(service.database, name, query)
+    return monitor(service.versions, name, query)
 
 
 @router.get("/models/{name}/fairness", openapi_extra=needs("read"))

@@ -1,6 +1,7 @@
 """The one path of a decision: read, assess, commit, and only then reply."""
 
 import json
+import math
 import time
 from collections import defaultdict
 from collections.abc import Sequence
@@ -166,6 +167,13 @@ def assess_encoded(
     return fields.X, assess(serving.strategy, fields, link_margins, lost_links, with_curve)
 
 
+def terms_of(loaded: LoadedVersion, X: Floats) -> Sequence[int | None]:
+    """Return each row's term in whole months, if the version is timed and scores one."""
+    if (column := loaded.model.columns.term_column) is None:
+        return [None] * len(X)
+    return [math.ceil(term) if math.isfinite(term) else None for term in X[:, column].tolist()]
+
+
 def _decide(
     recorder: DecisionRecorder,
     requests: Sequence[ScoreRequest],
@@ -192,8 +200,9 @@ def _decide(
     for (version, with_curve), group in groups.items():
         X, results = assess_encoded(version, [r.encoded for r in group.values()], with_curve)
         bins = version.model.bins.assign(X, np.array([result["pd"] for result in results]))
-        for (index, routed), result, row_bins in zip(group.items(), results, bins, strict=True):
-            row = _decision_row(ids[index], decided_at, routed, result, row_bins.tobytes())
+        scored = zip(group.items(), results, bins, terms_of(version, X), strict=True)
+        for (index, routed), result, row_bins, term in scored:
+            row = _decision_row(ids[index], decided_at, routed, result, row_bins.tobytes(), term)
             application = routed.request.application
             answers[index] = reply = _reply(row, application.application_id, result)
             sent = to_json(application, exclude_none=True, inf_nan_mode="null")
@@ -247,7 +256,12 @@ def _apply_pending_erasures(
 
 
 def _decision_row(
-    id: str, decided_at: str, routed: RoutedRequest, result: JsonObject, bins: bytes
+    id: str,
+    decided_at: str,
+    routed: RoutedRequest,
+    result: JsonObject,
+    bins: bytes,
+    term: int | None,
 ) -> DecisionRow:
     request, idempotency = routed.request, routed.request.idempotency
     return DecisionRow(
@@ -271,6 +285,7 @@ def _decision_row(
         fallback=routed.fallback,
         grade=result["grade"],
         rules=" ".join(result["rules"]) or None,
+        term=term,
     )
 
 

@@ -11,17 +11,25 @@ import numpy as np
 from pydantic import BaseModel, Field
 
 from lendkern.arrays import Floats
+from lendkern.data.schema import WarningMessage
 from lendkern.db import registry, shadow_scores
 from lendkern.db.database import Connection
-from lendkern.db.monitoring import Traffic
+from lendkern.db.monitoring import ScoredOutcomes, Traffic
 from lendkern.db.registry import AliasRow
 from lendkern.db.shadow_scores import PairCounts, SwappedDecision
 from lendkern.decisioning.policy import Verdict
 from lendkern.errors import UnavailableError
-from lendkern.metrics.summary import OutcomeFigures, outcome_figures
+from lendkern.model.time_report import Horizon
 from lendkern.services.catalog.lookup import find_version
 from lendkern.services.common.period import Period
+from lendkern.services.monitoring.aged_loans import (
+    LiveFigures,
+    VersionTiming,
+    age_loans,
+    predicted_event,
+)
 from lendkern.services.monitoring.overview import share
+from lendkern.services.monitoring.performance import live_figures
 from lendkern.services.monitoring.shadow_scores import ComparedVersions, catch_up
 from lendkern.services.registry.version_store import VersionStore
 
@@ -37,7 +45,7 @@ class DecisionCounts(BaseModel):
     decisions: int
     outcomes: int
     defaults: int
-    default_rate: float | None = Field(description="Among those with an outcome.")
+    default_rate: float | None = Field(description="So far, among those with an outcome.")
 
 
 class VerdictPair(DecisionCounts):
@@ -47,10 +55,11 @@ class VerdictPair(DecisionCounts):
 
 class VersionFigures(BaseModel):
     version: int
+    horizon: Horizon = Field(description="The period over which its `pd` is a probability.")
     approval_rate: float | None = Field(description="Over all compared applicants.")
     approved: DecisionCounts = Field(description="The applicants whom it approved, or would have.")
     served: DecisionCounts = Field(description="The decisions that it gave itself.")
-    performance: OutcomeFigures = Field(description="Over all compared applicants with an outcome.")
+    performance: LiveFigures = Field(description="Over all compared applicants with an outcome.")
 
 
 class Swap(BaseModel):
@@ -70,6 +79,11 @@ class CandidateComparison(BaseModel):
     pending: int = Field(description="Decisions that the other version has yet to score.")
     unreadable: int = Field(description="Decisions whose inputs the other version cannot use.")
     agreement: float | None = Field(description="The share with the same verdict from both.")
+    predicted_event: str = Field(
+        description="What `predicted` is the rate of. Beside a timed version, one that is not "
+        "timed has none, and no Brier score."
+    )
+    warnings: list[WarningMessage]
     champion: VersionFigures
     rival: VersionFigures
     pairs: list[VerdictPair] = Field(description="All nine pairs of verdicts.")
@@ -92,9 +106,11 @@ def compare(versions: VersionStore, name: str, query: ComparisonQuery) -> Compar
     for compared in comparisons:
         with suppress(UnavailableError):  # what it cannot score is counted as pending
             catch_up(versions, compared, CATCH_UP_SECONDS)
+    numbers = {side[0] for c in comparisons for side in (c.champion, c.candidate)}
+    timings = {n: VersionTiming.of(versions, versions.row(name, n)) for n in numbers}
     with versions.database.read(slow=True) as tx:
         return Comparison(
-            model=name, rivals=[_compare_candidate(tx, c, query) for c in comparisons]
+            model=name, rivals=[_compare_candidate(tx, c, timings, query) for c in comparisons]
         )
 
 
@@ -104,7 +120,7 @@ class _ServedDecisions:
 
     counts: list[PairCounts]
     opposed: list[SwappedDecision]
-    judged: Floats  # rows for its own pd, the other's pd and bad
+    judged: Floats  # those with an outcome, as it scored them and as the other did
     pending: int
 
     @classmethod
@@ -120,13 +136,16 @@ class _ServedDecisions:
         return cls(
             shadow_scores.count_pairs(tx, traffic, other_versions),
             shadow_scores.swaps(tx, traffic, other_versions, query.limit),
-            shadow_scores.paired_pds(tx, traffic, other_versions),
+            shadow_scores.paired_outcomes(tx, traffic, other_versions),
             shadow_scores.count_unscored(tx, traffic, other_versions, alias.cursor),
         )
 
 
 def _compare_candidate(
-    tx: Connection, versions: ComparedVersions, query: ComparisonQuery
+    tx: Connection,
+    versions: ComparedVersions,
+    timings: dict[int, VersionTiming],
+    query: ComparisonQuery,
 ) -> CandidateComparison:
     champion, candidate = (
         _ServedDecisions.of(tx, versions.alias, *side, query) for side in versions.sides
@@ -134,18 +153,21 @@ def _compare_candidate(
     # From here on `given` is the champion's verdict, and `other` the candidate's.
     paired = [row for row in champion.counts if row.other]
     paired += [replace(r, given=r.other, other=r.given) for r in candidate.counts if r.other]
-    champion_pd, candidate_pd, bad = np.hstack([champion.judged, candidate.judged[[1, 0, 2]]])
+    judged = np.concatenate([champion.judged, candidate.judged[::-1]], axis=2)
+    both = [timings[versions.champion[0]], timings[versions.candidate[0]]]
+    champion_figures, candidate_figures = _judge(both, [ScoredOutcomes(*side) for side in judged])
     compared = _sum_counts(paired).decisions
 
     def contender(
-        version: int, side: _ServedDecisions, approved: DecisionCounts, pd: Floats
+        version: int, side: _ServedDecisions, approved: DecisionCounts, performance: LiveFigures
     ) -> VersionFigures:
         return VersionFigures(
             version=version,
+            horizon=Horizon.of(timings[version].spec),
             approval_rate=share(approved.decisions, compared),
             approved=approved,
             served=_sum_counts(side.counts),
-            performance=outcome_figures(bad > 0, pd),
+            performance=performance,
         )
 
     pairs = [
@@ -162,15 +184,27 @@ def _compare_candidate(
         pending=champion.pending + candidate.pending,
         unreadable=_sum_counts(champion.counts + candidate.counts).decisions - compared,
         agreement=share(sum(p.decisions for p in pairs if p.champion == p.rival), compared),
+        predicted_event=predicted_event(both),
+        warnings=[warning for timing in both for warning in timing.warnings()],
         champion=contender(
-            versions.champion[0], champion, _sum_counts(paired, given="approve"), champion_pd
+            versions.champion[0], champion, _sum_counts(paired, given="approve"), champion_figures
         ),
         rival=contender(
-            versions.candidate[0], candidate, _sum_counts(paired, other="approve"), candidate_pd
+            versions.candidate[0],
+            candidate,
+            _sum_counts(paired, other="approve"),
+            candidate_figures,
         ),
         pairs=pairs,
         swaps=sorted(swaps, key=lambda swap: swap.decision_id, reverse=True)[: query.limit],
     )
+
+
+def _judge(timings: list[VersionTiming], judged: list[ScoredOutcomes]) -> list[LiveFigures]:
+    """Measure both versions on the same loans: at their ages, if either version is timed."""
+    if not any(timing.spec.is_timed for timing in timings):
+        return [live_figures(side, None) for side in judged]
+    return list(map(live_figures, judged, age_loans(*zip(timings, judged, strict=True))))
 
 
 def _as_swap(row: SwappedDecision, served_by: Literal["champion", "rival"]) -> Swap:

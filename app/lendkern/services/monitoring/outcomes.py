@@ -1,26 +1,35 @@
-"""Recording outcomes: which of the granted loans defaulted, and when."""
+"""Recording outcomes: which of the granted loans defaulted, were repaid or still run, and when."""
 
 import re
+from calendar import monthrange
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from datetime import date as Day
 from datetime import datetime, timedelta
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Annotated, Any, Self, TypeVar
 
-from pydantic import BaseModel, Field, field_validator, model_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, model_validator
 
 from lendkern.data.schema import WarningMessage
 from lendkern.data.spec import ReadOptions
-from lendkern.datasets.applications import outcomes_from_table
-from lendkern.db import outcomes
+from lendkern.datasets.outcome_files import (
+    ID_COLUMNS,
+    has_book_columns,
+    read_book_outcomes,
+    read_plain_outcomes,
+)
+from lendkern.db import outcomes, registry
 from lendkern.db.clock import now, time_of
 from lendkern.db.database import Database
 from lendkern.db.outcomes import ReportedOutcome, Status
+from lendkern.errors import InvalidInputError
 from lendkern.json_types import FrozenModel
 from lendkern.readers.formats import read_table
+from lendkern.readers.table import Table
 from lendkern.services.audit.events import Actor
-from lendkern.services.catalog.lookup import find_version
+from lendkern.services.catalog.lookup import find_leading, find_version
+from lendkern.services.catalog.versions import VersionDescription, describe
 from lendkern.services.common.names import ExternalId, Label
 from lendkern.services.common.parsing import parse_batch, validate_as
 from lendkern.services.common.reader_process import Reader
@@ -28,8 +37,26 @@ from lendkern.survival.reported import LEEWAY_DAYS
 
 Item = TypeVar("Item")
 
-ID_COLUMNS = ("decision_id", "application_id")
 CHUNK_ROWS = 1_000  # one commit; decisions get their turn between chunks
+
+
+def _as_date(value: Any) -> Day:
+    """Take a date, or a time as its date. A number would pass for seconds since 1970."""
+    if isinstance(value, Day):
+        return value
+    if isinstance(value, str) and re.match(r"\d{4}-\d\d-\d\d", value):
+        with suppress(ValueError):
+            return datetime.fromisoformat(value).date()
+    raise ValueError("must be a date, written as 2030-01-31")
+
+
+def _require_past(day: Day) -> Day:
+    if day > _latest_day():
+        raise ValueError("is in the future")
+    return day
+
+
+PastDay = Annotated[Day, BeforeValidator(_as_date), AfterValidator(_require_past)]
 
 
 class Outcome(FrozenModel):
@@ -41,27 +68,9 @@ class Outcome(FrozenModel):
     bad: bool | None = Field(
         None, description="In place of `status`: true is `defaulted`, and false is `running`."
     )
-    date: Day | None = Field(
+    date: PastDay | None = Field(
         None, description="When the loan defaulted or was repaid, or was seen running."
     )
-
-    @field_validator("date", mode="before")
-    @classmethod
-    def _is_a_date(cls, value: Any) -> Any:
-        """Take a date, or a time as its date. A number would pass for seconds since 1970."""
-        if value is None or isinstance(value, Day):
-            return value
-        if isinstance(value, str) and re.match(r"\d{4}-\d\d-\d\d", value):
-            with suppress(ValueError):
-                return datetime.fromisoformat(value).date()
-        raise ValueError("must be a date, written as 2030-01-31")
-
-    @field_validator("date")
-    @classmethod
-    def _has_come(cls, day: Day | None) -> Day | None:
-        if day is not None and day > _latest_day():
-            raise ValueError("is in the future")
-        return day
 
     @model_validator(mode="after")
     def _names_a_decision(self) -> Self:
@@ -76,6 +85,34 @@ class Outcome(FrozenModel):
         if self.status and self.bad not in (None, self.status == "defaulted"):
             raise ValueError(f"bad contradicts the status {self.status}")
         return self
+
+    def day_for(self, decided: Day) -> Day | None:
+        """Return the date to record for a loan that was decided on a given day."""
+        return self.date
+
+
+class _FileOutcome(Outcome):
+    """An outcome whose date is only settled once its loan's decision is known."""
+
+    is_month: bool  # `date` gives only a month, and stands for the loan's due day in it
+    lag_months: int  # `date` is the last payment, if there was one, and default came so much later
+    last_day: Day  # by which it had happened
+
+    def day_for(self, decided: Day) -> Day | None:
+        day = self.date
+        if day and self.is_month:
+            day = _add_months(decided, 12 * (day.year - decided.year) + day.month - decided.month)
+        if self.lag_months and (day is None or (decided - day).days <= LEEWAY_DAYS):
+            day = _add_months(day or decided, self.lag_months)
+        return day and min(day, max(self.last_day, self.date or Day.min))
+
+
+class _FileOutcomes(FrozenModel):
+    outcomes: list[_FileOutcome]
+
+
+class _Export(FrozenModel):
+    as_of: PastDay | None
 
 
 class OutcomesRequest(FrozenModel):
@@ -94,6 +131,7 @@ class OutcomesReceipt(BaseModel):
     corrected: int = Field(description="Decisions whose outcome or its date changed.")
     unchanged: int = Field(description="Decisions that had this outcome already.")
     unknown: list[UnknownId]
+    as_of: Day | None = Field(None, description="The day taken for that of a file's export.")
     warnings: list[WarningMessage]
 
 
@@ -112,12 +150,26 @@ def record_file(
     options: ReadOptions,
     model: str | None,
     actor: Actor,
+    as_of: str | None = None,
 ) -> OutcomesReceipt:
-    limits = reader.limits
-    table = reader.run(read_table, source, ["bad"], options, limits)
-    rows = outcomes_from_table(table, options.date_order, _latest_day())
-    request = validate_as(OutcomesRequest, {"outcomes": rows})
-    return record_outcomes(database, request.outcomes, model, actor)
+    """Record a file's outcomes. `as_of` is the day of its export."""
+    exported = validate_as(_Export, {"as_of": as_of}).as_of
+    with database.read() as tx:
+        names = [model] if model else registry.serving_names(tx)
+        champions = {name: describe(find_leading(tx, name)) for name in names}
+    expected = ["bad", "status", *ID_COLUMNS, *(c.spec.target for c in champions.values())]
+    table = reader.run(read_table, source, expected, options, reader.limits)
+    reading = options.date_order, exported, _latest_day()
+    last_day = exported or now().date()
+    if champion := _champion_with_columns(table, champions):
+        rows, exported = read_book_outcomes(
+            table, champion.spec, champion.report.outcomes, *reading
+        )
+    else:
+        rows = read_plain_outcomes(table, *reading)
+    request = validate_as(_FileOutcomes, {"outcomes": [r | {"last_day": last_day} for r in rows]})
+    receipt = record_outcomes(database, request.outcomes, model, actor)
+    return receipt.model_copy(update={"as_of": exported})
 
 
 def record_outcomes(
@@ -133,10 +185,11 @@ def record_outcomes(
     by_decision: dict[str, ReportedOutcome] = {}
     unknown, misdated = [], []
     for row, (outcome, ids) in enumerate(_match_decisions(database, reported, model), 1):
-        day = outcome.date.isoformat() if outcome.date else None
         status = outcome.status or ("defaulted" if outcome.bad else "running")
-        by_decision.update(dict.fromkeys(ids, ReportedOutcome(status, day)))
-        if outcome.date and any((time_of(i).date() - outcome.date).days > LEEWAY_DAYS for i in ids):
+        days = {id: outcome.day_for(time_of(id).date()) for id in ids}
+        for id, day in days.items():
+            by_decision[id] = ReportedOutcome(status, day.isoformat() if day else None)
+        if any(day and (time_of(id).date() - day).days > LEEWAY_DAYS for id, day in days.items()):
             misdated.append(row)
         if not ids:
             unknown.append(UnknownId(row=row, **outcome.model_dump(include=set(ID_COLUMNS))))
@@ -155,6 +208,25 @@ def record_outcomes(
     )
 
 
+def _champion_with_columns(
+    table: Table, champions: dict[str, VersionDescription]
+) -> VersionDescription | None:
+    """Find the version whose training book had the table's outcome columns, if any had."""
+    matches = {name: c for name, c in champions.items() if has_book_columns(table, c.spec)}
+    if len(matches) > 1:
+        raise InvalidInputError(
+            "ambiguous_model",
+            f"The file has the outcome column of several models: {', '.join(matches)}. Name the "
+            "one whose spec says what its values mean, with model (--model).",
+        )
+    return next(iter(matches.values()), None)
+
+
+def _add_months(day: Day, months: int) -> Day:
+    year, month = divmod(12 * day.year + day.month - 1 + months, 12)
+    return Day(year, month + 1, min(day.day, monthrange(year, month + 1)[1]))
+
+
 def _latest_day() -> Day:
     return now().date() + timedelta(days=LEEWAY_DAYS)
 
@@ -162,8 +234,8 @@ def _latest_day() -> Day:
 def _misdated_warning(rows: list[int]) -> WarningMessage:
     message = (
         f"Outcomes dated before their decision: {len(rows):,}, from number {rows[0]:,} on. They "
-        "are recorded, but left out of the default curves. The date is when the loan defaulted, "
-        "or was last seen good."
+        "are recorded, but left out of the default curves. The date is when the loan defaulted "
+        "or was repaid, or was seen running."
     )
     return WarningMessage(code="misdated_outcomes", message=message)
 

@@ -20,19 +20,35 @@ from lendkern.db.registry import VersionRow
 from lendkern.metrics.stability import Drift, drift_onset, measure_drift, measure_psi
 from lendkern.model.bins import MAX_BINS, ExpectedDistribution
 from lendkern.model.report import PsiResult
+from lendkern.model.time_report import Horizon
 from lendkern.services.catalog.lookup import find_version
 from lendkern.services.catalog.versions import describe
 from lendkern.services.common.names import VersionNumber
 from lendkern.services.common.period import Period
+from lendkern.services.monitoring.aged_loans import (
+    AgedLoans,
+    VersionTiming,
+    age_loans,
+    predicted_event,
+)
 from lendkern.services.monitoring.performance import Performance, measure_performance
 from lendkern.services.monitoring.policy_figures import LiveGrade, LiveRule, live_policy_figures
 from lendkern.services.monitoring.vintages import vintages
-from lendkern.survival.maturity import MaturityCheck, count_censored_early, maturity_cutoff
+from lendkern.services.registry.version_store import VersionStore
+from lendkern.survival.maturity import (
+    MaturityCheck,
+    count_censored_early,
+    maturity_cutoff,
+    timed_outcome_warnings,
+)
+from lendkern.survival.reported import is_before_decision, latest_report, whole_months
 from lendkern.survival.vintage_curves import VintageCurve, vintage_warnings
 
 Interval = Literal["day", "week", "month"]
 
 RECENT = timedelta(days=30)
+REPORTING_MONTHS = 2  # after which monthly reports have shown a loan at the age of a month
+_BY_GRADE = {"outcomes", "defaults", "predicted", "actual"}
 POOLING_TOLERANCE = 0.01  # two versions' bins are pooled if no share of their books differs by more
 
 
@@ -82,6 +98,11 @@ class Monitoring(RecentDrift):
     interval: Interval
     periods: list[PeriodRates] = Field(description="Oldest first; only those with decisions.")
     drifting_since: Onsets
+    horizon: Horizon = Field(description="The period over which `pd` is a probability.")
+    predicted_event: str = Field(
+        description="What each `predicted` is the rate of.",
+        examples=["default by each loan's own age"],
+    )
     performance: Performance
     window_months: int | None = Field(description="The age at which `pd` should have come true.")
     vintages: list[VintageCurve] = Field(description="Oldest first; only those with outcomes.")
@@ -90,17 +111,28 @@ class Monitoring(RecentDrift):
     rules: list[LiveRule]
 
 
-def monitor(database: Database, name: str, query: MonitoringQuery) -> Monitoring:
-    with database.read(slow=True) as tx:
-        row = find_version(tx, name, query.version)
+def monitor(store: VersionStore, name: str, query: MonitoringQuery) -> Monitoring:
+    row = store.row(name, query.version)
+    timing = VersionTiming.of(store, row)  # a refit hardly moves it, so it serves the lineage
+    spec = timing.spec
+    with store.database.read(slow=True) as tx:
         versions = [query.version] if query.version else registry.lineage(tx, name, row.version)
         traffic = Traffic(name, versions, query.since, query.until)
         days = monitoring.by_day(tx, traffic)
         interval = query.interval or _suitable_interval(days)
         periods, overall_drift = _periods(_BinCounter(tx, row, versions), traffic, days, interval)
-        spec, judged = describe(row).spec, monitoring.scored_outcomes(tx, traffic)
         grades, rules = live_policy_figures(tx, traffic)
-    curves = list(vintages(judged, days, spec.window_months))
+        judged = monitoring.scored_outcomes(tx, traffic, spec.is_timed, [g.name for g in grades])
+    aged = age_loans((timing, judged))[0] if spec.is_timed else None
+    if aged:
+        grades = [
+            grade.model_copy(update=aged.figures(judged.grade == n).model_dump(include=_BY_GRADE))
+            for n, grade in enumerate(grades, 1)
+        ]
+    curves = list(vintages(judged, aged, days, spec.window_months))
+    warnings = (
+        _timed_warnings(timing, judged, aged, curves) if aged else _warnings(spec, days, judged)
+    )
     return Monitoring(
         **dict(overall_drift),
         model=name,
@@ -112,10 +144,12 @@ def monitor(database: Database, name: str, query: MonitoringQuery) -> Monitoring
         interval=interval,
         periods=periods,
         drifting_since=_onsets(periods, overall_drift.features),
-        performance=_performance(spec, days, judged),
+        horizon=Horizon.of(spec),
+        predicted_event=predicted_event([timing]),
+        performance=measure_performance(judged, aged, spec.scaling, warnings),
         window_months=spec.window_months,
         vintages=curves,
-        vintage_warnings=list(vintage_warnings(curves)),
+        vintage_warnings=list(vintage_warnings(curves, spec.is_timed)),
         grades=grades,
         rules=rules,
     )
@@ -143,7 +177,7 @@ def share(part: int, whole: int) -> float | None:
     return part / whole if whole else None
 
 
-def _performance(spec: Spec, days: list[DayCounts], judged: ScoredOutcomes) -> Performance:
+def _warnings(spec: Spec, days: list[DayCounts], judged: ScoredOutcomes) -> list[WarningMessage]:
     young_since = maturity_cutoff(now(), spec.window_months, judged.last_seen())
     reported = MaturityCheck(
         bad=judged.bad,
@@ -151,9 +185,30 @@ def _performance(spec: Spec, days: list[DayCounts], judged: ScoredOutcomes) -> P
         young=judged.count_from(young_since.date()),
         unreported=max(sum(day.approve for day in days) - len(judged.bad), 0),
         window_months=spec.window_months,
-        cut_short=count_censored_early(*judged.days(~judged.bad), spec.window_months),
+        cut_short=count_censored_early(
+            *judged.days(~judged.bad & ~judged.repaid), spec.window_months
+        ),
     )
-    return measure_performance(judged, spec.scaling, reported.warnings())
+    return reported.warnings()
+
+
+def _timed_warnings(
+    timing: VersionTiming, judged: ScoredOutcomes, aged: AgedLoans, curves: list[VintageCurve]
+) -> list[WarningMessage]:
+    decided, dated = judged.days()
+    if not len(decided):
+        return list(timing.warnings())
+    latest = latest_report(dated, judged.recorded_days())
+    is_overdue = whole_months(decided, latest) >= REPORTING_MONTHS
+    unobserved = (aged.times.age == 0) & is_overdue & ~is_before_decision(decided, dated)
+    bad = aged.bad[aged.observed]
+    # Without a term structure nothing is expected, so nothing can be found to differ from it.
+    predicted = aged.predicted[aged.observed] if aged.structure else bad.astype(float)
+    unreported = sum(vintage.without_outcome for vintage in curves if vintage.loans)
+    return [
+        *timing.warnings(),
+        *timed_outcome_warnings(bad, predicted, unreported, int(unobserved.sum())),
+    ]
 
 
 class _BinCounter:

@@ -15,7 +15,7 @@ class LiveGrade(BaseModel):
     decisions: int
     outcomes: int
     defaults: int
-    predicted: float | None = Field(description="The mean `pd` of those with an outcome.")
+    predicted: float | None = Field(description="Of `predicted_event`, among `outcomes`.")
     actual: float | None
 
 

@@ -20,6 +20,7 @@ from lendkern.services.decisions.decide import (
     EncodedApplication,
     assess_encoded,
     encode_for_candidate,
+    terms_of,
 )
 from lendkern.services.registry.version_store import ServingModel, VersionStore
 
@@ -99,7 +100,8 @@ def _score_in_shadow(
                 application = Application.model_validate_json(row.request)
                 groups[row.policy_version][row.id] = encode_for_candidate(serving, application)
     for number, group in groups.items():
-        _, results = assess_encoded(by_policy[number], list(group.values()))
-        for decision_id, result in zip(group, results, strict=True):
-            scores[decision_id] = ShadowScore(result["decision"], result["pd"])
+        X, results = assess_encoded(by_policy[number], list(group.values()))
+        terms = terms_of(by_policy[number], X)
+        for decision_id, result, term in zip(group, results, terms, strict=True):
+            scores[decision_id] = ShadowScore(result["decision"], result["pd"], term)
     return scores

@@ -2,7 +2,7 @@
 
 import { h } from "../lib/dom.js";
 import * as format from "../lib/format.js";
-import { badge, card, columns, link, stack } from "../lib/layout.js";
+import { badge, card, columns, link, stack, warnings } from "../lib/layout.js";
 import { to } from "../lib/links.js";
 import { empty } from "../lib/states.js";
 import { number, records, table, text } from "../lib/table.js";
@@ -15,6 +15,8 @@ const MEASURES = [
   ["Approval rate", (side) => format.percent(side.approval_rate)],
   ["Default rate of the approved", ({ approved }) => format.percent(approved.default_rate)],
   ["Outcomes compared", ({ performance }) => format.count(performance.outcomes)],
+  ["Predicted default rate", ({ performance }) => format.percent(performance.predicted)],
+  ["Actual default rate", ({ performance }) => format.percent(performance.actual)],
   ["Live AUC", ({ performance }) => format.ratio(performance.auc)],
   ["Brier score", ({ performance }) => format.ratio(performance.brier)],
 ];
@@ -41,6 +43,8 @@ function comparisonCard({
   rival,
   pairs,
   swaps,
+  predicted_event: event,
+  warnings: notices,
 }) {
   const title = `Champion against ${alias}`;
   const name = format.words(alias);
@@ -50,6 +54,7 @@ function comparisonCard({
       : "",
     pending ? `${format.count(pending)} more are still to be compared.` : "",
     unreadable ? `${format.count(unreadable)} could be read by only one of them.` : "",
+    compared ? `Predicted rates are of ${event}.` : "",
   ]
     .join(" ")
     .trim();
@@ -61,6 +66,7 @@ function comparisonCard({
   }
   return card(
     { title, note },
+    warnings(notices),
     columns(
       table(
         title,

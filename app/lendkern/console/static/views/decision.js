@@ -135,6 +135,7 @@ function inputs({ applicant, links, model, version, decision_id: from }, isAudit
 
 function record(decision, route) {
   const { model, version, alias } = decision;
+  const latest = decision.outcomes.at(-1);
   const result = slot();
   const replay = () =>
     result.load(async () => replayResult(await post(`${route}/replay`)), "Replaying");
@@ -149,7 +150,7 @@ function record(decision, route) {
       ["Fallback", decision.fallback && format.words(decision.fallback)],
       [
         "Outcome",
-        [format.outcome(decision.bad), decision.outcomes.at(-1)?.date].filter(Boolean).join(", "),
+        [format.words(latest?.status ?? "not known"), latest?.date].filter(Boolean).join(", "),
       ],
       ["Policy", decision.policy_version],
       ["Decision id", h("code", {}, decision.decision_id)],

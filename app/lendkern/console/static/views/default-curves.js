@@ -11,10 +11,12 @@ const rate = ({ default_rate: defaultRate, interval }) =>
   `${format.percent(defaultRate)} (${interval.map((end) => format.percent(end)).join(" to ")})`;
 const reached = ({ at_window: point, curve }) => point ?? curve.at(-1);
 
-export function defaultCurves({ vintages, window_months: months, vintage_warnings: notices }) {
+export function defaultCurves(monitoring) {
+  const { vintages, horizon, window_months: months, vintage_warnings: notices } = monitoring;
   if (!vintages.length) return null;
+  const isTimed = horizon.basis !== "as_labelled";
   const chart = h("div");
-  const pick = picker((vintage) => fill(chart, curves(vintage, vintages, months)));
+  const pick = picker((vintage) => fill(chart, curves(vintage, vintages, months, isTimed)));
   const list = records(
     "Vintages",
     [
@@ -30,6 +32,7 @@ export function defaultCurves({ vintages, window_months: months, vintage_warning
       number("Defaulted (95%)", (vintage) =>
         reached(vintage) ? rate(reached(vintage)) : format.MISSING,
       ),
+      isTimed && number("Expected by then", (row) => format.percent(reached(row)?.expected)),
       number(months ? `Expected at ${months}` : "Expected in the end", ({ expected }) =>
         format.percent(expected),
       ),
@@ -42,11 +45,11 @@ export function defaultCurves({ vintages, window_months: months, vintage_warning
   else fill(chart, empty("No curve yet", need));
   const note =
     "By the month of the decision. A loan counts for as long as it was seen, and only if its " +
-    `outcome has a date.${months ? "" : " This version does not say by what age it expects its defaults."}`;
+    `outcome has a date.${months || isTimed ? "" : " This version does not say by what age it expects its defaults."}`;
   return card({ title: "Defaults by vintage", note }, warnings(notices), chart, list);
 }
 
-function curves(chosen, vintages, months) {
+function curves(chosen, vintages, months, isTimed) {
   const last = Math.max(months ?? 0, ...vintages.map(({ curve }) => curve.length));
   const trace = ({ curve }, height, tip) => [
     { x: 0, y: 0 },
@@ -59,6 +62,12 @@ function curves(chosen, vintages, months) {
   const others = vintages.filter((vintage) => vintage !== chosen && vintage.curve.length);
   const level = (x) => ({ x, y: chosen.expected });
   const expected = months ? `Expected at month ${months}` : "Expected in the end";
+  const atHorizon = [
+    { name: expected, mark: "guide", tone: "orange", points: [0, months ?? last].map(level) },
+    { mark: "pin", tone: "orange", points: months ? [level(months)] : [] },
+  ];
+  const byAge = trace(chosen, (point) => point.expected).filter(({ y }) => y !== null);
+  const atEachAge = { name: "Expected", mark: "line", tone: "orange", points: byAge };
   return plot({
     label: "Cumulative defaults by vintage",
     x: { title: "Months since the decision", labels: [...Array(last + 1).keys()].map(String) },
@@ -77,8 +86,7 @@ function curves(chosen, vintages, months) {
         tone: "blue",
         points: trace(chosen, ({ interval }) => interval[end]).slice(1),
       })),
-      { name: expected, mark: "guide", tone: "orange", points: [0, months ?? last].map(level) },
-      { mark: "pin", tone: "orange", points: months ? [level(months)] : [] },
+      ...(isTimed ? [atEachAge].filter(() => byAge.length > 1) : atHorizon),
     ],
   });
 }

@@ -97,6 +97,7 @@ function inService(monitoring, model) {
         `${format.percent(performance.predicted)} predicted`,
       ],
     ),
+    h("p.hint", {}, `Predicted rates are of ${monitoring.predicted_event}.${leftOut(performance)}`),
     drift(monitoring),
     card(
       { title: "Decisions over time", note: `By ${monitoring.interval}.` },
@@ -107,6 +108,11 @@ function inService(monitoring, model) {
     liveStrategy(monitoring),
   ];
 }
+
+const leftOut = ({ left_out: count }) =>
+  count
+    ? ` Left out: ${format.counted(count, "outcome")} seen for under a month, misdated or erased.`
+    : "";
 
 /** A drift of the latest periods may not show in the PSI of them all. */
 const standing = ({ status, since }) =>
@@ -218,11 +224,11 @@ function overTime({ periods, interval }) {
   });
 }
 
-function livePerformance({ outcomes, bands, months, ks }) {
+function livePerformance({ outcomes, bands, months, ks, mean_age: age }) {
   if (!outcomes) {
     return card(
       { title: "Live performance" },
-      empty("No outcomes yet", "It appears once your loan system reports which loans defaulted."),
+      empty("No outcomes yet", "It appears once your loan system reports what became of the loans."),
     );
   }
   const side = (name, key, tone) => ({
@@ -255,10 +261,11 @@ function livePerformance({ outcomes, bands, months, ks }) {
         [
           text("Month", ({ month }) => month),
           number("Outcomes", (month) => format.count(month.outcomes)),
+          age && number("Age in months", (month) => format.score(month.mean_age)),
           number("Predicted", ({ predicted }) => format.percent(predicted)),
           number("Actual", ({ actual }) => format.percent(actual)),
           number("AUC", ({ auc }) => format.ratio(auc)),
-        ],
+        ].filter(Boolean),
         months.toReversed(),
       ),
     ),

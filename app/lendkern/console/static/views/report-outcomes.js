@@ -1,4 +1,4 @@
-// The page for reporting which loans defaulted, from a file or one loan at a time.
+// The page for reporting what became of loans, from a file or one loan at a time.
 
 import { can, get, post } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
@@ -12,8 +12,9 @@ import { readOptions } from "./read-options.js";
 const LISTED = 50;
 const OUTCOMES = [
   ["", "Choose"],
-  ["false", "Good"],
-  ["true", "Defaulted"],
+  ["running", "Still running"],
+  ["repaid", "Repaid"],
+  ["defaulted", "Defaulted"],
 ];
 const IDS = [
   ["application_id", "Application id"],
@@ -25,12 +26,13 @@ export async function outcomesView() {
   const names = models.map(({ name }) => name);
   const receipt = h("div.stack.slot", { tabindex: -1 });
 
-  function sender({ title, note, submit, body, kept }, controls, more) {
+  function sender({ title, note, submit, body, query, kept }, controls, more) {
     const model = select([["", "Any"], ...names], "");
     const typed = remember(`outcomes/${title}`, { model, ...kept });
     async function action() {
       fill(receipt);
-      fill(receipt, received(await post("outcomes", body(), { model: model.value }))).focus();
+      const reply = await post("outcomes", body(), { model: model.value, ...query?.() });
+      fill(receipt, received(reply)).focus();
       typed.discard();
     }
     const only = names.length > 0 && field("Model", model, "Match only its decisions.");
@@ -49,30 +51,37 @@ function fromFile(sender) {
     parts.set("read", JSON.stringify(read.values()));
     return parts;
   }
-  const hint = "Columns: application_id or decision_id; bad (yes or no); and, if known, date.";
+  const asOf = input({ type: "date" });
+  const query = () => ({ as_of: asOf.value });
+  const hint =
+    "Columns: application_id or decision_id; then status (defaulted, repaid or running) and " +
+    "date, or the outcome and end columns of the model's training file.";
   const note = "Sending an outcome again is harmless, and a different one corrects it.";
   return sender(
-    { title: "From a file", note, submit: "Record outcomes", body, kept: { file } },
-    h("div.wide", {}, field("File of outcomes", file, hint)),
+    { title: "From a file", note, submit: "Record outcomes", body, query, kept: { file, asOf } },
+    [
+      h("div.wide", {}, field("File of outcomes", file, hint)),
+      field("Exported on", asOf, "When its running loans were seen."),
+    ],
     read.element,
   );
 }
 
 function oneLoan(sender) {
   const [kind, id] = [select(IDS), input({ required: true, maxlength: 256 })];
-  const [bad, date] = [select(OUTCOMES, "", { required: true }), input({ type: "date" })];
+  const [status, date] = [select(OUTCOMES, "", { required: true }), input({ type: "date" })];
   const body = () => ({
     outcomes: [
-      { [kind.value]: id.value.trim(), bad: bad.value === "true", date: date.value || undefined },
+      { [kind.value]: id.value.trim(), status: status.value, date: date.value || undefined },
     ],
   });
   return sender(
-    { title: "One loan", submit: "Record outcome", body, kept: { kind, id, bad, date } },
+    { title: "One loan", submit: "Record outcome", body, kept: { kind, id, status, date } },
     [
       field("Find it by", kind),
       field("Id", id),
-      field("Outcome", bad),
-      field("Date", date, "When it defaulted, or was last seen good."),
+      field("Outcome", status),
+      field("Date", date, "When it defaulted or was repaid, or was seen running."),
     ],
   );
 }
@@ -82,7 +91,7 @@ function received({ unknown, ...counts }) {
   return [
     warnings(counts.warnings),
     figures(
-      ["Received", format.count(counts.received)],
+      ["Received", format.count(counts.received), counts.as_of && `As of ${counts.as_of}`],
       ["Recorded", format.count(counts.recorded), "Had no outcome"],
       ["Corrected", format.count(counts.corrected)],
       ["Unchanged", format.count(counts.unchanged)],

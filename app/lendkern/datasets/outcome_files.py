@@ -1,0 +1,188 @@
+"""Read a file of outcomes, in lendkern's columns or in those of a model's training book."""
+
+import re
+from collections.abc import Sequence
+from datetime import date
+
+import numpy as np
+
+from lendkern.arrays import Bools
+from lendkern.data.loan_times import Days, gives_only_months
+from lendkern.data.schema import OutcomeCount
+from lendkern.data.spec import Spec, outcome_list
+from lendkern.datasets.outcomes import MAX_LISTED, read_outcomes
+from lendkern.errors import FieldError, InvalidInputError
+from lendkern.json_types import JsonObject
+from lendkern.readers.columns import EncodedColumn
+from lendkern.readers.dates import read_dates
+from lendkern.readers.table import Table
+from lendkern.values import name_key
+
+ID_COLUMNS = ("decision_id", "application_id")
+STATUSES = ("defaulted", "repaid", "running")
+_HAS_A_DAY = re.compile(r"\w+\W+\w+\W+\w+|^\d{5}(\d{3})?\b|\d[A-Za-z]+\d")
+
+
+def has_book_columns(table: Table, spec: Spec) -> bool:
+    """Tell whether a table gives its outcomes as the training book of this spec did.
+
+    The book's outcome column may be called `bad` or `status` too. Then its dates decide.
+    """
+    if table.find(spec.target) is None:
+        return False
+    if table.find("bad") is None and not _has_plain_statuses(table):
+        return True
+    dates = (name for name in (spec.date, spec.end) if name and name_key(name) != "date")
+    has_end = bool(spec.end and table.find(spec.end))
+    is_plain_name = name_key(spec.target) in ("bad", "status")
+    return spec.is_timed and is_plain_name and (has_end or any(map(table.find, dates)))
+
+
+def read_plain_outcomes(
+    table: Table, date_order: str | None, as_of: date | None, latest: date
+) -> list[JsonObject]:
+    """Read an id, `status` or `bad`, and optionally a `date` up to `latest`.
+
+    Rows without an outcome are skipped. A running loan without a date was seen on `as_of`.
+    """
+    bad_column, date_column = table.find("bad"), table.find("date")
+    status_column = table.find("status") if not bad_column or _has_plain_statuses(table) else None
+    if not (bad_column or status_column):
+        raise table.missing_column_error(["status", "bad"], "file")
+    _require_intact_rows(table, bad_column, status_column, date_column)
+    status = np.full(len(table), "", "U9")
+    if status_column:
+        words = EncodedColumn.of(table.columns[status_column])
+        status = np.array([text.casefold() for text in words.texts], object)[words.codes]
+        reason = "{} is not defaulted, repaid or running, nor a status of the model's own"
+        table.refuse("unmapped_outcomes", status_column, ~np.isin(status, ["", *STATUSES]), reason)
+    if bad_column:
+        bad, unread = EncodedColumn.of(table.columns[bad_column]).flags()
+        table.refuse("not_a_flag", bad_column, unread, "{} is neither true nor false")
+        differs = (status != "") & (bad == (status != "defaulted"))
+        table.refuse("invalid_request", bad_column, differs, "{} contradicts the status")
+        status = np.select(
+            [status != "", bad == 1, bad == 0], [status, "defaulted", "running"], default=""
+        )
+    days = _read_days(table, date_column, status != "", date_order, as_of, latest)
+    is_month = np.zeros(len(table), bool)
+    if date_column and gives_only_months(days):
+        texts = EncodedColumn.of(table.columns[date_column])
+        is_month = np.array([not _HAS_A_DAY.search(text) for text in texts.texts])[texts.codes]
+        is_month &= ~np.isnat(days)
+    if as_of:
+        days[np.isnat(days) & (status == "running")] = as_of
+    return _as_rows(table, status.tolist(), days, is_month, 0)
+
+
+def read_book_outcomes(
+    table: Table,
+    spec: Spec,
+    trained_on: Sequence[OutcomeCount],
+    date_order: str | None,
+    as_of: date | None,
+    latest: date,
+) -> tuple[list[JsonObject], date | None]:
+    """Read an id and the spec's outcome and `end` columns. Returns the day of the export too.
+
+    `trained_on` gives the meaning of the values that the spec left to be understood.
+    """
+    target = table.require(spec.target, "file")
+    start_column, end_column = (
+        table.find(name) if name and spec.is_timed else None for name in (spec.date, spec.end)
+    )
+    _require_intact_rows(table, target, start_column, end_column)
+    labels = read_outcomes(table, target, _with_every_status(spec, trained_on))
+    if labels.unmapped:
+        values = ", ".join(map(repr, labels.unmapped[:MAX_LISTED]))
+        raise InvalidInputError(
+            "unmapped_outcomes",
+            f"{target} has values to which the model's spec gives no meaning: {values}. Change "
+            "them to values that it knows, or give each status as defaulted, repaid or running.",
+        )
+    # To a model that is not timed, a good loan need not have ended.
+    running = labels.running if spec.is_timed else labels.known & ~labels.bad
+    repaid = labels.known & ~labels.bad & ~running
+    order = date_order or spec.read.date_order
+    days = _read_days(table, end_column, labels.bad | repaid, order, as_of, latest)
+    if end_column:
+        reason = "is empty, but the loan counts as repaid"
+        table.refuse("invalid_end", end_column, repaid & np.isnat(days), reason)
+    is_month = ~np.isnat(days) & gives_only_months(days)
+    exported = as_of
+    if spec.is_timed and as_of is None and running.any():
+        seen = np.append(days, _read_days(table, start_column, labels.known, order, None, latest))
+        if np.isnat(seen).all():
+            reason = "is needed, since no date in the file says when its loans were still running"
+            raise InvalidInputError.of("invalid_request", [FieldError("as_of", reason)])
+        exported = date.fromisoformat(str(np.nanmax(seen)))
+        is_month[running] = gives_only_months(seen)
+    days[running] = exported
+    status = np.select([labels.bad, repaid, running], STATUSES, default="").tolist()
+    lag_months = spec.default_lag_months if end_column else 0
+    return _as_rows(table, status, days, is_month, lag_months), exported
+
+
+def _has_plain_statuses(table: Table) -> bool:
+    if (column := table.find("status")) is None:
+        return False
+    texts = EncodedColumn.of(table.columns[column]).texts
+    return {text.casefold() for text in texts} <= {"", *STATUSES}
+
+
+def _with_every_status(spec: Spec, trained_on: Sequence[OutcomeCount]) -> Spec:
+    """Name in the spec the values that training counted as good, or left out, unasked."""
+
+    def counted_as(side: str) -> list[str]:
+        return [count.value for count in trained_on if count.counted_as == side and count.value]
+
+    good = [*outcome_list(spec.good), *counted_as("good")]
+    exclude = [*outcome_list(spec.exclude), *counted_as("excluded")]
+    return spec.model_copy(update={"good": good, "exclude": exclude})
+
+
+def _require_intact_rows(table: Table, *columns: str | None) -> None:
+    id_columns = [table.find(label) for label in ID_COLUMNS]
+    if not any(id_columns):
+        raise table.missing_column_error(ID_COLUMNS, "file")
+    table.require_intact_rows(set(filter(None, (*columns, *id_columns))))
+
+
+def _read_days(
+    table: Table,
+    column: str | None,
+    rows: Bools,
+    date_order: str | None,
+    as_of: date | None,
+    latest: date,
+) -> Days:
+    """Read the dates of some rows, and leave the others NaT."""
+    days = np.full(len(table), np.datetime64("NaT", "D"))
+    if column and rows.any():
+        days[rows] = read_dates(table.only(rows), column, date_order)
+        reason = f"{{}} is after as_of, {as_of}" if as_of else "{} is in the future"
+        table.refuse("invalid_date", column, days > np.datetime64(as_of or latest), reason)
+    return days
+
+
+def _as_rows(
+    table: Table, statuses: list[str], days: Days, is_month: Bools, lag_months: int
+) -> list[JsonObject]:
+    ids = {
+        label: EncodedColumn.of(table.columns[column]).ids()
+        for label in ID_COLUMNS
+        if (column := table.find(label))
+    }
+    rows = []
+    for row, status in enumerate(statuses):
+        if not status:
+            continue
+        label = next((label for label in ids if ids[label][row] is not None), None)
+        if label is None:
+            raise InvalidInputError.of(
+                "invalid_request", [FieldError(None, "has no id", int(table.lines[row]))]
+            )
+        outcome = {label: ids[label][row], "status": status, "date": days[row].item()}
+        lag = lag_months if status == "defaulted" else 0
+        rows.append(outcome | {"is_month": bool(is_month[row]), "lag_months": lag})
+    return rows
