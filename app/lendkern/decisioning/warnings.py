@@ -75,7 +75,7 @@ def find_violations(model: Model, policy: Policy, X: Floats) -> dict[int, list[D
             WarningMessage(code="unseen_empty", message=message),
             policy.refer_on_warning,
         )
-        for row in np.flatnonzero(np.isnan(X[:, ~coverage.is_constant]).all(axis=1)).tolist():
+        for row in np.flatnonzero(np.isnan(X[:, coverage.tells_of_applicant]).all(axis=1)).tolist():
             by_row[row].append(DomainViolation(None, "empty", warning, refers, refers))
     return by_row
 

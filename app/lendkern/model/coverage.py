@@ -31,8 +31,9 @@ class Coverage:
                 for f, is_seen in zip(schema.scored, seen, strict=True)
             ]
         )
+        self.tells_of_applicant = ~self.is_constant & [not f.unit for f in schema.scored]
         # The chance of no value at all, if columns are empty independently.
-        self.blank_share = float(empty_shares[~self.is_constant].prod())
+        self.blank_share = float(empty_shares[self.tells_of_applicant].prod())
         self._far_low, self._far_high = np.array([_usual_range(f) for f in schema.scored]).T
         never_negative = [f.low is not None and f.low >= 0 for f in schema.scored]
         self._low = np.where(never_negative, np.maximum(self._far_low, 0), self._far_low)
