@@ -1,6 +1,14 @@
+from datetime import timedelta
+
+from lendkern.db.clock import now
+from lendkern.services.demo.traffic import SHIFT_DAYS_AGO
 from tests.harness import ok
 from tests.in_process import ThreadServer
 from tests.lending import monitoring
+
+
+def actual_to_predicted(overview):
+    return overview["performance"]["actual"] / overview["performance"]["predicted"]
 
 
 def test_the_demo_has_months_of_traffic_with_a_drift_and_outcomes(home):
@@ -11,7 +19,15 @@ def test_the_demo_has_months_of_traffic_with_a_drift_and_outcomes(home):
         assert [grade["name"] for grade in found["grades"]] == list("ABCD")
         assert [rule["code"] for rule in found["rules"] if rule["fired"]] == ["fraud", "large_loan"]
         assert found["features"]["income"]["status"] == "alert"
-        assert len(found["performance"]["months"]) >= 4
+        assert len(found["vintages"]) >= 4
+        assert found["performance"]["warnings"] == found["vintage_warnings"] == []
+        shift = now() - timedelta(days=SHIFT_DAYS_AGO, hours=12)
+        before, after = (
+            ok(server.get("/v1/models/demo/monitoring", params={bound: shift.isoformat()}))
+            for bound in ("until", "since")
+        )
+        assert {drift["status"] for drift in before["features"].values()} == {"ok"}
+        assert 0.5 < actual_to_predicted(before) < 1.5 < actual_to_predicted(after)
         assert found["rates"]["override_rate"] > 0
         server.restart()
         assert ok(server.get("/v1/models/demo/monitoring"))["rates"] == found["rates"]
