@@ -78,6 +78,7 @@ def screens(console, bank):
     console.field("Special codes of debt").fill("99,999")
     console.page.get_by_text("Reading options").click()
     yield "the training form"
+    console.open("train?model=timed")
     console.upload("File of past loans", "export.csv", as_csv(timed_rows(200)))
     expect(console.field("Window of PD")).to_be_visible()
     yield "the training form of a timed model"

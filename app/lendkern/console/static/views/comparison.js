@@ -87,6 +87,7 @@ export const versionComparison = (name, version, other) =>
     const heading = against.is_champion ? `${title}, the champion` : title;
     const { figures, description: note } = against;
     if (!figures) return card({ title: heading }, empty("No loans to compare them on", note));
+    const within = figures.months ? ` within ${format.counted(figures.months, "month")}` : "";
     const sides = [figures.other, figures.this];
     const named = ({ version: n }) => `Version ${n}`;
     return columns(
@@ -103,7 +104,7 @@ export const versionComparison = (name, version, other) =>
         facts([
           [
             "The same loans",
-            `${format.count(figures.rows)}; ${format.percent(figures.default_rate)} defaulted`,
+            `${format.count(figures.rows)}; ${format.percent(figures.default_rate)} defaulted${within}`,
           ],
           [`Version ${version}'s gain in AUC`, gain(figures)],
         ]),

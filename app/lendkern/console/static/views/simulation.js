@@ -2,7 +2,7 @@
 
 import { h } from "../lib/dom.js";
 import * as format from "../lib/format.js";
-import { horizonOf, period } from "../lib/horizon.js";
+import { horizonOf, isTimed, period } from "../lib/horizon.js";
 import { warnings } from "../lib/layout.js";
 import { empty } from "../lib/states.js";
 import { number, table, text } from "../lib/table.js";
@@ -67,7 +67,8 @@ export function simulationResult(simulation, model) {
       "p",
       {},
       `On ${format.counted(simulation.rows, "applicant")}.${left}`,
-      horizon && ` Defaults are expected ${period(horizon)}; “Defaulted” counts those so far.`,
+      horizon && ` Defaults are expected ${period(horizon)}.`,
+      horizon && isTimed(horizon) && " A loan's outcome counts once it is that old.",
     ),
     table(
       "Decisions now and then",
