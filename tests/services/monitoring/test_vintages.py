@@ -197,3 +197,20 @@ def test_dates_outlast_an_erasure_and_a_backup(new_database, home, tmp_path):
     with ThreadServer(home, **database) as server:
         assert record(server, bad)["applicant"] is None
         assert monitoring(server, "m")["vintages"] == before
+
+
+def test_a_repaid_loan_stays_good_for_a_version_that_is_not_timed(server, name):
+    train_with_window(server, name, 3)
+    decisions = decide_earlier(server, name, applications([SAFE] * 4), at(1, 15))
+    statuses = ["repaid", "repaid", "defaulted", "running"]
+    days = ["2020-01-20", "2020-01-20", "2020-03-01", "2020-05-01"]
+    rows = [
+        {"decision_id": decision["decision_id"], "status": status, "date": day}
+        for decision, status, day in zip(decisions, statuses, days, strict=True)
+    ]
+    send(server, *rows)
+    report = monitoring(server, name)
+    assert report["vintages"][0]["at_window"]["default_rate"] == 0.25
+    assert report["performance"]["warnings"] == []
+    exported = server.get("/v1/decisions/export", params={"model": name, "order": "oldest"})
+    assert [row["outcome_status"] for row in csv.DictReader(exported.text.splitlines())] == statuses
