@@ -87,7 +87,9 @@ def hazardous(book: Book, design: Any, others: Any) -> Any:
     times = book.loan_times
     event = np.where(times.running, 0, np.where(book.bad, 1, 2))
     y = pd.DataFrame({"event": event, "duration": times.life + 0.01})
-    boost = SurvivalBoost(show_progressbar=False, random_state=0).fit(design, y)
+    # Its time grows as the square of its rounds, so it too gets fewer and larger steps.
+    boost = SurvivalBoost(n_iter=40, learning_rate=0.12, show_progressbar=False, random_state=0)
+    boost.fit(design, y)
     return boost.predict_cumulative_incidence(others, times=np.array([MONTHS + 0.5]))[:, 1, 0]
 
 

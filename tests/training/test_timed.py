@@ -144,6 +144,8 @@ def test_the_report_draws_curves_that_follow_the_loans():
         assert curve.predicted[23] == pytest.approx(curve.observed[23], abs=0.02)
     safest, *_, riskiest = timed.by_risk
     assert 3 * safest.observed[23] < riskiest.observed[23]
+    report, at_a_year = monotone_model().report, timed.horizons[0]
+    assert (timed.ranked_at, report.auc, report.brier) == (12, at_a_year.auc, at_a_year.brier)
     assert [(h.months, h.out_of_time) for h in timed.horizons][::3] == [(12, True), (48, False)]
 
 

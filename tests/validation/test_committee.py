@@ -15,6 +15,7 @@ from lendkern.metrics.curves import ScoredLoans
 from lendkern.metrics.discrimination import auc_gain
 from lendkern.metrics.groups import Grouping
 from lendkern.pipeline import fit_and_score
+from lendkern.survival.measures import Labelled
 from lendkern.training import fit as fitting
 from lendkern.validation.incumbent import compare_with_incumbent
 from lendkern.validation.proxies import screen_proxies
@@ -40,7 +41,8 @@ def compared(column, **options):
     book, _ = book_of(rows_of(RISK, **COLUMNS, old=column), features={"old": BENCHMARK | options})
     outcomes = ScoredLoans(book.bad, 1 / (1 + np.exp(-RISK)), book.weight)
     feature = book.schema.of_kind("benchmark")[0]
-    return book, *compare_with_incumbent(book, feature, np.arange(COUNT), outcomes, 0.2)
+    ranked = Labelled(outcomes.bad, outcomes.pd, outcomes.weight)
+    return book, *compare_with_incumbent(book, feature, np.arange(COUNT), outcomes, ranked, 0.2)
 
 
 def delong(bad, ours, theirs):

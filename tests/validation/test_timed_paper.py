@@ -70,7 +70,8 @@ def test_the_paper_leads_with_twelve_months_and_tells_estimates_from_counts(serv
         f"{timed['running']:,} are still running",
         f"{rate:.1%} (lifetime estimate)",
         "as of 2024-06-30",
-        f"Ranking At 12 months: AUC {year['auc']:.3f}, Brier score {year['brier']:.3f}",
+        f"Ranking AUC at 12 months {year['auc']:.3f}",
+        f"Brier score at 12 months {year['brier']:.3f}",
     ):
         assert words in summary
     for row in timed["horizons"]:
@@ -128,6 +129,6 @@ def test_the_terminal_summary_gives_the_horizon_and_the_figures_by_age(server, r
     done = run_command(home, "import", "model.lkm", "--model", "copy", cwd=tmp_path)
     printed = " ".join(done.stdout.split())
     assert "pd is the probability of default over the loan's whole life" in printed
-    assert f"At 12 months AUC {year['auc']:.3f}" in printed
+    assert f"AUC at 12 months {year['auc']:.3f}" in printed
     assert f"{year['predicted']:.1%} {year['observed']:.1%}" in printed
     assert "Default rate so far" in printed

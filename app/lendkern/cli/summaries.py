@@ -30,7 +30,7 @@ def print_models(models: list[RegisteredModel]) -> None:
 
 def print_version(version: Version, model: RegisteredModel) -> None:
     report, timed = version.report, version.report.time_to_default
-    estimate, so_far = findings.estimate_mark(report), " so far" * (timed is not None)
+    ranked, so_far = findings.ranking_mark(report), " so far" * (timed is not None)
     serving = _role(model, version.version) or (
         f"not serving; `lendkern promote {model.name} {version.version}` makes it the champion"
     )
@@ -43,15 +43,13 @@ def print_version(version: Version, model: RegisteredModel) -> None:
         else findings.loan_counts(report),
         **reading_facts(report.reading),
     }
-    if (early := findings.leading_horizon(report)) is not None:
-        facts[f"At {early.months} months"] = findings.horizon_measures(early)
     if report.auc_interval is not None:
         low, high = report.auc_interval
         interval, others = f"({low:.3f} to {high:.3f})", (report.gini, report.ks, report.brier)
-        facts["AUC"] = f"{report.auc:.3f} {interval}, on {report.validation}{estimate}"
-        facts["Gini, KS, Brier"] = ", ".join(f"{figure:.3f}" for figure in others) + estimate
+        facts[f"AUC{ranked}"] = f"{report.auc:.3f} {interval}, on {report.validation}"
+        facts["Gini, KS, Brier"] = ", ".join(f"{figure:.3f}" for figure in others) + ranked
     if report.logistic is not None:
-        facts["Logistic AUC"] = f"{report.logistic.auc:.3f}{estimate}"
+        facts["Logistic AUC"] = f"{report.logistic.auc:.3f}{ranked}"
     if report.links is not None and report.links.gain is not None:
         facts["Links"] = f"{report.links.links:,}, adding {report.links.gain:+.3f} AUC"
     answers = [findings.out_of_time_finding(report)] * bool(report.vintages)

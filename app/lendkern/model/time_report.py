@@ -52,7 +52,9 @@ class CurveComparison(FrozenModel):
     label: str
     loans: int
     defaults: int
-    predicted: list[float]
+    predicted: list[float] = Field(
+        description="Each month's rise is the mean of the loans that are old enough for it."
+    )
     observed: list[float] = Field(description="By Aalen-Johansen, while enough loans are that old.")
     extrapolated_from: int | None = Field(
         description="The first month of `predicted` that lies beyond the book's history."
@@ -69,6 +71,11 @@ class TimeToDefault(FrozenModel):
     )
     supported_months: int | None = Field(
         description="The longest horizon, where the book is too young for a lifetime figure."
+    )
+    ranked_at: int | None = Field(
+        description="The report's AUC, Gini, KS, Brier score and ROC curve are those of default "
+        "within so many months, weighted for censoring. Null if too few held-out loans are that "
+        "old; they are then estimates at the horizon of `pd`."
     )
     horizons: list[HorizonFigures]
     by_term: list[CurveComparison]

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import expit, logit
 
 from lendkern.arrays import Bools, Floats, Ints
 from lendkern.data.book import Book
-from lendkern.data.loan_times import LoanTimes
+from lendkern.data.loan_times import LONGEST_AGE, LoanTimes
 from lendkern.metrics.calibration import brier_score
 from lendkern.metrics.discrimination import auc
 from lendkern.model.term_structure import TermStructure
@@ -31,6 +32,14 @@ def censoring_weights(times: LoanTimes, weight: Floats, months: int) -> Floats:
     return np.asarray(np.divide(weight, chance, out=np.zeros(len(weight)), where=is_known))
 
 
+class Labelled(NamedTuple):
+    """Outcomes, the chances that were predicted for them, and their weights."""
+
+    bad: Bools
+    pd: Floats
+    weight: Floats
+
+
 @dataclass(frozen=True)
 class TimedScores:
     """Loans with their times, and the `pd` that a timed model gave each."""
@@ -45,6 +54,15 @@ class TimedScores:
     def of(cls, book: Book, rows: Ints, pd: Floats, structure: TermStructure) -> "TimedScores":
         return cls(book.bad[rows], book.loan_times.take(rows), book.weight[rows], pd, structure)
 
+    def labelled_at(self, months: int) -> Labelled:
+        """Label the loans by default within so many months, weighted for censoring."""
+        shift = self.structure.shift(self.structure.rows(self.times.term), months)
+        return Labelled(
+            self.bad & (self.times.life <= months),
+            expit(logit(self.pd) + shift),
+            censoring_weights(self.times, self.weight, months),
+        )
+
     def at_age(self, months: int, out_of_time: bool) -> HorizonFigures | None:
         """Measure the chance of default by an age; None if too few loans have reached it."""
         defaulted, reached = self.bad & (self.times.life <= months), self.times.age >= months
@@ -53,10 +71,7 @@ class TimedScores:
             or min(defaulted.sum(), (reached & ~defaulted).sum()) < FEWEST_DEFAULTS
         ):
             return None
-        pd = expit(
-            logit(self.pd) + self.structure.shift(self.structure.rows(self.times.term), months)
-        )
-        weight = censoring_weights(self.times, self.weight, months)
+        _, pd, weight = self.labelled_at(months)
         return HorizonFigures(
             months=months,
             out_of_time=out_of_time,
@@ -76,14 +91,17 @@ class TimedScores:
 
     def _curve(self, label: str, loans: Ints) -> CurveComparison:
         structure, times, weight = self.structure, self.times.take(loans), self.weight[loans]
-        rows, sample = (
-            structure.rows(times.term),
-            slice(None, None, len(loans) // CURVES_AVERAGED + 1),
-        )
-        months = min(int(structure.lengths[rows].max()), structure.supported_months or 10**6)
-        shifts = structure.shifts[rows[sample], 1 : months + 1]
-        predicted = expit(logit(self.pd[loans[sample], None]) + shifts)
+        rows = structure.rows(times.term)
+        months = min(int(structure.lengths[rows].max()), structure.supported_months or LONGEST_AGE)
         seen = min(last_observed_month(times.age), months)
+        # Like the observed curve, each month's rise rests on the loans that are old enough for it.
+        sample = np.argsort(-times.age, kind="stable")[:: len(loans) // CURVES_AVERAGED + 1]
+        curves = expit(
+            logit(self.pd[loans[sample], None]) + structure.shifts[rows[sample], 1 : months + 1]
+        )
+        ages = np.arange(1, months + 1)
+        shares = weight[sample, None] * ((times.age[sample, None] >= ages) | (ages > seen))
+        predicted = np.average(np.diff(curves, prepend=0), axis=0, weights=shares).cumsum()
         counts = EventCounts.of(times.life, self.bad[loans], times.running, weight, seen + 1)
         observed = structure.observed[rows]
         cut_short = observed[observed < np.minimum(times.term - 1, months)]
@@ -91,7 +109,7 @@ class TimedScores:
             label=label,
             loans=len(loans),
             defaults=self.bad[loans].sum(),
-            predicted=np.average(predicted, axis=0, weights=weight[sample]).round(6).tolist(),
+            predicted=predicted.round(6).tolist(),
             observed=aalen_johansen(counts.hazards())[0].cumsum()[1:].round(6).tolist(),
             extrapolated_from=cut_short.min() + 1 if len(cut_short) else None,
         )

@@ -23,6 +23,7 @@ from lendkern.model.report import (
     PsiResult,
     WithoutProxy,
 )
+from lendkern.survival.measures import Labelled
 from lendkern.validation import proxies
 from lendkern.validation.incumbent import compare_with_incumbent
 
@@ -41,11 +42,17 @@ class Diagnostics:
 
 
 def run_diagnostics(
-    book: Book, rows: Ints, scored: ScoredLoans, approve_below: float, refit: Refit | None
+    book: Book,
+    rows: Ints,
+    scored: ScoredLoans,
+    labelled: Callable[[Floats], Labelled],
+    approve_below: float,
+    refit: Refit | None,
 ) -> Diagnostics:
     """Compute the figures of each audit column and each benchmark column.
 
-    `scored` are the book's `rows`. Without `refit` they are in sample, so no proxy is removed and
+    `scored` are the book's `rows`, and `labelled` pairs any scores of theirs with the outcomes for
+    an AUC. Without `refit` they are in sample, so no proxy is removed and
     no incumbent is compared.
     """
     diagnostics, refit_once = Diagnostics(), refit and cache(refit)
@@ -63,14 +70,14 @@ def run_diagnostics(
                 scored.bad, pd, scored.share, scored.independence, scored.exposure
             )
             groups = rescored.groups(grouping, group_index[rows], pd < approve_below)
-            without_proxy = WithoutProxy(
-                removed=removed, auc=auc(rescored.bad, pd, rescored.weight), groups=groups
-            )
+            without_proxy = WithoutProxy(removed=removed, auc=auc(*labelled(pd)), groups=groups)
         diagnostics.audits[feature.name] = ProxyAudit(
             bands=grouping.edges.tolist(), proxies=top_proxies, without_strongest=without_proxy
         )
     for feature in book.schema.of_kind("benchmark") if refit else ():
-        figures, warnings = compare_with_incumbent(book, feature, rows, scored, approve_below)
+        figures, warnings = compare_with_incumbent(
+            book, feature, rows, scored, labelled(scored.pd), approve_below
+        )
         diagnostics.benchmarks |= {feature.name: figures} if figures else {}
         diagnostics.warnings += warnings
     return diagnostics
@@ -82,6 +89,7 @@ def period_stability(
     periods: tuple[Ints, Ints],
     earlier: ScoredLoans,
     later: ScoredLoans,
+    earlier_auc: float | None,
 ) -> PeriodStability:
     """Measure the PSI of the score and of each column between the early and the late loans.
 
@@ -94,7 +102,7 @@ def period_stability(
     edges = quantile_edges(earlier.pd, earlier.share, 10)
     tenths = [edges.searchsorted(period.pd, side="right") for period in (earlier, later)]
     return PeriodStability(
-        earlier_auc=auc(earlier.bad, earlier.pd, earlier.weight),
+        earlier_auc=earlier_auc,
         score=_population_shift(tenths, [earlier.share, later.share]),
         features={
             name: _population_shift(

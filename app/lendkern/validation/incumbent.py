@@ -14,6 +14,7 @@ from lendkern.metrics.curves import ScoredLoans
 from lendkern.metrics.discrimination import auc, auc_gain
 from lendkern.metrics.groups import parse_number_or_nan
 from lendkern.model.report import IncumbentComparison, SwapSet
+from lendkern.survival.measures import Labelled
 from lendkern.values import category_key, number_text, value_text
 
 CONTRADICTED = 0.001  # the chance below which the default rates refute the grades' natural order
@@ -24,17 +25,25 @@ _LETTERED = re.compile(r"([a-z])\1*[+-]?|[a-z]\d+|\d+[a-z]?")
 
 
 def compare_with_incumbent(
-    book: Book, feature: Feature, rows: Ints, held_out: ScoredLoans, approve_below: float
+    book: Book,
+    feature: Feature,
+    rows: Ints,
+    held_out: ScoredLoans,
+    ranked: Labelled,
+    approve_below: float,
 ) -> tuple[IncumbentComparison | None, list[WarningMessage]]:
     """Compare the model with a benchmark column, by AUC and by swap sets at equal approval.
 
-    `held_out` are the book's `rows`. The column's order and direction are found on the whole book.
+    `held_out` are the book's `rows`, and `ranked` the same as the AUC takes them. The column's
+    order and direction are found on the whole book.
     """
     values, order, warnings = _benchmark_values(book, feature)
     known = ~np.isnan(values)
     has_value = known[rows]
     bad, pd, weight = held_out.bad[has_value], held_out.pd[has_value], held_out.weight[has_value]
-    if len(order) > MAX_GRADES or (model_auc := auc(bad, pd, weight)) is None:
+    is_ranked = has_value & (ranked.weight > 0)
+    ranked = Labelled(ranked.bad[is_ranked], ranked.pd[is_ranked], ranked.weight[is_ranked])
+    if len(order) > MAX_GRADES or (model_auc := auc(*ranked)) is None:
         reason = "Too few held-out loans have a value in it."
         if len(order) > MAX_GRADES:
             reason = f"It is no number, and has over {MAX_GRADES} grades."
@@ -44,10 +53,12 @@ def compare_with_incumbent(
         ]
     rises = (auc(book.bad[known], values[known], book.outcome_weight[known]) or 0) >= 0.5
     direction = feature.monotonic or ("increasing" if rises else "decreasing")
-    risk = values[rows][has_value] * (1 if direction == "increasing" else -1)
-    gain, interval = auc_gain(bad, pd, risk, weight, held_out.independence)
+    risk = values[rows] * (1 if direction == "increasing" else -1)
+    gain, interval = auc_gain(
+        ranked.bad, ranked.pd, risk[is_ranked], ranked.weight, held_out.independence
+    )
     approved = pd < approve_below
-    incumbent_approved = _approvals(risk, weight, weight @ approved)
+    incumbent_approved = _approvals(risk[has_value], weight, weight @ approved)
     if interval[1] < 0:
         message = (
             f"{feature.name} ranks the held-out loans better: AUC {model_auc - gain:.3f} against "

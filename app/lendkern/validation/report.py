@@ -27,6 +27,7 @@ from lendkern.model.report import (
 )
 from lendkern.model.time_report import Horizon
 from lendkern.survival.exposure import at_horizon
+from lendkern.survival.measures import Labelled, TimedScores
 from lendkern.survival.vintage_rates import default_rates_by_vintage
 from lendkern.training.duplicates import DeduplicatedBook
 from lendkern.training.fit import CalibratedFit, HeldOutScores
@@ -63,7 +64,7 @@ def build_report(
     fitted, held_out = trained.fitted, out_of_time or trained.held_out
     splits = held_out.splits
     rows, position = deduplicated.source_rows(held_out.rows)
-    bad, pd, weight = book.bad[rows], held_out.pd[position], book.outcome_weight[rows]
+    pd = held_out.pd[position]
     independence = deduplicated.book.independence()[held_out.rows].sum() / len(rows)
     outcomes = ScoredLoans.of(book, rows, pd, independence)
     # Cut-offs and the score's bins describe the served sigmoid, on loans old enough to judge.
@@ -74,17 +75,32 @@ def build_report(
     level = ScoredLoans.of(book, level_rows, level_pd)
     bins = freeze_bins(book, level_pd, book.weight[level_rows])
 
-    model_auc = None if splits is None else auc(bad, pd, weight)
+    timed = None
+    if structure is not None:
+        is_inferred = any(warning.code == "timing_inferred" for warning in warnings)
+        scores = (level_rows, level_pd), None if out_of_time is None else (rows, pd)
+        timed = time_to_default(loans, structure, spec, *scores, is_inferred)
+
+    def labelled(pd: Floats, rows: Ints = rows) -> Labelled:
+        """Pair held-out scores with the outcomes by which their ranking is judged."""
+        if structure is None or timed is None or timed.ranked_at is None:
+            return Labelled(book.bad[rows], pd, book.outcome_weight[rows])
+        return TimedScores.of(loans, rows, pd, structure).labelled_at(timed.ranked_at)
+
+    ranked = labelled(pd)
+    model_auc = None if splits is None else auc(*ranked)
     logistic = links = None
     if splits is not None and model_auc is not None:
         baseline_auc = (
-            auc(bad, baseline_pd(deduplicated.book, splits, spec.seed)[position], weight) or 0.0
+            auc(*labelled(baseline_pd(deduplicated.book, splits, spec.seed)[position])) or 0.0
         )
         logistic = LogisticBaseline(auc=baseline_auc, ours_is_better=model_auc >= baseline_auc)
     to_points = trained.calibration.slope * points_per_log_odds(spec.scaling)
     if book.links is not None:
-        unlinked = held_out.margins_without_links
-        auc_without = None if unlinked is None else auc(bad, -unlinked[position], weight)
+        auc_without = None
+        if (unlinked := held_out.margins_without_links) is not None:
+            risk = -unlinked if structure is None else trained.calibration.pd(unlinked)
+            auc_without = auc(*labelled(risk[position]))
         gain = None if model_auc is None or auc_without is None else model_auc - auc_without
         size = link_importance(book, fitted.predictor, to_points)
         links = LinkGain(
@@ -96,19 +112,14 @@ def build_report(
         return None if smaller is None else (removed, refit(smaller).pd[position])
 
     diagnostics = run_diagnostics(
-        book, rows, outcomes, trained.default_rate, pd_without if splits else None
+        book, rows, outcomes, labelled, trained.default_rate, pd_without if splits else None
     )
-    timed = None
-    if structure is not None:
-        is_inferred = any(warning.code == "timing_inferred" for warning in warnings)
-        scores = (level_rows, level_pd), None if out_of_time is None else (rows, pd)
-        timed = time_to_default(loans, structure, window, *scores, is_inferred)
     report = Report(
         horizon=Horizon.of(spec),
         time_to_default=timed,
         rows=len(book),
         defaults=int(loans.bad.sum()),
-        default_rate=book.default_rate,
+        default_rate=book.default_rate if structure is None else trained.default_rate,
         data_hash=_data_hash(loans),
         reading=book.reading,
         method=spec.method,
@@ -116,13 +127,13 @@ def build_report(
         validation=splits and splits.scheme,
         validation_rows=0 if splits is None else len(rows),
         auc=model_auc,
-        auc_interval=splits and auc_interval(bad, pd, weight, independence),
+        auc_interval=splits and auc_interval(*ranked, independence),
         gini=None if model_auc is None else 2 * model_auc - 1,
-        ks=splits and ks_statistic(bad, pd, weight),
-        brier=splits and brier_score(bad, pd, weight),
+        ks=splits and ks_statistic(*ranked),
+        brier=splits and brier_score(*ranked),
         logistic=logistic,
         links=links,
-        roc=outcomes.roc(),
+        roc=ScoredLoans(*ranked).roc(),
         calibration=outcomes.calibration(),
         score_bands=outcomes.score_bands(spec.scaling),
         cutoffs=level.cutoffs(),
@@ -142,7 +153,8 @@ def build_report(
         fairness_threshold=threshold,
         audits=diagnostics.audits,
         benchmarks=diagnostics.benchmarks,
-        stability=out_of_time and _stability(book, deduplicated, bins, out_of_time, outcomes),
+        stability=out_of_time
+        and _stability(book, deduplicated, bins, out_of_time, outcomes, labelled),
     )
     report.warnings.extend(_performance_warnings(report, dated=book.dates is not None))
     report.warnings.extend(low_ratio_warnings(report.groups, threshold, "Under the default policy"))
@@ -156,6 +168,7 @@ def _stability(
     bins: DriftBins,
     later: HeldOutScores,
     outcomes: ScoredLoans,
+    labelled: Callable[[Floats, Ints], Labelled],
 ) -> PeriodStability | None:
     if later.splits is None or later.earlier is None or later.earlier.splits is None:
         return None
@@ -163,7 +176,10 @@ def _stability(
     rows, position = deduplicated.source_rows(early[later.earlier.rows])
     earlier = ScoredLoans.of(book, rows, later.earlier.pd[position])
     periods = deduplicated.source_rows(early)[0], deduplicated.source_rows(late)[0]
-    return period_stability(book, bins, periods, earlier, outcomes)
+    bad, pd, weight = labelled(earlier.pd, rows)
+    return period_stability(
+        book, bins, periods, earlier, outcomes, auc(bad, pd, weight / weight.sum())
+    )
 
 
 def _rows_used(

@@ -8,6 +8,7 @@ from lendkern.arrays import Bools, Floats, Ints
 from lendkern.data.book import Book
 from lendkern.data.loan_times import LONGEST_TERM, UNKNOWN_LIFE
 from lendkern.data.schema import WarningMessage
+from lendkern.data.spec import Spec
 from lendkern.model.term_structure import TermStructure
 from lendkern.model.time_report import HorizonFigures, TimeToDefault
 from lendkern.survival.measures import TimedScores
@@ -34,10 +35,19 @@ def timing_warnings(book: Book) -> Iterator[WarningMessage]:
         )
 
 
+def _ranking_age(spec: Spec, book: Book) -> int:
+    """Choose the age for the headline measures: the window, a year, or all of a shorter life.
+
+    At a loan's whole life, young loans would be judged by the model's own extrapolation.
+    """
+    longest_life = int(book.loan_times.term.max()) + spec.default_lag_months
+    return min(spec.window_months or 12, longest_life)
+
+
 def time_to_default(
     book: Book,
     structure: TermStructure,
-    window_months: int | None,
+    spec: Spec,
     held_out: Scores,
     out_of_time: Scores | None,
     is_inferred: bool,
@@ -47,12 +57,14 @@ def time_to_default(
     scores = TimedScores.of(book, *held_out, structure)
     later = out_of_time and TimedScores.of(book, *out_of_time, structure)
     periods, labels = vintage_periods(book.dates[held_out[0]], MOST_VINTAGES)
+    age = _ranking_age(spec, book)
     return TimeToDefault(
+        ranked_at=age if (later or scores).at_age(age, bool(later)) else None,
         running=book.times.running.sum(),
         repaid=(~book.bad & ~book.times.running).sum(),
         timing="inferred" if is_inferred else "recorded",
         supported_months=structure.supported_months,
-        horizons=list(_horizon_figures(scores, later, window_months)),
+        horizons=list(_horizon_figures(scores, later, age)),
         by_term=list(scores.curves(_by_term(scores.times.term, structure))),
         by_risk=list(scores.curves(_by_risk(scores.pd))),
         by_vintage=list(scores.curves({label: periods == n for n, label in enumerate(labels)})),
@@ -60,11 +72,11 @@ def time_to_default(
 
 
 def _horizon_figures(
-    scores: TimedScores, later: TimedScores | None, window_months: int | None
+    scores: TimedScores, later: TimedScores | None, headline_age: int
 ) -> Iterator[HorizonFigures]:
-    longest = max(int(scores.times.term.max()), 12)
-    ages = {*HORIZONS, window_months or 12}
-    for months in sorted(age for age in ages if age <= longest and scores.structure.supports(age)):
+    longest = int(scores.times.term.max())
+    ages = {age for age in HORIZONS if age <= longest and scores.structure.supports(age)}
+    for months in sorted({*ages, headline_age}):
         if figures := (later and later.at_age(months, True)) or scores.at_age(months, False):
             yield figures
 

@@ -59,6 +59,12 @@ def estimate_mark(report: Report) -> str:
     return f" ({'lifetime' if months is None else f'{months}-month'} estimate)"
 
 
+def ranking_mark(report: Report) -> str:
+    """Return the words that follow a measure of ranking, such as the AUC; none if not timed."""
+    timed = report.time_to_default
+    return f" at {timed.ranked_at} months" if timed and timed.ranked_at else estimate_mark(report)
+
+
 def meaning_of_pd(report: Report, window_months: int | None) -> str:
     """Say what `pd` is a probability of, and what a reader must not take it for."""
     meaning = f"pd is the probability of {report.horizon.in_words()}."
@@ -81,28 +87,20 @@ def loan_counts(report: Report) -> str:
 
 
 def leading_horizon(report: Report) -> HorizonFigures | None:
-    """Return a timed model's held-out figures at twelve months, or else at its earliest age."""
-    if report.time_to_default is None or report.validation is None:
+    """Return a timed model's figures at the age that its AUC is for."""
+    if (timed := report.time_to_default) is None or report.validation is None:
         return None
-    return min(report.time_to_default.horizons, key=lambda row: row.months != 12, default=None)
-
-
-def horizon_measures(figures: HorizonFigures) -> str:
-    """Give the AUC and the Brier score at one age, and say how they were measured."""
-    how = "out of time" if figures.out_of_time else "held out across all dates"
-    return f"AUC {figures.auc:.3f}, Brier score {figures.brier:.3f} ({how}, weighted for censoring)"
+    return next((row for row in timed.horizons if row.months == timed.ranked_at), None)
 
 
 def ranking_finding(report: Report) -> Finding:
     if report.auc is None or report.auc_interval is None:
         return Finding("Ranking", "Not known: the book is too small to hold loans out.", True)
-    answer = ""
-    if (early := leading_horizon(report)) is not None:
-        answer = f"At {early.months} months: {horizon_measures(early)}. "
-    answer += (
-        f"AUC{estimate_mark(report)} {report.auc:.3f} {_interval_text(report.auc_interval)} "
-        f"on {report.validation_rows:,} held-out loans ({report.validation})."
+    answer = (
+        f"AUC{ranking_mark(report)} {report.auc:.3f} {_interval_text(report.auc_interval)} "
+        f"on {report.validation_rows:,} held-out loans ({report.validation})"
     )
+    answer += ", weighted for censoring." if leading_horizon(report) else "."
     if report.logistic is not None:
         answer += f" A plain logistic regression has {report.logistic.auc:.3f}."
     return Finding("Ranking", answer, report.auc_interval[0] <= 0.5)
@@ -137,7 +135,7 @@ def out_of_time_finding(report: Report) -> Finding:
         why = "too few of the latest loans had each outcome" if report.vintages else "no dates"
         return Finding("Out of time", f"Not tested: {why}.")
     later, stability = parts["validation"], report.stability
-    answer = f"AUC{estimate_mark(report)} {report.auc:.3f}"
+    answer = f"AUC{ranking_mark(report)} {report.auc:.3f}"
     answer += f" on loans from {later.first_date} to {later.last_date}"
     if stability is None or stability.earlier_auc is None or stability.score.psi is None:
         return Finding("Out of time", f"{answer}.")

@@ -61,6 +61,7 @@ def report_page(title: str, report: Report, subject: ReportSubject | None = None
         findings=findings,
         timed=report.time_to_default,
         estimate=findings.estimate_mark(report),
+        ranked=findings.ranking_mark(report),
         so_far="" if report.time_to_default is None else " so far",
         cutoffs=[report.cutoffs[step] for step in dict.fromkeys(steps)],
         Axis=Axis,

@@ -97,10 +97,12 @@ function headline(report) {
   const defaulted = isTimed(report.horizon)
     ? `estimated to default ${period(report.horizon)}`
     : "defaulted";
+  const months = report.time_to_default?.ranked_at;
+  const at = months ? ` at ${months} months` : "";
   return figures(
-    ["AUC", format.ratio(report.auc), interval ? `95%: ${interval}` : "Too few loans to tell"],
+    [`AUC${at}`, format.ratio(report.auc), interval ? `95%: ${interval}` : "Too few loans to tell"],
     ["Gini", format.ratio(report.gini), `KS ${format.ratio(report.ks)}`],
-    ["Brier score", format.ratio(report.brier), "Lower is better"],
+    [`Brier score${at}`, format.ratio(report.brier), "Lower is better"],
     ["Logistic AUC", format.ratio(report.logistic?.auc), "On the same splits"],
     ["Loans", format.count(report.rows), `${format.percent(report.default_rate)} ${defaulted}`],
   );
