@@ -110,43 +110,50 @@ def peers_design(book: Book, others: Any) -> tuple[Any, Any]:
     return design[: len(book)], design[len(book) :]
 
 
-def books(data: Path) -> Iterator[tuple[str, Spec, pd.DataFrame, pd.DataFrame, pd.DataFrame]]:
-    """Each book's name and spec, its training loans, the held-out loans, and their truth."""
+Trial = tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame]  # training loans, others, and their truth
+
+
+def books(data: Path) -> Iterator[tuple[str, Spec, list[Trial]]]:
+    """A real book is halved, and each half is held out in turn."""
     for month in ("2011-12", "2012-06", "2013-06"):
         export, truth = cut_book(data / "lending_club_export.csv.gz", month)
-        yield f"Lending Club, {month}", Spec(**REAL_SPEC), export[::2], export[1::2], truth[1::2]
+        halves = [(export[n::2], export[1 - n :: 2], truth[1 - n :: 2]) for n in (0, 1)]
+        yield f"Lending Club, {month}", Spec(**REAL_SPEC), halves
     for name in MADE_UP:
         later = timed_book(40_000, SHAPES[name], seed=9)
-        yield name, Spec(**TIMED_SPEC), timed_book(6000, SHAPES[name])[0], *later
+        yield name, Spec(**TIMED_SPEC), [(timed_book(6000, SHAPES[name])[0], *later)]
+
+
+def held_out_predictions(spec: Spec, loans: pd.DataFrame, others: pd.DataFrame) -> pd.DataFrame:
+    """Each model's chance of default within a year, our lifetime `pd`, and the term."""
+    book = make_book(table_from_frame(loans), spec)
+    model = fit(book, spec, workers=1)
+    X = feature_matrix(table_from_frame(others), model)
+    margins, designs = model.predictor.margin(X), peers_design(book, X)
+    return others[["term"]].assign(
+        pd=model.calibration.pd(margins),
+        lendkern=model.cumulative_incidence(X, margins, np.array([MONTHS]))[:, 0],
+        **{peer.__name__: peer(book, *designs) for peer in PEERS},
+    )
 
 
 def accuracy(data: Path, targets: Targets) -> None:
-    for name, spec, loans, held_out, truth in books(data):
-        book = make_book(table_from_frame(loans), spec)
-        model, defaulted = fit(book, spec, workers=1), truth.bad & (truth.life <= MONTHS)
-        X = feature_matrix(table_from_frame(held_out), model)
-        margins = model.predictor.margin(X)
-        pd_lifetime = model.calibration.pd(margins)
-        pds = {"lendkern": model.cumulative_incidence(X, margins, np.array([MONTHS]))[:, 0]}
-        by_term = [
-            pd_lifetime[rows].mean() / truth.bad[rows].mean()
-            for rows in (held_out.term.to_numpy() == term for term in np.unique(held_out.term))
-        ]
+    for name, spec, trials in books(data):
+        loans = pd.concat(held_out_predictions(spec, a, b).join(truth) for a, b, truth in trials)
+        defaulted, terms = loans.bad & (loans.life <= MONTHS), loans.groupby("term").sum()
         print(
-            f"{name}: lifetime AUC {roc_auc_score(truth.bad, pd_lifetime):.3f}; predicted over "
-            f"actual {pd_lifetime.mean() / truth.bad.mean():.2f}, by term {np.round(by_term, 2)}, "
-            f"at {MONTHS} months {pds['lendkern'].mean() / defaulted.mean():.2f}"
+            f"{name}: lifetime AUC {roc_auc_score(loans.bad, loans.pd):.3f}; predicted over actual "
+            f"{loans.pd.sum() / loans.bad.sum():.2f}, by term {(terms.pd / terms.bad).round(2).tolist()}, "
+            f"at {MONTHS} months {loans.lendkern.sum() / defaulted.sum():.2f}"
         )
-        designs = peers_design(book, X)
-        pds |= {peer.__name__: peer(book, *designs) for peer in PEERS}
-        aucs = {peer: roc_auc_score(defaulted, values) for peer, values in pds.items()}
-        briers = {peer: brier_score_loss(defaulted, values) for peer, values in pds.items()}
-        for peer in pds:
-            print(f"  {peer:15} AUC {aucs[peer]:.4f}  Brier {briers[peer]:.5f}")
-        auc, brier = aucs.pop("lendkern"), briers.pop("lendkern")
-        targets.judge("  AUC less the best peer's", auc - max(aucs.values()), low=-LEVEL_AUC)
+        models = ["lendkern", *(peer.__name__ for peer in PEERS)]
+        aucs = [roc_auc_score(defaulted, loans[model]) for model in models]
+        briers = [brier_score_loss(defaulted, loans[model]) for model in models]
+        for model, auc, brier in zip(models, aucs, briers, strict=True):
+            print(f"  {model:15} AUC {auc:.4f}  Brier {brier:.5f}")
+        targets.judge("  AUC less the best peer's", aucs[0] - max(aucs[1:]), low=-LEVEL_AUC)
         targets.judge(
-            "  Brier to the best peer's", brier / min(briers.values()), high=1 + LEVEL_BRIER
+            "  Brier over the best peer's", briers[0] / min(briers[1:]) - 1, high=LEVEL_BRIER
         )
 
 

@@ -20,9 +20,11 @@ LEAST_EXPOSURE = 1e-6  # of a loan that is too young to have defaulted at all
 def exposed_for_fitting(book: Book, incidence: Incidence, balanced: bool) -> Book:
     """Weigh a book's good loans by their odds of having defaulted, relative to the average.
 
-    The weights keep the book's share of defaults, so they add no evidence that it does not have.
-    With `balanced`, good loans together weigh as much as the defaults, which is the horizon at
-    which half would have defaulted: a hinge loss ranks poorly where one class is rare.
+    The weights keep the book's share of defaults. Uneven weights carry less evidence than even
+    ones, so every loan is also discounted by Kish's effective share of the good loans.
+
+    With `balanced`, good loans instead weigh as much as the defaults together, which is the horizon
+    at which half would have defaulted: a hinge loss ranks poorly where one class is rare.
     """
     times = book.loan_times
     terms, months = incidence.cumulative.shape
@@ -31,6 +33,9 @@ def exposed_for_fitting(book: Book, incidence: Incidence, balanced: bool) -> Boo
     exposure = odds / np.average(odds[~book.bad], weights=book.weight[~book.bad])
     if balanced:
         exposure *= book.weight[book.bad].sum() / book.weight[~book.bad].sum()
+    else:
+        spread = np.average(exposure[~book.bad] ** 2, weights=book.weight[~book.bad])
+        book = replace(book, discount=book.independence() / spread)
     return replace(book, exposure=np.where(book.bad, 1.0, exposure.clip(LEAST_EXPOSURE)))
 
 
