@@ -141,9 +141,10 @@ def accuracy(data: Path, targets: Targets) -> None:
     for name, spec, trials in books(data):
         loans = pd.concat(held_out_predictions(spec, a, b).join(truth) for a, b, truth in trials)
         defaulted, terms = loans.bad & (loans.life <= MONTHS), loans.groupby("term").sum()
+        by_term = (terms.pd / terms.bad).round(2).tolist()
         print(
             f"{name}: lifetime AUC {roc_auc_score(loans.bad, loans.pd):.3f}; predicted over actual "
-            f"{loans.pd.sum() / loans.bad.sum():.2f}, by term {(terms.pd / terms.bad).round(2).tolist()}, "
+            f"{loans.pd.sum() / loans.bad.sum():.2f}, by term {by_term}, "
             f"at {MONTHS} months {loans.lendkern.sum() / defaulted.sum():.2f}"
         )
         models = ["lendkern", *(peer.__name__ for peer in PEERS)]

@@ -17,6 +17,7 @@ from lendkern.model.kernels.product import (
     ProductKernel,
 )
 from lendkern.model.kernels.segments import SegmentKernel
+from lendkern.model.kernels.term_baseline import TermBaselineKernel
 from lendkern.model.lift import KernelBlock
 from lendkern.training.exact.kernel import random_fourier_features
 from lendkern.training.recipe import assemble_predictor
@@ -76,6 +77,7 @@ EXPLICIT = {
     FourierFeatures: [lambda: random_fourier_features(WHERE, 25, np.random.default_rng(0))],
     SegmentKernel: [segments],
     LinkKernel: [lambda: link_kernel(BOOK)[0]],
+    TermBaselineKernel: [lambda: TermBaselineKernel(column=0, values=np.array([-0.4, 0.9, 2]))],
 }
 CASES = [
     pytest.param(kind, make, id=kind.__name__)
@@ -101,7 +103,7 @@ def test_the_contract(kind, make):
     matrix = values[REFERENCES] if kind in AT_REFERENCES else values @ values.T
     assert matrix == pytest.approx(matrix.T, abs=1e-12)
     spectrum = np.linalg.eigvalsh(matrix)
-    assert spectrum[0] > -1e-12 * spectrum[-1] and spectrum[-2] > 0.01
+    assert spectrum[0] > -1e-12 * spectrum[-1] and spectrum[-min(kernel.width, 2)] > 0.01
 
     eigenvalues, vectors = positive_spectrum(matrix, 1e-10)
     vectors = vectors if kind in AT_REFERENCES else None

@@ -38,7 +38,7 @@ COMMANDS = {
     "alternatives": ("strategy", "Find the smallest changes that get an application approved."),
     "outcomes": (
         "monitoring",
-        "Record which loans defaulted: a file with `bad`, and `decision_id` or `application_id`.",
+        "Record which loans defaulted, were repaid or still run.",
     ),
     "monitor": ("monitoring", "Show drift, rates over time, and performance against outcomes."),
     "fairness": ("fairness", "Show approval rates by group, over recorded decisions."),
