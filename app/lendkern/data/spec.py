@@ -130,8 +130,12 @@ class Spec(FrozenModel):
         description="The column of the day on which a loan defaulted or was repaid. It makes the "
         "model timed.",
     )
-    default_lag_months: int = Field(
-        0, ge=0, le=60, description="Where `end` is the last payment: the months until a default."
+    default_lag_months: int | None = Field(
+        None,
+        ge=0,
+        le=60,
+        description="Where `end` is the last payment: the months until a default. Left out, it is "
+        "0, unless the book contradicts that.",
     )
     loan: LoanSpec = LoanSpec()
     validate_from: Day | None = Field(None, description="The first day of the out-of-time test.")
@@ -163,6 +167,11 @@ class Spec(FrozenModel):
     def is_timed(self) -> bool:
         """Whether the model learns when loans default, and so can use those that still run."""
         return self.running is not None or self.end is not None
+
+    @property
+    def lag_months(self) -> int:
+        """The months from a default's `end` to the default."""
+        return self.default_lag_months or 0
 
     @property
     def role_columns(self) -> dict[str, str]:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from datetime import date
+from datetime import date, timedelta
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from lendkern.json_types import JsonObject
 from lendkern.readers.columns import EncodedColumn
 from lendkern.readers.dates import read_dates
 from lendkern.readers.table import Table
+from lendkern.survival.reported import LEEWAY_DAYS
 from lendkern.values import name_key
 
 ID_COLUMNS = ("decision_id", "application_id")
@@ -111,16 +112,25 @@ def read_book_outcomes(
     is_month = ~np.isnat(days) & gives_only_months(days)
     exported = as_of
     if spec.is_timed and as_of is None and running.any():
-        seen = np.append(days, _read_days(table, start_column, labels.known, order, None, latest))
-        if np.isnat(seen).all():
+        if np.isnat(days).all():
             reason = "is needed, since no date in the file says when its loans were still running"
             raise InvalidInputError.of("invalid_request", [FieldError("as_of", reason)])
-        exported = date.fromisoformat(str(np.nanmax(seen)))
-        is_month[running] = gives_only_months(seen)
+        starts = _read_days(table, start_column, labels.known, order, None, latest)
+        exported = max(_last_day(d, latest) for d in (days, starts) if not np.isnat(d).all())
     days[running] = exported
     status = np.select([labels.bad, repaid, running], STATUSES, default="").tolist()
-    lag_months = spec.default_lag_months if end_column else 0
+    lag_months = spec.lag_months if end_column else 0
     return _as_rows(table, status, days, is_month, lag_months), exported
+
+
+def _last_day(days: Days, latest: date) -> date:
+    """Find the last day that dates speak of. A month reaches to its end, or to today."""
+    last = np.nanmax(days)
+    if gives_only_months(days):
+        today = np.datetime64(latest - timedelta(days=LEEWAY_DAYS))
+        next_month = last.astype("datetime64[M]") + np.timedelta64(1, "M")
+        last = max(last, min(next_month - np.timedelta64(1, "D"), today))
+    return date.fromisoformat(str(last))
 
 
 def _has_plain_statuses(table: Table) -> bool:

@@ -47,7 +47,7 @@ def reported_times(
     until = _observed_until(decided, day, running & ~is_misdated, has_matured, latest)
     if undated[~running].sum() > (~running).sum() / 2:
         until = until + np.timedelta64(15, "D")
-    age = whole_months(decided, until).clip(0)
+    age = _due_days_passed(decided, until).clip(0)
     first_day = decided + np.timedelta64(DUE_DAY_LEEWAY + 1, "D")
     life = np.where(undated, UNKNOWN_LIFE, (whole_months(first_day, day) + 1).clip(0))
     running = running | (life > age)
@@ -77,6 +77,13 @@ def whole_months(start: Days, day: Days | np.datetime64) -> Ints:
     """Count the calendar months that have passed in full from each start to a day."""
     first, last = start.astype("datetime64[M]"), day.astype("datetime64[M]")
     return np.asarray((last - first).astype(np.int64) - (day - last < start - first))
+
+
+def _due_days_passed(start: Days, day: Days) -> Ints:
+    """Count whole months, where a short month's last day stands for the due days that it lacks."""
+    first, last = start.astype("datetime64[M]"), day.astype("datetime64[M]")
+    ends_month = (day + np.timedelta64(1, "D")).astype("datetime64[M]") > last
+    return np.where(ends_month, (last - first).astype(np.int64), whole_months(start, day))
 
 
 def _observed_until(

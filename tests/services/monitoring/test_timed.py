@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from sklearn.metrics import roc_auc_score
 
+from lendkern.survival.reported import reported_times
 from tests.harness import as_csv, ok, problem
 from tests.in_process import run_command
 from tests.lending import applications, decide_earlier, erase, monitoring, record, set_alias, train
@@ -36,6 +37,12 @@ def upload(server, model, rows, **query):
     return server.post("/v1/outcomes", params={"model": model, **query}, files={"file": file})
 
 
+def test_a_default_on_the_last_day_of_a_short_month_counts():
+    decided, seen = (np.array([day] * 2, "M8[D]") for day in ("2023-01-31", "2023-06-30"))
+    loans = reported_times(decided, seen, seen, np.array(["defaulted", "running"]), np.full(2, 24))
+    assert (loans.bad.tolist(), loans.times.age.tolist()) == ([True, False], [5, 5])
+
+
 def test_files_in_the_books_own_columns_and_in_plain_ones(server, name):
     train(server, name, timed_rows(600, SHAPE), **TIMED_SPEC, default_lag_months=3)
     requests = [{"applicant": APPLICANT}] * 5
@@ -55,16 +62,24 @@ def test_files_in_the_books_own_columns_and_in_plain_ones(server, name):
     ends = [("defaulted", "Feb-2023"), ("defaulted", ""), ("repaid", "Jan-2023")]
     cells = [*ends, ("repaid", "Aug-2023"), ("open", "Dec-2099")]
     receipt = ok(send(*cells))
-    assert (receipt["as_of"], receipt["warnings"]) == ("2023-08-01", [])
+    assert (receipt["as_of"], receipt["warnings"]) == ("2023-08-31", [])
     assert standing() == [
         ("defaulted", True, "2023-05-28"),
         ("defaulted", True, "2023-04-30"),
         ("repaid", False, "2023-01-30"),
         ("repaid", False, "2023-08-30"),
-        ("running", False, "2023-08-30"),
+        ("running", False, "2023-08-31"),
     ]
+    assert ok(send(*cells, as_of=receipt["as_of"]))["unchanged"] == 5
     assert ok(send(*cells, as_of="2023-09-10"))["corrected"] == 1
     assert standing()[-1] == ("running", False, "2023-09-10")
+
+    soon_after_its_last_payment = [("defaulted", "Jul-2023"), *cells[1:]]
+    for as_of in ({}, {"as_of": "2023-09-10"}):
+        ok(send(*soon_after_its_last_payment, **as_of))
+        assert standing()[0] == ("defaulted", True, "2023-08-30")
+    no_end = send(("open", "2023-01-30"), columns=("status", "granted"))
+    assert problem(no_end, 422)["errors"][0]["field"] == "as_of"
 
     assert "'Sold'" in problem(send(("Sold", "")), 422, "unmapped_outcomes")["detail"]
     problem(send(("repaid", "")), 422, "invalid_end")

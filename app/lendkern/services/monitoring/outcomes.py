@@ -101,9 +101,13 @@ class _FileOutcome(Outcome):
     def day_for(self, decided: Day) -> Day | None:
         day = self.date
         if day and self.is_month:
-            day = _add_months(decided, 12 * (day.year - decided.year) + day.month - decided.month)
+            day = _add_months(decided, _months_between(decided, day))
         if self.lag_months and (day is None or (decided - day).days <= LEEWAY_DAYS):
             day = _add_months(day or decided, self.lag_months)
+            # A default declared sooner than usual must not fall after the loan's age.
+            months = _months_between(decided, self.last_day)
+            months -= _add_months(decided, months) > self.last_day
+            day = min(day, _add_months(decided, max(months, 0)))
         return day and min(day, max(self.last_day, self.date or Day.min))
 
 
@@ -160,13 +164,13 @@ def record_file(
     expected = ["bad", "status", *ID_COLUMNS, *(c.spec.target for c in champions.values())]
     table = reader.run(read_table, source, expected, options, reader.limits)
     reading = options.date_order, exported, _latest_day()
-    last_day = exported or now().date()
     if champion := _champion_with_columns(table, champions):
         rows, exported = read_book_outcomes(
             table, champion.spec, champion.report.outcomes, *reading
         )
     else:
         rows = read_plain_outcomes(table, *reading)
+    last_day = exported or now().date()
     request = validate_as(_FileOutcomes, {"outcomes": [r | {"last_day": last_day} for r in rows]})
     receipt = record_outcomes(database, request.outcomes, model, actor)
     return receipt.model_copy(update={"as_of": exported})
@@ -220,6 +224,10 @@ def _champion_with_columns(
             "one whose spec says what its values mean, with model (--model).",
         )
     return next(iter(matches.values()), None)
+
+
+def _months_between(start: Day, day: Day) -> int:
+    return 12 * (day.year - start.year) + day.month - start.month
 
 
 def _add_months(day: Day, months: int) -> Day:
