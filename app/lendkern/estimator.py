@@ -73,8 +73,9 @@ class KernelCreditClassifier(ClassifierMixin, TransformerMixin, BaseEstimator): 
     end : str, default=None
         The column of X that holds the day on which a loan defaulted or was repaid. It makes the
         model timed, needs `date`, and is not scored.
-    default_lag_months : int, default=0
-        Where `end` is the last payment: the months after which a default is declared.
+    default_lag_months : int, default=None
+        Where `end` is the last payment: the months after which a default is declared. None is 0,
+        unless the book contradicts that.
     loan : dict, default=None
         For a timed model, ``{"term": ...}``: a column of contractual months, or one number.
     validate_from : date or str, default=None
@@ -145,7 +146,7 @@ class KernelCreditClassifier(ClassifierMixin, TransformerMixin, BaseEstimator): 
         id: str | None = None,
         date: str | None = None,
         end: str | None = None,
-        default_lag_months: int = 0,
+        default_lag_months: int | None = None,
         loan: dict[str, Any] | None = None,
         validate_from: Any = None,
         window_months: int | None = None,

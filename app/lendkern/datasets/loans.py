@@ -25,6 +25,7 @@ from lendkern.datasets.outcomes import (
 )
 from lendkern.datasets.quality_checks import column_warnings
 from lendkern.datasets.timing import read_loan_times, read_term_column
+from lendkern.datasets.timing_checks import require_plausible_times
 from lendkern.errors import FieldError, InvalidInputError, excerpt
 from lendkern.expressions.grammar import likely_mistakes
 from lendkern.readers.columns import EncodedColumn, NumberReader
@@ -111,6 +112,8 @@ def make_book(table: Table, spec: Spec, links: Table | None = None) -> Book:
         warnings=tuple(warnings),
         outcomes=outcomes.counts,
     )
+    if spec.is_timed:
+        require_plausible_times(book, spec)
     return book if links is None else replace(book, links=_resolve_links(links, ids, book, spec))
 
 

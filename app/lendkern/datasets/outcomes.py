@@ -137,14 +137,15 @@ def outcome_warnings(
         yield WarningMessage(
             code="several_outcomes",
             message=f"{name} has {len(good)} values beside the bad, and all count as good: "
-            f"{_quoted(good)}. List every default under bad and the repaid under good, so that "
-            "loans which are still running are left out.",
+            f"{_quoted(good)}. List every default under bad, the repaid under good, and loans "
+            "that are still open under running.",
         )
     if outcomes.absent:
         yield WarningMessage(
             code="outcome_not_found",
-            message=f"No loan has {name} = {_quoted(outcomes.absent)}. Check the spelling in bad "
-            f"and good: the column holds {_quoted(count.value for count in outcomes.counts)}.",
+            message=f"No loan has {name} = {_quoted(outcomes.absent)}. Check the spelling in bad, "
+            "good and running: "
+            f"the column holds {_quoted(count.value for count in outcomes.counts)}.",
         )
     if (blank := outcomes.blank & ~outcomes.known).mean() >= MANY_BLANKS:
         yield WarningMessage(

@@ -78,7 +78,7 @@ def read_loan_times(
     life = np.full(len(loans), UNKNOWN_LIFE)
     if "end" in roles:
         _check_ends(loans, roles["end"], start, end, as_of, bad, running)
-        life = month_of_life(start, np.fmax(start, end)) + spec.default_lag_months * bad
+        life = month_of_life(start, np.fmax(start, end)) + spec.lag_months * bad
     if terms is None:
         is_number = isinstance(term := spec.loan.term, int | float)
         terms = np.full(len(loans), term if is_number else LONGEST_TERM)

@@ -28,9 +28,9 @@ def supported_months(book: Book, spec: Spec) -> int | None:
     book = with_known_lives(book, spec.seed)
     times = book.loan_times
     terms, index = np.unique(times.term, return_inverse=True)
-    incidence = estimate_incidence(book.bad, times, book.weight, terms, spec.default_lag_months)
+    incidence = estimate_incidence(book.bad, times, book.weight, terms, spec.lag_months)
     observed = int(incidence.observed.max())
-    is_supported = (OBSERVED_SHARE * (terms + spec.default_lag_months) <= observed) | (
+    is_supported = (OBSERVED_SHARE * (terms + spec.lag_months) <= observed) | (
         (incidence.observed >= np.minimum(terms, 12))
         & (
             incidence.still_open

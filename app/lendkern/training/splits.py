@@ -94,7 +94,7 @@ def _latest_seasoned(book: Book, spec: Spec) -> list[Bools]:
     """
     if (times := book.times) is None or book.dates is None:
         return []
-    needed = np.minimum(times.term + spec.default_lag_months, min(spec.window_months or 12, 12))
+    needed = np.minimum(times.term + spec.lag_months, min(spec.window_months or 12, 12))
     seasoned = book.take(np.flatnonzero(times.age >= needed))
     if len(seasoned) < MIN_ROWS or seasoned.dates is None:
         return []

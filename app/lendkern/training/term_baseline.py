@@ -27,7 +27,7 @@ def book_incidence(book: Book, weight: Floats, spec: Spec) -> Incidence:
     terms = times.term[:1]
     if book.schema.term_column is not None:
         terms = np.arange(1, min(int(times.term.max() * (1 + FAR_OUTSIDE)), LONGEST_TERM) + 1)
-    return estimate_incidence(book.bad, times, weight, terms, spec.default_lag_months)
+    return estimate_incidence(book.bad, times, weight, terms, spec.lag_months)
 
 
 def fit_term_baseline(

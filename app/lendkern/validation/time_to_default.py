@@ -40,7 +40,7 @@ def _ranking_age(spec: Spec, book: Book) -> int:
 
     At a loan's whole life, young loans would be judged by the model's own extrapolation.
     """
-    longest_life = int(book.loan_times.term.max()) + spec.default_lag_months
+    longest_life = int(book.loan_times.term.max()) + spec.lag_months
     return min(spec.window_months or 12, longest_life)
 
 

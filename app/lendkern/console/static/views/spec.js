@@ -28,7 +28,7 @@ function proposals({ columns, likely_lag_months: lag }) {
     target: likely("target"),
     date: likely("date"),
     end: likely("date") && likely("end"),
-    default_lag_months: lag,
+    default_lag_months: lag || null,
     loan: { term: likely("term") },
   };
 }
