@@ -142,6 +142,21 @@ def test_a_young_book_has_no_lifetime_figure_anywhere(server, timed):
     assert np.isnan(np.frombuffer(infer(server, path, applicant, outputs=wanted).content[-8:]))
 
 
+def test_no_rule_reads_a_horizon_that_the_version_lacks(server, timed):
+    def put(path, body):
+        return server.put(f"/v1/models/{timed}/{path}", json=body)
+
+    def policy(when):
+        return {"rules": [{"code": "long", "when": when, "action": "refer", "text": "Too risky"}]}
+
+    ok(put("policy", policy("pd_lifetime > 0.5")))
+    assert "too young" in put("aliases/champion", {"version": 2}).json().get("detail", "")
+    ok(put("policy", policy("pd_12m > 0.5")))
+    ok(put("aliases/champion", {"version": 2}))
+    refusal = problem(put("policy", policy("pd_lifetime > 0.5")), 422, "invalid_policy")
+    assert "too young" in refusal["detail"]
+
+
 def test_a_term_may_be_spelt_in_any_way(server, timed):
     schema = ok(server.get(f"/v1/models/{timed}/schema"))
     pd = ok(score(server, timed))["pd"]

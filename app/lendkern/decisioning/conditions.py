@@ -4,15 +4,17 @@ from collections.abc import Iterator, Mapping
 from functools import partial
 
 from lendkern.data.field_reader import FieldReader
+from lendkern.data.loan_times import LONGEST_AGE
 from lendkern.data.schema import SCORED_KINDS, Feature, Schema, WarningMessage, read_as, resolver
 from lendkern.decisioning.policy import Changeable, Policy
 from lendkern.errors import FieldError, InvalidInputError, excerpt
 from lendkern.expressions.grammar import ExpressionError, likely_mistakes
 from lendkern.expressions.parser import Expression, Resolver, Type, parse
+from lendkern.model.report import Report
 from lendkern.values import category_key, name_key
 
 RESULTS = ("pd", "score")
-TIMED_RESULTS = ("pd_12m", "pd_lifetime")
+TIMED_RESULTS = {"pd_12m": 12, "pd_lifetime": LONGEST_AGE}  # and the months that each needs
 
 
 def result_field(name: str) -> str:
@@ -27,9 +29,10 @@ class Conditions:
     inputs added.
     """
 
-    def __init__(self, schema: Schema, policy: Policy) -> None:
+    def __init__(self, schema: Schema, report: Report, policy: Policy) -> None:
+        self._supported_months = report.time_to_default and report.time_to_default.supported_months
         self._features_by_key = {name_key(feature.name): feature for feature in schema.features}
-        results = RESULTS + TIMED_RESULTS * schema.timed
+        results = RESULTS + tuple(TIMED_RESULTS) * schema.timed
         self._results = {name_key(name): result_field(name) for name in results}
         self._policy, self._faults = policy, list[FieldError]()
         inputs = {f.name: f for f in self._input_features(schema)}
@@ -111,7 +114,13 @@ class Conditions:
             raise ValueError(
                 f"{name} is a column too. Write `{name}` for that, or else use {other}"
             )
-        return self._results[key], "numeric"
+        field, months = self._results[key], self._supported_months
+        if months and months < TIMED_RESULTS.get(field.strip(), 0):
+            raise ValueError(
+                f"This version has no {name}: its book was too young to look beyond month "
+                f"{months}. Use pd"
+            )
+        return field, "numeric"
 
 
 def is_guarded(feature: Feature) -> bool:

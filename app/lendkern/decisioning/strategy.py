@@ -63,7 +63,7 @@ class Strategy:
     """A model combined with a policy, ready to decide. Its `model` accepts the policy's inputs."""
 
     def __init__(self, model: Model, policy: Policy) -> None:
-        self.policy, self.conditions = policy, Conditions(model.columns, policy)
+        self.policy, self.conditions = policy, Conditions(model.columns, model.report, policy)
         self.model = model.model_copy(update={"columns": self.conditions.schema})
         segment_cutoffs = [
             (segment.approve_below, segment.decline_from) for segment in policy.segments

@@ -10,6 +10,8 @@ from lendkern.data.spec import Spec
 from lendkern.db import registry
 from lendkern.db.database import Connection
 from lendkern.db.registry import SummaryRow, VersionRow
+from lendkern.decisioning.conditions import Conditions
+from lendkern.decisioning.policy import Policy
 from lendkern.metrics.summary import OutcomeFigures
 from lendkern.model.bins import ExpectedDistribution
 from lendkern.model.report import Report
@@ -86,6 +88,10 @@ class VersionDescription(BaseModel):
     def columns(self) -> Schema:
         features, roles = (*self.features.values(),), (*self.spec.role_columns.values(),)
         return Schema(features=features, role_columns=roles, timed=self.spec.is_timed)
+
+    def conditions(self, policy: Policy) -> Conditions:
+        """Parse a policy's conditions against the version. Raises where they do not fit."""
+        return Conditions(self.columns(), self.report, policy)
 
 
 def describe(row: VersionRow) -> VersionDescription:

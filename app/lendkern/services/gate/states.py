@@ -9,7 +9,6 @@ from lendkern.data.schema import WarningMessage
 from lendkern.db import changes, events, keys, registry
 from lendkern.db.changes import ChangeRow
 from lendkern.db.database import Connection
-from lendkern.decisioning.conditions import Conditions
 from lendkern.decisioning.policy import Policy
 from lendkern.decisioning.retired_switches import ALL_ON
 from lendkern.json_types import JsonObject
@@ -118,10 +117,10 @@ def policy_warnings(tx: Connection, model: str | None) -> list[JsonObject]:
         return []
     if (champion := registry.aliases_of(tx, model).get("champion")) is None:
         return []
-    columns = describe(find_version(tx, model, champion.version)).columns()
+    description = describe(find_version(tx, model, champion.version))
     return [
         warning.model_dump()
-        for warning in Conditions(columns, Policy.stored(stored.rules)).warnings()
+        for warning in description.conditions(Policy.stored(stored.rules)).warnings()
     ]
 
 

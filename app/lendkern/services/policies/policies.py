@@ -11,7 +11,6 @@ from lendkern.data.schema import Schema
 from lendkern.data.spec import ColumnName
 from lendkern.db import registry
 from lendkern.db.database import Connection
-from lendkern.decisioning.conditions import Conditions
 from lendkern.decisioning.policy import (
     Changeables,
     Grade,
@@ -230,7 +229,7 @@ def proposed_policy(
     wording = {code: text for code, text in old.wording.items() if code not in codes}
     changes = request.changes() | _requested_cutoffs(request, old, model) | {"wording": wording}
     new = validate_as(Policy, old.model_dump() | changes, "invalid_policy")
-    Conditions(describe(find_leading(tx, name, request.champion)).columns(), new)
+    describe(find_leading(tx, name, request.champion)).conditions(new)
     for alias in registry.aliases_of(tx, name).values():
         if alias.alias != "champion":
             require_fit(find_version(tx, name, alias.version), new)

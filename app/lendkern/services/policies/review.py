@@ -30,7 +30,7 @@ def review(versions: VersionStore, name: str, request: Proposal) -> Review:
             Policy.stored(find_policy(tx, name).rules),
             proposed_policy(tx, name, request, champion),
         )
-    warnings = list(Conditions(champion.model.columns, new).warnings())
+    warnings = list(Conditions(champion.model.columns, champion.model.report, new).warnings())
     return Review(warnings=warnings, differences=_differences(old, new))
 
 

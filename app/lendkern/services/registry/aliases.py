@@ -9,7 +9,6 @@ from lendkern.data.schema import WarningMessage
 from lendkern.db import events, registry
 from lendkern.db.database import Connection, Database
 from lendkern.db.registry import AliasRow, VersionRow
-from lendkern.decisioning.conditions import Conditions
 from lendkern.decisioning.policy import Policy
 from lendkern.errors import ConflictError, InvalidInputError, UnavailableError, excerpt
 from lendkern.json_types import FrozenModel
@@ -160,7 +159,7 @@ def move_alias(
 def require_fit(row: VersionRow, policy: Policy) -> None:
     """Raise unless the version has all that the policy's conditions read."""
     try:
-        Conditions(describe(row).columns(), policy)
+        describe(row).conditions(policy)
     except InvalidInputError as error:
         raise policy_misfit(row.version, error) from error
 
