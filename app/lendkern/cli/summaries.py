@@ -59,7 +59,7 @@ def print_version(version: Version, model: RegisteredModel) -> None:
     facts |= {printable(finding.question): finding.answer for finding in answers}
     print_warnings([*model.warnings, *report.warnings])
     print_facts(facts)
-    _print_outcomes(report.outcomes)
+    _print_outcomes(report.outcomes, "Rows of the first upload" if version.retraining else "Rows")
     if timed is not None and report.validation is not None:
         _print_horizons(timed.horizons)
     print_section(
@@ -179,9 +179,9 @@ def _print_horizons(horizons: list[HorizonFigures]) -> None:
     print_section(["Within", "Out of time", "Loans", "AUC", "Brier", "Predicted", "Observed"], rows)
 
 
-def _print_outcomes(outcomes: list[OutcomeCount]) -> None:
+def _print_outcomes(outcomes: list[OutcomeCount], heading: str = "Rows") -> None:
     rows = [(o.value or "(blank)", f"{o.rows:,}", o.counted_as) for o in outcomes]
-    print_section(["Outcome", "Rows", "Counted as"], rows)
+    print_section(["Outcome", heading, "Counted as"], rows)
 
 
 def print_warnings(warnings: list[WarningMessage]) -> None:
