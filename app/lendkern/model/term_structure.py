@@ -11,6 +11,7 @@ from typing import Any, Self
 
 import numpy as np
 from pydantic import Field, model_validator
+from scipy.special import expit, logit
 
 from lendkern.arrays import Floats, Ints
 from lendkern.data.loan_times import LONGEST_AGE
@@ -59,6 +60,10 @@ class TermStructure(ModelComponent):
     def shift(self, rows: Ints, months: Any) -> Floats:
         """Return the log-odds of default by the end of these months, less those of `pd`."""
         return np.asarray(self.shifts[rows, np.minimum(months, self.shifts.shape[1] - 1)])
+
+    def chance_by_age(self, pd: Floats, terms: Floats | Ints, months: int | Ints) -> Floats:
+        """Turn loans' `pd` into their chance of default by an age."""
+        return np.asarray(expit(logit(pd) + self.shift(self.rows(terms), months)))
 
     @cached_property
     def headline_shifts(self) -> Floats:

@@ -3,7 +3,6 @@
 from collections.abc import Iterable
 
 import numpy as np
-from scipy.special import expit, logit
 
 from lendkern.arrays import Bools, Floats, Ints
 from lendkern.data.book import Book
@@ -37,6 +36,5 @@ def state_at(loans: Book, months: int) -> tuple[Bools, Bools]:
 
 def chance_by_age(model: Model, pd: Floats, terms: Floats | Ints, months: int | Ints) -> Floats:
     """Turn a timed model's `pd` into the chance of default by an age."""
-    structure = model.term_structure
-    assert structure is not None
-    return np.asarray(expit(logit(pd) + structure.shift(structure.rows(terms), months)))
+    assert model.term_structure is not None
+    return model.term_structure.chance_by_age(pd, terms, months)

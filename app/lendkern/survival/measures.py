@@ -56,10 +56,9 @@ class TimedScores:
 
     def labelled_at(self, months: int) -> Labelled:
         """Label the loans by default within so many months, weighted for censoring."""
-        shift = self.structure.shift(self.structure.rows(self.times.term), months)
         return Labelled(
             self.bad & (self.times.life <= months),
-            expit(logit(self.pd) + shift),
+            self.structure.chance_by_age(self.pd, self.times.term, months),
             censoring_weights(self.times, self.weight, months),
         )
 

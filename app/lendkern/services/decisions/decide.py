@@ -1,7 +1,6 @@
 """The one path of a decision: read, assess, commit, and only then reply."""
 
 import json
-import math
 import time
 from collections import defaultdict
 from collections.abc import Sequence
@@ -27,6 +26,7 @@ from lendkern.services.common.etags import key_reused
 from lendkern.services.common.parsing import validate_as
 from lendkern.services.decisions.applications import Application
 from lendkern.services.decisions.intake import Idempotency
+from lendkern.services.decisions.labelled_loans import terms_of
 from lendkern.services.registry.deployments import Deployment
 from lendkern.services.registry.version_store import LoadedVersion, ServingModel
 from lendkern.services.telemetry.metrics import Metrics
@@ -167,11 +167,11 @@ def assess_encoded(
     return fields.X, assess(serving.strategy, fields, link_margins, lost_links, with_curve)
 
 
-def terms_of(loaded: LoadedVersion, X: Floats) -> Sequence[int | None]:
+def recorded_terms(loaded: LoadedVersion, X: Floats) -> Sequence[int | None]:
     """Return each row's term in whole months, if the version is timed and scores one."""
-    if (column := loaded.model.columns.term_column) is None:
+    if loaded.model.columns.term_column is None:
         return [None] * len(X)
-    return [math.ceil(term) if math.isfinite(term) else None for term in X[:, column].tolist()]
+    return list(terms_of(loaded.model, X).tolist())
 
 
 def _decide(
@@ -200,7 +200,7 @@ def _decide(
     for (version, with_curve), group in groups.items():
         X, results = assess_encoded(version, [r.encoded for r in group.values()], with_curve)
         bins = version.model.bins.assign(X, np.array([result["pd"] for result in results]))
-        scored = zip(group.items(), results, bins, terms_of(version, X), strict=True)
+        scored = zip(group.items(), results, bins, recorded_terms(version, X), strict=True)
         for (index, routed), result, row_bins, term in scored:
             row = _decision_row(ids[index], decided_at, routed, result, row_bins.tobytes(), term)
             application = routed.request.application

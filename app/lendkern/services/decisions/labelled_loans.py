@@ -7,6 +7,7 @@ import numpy as np
 from lendkern.arrays import Floats, Ints
 from lendkern.data.loan_times import LONGEST_TERM
 from lendkern.db.labelled import LabelledDecision
+from lendkern.db.strategy import LoggedRequest
 from lendkern.model.model import Model
 from lendkern.services.decisions.applications import Application
 from lendkern.survival.reported import ReportedLoans, reported_times
@@ -33,13 +34,13 @@ def one_per_application(decisions: Iterable[LabelledDecision]) -> list[LabelledD
 def terms_of(model: Model, X: Floats) -> Ints:
     """Return each applicant's term in months, as a timed model reads it from X, (n, d)."""
     if (column := model.columns.term_column) is not None:
-        return np.asarray(np.ceil(np.nan_to_num(X[:, column], nan=LONGEST_TERM)), np.int64)
+        return np.asarray(np.ceil(np.fmin(X[:, column], LONGEST_TERM)), np.int64)
     term = model.spec.loan.term
     return np.full(len(X), np.ceil(term) if isinstance(term, int | float) else LONGEST_TERM, int)
 
 
-def times_of(decisions: Sequence[LabelledDecision], terms: Ints) -> ReportedLoans:
+def times_of(decisions: Sequence[LabelledDecision | LoggedRequest], terms: Ints) -> ReportedLoans:
     """Find the age and life of each decision's loan."""
-    days = [(d.decided_at[:10], d.date, d.recorded_at[:10]) for d in decisions]
+    days = [(d.decided_at[:10], d.date, (d.recorded_at or "")[:10]) for d in decisions]
     decided, dated, recorded = np.array(days, "datetime64[D]").reshape(-1, 3).T
     return reported_times(decided, dated, recorded, np.array([d.status for d in decisions]), terms)

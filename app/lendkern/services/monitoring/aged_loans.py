@@ -6,7 +6,6 @@ from functools import cached_property
 
 import numpy as np
 from pydantic import Field
-from scipy.special import expit, logit
 
 from lendkern.arrays import Bools, Floats, Ints
 from lendkern.data.loan_times import LONGEST_AGE, LONGEST_TERM, LoanTimes
@@ -85,10 +84,9 @@ class AgedLoans:
 
     def chance_by(self, months: Ints | int, rows: Bools | Ints) -> Floats:
         """Return the chance of default by an age. Without a term structure, `pd` stands in."""
-        if (structure := self.structure) is None:
+        if self.structure is None:
             return self.pd[rows]
-        shift = structure.shift(structure.rows(self.times.term[rows]), months)
-        return np.asarray(expit(logit(self.pd[rows]) + shift))
+        return self.structure.chance_by_age(self.pd[rows], self.times.term[rows], months)
 
     @cached_property
     def predicted(self) -> Floats:

@@ -20,7 +20,7 @@ from lendkern.services.decisions.decide import (
     EncodedApplication,
     assess_encoded,
     encode_for_candidate,
-    terms_of,
+    recorded_terms,
 )
 from lendkern.services.registry.version_store import ServingModel, VersionStore
 
@@ -101,7 +101,7 @@ def _score_in_shadow(
                 groups[row.policy_version][row.id] = encode_for_candidate(serving, application)
     for number, group in groups.items():
         X, results = assess_encoded(by_policy[number], list(group.values()))
-        terms = terms_of(by_policy[number], X)
+        terms = recorded_terms(by_policy[number], X)
         for decision_id, result, term in zip(group, results, terms, strict=True):
             scores[decision_id] = ShadowScore(result["decision"], result["pd"], term)
     return scores

@@ -6,14 +6,14 @@ a timed model a loan counts once it is as old as the horizon of `pd`, however it
 
 import numpy as np
 
-from lendkern.arrays import Bools, Floats, Ints
-from lendkern.data.loan_times import LONGEST_TERM, UNKNOWN_LIFE, LoanTimes
+from lendkern.arrays import Bools, Floats
+from lendkern.data.loan_times import UNKNOWN_LIFE, LoanTimes
 from lendkern.datasets.outcomes import read_outcomes, require_every_status
 from lendkern.datasets.timing import read_loan_times
 from lendkern.db.strategy import LoggedRequest
 from lendkern.model.model import Model
 from lendkern.readers.table import Table
-from lendkern.survival.reported import reported_times
+from lendkern.services.decisions.labelled_loans import terms_of, times_of
 
 
 def outcomes_on_record(model: Model, requests: list[LoggedRequest], X: Floats) -> Floats:
@@ -21,14 +21,7 @@ def outcomes_on_record(model: Model, requests: list[LoggedRequest], X: Floats) -
     bad = np.array([request.bad for request in requests], float)
     rows = np.flatnonzero(~np.isnan(bad))
     if model.spec.is_timed and len(rows):
-        reported = [requests[row] for row in rows]
-        stamps = zip(*((r.decided_at, r.date, r.recorded_at) for r in reported), strict=True)
-        decided, dated, recorded = (
-            np.array([stamp and stamp[:10] for stamp in column], "datetime64[D]")
-            for column in stamps
-        )
-        status = np.array([request.status for request in reported])
-        loans = reported_times(decided, dated, recorded, status, _terms(model, X[rows]))
+        loans = times_of([requests[row] for row in rows], terms_of(model, X[rows]))
         bad[rows] = np.where(loans.observed, _at_horizon(model, loans.bad, loans.times), np.nan)
     return bad
 
@@ -52,23 +45,17 @@ def outcomes_in_file(model: Model, table: Table, X: Floats, date_order: str | No
             roles,
             outcomes.bad[known],
             outcomes.running[known],
-            _terms(model, X[known]).astype(float),
+            terms_of(model, X[known]).astype(float),
             spec.model_copy(update={"as_of": None, "read": read}),
         )
         bad[known] = _at_horizon(model, outcomes.bad[known], times)
     return bad
 
 
-def _terms(model: Model, X: Floats) -> Ints:
-    column, term = model.columns.term_column, model.spec.loan.term
-    terms = np.full(len(X), term or LONGEST_TERM) if column is None else X[:, column]
-    return np.asarray(np.ceil(terms).astype(np.int64))
-
-
 def _at_horizon(model: Model, bad: Bools, times: LoanTimes) -> Floats:
     structure, window = model.term_structure, model.spec.window_months
     assert structure is not None
-    last_month = times.term + model.spec.default_lag_months
+    last_month = times.term + model.spec.lag_months
     horizon = np.minimum(last_month, window or structure.lengths[structure.rows(times.term)])
     is_known = times.age >= horizon
     if window is not None:
