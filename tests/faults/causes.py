@@ -81,7 +81,7 @@ def memory_cap(server):
 
 def readers(server):
     children = psutil.Process(server.process.pid).children()
-    return [child for child in children if "services.readers" in " ".join(child.cmdline())]
+    return [child for child in children if "reader_process" in " ".join(child.cmdline())]
 
 
 def unread_bytes(process):

@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 
 from lendkern.errors import InvalidInputError, UnavailableError
+from lendkern.pipeline import fit_and_score
+from lendkern.services.training import training
 from lendkern.services.training.training import book_from_request, fit_model
 from lendkern.services.training.uploads import TrainingRequest
 from lendkern.settings import Settings
@@ -18,6 +20,12 @@ from tests.timed_books import TIMED_SPEC, timed_rows
 
 needs.module("distributed")
 from lendkern.services.common import dask as backend  # noqa: E402
+
+
+@pytest.fixture(autouse=True)
+def _fit_every_time(monkeypatch):
+    """Other tests share fits of the same book, which would leave the cluster nothing to do."""
+    monkeypatch.setattr(training, "fit_and_score", fit_and_score)
 
 
 def margins(scheduler, method="exact", is_timed=False):
