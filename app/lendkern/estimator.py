@@ -78,6 +78,7 @@ class KernelCreditClassifier(ClassifierMixin, TransformerMixin, BaseEstimator): 
         unless the book contradicts that.
     loan : dict, default=None
         For a timed model, ``{"term": ...}``: a column of contractual months, or one number.
+        With `amount`, `rate`, and `loss` or `lgd`, the saved model can price and provision.
     validate_from : date or str, default=None
         The first day of the out-of-time test. It needs `date`.
     window_months : int, default=None
@@ -465,18 +466,21 @@ class KernelCreditClassifier(ClassifierMixin, TransformerMixin, BaseEstimator): 
         if not hasattr(X, "columns"):
             array = np.array(X, object) if isinstance(X, list) else X
             X = check_array(array, dtype=None, ensure_all_finite=False, estimator=self)
-        if self._is_loaded or (not reset and self._lacks_only_dates(X)):
+        if self._is_loaded or (not reset and self._lacks_only_later_columns(X)):
             return table_from_frame(X, _column_names(X))
         validate_data(self, X, reset=reset, skip_check_array=True)
         unnamed = [f"x{index}" for index in range(self.n_features_in_)]
         return table_from_frame(X, list(getattr(self, "feature_names_in_", unnamed)))
 
-    def _lacks_only_dates(self, X: Any) -> bool:
-        """Tell whether X is a frame like the one in `fit`, but for its `date` or `end` column."""
+    def _lacks_only_later_columns(self, X: Any) -> bool:
+        """Tell whether X is a frame like the one in `fit`, but for its dates, rate or losses."""
         spec, names = self._model.spec, list(getattr(X, "columns", ()))
-        dates = {name_key(name) for name in (spec.date, spec.end) if name}
+        later = {name_key(name) for name in (spec.date, spec.end) if name}
+        if spec.loan.has_losses:
+            unscored = {feature.name for feature in self._model.columns.of_kind("ignore")}
+            later |= set(map(name_key, unscored - set(self._model.columns.needed_fields)))
         fitted = getattr(self, "feature_names_in_", ())
-        expected = [name for name in fitted if name in names or name_key(name) not in dates]
+        expected = [name for name in fitted if name in names or name_key(name) not in later]
         return names == expected and len(names) < len(fitted)
 
     def _name_classes(self, statuses: pl.Series, outcomes: OutcomeLabels) -> None:

@@ -10,6 +10,8 @@ from threadpoolctl import threadpool_limits
 
 from lendkern.data.book import Book
 from lendkern.data.spec import Spec
+from lendkern.economics.cash_flows import LoanCurves
+from lendkern.economics.loss_rate import estimate_loss_rate, fit_loss_model, loss_rate_warnings
 from lendkern.errors import FieldError, InvalidInputError
 from lendkern.model.model import Model
 from lendkern.survival.exposure import defaults_within
@@ -20,6 +22,7 @@ from lendkern.training.maturity import mature_rows
 from lendkern.training.recipe import Progress
 from lendkern.training.splits import out_of_time_split
 from lendkern.validation.leakage import near_copy_warnings
+from lendkern.validation.money import money_report
 from lendkern.validation.out_of_time import score_later_loans
 from lendkern.validation.report import build_report
 from lendkern.validation.time_to_default import timing_warnings
@@ -53,6 +56,7 @@ def fit_and_score(
     # Cores go to whole tasks. BLAS threads beside them would spin, and change the rounding.
     with parallel_config(n_jobs=workers), threadpool_limits(1):
         longest_horizon, loans = supported_months(book, spec), with_known_lives(book, spec.seed)
+        loss_rate = estimate_loss_rate(loans, spec) if spec.loan.has_losses else None
         unique = deduplicate(loans, spec)
         mature, vintage_warnings = mature_rows(replace(unique.book, weight=unique.weight))
         time_split = out_of_time_split(defaults_within(unique.book, spec.window_months), spec)
@@ -73,6 +77,13 @@ def fit_and_score(
         report_progress(0.95, "Writing the report")
         warnings = [*near_copy_warnings(unique.book, spec.seed), *unique.warnings]
         warnings += [*vintage_warnings, *timing_warnings(book)]
+        losses = money = None
+        if loss_rate and structure and trained.incidence:
+            losses = fit_loss_model(loans, spec, trained.incidence, loss_rate.lgd)
+            rows, position = unique.source_rows(trained.held_out.rows)
+            scores = rows, trained.held_out.pd[position]
+            money = money_report(loans, LoanCurves(structure, losses), loss_rate, *scores)
+            warnings += loss_rate_warnings(loans, loss_rate)
 
         def refit(reduced_book: Book) -> HeldOutScores:
             def progress(fraction: float, stage: str) -> None:
@@ -94,8 +105,9 @@ def fit_and_score(
         calibration=trained.calibration,
         default_rate=trained.default_rate,
         bins=bins,
-        report=report,
+        report=report.model_copy(update={"money": money}),
         term_structure=structure,
+        losses=losses,
     )
     return model, replace(
         book,

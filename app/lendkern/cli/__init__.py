@@ -23,6 +23,10 @@ COMMANDS = {
     ),
     "train": ("training", "Train a new version of a model on a file of past loans."),
     "score": ("scoring", "Decide on every applicant in a file."),
+    "provision": (
+        "provisions",
+        "Value a file of running loans: each one's stage, expected losses and provision.",
+    ),
     "models": ("models", "List models and their versions, or describe one."),
     "report": ("models", "Write a version's validation report as one HTML page."),
     "schema": ("models", "Print the JSON Schema of a model's applicant."),

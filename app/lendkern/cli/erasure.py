@@ -68,6 +68,7 @@ def purge() -> None:
     service = options.open_service()
     if service.settings.retention_days is None:
         raise InvalidInputError("no_retention", "Set LENDKERN_RETENTION_DAYS to the days to keep.")
+    retention.purge_provisions(service.database, service.storage, service.settings)
     results.print(
         f"Purged {retention.purge(service.database, service.settings, COMMAND_LINE):,} decisions."
     )

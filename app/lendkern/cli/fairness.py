@@ -63,6 +63,20 @@ def fairness(
                 for group in groups
             ],
         )
+        print_offered_rates(name, groups)
+
+
+def print_offered_rates(title: str, groups: list[DecidedGroup]) -> None:
+    """Print each group's mean offered rate, and its gap to the reference group's."""
+    rows = []
+    for group in groups:
+        if rate := group.offered_rate:
+            interval = (
+                " ({:+.2f} to {:+.2f})".format(*rate.gap_interval) if rate.gap_interval else ""
+            )
+            gap = "reference" if rate.is_reference else f"{rate.gap:+.2f}{interval}"
+            rows.append((group.group, rate.offers, f"{rate.mean:.2f}%", gap))
+    print_section([title, "Offers", "Mean rate", "Gap in points (95%)"], rows)
 
 
 def group_cells(group: DecidedGroup) -> tuple[str, str]:

@@ -16,7 +16,7 @@ from lendkern.cli.output import (
     progress_bar,
     results,
 )
-from lendkern.cli.summaries import print_version, print_warnings
+from lendkern.cli.summaries import print_losses, print_version, print_warnings
 from lendkern.cli.waiting import wait_for_job
 from lendkern.data.spec import ReadOptions
 from lendkern.metrics.summary import OutcomeFigures
@@ -54,8 +54,8 @@ def outcomes(
 ) -> None:
     """Record which loans defaulted, were repaid or still run.
 
-    The file has `decision_id` or `application_id`, and either `status` (or `bad`) and `date`, or
-    the outcome and `end` columns of the model's training file.
+    The file has `decision_id` or `application_id`, and either `status` (or `bad`), `date` and
+    `loss`, or the outcome, `end` and loss columns of the model's training file.
     """
     fields = options.read_options(None, date_order, separator, sheet, encoding, header_row)
     read = validate_as(ReadOptions, fields)
@@ -143,6 +143,13 @@ def monitor(
         _print_figures("Decided in", [*((m.month, m) for m in live.months), ("All", live)])
         _print_figures("Score", ((f"{b.low:g} to {b.high:g}", b) for b in live.bands))
         _print_vintages(report)
+        if losses := report.losses:
+            print_losses("Vintage", [*losses.by_vintage, losses.total])
+            print_losses("Grade", losses.by_grade)
+            if unknown := losses.total.defaults_without_loss:
+                results.print(
+                    f"\n{unknown:,} defaults have no reported loss, and count at the usual."
+                )
     elif not live.left_out:
         results.print("\nNo outcomes yet. Record them with `lendkern outcomes FILE`.")
 

@@ -74,6 +74,18 @@ def read_json_file(path: Path | None, limits: Limits) -> JsonObject:
     return content
 
 
+def json_option(flag: str, value: str | None, read: JsonObject, limits: Limits) -> JsonObject:
+    """Parse an option that is JSON text or a JSON file, and lay the reading options over it."""
+    content = {}
+    if value is not None:
+        is_text = value.lstrip().startswith("{")
+        content = parse_json(value.encode() if is_text else Path(value).read_bytes(), limits, flag)
+    if not isinstance(content, dict) or not isinstance(content.get("read", {}), dict):
+        code = "invalid_spec" if flag == "--spec" else "invalid_request"
+        raise InvalidInputError(code, f"{flag} and its `read` must be JSON objects.")
+    return content | {"read": content.get("read", {}) | read}
+
+
 def load_settings() -> Settings:
     try:
         return Settings()

@@ -44,6 +44,10 @@ def percent(value: float | None) -> str:
     return "-" if value is None else f"{value:.1%}"
 
 
+def money(value: float | None) -> str:
+    return "-" if value is None else f"{value:,.0f}"
+
+
 def print_json(value: object) -> None:
     write_chunks([to_json(value, indent=2), b"\n"], None)
 
@@ -81,6 +85,23 @@ def write_chunks(chunks: Iterable[bytes], path: Path | None) -> None:
     with path.open("wb") as file:
         file.writelines(chunks)
     notes.print(f"Wrote {path}")
+
+
+@contextmanager
+def atomic_path(path: Path | None) -> Iterator[Path | None]:
+    """Give a temporary path that replaces `path` only if the block succeeds.
+
+    A run that fails midway must not leave what looks like a smaller portfolio.
+    """
+    if path is None or (path.exists() and not path.is_file()) or path.is_symlink():
+        yield path
+        return
+    partial = path.with_name(f"{path.name}.partial")
+    try:
+        yield partial
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
 
 
 @contextmanager

@@ -143,6 +143,7 @@ def _print_policy(policy: policies.PolicyVersion) -> None:
         (n, one_line(change.model_dump(exclude_none=True)))
         for n, change in policy.changeable.items()
     ]
+    print_section(["Pricing", "Value"], list(policy.pricing or ()))
     print_section(["Changeable", "To"], allowed)
 
 

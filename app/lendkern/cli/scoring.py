@@ -15,7 +15,7 @@ import typer
 from threadpoolctl import threadpool_limits
 
 from lendkern.cli import options
-from lendkern.cli.output import notes, printable, progress_bar
+from lendkern.cli.output import atomic_path, notes, printable, progress_bar
 from lendkern.cli.summaries import reading_facts
 from lendkern.data.spec import ReadOptions
 from lendkern.decisioning.outputs import outputs_under
@@ -143,7 +143,7 @@ class _ScoringRun:
         scorer = Scorer(deployment.main.strategy, self.read, self.with_reasons, self.query.curve)
         portfolio = Portfolio(file, scorer, self.service.settings, self._note_piece)
         with (
-            _atomic_path(self.output) as path,
+            atomic_path(self.output) as path,
             _open_output(path) as target,
             table_writer(target, self.kind) as write,
         ):
@@ -187,20 +187,3 @@ def _open_output(path: Path | None) -> Iterator[BinaryIO]:
     else:
         with path.open("wb") as file:
             yield file
-
-
-@contextmanager
-def _atomic_path(path: Path | None) -> Iterator[Path | None]:
-    """Give a temporary path that replaces `path` only if the block succeeds.
-
-    A run that fails midway must not leave what looks like a smaller portfolio.
-    """
-    if path is None or (path.exists() and not path.is_file()) or path.is_symlink():
-        yield path
-        return
-    partial = path.with_name(f"{path.name}.partial")
-    try:
-        yield partial
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)

@@ -6,8 +6,9 @@ from typing import Annotated
 import typer
 
 from lendkern.cli import options
-from lendkern.cli.fairness import group_cells
+from lendkern.cli.fairness import group_cells, print_offered_rates
 from lendkern.cli.output import (
+    money,
     one_line,
     percent,
     print_facts,
@@ -16,7 +17,7 @@ from lendkern.cli.output import (
     progress_bar,
     results,
 )
-from lendkern.cli.summaries import print_warnings
+from lendkern.cli.summaries import offer_text, print_warnings
 from lendkern.data.spec import ReadOptions
 from lendkern.decisioning.swap_set import SwapGroup
 from lendkern.errors import InvalidInputError
@@ -97,10 +98,10 @@ def alternatives(
         f"As it is: {result.decision}; pd {result.pd:.4f}. {result.message or ''}".rstrip()
     )
     rows = [
-        (one_line(a.changes), a.pd, a.score, a.grade, one_line(a.terms))
+        (one_line(a.changes), a.pd, a.score, a.grade, one_line(a.terms), offer_text(a.offer))
         for a in result.alternatives
     ]
-    print_section(["Approved with", "pd", "Score", "Grade", "Terms"], rows)
+    print_section(["Approved with", "pd", "Score", "Grade", "Terms", "Offer"], rows)
 
 
 def _print_simulation(result: simulation.Simulation) -> None:
@@ -128,6 +129,14 @@ def _print_simulation(result: simulation.Simulation) -> None:
         ["Group", "Applicants", *_FIGURES], [(n, *_swap_cells(g)) for n, g in groups.items()]
     )
     print_section(
+        ["Group", "Volume", "Expected loss", "Expected profit"],
+        [
+            (label, *map(money, (group.amount, group.expected_loss, group.expected_profit)))
+            for label, group in groups.items()
+            if group.amount is not None
+        ],
+    )
+    print_section(
         ["Rule", "Fires", "Not evaluated", "Alone", "Approvals stopped", *_FIGURES],
         [
             (r.code, r.fired, r.not_evaluated, r.alone, *_swap_cells(r.stopped))
@@ -152,6 +161,8 @@ def _print_simulation(result: simulation.Simulation) -> None:
                 for old, new in zip(result.fairness.current[name], after, strict=True)
             ],
         )
+        print_offered_rates(f"{name}, now", result.fairness.current[name])
+        print_offered_rates(f"{name}, then", after)
 
 
 def _swap_cells(group: SwapGroup) -> tuple[object, ...]:

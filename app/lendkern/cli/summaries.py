@@ -1,6 +1,7 @@
 """Terminal summaries of versions, inspected files and decisions."""
 
 from lendkern.cli.output import (
+    money,
     one_line,
     print_facts,
     print_section,
@@ -10,6 +11,8 @@ from lendkern.cli.output import (
 )
 from lendkern.data.schema import OutcomeCount, ReadSummary, WarningMessage
 from lendkern.datasets.inspection import Inspection
+from lendkern.decisioning.outputs import Offer
+from lendkern.model.money_report import MoneyFigures
 from lendkern.model.report import HeadToHead
 from lendkern.model.time_report import HorizonFigures
 from lendkern.services.catalog.versions import Version
@@ -50,6 +53,8 @@ def print_version(version: Version, model: RegisteredModel) -> None:
         facts["Gini, KS, Brier"] = ", ".join(f"{figure:.3f}" for figure in others) + ranked
     if report.logistic is not None:
         facts["Logistic AUC"] = f"{report.logistic.auc:.3f}{ranked}"
+    if report.money is not None:
+        facts["Loss given default"] = f"{report.money.lgd:.1%}"
     if report.links is not None and report.links.gain is not None:
         facts["Links"] = f"{report.links.links:,}, adding {report.links.gain:+.3f} AUC"
     answers = [findings.out_of_time_finding(report)] * bool(report.vintages)
@@ -62,6 +67,8 @@ def print_version(version: Version, model: RegisteredModel) -> None:
     _print_outcomes(report.outcomes, "Rows of the first upload" if version.retraining else "Rows")
     if timed is not None and report.validation is not None:
         _print_horizons(timed.horizons)
+    if report.money is not None:
+        print_losses("Vintage", [*report.money.by_vintage, report.money.total])
     print_section(
         ["Vintage", "Loans", f"Default rate{so_far}"],
         [(v.period, f"{v.rows:,}", f"{v.default_rate:.1%}") for v in report.vintages],
@@ -116,7 +123,9 @@ def print_inspection(inspection: Inspection) -> None:
 def print_decision(record: DecisionRecord) -> None:
     print_warnings(record.warnings)
     strategy = {"Segment": record.segment, "Grade": record.grade, "Terms": one_line(record.terms)}
-    strategy["Rules"] = ", ".join(record.rules)
+    strategy |= {"Rules": ", ".join(record.rules), "Offer": offer_text(record.offer)}
+    for label, value in (("loss", record.expected_loss), ("profit", record.expected_profit)):
+        strategy[f"Expected {label}"] = value and f"{value:,.2f}"
     print_facts(
         {
             "Id": record.decision_id,
@@ -161,6 +170,19 @@ def reading_facts(reading: ReadSummary) -> dict[str, object]:
         counts = (f"{count} {cause.replace('_', ' ')}" for cause, count in reading.skipped.items())
         facts["Rows skipped"] = ", ".join(counts)
     return facts
+
+
+def print_losses(title: str, groups: list[MoneyFigures]) -> None:
+    """Print what groups of loans should have lost by their present ages, and what they have."""
+    rows = [
+        (g.label, *map(money, (g.loans, g.amount, g.predicted_loss, g.realised_loss)))
+        for g in groups
+    ]
+    print_section([title, "Loans", "Lent", "Predicted loss so far", "Realised loss"], rows)
+
+
+def offer_text(offer: Offer | None) -> str | None:
+    return offer and f"{offer.rate:g}%, {offer.installment:,.2f} a month"
 
 
 def _print_horizons(horizons: list[HorizonFigures]) -> None:

@@ -17,7 +17,7 @@ from lendkern.errors import InvalidInputError
 from lendkern.json_types import JsonObject
 from lendkern.services.audit.events import COMMAND_LINE
 from lendkern.services.common.names import check_model_name
-from lendkern.services.common.parsing import parse_json, validate_as
+from lendkern.services.common.parsing import validate_as
 from lendkern.services.registry.aliases import get_model, get_version
 from lendkern.services.training.inspection import inspect_file
 from lendkern.settings import Limits
@@ -50,6 +50,14 @@ DefaultLag = Annotated[
 Term = Annotated[
     str | None, typer.Option(help="The column of contractual months, or one number for all loans.")
 ]
+Amount = Annotated[str | None, typer.Option(help="The column of the principal.")]
+Rate = Annotated[str | None, typer.Option(help="The column of the yearly interest rate.")]
+Loss = Annotated[
+    str | None, typer.Option(help="A column or a formula: the money lost on a default.")
+]
+Lgd = Annotated[
+    float | None, typer.Option(help="In place of --loss: the share of the balance that is lost.")
+]
 Date = Annotated[str | None, typer.Option(help="The column of application dates.")]
 WindowMonths = Annotated[
     int | None,
@@ -81,6 +89,10 @@ def inspect(
     end: End = None,
     default_lag_months: DefaultLag = None,
     term: Term = None,
+    amount: Amount = None,
+    rate: Rate = None,
+    loss: Loss = None,
+    lgd: Lgd = None,
     window_months: WindowMonths = None,
     as_of: AsOf = None,
     links: Links = None,
@@ -103,7 +115,8 @@ def inspect(
         "window_months": window_months,
         "as_of": as_of,
     }
-    raw_spec = _merge_spec(spec, read, term, limits, **columns, **outcomes, **timing)
+    loan = drop_unset(term=term, amount=amount, rate=rate, loss=loss, lgd=lgd)
+    raw_spec = _merge_spec(spec, read, loan, limits, **columns, **outcomes, **timing)
     inspection = inspect_file(file, raw_spec, limits, links)
     if as_json:
         print_json(inspection)
@@ -129,6 +142,10 @@ def train(
     end: End = None,
     default_lag_months: DefaultLag = None,
     term: Term = None,
+    amount: Amount = None,
+    rate: Rate = None,
+    loss: Loss = None,
+    lgd: Lgd = None,
     validate_from: Annotated[
         str | None, typer.Option(help="The first day of the out-of-time test, as YYYY-MM-DD.")
     ] = None,
@@ -176,7 +193,7 @@ def train(
     raw_spec = _merge_spec(
         spec,
         read,
-        term,
+        drop_unset(term=term, amount=amount, rate=rate, loss=loss, lgd=lgd),
         service.settings,
         **columns,
         **outcomes,
@@ -233,7 +250,8 @@ def _print_proposals(inspection: Inspection) -> None:
     meanings = target.likely_meanings or {}
     proposed = [("target", target.name)]
     proposed += sorted((side, value) for value, side in meanings.items() if side != "unknown")
-    proposed += [(role, by_role[role].name) for role in ("date", "end", "term") if role in by_role]
+    roles = ("date", "end", "term", "amount", "rate", "loss")
+    proposed += [(role, by_role[role].name) for role in roles if role in by_role]
     if inspection.likely_lag_months:
         proposed.append(("default-lag-months", str(inspection.likely_lag_months)))
     results.print("\nLikely options for train, to check before you use them:")
@@ -253,16 +271,12 @@ def _outcome_values(**sides: list[str] | None) -> JsonObject:
 
 
 def _merge_spec(
-    spec: str | None, read: JsonObject, term: str | None, limits: Limits, **flags: Any
+    spec: str | None, read: JsonObject, loan: JsonObject, limits: Limits, **flags: Any
 ) -> JsonObject:
     """Lay the command's options over the spec that --spec gives."""
-    base = {}
-    if spec is not None:
-        text = spec.encode() if spec.lstrip().startswith("{") else Path(spec).read_bytes()
-        base = parse_json(text, limits, "--spec")
-    if not isinstance(base, dict) or not isinstance(base.get("read", {}), dict):
-        raise InvalidInputError("invalid_spec", "--spec and its `read` must be JSON objects.")
-    if term is not None and isinstance(loan := base.get("loan", {}), dict):
-        months = parse_plain_number(term_text(term))
-        base["loan"] = loan | {"term": term if months is None else months}
-    return base | drop_unset(**flags) | {"read": base.get("read", {}) | read}
+    base = options.json_option("--spec", spec, read, limits)
+    if "term" in loan and (months := parse_plain_number(term_text(loan["term"]))) is not None:
+        loan = loan | {"term": months}
+    if loan and isinstance(earlier := base.get("loan", {}), dict):
+        base["loan"] = earlier | loan
+    return base | drop_unset(**flags)

@@ -118,7 +118,7 @@ def applicant_json_schema(schema: Schema) -> JsonObject:
 def _field_schema(feature: Feature) -> JsonObject:
     types = {"numeric": ["number"], "flag": ["boolean", "integer", "string"]}
     allowed = types.get(feature.kind, ["string", "number", "boolean"])
-    allowed = allowed + ["string"] * bool(feature.unit)  # a term, such as "36 months"
+    allowed = allowed + ["string"] * bool(feature.unit)  # such as "36 months" or "9.5%"
     field: JsonObject = {"type": allowed + ["null"] * (not feature.required)}
     field["x-kind"] = feature.kind
     if feature.levels:

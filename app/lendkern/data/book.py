@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from lendkern.arrays import Bools, Floats, Ints, Matrix, Texts
+from lendkern.data.loan_money import LoanMoney
 from lendkern.data.loan_times import LoanTimes
 from lendkern.data.schema import OutcomeCount, ReadSummary, Schema, WarningMessage
 
@@ -34,6 +35,7 @@ class Book:
     ids: Texts | None = None  # an id may repeat, or be None
     dates: NDArray[np.datetime64] | None = None
     times: LoanTimes | None = None  # for a timed model, where `bad` means "so far"
+    money: LoanMoney | None = None
     links: Links | None = None
     audit: dict[str, Texts] = field(default_factory=dict)  # and benchmark columns; None if empty
     reading: ReadSummary = field(default_factory=ReadSummary)
@@ -54,6 +56,12 @@ class Book:
         """The `times` of a book that is known to be timed."""
         assert self.times is not None
         return self.times
+
+    @property
+    def loan_money(self) -> LoanMoney:
+        """The `money` of a book that is known to have amounts."""
+        assert self.money is not None
+        return self.money
 
     @property
     def outcome_weight(self) -> Floats:
@@ -105,6 +113,7 @@ class Book:
             ids=None if self.ids is None else self.ids[rows],
             dates=None if self.dates is None else self.dates[rows],
             times=self.times and self.times.take(rows),
+            money=self.money and self.money.take(rows),
             exposure=None if self.exposure is None else self.exposure[rows],
             links=links,
             held_out_pd=None if self.held_out_pd is None else self.held_out_pd[rows],

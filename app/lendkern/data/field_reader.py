@@ -58,7 +58,9 @@ class FieldReader:
             return float(value)
         if values.category_key(value) in values.EMPTY_NUMBER_WORDS:
             return math.nan
-        point, comma = values.parse_number(values.term_text(value) if self.feature.unit else value)
+        point, comma = values.parse_number(
+            values.term_text(value) if self.feature.is_term else value
+        )
         if math.isnan(point) and math.isnan(comma):
             raise ValueError(f"{excerpt(value, 40)!r} is not a number")
         if math.isnan(point) or math.isnan(comma):

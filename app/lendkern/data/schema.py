@@ -18,7 +18,7 @@ from typing import Any, Literal, cast
 import numpy as np
 from pydantic import Field
 
-from lendkern.arrays import Texts
+from lendkern.arrays import Floats, Texts
 from lendkern.data.spec import FeatureSpec, Kind
 from lendkern.errors import excerpt
 from lendkern.expressions.parser import Expression, Resolver, Type, parse
@@ -79,7 +79,17 @@ class Feature(FeatureSpec):
     low: float | None = Field(None, description="The least number seen in training.")
     high: float | None = Field(None, description="The greatest number seen in training.")
     expression: str | None = Field(None, description="How a derived column is computed.")
-    unit: Literal["months"] | None = Field(None, description="`months` for the loan's term.")
+    unit: Literal["months", "money", "percent", "fraction"] | None = Field(
+        None, description="`months` for the loan's term, `money` for its amount, else its rate's."
+    )
+
+    @property
+    def is_term(self) -> bool:
+        return self.unit == "months"
+
+    def in_percent(self, rates: Floats) -> Floats:
+        """Convert this column's rates to percent."""
+        return (rates * 100).round(10) if self.unit == "fraction" else rates
 
 
 class Schema(FrozenModel):
@@ -99,7 +109,17 @@ class Schema(FrozenModel):
     @cached_property
     def term_column(self) -> int | None:
         """The column of X that holds the loan's term, in a timed model that has one."""
-        return next((j for j, feature in enumerate(self.scored) if feature.unit), None)
+        return next((j for j, feature in enumerate(self.scored) if feature.is_term), None)
+
+    @cached_property
+    def amount(self) -> Feature | None:
+        """The loan's amount, scored or not, if the model knows it."""
+        return next((feature for feature in self.features if feature.unit == "money"), None)
+
+    @cached_property
+    def rate(self) -> Feature | None:
+        """The loan's rate, scored or not, if the model knows it."""
+        return next((f for f in self.features if f.unit in ("percent", "fraction")), None)
 
     @cached_property
     def scored(self) -> tuple[Feature, ...]:
@@ -123,12 +143,14 @@ class Schema(FrozenModel):
 
     @cached_property
     def readable_fields(self) -> dict[str, Feature]:
-        """X's columns, then the unscored fields that expressions read, typed as they read them."""
+        """X's columns, then the unscored fields that expressions or offers read, with kinds."""
         fields = {feature.name: feature for feature in self.scored}
         for expression in self.derived.values():
             for name, kind in expression.reads.items():
                 if name not in self.column_index and (name not in fields or kind != "categorical"):
                     fields[name] = read_as(next(f for f in self.features if f.name == name), kind)
+        for money in filter(None, (self.amount, self.rate)):
+            fields[money.name] = money.model_copy(update={"kind": "numeric"})
         return fields | {f.name: f for f in self.inputs if f.name not in fields}
 
     @cached_property
@@ -138,8 +160,9 @@ class Schema(FrozenModel):
 
     @cached_property
     def needed_fields(self) -> tuple[str, ...]:
-        """The names of the sent fields that X is made from, which no request may leave out."""
+        """The names of the fields that no request may leave out: X's sources, and the amount."""
         sources = {name for expression in self.derived.values() for name in expression.reads}
+        sources |= {self.amount.name} if self.amount else set()
         return tuple(
             f.name for f in self.sent_fields if f.name in self.column_index or f.name in sources
         )

@@ -98,11 +98,38 @@ class ReadOptions(FrozenModel):
 
 
 class LoanSpec(FrozenModel):
-    """The terms of the loans, for a timed model."""
+    """The loans' term, and the columns that hold their money."""
 
     term: ColumnName | Annotated[float, Field(ge=1, le=600)] | None = Field(
         None, description="The column of contractual months, or one number for all loans."
     )
+    amount: ColumnName | None = Field(None, description="The column of the principal.")
+    rate: ColumnName | None = Field(
+        None, description="The column of yearly interest, in percent, or wholly in fractions."
+    )
+    loss: str | None = Field(
+        None,
+        min_length=1,
+        description="A column or a formula: the money lost on a default, after recoveries.",
+    )
+    lgd: float | None = Field(
+        None, ge=0, le=1, description="In place of `loss`: the share of the balance that is lost."
+    )
+
+    @property
+    def has_losses(self) -> bool:
+        """Whether the model can put money on a loan."""
+        return self.loss is not None or self.lgd is not None
+
+    @model_validator(mode="after")
+    def _check_money(self) -> Self:
+        if self.loss is not None and self.lgd is not None:
+            raise ValueError("give loss or lgd, not both")
+        if self.has_losses and None in (self.amount, self.term):
+            raise ValueError("loss and lgd need amount and term, which make the schedule")
+        if self.rate is not None and not self.has_losses:
+            raise ValueError("rate needs loss or lgd, which say what a default costs")
+        return self
 
 
 class Spec(FrozenModel):
@@ -196,6 +223,8 @@ class Spec(FrozenModel):
                 raise ValueError(f"{name} needs date, the column of application dates")
         if self.as_of is not None and self.window_months is None and not self.is_timed:
             raise ValueError("as_of needs window_months, running or end")
+        if self.loan.has_losses and not self.is_timed:
+            raise ValueError("loan.loss and loan.lgd need a timed model: give running or end")
         if self.default_lag_months and self.end is None:
             raise ValueError("default_lag_months needs end, the column of last payments")
         keys = {

@@ -1,5 +1,6 @@
 """Reading tables of applicants and of outcomes into the requests that JSON would have brought."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from difflib import SequenceMatcher
 from typing import Any
@@ -80,16 +81,23 @@ def _with_nulls(numbers: Floats) -> list[Any]:
     return list((np.where(empty, np.array(None), numbers) if empty.any() else numbers).tolist())
 
 
-def check_columns(table: Table, model: Model) -> list[WarningMessage]:
-    """Refuse a table with a missing or misspelt column, and warn of ignored or absent ones."""
+def check_columns(
+    table: Table, model: Model, optional: Collection[str] = ()
+) -> list[WarningMessage]:
+    """Refuse a table with a missing or misspelt column, and warn of ignored or absent ones.
+
+    `optional` names further columns that the caller reads.
+    """
     schema = model.columns
     audited = (feature.name for feature in schema.of_kind("audit"))
     accepted = (f.name for f in (*schema.features, *schema.inputs) if not f.expression)
-    known = set(map(name_key, (*accepted, *schema.role_columns, *LABELS)))
+    known = set(map(name_key, (*accepted, *schema.role_columns, *LABELS, *optional)))
     unknown = [header for header in table.columns if name_key(header) not in known]
     errors = []
     read = (feature.name for feature in schema.sent_fields)
-    for name in dict.fromkeys((*read, *LABELS, *audited, *filter(None, [model.spec.id]))):
+    for name in dict.fromkeys(
+        (*read, *LABELS, *optional, *audited, *filter(None, [model.spec.id]))
+    ):
         if table.find(name) is None:
             is_needed = name in schema.needed_fields
             misspellings = [
@@ -104,7 +112,7 @@ def check_columns(table: Table, model: Model) -> list[WarningMessage]:
             ]
     if errors:
         raise InvalidInputError.of("invalid_columns", errors)
-    absent = (f.name for f in schema.sent_fields if table.find(f.name) is None)
+    absent = (f.name for f in schema.sent_fields if not f.unit and table.find(f.name) is None)
     return [
         *(
             WarningMessage(code="ignored_column", feature=header, message=_IGNORED.format(header))
@@ -162,7 +170,7 @@ def read_applicants(table: Table, model: Model, decimal: str | None = None) -> A
             continue
         entries, problems = table.columns[header], Problems()
         if feature.kind == "numeric":
-            entries = in_months(entries) if feature.unit else entries
+            entries = in_months(entries) if feature.is_term else entries
             values, ambiguous, problems = _read_numbers(entries, feature, decimal, reading, trained)
             sent[feature.name] = values
             if assumed and feature.name in schema.readable_fields and ambiguous.any():

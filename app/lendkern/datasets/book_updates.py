@@ -12,6 +12,7 @@ from lendkern.arrays import Floats, Ints, Texts
 from lendkern.data.book import Book, Links
 from lendkern.data.field_reader import FieldReader
 from lendkern.data.fields import Fields
+from lendkern.data.loan_money import LoanMoney
 from lendkern.data.loan_times import LoanTimes
 from lendkern.data.schema import UNSEEN, Feature, Schema
 from lendkern.datasets.features import LARGEST_VALUE, with_range
@@ -30,6 +31,8 @@ class LoggedLoan:
     applicant: JsonObject
     links: list[tuple[str, float]]  # to whom, and with what weight
     bad: bool
+    offered_rate: float | None = None
+    loss: float | None = None
 
 
 def extend_book(book: Book, loans: Sequence[LoggedLoan], times: LoanTimes | None = None) -> Book:
@@ -48,7 +51,8 @@ def extend_book(book: Book, loans: Sequence[LoggedLoan], times: LoanTimes | None
     added = np.empty((len(loans), book.X.shape[1]))
     for column, feature in enumerate(book.schema.scored):
         features[feature.name], added[:, column] = _encode_column(feature, entries(feature.name))
-    Fields(_schema_with(book, features), added, entries, book.reading.decimal).derive()
+    fields = Fields(_schema_with(book, features), added, entries, book.reading.decimal)
+    fields.derive()
     old_ids = np.full(len(book), None, object) if book.ids is None else book.ids
     ids = np.append(old_ids, np.array([loan.customer_id for loan in loans], object))
     longer = replace(
@@ -62,6 +66,7 @@ def extend_book(book: Book, loans: Sequence[LoggedLoan], times: LoanTimes | None
         cross_fitted_pd=None,
         dates=None if book.dates is None else np.append(book.dates, days),
         times=times and book.loan_times.followed_by(times),
+        money=book.money and book.money.followed_by(_logged_money(fields, loans)),
         audit={name: _extend_texts(old, entries(name)) for name, old in book.audit.items()},
     )
     return _trim_schema(replace(longer, links=_extend_links(book, longer.first_rows(), loans)))
@@ -80,6 +85,10 @@ def update_outcomes(
     is_news = np.where(
         old.running[rows], is_later | ~times.running, is_later & reported_bad & ~book.bad[rows]
     )
+    loss = np.full(len(book), np.nan) if book.money is None else book.money.loss.copy()
+    reported_loss = np.array([loan.loss for loan in loans], float)
+    has_new_loss = (is_later | is_news) & ~np.isnan(reported_loss)  # recoveries go on coming in
+    loss[rows[has_new_loss]] = reported_loss[has_new_loss]
     rows, times = rows[is_news], times.take(is_news)
     bad, age, life, running = book.bad.copy(), old.age.copy(), old.life.copy(), old.running.copy()
     bad[rows], life[rows], running[rows] = reported_bad[is_news], times.life, times.running
@@ -87,7 +96,8 @@ def update_outcomes(
     ids = np.full(len(book), None, object) if book.ids is None else book.ids.copy()
     for row, loan in zip(rows.tolist(), compress(loans, is_news), strict=True):
         ids[row] = ids[row] or loan.customer_id
-    return replace(book, bad=bad, ids=ids, times=LoanTimes(age, life, running, old.term)), len(rows)
+    book = replace(book, bad=bad, ids=ids, times=LoanTimes(age, life, running, old.term))
+    return replace(book, money=book.money and replace(book.money, loss=loss)), len(rows)
 
 
 def remove_customer(book: Book, customer_id: str) -> Book:
@@ -95,6 +105,18 @@ def remove_customer(book: Book, customer_id: str) -> Book:
     if book.ids is None:
         return book
     return _trim_schema(book.take(np.flatnonzero(book.ids != customer_id)))
+
+
+def _logged_money(fields: Fields, loans: Sequence[LoggedLoan]) -> LoanMoney:
+    """Give each loan the amount that it asked for, and its own rate or else the one offered."""
+    amount, rate = fields.schema.amount, fields.schema.rate
+    assert amount is not None
+    rates = np.full(len(loans), np.nan)
+    if rate is not None:
+        own = rate.in_percent(fields.read("code", rate.name))
+        rates = np.where(np.isnan(own), np.array([loan.offered_rate for loan in loans], float), own)
+    losses = np.array([loan.loss for loan in loans], float)
+    return LoanMoney(fields.read("code", amount.name), rates, losses)
 
 
 def _encode_column(feature: Feature, entries: list[Any]) -> tuple[Feature, Floats]:

@@ -41,7 +41,8 @@ class InspectedColumn(BaseModel):
     )
     holds: Content | None = Field(description="`durations` are such as `36 months`.")
     likely_role: Role | None = Field(
-        None, description="A proposal for the spec, where `term` is `loan.term`. One column a role."
+        None,
+        description="A proposal for the spec, or from `term` on for its `loan`. One column a role.",
     )
     likely_meanings: dict[str, Meaning] | None = Field(
         description="Where the values read like loans' statuses: a proposal for each."

@@ -16,6 +16,7 @@ from lendkern.data.schema import LINKS, Schema, WarningMessage
 from lendkern.data.spec import FeatureSpec, Spec
 from lendkern.datasets.derived import derived_columns
 from lendkern.datasets.features import FeatureColumn, read_column
+from lendkern.datasets.money import money_kinds, read_money
 from lendkern.datasets.outcomes import (
     outcome_warnings,
     read_outcomes,
@@ -41,7 +42,8 @@ LARGEST_WEIGHT = 1e15
 
 def expected_columns(spec: Spec) -> list[str]:
     """List the columns that a spec names, by which a file's header row is recognised."""
-    return [*spec.role_columns.values(), *filter(None, [spec.term_column]), *spec.features]
+    loan = filter(None, [spec.term_column, spec.loan.amount, spec.loan.rate])
+    return [*spec.role_columns.values(), *loan, *spec.features]
 
 
 def make_book(table: Table, spec: Spec, links: Table | None = None) -> Book:
@@ -81,6 +83,7 @@ def make_book(table: Table, spec: Spec, links: Table | None = None) -> Book:
     columns += list(derived_columns(loans, spec, columns, roles, numbers))
     scored = [column.values for column in columns if column.values is not None]
     features = tuple(column.feature for column in columns)
+    money, features = read_money(loans, spec, features, bad[included], numbers)
     schema = Schema(features=features, role_columns=tuple(roles.values()), timed=spec.is_timed)
     _check_schema(schema, spec, has_links=links is not None)
     dates, times = None if dates is None else dates[included], None
@@ -107,6 +110,7 @@ def make_book(table: Table, spec: Spec, links: Table | None = None) -> Book:
         ids=None if ids is None else ids[included],
         dates=dates,
         times=times,
+        money=money,
         audit={c.feature.name: c.texts for c in columns if c.texts is not None},
         reading=table.reading.model_copy(update=reading),
         warnings=tuple(warnings),
@@ -240,9 +244,12 @@ def _read_columns(
         raise InvalidInputError.of(
             "invalid_spec", [FieldError("loan.term", f"{term} has another role")]
         )
+    usual_kinds = money_kinds(table, spec, roles)
     for header in names:
         name = declared.get(header, header)
         options = spec.features.get(name, FeatureSpec())
+        if options.kind is None and header in usual_kinds:
+            options = options.model_copy(update={"kind": usual_kinds[header]})
         if header == term:
             yield read_term_column(table, header, name, options, spec.read.decimal)
         else:

@@ -6,14 +6,15 @@ from datetime import date, timedelta
 
 import numpy as np
 
-from lendkern.arrays import Bools
+from lendkern.arrays import Bools, Floats
 from lendkern.data.loan_times import Days, gives_only_months
 from lendkern.data.schema import OutcomeCount
-from lendkern.data.spec import Spec, outcome_list
+from lendkern.data.spec import ReadOptions, Spec, outcome_list
+from lendkern.datasets.money import has_losses, read_losses
 from lendkern.datasets.outcomes import MAX_LISTED, read_outcomes
 from lendkern.errors import FieldError, InvalidInputError
 from lendkern.json_types import JsonObject
-from lendkern.readers.columns import EncodedColumn
+from lendkern.readers.columns import EncodedColumn, NumberReader
 from lendkern.readers.dates import read_dates
 from lendkern.readers.table import Table
 from lendkern.survival.reported import LEEWAY_DAYS
@@ -40,9 +41,9 @@ def has_book_columns(table: Table, spec: Spec) -> bool:
 
 
 def read_plain_outcomes(
-    table: Table, date_order: str | None, as_of: date | None, latest: date
+    table: Table, options: ReadOptions, as_of: date | None, latest: date
 ) -> list[JsonObject]:
-    """Read an id, `status` or `bad`, and optionally a `date` up to `latest`.
+    """Read an id, `status` or `bad`, and optionally a `date` up to `latest` and a `loss`.
 
     Rows without an outcome are skipped. A running loan without a date was seen on `as_of`.
     """
@@ -65,7 +66,7 @@ def read_plain_outcomes(
         status = np.select(
             [status != "", bad == 1, bad == 0], [status, "defaulted", "running"], default=""
         )
-    days = _read_days(table, date_column, status != "", date_order, as_of, latest)
+    days = _read_days(table, date_column, status != "", options.date_order, as_of, latest)
     is_month = np.zeros(len(table), bool)
     if date_column and gives_only_months(days):
         texts = EncodedColumn.of(table.columns[date_column])
@@ -73,18 +74,19 @@ def read_plain_outcomes(
         is_month &= ~np.isnat(days)
     if as_of:
         days[np.isnat(days) & (status == "running")] = as_of
-    return _as_rows(table, status.tolist(), days, is_month, 0)
+    losses = _read_losses(table, None, status == "defaulted", options.decimal)
+    return _as_rows(table, status.tolist(), days, is_month, 0, losses)
 
 
 def read_book_outcomes(
     table: Table,
     spec: Spec,
     trained_on: Sequence[OutcomeCount],
-    date_order: str | None,
+    options: ReadOptions,
     as_of: date | None,
     latest: date,
 ) -> tuple[list[JsonObject], date | None]:
-    """Read an id and the spec's outcome and `end` columns. Returns the day of the export too.
+    """Read an id and the spec's outcome, `end` and loss. Returns the day of the export too.
 
     `trained_on` gives the meaning of the values that the spec left to be understood.
     """
@@ -93,7 +95,7 @@ def read_book_outcomes(
         table.find(name) if name and spec.is_timed else None for name in (spec.date, spec.end)
     )
     _require_intact_rows(table, target, start_column, end_column)
-    labels = read_outcomes(table, target, _with_every_status(spec, trained_on))
+    labels = read_outcomes(table, target, with_every_status(spec, trained_on))
     if labels.unmapped:
         values = ", ".join(map(repr, labels.unmapped[:MAX_LISTED]))
         raise InvalidInputError(
@@ -104,7 +106,7 @@ def read_book_outcomes(
     # To a model that is not timed, a good loan need not have ended.
     running = labels.running if spec.is_timed else labels.known & ~labels.bad
     repaid = labels.known & ~labels.bad & ~running
-    order = date_order or spec.read.date_order
+    order = options.date_order or spec.read.date_order
     days = _read_days(table, end_column, labels.bad | repaid, order, as_of, latest)
     if end_column:
         reason = "is empty, but the loan counts as repaid"
@@ -120,7 +122,16 @@ def read_book_outcomes(
     days[running] = exported
     status = np.select([labels.bad, repaid, running], STATUSES, default="").tolist()
     lag_months = spec.lag_months if end_column else 0
-    return _as_rows(table, status, days, is_month, lag_months), exported
+    losses = _read_losses(table, spec.loan.loss, labels.bad, options.decimal or spec.read.decimal)
+    return _as_rows(table, status, days, is_month, lag_months, losses), exported
+
+
+def _read_losses(table: Table, formula: str | None, bad: Bools, decimal: str | None) -> Floats:
+    """Read the defaults' losses by the spec's formula, or else from a column `loss`."""
+    for source in filter(None, (formula, "loss")):
+        if has_losses(table, source):
+            return read_losses(table, source, bad, NumberReader(table, decimal))
+    return np.full(len(table), np.nan)
 
 
 def _last_day(days: Days, latest: date) -> date:
@@ -140,7 +151,7 @@ def _has_plain_statuses(table: Table) -> bool:
     return {text.casefold() for text in texts} <= {"", *STATUSES}
 
 
-def _with_every_status(spec: Spec, trained_on: Sequence[OutcomeCount]) -> Spec:
+def with_every_status(spec: Spec, trained_on: Sequence[OutcomeCount]) -> Spec:
     """Name in the spec the values that training counted as good, or left out, unasked."""
 
     def counted_as(side: str) -> list[str]:
@@ -176,7 +187,7 @@ def _read_days(
 
 
 def _as_rows(
-    table: Table, statuses: list[str], days: Days, is_month: Bools, lag_months: int
+    table: Table, statuses: list[str], days: Days, is_month: Bools, lag_months: int, losses: Floats
 ) -> list[JsonObject]:
     ids = {
         label: EncodedColumn.of(table.columns[column]).ids()
@@ -193,6 +204,7 @@ def _as_rows(
                 "invalid_request", [FieldError(None, "has no id", int(table.lines[row]))]
             )
         outcome = {label: ids[label][row], "status": status, "date": days[row].item()}
+        outcome["loss"] = None if np.isnan(losses[row]) else float(losses[row])
         lag = lag_months if status == "defaulted" else 0
         rows.append(outcome | {"is_month": bool(is_month[row]), "lag_months": lag})
     return rows

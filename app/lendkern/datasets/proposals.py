@@ -13,7 +13,7 @@ from lendkern.readers.table import Table
 from lendkern.values import EMPTY_NUMBER_WORDS, parse_plain_number, term_text
 
 Content = Literal["dates", "durations"]
-Role = Literal["target", "date", "end", "term"]
+Role = Literal["target", "date", "end", "term", "amount", "rate", "loss"]
 Meaning = Literal["bad", "good", "running", "unknown"]
 
 USUAL_LAG_MONTHS = 4  # lenders charge a loan off at about 120 days past due
@@ -41,6 +41,15 @@ _DATE_NAMES: dict[Role, tuple[str, ...]] = {  # the likeliest first
     ),
 }
 _TERM = r"term|tenor|duration|laufzeit|^(loan )?months$"
+_MONEY_NAMES: dict[Role, tuple[str, ...]] = {
+    "amount": (
+        r"^(funded|disbursed) (amount|amnt|amt)$",
+        r"^((loan|credit) )?(amount|amnt|amt|principal)$",
+    ),
+    "rate": (r"^(int(erest)?|nominal) rate$", r"^(rate|apr|zinssatz)$"),
+    "loss": (r"^((net|credit) )?loss( amount)?$",),
+}
+_LATE = r"late|arrears|past ?due|overdue|delinquent"
 _OTHER_DURATION = r"emp\w*|job|age|address|resid\w+|since|remaining|history|settlement"
 
 
@@ -86,12 +95,23 @@ def likely_roles(
         *(name for name in durations if _says(name, _TERM) and _holds_terms(table, name)),
         *(name for name in durations if contents[name] == "durations"),
     ]
+    money = {
+        role: [name for words in patterns for name in contents if _says(name, words)]
+        for role, patterns in _MONEY_NAMES.items()
+    }
+    if candidates["term"] and all(money.values()):  # a rate is of no use without a loss
+        candidates |= money
     return {role: names[0] for role, names in candidates.items() if names}
 
 
 def likely_lag_months(end: str | None) -> int:
     """Propose `default_lag_months` for an `end` column of this name."""
     return USUAL_LAG_MONTHS if end and _says(end, _LAST_PAYMENT) else 0
+
+
+def sounds_late(status: str) -> bool:
+    """Tell whether a status says that a loan is behind with its payments."""
+    return _says(status, _LATE) and not _says(status, _NEGATED)
 
 
 def _likely_meaning(value: str) -> Meaning:

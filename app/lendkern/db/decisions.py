@@ -47,6 +47,8 @@ class DecisionRow(NamedTuple):
     grade: str | None = None
     rules: str | None = None
     term: int | None = None
+    amount: float | None = None
+    rate: float | None = None
 
 
 class DecisionPayload(NamedTuple):

@@ -24,7 +24,7 @@ from lendkern.db.tables import (
 ERASED = "[erased]"
 
 _PERSONAL = (
-    *("application_hash", "customer_hash", "bins", "rules", "term"),
+    *("application_hash", "customer_hash", "bins", "rules", "term", "amount", "rate"),
     *("retry_key", "retry_row", "fingerprint"),
 )
 _TOMBSTONES = (
@@ -87,6 +87,8 @@ def anonymise(tx: Connection, decision_id: str, reply: str) -> None:
     tx.execute(decision_row.values(dict.fromkeys(_PERSONAL)))
     shadows = tables.shadow_scores
     tx.execute(shadows.update().where(shadows.c.decision_id == decision_id).values(term=None))
+    outcomes = tables.outcomes
+    tx.execute(outcomes.update().where(outcomes.c.decision_id == decision_id).values(loss=None))
     update_payload(tx, decision_id, customer_id=None, request=None, reply=reply)
     tx.execute(tables.claims.delete().where(tables.claims.c.decision_id == decision_id))
     texts = overrides.update().where(overrides.c.decision_id == decision_id)

@@ -81,6 +81,19 @@ def latest(tx: Connection, limit: int, kind: str | None = None) -> list[JobRow]:
     return fetch(tx, JobRow, query if kind is None else query.where(jobs.c.kind == kind))
 
 
+def succeeded(tx: Connection, kind: str, model: str, limit: int) -> list[JobRow]:
+    query = sa.select(jobs).where(*_has_succeeded(kind), jobs.c.model == model)
+    return fetch(tx, JobRow, query.order_by(jobs.c.id.desc()).limit(limit))
+
+
+def succeeded_ids(tx: Connection, kind: str) -> set[str]:
+    return set(tx.scalars(sa.select(jobs.c.id).where(*_has_succeeded(kind))))
+
+
+def _has_succeeded(kind: str) -> list[sa.ColumnElement[bool]]:
+    return [jobs.c.status == "succeeded", jobs.c.kind == kind]
+
+
 def open_ids(tx: Connection) -> set[str]:
     return set(tx.scalars(sa.select(jobs.c.id).where(jobs.c.status.in_(OPEN))))
 

@@ -22,6 +22,8 @@ class LabelledDecision(NamedTuple):
     date: str | None  # the outcome's
     recorded_at: str  # the outcome's
     status: Status
+    rate: float | None = None  # the offer's
+    loss: float | None = None
 
 
 def loans(tx: Connection, model: str) -> Iterator[LabelledDecision]:
@@ -55,7 +57,8 @@ def count_without_outcome(tx: Connection, model: str) -> tuple[int, int]:
 def _select_labelled(model: str) -> sa.Select[Any]:
     columns = (*decisions.c["id", "decided_at"], *decision_bodies.c["customer_id", "request"])
     outcome = (*outcomes.c["bad", "date", "recorded_at"], STATUS)
-    query = sa.select(*columns, decisions.c.pd, *outcome).select_from(
+    money = (decisions.c.rate, outcomes.c.loss)
+    query = sa.select(*columns, decisions.c.pd, *outcome, *money).select_from(
         WITH_PAYLOADS.join(outcomes, CURRENT_OUTCOME)
     )
     return query.where(*_usable_for_training(model))

@@ -12,6 +12,7 @@ import sqlalchemy as sa
 from numpy.typing import NDArray
 
 from lendkern.arrays import Bools, Floats
+from lendkern.data.loan_money import LARGEST_AMOUNT, LoanMoney
 from lendkern.data.loan_times import Days
 from lendkern.db.clock import id_floor, time_of
 from lendkern.db.database import Connection, fetch
@@ -22,6 +23,7 @@ from lendkern.db.tables import decision_bodies, decisions, outcomes, overrides
 CHUNK_BYTES = 500_000
 CHUNK_ROWS = 50_000
 CHUNK_REQUESTS = 1_000
+_NO_SUM = -2 * LARGEST_AMOUNT  # stands for null
 PD_STEPS = 2**62  # as text, SQLite would round a fraction to 15 digits
 BAD = outcomes.c.bad.cast(sa.Integer)
 _FLAGS = (
@@ -97,9 +99,10 @@ def bins(tx: Connection, traffic: Traffic, width: int) -> Iterator[bytes]:
 
 
 def final_decisions(tx: Connection, traffic: Traffic) -> Iterator[str]:
-    """Yield the decisions in chunks, as JSON lists of `[verdict, override, request]`.
+    """Yield the decisions in chunks, as JSON lists of `[verdict, override, rate, request]`.
 
-    The override is the latest, or "" for none. The request is null if it was erased.
+    The override is the latest, or "" for none. The rate is the offer's, or null. The request is
+    null if it was erased.
     """
     latest = sa.select(overrides.c.decision).where(overrides.c.decision_id == decisions.c.id)
     override = latest.order_by(overrides.c.id.desc()).limit(1).scalar_subquery()
@@ -107,6 +110,7 @@ def final_decisions(tx: Connection, traffic: Traffic) -> Iterator[str]:
     payload = sa.select(decision_bodies.c.request)
     request = payload.where(decision_bodies.c.decision_id == decisions.c.id).scalar_subquery()
     verdicts = '["' + decisions.c.decision + '","' + sa.func.coalesce(override, "") + '",'
+    verdicts += sa.func.coalesce(decisions.c.rate.cast(sa.Text), "null") + ","
     query = sa.select((verdicts + sa.func.coalesce(request, "null") + "]").label("text"))
     return (f"[{text}]" for text in _fetch_joined_text(tx, traffic, query, CHUNK_REQUESTS, ","))
 
@@ -115,7 +119,7 @@ def final_decisions(tx: Connection, traffic: Traffic) -> Iterator[str]:
 class ScoredOutcomes:
     """Parallel arrays with one entry for each decision that has an outcome.
 
-    Only a timed version needs the last three, which are otherwise 0.
+    Only a timed version needs `recorded`, `term` and `grade`, which are otherwise 0.
     """
 
     pd: Floats
@@ -126,6 +130,7 @@ class ScoredOutcomes:
     recorded: Floats  # the day on which it came in, likewise
     term: Floats  # 0 if there is none, or it was erased
     grade: Floats  # its position among the grades that were asked for, from 1
+    money: LoanMoney | None = None  # if it was asked for; the amount is NaN once erased
 
     @cached_property
     def bad(self) -> Bools:
@@ -167,7 +172,11 @@ class ScoredOutcomes:
 
 
 def scored_outcomes(
-    tx: Connection, traffic: Traffic, timed: bool = False, grades: Sequence[str] = ()
+    tx: Connection,
+    traffic: Traffic,
+    timed: bool = False,
+    grades: Sequence[str] = (),
+    money: bool = False,
 ) -> ScoredOutcomes:
     """Fetch the PD, score, dates and outcome of each decision that has an outcome."""
     columns = [(decisions.c.pd, PD_STEPS), (decisions.c.score, 2**20), *outcome_columns(timed)]
@@ -176,9 +185,13 @@ def scored_outcomes(
     if timed and grades:
         positions = {grade: position for position, grade in enumerate(grades, 1)}
         columns.append((sa.case(positions, value=decisions.c.grade, else_=0), 1))
-    rows = fetch_numbers(tx, traffic, decisions.join(outcomes, CURRENT_OUTCOME), columns)
-    zeros = np.broadcast_to(0.0, (len(fields(ScoredOutcomes)) - len(rows), rows.shape[1]))
-    return ScoredOutcomes(*rows, *zeros)
+    sums = (decisions.c.amount, decisions.c.rate, outcomes.c.loss) * money
+    columns += [(sa.func.coalesce(column, _NO_SUM), 2**10) for column in sums]
+    fetched = fetch_numbers(tx, traffic, decisions.join(outcomes, CURRENT_OUTCOME), columns)
+    rows, money_rows = np.split(fetched, [len(columns) - len(sums)])
+    zeros = np.broadcast_to(0.0, (len(fields(ScoredOutcomes)) - 1 - len(rows), rows.shape[1]))
+    known = LoanMoney(*np.where(money_rows == _NO_SUM, np.nan, money_rows)) if money else None
+    return replace(ScoredOutcomes(*rows, *zeros), money=known)
 
 
 def outcome_columns(with_recorded: bool) -> list[tuple[Any, int]]:

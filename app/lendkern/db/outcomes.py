@@ -30,16 +30,26 @@ class OutcomeRow:
     key_id: str
     date: str | None
     repaid: bool
+    loss: float | None
     status: Status
 
 
 class ReportedOutcome(NamedTuple):
     status: Status
     date: str | None
+    loss: float | None = None
 
-    def columns(self) -> dict[str, bool | str | None]:
+    def after(self, old: "ReportedOutcome | None") -> "ReportedOutcome":
+        """Keep the date and loss of an earlier report of the same status, if this has none."""
+        if old is None or old.status != self.status:
+            return self
+        return self._replace(
+            date=self.date or old.date, loss=old.loss if self.loss is None else self.loss
+        )
+
+    def columns(self) -> dict[str, bool | str | float | None]:
         bad, repaid = self.status == "defaulted", self.status == "repaid"
-        return {"bad": bad, "repaid": repaid, "date": self.date}
+        return {"bad": bad, "repaid": repaid, "date": self.date, "loss": self.loss}
 
 
 def known_decisions(tx: Connection, ids: Collection[str], model: str | None) -> set[str]:
@@ -67,20 +77,15 @@ def decisions_of(
 
 
 def put(tx: Connection, reported: Mapping[str, ReportedOutcome], key_id: str) -> tuple[int, int]:
-    """Record outcomes by decision id. Returns how many were new, and how many corrections.
-
-    The same outcome without a date leaves the date that it has.
-    """
+    """Record outcomes by decision id. Returns how many were new, and how many corrections."""
     standing = outcomes.c.replaced_at.is_(None)
-    query = sa.select(*outcomes.c["decision_id", "date"], STATUS.label("status")).where(standing)
+    query = sa.select(*outcomes.c["decision_id", "date", "loss"], STATUS.label("status")).where(
+        standing
+    )
     rows = tx.execute(query.where(outcomes.c.decision_id.in_(reported)))
-    before = {row.decision_id: ReportedOutcome(row.status, row.date) for row in rows}
-    changed = [
-        decision
-        for decision, outcome in reported.items()
-        if (old := before.get(decision)) is None
-        or outcome not in (old, ReportedOutcome(old.status, None))
-    ]
+    before = {row.decision_id: ReportedOutcome(row.status, row.date, row.loss) for row in rows}
+    reported = {decision: new.after(before.get(decision)) for decision, new in reported.items()}
+    changed = [decision for decision, new in reported.items() if new != before.get(decision)]
     corrected = [decision for decision in changed if decision in before]
     at = stamp()
     if corrected:

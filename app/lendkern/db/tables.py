@@ -168,6 +168,8 @@ decisions = Table(
     Column("grade", Text),
     Column("rules", Text),  # the codes that fired, with spaces between
     Column("term", Integer),  # in months, if the version is timed and scores a term
+    Column("amount", Double),  # if the version knows it
+    Column("rate", Double),  # the offer's
     Index("decisions_by_model", "model", "id"),
     _sparse_index("decisions_by_application", "application_hash", "id"),
     _sparse_index("decisions_by_customer", "customer_hash", "id"),
@@ -234,6 +236,7 @@ outcomes = Table(
     Column("key_id", Text, nullable=False),
     Column("date", Text),  # when the loan defaulted or was repaid, or was last seen running
     Column("repaid", Boolean, nullable=False, server_default=false()),
+    Column("loss", Double),  # on a default, after the recoveries so far
     Index("outcomes_by_decision", "decision_id", "replaced_at", "bad"),
 )
 

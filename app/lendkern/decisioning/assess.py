@@ -1,6 +1,7 @@
 """Compute a decision's output fields: probability, points, verdict and reasons."""
 
 import math
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -10,6 +11,7 @@ from lendkern.arrays import Floats, Ints
 from lendkern.data.fields import Fields
 from lendkern.data.loan_times import LONGEST_AGE
 from lendkern.data.schema import LINKS
+from lendkern.decisioning.conditions import MONEY_RESULTS
 from lendkern.decisioning.outputs import FIELD_NAMES
 from lendkern.decisioning.policy import Policy
 from lendkern.decisioning.reasons import MAX_REASONS, find_reasons
@@ -57,7 +59,23 @@ def verdict_columns(strategy: Strategy, result: PolicyResult) -> Columns:
         "segment": _chosen([segment.name for segment in policy.segments], result.segment),
         "grade": _chosen([grade.name for grade in policy.grades], result.grade),
         "terms": _chosen([grade.terms for grade in policy.grades], result.grade),
+        **_money_columns(result),
     }
+
+
+def _money_columns(result: PolicyResult) -> Columns:
+    if result.offers is None or (quotes := result.offers.quotes) is None:
+        return {}
+    columns: Columns = {
+        name: [None if math.isnan(value) else value for value in getattr(quotes, name).tolist()]
+        for name in MONEY_RESULTS
+    }
+    offers = zip(result.offered_rates().tolist(), quotes.installment.round(2).tolist(), strict=True)
+    columns["offer"] = [
+        None if math.isnan(rate) else {"rate": rate, "installment": installment}
+        for rate, installment in offers
+    ]
+    return columns
 
 
 def curve_columns(model: Model, X: Floats, margins: Floats) -> Columns:
@@ -103,7 +121,7 @@ def explained_columns(
         evidence = fields.take(rows), unlinked[rows], points[rows], causes
         for row, by_model in zip(rows, find_reasons(model, policy, *evidence), strict=True):
             reasons[row] = by_model
-    if policy.has_strategy:
+    if policy.has_strategy or result.offers:
         _put_rules_first(reasons, result, policy)
     return columns | {
         "margin": margins.tolist(),
@@ -114,11 +132,18 @@ def explained_columns(
 
 
 def _put_rules_first(reasons: list[list[Any]], result: PolicyResult, policy: Policy) -> None:
-    """Start each applicant's reasons with the rules that fired or could not be evaluated."""
-    for row in {*np.flatnonzero(result.fired.any(axis=0)).tolist(), *result.evaluation_errors}:
+    """Start the reasons with the rules that fired or could not be evaluated, and the loan's."""
+    referred: defaultdict[int, list[str]] = defaultdict(list)
+    for code, is_referred in result.offers.referrals.items() if result.offers else ():
+        for row in np.flatnonzero(is_referred & (result.verdict == REFER)).tolist():
+            referred[row].append(code)
+    fired_rows = np.flatnonzero(result.fired.any(axis=0)).tolist()
+    for row in {*fired_rows, *result.evaluation_errors, *referred}:
         fired = [policy.rules[index] for index in np.flatnonzero(result.fired[:, row]).tolist()]
         declines_first = sorted(fired, key=lambda rule: rule.action != "decline")
         by_rule = [general_reason(rule.code, 0.0, policy, rule.text) for rule in declines_first]
+        codes = (code for code in referred[row] if all(rule.code != code for rule in fired))
+        by_rule += [general_reason(code, 0.0, policy) for code in codes]
         if row in result.evaluation_errors and result.verdict[row] == REFER:
             by_rule.append(general_reason("rule_not_evaluated", 0.0, policy))
         reasons[row] = [*by_rule, *reasons[row]][: max(MAX_REASONS, len(by_rule))]

@@ -2,10 +2,13 @@
 
 from collections.abc import Iterator, Mapping
 from functools import partial
+from typing import cast
 
 from lendkern.data.field_reader import FieldReader
+from lendkern.data.loan_money import HIGHEST_RATE, LARGEST_AMOUNT
 from lendkern.data.loan_times import LONGEST_AGE
 from lendkern.data.schema import SCORED_KINDS, Feature, Schema, WarningMessage, read_as, resolver
+from lendkern.decisioning.grade_fields import GRADE, TERMS, term_type
 from lendkern.decisioning.policy import Changeable, Policy
 from lendkern.errors import FieldError, InvalidInputError, excerpt
 from lendkern.expressions.grammar import ExpressionError, likely_mistakes
@@ -15,6 +18,8 @@ from lendkern.values import category_key, name_key
 
 RESULTS = ("pd", "score")
 TIMED_RESULTS = {"pd_12m": 12, "pd_lifetime": LONGEST_AGE}  # and the months that each needs
+MONEY_RESULTS = ("expected_loss", "expected_profit", "break_even_rate")
+_NEEDS_LOSSES = "needs a timed version that was trained with loan.amount, and loan.loss or loan.lgd"
 
 
 def result_field(name: str) -> str:
@@ -32,11 +37,14 @@ class Conditions:
     def __init__(self, schema: Schema, report: Report, policy: Policy) -> None:
         self._supported_months = report.time_to_default and report.time_to_default.supported_months
         self._features_by_key = {name_key(feature.name): feature for feature in schema.features}
-        results = RESULTS + tuple(TIMED_RESULTS) * schema.timed
+        results = RESULTS + tuple(TIMED_RESULTS) * schema.timed + MONEY_RESULTS * bool(report.money)
         self._results = {name_key(name): result_field(name) for name in results}
         self._policy, self._faults = policy, list[FieldError]()
+        self._has_amount = schema.amount is not None
+        self._faults += self._money_faults(has_losses=report.money is not None)
         inputs = {f.name: f for f in self._input_features(schema)}
         fields = {feature.name: feature for feature in schema.features} | inputs
+        self._field_keys = set(map(name_key, fields))
         resolve = partial(self._resolve, resolver(fields.values(), self._refusals(schema, inputs)))
         parsed: dict[str, list[Expression]] = {"rules": [], "segments": []}
         for part in parsed:
@@ -49,7 +57,11 @@ class Conditions:
         for expression in (*self.rules, *self.segments):
             for name, kind in expression.reads.items():
                 is_untyped = name in fields and fields[name].kind not in SCORED_KINDS
-                if is_untyped and (name not in inputs or kind != "categorical"):
+                if (
+                    is_untyped
+                    and not fields[name].unit
+                    and (name not in inputs or kind != "categorical")
+                ):
                     inputs[name] = read_as(fields[name], kind)
         self.schema = schema.replace(inputs=(*inputs.values(),))
         if faults := [*self._faults, *changeable_faults(self.schema, policy.changeable)]:
@@ -57,9 +69,13 @@ class Conditions:
 
     def warnings(self) -> Iterator[WarningMessage]:
         """Warn of what is valid in the policy but is probably a mistake."""
+        grade_names = {category_key(grade.name) for grade in self._policy.grades}
         for name, level in dict.fromkeys(
             p for e in (*self.rules, *self.segments) for p in e.levels
         ):
+            if name == result_field(GRADE) and category_key(level) not in grade_names:
+                message = f"No grade is named {excerpt(level)!r}. Check its spelling."
+                yield WarningMessage(code="unseen_category", feature=GRADE, message=message)
             if (
                 name in self.schema.level_keys
                 and category_key(level) not in self.schema.level_keys[name]
@@ -74,6 +90,24 @@ class Conditions:
         if (grades := self._policy.grades) and grades[-1].below < 1:
             message = f"From a pd of {grades[-1].below:.4g} on, applicants get no grade."
             yield WarningMessage(code="no_last_grade", message=message)
+        if not self._has_amount and any(grade.term("limit") is not None for grade in grades):
+            message = (
+                "Nothing enforces the grades' limit, since this version does not know which column "
+                "is the amount. Train with loan.amount (--amount)."
+            )
+            yield WarningMessage(code="limit_not_enforced", message=message)
+
+    def _money_faults(self, has_losses: bool) -> Iterator[FieldError]:
+        """Yield what keeps the pricing, or the grades' limits and rates, from being applied."""
+        if self._policy.pricing is not None and not has_losses:
+            yield FieldError("pricing", _NEEDS_LOSSES)
+        applied = {"limit": LARGEST_AMOUNT} if self._has_amount else {}
+        for name, most in (applied | ({"rate": HIGHEST_RATE} if has_losses else {})).items():
+            for row, grade in enumerate(self._policy.grades, 1):
+                value = grade.term(name)
+                is_number = isinstance(value, int | float) and not isinstance(value, bool)
+                if value is not None and not (is_number and 0 <= cast(float, value) <= most):
+                    yield FieldError(f"grades.terms.{name}", "must be a number from 0 on", row)
 
     def _input_features(self, schema: Schema) -> Iterator[Feature]:
         """Yield the policy's inputs, except those that the version reads as the same kind."""
@@ -107,7 +141,20 @@ class Conditions:
         return refusals
 
     def _resolve(self, fields: Resolver, name: str, is_quoted: bool) -> tuple[str, Type | None]:
-        if is_quoted or (key := name_key(name)) not in self._results:
+        key = name_key(name)
+        is_field = key in self._field_keys
+        if key.startswith(TERMS) and not is_field:
+            return result_field(key), term_type(self._policy, name[len(TERMS) :])
+        if key == GRADE and self._policy.grades and not is_quoted:
+            if not is_field:
+                return result_field(GRADE), "categorical"
+            if self._has_amount:  # for any other model it is the column, as it always was
+                raise ValueError(
+                    "grade is a column too. Write `grade` for that, or use pd or terms"
+                )
+        if key in map(name_key, MONEY_RESULTS) and not is_field and key not in self._results:
+            raise ValueError(f"{name} {_NEEDS_LOSSES}")
+        if is_quoted or key not in self._results:
             return fields(name, is_quoted)
         if key in self._features_by_key:
             other = "pd" if key == "score" else "score"

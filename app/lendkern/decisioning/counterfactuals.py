@@ -198,13 +198,15 @@ def _candidate_numbers(
 def _trial_points(
     strategy: Strategy, feature: Feature, low: float, high: float
 ) -> Iterator[Floats]:
-    """Yield points to try: even grids, each cell's middle, and the constants in conditions."""
+    """Yield points to try: even grids, cells' middles, limits, and the constants in conditions."""
     yield np.linspace(low, high, POINTS // 3)
     if high > 0:
         yield np.geomspace(max(low, high / 10_000), high, POINTS)
     if (column := strategy.model.columns.column_index.get(feature.name)) is not None:
         edges = strategy.model.predictor.partition.columns[column].edges
         yield (edges[1:] + edges[:-1]) / 2  # no cell is passed over, however narrow
+    if feature.unit == "money":
+        yield np.nan_to_num(strategy.policy.numeric_terms("limit"))
     conditions = strategy.conditions
     reading = (e for e in (*conditions.rules, *conditions.segments) if feature.name in e.reads)
     yield np.array([number for expression in reading for number in _constants_in(expression.tree)])

@@ -12,6 +12,7 @@ from pydantic import BaseModel, Field
 from pydantic_core import to_json
 
 from lendkern.data.schema import WarningMessage
+from lendkern.data.spec import Spec
 from lendkern.decisioning.policy import Verdict
 from lendkern.decisioning.strategy import Strategy
 from lendkern.json_types import JsonObject
@@ -22,7 +23,8 @@ class Output:
     """How a field appears in tables and in V2. A field without this is given in JSON alone."""
 
     as_text: Callable[[Any], str] | None = None  # for its cell, unless it is a number
-    only_if: Callable[[Strategy], bool] | None = None  # the models and policies that have it
+    only_if: Callable[[Spec], bool] | None = None  # the models that have it
+    needs_strategy: bool = False
     on_request: bool = False
 
     def cells(self, values: list[Any]) -> list[Any]:
@@ -44,12 +46,17 @@ def _json_text(value: Any) -> str:
     return to_json(value).decode()
 
 
-def _has_strategy(strategy: Strategy) -> bool:
-    return strategy.policy.has_strategy
+def _is_timed(spec: Spec) -> bool:
+    return spec.is_timed
 
 
-def _is_timed(strategy: Strategy) -> bool:
-    return strategy.model.term_structure is not None
+def _has_losses(spec: Spec) -> bool:
+    return spec.loan.has_losses
+
+
+class Offer(BaseModel):
+    rate: float = Field(description="In percent a year.")
+    installment: float = Field(description="The level monthly payment.")
 
 
 class Reason(BaseModel):
@@ -74,14 +81,14 @@ class Assessment(BaseModel):
     )
     reasons: Annotated[list[Reason], Output(joined("text")), PERSONAL]
     warnings: Annotated[list[WarningMessage], Output(joined("message")), PERSONAL]
-    rules: Annotated[list[str], Output("; ".join, _has_strategy), PERSONAL] = Field(
+    rules: Annotated[list[str], Output("; ".join, needs_strategy=True), PERSONAL] = Field(
         [], description="The codes of the policy's rules that fired."
     )
-    segment: Annotated[str | None, Output(str, _has_strategy), PERSONAL] = Field(
+    segment: Annotated[str | None, Output(str, needs_strategy=True), PERSONAL] = Field(
         None, description="The segment whose cut-offs applied."
     )
-    grade: Annotated[str | None, Output(str, _has_strategy)] = None
-    terms: Annotated[JsonObject | None, Output(_json_text, _has_strategy)] = Field(
+    grade: Annotated[str | None, Output(str, needs_strategy=True)] = None
+    terms: Annotated[JsonObject | None, Output(_json_text, needs_strategy=True)] = Field(
         None, description="The grade's."
     )
     pd_12m: Annotated[float | None, Output(None, _is_timed)] = Field(
@@ -93,6 +100,18 @@ class Assessment(BaseModel):
     pd_curve: Annotated[list[float], Output(_json_text, _is_timed, on_request=True), PERSONAL] = (
         Field([], description="With `curve`: the chance of default by the end of months 1, 2, ...")
     )
+    expected_loss: Annotated[float | None, Output(None, _has_losses), PERSONAL] = Field(
+        None, description="In money, over the loan's life and not discounted."
+    )
+    expected_profit: Annotated[float | None, Output(None, _has_losses), PERSONAL] = Field(
+        None, description="Interest less funding, cost and loss; null if the loan has no rate."
+    )
+    break_even_rate: Annotated[float | None, Output(None, _has_losses), PERSONAL] = Field(
+        None, description="The rate, in percent a year, at which `expected_profit` is 0."
+    )
+    offer: Annotated[Offer | None, Output(_json_text, _has_losses), PERSONAL] = Field(
+        None, description="Null for a decline, and if the loan has no rate."
+    )
 
 
 FIELD_NAMES = tuple(Assessment.model_fields)
@@ -102,7 +121,6 @@ OUTPUTS = {
     for mark in field.metadata
     if isinstance(mark, Output)
 }
-TIMED_OUTPUTS = tuple(name for name, output in OUTPUTS.items() if output.only_if is _is_timed)
 # Each personal field, and the empty value that erasure leaves in it.
 ERASED_FIELDS: JsonObject = {
     name: kind() if (kind := get_origin(field.annotation)) in (list, dict) else None
@@ -111,10 +129,16 @@ ERASED_FIELDS: JsonObject = {
 }
 
 
+def outputs_of(spec: Spec) -> list[str]:
+    """List every output that a model of this spec can give."""
+    return [name for name, output in OUTPUTS.items() if not output.only_if or output.only_if(spec)]
+
+
 def outputs_under(strategy: Strategy, requested: bool = False) -> list[str]:
     """List a model's and a policy's outputs; with `requested`, also those given on request."""
     return [
         name
-        for name, output in OUTPUTS.items()
-        if (output.only_if is None or output.only_if(strategy)) and requested >= output.on_request
+        for name in outputs_of(strategy.model.spec)
+        if strategy.policy.has_strategy >= OUTPUTS[name].needs_strategy
+        and requested >= OUTPUTS[name].on_request
     ]

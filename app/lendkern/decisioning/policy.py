@@ -5,10 +5,13 @@ from collections import Counter
 from itertools import pairwise
 from typing import Annotated, Literal, Self
 
+import numpy as np
 from pydantic import Field, JsonValue, field_validator, model_validator
 
+from lendkern.arrays import Floats
 from lendkern.data.spec import ColumnName
 from lendkern.decisioning.retired_switches import RetiredSwitches, stored_switches, without_switches
+from lendkern.economics.pricing import Pricing
 from lendkern.json_types import FrozenModel, JsonObject
 from lendkern.model.report import Report
 from lendkern.values import name_key
@@ -57,7 +60,11 @@ class Grade(FrozenModel):
     below: float = Field(
         gt=0, le=1, description="It holds the `pd`s from the last grade's to this."
     )
-    terms: dict[Name, JsonValue] = Field({}, max_length=50, description="The lender's own.")
+    terms: dict[Name, JsonValue] = Field(
+        {},
+        max_length=50,
+        description="The lender's own. `limit` and `rate` apply to a model that knows them.",
+    )
 
     @field_validator("terms")
     @classmethod
@@ -65,6 +72,10 @@ class Grade(FrozenModel):
         if len(json.dumps(terms, allow_nan=False, ensure_ascii=False).encode()) > 4000:
             raise ValueError("are longer than 4,000 bytes, and every decision carries them")
         return terms
+
+    def term(self, name: str) -> JsonValue:
+        """Look up one of the terms, whose names match as those of columns do."""
+        return next((v for key, v in self.terms.items() if name_key(key) == name_key(name)), None)
 
 
 class Changeable(FrozenModel):
@@ -110,6 +121,7 @@ class Policy(FrozenModel):
     segments: Segments = Field(default_factory=list)
     grades: Grades = Field(default_factory=list)
     changeable: Changeables = Field(default_factory=dict)
+    pricing: Pricing | None = None
     retired: RetiredSwitches = Field(RetiredSwitches(), exclude=True)
 
     @classmethod
@@ -149,6 +161,11 @@ class Policy(FrozenModel):
     def has_strategy(self) -> bool:
         """Whether decisions can have rules, a segment or a grade."""
         return bool(self.rules or self.segments or self.grades)
+
+    def numeric_terms(self, name: str) -> Floats:
+        """Return one of the terms for each grade, and last for no grade; NaN if it is no number."""
+        values = [*(grade.term(name) for grade in self.grades), None]
+        return np.array([v if isinstance(v, int | float) else np.nan for v in values], float)
 
     def cutoffs(self, default_rate: float) -> tuple[float, float]:
         """Return `approve_below` and `decline_from`, or their defaults for this book.

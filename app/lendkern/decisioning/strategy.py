@@ -8,7 +8,9 @@ import numpy as np
 from lendkern.arrays import Bools, Floats, Ints
 from lendkern.data.fields import Fields, Sent
 from lendkern.data.schema import WarningMessage
-from lendkern.decisioning.conditions import TIMED_RESULTS, Conditions, result_field
+from lendkern.decisioning.conditions import MONEY_RESULTS, TIMED_RESULTS, Conditions, result_field
+from lendkern.decisioning.grade_fields import GRADE, TERMS, by_grade
+from lendkern.decisioning.offers import OfferMaker, Offers
 from lendkern.decisioning.policy import Policy, Verdict
 from lendkern.decisioning.warnings import DomainViolation, find_violations
 from lendkern.expressions.parser import Expression
@@ -32,8 +34,8 @@ class PolicyResult:
     score: Floats
     horizon_pds: dict[str, Floats]  # a timed model's, by name; NaN where its book was too young
     verdict: Ints
-    by_model: Ints  # by the cut-offs and the warnings
-    without_rules: Ints  # `by_model`, but at least REFER where a segment cannot be evaluated
+    by_model: Ints  # by the cut-offs, the price and the warnings
+    without_rules: Ints  # `by_model`, but at least REFER for an offer or a segment in doubt
     demands: Ints  # (rules, n): the least verdict that each rule allows
     fired: Bools  # (rules, n)
     segment: Ints  # the index in the policy's segments, or −1
@@ -43,6 +45,14 @@ class PolicyResult:
     evaluation_errors: dict[
         int, list[WarningMessage]
     ]  # by row: the conditions that could not be evaluated
+    offers: Offers | None  # if the model knows the amount
+
+    def offered_rates(self) -> Floats:
+        """Return the rate that each applicant is offered, or NaN for no offer."""
+        if self.offers is None or self.offers.quotes is None:
+            return np.full(len(self.pd), np.nan)
+        is_refused = self.offers.too_dear | (self.verdict == DECLINE)
+        return np.where(is_refused, np.nan, self.offers.quotes.rate)
 
     def verdicts(self) -> list[Verdict]:
         """Return each applicant's verdict as its word."""
@@ -71,6 +81,14 @@ class Strategy:
         self._cutoffs = np.array([*segment_cutoffs, policy.cutoffs(model.default_rate)])
         self._actions = np.array([REFER + (r.action == "decline") for r in policy.rules], int)
         self._bounds = np.array([grade.below for grade in policy.grades])
+        self.offer_maker = OfferMaker(self.model, policy) if model.columns.amount else None
+        conditions = (*self.conditions.rules, *self.conditions.segments)
+        self._grade_fields = {
+            name: by_grade(policy, name.strip())
+            for expression in conditions
+            for name in expression.reads
+            if name == result_field(GRADE) or name.startswith(result_field(TERMS))
+        }
 
     def fields(self, X: Floats, sent: Sent) -> Fields:
         """Wrap encoded applicants and their raw values, for conditions to read."""
@@ -87,9 +105,19 @@ class Strategy:
             shifts = structure.headline_shifts.take(structure.rows_of(fields.X), axis=1)
             pd, *others = chance_of_default(log_odds - shifts)
             horizon_pds = dict(zip(TIMED_RESULTS, others, strict=True))
-        for name, values in (("pd", pd), ("score", score), *horizon_pds.items()):
+        grade = self._bounds.searchsorted(pd, side="right")
+        grade[grade == len(self._bounds)] = -1
+        offers = self.offer_maker.offer(fields, -log_odds, grade) if self.offer_maker else None
+        results = {"pd": pd, "score": score, **horizon_pds}
+        if offers and offers.quotes:
+            results |= {name: getattr(offers.quotes, name) for name in MONEY_RESULTS}
+        for name, values in results.items():
             field = result_field(name)
             fields.known["code", field] = fields.known["quantity", field] = values
+        for field, (numbers, keys) in self._grade_fields.items():
+            fields.known["code", field] = fields.known["quantity", field] = numbers[grade]
+            fields.known["flag", field] = 1.0 * (numbers[grade] == 1)
+            fields.known["keys", field] = keys[grade]
         evaluation_errors: dict[int, list[WarningMessage]] = {}
 
         segment = np.full(count, -1)
@@ -104,6 +132,8 @@ class Strategy:
             )
             segment[(holds == 1) & (segment < 0)] = index
         by_model = (pd[:, None] >= self._cutoffs[segment]).sum(axis=1)
+        if offers:
+            by_model[offers.too_dear] = DECLINE
         findings, causes = find_violations(model, policy, fields.X), {}
         for row, violations in findings.items():
             if referring := _causes_of_referral(violations, by_model[row], policy):
@@ -111,6 +141,8 @@ class Strategy:
         verdict = without_rules = by_model.copy()
         if evaluation_errors:
             verdict[list(evaluation_errors)] = verdict[list(evaluation_errors)].clip(REFER)
+        for is_referred in offers.referrals.values() if offers else ():
+            np.maximum(verdict, is_referred * REFER, out=verdict)
 
         holds = np.empty((len(policy.rules), count))
         for index, expression in enumerate(self.conditions.rules):
@@ -124,11 +156,9 @@ class Strategy:
                 _record_evaluation_errors(
                     evaluation_errors, unknown[index], f"rule {label}", expression, fields
                 )
-        grade = self._bounds.searchsorted(pd, side="right")
-        grade[grade == len(self._bounds)] = -1
         verdicts, notes = (verdict, by_model, without_rules), (findings, causes, evaluation_errors)
         return PolicyResult(
-            pd, score, horizon_pds, *verdicts, demands, fired, segment, grade, *notes
+            pd, score, horizon_pds, *verdicts, demands, fired, segment, grade, *notes, offers
         )
 
 

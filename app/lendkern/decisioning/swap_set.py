@@ -1,5 +1,6 @@
 """Swap-set analysis: how a proposed policy's decisions differ from the current policy's."""
 
+import math
 from collections import Counter
 from collections.abc import Iterable
 
@@ -24,6 +25,9 @@ class SwapGroup(BaseModel):
     expected_defaults: float = Field(description="The sum of their `pd`.")
     outcomes: int = Field(description="How many have a known outcome.")
     defaults: int | None = Field(description="Among those; null if there are none.")
+    amount: float | None = Field(description="What they ask for, if the model knows that.")
+    expected_loss: float | None = Field(description="Null unless each of them has one.")
+    expected_profit: float | None = Field(description="Null unless each of them has a rate.")
 
 
 class VerdictChange(BaseModel):
@@ -87,6 +91,7 @@ class SwapSetCounter:
                 result.pd[rows].sum(),
                 np.isfinite(outcomes).sum(),
                 np.nansum(outcomes),
+                *_money_sums(result, rows),
             ]
             self._sums[key] = np.add(self._sums.get(key, 0.0), sums)
 
@@ -154,9 +159,26 @@ class SwapSetCounter:
         ]
 
     def _swap_group(self, key: object) -> SwapGroup:
-        rows, expected, outcomes, defaults = self._sums.get(key, np.zeros(4)).tolist()
-        known = defaults if outcomes else None
-        return SwapGroup(rows=rows, expected_defaults=expected, outcomes=outcomes, defaults=known)
+        sums = self._sums.get(key, np.array([0, 0, 0, 0, *[np.nan] * 3])).tolist()
+        rows, expected, outcomes, defaults, *money = sums
+        amount, loss, profit = (None if math.isnan(value) else value for value in money)
+        return SwapGroup(
+            rows=rows,
+            expected_defaults=expected,
+            outcomes=outcomes,
+            defaults=defaults if outcomes else None,
+            amount=amount,
+            expected_loss=loss,
+            expected_profit=profit,
+        )
+
+
+def _money_sums(result: PolicyResult, rows: Bools) -> list[float]:
+    """Add up the amount, the expected loss and the expected profit; NaN for what is not known."""
+    offers = result.offers
+    quotes = offers.quotes if offers else None
+    sums = [quotes.expected_loss[rows].sum(), quotes.expected_profit[rows].sum()] if quotes else []
+    return [offers.amount[rows].sum() if offers else np.nan, *(sums or [np.nan] * 2)]
 
 
 def _verdict_counts(by_verdict: Ints | list[int]) -> VerdictCounts:

@@ -33,6 +33,11 @@ GENERAL = {
     "no_values": "No information about the applicant was supplied",
     "rule_not_evaluated": "The information that a lending rule needs is incomplete",
 }
+# Unlike the general codes, a rule may have one of these too.
+LOAN_REFERRALS = {
+    "over_limit": "The amount is above the limit for this level of risk",
+    "unusual_terms": "The rate or the term of the loan is unlike that of past loans",
+}
 _NEGATIVE = "{name} is negative, unlike in any past loan"
 
 
@@ -53,12 +58,19 @@ def reason_catalogue(schema: Schema, policy: Policy) -> dict[str, str]:
     }
     merged = {reason.code: reason.text for reason in policy.merged_reasons}
     rules = {rule.code: rule.text for rule in policy.rules}
-    return GENERAL | by_column | merged | rules | policy.wording
+    return (
+        GENERAL
+        | (LOAN_REFERRALS if schema.amount else {})
+        | by_column
+        | merged
+        | rules
+        | policy.wording
+    )
 
 
 def general_reason(code: str, points: float, policy: Policy, text: str | None = None) -> ReasonJson:
     """Build a reason that concerns no single column."""
-    text = policy.wording.get(code) or text or GENERAL[code]
+    text = policy.wording.get(code) or text or GENERAL.get(code) or LOAN_REFERRALS[code]
     return ReasonJson(code=code, feature=LINKS if code == LINKS else None, text=text, points=points)
 
 

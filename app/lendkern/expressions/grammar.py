@@ -51,7 +51,7 @@ TIMES:        /\*(?!\*)/
 DIVIDED:      /\/(?!\/)/
 OPEN_LIST:    "["
 NUMBER:       /([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?/
-NAME:         /[^\W\d]\w*/
+NAME:         /((?ai:terms)\.(?=[^\W\d]))?[^\W\d]\w*/
 TEXT:         /{_TEXT}/
 QUOTED_NAME:  /{_QUOTED_NAME}/
 IGNORED.3:    /{_IGNORED_KEYWORD}/

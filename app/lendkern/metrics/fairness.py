@@ -10,6 +10,7 @@ from lendkern.arrays import Floats
 from lendkern.data.schema import Feature, WarningMessage
 from lendkern.metrics.groups import optional_text
 from lendkern.metrics.intervals import ratio_interval
+from lendkern.metrics.offered_rates import OfferedRate
 from lendkern.model.report import GroupFigures, Report
 
 MIN_GROUP_ROWS = 30  # a smaller group is shown, but is not chosen as the reference
@@ -34,6 +35,7 @@ class DecidedGroup(BaseModel):
     ratio: float | None = Field(description="To the reference group's rate; null if that is 0.")
     ratio_interval: tuple[float, float] | None = Field(description="95%.")
     is_reference: bool
+    offered_rate: OfferedRate | None = Field(description="Null where no approval had an offer.")
 
 
 def with_trained_bands(feature: Feature, report: Report) -> Feature:

@@ -27,11 +27,11 @@ class Coverage:
         self._never_empty = empty_shares == 0
         self.is_constant: Bools = np.array(
             [
-                is_seen.sum() == 1 and f.low == f.high and not f.unit  # a term sets the curve
+                is_seen.sum() == 1 and f.low == f.high and not f.is_term  # a term sets the curve
                 for f, is_seen in zip(schema.scored, seen, strict=True)
             ]
         )
-        self.tells_of_applicant = ~self.is_constant & [not f.unit for f in schema.scored]
+        self.tells_of_applicant = ~self.is_constant & [not f.is_term for f in schema.scored]
         # The chance of no value at all, if columns are empty independently.
         self.blank_share = float(empty_shares[self.tells_of_applicant].prod())
         self._far_low, self._far_high = np.array([_usual_range(f) for f in schema.scored]).T

@@ -13,6 +13,7 @@ from lendkern.model.bins import DriftBins
 from lendkern.model.cells import ColumnCuts
 from lendkern.model.component import ModelComponent, require
 from lendkern.model.coverage import Coverage
+from lendkern.model.loss_model import LossModel
 from lendkern.model.predictor import Predictor
 from lendkern.model.report import Report
 from lendkern.model.term_structure import TermStructure
@@ -51,6 +52,7 @@ class Model(ModelComponent):
     bins: DriftBins
     report: Report
     term_structure: TermStructure | None = None  # of a timed model
+    losses: LossModel | None = None  # of a timed model that has `loan.loss` or `loan.lgd`
 
     def cumulative_incidence(self, X: Floats, margins: Floats, months: Ints) -> Floats:
         """Return a timed model's chance of default by the end of each month, (n, months)."""
@@ -73,6 +75,11 @@ class Model(ModelComponent):
             self.spec.is_timed == self.columns.timed == bool(structure), "its timing does not fit"
         )
         require(not structure or structure.column == self.columns.term_column, "no term column")
+        has_losses = {self.spec.loan.has_losses, bool(self.losses), bool(self.report.money)}
+        require(len(has_losses) == 1, "its losses do not fit")
+        if structure and self.losses:
+            require(len(self.losses.terms) == len(structure.shifts), "its curves do not fit")
+            require(self.columns.amount, "no amount column")
         require(not self.columns.inputs, "inputs belong to a policy")
         for name, expression in self.columns.derived.items():
             require(name in self.columns.column_index, "a derived column is not scored")

@@ -8,6 +8,7 @@ from pydantic import Field
 from lendkern.data.schema import OutcomeCount, ReadSummary, WarningMessage
 from lendkern.data.spec import Direction
 from lendkern.json_types import FrozenModel, JsonObject
+from lendkern.model.money_report import MoneyReport
 from lendkern.model.time_report import CurveComparison, Horizon, TimeToDefault
 
 SLIGHT_GAIN = 0.005  # in AUC; refitting on a few more loans moves it as much
@@ -352,5 +353,8 @@ class Report(FrozenModel):
     stability: PeriodStability | None = Field(None, description="With an out-of-time test.")
     horizon: Horizon = Horizon()
     time_to_default: TimeToDefault | None = Field(None, description="For a timed model.")
+    money: MoneyReport | None = Field(
+        None, description="With `loan.loss` or `loan.lgd`. Under a policy, by its grades and costs."
+    )
     policy: PolicyFigures | None = Field(None, description="Only where it is asked for.")
     against: HeadToHead | None = Field(None, description="Only where it is asked for.")

@@ -29,6 +29,7 @@ from lendkern.files.folder import Folder
 from lendkern.files.interface import Storage, corrupt_file_error
 from lendkern.services.audit.events import Actor, record
 from lendkern.services.jobs.queue import upload_key
+from lendkern.services.provisions import runs
 from lendkern.settings import Settings
 from lendkern.zips import is_intact_zip
 
@@ -124,9 +125,9 @@ def _verify(tx: Connection, staging: Folder) -> None:
 
 
 def _needed_keys(tx: Connection) -> set[str]:
-    """Return the keys of the versions' files, and the key prefixes of the open jobs' uploads."""
+    """Return the keys of the versions' files, and the prefixes of uploads and provisions."""
     uploads = {upload_key(job_id, "") for job_id in jobs.open_ids(tx)}
-    return snapshots.version_files(tx) | uploads
+    return snapshots.version_files(tx) | uploads | runs.stored_keys(tx)
 
 
 def _are_still_needed(database: Database, needed: set[str]) -> bool:

@@ -53,9 +53,11 @@ def last_observed_month(ages: Ints) -> int:
 
 @dataclass(frozen=True)
 class Incidence:
-    """The curves of default for some terms, each in a row."""
+    """The curves of default and of repayment for some terms, each in a row."""
 
+    terms: Ints
     cumulative: Floats  # (terms, months + 1): the chance of default by the end of each month
+    repaid: Floats  # (terms, longest term): the share of the good loans that is repaid by then
     band: Ints  # for each term: terms of one band share their hazards
     observed: Ints  # for each term: the last month that is not extrapolated
     still_open: Floats  # for each term: the chance that a loan outlasts that month
@@ -75,6 +77,7 @@ def estimate_incidence(
     pooled_tail = _defaults_after_maturity(bad, times, weight, overrun)
     longest = int(terms.max())
     monthly = np.zeros((len(terms), longest + overrun))
+    repaid = np.ones((len(terms), longest))
     observed, still_open = np.zeros(len(terms), np.int64), np.zeros(len(terms))
     for number in np.unique(band).tolist():
         rows = band_of_loan == number
@@ -90,11 +93,13 @@ def estimate_incidence(
                 tail[: len(seen)] = seen
             monthly[row, :term] = defaults[:term]
             monthly[row, term : term + overrun] = is_open[term] * tail
+            prepaid = (is_open[:term] * hazards[1, :term]).cumsum()
+            repaid[row, :term] = prepaid / max(1 - monthly[row].sum(), prepaid[-1], 1e-300)
             if last_month < term - 1:
                 observed[row], still_open[row] = last_month, is_open[last_month + 1]
             else:
                 observed[row] = term - 1 + len(own_tail)
-    return Incidence(monthly.cumsum(axis=1), band, observed, still_open)
+    return Incidence(terms, monthly.cumsum(axis=1), repaid, band, observed, still_open)
 
 
 def term_band_edges(bad: Bools, times: LoanTimes) -> Floats:

@@ -40,6 +40,12 @@ def supported_months(book: Book, spec: Spec) -> int | None:
     window, has_lifetime = spec.window_months, is_supported[index].mean() >= 1 - UNSUPPORTED_SHARE
     if not has_lifetime and (window is None or window > observed):
         raise _too_young(spec, observed, int(terms[~is_supported].max()))
+    if not has_lifetime and spec.loan.has_losses:
+        raise InvalidInputError(
+            "book_too_young",
+            f"The book is too young for a loan's lifetime loss: enough loans are seen for "
+            f"{observed} months only. Leave out loan.loss, loan.lgd and loan.rate.",
+        )
     if window is not None:
         defaults = np.count_nonzero(book.bad & (times.life <= window))
         if defaults < min(FEWEST_DEFAULTS_IN_WINDOW, book.bad.sum()):

@@ -10,6 +10,7 @@ from lendkern.data.spec import Spec
 from lendkern.model.model import Calibration
 from lendkern.model.term_structure import TermStructure
 from lendkern.survival.exposure import exposed_for_fitting
+from lendkern.survival.incidence import Incidence
 from lendkern.training.calibration import fit_platt_scaling
 from lendkern.training.duplicates import DeduplicatedBook, find_duplicates
 from lendkern.training.exact import fit_exact
@@ -56,6 +57,7 @@ class CalibratedFit:
     held_out: HeldOutScores
     calibrated_on: Bools  # among the held-out rows
     term_structure: TermStructure | None
+    incidence: Incidence | None
 
 
 def deduplicate(book: Book, spec: Spec) -> DeduplicatedBook:
@@ -110,7 +112,9 @@ def fit_calibrated(
         unlinked = None if unlinked is None else unlinked + gained[rows]
         default_rate = float(np.average(calibration.pd(margins), weights=weight[rows]))
     held_out = HeldOutScores(splits, rows, calibration.pd(margins), unlinked)
-    return CalibratedFit(fitted, calibration, default_rate, held_out, calibrated_on, structure)
+    return CalibratedFit(
+        fitted, calibration, default_rate, held_out, calibrated_on, structure, incidence
+    )
 
 
 def _merge_equal_rows(book: Book) -> Book:

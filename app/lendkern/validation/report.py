@@ -271,10 +271,11 @@ def _performance_warnings(report: Report, dated: bool) -> Iterator[WarningMessag
 
 
 def _data_hash(book: Book) -> str:
-    """Hash the scored values, outcomes, weights, links and times, whatever their file was."""
+    """Hash the scored values, outcomes, weights, links, times and money, whatever their file."""
     digest = hashlib.sha256(repr([(f.name, f.levels) for f in book.schema.scored]).encode())
     links = () if book.links is None else (book.links.a, book.links.b, book.links.weight)
     times = () if book.times is None else vars(book.times).values()
-    for array in (book.X, book.bad, book.weight, *links, *times):
+    money = () if book.money is None else vars(book.money).values()
+    for array in (book.X, book.bad, book.weight, *links, *times, *money):
         digest.update(np.ascontiguousarray(array).data)
     return digest.hexdigest()

@@ -66,7 +66,7 @@ def time_to_default(
         supported_months=structure.supported_months,
         horizons=list(_horizon_figures(scores, later, age)),
         by_term=list(scores.curves(_by_term(scores.times.term, structure))),
-        by_risk=list(scores.curves(_by_risk(scores.pd))),
+        by_risk=list(scores.curves(by_risk(scores.pd))),
         by_vintage=list(scores.curves({label: periods == n for n, label in enumerate(labels)})),
     )
 
@@ -93,7 +93,8 @@ def _by_term(terms: Ints, structure: TermStructure) -> dict[str, Bools]:
     return groups
 
 
-def _by_risk(pd: Floats) -> dict[str, Bools]:
+def by_risk(pd: Floats) -> dict[str, Bools]:
+    """Group loans by fifths of their `pd`."""
     edges = np.quantile(pd, np.linspace(0, 1, RISK_BANDS + 1))
     band = edges[1:-1].searchsorted(pd, "right")
     return {

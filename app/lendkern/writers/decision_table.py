@@ -16,7 +16,8 @@ from lendkern.writers.csv_out import FORMULA, csv_lines
 
 Format = Literal["csv", "jsonl", "parquet"]
 
-_LAST = ("error", *(name for name, output in OUTPUTS.items() if output.only_if), "reason_codes")
+_OPTIONAL = (name for name, output in OUTPUTS.items() if output.only_if or output.needs_strategy)
+_LAST = ("error", *_OPTIONAL, "reason_codes")
 RESULT_COLUMNS = (*(name for name in OUTPUTS if name not in _LAST), *_LAST)  # in a file's order
 _REASON_CODES = Output(joined("code"))
 
@@ -58,7 +59,7 @@ def table_writer(file: BinaryIO, kind: Format) -> Iterator[Callable[[pl.DataFram
     """Gives a function that appends a table. Memory does not grow with their number."""
     places = count()
     if kind == "csv":
-        yield lambda table: file.write(_as_csv(table, next(places) == 0))
+        yield lambda table: file.write(as_csv(table, next(places) == 0))
     elif kind == "jsonl":
         yield lambda table: file.write(_with_lists(table).write_ndjson().encode())
     else:
@@ -76,8 +77,8 @@ def _with_lists(table: pl.DataFrame) -> pl.DataFrame:
     return table.with_columns(pl.col("pd_curve").str.json_decode(pl.List(pl.Float64)))
 
 
-def _as_csv(table: pl.DataFrame, with_header: bool) -> bytes:
-    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+def as_csv(table: pl.DataFrame, with_header: bool) -> bytes:
+    """Write a table as CSV, with an apostrophe before text that a spreadsheet would run."""
     text = pl.col(pl.String)
     table = table.with_columns(
         pl.when(text.str.contains(FORMULA)).then(text.str.replace("^", "'")).otherwise(text)

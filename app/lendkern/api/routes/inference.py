@@ -22,7 +22,7 @@ from lendkern.api.routing import (
     needs,
 )
 from lendkern.api.tensors import Columns, Datatype, InferenceRequest, InferenceResponse
-from lendkern.decisioning.outputs import OUTPUTS, TIMED_OUTPUTS, Output, outputs_under
+from lendkern.decisioning.outputs import OUTPUTS, Output, outputs_of, outputs_under
 from lendkern.errors import FieldError, InvalidInputError, excerpt
 from lendkern.json_types import JsonObject
 from lendkern.services.common.parsing import parse_json
@@ -229,8 +229,7 @@ def _requested_outputs(
 ) -> dict[str, bool]:
     """Return the names of the outputs to give, each with whether it is binary."""
     binary = request.parameters is not None and request.parameters.binary_data_output
-    is_timed = deployment.main.model.spec.is_timed
-    known = _in_order(name for name in _OUTPUTS if is_timed or name not in TIMED_OUTPUTS)
+    known = _in_order(outputs_of(deployment.main.model.spec))
     is_binary = {}
     for output in request.outputs or ():
         if output.name not in known:
@@ -241,7 +240,7 @@ def _requested_outputs(
         override = output.parameters.binary_data if output.parameters else None
         is_binary[output.name] = binary if override is None else override
     is_binary = is_binary or dict.fromkeys(_usual_outputs(deployment), binary)
-    if curve and is_timed:
+    if curve and "pd_curve" in known:
         is_binary.setdefault("pd_curve", binary)
     return is_binary
 

@@ -33,7 +33,7 @@ from lendkern.services.reports import reports
 router = make_router("Models")
 
 _VERSION = "/models/{name}/versions/{version}"
-_INERT_PAGE = {"Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'"}
+INERT_PAGE = {"Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'"}
 
 UnderPolicy = Annotated[
     VersionNumber | None,
@@ -176,7 +176,7 @@ def get_report_page(
     By default it is under the policy in force, and against the champion.
     """
     page = reports.report_html(service.versions, service.settings, name, version, policy, against)
-    return HTMLResponse(page, headers=_INERT_PAGE)
+    return HTMLResponse(page, headers=INERT_PAGE)
 
 
 @router.get(f"{_VERSION}/spectrum", openapi_extra=needs("read"))

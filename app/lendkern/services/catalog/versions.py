@@ -20,7 +20,7 @@ from lendkern.model.time_report import Horizon
 Origin = Literal["trained", "imported", "retrained", "refitted"]
 
 # By the model file's digest, so that a list of versions reads each bulky description only once.
-_HORIZONS: dict[str, Horizon] = {}
+_SPECS: dict[str, Spec] = {}
 
 
 class VersionSummary(BaseModel):
@@ -98,10 +98,14 @@ def describe(row: VersionRow) -> VersionDescription:
     return VersionDescription.model_validate(row.description)
 
 
-def horizon_of(tx: Connection, row: SummaryRow) -> Horizon:
-    """Say over what period a version's `pd` holds."""
-    if row.digest not in _HORIZONS:
+def spec_of(tx: Connection, row: SummaryRow) -> Spec:
+    if row.digest not in _SPECS:
         whole = registry.version(tx, row.model, row.version)
         assert whole is not None
-        _HORIZONS[row.digest] = Horizon.of(Spec.model_validate(whole.description["spec"]))
-    return _HORIZONS[row.digest]
+        _SPECS[row.digest] = Spec.model_validate(whole.description["spec"])
+    return _SPECS[row.digest]
+
+
+def horizon_of(tx: Connection, row: SummaryRow) -> Horizon:
+    """Say over what period a version's `pd` holds."""
+    return Horizon.of(spec_of(tx, row))

@@ -1,10 +1,11 @@
 """What a loan system sends, and what it gets back."""
 
+from collections.abc import Collection
 from datetime import datetime
 
 from pydantic import BaseModel, Field, SerializerFunctionWrapHandler, model_serializer
 
-from lendkern.decisioning.outputs import ERASED_FIELDS, TIMED_OUTPUTS, Assessment
+from lendkern.decisioning.outputs import ERASED_FIELDS, OUTPUTS, Assessment
 from lendkern.json_types import FrozenModel, JsonObject
 from lendkern.services.common.names import ExternalId
 from lendkern.services.common.problem import Problem
@@ -38,17 +39,20 @@ class Decision(Assessment, _DecisionHeader):
 
     # With a return type, that type would replace the fields in OpenAPI.
     @model_serializer(mode="wrap")
-    def _omit_timed_fields(self, dump: SerializerFunctionWrapHandler):  # type: ignore[no-untyped-def]
-        """Leave out what only a timed model gives, if another model decided."""
+    def _omit_other_models_fields(self, dump: SerializerFunctionWrapHandler):  # type: ignore[no-untyped-def]
+        """Leave out the fields that only some models give, if another model decided."""
         fields = dump(self)
-        if "pd_12m" not in self.model_fields_set:
-            for name in TIMED_OUTPUTS:
+        given = {OUTPUTS[name].only_if for name in self.model_fields_set & OUTPUTS.keys()}
+        for name, output in OUTPUTS.items():
+            if output.only_if not in given:
                 fields.pop(name, None)
         return fields
 
 
-# What an erasure leaves of a decision's personal fields.
-ERASED_DECISION: JsonObject = {"application_id": None, **ERASED_FIELDS}
+def erased_fields(given: Collection[str]) -> JsonObject:
+    """Return what an erasure leaves in those of a decision's fields that are personal."""
+    blanks = {"application_id": None, **ERASED_FIELDS}
+    return {name: blank for name, blank in blanks.items() if name in given}
 
 
 class Refusal(BaseModel):

@@ -160,11 +160,11 @@ def fields_of(loaded: LoadedVersion, rows: Sequence[EncodedApplication]) -> tupl
 
 def assess_encoded(
     serving: ServingModel, rows: Sequence[EncodedApplication], with_curve: bool = False
-) -> tuple[Floats, list[JsonObject]]:
-    """Return the feature matrix, and each row's assessment. Nothing is recorded."""
+) -> tuple[Fields, list[JsonObject]]:
+    """Return the applicants' fields, and each row's assessment. Nothing is recorded."""
     fields, link_margins = fields_of(serving, rows)
     lost_links = [row.lost_links for row in rows]
-    return fields.X, assess(serving.strategy, fields, link_margins, lost_links, with_curve)
+    return fields, assess(serving.strategy, fields, link_margins, lost_links, with_curve)
 
 
 def recorded_terms(loaded: LoadedVersion, X: Floats) -> Sequence[int | None]:
@@ -172,6 +172,12 @@ def recorded_terms(loaded: LoadedVersion, X: Floats) -> Sequence[int | None]:
     if loaded.model.columns.term_column is None:
         return [None] * len(X)
     return list(terms_of(loaded.model, X).tolist())
+
+
+def _recorded_amounts(fields: Fields) -> Sequence[float | None]:
+    if (amount := fields.schema.amount) is None:
+        return [None] * len(fields)
+    return list(fields.read("code", amount.name).tolist())
 
 
 def _decide(
@@ -198,11 +204,15 @@ def _decide(
     rows: list[DecisionRow] = []
     payloads: list[DecisionPayload] = []
     for (version, with_curve), group in groups.items():
-        X, results = assess_encoded(version, [r.encoded for r in group.values()], with_curve)
+        fields, results = assess_encoded(version, [r.encoded for r in group.values()], with_curve)
+        X = fields.X
         bins = version.model.bins.assign(X, np.array([result["pd"] for result in results]))
-        scored = zip(group.items(), results, bins, recorded_terms(version, X), strict=True)
-        for (index, routed), result, row_bins, term in scored:
-            row = _decision_row(ids[index], decided_at, routed, result, row_bins.tobytes(), term)
+        loans = recorded_terms(version, X), _recorded_amounts(fields)
+        scored = zip(group.items(), results, bins, *loans, strict=True)
+        for (index, routed), result, row_bins, term, amount in scored:
+            row = _decision_row(
+                ids[index], decided_at, routed, result, row_bins.tobytes(), term, amount
+            )
             application = routed.request.application
             answers[index] = reply = _reply(row, application.application_id, result)
             sent = to_json(application, exclude_none=True, inf_nan_mode="null")
@@ -262,6 +272,7 @@ def _decision_row(
     result: JsonObject,
     bins: bytes,
     term: int | None,
+    amount: float | None,
 ) -> DecisionRow:
     request, idempotency = routed.request, routed.request.idempotency
     return DecisionRow(
@@ -286,6 +297,8 @@ def _decision_row(
         grade=result["grade"],
         rules=" ".join(result["rules"]) or None,
         term=term,
+        amount=amount,
+        rate=offer["rate"] if (offer := result.get("offer")) else None,
     )
 
 

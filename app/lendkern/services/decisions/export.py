@@ -10,8 +10,8 @@ from pydantic_core import to_json
 
 from lendkern.db import registry
 from lendkern.db.database import Database
-from lendkern.decisioning.outputs import OUTPUTS, TIMED_OUTPUTS, joined
-from lendkern.services.catalog.versions import horizon_of
+from lendkern.decisioning.outputs import OUTPUTS, joined, outputs_of
+from lendkern.services.catalog.versions import spec_of
 from lendkern.services.decisions.log import DecisionPage, DecisionRecord, Search, find_decisions
 from lendkern.writers.csv_out import csv_lines
 
@@ -55,12 +55,13 @@ def export_decisions(database: Database, request: ExportRequest) -> Iterator[byt
 
 
 def _columns_for(database: Database, model: str | None) -> list[str]:
-    """List the columns, with a timed model's only if the export may hold its decisions."""
+    """List the columns, with a model's own outputs only if the export may hold its decisions."""
     with database.read() as tx:
         names = registry.model_names(tx) if model is None else [model]
         rows = [row for name in names for row in registry.versions_of(tx, name)]
-        any_timed = any(horizon_of(tx, row).basis != "as_labelled" for row in rows)
-    return [name for name in COLUMNS if any_timed or name not in TIMED_OUTPUTS]
+        given = {name for row in rows for name in outputs_of(spec_of(tx, row))}
+    absent = {name for name, output in OUTPUTS.items() if output.only_if} - given
+    return [name for name in COLUMNS if name not in absent]
 
 
 def _csv_row(record: DecisionRecord, columns: list[str]) -> list[Any]:

@@ -61,6 +61,7 @@ class RecordedOutcome(BaseModel):
     status: Status
     bad: bool
     date: Day | None = Field(description="When it defaulted, was repaid, or was seen running.")
+    loss: float | None = Field(description="The money lost on a default, if that was reported.")
     recorded_at: datetime
     replaced_at: datetime | None = Field(description="When a correction took its place.")
     key_id: str

@@ -24,7 +24,7 @@ from lendkern.services.catalog.lookup import find_policy, find_version
 from lendkern.services.catalog.versions import describe
 from lendkern.services.common.etags import etag, key_reused, require_match
 from lendkern.services.common.names import Label, Sentence
-from lendkern.services.decisions.applications import ERASED_DECISION
+from lendkern.services.decisions.applications import erased_fields
 from lendkern.services.decisions.intake import Idempotency
 from lendkern.services.decisions.log import DecisionRecord, get_decision
 from lendkern.settings import Limits
@@ -109,7 +109,9 @@ def _without_customer_data(record: DecisionRecord, actor: Actor) -> DecisionReco
     callers_overrides = [
         o.model_copy(update={"reasons": []}) for o in record.overrides if o.key_id == actor.key_id
     ]
-    blank = ERASED_DECISION | dict.fromkeys(("customer_id", "applicant", "bad"))
+    blank = erased_fields(record.model_fields_set) | dict.fromkeys(
+        ("customer_id", "applicant", "bad")
+    )
     blank |= {name: [] for name in ("links", "final_reasons", "outcomes")}
     return record.model_copy(update=blank | {"overrides": callers_overrides})
 

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
+from typing import Protocol
 
 import numpy as np
 import polars as pl
@@ -21,6 +22,7 @@ from lendkern.decisioning.outputs import outputs_under
 from lendkern.decisioning.strategy import Strategy
 from lendkern.errors import InvalidInputError
 from lendkern.model.model import Model
+from lendkern.readers.columns import EncodedColumn
 from lendkern.readers.formats import stream_table
 from lendkern.readers.layout import ReadRequest
 from lendkern.readers.table import Table
@@ -35,17 +37,43 @@ TASK_ROWS = 25_000
 EXPLAINED_ROWS = 1024
 
 
+class PieceScorer(Protocol):
+    """Turns one piece of a file into results. It holds all that a task needs, anywhere."""
+
+    @property
+    def model(self) -> Model: ...
+
+    @property
+    def options(self) -> ReadOptions: ...
+
+    @property
+    def with_reasons(self) -> bool: ...
+
+    def check(self, table: Table) -> list[WarningMessage]:
+        """Refuse a piece whose columns are amiss, or warn of them."""
+
+    def score(self, table: Table, first_row: int) -> tuple[pl.DataFrame, list[WarningMessage]]:
+        """Give one row of results for each of the piece's, numbered from `first_row`."""
+
+
 @dataclass(frozen=True)
 class Scorer:
-    """Scores one piece of a portfolio. It holds all that a task needs, wherever that runs."""
+    """Decides on the applicants in one piece of a portfolio."""
 
     strategy: Strategy
     options: ReadOptions
     with_reasons: bool
     with_curve: bool = False
 
+    @property
+    def model(self) -> Model:
+        return self.strategy.model
+
+    def check(self, table: Table) -> list[WarningMessage]:
+        return check_columns(table, self.model)
+
     def score(self, table: Table, first_row: int) -> tuple[pl.DataFrame, list[WarningMessage]]:
-        model = self.strategy.model
+        model = self.model
         applicants = read_applicants(table, model, self.options.decimal)
         is_sound, fields = applicants.sound_fields(model)
         outputs = self._outputs(fields)
@@ -55,11 +83,7 @@ class Scorer:
             outputs = outputs.select(pl.all().gather(sound_rows))
             for row, faults in applicants.faults.items():
                 errors[row] = InvalidInputError.of("", faults).detail
-        ids = [
-            pl.Series(label, values.tolist(), pl.String) for label, values in applicants.ids.items()
-        ]
-        ids += list(_other_ids(table, model))
-        results = pl.DataFrame([*ids, *with_errors(outputs, errors)])
+        results = pl.DataFrame([*id_series(table, model), *with_errors(outputs, errors)])
         return results.with_row_index("row", first_row), applicants.warnings
 
     def _outputs(self, fields: Fields) -> pl.DataFrame:
@@ -90,13 +114,13 @@ class Portfolio:
     def __init__(
         self,
         path: Path,
-        scorer: Scorer,
+        scorer: PieceScorer,
         limits: Limits,
-        on_piece: Callable[[Table, float], None],
+        on_piece: Callable[[Table, float], object],
     ) -> None:
         self._scorer, self._on_piece = scorer, on_piece
         request = ReadRequest(
-            scorer.strategy.model.columns.needed_fields, scorer.options, limits, applicants=True
+            scorer.model.columns.needed_fields, scorer.options, limits, applicants=True
         )
         self._tasks = self._split_into_tasks(stream_table(path, request))
         self._wave: list[tuple[Table, int]] = []
@@ -137,15 +161,17 @@ class Portfolio:
     ) -> Iterator[tuple[Table, int]]:
         row = 1
         for table, share in pieces:
-            self._warn(check_columns(table, self._scorer.strategy.model))
+            self._warn(self._scorer.check(table))
             self._on_piece(table, share)
             for start in range(0, max(len(table), 1), TASK_ROWS):
                 yield table.part(slice(start, start + TASK_ROWS)), row + start
             row += len(table)
 
 
-def _other_ids(table: Table, model: Model) -> Iterator[pl.Series]:
-    """Yield the unscored columns with a name such as loan_id, which travel with their rows."""
+def id_series(table: Table, model: Model) -> Iterator[pl.Series]:
+    """Yield the ids that travel with their rows, and unscored columns with a name like loan_id."""
+    for label, header in id_columns(table, model).items():
+        yield pl.Series(label, EncodedColumn.of(table.columns[header]).ids().tolist(), pl.String)
     taken = {
         *id_columns(table, model).values(),
         *map(table.find, model.columns.column_index),

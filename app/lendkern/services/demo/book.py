@@ -23,7 +23,7 @@ DEMO_SPEC: JsonObject = {
     "date": "applied_on",
     "end": "ended_on",
     "as_of": AS_OF.isoformat(),
-    "loan": {"term": TERM_MONTHS},
+    "loan": {"term": TERM_MONTHS, "amount": "amount", "rate": "rate", "lgd": 0.7},
     "features": {
         "income": {"min": 0, "monotonic": "decreasing"},
         "bureau_score": {"special": [NO_BUREAU_FILE]},
@@ -62,6 +62,7 @@ DEMO_POLICY: JsonObject = {
         {"name": "C", "below": 0.25, "terms": {"rate": 14.9}},
         {"name": "D", "below": 1},
     ],
+    "pricing": {"funding_rate": 3, "cost": 60, "margin": 2},
     "changeable": {"amount": {"min": 1000, "max": 50000, "step": 100}},
 }
 DEMO_APPLICATION: JsonObject = {
@@ -112,7 +113,7 @@ def demo_loans() -> tuple[list[JsonObject], list[JsonObject]]:
             "ended_on": None if status == "running" else day.isoformat(),
         }
         labels = {"customer_id": _customer_id(number), "applied_on": applied_on.isoformat()}
-        rows.append(labels | applicant | outcome)
+        rows.append(labels | applicant | {"rate": _past_rate(applicant)} | outcome)
         earlier = range(number % _CIRCLES, number, _CIRCLES)
         links += [
             {"a": _customer_id(number), "b": _customer_id(n)} for n in earlier if rng.random() < 0.6
@@ -146,6 +147,11 @@ def later_applications(
         }
         applications.append((request, ending))
     return applications
+
+
+def _past_rate(applicant: JsonObject) -> float:
+    """Give the rate that the lender's earlier rule would have charged."""
+    return 9.5 + 3 * bool(applicant["bureau_score"] < 650) + 4 * bool(applicant["past_arrears"])
 
 
 def _customer_id(number: int) -> str:

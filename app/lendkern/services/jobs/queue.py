@@ -49,7 +49,8 @@ class Job(BaseModel):
     created_at: datetime
     finished_at: datetime | None
     result: JsonObject | None = Field(
-        description="For training: `model` and `version`. For an erasure: its changes so far."
+        description="For training: `model` and `version`. For an erasure: its changes so far. "
+        "For a provision: its summary."
     )
     error: Problem | None
 
@@ -184,7 +185,12 @@ class JobQueue:
 
 def succeed(tx: Connection, job: JobRow, result: BaseModel) -> None:
     """Close a job in the transaction that holds its work, so that is done once or not at all."""
-    save(tx, job, jobs.closing_values("succeeded") | {"progress": 1, "result": result.model_dump()})
+    save(
+        tx,
+        job,
+        jobs.closing_values("succeeded")
+        | {"progress": 1, "result": result.model_dump(mode="json")},
+    )
 
 
 def save(tx: Connection, job: JobRow, changes: JobChanges) -> None:

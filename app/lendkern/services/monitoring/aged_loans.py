@@ -13,6 +13,8 @@ from lendkern.data.schema import WarningMessage
 from lendkern.data.spec import Spec
 from lendkern.db.monitoring import ScoredOutcomes
 from lendkern.db.registry import VersionRow
+from lendkern.decisioning.offers import loan_curves
+from lendkern.economics.cash_flows import LoanCurves
 from lendkern.errors import UnavailableError
 from lendkern.metrics.calibration import brier_score
 from lendkern.metrics.discrimination import auc, ks_statistic
@@ -39,6 +41,7 @@ class VersionTiming:
     spec: Spec
     structure: TermStructure | None = None
     missing_because: str | None = None  # why a timed version has no `structure`
+    curves: LoanCurves | None = None  # if it knows losses too
 
     @classmethod
     def of(cls, versions: VersionStore, row: VersionRow) -> "VersionTiming":
@@ -48,7 +51,8 @@ class VersionTiming:
         if row.retired_at:
             return cls(spec, missing_because=f"Version {row.version} is retired")
         try:
-            return cls(spec, versions.load(row).model.term_structure)
+            model = versions.load(row).model
+            return cls(spec, model.term_structure, curves=loan_curves(model))
         except UnavailableError:
             return cls(spec, missing_because=f"Version {row.version} cannot be loaded just now")
 

@@ -3,6 +3,7 @@
 from datetime import datetime
 from typing import Self
 
+import numpy as np
 from pydantic import BaseModel, Field, field_validator, model_validator
 from pydantic_core import from_json
 
@@ -101,10 +102,11 @@ def fairness(database: Database, settings: Settings, name: str, query: FairnessQ
             with_inputs = [row for row in chunk if row[-1] is not None]
             counts.add(
                 sent_in([request["applicant"] for *_, request in with_inputs]),
-                [override or verdict for verdict, override, _ in with_inputs],
+                [override or verdict for verdict, override, *_ in with_inputs],
+                np.array([rate for _, _, rate, _ in with_inputs], float),
             )
             decisions, erased = decisions + len(with_inputs), erased + len(chunk) - len(with_inputs)
-            overridden += sum(bool(override) for _, override, _ in with_inputs)
+            overridden += sum(bool(override) for _, override, *_ in with_inputs)
     threshold = settings.fairness_threshold
     return Fairness(
         **query.model_dump(include={"version", "policy_version", "since", "until"}),

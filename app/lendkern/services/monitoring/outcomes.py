@@ -11,6 +11,7 @@ from typing import Annotated, Any, Self, TypeVar
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, model_validator
 
+from lendkern.data.loan_money import LARGEST_AMOUNT
 from lendkern.data.schema import WarningMessage
 from lendkern.data.spec import ReadOptions
 from lendkern.datasets.outcome_files import (
@@ -71,6 +72,12 @@ class Outcome(FrozenModel):
     date: PastDay | None = Field(
         None, description="When the loan defaulted or was repaid, or was seen running."
     )
+    loss: float | None = Field(
+        None,
+        ge=-LARGEST_AMOUNT,
+        le=LARGEST_AMOUNT,
+        description="The money lost on a default, after the recoveries so far.",
+    )
 
     @model_validator(mode="after")
     def _names_a_decision(self) -> Self:
@@ -84,6 +91,8 @@ class Outcome(FrozenModel):
             raise ValueError("give status or bad")
         if self.status and self.bad not in (None, self.status == "defaulted"):
             raise ValueError(f"bad contradicts the status {self.status}")
+        if self.loss and not (self.bad or self.status == "defaulted"):
+            raise ValueError("only a default has a loss")
         return self
 
     def day_for(self, decided: Day) -> Day | None:
@@ -132,7 +141,7 @@ class UnknownId(BaseModel):
 class OutcomesReceipt(BaseModel):
     received: int
     recorded: int = Field(description="Decisions that had no outcome.")
-    corrected: int = Field(description="Decisions whose outcome or its date changed.")
+    corrected: int = Field(description="Decisions whose outcome, its date or its loss changed.")
     unchanged: int = Field(description="Decisions that had this outcome already.")
     unknown: list[UnknownId]
     as_of: Day | None = Field(None, description="The day taken for that of a file's export.")
@@ -163,7 +172,7 @@ def record_file(
         champions = {name: describe(find_leading(tx, name)) for name in names}
     expected = ["bad", "status", *ID_COLUMNS, *(c.spec.target for c in champions.values())]
     table = reader.run(read_table, source, expected, options, reader.limits)
-    reading = options.date_order, exported, _latest_day()
+    reading = options, exported, _latest_day()
     if champion := _champion_with_columns(table, champions):
         rows, exported = read_book_outcomes(
             table, champion.spec, champion.report.outcomes, *reading
@@ -192,7 +201,8 @@ def record_outcomes(
         status = outcome.status or ("defaulted" if outcome.bad else "running")
         days = {id: outcome.day_for(time_of(id).date()) for id in ids}
         for id, day in days.items():
-            by_decision[id] = ReportedOutcome(status, day.isoformat() if day else None)
+            loss = outcome.loss if status == "defaulted" else None
+            by_decision[id] = ReportedOutcome(status, day.isoformat() if day else None, loss)
         if any(day and (time_of(id).date() - day).days > LEEWAY_DAYS for id, day in days.items()):
             misdated.append(row)
         if not ids:

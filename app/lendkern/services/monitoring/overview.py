@@ -31,6 +31,7 @@ from lendkern.services.monitoring.aged_loans import (
     age_loans,
     predicted_event,
 )
+from lendkern.services.monitoring.losses import LiveLosses, live_losses
 from lendkern.services.monitoring.performance import Performance, measure_performance
 from lendkern.services.monitoring.policy_figures import LiveGrade, LiveRule, live_policy_figures
 from lendkern.services.monitoring.vintages import vintages
@@ -109,6 +110,7 @@ class Monitoring(RecentDrift):
     vintage_warnings: list[WarningMessage] = Field(description="Why their curves may mislead.")
     grades: list[LiveGrade] = Field(description="The safest first.")
     rules: list[LiveRule]
+    losses: LiveLosses | None = Field(description="For a version that knows losses.")
 
 
 def monitor(store: VersionStore, name: str, query: MonitoringQuery) -> Monitoring:
@@ -122,7 +124,8 @@ def monitor(store: VersionStore, name: str, query: MonitoringQuery) -> Monitorin
         interval = query.interval or _suitable_interval(days)
         periods, overall_drift = _periods(_BinCounter(tx, row, versions), traffic, days, interval)
         grades, rules = live_policy_figures(tx, traffic)
-        judged = monitoring.scored_outcomes(tx, traffic, spec.is_timed, [g.name for g in grades])
+        names = [grade.name for grade in grades]
+        judged = monitoring.scored_outcomes(tx, traffic, spec.is_timed, names, bool(timing.curves))
     aged = age_loans((timing, judged))[0] if spec.is_timed else None
     if aged:
         grades = [
@@ -152,6 +155,7 @@ def monitor(store: VersionStore, name: str, query: MonitoringQuery) -> Monitorin
         vintage_warnings=list(vintage_warnings(curves, spec.is_timed)),
         grades=grades,
         rules=rules,
+        losses=live_losses(timing.curves, judged, aged, names),
     )
 
 

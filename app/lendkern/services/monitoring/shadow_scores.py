@@ -100,8 +100,8 @@ def _score_in_shadow(
                 application = Application.model_validate_json(row.request)
                 groups[row.policy_version][row.id] = encode_for_candidate(serving, application)
     for number, group in groups.items():
-        X, results = assess_encoded(by_policy[number], list(group.values()))
-        terms = recorded_terms(by_policy[number], X)
+        fields, results = assess_encoded(by_policy[number], list(group.values()))
+        terms = recorded_terms(by_policy[number], fields.X)
         for decision_id, result, term in zip(group, results, terms, strict=True):
             scores[decision_id] = ShadowScore(result["decision"], result["pd"], term)
     return scores

@@ -27,6 +27,7 @@ from lendkern.decisioning.policy import (
 )
 from lendkern.decisioning.retired_switches import ALL_ON
 from lendkern.decisioning.wording import GENERAL, MANUAL, reason_catalogue
+from lendkern.economics.pricing import Pricing
 from lendkern.errors import FieldError, InvalidInputError, excerpt
 from lendkern.json_types import FrozenModel, JsonObject
 from lendkern.model.model import Model
@@ -79,6 +80,7 @@ class StrategyParts(FrozenModel):
     segments: Segments | None = Field(None, description="The first that matches applies.")
     grades: Grades | None = Field(None, description="From the safest on.")
     changeable: Changeables | None = Field(None, description="What alternatives may change.")
+    pricing: Pricing | None = Field(None, description="What a loan must earn; `{}` for no pricing.")
 
 
 PARTS = {*Safeguards.model_fields, *StrategyParts.model_fields}
@@ -102,7 +104,10 @@ class Proposal(Safeguards, StrategyParts):
     )
 
     def changes(self) -> JsonObject:
-        return self.model_dump(include=PARTS, exclude_none=True)
+        changes = self.model_dump(include=PARTS, exclude_none=True)
+        if self.pricing is not None and not self.pricing.model_fields_set:
+            changes["pricing"] = None
+        return changes
 
     @model_validator(mode="after")
     def _says_one_thing(self) -> Self:
@@ -149,12 +154,14 @@ class PolicyVersion(BaseModel):
     segments: list[Segment]
     grades: list[Grade]
     changeable: Changeables
+    pricing: Pricing | None
     etag: ETag
 
     def as_request(self) -> JsonObject:
         """Return the request that would put this policy in force again, but for its `wording`."""
         cutoffs = {"default_cutoffs"} if self.default_cutoffs else {"approve_below", "decline_from"}
-        return self.model_dump(include=PARTS | cutoffs, exclude_none=True)
+        request = self.model_dump(include=PARTS | cutoffs, exclude_none=True)
+        return request | {"pricing": request.get("pricing", {})}
 
 
 class WordingRequest(FrozenModel):

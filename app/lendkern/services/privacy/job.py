@@ -25,7 +25,7 @@ from lendkern.errors import ConflictError, CorruptFileError, InvalidInputError
 from lendkern.model.model import Model
 from lendkern.services.audit.events import record
 from lendkern.services.catalog.versions import describe
-from lendkern.services.decisions.applications import ERASED_DECISION, Application
+from lendkern.services.decisions.applications import Application, erased_fields
 from lendkern.services.jobs import queue
 from lendkern.services.privacy.holds import require_no_hold
 from lendkern.services.privacy.redaction import without_rare_values
@@ -35,6 +35,7 @@ from lendkern.services.privacy.requests import (
     RetiredVersion,
     UnsearchedVersion,
 )
+from lendkern.services.provisions import runs
 from lendkern.services.registry.aliases import drop_alias
 from lendkern.services.registry.model_registry import ModelRegistry
 from lendkern.services.registry.registration import VersionDraft, add_version
@@ -107,6 +108,7 @@ class _Erasure:
         if not self.changes.models_only:
             self._erase_decisions()
             self._erase_links()
+            self._erase_from_provisions()
         if self.is_distinct:
             self._erase_mentions()
         self._complete_receipt()
@@ -237,7 +239,8 @@ class _Erasure:
             with self._step() as tx:
                 replies = erasure.replies_to(tx, self.customer, CHUNK_ROWS)
                 for decision_id, reply in replies.items():
-                    blanked = to_json(from_json(reply) | ERASED_DECISION).decode()
+                    fields = from_json(reply)
+                    blanked = to_json(fields | erased_fields(fields)).decode()
                     erasure.anonymise(tx, decision_id, blanked)
                     self.changes.erased_decisions.append(decision_id)
                 if len(replies) < CHUNK_ROWS:
@@ -266,6 +269,11 @@ class _Erasure:
                 for decision_id, text in cleaned[start : start + CHUNK_ROWS]:
                     erasure.update_payload(tx, decision_id, request=text)
                     self.changes.unlinked_decisions.append(decision_id)
+
+    def _erase_from_provisions(self) -> None:
+        changed = runs.erase_customer(self.database, self.models.storage, self.customer)
+        with self._step():
+            self.changes.provisions += changed
 
     def _erase_mentions(self) -> None:
         word = re.compile(rf"(?<![^\W_]){re.escape(self.customer)}(?![^\W_])")

@@ -40,6 +40,9 @@ def without_rare_values(stored: JsonObject) -> JsonObject:
     if timing := report["time_to_default"]:
         for grouping in ("by_term", "by_risk", "by_vintage"):
             timing[grouping] = [curve for curve in timing[grouping] if curve["loans"] >= MIN_LOANS]
+    if money := report["money"]:
+        for grouping in ("by_vintage", "by_grade", "cutoffs"):
+            money[grouping] = [group for group in money[grouping] if group["loans"] >= MIN_LOANS]
     for name, incumbent in report["benchmarks"].items():
         if incumbent["order"] and not description["features"][name]["order"]:
             incumbent["order"] = [ERASED]

@@ -54,6 +54,9 @@ class Changes(BaseModel):
     unsearched_versions: list[UnsearchedVersion] = Field(
         [], description="They may hold the customer's row, and cannot be searched for it."
     )
+    provisions: list[str] = Field(
+        [], description="Those in which the customer's rows lost their ids."
+    )
     unreplayable_decisions: int = Field(0, description="Erased, or given by a retired version.")
 
 

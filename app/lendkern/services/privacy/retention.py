@@ -1,4 +1,4 @@
-"""Purging decisions that are older than LENDKERN_RETENTION_DAYS."""
+"""Purging decisions, and provisions' loans, that are older than LENDKERN_RETENTION_DAYS."""
 
 import math
 import time
@@ -7,8 +7,10 @@ from datetime import datetime, timedelta
 from lendkern.db import erasure
 from lendkern.db.clock import now
 from lendkern.db.database import Database
+from lendkern.files.interface import Storage
 from lendkern.services.audit.events import Actor, record
 from lendkern.services.privacy import holds
+from lendkern.services.provisions import runs
 from lendkern.settings import Settings
 
 CHUNK_ROWS = 500
@@ -39,6 +41,12 @@ def purge(database: Database, settings: Settings, actor: Actor, seconds: float =
         if last:
             return count
         time.sleep(time.monotonic() - started)  # SQLite's waiting writers poll, and need a gap
+
+
+def purge_provisions(database: Database, storage: Storage, settings: Settings) -> None:
+    """Delete the figures of each loan from expired provisions. Their summaries stay."""
+    days = settings.retention_days
+    runs.sweep(database, storage, None if days is None else _cutoff(days))
 
 
 def _cutoff(days: int) -> datetime:

@@ -9,6 +9,7 @@ from lendkern.arrays import Bools, Floats, Ints
 from lendkern.data.book import Book
 from lendkern.data.schema import WarningMessage
 from lendkern.db.registry import VersionRow
+from lendkern.decisioning.offers import loan_curves
 from lendkern.decisioning.policy import Policy
 from lendkern.decisioning.strategy import APPROVE, DECLINE, REFER, PolicyResult, Strategy
 from lendkern.errors import ConflictError, UnavailableError
@@ -17,6 +18,7 @@ from lendkern.metrics.curves import ScoredLoans
 from lendkern.metrics.fairness import with_trained_bands
 from lendkern.metrics.groups import Grouping
 from lendkern.model.model import Model
+from lendkern.model.money_report import MoneyReport
 from lendkern.model.report import (
     GradeFigures,
     GroupFigures,
@@ -31,6 +33,7 @@ from lendkern.services.registry.version_store import VersionStore
 from lendkern.survival.exposure import at_horizon
 from lendkern.survival.imputation import with_known_lives
 from lendkern.survival.measures import TimedScores
+from lendkern.validation.money import money_report
 
 SAMPLE_ROWS = 100_000
 _UNKNOWN = {"fired": None, "not_evaluated": None, "default_rate": None}
@@ -38,8 +41,8 @@ _UNKNOWN = {"fired": None, "not_evaluated": None, "default_rate": None}
 
 def figures_under_policy(
     versions: VersionStore, row: VersionRow, report: Report, number: int
-) -> tuple[PolicyFigures, list[WarningMessage]]:
-    """Compute a report's figures under one version of the policy, with their caveats."""
+) -> tuple[PolicyFigures, MoneyReport | None, list[WarningMessage]]:
+    """Compute a report's figures and its money under one version of the policy, with caveats."""
     with versions.database.read() as tx:
         policy_row, current = find_policy(tx, row.model, number), find_policy(tx, row.model)
     policy = Policy.stored(policy_row.rules)
@@ -62,25 +65,32 @@ def figures_under_policy(
         book, why = versions.book(row), "An imported model file does not bring them."
     except (ConflictError, UnavailableError) as error:
         book, why = None, error.detail
-    if book is None and not (policy.rules or policy.grades or figures.groups is None):
-        return figures, []
+    if book is None and not (
+        policy.rules or policy.grades or policy.pricing or figures.groups is None
+    ):
+        return figures, report.money, []
     if book is None:
         message = f"Policy {policy_row.version} cannot be tried on this version's loans. {why}"
         message += " The groups' figures assume the default policy." * (figures.groups is None)
-        return figures, [WarningMessage(code="policy_not_applied", message=message)]
-    figures = _figures_on_book(figures, strategy, book)
+        message += " Profit is before funding and cost." * bool(report.money and policy.pricing)
+        return figures, report.money, [WarningMessage(code="policy_not_applied", message=message)]
+    loans = with_known_lives(book, strategy.model.spec.seed)
+    figures, money = _figures_on_book(figures, strategy, loans), _money(strategy, loans)
     if not (figures.not_applied and figures.groups):
-        return figures, []
+        return figures, money, []
     message = (
         f"The groups' figures leave out {', '.join(figures.not_applied)}: the training loans lack "
         "the fields. Recorded decisions show the ratios under the whole policy."
     )
-    return figures, [WarningMessage(code="policy_not_applied", message=message)]
+    return figures, money, [WarningMessage(code="policy_not_applied", message=message)]
 
 
 def approves_by_default(policy: Policy) -> bool:
     """Tell whether a policy approves exactly those whom the default policy does."""
-    return policy.approve_below is None and not policy.rules and not policy.segments
+    has_limits = any(grade.term("limit") is not None for grade in policy.grades)
+    return policy.approve_below is None and not (
+        policy.rules or policy.segments or policy.pricing or has_limits
+    )
 
 
 def _default_rate(versions: VersionStore, row: VersionRow, report: Report) -> float:
@@ -96,13 +106,11 @@ def _default_rate(versions: VersionStore, row: VersionRow, report: Report) -> fl
         return report.default_rate
 
 
-def _figures_on_book(figures: PolicyFigures, strategy: Strategy, stored: Book) -> PolicyFigures:
+def _figures_on_book(figures: PolicyFigures, strategy: Strategy, loans: Book) -> PolicyFigures:
     model, policy, report = strategy.model, strategy.policy, strategy.model.report
-    loans = with_known_lives(stored, model.spec.seed)
     book = at_horizon(loans, model.term_structure, model.spec.window_months)
-    absent = (
-        model.columns.readable_fields.keys() - book.schema.column_index.keys() - book.audit.keys()
-    )
+    unscored = {f.name for f in model.columns.sent_fields if not f.unit} - book.audit.keys()
+    absent = unscored - book.schema.column_index.keys()
 
     def is_readable(expression: Expression) -> bool:
         return not absent & expression.reads.keys()
@@ -154,6 +162,12 @@ def _figures_on_book(figures: PolicyFigures, strategy: Strategy, stored: Book) -
 
 def _evaluate(strategy: Strategy, book: Book, rows: Ints, margins: Floats) -> PolicyResult:
     def sent(name: str) -> Sequence[Any]:
+        unit = next((f.unit for f in book.schema.features if f.name == name), None)
+        if unit == "money":
+            return list(book.loan_money.amount[rows].tolist())
+        # The loans keep their own rates, unless the policy would have set them.
+        if unit and strategy.offer_maker and not strategy.offer_maker.sets_rates:
+            return list((book.loan_money.rate[rows] / (100 if unit == "fraction" else 1)).tolist())
         return list(book.audit[name][rows].tolist()) if name in book.audit else [None] * len(rows)
 
     return strategy.evaluate(strategy.fields(book.X[rows], sent), margins)
@@ -195,8 +209,22 @@ def _curves_by_grade(model: Model, policy: Policy, loans: Book) -> list[CurveCom
         return []
     rows = np.flatnonzero(~np.isnan(loans.cross_fitted_pd))
     scores = TimedScores.of(loans, rows, loans.cross_fitted_pd[rows], model.term_structure)
-    index = np.searchsorted([grade.below for grade in policy.grades], scores.pd, side="right")
-    return list(scores.curves({grade.name: index == n for n, grade in enumerate(policy.grades)}))
+    return list(scores.curves(_by_grade(policy, scores.pd)))
+
+
+def _money(strategy: Strategy, loans: Book) -> MoneyReport | None:
+    """Redo the report's money by the policy's grades, and after its funding and cost."""
+    stored, curves = strategy.model.report.money, loan_curves(strategy.model)
+    if stored is None or curves is None or loans.cross_fitted_pd is None:
+        return stored
+    rows = np.flatnonzero(~np.isnan(loans.cross_fitted_pd))
+    pd, policy = loans.cross_fitted_pd[rows], strategy.policy
+    return money_report(loans, curves, stored, rows, pd, _by_grade(policy, pd), policy.pricing)
+
+
+def _by_grade(policy: Policy, pd: Floats) -> dict[str, Bools]:
+    index = np.searchsorted([grade.below for grade in policy.grades], pd, side="right")
+    return {grade.name: index == n for n, grade in enumerate(policy.grades)}
 
 
 def _grades_from_cutoffs(report: Report, policy: Policy) -> Iterator[GradeFigures]:

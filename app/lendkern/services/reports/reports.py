@@ -31,8 +31,9 @@ def get_report(
     report = describe(row).report
     warnings = [warning for warning in report.warnings if warning.code != "low_approval_ratio"]
     figures, groups, when = None, report.groups, "Under the default policy"
+    money = report.money
     if policy is not None:
-        figures, caveats = figures_under_policy(versions, row, report, policy)
+        figures, money, caveats = figures_under_policy(versions, row, report, policy)
         warnings += caveats
         if figures.groups is not None:
             groups, when = figures.groups, f"Under policy {policy}"
@@ -49,6 +50,7 @@ def get_report(
         ),
         "fairness_threshold": threshold,
         "policy": figures,
+        "money": money,
     }
     return report.model_copy(update=update)
 

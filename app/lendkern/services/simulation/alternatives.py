@@ -6,6 +6,7 @@ from pydantic import BaseModel, Field
 
 from lendkern.decisioning.conditions import changeable_faults
 from lendkern.decisioning.counterfactuals import find_counterfactuals
+from lendkern.decisioning.outputs import Offer
 from lendkern.decisioning.policy import Changeables, Verdict
 from lendkern.errors import InvalidInputError
 from lendkern.json_types import JsonObject
@@ -28,6 +29,7 @@ class Alternative(BaseModel):
     score: float
     grade: str | None
     terms: JsonObject | None
+    offer: Offer | None = None
 
 
 class Alternatives(BaseModel):

@@ -169,7 +169,7 @@ class _PolicyPair:
         proposal = self.new.strategy.evaluate(sides[-1][0], margins[-1])
         self.swap_set.add(current, proposal, bad)
         for counts, result in zip(self.groups, (current, proposal), strict=True):
-            counts.add(sides[-1][0].sent, result.verdicts())
+            counts.add(sides[-1][0].sent, result.verdicts(), result.offered_rates())
 
     def result(self, notes: FileNotes) -> Simulation:
         warnings = [*notes.warnings, *self.new.strategy.conditions.warnings()]

@@ -171,6 +171,8 @@ def _as_loan(decision: LabelledDecision) -> LoggedLoan:
         applicant=application.applicant,
         links=[(link.to, link.weight) for link in application.links or ()],
         bad=decision.bad,
+        offered_rate=decision.rate,
+        loss=decision.loss,
     )
 
 

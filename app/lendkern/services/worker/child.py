@@ -15,6 +15,7 @@ from lendkern.errors import (
 )
 from lendkern.services.jobs import queue
 from lendkern.services.privacy.job import run_erasure_job
+from lendkern.services.provisions import runs
 from lendkern.services.registry.model_registry import ModelRegistry
 from lendkern.services.service import Service
 from lendkern.services.telemetry.logs import configure_logs, log_unexpected, logger
@@ -27,6 +28,7 @@ OUTAGES = ("database_unavailable", "storage_unavailable")
 HANDLERS: dict[str, Callable[[ModelRegistry, Settings, JobRow, queue.Progress], None]] = {
     "train": run_training_job,
     "retrain": run_retraining_job,
+    runs.KIND: runs.run_provision_job,
     ERASURE: run_erasure_job,
 }
 

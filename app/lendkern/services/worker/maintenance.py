@@ -21,13 +21,14 @@ _RETENTION = Actor("retention", "LENDKERN_RETENTION_DAYS")
 
 
 def sweep(service: Service) -> None:
-    """Remove stray uploads, and the erasure tombstones that no request in flight can predate."""
+    """Remove stray uploads, expired provisions, and tombstones that no request can predate."""
     with service.database.read() as tx:
         old = erasure.old_tombstones(tx, stamp(now() - TOMBSTONES_KEPT))
     if old:
         with service.database.write() as tx:
             erasure.drop_tombstones(tx, old)
     service.queue.sweep()
+    retention.purge_provisions(service.database, service.storage, service.settings)
 
 
 def is_due(service: Service) -> bool:

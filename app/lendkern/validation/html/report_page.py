@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 
 from lendkern.errors import excerpt
 from lendkern.model.report import Report
@@ -35,8 +35,8 @@ class Axis:
         return [round(n * step, 10) for n in range(first, last + 1)]
 
 
-def report_page(title: str, report: Report, subject: ReportSubject | None = None) -> str:
-    """Render a validation report as a self-contained HTML page."""
+def page_template(name: str) -> Template:
+    """Load one of the printable pages, with the filters that format their figures."""
     environment = Environment(
         loader=PackageLoader("lendkern.validation.html"),
         autoescape=True,
@@ -53,8 +53,13 @@ def report_page(title: str, report: Report, subject: ReportSubject | None = None
         "excerpt": excerpt,
         "verdict": findings.calibration_verdict,
     }
+    return environment.get_template(name)
+
+
+def report_page(title: str, report: Report, subject: ReportSubject | None = None) -> str:
+    """Render a validation report as a self-contained HTML page."""
     steps = [_nearest_cutoff(report, tenth / 10) for tenth in range(1, 11)]
-    return environment.get_template("report.html").render(
+    return page_template("report.html").render(
         title=title,
         report=report,
         subject=subject,
