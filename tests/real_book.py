@@ -18,19 +18,31 @@ REAL_SPEC = {
     "default_lag_months": LAG_MONTHS,
     "loan": {"term": "term"},
 }
+REAL_MONEY_SPEC = REAL_SPEC | {
+    "loan": {"term": "term", "amount": "funded_amnt", "rate": "int_rate", "loss": "net_loss"}
+}
+PAID = ["total_rec_prncp", "total_rec_int", "recoveries", "collection_recovery_fee"]
 
 
-def cut_book(path, month):
-    """Return the export of that month, and each row's truth: `bad`, `life` and `age` in months."""
-    loans = pd.read_csv(path, usecols=[*AT_APPLICATION, "loan_status", "last_pymnt_d"])
+def cut_book(path, month, money=False):
+    """Return the export of that month, and each row's truth: `bad`, `life` and `age` in months.
+
+    The truth has `loss` and `interest` too. With `money`, the export has the final losses.
+    """
+    loans = pd.read_csv(path, usecols=[*AT_APPLICATION, *PAID, "loan_status", "last_pymnt_d"])
     loans = loans[loans.issue_d.str[:7] <= month].reset_index(drop=True)
     granted = loans.issue_d.to_numpy(str).astype("datetime64[M]")
     paid_until = loans.last_pymnt_d.fillna(loans.issue_d).to_numpy(str).astype("datetime64[M]")
     bad = loans.loan_status.str.endswith("Charged Off").to_numpy()
     life = (paid_until - granted).astype(int) + LAG_MONTHS * bad
     age = (np.datetime64(month) - granted).astype(int)
+    principal, interest, recovered, fees = (loans.pop(name) for name in PAID)
+    loss = bad * (loans.funded_amnt - principal - recovered + fees)
     export = loans.assign(
         loan_status=np.select([life > age, bad], ["Current", "Charged Off"], "Fully Paid"),
         last_pymnt_d=loans.last_pymnt_d.where(life <= age),
     )
-    return export, pd.DataFrame({"bad": bad, "life": life, "age": age})
+    if money:
+        export["net_loss"] = loss.where(bad & (life <= age))
+    truth = {"bad": bad, "life": life, "age": age, "loss": loss, "interest": interest}
+    return export, pd.DataFrame(truth)

@@ -40,6 +40,8 @@ def test_the_examples_work_as_they_stand(retail):
                 continue
             if template.startswith("/v1/changes/"):  # there are none without a second approver
                 continue
+            if "/provisions/{id}" in template:  # one is made from a file
+                continue
             an_id = ids.get(template.rpartition("/{id}")[0])
             required = [p for p in operation.get("parameters", ()) if p["required"]]
             path = template.format(**{p["name"]: parameter_example(p, an_id) for p in required})

@@ -251,6 +251,7 @@ def test_the_options_that_inspect_proposes_train_a_timed_model(server, name, tmp
     words = ["train", file, "--model", name, "--spec", json.dumps(QUICK), *flags.split(), *more]
     spec = json.loads(run_command(server.home, *words).stdout)["spec"]
     expected = TIMED_SPEC | {"good": "repaid", "exclude": "void", "default_lag_months": 1}
+    expected["loan"] = {"term": "term"} | dict.fromkeys(("amount", "rate", "loss", "lgd"))
     assert {field: spec[field] for field in expected} == expected
 
 

@@ -45,6 +45,10 @@ def test_the_worked_example(home, tmp_path):
     simulated = json.loads(run("lendkern simulate policy.json --json"))
     recorded = pl.read_csv(tmp_path / "decisions.csv")
     assert dict(recorded["decision"].value_counts().rows()) == simulated["proposed"]
+    asked, limits = pl.DataFrame(later)["amount"], recorded["terms"].str.json_path_match("$.limit")
+    is_over = asked > limits.cast(int)
+    assert "approve" not in recorded["decision"].filter(is_over)
+    assert recorded["reason_codes"].str.contains("over_limit").any()
     assert recorded.columns[-5:] == ["rules", "segment", "grade", "terms", "reason_codes"]
     same = ["decision", "warnings", *recorded.columns[-5:-1]]
     for flags in ("--no-record", "--no-record --no-reasons"):

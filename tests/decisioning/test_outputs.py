@@ -11,14 +11,14 @@ from lendkern.decisioning.outputs import ERASED_FIELDS, FIELD_NAMES, OUTPUTS
 from tests.harness import as_csv, eventually, ok
 from tests.in_process import run_command
 from tests.lending import train
-from tests.timed_books import TIMED_SPEC, Shape, timed_rows
+from tests.money_books import MONEY_SPEC, as_rows, money_book
 
-APPLICANT = {"bureau": 200, "debt": 0.9, "housing": "rent", "term": 24}
+APPLICANT = {"bureau": 200, "debt": 0.9, "housing": "rent", "term": 24, "amount": 5000}
 POLICY = {
     "approve_below": 0.1,
     "decline_from": 0.2,
     "rules": [{"code": "debt", "when": "debt > 0.8", "action": "refer", "text": "Much debt"}],
-    "segments": [{"name": "all", "when": "term > 1", "approve_below": 0.1, "decline_from": 0.2}],
+    "segments": [{"name": "all", "when": "term > 1", "approve_below": 0.1, "decline_from": 1}],
     "grades": [{"name": "A", "below": 1, "terms": {"rate": 7}}],
 }
 
@@ -26,7 +26,7 @@ POLICY = {
 @pytest.fixture(scope="module")
 def decision(server):
     """One that has a value in every field."""
-    train(server, "outputs", timed_rows(500, Shape(hazard=0.02)), **TIMED_SPEC)
+    train(server, "outputs", as_rows(money_book()[0]), **MONEY_SPEC)
     ok(server.put("/v1/models/outputs/policy", json=POLICY))
     body = {"applicant": APPLICANT, "customer_id": "outputs-1"}
     reply = ok(server.post("/v1/models/outputs/score?curve=true", json=body))

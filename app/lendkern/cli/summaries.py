@@ -182,7 +182,7 @@ def print_losses(title: str, groups: list[MoneyFigures]) -> None:
 
 
 def offer_text(offer: Offer | None) -> str | None:
-    return offer and f"{offer.rate:g}%, {offer.installment:,.2f} a month"
+    return f"{offer.rate:g}%, {offer.installment:,.2f} a month" if offer else None
 
 
 def _print_horizons(horizons: list[HorizonFigures]) -> None:

@@ -44,11 +44,12 @@ BYSTANDING_ROUTES = {
     *(f"POST /v1/decisions/{{id}}/{end}" for end in ("replay", "override")),
     *(f"POST /v1/{end}" for end in ("inspect", "referrals/claim", "outcomes", "holds")),
     *(f"DELETE /v1/{end}/{{id}}" for end in ("jobs", "holds")),
+    *(f"POST {M}/provisions", f"DELETE {M}/provisions/{{id}}/loans"),
 }
 BYSTANDING_COMMANDS = {
     *("inspect", "models", "report", "schema", "export", "simulate", "alternatives", "outcomes"),
     *("monitor", "fairness", "compare", "erasures", "purge", "events", "worker"),
-    *("decisions", "holds", "jobs"),
+    *("decisions", "holds", "jobs", "provision"),
 }
 # These come near, and have tests of their own: below, or in test_changes.py and test_setting.py.
 NEAR_ROUTES = {

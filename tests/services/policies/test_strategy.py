@@ -287,6 +287,7 @@ def test_monitoring_and_simulation_count_grades_rules_and_outcomes(server_on, da
     ]
     wanted = {"rows": len(out), "outcomes": len(out), "defaults": sum(bad for _, bad in out)}
     wanted["expected_defaults"] = pytest.approx(sum(pd for pd, _ in out), rel=1e-12)
+    wanted |= dict.fromkeys(("amount", "expected_loss", "expected_profit"))
     path = f"/v1/models/{name}/policy/simulate"
     on_file = ok(
         server.post(path, files={"file": as_csv(rows)}, data={"policy": json.dumps(stricter)})
