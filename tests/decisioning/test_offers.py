@@ -62,6 +62,36 @@ def test_a_price_above_max_rate_declines_with_the_models_reasons(server, model):
     assert server.score(model, POOR | {"rate": 15})["offer"] is None
 
 
+def test_a_percent_sign_means_percent_to_a_model_of_fractions(server, name):
+    train(
+        server,
+        name,
+        as_rows(EXPORT.assign(rate=EXPORT.rate / 100).drop(columns="sex")),
+        **MONEY_SPEC,
+    )
+    ok(put(server, name))
+    applicants = [GOOD | {"rate": rate} for rate in ("0.125", "12.5%", "0.9 %")]
+    singly = [server.score(name, applicant) for applicant in applicants]
+    in_file = ok(server.post(f"/v1/models/{name}/score/batch", files={"file": as_csv(applicants)}))
+    for decisions in (singly, in_file["results"]):
+        assert [decision["offer"]["rate"] for decision in decisions] == [12.5, 12.5, 0.9]
+    reply = server.post(f"/v1/models/{name}/score", json={"applicant": GOOD | {"rate": 12.5}})
+    assert "as fractions" in problem(reply, 422)["detail"]
+
+
+def test_a_grades_rate_that_is_a_fraction_is_warned_of_and_approves_nobody(server, model):
+    grades = [{"name": "A", "below": 1, "terms": {"rate": 0.069}}]
+    checked = ok(server.post(f"/v1/models/{model}/policy/check", json={"grades": grades}))
+    assert [warning["code"] for warning in checked["warnings"]] == ["rate_like_a_fraction"]
+    ok(put(server, model, grades=grades))
+    assert codes(server.score(model, GOOD)) == ["unusual_terms"]
+
+
+def test_an_applicant_beyond_the_last_grade_does_not_escape_the_limits(server, model):
+    ok(put(server, model, grades=[LIMITED[0] | {"below": 0.001}]))
+    assert codes(server.score(model, GOOD | {"amount": 2000})) == ["over_limit"]
+
+
 def test_a_request_over_its_limit_is_referred_and_an_alternative_stays_within_it(server, model):
     ok(put(server, model, grades=LIMITED, changeable={"amount": {"min": 1000, "max": 20_000}}))
     over = server.score(model, GOOD)
@@ -82,6 +112,8 @@ def test_any_model_that_knows_the_amount_enforces_limits_and_another_says_it_can
     assert (
         "loan.loss" in problem(put(server, name, rules=[rule("expected_loss > 1")]), 422)["detail"]
     )
+    flagged = as_csv([{"decision_id": decision["decision_id"], "bad": 1, "loss": "Y"}])
+    ok(server.post("/v1/outcomes", params={"model": name}, files={"file": flagged}))
     train(server, name)
     checked = ok(server.post(f"/v1/models/{name}/policy/check", json={"champion": 2}))
     assert [warning["code"] for warning in checked["warnings"]] == ["limit_not_enforced"]
@@ -117,7 +149,7 @@ def test_an_impossible_loan_is_refused(server, model, change):
     assert [error["field"] for error in problem(reply, 422)["errors"]] == list(change)
 
 
-@pytest.mark.parametrize("change", [{"rate": 0.12}, {"term": 500}])
+@pytest.mark.parametrize("change", [{"rate": 0.12}, {"rate": 90}, {"term": 500}])
 def test_a_rate_in_the_wrong_unit_or_a_term_without_a_curve_is_referred(server, model, change):
     ok(put(server, model, pricing=PRICING, refer_on_warning=False))
     decision = server.score(model, GOOD | change)
@@ -129,6 +161,7 @@ def test_a_rate_in_the_wrong_unit_or_a_term_without_a_curve_is_referred(server, 
     [
         {"pricing": {"min_rate": 9, "max_rate": 8}},
         {"pricing": {"cost": -1}},
+        {"pricing": {"max_rate": 0.24}},
         {"grades": [{"name": "A", "below": 1, "terms": {"limit": "10k"}}]},
     ],
 )
@@ -210,6 +243,10 @@ def test_losses_reach_monitoring_retraining_and_erasure(server_on, database_kind
     assert retrained["realised_loss"] - EXPORT.lost.sum() == pytest.approx(
         total["realised_loss"], rel=0.02
     )
+
+    ok(server.post("/v1/outcomes", json={"outcomes": [again | {"loss": -1234.5}]}))
+    doubted = monitoring(server, name)["losses"]
+    assert (doubted["total"]["defaults_without_loss"], len(doubted["warnings"])) == (2, 1)
 
     ok(erase(server, f"{name}-0"), 201)
     erased = record(server, decisions[0])

@@ -33,6 +33,7 @@ def curves(term=TERM, lag=LAG, prepayment=0.02):
         repaid=1 - (1 - prepayment) ** np.arange(term)[None],
         mean_rate=RATE,
         lowest_rate=RATE,
+        highest_rate=RATE,
         exposure_follows_rate=True,
     )
     return LoanCurves(structure, losses)

@@ -122,5 +122,8 @@ def _print_receipt(receipt: requests.Receipt) -> None:
     for v in receipt.unsearched_versions:
         warning = f"{v.model}, version {v.version}, cannot be searched: {_CAUSES[v.cause]}."
         results.print(f"Warning: {warning}", style="yellow")
+    for id in receipt.unsearched_provisions:
+        warning = f"Provision {id} cannot be searched: its loans have no customer ids."
+        results.print(f"Warning: {warning}", style="yellow")
     if receipt.error is not None:
         results.print(f"Problem: {printable(receipt.error.detail)}", style="red")

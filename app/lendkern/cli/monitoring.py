@@ -96,7 +96,8 @@ def monitor(
     if as_json:
         print_json(report)
         return
-    print_warnings([*report.performance.warnings, *report.vintage_warnings])
+    of_losses = report.losses.warnings if report.losses else []
+    print_warnings([*report.performance.warnings, *report.vintage_warnings, *of_losses])
     facts: dict[str, object] = {"Model": f"{report.model}, version {report.version}"}
     facts |= {"Decisions": f"{report.rates.decisions:,}", "Predicted": report.predicted_event}
     if left_out := report.performance.left_out:

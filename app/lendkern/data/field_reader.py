@@ -31,6 +31,8 @@ class FieldReader:
             number = math.nan
         elif self._is_numeric:
             number = self._read_number(value)
+            if self.feature.unit == "fraction" and "%" in str(value):
+                number /= 100
             if self._is_bounded:
                 for outside, problem in range_problems(self.feature, number):
                     if outside:
@@ -103,4 +105,5 @@ def range_problems(feature: Feature, numbers: Any) -> Iterator[tuple[Any, str]]:
     if feature.min is not None:
         yield is_quantity & (numbers < feature.min), f"is below its minimum, {feature.min:g}"
     if feature.max is not None:
-        yield is_quantity & (numbers > feature.max), f"is above its maximum, {feature.max:g}"
+        unit = "; this model takes rates as fractions, such as 0.12" * (feature.unit == "fraction")
+        yield is_quantity & (numbers > feature.max), f"is above its maximum, {feature.max:g}{unit}"

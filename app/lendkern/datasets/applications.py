@@ -237,6 +237,8 @@ def _read_numbers(
     if not (option or mark) and is_typed_format and entries.dtype == pl.String:
         has_comma = entries.str.contains(",").fill_null(False).to_numpy()
         values = np.where(has_comma, values, parsed.point)
+    if feature.unit == "fraction" and entries.dtype == pl.String:
+        values = np.where(entries.str.contains("%").fill_null(False), values / 100, values)
     unread = np.isnan(values) & ~parsed.empty
     undecided = unread & ~parsed.words & (option is None)
     problems = [

@@ -41,7 +41,7 @@ def has_book_columns(table: Table, spec: Spec) -> bool:
 
 
 def read_plain_outcomes(
-    table: Table, options: ReadOptions, as_of: date | None, latest: date
+    table: Table, options: ReadOptions, as_of: date | None, latest: date, with_losses: bool
 ) -> list[JsonObject]:
     """Read an id, `status` or `bad`, and optionally a `date` up to `latest` and a `loss`.
 
@@ -74,7 +74,7 @@ def read_plain_outcomes(
         is_month &= ~np.isnat(days)
     if as_of:
         days[np.isnat(days) & (status == "running")] = as_of
-    losses = _read_losses(table, None, status == "defaulted", options.decimal)
+    losses = _read_losses(table, ["loss"] * with_losses, status == "defaulted", options.decimal)
     return _as_rows(table, status.tolist(), days, is_month, 0, losses)
 
 
@@ -122,13 +122,14 @@ def read_book_outcomes(
     days[running] = exported
     status = np.select([labels.bad, repaid, running], STATUSES, default="").tolist()
     lag_months = spec.lag_months if end_column else 0
-    losses = _read_losses(table, spec.loan.loss, labels.bad, options.decimal or spec.read.decimal)
+    sources = [*filter(None, [spec.loan.loss]), *["loss"] * spec.loan.has_losses]
+    losses = _read_losses(table, sources, labels.bad, options.decimal or spec.read.decimal)
     return _as_rows(table, status, days, is_month, lag_months, losses), exported
 
 
-def _read_losses(table: Table, formula: str | None, bad: Bools, decimal: str | None) -> Floats:
-    """Read the defaults' losses by the spec's formula, or else from a column `loss`."""
-    for source in filter(None, (formula, "loss")):
+def _read_losses(table: Table, sources: list[str], bad: Bools, decimal: str | None) -> Floats:
+    """Read the defaults' losses by the first formula or column that the table has all of."""
+    for source in sources:
         if has_losses(table, source):
             return read_losses(table, source, bad, NumberReader(table, decimal))
     return np.full(len(table), np.nan)

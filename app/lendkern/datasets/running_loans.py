@@ -15,6 +15,7 @@ from lendkern.datasets.money import read_sums
 from lendkern.datasets.outcome_files import with_every_status
 from lendkern.datasets.outcomes import read_outcomes
 from lendkern.datasets.proposals import sounds_late
+from lendkern.decisioning.offers import loan_curves
 from lendkern.errors import InvalidInputError
 from lendkern.json_types import FrozenModel
 from lendkern.model.model import Model
@@ -25,6 +26,8 @@ from lendkern.values import name_key
 
 OPTIONAL_COLUMNS = ("balance", "days_past_due", "stage")
 RUNNING = "running"
+MOST_OWED = 3  # times the principal
+_HOW_LATE = ", and staging needs its days_past_due to tell how late it is"
 
 
 class LoanFileOptions(FrozenModel):
@@ -47,6 +50,7 @@ class LoanFile:
     loans: Table  # the running ones, which the rest describes
     applicants: Applicants
     granted: Days
+    term: Ints
     age: Ints
     amount: Floats
     rate: Floats
@@ -84,9 +88,10 @@ def absent_column_warnings(headers: dict[str, str]) -> list[WarningMessage]:
 def read_running_loans(table: Table, model: Model, options: LoanFileOptions) -> LoanFile:
     """Read a table that has passed `check_columns`, or raise an error that names its rows."""
     spec, schema, headers = model.spec, model.columns, optional_columns(table, model, options)
-    assert schema.amount is not None and schema.rate is not None and model.losses is not None
+    curves = loan_curves(model)
+    assert schema.amount is not None and schema.rate is not None and curves is not None
     order = options.read.date_order or spec.read.date_order
-    status, is_defaulted = _read_statuses(table, model, options, headers.get("balance"))
+    status, is_defaulted = _read_statuses(table, model, options, headers)
     loans = table.only(status == RUNNING)
     applicants = read_applicants(loans, model, options.read.decimal)
     if faults := [fault for row in applicants.faults.values() for fault in row]:
@@ -102,51 +107,68 @@ def read_running_loans(table: Table, model: Model, options: LoanFileOptions) -> 
     rate = schema.rate.in_percent(np.asarray(applicants.sent[schema.rate.name]))
     loans.refuse("invalid_rate", header, np.isnan(rate), "is empty, and a valuation needs the rate")
     reason = "{} looks like a fraction, but the training file's rates were in percent"
-    loans.refuse("invalid_rate", header, model.losses.is_like_a_fraction(rate), reason)
+    loans.refuse("invalid_rate", header, curves.losses.is_like_a_fraction(rate), reason)
 
-    numbers = NumberReader(loans, options.read.decimal)
-    balance = None
+    term = curves.terms_of(applicants.X)
+    if not term.all():
+        reason = "{} is far longer than any term in training, so the model has no curve for it"
+        loans.refuse(
+            "invalid_term", loans.require(str(spec.term_column), "term"), term == 0, reason
+        )
+    age = age_in_months(granted, as_of).clip(0, LONGEST_AGE)
+    amount = np.asarray(applicants.sent[schema.amount.name])
+    numbers, balance = NumberReader(loans, options.read.decimal), None
     if header := headers.get("balance", ""):
         balance = read_sums(loans, header, numbers, "invalid_balance", 0)
-    days_past_due, stage = np.zeros(len(loans)), np.ones(len(loans))
+        reason = f"{{}} is over {MOST_OWED} times the amount that was lent. Check its unit"
+        loans.refuse("invalid_balance", header, balance > MOST_OWED * amount, reason)
+    days = _read_optional(loans, headers.get("days_past_due"), numbers)
+    stage = _read_optional(loans, headers.get("stage"), numbers)
     if header := headers.get("days_past_due", ""):
-        days_past_due = _read_or_blank(loans, header, numbers, 0)
-        reason = "{} is no number of days from 0 on"
-        loans.refuse("invalid_days_past_due", header, ~(days_past_due >= 0), reason)
-    elif (target := loans.find(spec.target)) and "stage" not in headers:
-        is_late = EncodedColumn.of(loans.columns[target]).map(sounds_late).astype(bool)
-        reason = "{} is late, and staging needs a column days_past_due to tell how late"
-        loans.refuse("days_past_due_needed", target, is_late, reason)
+        loans.refuse("invalid_days_past_due", header, days < 0, "{} is no number of days from 0 on")
     if header := headers.get("stage", ""):
-        stage = _read_or_blank(loans, header, numbers, 1)
-        loans.refuse("invalid_stage", header, ~np.isin(stage, [1, 2, 3]), "{} is not 1, 2 or 3")
+        is_invalid = ~np.isin(stage, [1, 2, 3]) & ~np.isnan(stage)
+        loans.refuse("invalid_stage", header, is_invalid, "{} is not 1, 2 or 3")
+    least_stage = np.where(is_defaulted[status == RUNNING], 3, np.fmax(stage, 1)).astype(np.int64)
+    lacks_days = np.isnan(days) & (least_stage < 3)
+    if target := loans.find(spec.target):
+        is_late = EncodedColumn.of(loans.columns[target]).map(sounds_late).astype(bool)
+        loans.refuse("days_past_due_needed", target, is_late & lacks_days, "{} is late" + _HOW_LATE)
+    if balance is not None:
+        is_late = (balance > 0) & (age > term + 1) & lacks_days
+        reason = "{} is still owed after the end of the term" + _HOW_LATE
+        loans.refuse("days_past_due_needed", headers["balance"], is_late, reason)
     return LoanFile(
         status=status,
         loans=loans,
         applicants=applicants,
         granted=granted,
-        age=age_in_months(granted, as_of).clip(0, LONGEST_AGE),
-        amount=np.asarray(applicants.sent[schema.amount.name]),
+        term=term,
+        age=age,
+        amount=amount,
         rate=rate,
         balance=balance,
-        days_past_due=days_past_due,
-        least_stage=np.where(is_defaulted[status == RUNNING], 3, stage).astype(np.int64),
+        days_past_due=np.nan_to_num(days),
+        least_stage=least_stage,
     )
 
 
-def _read_or_blank(table: Table, header: str, numbers: NumberReader, blank: float) -> Floats:
-    """Read a column in which a blank has a meaning. What is no number is NaN."""
+def _read_optional(table: Table, header: str | None, numbers: NumberReader) -> Floats:
+    """Read a column that may be absent or blank, which is NaN. What is no number is −1."""
+    if header is None:
+        return np.full(len(table), np.nan)
     table.require_intact_rows({header})
     values, unread = numbers.read(header)
-    return np.where(np.isnan(values) & ~unread, blank, values)
+    return np.where(unread, -1, values)
 
 
 def _read_statuses(
-    table: Table, model: Model, options: LoanFileOptions, balance: str | None
+    table: Table, model: Model, options: LoanFileOptions, headers: dict[str, str]
 ) -> tuple[Texts, Bools]:
     """Tell which rows are on the books, and which have defaulted, if the file has the outcome.
 
-    A default stays on the books while the file gives it a balance.
+    A default stays on the books while the file gives it a balance or, if it has no such
+    column, a stage.
     """
     spec, status = model.spec, np.full(len(table), RUNNING, object)
     if (target := table.find(spec.target)) is None:
@@ -161,9 +183,14 @@ def _read_statuses(
             "or send the running loans alone, without that column.",
         )
     is_repaid = labels.known & ~labels.bad & ~labels.running
-    is_owing = np.zeros(len(table), bool)
-    if balance is not None:
-        is_owing = NumberReader(table, options.read.decimal).read(balance)[0] >= 0.005
+    numbers = NumberReader(table, options.read.decimal)
+    is_owing = labels.bad & ~np.isnan(_read_optional(table, headers.get("stage"), numbers))
+    if balance := headers.get("balance"):
+        owed = _read_optional(table, balance, numbers)
+        table.refuse(
+            "invalid_balance", balance, (owed < 0) & ~is_repaid, "{} is not a number from 0 on"
+        )
+        is_owing = owed >= 0.005
         reason = "{} is owed on a loan whose status counts as repaid"
         table.refuse("invalid_balance", balance, is_repaid & is_owing, reason)
     status[~labels.known & ~labels.blank & ~is_owing] = "excluded"

@@ -2,13 +2,12 @@
 
 from collections.abc import Iterator, Mapping
 from functools import partial
-from typing import cast
 
 from lendkern.data.field_reader import FieldReader
-from lendkern.data.loan_money import HIGHEST_RATE, LARGEST_AMOUNT
 from lendkern.data.loan_times import LONGEST_AGE
 from lendkern.data.schema import SCORED_KINDS, Feature, Schema, WarningMessage, read_as, resolver
 from lendkern.decisioning.grade_fields import GRADE, TERMS, term_type
+from lendkern.decisioning.offers import NEEDS_LOSSES, money_faults, rate_warnings
 from lendkern.decisioning.policy import Changeable, Policy
 from lendkern.errors import FieldError, InvalidInputError, excerpt
 from lendkern.expressions.grammar import ExpressionError, likely_mistakes
@@ -19,7 +18,6 @@ from lendkern.values import category_key, name_key
 RESULTS = ("pd", "score")
 TIMED_RESULTS = {"pd_12m": 12, "pd_lifetime": LONGEST_AGE}  # and the months that each needs
 MONEY_RESULTS = ("expected_loss", "expected_profit", "break_even_rate")
-_NEEDS_LOSSES = "needs a timed version that was trained with loan.amount, and loan.loss or loan.lgd"
 
 
 def result_field(name: str) -> str:
@@ -41,7 +39,8 @@ class Conditions:
         self._results = {name_key(name): result_field(name) for name in results}
         self._policy, self._faults = policy, list[FieldError]()
         self._has_amount = schema.amount is not None
-        self._faults += self._money_faults(has_losses=report.money is not None)
+        self._has_losses = report.money is not None
+        self._faults += money_faults(policy, self._has_amount, self._has_losses)
         inputs = {f.name: f for f in self._input_features(schema)}
         fields = {feature.name: feature for feature in schema.features} | inputs
         self._field_keys = set(map(name_key, fields))
@@ -96,18 +95,8 @@ class Conditions:
                 "is the amount. Train with loan.amount (--amount)."
             )
             yield WarningMessage(code="limit_not_enforced", message=message)
-
-    def _money_faults(self, has_losses: bool) -> Iterator[FieldError]:
-        """Yield what keeps the pricing, or the grades' limits and rates, from being applied."""
-        if self._policy.pricing is not None and not has_losses:
-            yield FieldError("pricing", _NEEDS_LOSSES)
-        applied = {"limit": LARGEST_AMOUNT} if self._has_amount else {}
-        for name, most in (applied | ({"rate": HIGHEST_RATE} if has_losses else {})).items():
-            for row, grade in enumerate(self._policy.grades, 1):
-                value = grade.term(name)
-                is_number = isinstance(value, int | float) and not isinstance(value, bool)
-                if value is not None and not (is_number and 0 <= cast(float, value) <= most):
-                    yield FieldError(f"grades.terms.{name}", "must be a number from 0 on", row)
+        if self._has_losses:
+            yield from rate_warnings(self._policy)
 
     def _input_features(self, schema: Schema) -> Iterator[Feature]:
         """Yield the policy's inputs, except those that the version reads as the same kind."""
@@ -153,7 +142,7 @@ class Conditions:
                     "grade is a column too. Write `grade` for that, or use pd or terms"
                 )
         if key in map(name_key, MONEY_RESULTS) and not is_field and key not in self._results:
-            raise ValueError(f"{name} {_NEEDS_LOSSES}")
+            raise ValueError(f"{name} {NEEDS_LOSSES}")
         if is_quoted or key not in self._results:
             return fields(name, is_quoted)
         if key in self._features_by_key:

@@ -1,15 +1,23 @@
 """An applicant's loan under a policy: its limit, its rate and what it should lose and earn."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 from lendkern.arrays import Bools, Floats, Ints
 from lendkern.data.fields import Fields
+from lendkern.data.loan_money import HIGHEST_RATE, LARGEST_AMOUNT
+from lendkern.data.schema import WarningMessage
 from lendkern.decisioning.policy import Policy
 from lendkern.economics.cash_flows import LoanCurves
-from lendkern.economics.pricing import Quotes, quote
+from lendkern.economics.pricing import NO_COSTS, Quotes, quote
+from lendkern.errors import FieldError
 from lendkern.model.model import Model
+
+FAR_ABOVE = 2  # times the book's highest rate
+LIKE_A_FRACTION = 0.25  # a lower rate in a policy was probably not meant in percent
+NEEDS_LOSSES = "needs a timed version that was trained with loan.amount, and loan.loss or loan.lgd"
 
 
 @dataclass(frozen=True)
@@ -30,6 +38,8 @@ class OfferMaker:
         self._amount, self._rate = model.columns.amount.name, model.columns.rate
         self._pricing, self._curves = policy.pricing, loan_curves(model)
         self._limits = policy.numeric_terms("limit")
+        if not np.isnan(self._limits).all():  # those riskier than every grade must not go free
+            self._limits[-1] = 0
         self._grade_rates = policy.numeric_terms("rate")
 
     @property
@@ -48,7 +58,8 @@ class OfferMaker:
         if self._rate is not None:
             asked = self._rate.in_percent(fields.read("code", self._rate.name))
             rate = np.where(np.isnan(asked), rate, asked)
-            is_unusual = is_unusual | curves.losses.is_like_a_fraction(asked)
+            is_unusual = is_unusual | (asked > FAR_ABOVE * curves.losses.highest_rate + 1)
+        is_unusual = is_unusual | curves.losses.is_like_a_fraction(rate)
         quotes = quote(curves, risk, np.maximum(term, 1), amount, rate, self._pricing)
         if has_no_curve.any():
             quotes = Quotes(*np.where(has_no_curve, np.nan, quotes))
@@ -62,3 +73,30 @@ def loan_curves(model: Model) -> LoanCurves | None:
     """Return a model's curves of default and repayment, if it knows losses."""
     structure, losses = model.term_structure, model.losses
     return None if structure is None or losses is None else LoanCurves(structure, losses)
+
+
+def money_faults(policy: Policy, has_amount: bool, has_losses: bool) -> Iterator[FieldError]:
+    """Yield what keeps a model from applying the pricing, or the grades' limits and rates."""
+    if policy.pricing is not None and not has_losses:
+        yield FieldError("pricing", NEEDS_LOSSES)
+    applied = [("limit", LARGEST_AMOUNT)] * has_amount + [("rate", HIGHEST_RATE)] * has_losses
+    for name, most in applied:
+        for row, (grade, number) in enumerate(
+            zip(policy.grades, policy.numeric_terms(name), strict=False), 1
+        ):
+            value = grade.term(name)
+            if value is not None and (isinstance(value, bool) or not 0 <= number <= most):
+                yield FieldError(f"grades.terms.{name}", "must be a number from 0 on", row)
+
+
+def rate_warnings(policy: Policy) -> Iterator[WarningMessage]:
+    """Warn of rates that look like fractions, and of grades' rates outside the pricing's range."""
+    pricing, rates = policy.pricing or NO_COSTS, policy.numeric_terms("rate").tolist()
+    by_grade = {f"Grade {g.name}'s rate": r for g, r in zip(policy.grades, rates, strict=False)}
+    for name, rate in (by_grade | pricing.model_dump(exclude={"cost"})).items():
+        if 0 < rate < LIKE_A_FRACTION:
+            message = f"{name} is {rate:g}% a year. If you mean {100 * rate:g}%, write it so."
+            yield WarningMessage(code="rate_like_a_fraction", message=message)
+        elif name in by_grade and (rate < pricing.min_rate or rate > pricing.max_rate):
+            message = f"{name}, {rate:g}%, is offered as it is: min_rate and max_rate bound prices."
+            yield WarningMessage(code="rate_outside_range", message=message)

@@ -32,6 +32,7 @@ def fit_loss_model(book: Book, spec: Spec, incidence: Incidence, lgd: float) -> 
         repaid=incidence.repaid,
         mean_rate=_mean_rate(book),
         lowest_rate=rate[rate > 0].min() if (rate > 0).any() else 0,
+        highest_rate=np.fmax.reduce(rate, initial=0),
         exposure_follows_rate=spec.loan.rate is not None or spec.loan.lgd is not None,
     )
 

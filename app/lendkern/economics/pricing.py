@@ -23,7 +23,7 @@ class Pricing(FrozenModel):
     margin: float = Field(0, ge=0, le=HIGHEST_RATE, description="To earn on the balance.")
     min_rate: float = Field(0, ge=0, le=HIGHEST_RATE)
     max_rate: float = Field(
-        HIGHEST_RATE, ge=0, le=HIGHEST_RATE, description="A higher price declines."
+        HIGHEST_RATE, ge=1, le=HIGHEST_RATE, description="A higher price declines."
     )
 
     @model_validator(mode="after")

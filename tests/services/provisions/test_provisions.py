@@ -100,6 +100,8 @@ def test_a_whole_export_accounts_for_every_row(server, model):
     assert summary["total"] == ok(post(server, model), 201)["total"]
     owing = EXPORT.assign(balance=100 * (EXPORT.status != "repaid"))
     assert ok(post(server, model, owing), 201)["by_stage"][-1]["loans"] == counts.defaulted
+    staged = EXPORT.assign(stage=EXPORT.status.map({"defaulted": 3}))
+    assert ok(post(server, model, staged), 201)["not_valued"] == {"repaid": counts.repaid}
     ended = ok(post(server, model, EXPORT[EXPORT.status != "open"]), 201)
     assert (ended["total"]["provision"], ended["rows"]) == (0, len(EXPORT) - counts.open)
 
@@ -115,6 +117,15 @@ def test_a_whole_export_accounts_for_every_row(server, model):
         (with_cell("granted", "2024-07-01"), {}, "invalid_date", "after as_of"),
         (with_cell("balance", -1, 9), {}, "invalid_balance", "row 5"),
         (with_cell("balance", None, 9), {}, "invalid_balance", "is empty"),
+        (with_cell("balance", 1e6, 9), {}, "invalid_balance", "Check its unit"),
+        (RUNNING.assign(balance=0), {}, "invalid_balance", "Every running loan"),
+        (
+            EXPORT.assign(balance=EXPORT.status.map({"open": 9, "defaulted": "some"})),
+            {},
+            "invalid_balance",
+            "some",
+        ),
+        (with_cell("granted", "2019-01-01").assign(balance=9), {}, "days_past_due_needed", "row 5"),
         (with_cell("stage", 4, 1), {}, "invalid_stage", "row 5"),
         (with_cell("days_past_due", "31-60", 0), {}, "invalid_days_past_due", "row 5"),
         (with_cell("days_past_due", 31, 0), {}, "arrears_needed", "row 5"),
@@ -151,7 +162,8 @@ def test_a_late_status_needs_its_days_and_a_scored_balance_is_the_applicants(ser
     export = EXPORT.rename(columns={"bureau": "balance"})
     export.loc[export.index[export.status == "open"][:3], "status"] = "Late (31-120 days)"
     train(server, name, as_rows(export), **MONEY_SPEC | {"running": ["open", "Late (31-120 days)"]})
-    problem(post(server, name, export), 422, "days_past_due_needed")
+    for loans in (export, export.assign(days_past_due=None, stage=2)):
+        problem(post(server, name, loans), 422, "days_past_due_needed")
     summary = ok(post(server, name, export.assign(days_past_due=0)), 201)
     assert [warning["feature"] for warning in summary["warnings"]] == ["balance"]
     assert summary["total"]["balance"] > 2 * export.balance[export.status == "open"].sum()
@@ -172,7 +184,13 @@ def test_stored_figures_are_reached_by_erasure_backup_and_retention(
         loans = RUNNING.assign(loan_id=RUNNING.index + 7000)
         first, second = (ok(post(server, "m", part), 201) for part in (loans, loans[5:]))
         before = stored_loans(server, first)
-        assert ok(erase(server, "=C2"), 201)["provisions"] == [first["id"]]
+        third = ok(post(server, "m", loans.rename(columns={"customer_id": "application_id"})), 201)
+        applicant = as_rows(RUNNING.drop(columns="customer_id"))[0]
+        server.score("m", applicant, customer_id="=C2", application_id="=C9")
+        receipt = ok(erase(server, "=C2"), 201)
+        assert receipt["provisions"] == [first["id"], third["id"]]
+        assert receipt["unsearched_provisions"] == [third["id"]]
+        assert stored_loans(server, third).loan_id.isna().to_numpy().nonzero()[0].tolist() == [9]
         after = stored_loans(server, first)
         assert after.loc[2, ["customer_id", "loan_id"]].isna().all()
         pd.testing.assert_frame_equal(after.drop(2), before.drop(2), check_dtype=False)

@@ -1,11 +1,15 @@
 """Realised against expected loss, on the loans that were granted since go-live."""
 
+from dataclasses import replace
+
 import numpy as np
 from pydantic import BaseModel
 
+from lendkern.data.schema import WarningMessage
 from lendkern.db.monitoring import ScoredOutcomes
 from lendkern.economics.backtest import Backtest
 from lendkern.economics.cash_flows import LoanCurves
+from lendkern.economics.loss_rate import PLAUSIBLE_LGD
 from lendkern.model.money_report import MoneyFigures
 from lendkern.services.monitoring.aged_loans import AgedLoans
 from lendkern.survival.vintage_rates import MAX_VINTAGES, vintage_periods
@@ -17,6 +21,7 @@ class LiveLosses(BaseModel):
     total: MoneyFigures
     by_vintage: list[MoneyFigures]
     by_grade: list[MoneyFigures]
+    warnings: list[WarningMessage]
 
 
 def live_losses(
@@ -28,11 +33,21 @@ def live_losses(
     rows = aged.observed & ~np.isnan(judged.money.amount)
     if not (rows := rows & (aged.times.term <= curves.losses.terms[-1])).any():
         return None
-    loans = aged.pd[rows], aged.bad[rows], aged.times.take(rows), judged.money.take(rows)
+    money = judged.money.take(rows)
+    has_wrong_sign = (money.loss < 0) & (np.nansum(money.loss) < 0)
+    is_implausible = has_wrong_sign | (np.abs(money.loss) > PLAUSIBLE_LGD[1] * money.amount)
+    money = replace(money, loss=np.where(is_implausible, np.nan, money.loss))
+    message = (
+        f"{is_implausible.sum():,} reported losses are negative, or far above their loan's amount, "
+        "so they count as not known. Report the money lost, as a positive number."
+    )
+    warning = WarningMessage(code="implausible_loss", message=message)
+    loans = aged.pd[rows], aged.bad[rows], aged.times.take(rows), money
     backtest = Backtest(curves, *loans, weight=np.ones(rows.sum()))
     periods, labels = vintage_periods(judged.days(rows)[0], MAX_VINTAGES)
     return LiveLosses(
         total=backtest.total(),
         by_vintage=backtest.by({label: periods == n for n, label in enumerate(labels)}),
         by_grade=backtest.by({name: judged.grade[rows] == n for n, name in enumerate(grades, 1)}),
+        warnings=[warning] if is_implausible.any() else [],
     )

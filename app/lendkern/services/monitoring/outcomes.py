@@ -178,7 +178,8 @@ def record_file(
             table, champion.spec, champion.report.outcomes, *reading
         )
     else:
-        rows = read_plain_outcomes(table, *reading)
+        with_losses = any(other.spec.loan.has_losses for other in champions.values())
+        rows = read_plain_outcomes(table, *reading, with_losses)
     last_day = exported or now().date()
     request = validate_as(_FileOutcomes, {"outcomes": [r | {"last_day": last_day} for r in rows]})
     receipt = record_outcomes(database, request.outcomes, model, actor)

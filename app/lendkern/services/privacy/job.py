@@ -106,9 +106,9 @@ class _Erasure:
         self._delete_files()
         self._redact_retired_versions()
         if not self.changes.models_only:
+            self._erase_from_provisions()  # while the decisions still name the applications
             self._erase_decisions()
             self._erase_links()
-            self._erase_from_provisions()
         if self.is_distinct:
             self._erase_mentions()
         self._complete_receipt()
@@ -271,9 +271,16 @@ class _Erasure:
                     self.changes.unlinked_decisions.append(decision_id)
 
     def _erase_from_provisions(self) -> None:
-        changed = runs.erase_customer(self.database, self.models.storage, self.customer)
+        with self.database.read() as tx:
+            replies = erasure.replies_to(tx, self.customer, 2**31 - 1).values()
+        applications = [id for reply in replies if (id := from_json(reply)["application_id"])]
+        storage = self.models.storage
+        changed, unsearched = runs.erase_customer(
+            self.database, storage, self.customer, applications
+        )
         with self._step():
             self.changes.provisions += changed
+            self.changes.unsearched_provisions = unsearched
 
     def _erase_mentions(self) -> None:
         word = re.compile(rf"(?<![^\W_]){re.escape(self.customer)}(?![^\W_])")

@@ -57,6 +57,9 @@ class Changes(BaseModel):
     provisions: list[str] = Field(
         [], description="Those in which the customer's rows lost their ids."
     )
+    unsearched_provisions: list[str] = Field(
+        [], description="Their loans have ids, but no customer's."
+    )
     unreplayable_decisions: int = Field(0, description="Erased, or given by a retired version.")
 
 

@@ -136,23 +136,34 @@ def sweep(database: Database, storage: Storage, expired_before: datetime | None)
             storage.delete(key)
 
 
-def erase_customer(database: Database, storage: Storage, customer: str) -> list[str]:
-    """Blank the ids in a customer's rows, and return the valuations that had any."""
+def erase_customer(
+    database: Database, storage: Storage, customer: str, applications: list[str]
+) -> tuple[list[str], list[str]]:
+    """Blank the ids in the rows of a customer, or of their applications.
+
+    Returns the valuations that had such rows, and those whose ids do not say whose a loan is.
+    """
     sweep(database, storage, None)
     with database.read() as tx:
         ids = sorted(jobs.succeeded_ids(tx, KIND))
-    changed, keys, is_theirs = [], set(storage.keys(FOLDER)), pl.col("customer_id") == customer
+    changed, unsearched, keys = [], [], set(storage.keys(FOLDER))
+    sought = {"customer_id": [customer], "application_id": applications}
     for id in (id for id in ids if _key(id) in keys):
         with storage.local(_key(id)) as path:
             loans = pl.scan_parquet(path, glob=False)
             names = loans.collect_schema().names()
-            if "customer_id" in names and loans.select(is_theirs.any()).collect().item():
-                labels = pl.col(names[1 : names.index("status")])
-                blanked = pl.when(is_theirs).then(None).otherwise(labels).name.keep()
+            labels = names[1 : names.index("status")]
+            unsearched += [id] * bool(labels and "customer_id" not in labels)
+            matches = [
+                pl.col(n).is_in(values) for n, values in sought.items() if n in labels and values
+            ]
+            is_theirs = pl.any_horizontal(*matches, False)
+            if loans.select(is_theirs.any()).collect().item():
+                blanked = (pl.when(~is_theirs.fill_null(False)).then(n).alias(n) for n in labels)
                 with storage.write(_key(id)) as file:
                     loans.with_columns(blanked).sink_parquet(file)
                 changed.append(id)
-    return changed
+    return changed, unsearched
 
 
 def _key(id: str) -> str:

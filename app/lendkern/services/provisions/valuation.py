@@ -46,6 +46,7 @@ SUMS = ("balance", "ecl_12m", "ecl_lifetime", "provision")
 _GROUPS = ("status", "stage", "grade", "vintage")
 _CAVEATS = {  # counted in a column of that name, which is not written
     "past_term": "are past their term. Each is valued as if its last payment were still to come",
+    "no_balance": "have a balance of 0, and so no provision, though they count as running",
     "unlike_training": "have a value unlike any in training, so their risk is in doubt",
 }
 
@@ -83,15 +84,10 @@ class Valuer:
     def _value(self, file: LoanFile) -> pl.DataFrame:
         model, X, curves = self.model, file.applicants.X, loan_curves(self.model)
         assert curves is not None
-        term = curves.terms_of(X)
-        if not term.all():
-            header = file.loans.require(str(model.spec.term_column), "loan.term")
-            reason = "{} is far longer than any term in training, so the model has no curve for it"
-            file.loans.refuse("invalid_term", header, term == 0, reason)
         self._require_arrears(file)
         log_odds = model.calibration.log_odds(model.predictor.margin(X))
         standing = file.age, file.days_past_due, file.least_stage, file.balance
-        loans = RunningLoans(-log_odds, term, file.amount, file.rate, *standing)
+        loans = RunningLoans(-log_odds, file.term, file.amount, file.rate, *standing)
         figures = provide(curves, loans, self.rules)._asdict()
         by_scenario = {f" scenario {n}": sums for n, sums in enumerate(figures.pop("by_scenario"))}
         grades, is_unlike = self.policy.grades, np.zeros(len(X), bool)
@@ -102,7 +98,8 @@ class Valuer:
             "age_months": file.age,
             "grade": pl.Series([*(grade.name for grade in grades), None], dtype=pl.String)[index],
         }
-        caveats = {" past_term": file.age >= term, " unlike_training": is_unlike}
+        caveats = {" past_term": file.age >= file.term, " unlike_training": is_unlike}
+        caveats[" no_balance"] = figures["balance"] == 0
         return pl.DataFrame(labels | figures | by_scenario | caveats)
 
     def _require_arrears(self, file: LoanFile) -> None:
@@ -162,6 +159,9 @@ def value_file(
     valued = groups.filter(status=RUNNING)
     if not len(groups):
         raise InvalidInputError("no_rows", "The file has no loans.")
+    if len(valued) and not valued["balance"].sum():
+        detail = "Every running loan has a balance of 0. Check the column, and the day it is of."
+        raise InvalidInputError("invalid_balance", detail)
     others = groups.filter(pl.col("status") != RUNNING).group_by("status").agg(pl.sum("loans"))
     periods, labels = vintage_periods(valued["vintage"].to_numpy().astype("M8[M]"), MAX_VINTAGES)
     grades = [grade.name for grade in valuer.policy.grades]
