@@ -19,8 +19,14 @@ export const signed = formatter({ ...digits(1), signDisplay: "exceptZero" });
 export const signedCount = formatter({ ...digits(0), signDisplay: "exceptZero" });
 export const rounded = formatter({ maximumSignificantDigits: 3 });
 export const plain = formatter({ maximumSignificantDigits: 10 });
+export const money = formatter(digits(2));
+export const rateGap = formatter({ ...digits(2), signDisplay: "exceptZero" });
 export const axisNumber = formatter({ notation: "compact", maximumSignificantDigits: 4 });
 export const axisPercent = formatter({ style: "percent", maximumFractionDigits: 2 });
+
+const rateDigits = formatter({ ...digits(2), maximumFractionDigits: 3 });
+/** An interest rate, which the API gives in percent. */
+export const rate = (given) => (given == null ? MISSING : `${rateDigits(given)}%`);
 
 export const counted = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
 

@@ -8,6 +8,11 @@ import { card } from "../lib/layout.js";
 import { slot } from "../lib/states.js";
 import { number, table, text } from "../lib/table.js";
 
+const OFFER = [
+  number("Offered rate", ({ offer }) => format.rate(offer?.rate)),
+  number("Instalment", ({ offer }) => format.money(offer?.installment)),
+];
+
 export function alternatives(route, request, version) {
   const result = slot();
   const find = async () =>
@@ -31,6 +36,7 @@ function alternativesTable({ alternatives: options, message }) {
       text("Approved with", changed),
       number("Probability of default", ({ pd }) => format.probability(pd)),
       text("Grade", ({ grade }) => grade ?? format.MISSING),
+      ...(options.some(({ offer }) => offer) ? OFFER : []),
     ],
     options,
   );

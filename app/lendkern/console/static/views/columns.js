@@ -61,7 +61,7 @@ export function columnControls(column, start = {}) {
       .map((level) => level.trim())
       .filter(Boolean);
   const role = h("span");
-  let isTerm = false;
+  let [isTerm, isTouched, usualKind] = [false, false, column.kind];
 
   function arrange() {
     const is = (name) => !kind.hidden && kind.value === name;
@@ -76,8 +76,14 @@ export function columnControls(column, start = {}) {
     offer(reference, is("audit"));
   }
 
-  /** `title` is that of a role in place of a kind. The loan's term is always scored as a number. */
-  function setRole(title, holdsTerm) {
+  /**
+   * `title` is that of a role in place of a kind. The loan's term is always scored as a number.
+   * A money column has `moneyKind` until someone chooses another.
+   */
+  function setRole(title, holdsTerm, moneyKind) {
+    const before = usualKind;
+    usualKind = moneyKind ?? column.kind;
+    if (usualKind !== before && !start.kind && !isTouched) kind.value = usualKind ?? "";
     isTerm = holdsTerm && !title;
     kind.hidden = Boolean(title) || isTerm;
     fill(role, kind.hidden && badge("role", title ?? "Term, scored"));
@@ -87,7 +93,7 @@ export function columnControls(column, start = {}) {
   /** A kind that nobody chose is left out, so that training infers it and gives its warnings. */
   function declared() {
     const given = (control, value) => (!control.disabled && value) || undefined;
-    const isChosen = start.kind || kind.value !== column.kind;
+    const isChosen = start.kind || kind.value !== usualKind;
     return {
       ...start,
       kind: !isTerm && kind.value && isChosen ? kind.value : undefined,
@@ -99,7 +105,10 @@ export function columnControls(column, start = {}) {
     };
   }
 
-  kind.addEventListener("change", arrange);
+  kind.addEventListener("change", () => {
+    isTouched = true;
+    arrange();
+  });
   order.addEventListener("input", arrange);
   const options = [special, special.remark, order, bands, bands.remark, reference];
   return { ...column, controls: { kind, monotonic, options, role }, setRole, declared };

@@ -10,6 +10,7 @@ import { numberText, readNumbers, withParser } from "../lib/numbers.js";
 import { deferred, empty, noChampion } from "../lib/states.js";
 import { graphic, number, records, screenReaderOnly, text } from "../lib/table.js";
 import { versionOptions } from "./aliases.js";
+import { hasOffers, offeredRateColumns } from "./offered-rates.js";
 
 const NOTE =
   "A ratio is a group’s approval rate over the reference group’s. It shows a difference, and " +
@@ -94,7 +95,11 @@ function asDecided({ decisions, overridden, erased, threshold, columns, warnings
       ["Threshold", format.plain(threshold), "A lower ratio warns"],
     ),
     Object.entries(columns).map(([name, groups]) =>
-      card({ title: `By ${name}`, note: NOTE }, groupTable(name, groups, threshold)),
+      card(
+        { title: `By ${name}`, note: NOTE },
+        groupTable(name, groups, threshold),
+        hasOffers(groups) && rateTable(name, groups),
+      ),
     ),
   ];
 }
@@ -115,6 +120,13 @@ function groupTable(name, groups, threshold) {
     groups,
   );
 }
+
+const rateTable = (name, groups) =>
+  records(
+    `Offered rates by ${name}`,
+    [text("Group", ({ group }) => group), ...offeredRateColumns((group) => group)],
+    groups,
+  );
 
 export function ratioText({ ratio, ratio_interval: interval, is_reference: isReference }) {
   if (isReference) return "Reference";

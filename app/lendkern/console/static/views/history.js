@@ -16,6 +16,10 @@ const made = (how) => (detail) => `Version ${detail.version} was ${how}.`;
 
 function policyPart([name, value]) {
   if (CUTOFFS.includes(name)) return `${format.words(name)} ${format.probability(value)}`;
+  if (name === "pricing") {
+    const parts = Object.entries(value ?? {}).map(([key, x]) => `${key.replace("_", " ")} ${x}`);
+    return `Pricing: ${parts.join(", ") || "none"}`;
+  }
   if (typeof value === "boolean") return `${label(name)}: ${value ? "yes" : "no"}`;
   if (typeof value === "number") return `${label(name)} ${format.plain(value)}`;
   const entries = Array.isArray(value) ? value : Object.keys(value);
@@ -44,6 +48,8 @@ const SENTENCES = {
   change_adopted: ({ kind }) => `A command's change got its first approval: ${kind}.`,
   change_approved: ({ kind }) => `A change was approved: ${kind}.`,
   change_rejected: ({ kind }) => `A change was rejected: ${kind}.`,
+  provision_run: ({ version }) => `Version ${version} valued a running book.`,
+  provision_loans_deleted: () => "The loans of a valuation were deleted.",
   job_cancelled: () => "A job was cancelled.",
 };
 
@@ -85,7 +91,7 @@ export function history(model) {
 
 async function latestChange(model) {
   const { events } = await get("events", { model, limit: PAGE });
-  const event = events.find(({ action }) => !/^(change|job)_/.test(action));
+  const event = events.find(({ action }) => !/^(change|job|provision)_/.test(action));
   if (!event) return null;
   const who = `${author(event)} at ${format.moment(event.at)}`;
   return h("p", {}, `The latest change, by ${who}: ${sentence(event)}`);

@@ -80,6 +80,7 @@ export async function erasureReceipt(changes) {
     facts([
       ["Decisions erased", format.count(changes.erased_decisions.length)],
       ["Decisions that lost a link", format.count(changes.unlinked_decisions.length)],
+      ["Provisions that lost an id", format.count(changes.provisions?.length ?? 0)],
       ["Decisions that no longer replay", format.count(changes.unreplayable_decisions)],
     ]),
     warnings(unsearched.map(unsearchedWarning)),

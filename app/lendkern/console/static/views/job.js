@@ -7,6 +7,7 @@ import { button } from "../lib/forms.js";
 import { badge, card, notice, stack } from "../lib/layout.js";
 import { deferred, failure } from "../lib/states.js";
 import { erasureReceipt, trainingResult } from "./job-result.js";
+import { inValuationWords, provisionSummary } from "./provision-summary.js";
 
 const POLL_MILLISECONDS = 600;
 
@@ -71,12 +72,14 @@ export function jobCard(first, { onEnd, reword = (error) => error } = {}) {
 }
 
 function ending({ kind, status, error, result }, reword) {
-  const isErasure = kind === "erase";
+  const [isErasure, isProvision] = [kind === "erase", kind === "provision"];
+  const inWords = isProvision ? inValuationWords : reword;
   return [
-    error && failure(reword(new ApiError(error))),
+    error && failure(inWords(new ApiError(error))),
     status === "cancelled" && notice("info", "The job was cancelled."),
     isErasure && status === "succeeded" && notice("good", "The erasure is done."),
     isErasure && result && deferred(() => erasureReceipt(result)),
-    !isErasure && status === "succeeded" && deferred(() => trainingResult(result)),
+    isProvision && status === "succeeded" && provisionSummary(result),
+    !isErasure && !isProvision && status === "succeeded" && deferred(() => trainingResult(result)),
   ];
 }

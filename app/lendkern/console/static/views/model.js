@@ -7,6 +7,7 @@ import { to } from "../lib/links.js";
 import { fairnessView } from "./fairness.js";
 import { monitoringView } from "./monitoring.js";
 import { policyView } from "./policy.js";
+import { provisionsView } from "./provisions.js";
 import { reportView } from "./report.js";
 import { strategyView } from "./strategy.js";
 import { trialView } from "./trial.js";
@@ -22,6 +23,7 @@ export const TABS = {
   try: { title: "Try an applicant", scope: "score", view: trialView },
   monitoring: { title: "Monitoring", scope: "read", view: monitoringView },
   fairness: { title: "Fairness", scope: "read", view: fairnessView },
+  provisions: { title: "Provisions", scope: "read", view: provisionsView },
 };
 
 export function modelHead(name, current) {

@@ -14,6 +14,7 @@ import { versionOptions } from "./aliases.js";
 import { candidates } from "./challengers.js";
 import { defaultCurves } from "./default-curves.js";
 import { liveStrategy } from "./grades.js";
+import { liveLosses } from "./losses.js";
 
 const STATUSES = {
   alert: "Alert",
@@ -105,6 +106,7 @@ function inService(monitoring, model) {
     ),
     livePerformance(performance),
     defaultCurves(monitoring),
+    liveLosses(monitoring),
     liveStrategy(monitoring),
   ];
 }
@@ -228,7 +230,10 @@ function livePerformance({ outcomes, bands, months, ks, mean_age: age }) {
   if (!outcomes) {
     return card(
       { title: "Live performance" },
-      empty("No outcomes yet", "It appears once your loan system reports what became of the loans."),
+      empty(
+        "No outcomes yet",
+        "It appears once your loan system reports what became of the loans.",
+      ),
     );
   }
   const side = (name, key, tone) => ({

@@ -18,6 +18,7 @@ import { effects } from "./effects.js";
 import { strategyOnTrainingLoans, verdictsOnTrainingLoans } from "./grades.js";
 import { groupFairness } from "./group-fairness.js";
 import { kernel } from "./kernel.js";
+import { lossAndProfit } from "./losses.js";
 import { readingFacts } from "./read-options.js";
 import { timeToDefault } from "./time-to-default.js";
 import { loans } from "./training-loans.js";
@@ -61,6 +62,7 @@ export async function reportView({ id: name, query }) {
     calibrationAndStability(report),
     verdictsOnTrainingLoans(report.policy),
     strategyOnTrainingLoans(report.policy),
+    lossAndProfit(report),
     loans(report),
     effects(version),
     kernel(version, route),

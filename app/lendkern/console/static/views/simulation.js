@@ -7,6 +7,7 @@ import { warnings } from "../lib/layout.js";
 import { empty } from "../lib/states.js";
 import { number, table, text } from "../lib/table.js";
 import { ratioText } from "./fairness.js";
+import { hasOffers, offeredRateColumns } from "./offered-rates.js";
 
 const VERDICTS = { approve: "Approved", refer: "Referred", decline: "Declined" };
 const GROUPS = {
@@ -14,6 +15,11 @@ const GROUPS = {
   proposed_approved: "Approved then",
   swap_in: "Swap in",
   swap_out: "Swap out",
+};
+const SUMS = {
+  amount: "Amount",
+  expected_loss: "Expected loss",
+  expected_profit: "Expected profit",
 };
 
 /** The columns for a group of applicants, which `of` finds in a row. */
@@ -39,6 +45,30 @@ function byGroup(name, { current, proposed }) {
       ...side("then", proposed[name]),
     ],
     [...proposed[name].keys()],
+  );
+}
+
+function ratesByGroup(name, { current, proposed }) {
+  if (!hasOffers([...current[name], ...proposed[name]])) return null;
+  return table(
+    `Offered rates by ${name}`,
+    [
+      text(name, (index) => proposed[name][index].group),
+      ...offeredRateColumns((index) => current[name][index], " now"),
+      ...offeredRateColumns((index) => proposed[name][index], " then"),
+    ],
+    [...proposed[name].keys()],
+  );
+}
+
+/** Only those sums are shown that the model knows. */
+function inMoney(simulation) {
+  const groups = Object.keys(GROUPS);
+  const sums = Object.entries(SUMS)
+    .filter(([name]) => groups.some((key) => simulation[key].rows && simulation[key][name] != null))
+    .map(([name, title]) => number(title, (key) => format.count(simulation[key][name])));
+  return (
+    sums.length > 0 && table("In money", [text("Group", (key) => GROUPS[key]), ...sums], groups)
   );
 }
 
@@ -84,7 +114,11 @@ export function simulationResult(simulation, model) {
       [text("Group", (key) => GROUPS[key]), ...group("Applicants", (key) => simulation[key])],
       Object.keys(GROUPS),
     ),
-    Object.keys(simulation.fairness.proposed).map((name) => byGroup(name, simulation.fairness)),
+    inMoney(simulation),
+    Object.keys(simulation.fairness.proposed).map((name) => [
+      byGroup(name, simulation.fairness),
+      ratesByGroup(name, simulation.fairness),
+    ]),
     simulation.rules.length > 0 &&
       table(
         "By rule",

@@ -8,6 +8,7 @@ import { FORMULAS_MAY_READ } from "../lib/messages.js";
 import { namedList } from "../lib/rows.js";
 import { number, records, text } from "../lib/table.js";
 import { CHOOSE, columnControls, DIRECTIONS, UNSCORED } from "./columns.js";
+import { moneyEditor } from "./loan-money.js";
 import { outcomeEditor } from "./outcome-mapping.js";
 import { timingEditor } from "./timing.js";
 
@@ -29,7 +30,12 @@ function proposals({ columns, likely_lag_months: lag }) {
     date: likely("date"),
     end: likely("date") && likely("end"),
     default_lag_months: lag || null,
-    loan: { term: likely("term") },
+    loan: {
+      term: likely("term"),
+      amount: likely("amount"),
+      rate: likely("rate"),
+      loss: likely("loss"),
+    },
   };
 }
 
@@ -64,8 +70,13 @@ export function specEditor(inspection, saved) {
   const { target, id, date, end, weight } = Object.fromEntries(roles);
   const outcomes = outcomeEditor();
   const timing = timingEditor(names, inFile(start.loan?.term ?? proposed.loan.term), start);
+  const money = moneyEditor(names, inFile, start.loan);
   const derived = derivedEditor(start);
   const roleOf = ({ name }) => roles.find(([, control]) => control.value === name)?.[0];
+
+  const isSetAside = (name) =>
+    money.kindOf(name) === "ignore" &&
+    rows.some((row) => row.name === name && row.controls.kind.value === "ignore");
 
   function listOutcomes(chosen) {
     const column = inspected.find(({ name }) => name === target.value);
@@ -86,13 +97,16 @@ export function specEditor(inspection, saved) {
         : "",
     );
     timing.arrange({ isDated, hasEnd, isTimed });
-    for (const row of rows) row.setRole(ROLES[roleOf(row)], row.name === timing.termColumn());
+    money.arrange(isTimed);
+    for (const row of rows) {
+      row.setRole(ROLES[roleOf(row)], row.name === timing.termColumn(), money.kindOf(row.name));
+    }
   }
   const rolesElement = h(
     "div.stack",
     { oninput: arrange, onchange: arrange },
     isProposed && h("p", {}, PROPOSED),
-    !isProposed && missingTimeColumns(saved, inFile),
+    !isProposed && missingColumns(saved, inFile),
     fields(
       field(ROLES.target, target),
       field("Value that means default", outcomes.bad),
@@ -105,6 +119,7 @@ export function specEditor(inspection, saved) {
       field(ROLES.end, end, "When a loan defaulted or was repaid, or its last payment."),
     ),
     timing.element,
+    money.element,
   );
   target.addEventListener("change", () => listOutcomes());
   listOutcomes(isProposed ? undefined : start);
@@ -116,6 +131,7 @@ export function specEditor(inspection, saved) {
     ...Object.fromEntries(roles.map(([role, { value }]) => [role, value || undefined])),
     ...outcomes.values(),
     ...timing.values(),
+    loan: { ...timing.values().loan, ...money.values() },
     features: Object.fromEntries(
       rows
         .filter((row) => !roleOf(row))
@@ -155,7 +171,7 @@ export function specEditor(inspection, saved) {
       rows,
     ),
     derived: derived.element,
-    hasRole: (name) => Boolean(name && roleOf({ name })),
+    hasRole: (name) => Boolean(name && (roleOf({ name }) || isSetAside(name))),
     isUnscored(name) {
       const row = rows.find((candidate) => candidate.name === name);
       return row && UNSCORED.includes(row.controls.kind.value);
@@ -166,12 +182,16 @@ export function specEditor(inspection, saved) {
 }
 
 /** Without one of these, the new version would quietly be another kind of model. */
-function missingTimeColumns({ target, date, end, loan }, inFile) {
-  const missing = [date, end, loan?.term].filter(
-    (name) => typeof name === "string" && !inFile(name),
-  );
-  if (!inFile(target) || !missing.length) return null;
-  return notice("warn", `This file lacks ${missing.join(" and ")}. Check the dates and the term.`);
+function missingColumns({ target, date, end, loan }, inFile) {
+  function lacks(columns, subject) {
+    const missing = columns.filter((name) => typeof name === "string" && !inFile(name));
+    if (!inFile(target) || !missing.length) return null;
+    return notice("warn", `This file lacks ${missing.join(" and ")}. Check ${subject}.`);
+  }
+  return [
+    lacks([date, end, loan?.term], "the dates and the term"),
+    lacks([loan?.amount, loan?.rate], "“Money”"),
+  ];
 }
 
 function derivedEditor({ derived = {}, features = {}, allow_columns: allowedAtStart = [] }) {

@@ -1,4 +1,4 @@
-// Editors for a strategy's rules, segments, grades, inputs and changeable fields.
+// Editors for a strategy's rules, segments, grades, inputs and changeable fields, with its pricing.
 
 import { h } from "../lib/dom.js";
 import { asTyped } from "../lib/drafts.js";
@@ -13,6 +13,7 @@ import {
   withParser,
 } from "../lib/numbers.js";
 import { namedList, rowList } from "../lib/rows.js";
+import { pricingEditor } from "./pricing.js";
 
 const KINDS = ["categorical", "numeric", "flag"].map((kind) => [kind, format.words(kind)]);
 const ACTIONS = ["decline", "refer"].map((action) => [action, format.words(action)]);
@@ -165,6 +166,7 @@ export function strategyEditors(policy) {
       note: "From the safest on, each with the terms that its decisions carry.",
       ...rowList("Grade", policy.grades, grade),
     },
+    pricing: pricingEditor(policy.pricing),
     inputs: {
       title: "Inputs",
       note: "Fields of the applicant that only the policy reads.",

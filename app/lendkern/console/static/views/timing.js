@@ -78,7 +78,7 @@ export function timingEditor(names, termColumn, start) {
     arrange,
     termColumn: chosenColumn,
     values: () => ({
-      loan: { ...start.loan, term: chosenColumn() ?? given(oneTerm) },
+      loan: { term: chosenColumn() ?? given(oneTerm) },
       default_lag_months: given(lag),
       window_months: given(pdWindow) ?? given(leastAge),
       as_of: given(asOf),

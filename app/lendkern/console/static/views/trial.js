@@ -17,6 +17,11 @@ import { verdict } from "./verdict.js";
 const NOT_SUPPLIED = "Not supplied";
 const STALE = "This result is stale: the inputs have changed since. Press Decide again.";
 
+const RATE_UNITS = {
+  percent: "In percent a year, as in 9.5.",
+  fraction: "A year, as a fraction: 0.095 is 9.5%.",
+};
+
 // The words that the service reads as a flag.
 const FLAGS = [
   ["true", /^\s*(1|t|true|y|yes|ja|wahr|oui|vrai)\s*$/i],
@@ -51,12 +56,12 @@ export async function trialView({ id: name, query: { version: asked, from } }) {
   let version = isRetired ? undefined : asked;
   if (model && !model.aliases.champion) version ??= live.at(-1)?.version;
   const shown = model && (version ?? model.aliases.champion);
-  const [schema, report] = await Promise.all([
+  const [schema, described] = await Promise.all([
     get(`${route}/schema`, { version }),
-    model && get(path`models/${name}/versions/${shown}/report`),
+    model && get(path`models/${name}/versions/${shown}`),
   ]);
   const typed = draft(`${route}/try/${from ?? ""}`);
-  const application = applicationFields(schema, report.links, earlier || {}, typed.start);
+  const application = applicationFields(schema, described || {}, earlier || {}, typed.start);
   const [result, announcer] = [stack(waiting()), h("p.unseen", { role: "status" })];
   const staleness = h("div.slot", { role: "status" });
   const state = () => JSON.stringify(application.typed());
@@ -114,7 +119,9 @@ export async function trialView({ id: name, query: { version: asked, from } }) {
 const keyOf = (column) => `column ${format.nameKey(column)}`;
 
 /** The fields hold a recorded decision's inputs, and over those what was typed before. */
-function applicationFields(schema, linked, recorded, typed) {
+function applicationFields(schema, { report, features = {} }, recorded, typed) {
+  const linked = report?.links;
+  const unitOf = (column) => Object.values(features).find(({ name }) => name === column)?.unit;
   const { applicant, links = [], customer_id: customer } = recorded;
   const given = new Map(
     Object.entries(applicant ?? {}).map(([name, value]) => [keyOf(name), value]),
@@ -123,7 +130,12 @@ function applicationFields(schema, linked, recorded, typed) {
     (column) => schema.properties[column]["x-kind"],
   );
   const entries = [...new Set([...schema.required, ...read])].map((column) =>
-    entry(column, schema.properties[column], typed[keyOf(column)] ?? given.get(keyOf(column))),
+    entry(
+      column,
+      schema.properties[column],
+      typed[keyOf(column)] ?? given.get(keyOf(column)),
+      unitOf(column),
+    ),
   );
   const partners = h(
     "textarea",
@@ -156,14 +168,19 @@ function applicationFields(schema, linked, recorded, typed) {
   };
 }
 
-function entry(column, schema, start) {
+function rateHint(unit, required) {
+  const written = RATE_UNITS[unit];
+  return written && (required ? written : `${written} Leave it empty for the policy's rate.`);
+}
+
+function entry(column, schema, start, unit) {
   const required = !schema.type.includes("null");
   const { control, hint, list } = CONTROLS[schema["x-kind"]](schema, start, required);
   control.required = required;
   return {
     column,
     control,
-    element: [field(column, control, hint), list],
+    element: [field(column, control, rateHint(unit, required) ?? hint), list],
     value: () => (control.value.trim() === "" ? null : (control.read?.() ?? control.value)),
   };
 }

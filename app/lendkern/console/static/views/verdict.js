@@ -6,6 +6,16 @@ import * as format from "../lib/format.js";
 import { period } from "../lib/horizon.js";
 import { badge, card, figures, stack, warnings } from "../lib/layout.js";
 
+function inMoney({ offer, expected_loss: loss, expected_profit: profit, break_even_rate: even }) {
+  const known = [
+    offer && ["Offer", format.rate(offer.rate), `${format.money(offer.installment)} a month`],
+    loss != null && ["Expected loss", format.money(loss), "Over the loan's life"],
+    profit != null && ["Expected profit", format.money(profit)],
+    even != null && ["Break-even rate", format.rate(even)],
+  ].filter(Boolean);
+  return known.length > 0 && figures(...known);
+}
+
 /** `horizon` is the deciding version's, if it is known. `next` stands after the reasons. */
 export function verdict(decision, horizon, next) {
   const { overrides = [] } = decision;
@@ -21,6 +31,7 @@ export function verdict(decision, horizon, next) {
       ...(decision.grade ? [["Grade", decision.grade, format.brief(decision.terms ?? {})]] : []),
       ...(decision.segment ? [["Segment", decision.segment]] : []),
     ),
+    inMoney(decision),
     decision.pd_12m != null &&
       figures(
         ["Default within 12 months", format.probability(decision.pd_12m)],
