@@ -51,7 +51,7 @@ function arrearsBand(start) {
   return {
     controls: {
       from_days: field("From days past due", days),
-      pd: field("Least chance of default (%)", pd),
+      pd: field("Least PD (%)", pd),
     },
     value: () => ({ from_days: days.typed(), pd: pd.typed() }),
   };
