@@ -55,7 +55,8 @@ def test_the_form_proposes_a_mapping_and_asks_about_an_unknown_status(console, s
     console.button("Train").click()
     console.sees(f"Version 1 of {name} is ready.")
     expected = TIMED_SPEC | {"good": ["repaid"], "running": ["open"], "exclude": ["sold"]}
-    expected |= {"window_months": 12, "loan": {"term": 48}}
+    no_money = dict.fromkeys(("amount", "rate", "loss", "lgd"))
+    expected |= {"window_months": 12, "loan": {"term": 48} | no_money}
     spec = spec_of(server, name, 1)
     assert {field: spec[field] for field in expected} == expected
 
