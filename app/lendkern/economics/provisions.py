@@ -44,7 +44,7 @@ class ProvisionRules(FrozenModel):
     def _check_tables(self) -> Self:
         total = sum(scenario.weight for scenario in self.scenarios)
         if not math.isclose(total, 1, abs_tol=1e-6):
-            raise ValueError(f"the weights of the scenarios add up to {total:g}, and must to 1")
+            raise ValueError(f"the weights of the scenarios add up to {total:g}, not to 1 (100%)")
         if len({scenario.name for scenario in self.scenarios}) < len(self.scenarios):
             raise ValueError("two scenarios have one name")
         for band, later in pairwise(sorted(self.arrears, key=lambda band: band.from_days)):
