@@ -76,6 +76,7 @@ def test_a_percent_sign_means_percent_to_a_model_of_fractions(server, name):
     for decisions in (singly, in_file["results"]):
         assert [decision["offer"]["rate"] for decision in decisions] == [12.5, 12.5, 0.9]
     reply = server.post(f"/v1/models/{name}/score", json={"applicant": GOOD | {"rate": 12.5}})
+    assert ok(server.get(f"/v1/models/{name}/schema"))["properties"]["rate"]["x-unit"] == "fraction"
     assert "as fractions" in problem(reply, 422)["detail"]
 
 

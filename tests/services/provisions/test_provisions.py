@@ -97,7 +97,7 @@ def test_a_whole_export_accounts_for_every_row(server, model):
     counts, out = EXPORT.status.value_counts(), stored_loans(server, summary)
     assert summary["not_valued"] == {"repaid": counts.repaid, "written_off": counts.defaulted}
     assert ((out.provision > 0) == (EXPORT.status == "open")).all()
-    assert summary["total"] == ok(post(server, model), 201)["total"]
+    assert summary["total"] == ok(post(server, model, RUNNING.assign(state="NY")), 201)["total"]
     owing = EXPORT.assign(balance=100 * (EXPORT.status != "repaid"))
     assert ok(post(server, model, owing), 201)["by_stage"][-1]["loans"] == counts.defaulted
     staged = EXPORT.assign(stage=EXPORT.status.map({"defaulted": 3}))

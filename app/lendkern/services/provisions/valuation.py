@@ -13,7 +13,6 @@ from lendkern.data.schema import WarningMessage
 from lendkern.data.spec import ReadOptions
 from lendkern.datasets.applications import check_columns
 from lendkern.datasets.running_loans import (
-    OPTIONAL_COLUMNS,
     RUNNING,
     LoanFile,
     absent_column_warnings,
@@ -66,7 +65,8 @@ class Valuer:
 
     def check(self, table: Table) -> list[WarningMessage]:
         headers = optional_columns(table, self.model, self.rules)
-        warnings = check_columns(table, self.model, [*OPTIONAL_COLUMNS, *headers.values()])
+        optional = ["balance", "days_past_due", *headers.values()]  # `state` is no misspelt `stage`
+        warnings = check_columns(table, self.model, optional)
         return [*absent_column_warnings(headers), *warnings]
 
     def score(self, table: Table, first_row: int) -> tuple[pl.DataFrame, list[WarningMessage]]:
